@@ -1,0 +1,3 @@
+//! Starts programs and measures them. The results are `tare_core` models.
+
+pub mod record;

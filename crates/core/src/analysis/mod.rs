@@ -1,0 +1,1 @@
+//! Passes that turn the saved model into the figures that reports show.

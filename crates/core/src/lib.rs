@@ -1,0 +1,9 @@
+//! Everything that tare does with measurements once they are taken.
+//!
+//! Data flows one way: [`model`] → [`analysis`] → [`report`]. Nothing here calls the operating system.
+
+#![forbid(unsafe_code)]
+
+pub mod analysis;
+pub mod model;
+pub mod report;

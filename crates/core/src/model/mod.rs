@@ -1,0 +1,9 @@
+//! What was measured, as it is saved.
+
+mod builder;
+mod note;
+mod profile;
+
+pub use builder::ProfileBuilder;
+pub use note::Note;
+pub use profile::*;

@@ -1,0 +1,1 @@
+//! Renders analysed results as text, pages and other tools' formats.
