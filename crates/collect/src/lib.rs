@@ -1,3 +1,4 @@
 //! Starts programs and measures them. The results are `tare_core` models.
 
+pub mod bench;
 pub mod record;

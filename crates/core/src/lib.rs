@@ -5,5 +5,6 @@
 #![forbid(unsafe_code)]
 
 pub mod analysis;
+pub mod import;
 pub mod model;
 pub mod report;

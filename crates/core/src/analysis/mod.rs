@@ -1,1 +1,3 @@
 //! Passes that turn the saved model into the figures that reports show.
+
+pub mod comparison;

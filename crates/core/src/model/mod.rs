@@ -1,6 +1,7 @@
 //! What was measured, as it is saved.
 
 mod builder;
+pub mod comparison;
 mod note;
 mod profile;
 

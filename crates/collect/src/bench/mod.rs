@@ -1,0 +1,1 @@
+//! Runs and times the variants of a comparison.

@@ -1,0 +1,1 @@
+//! From timed rounds to a verdict.

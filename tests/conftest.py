@@ -1,0 +1,70 @@
+"""Fixtures that drive the installed `tare` from outside, as its users do."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+PROGRAMS = Path(__file__).parent / "programs"
+
+
+class Shell:
+    """Runs commands in one test's own folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def write(self, name, source):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(textwrap.dedent(source))
+        return path
+
+    def environment(self, extra=None):
+        search = os.pathsep.join(filter(None, [str(PROGRAMS), os.environ.get("PYTHONPATH")]))
+        quiet = {"OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": "1", "PYTHONPATH": search}
+        return {**os.environ, **quiet, **(extra or {})}
+
+    def call(self, *command, stdin="", env=None, timeout=180, **options):
+        return subprocess.run(
+            [str(word) for word in command],
+            cwd=self.folder,
+            input=stdin,
+            env=self.environment(env),
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+            start_new_session=True,
+            **options,
+        )
+
+    def check(self, *command, **options):
+        done = self.call(*command, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    def tare(self, *words, **options):
+        return self.call("tare", *words, **options)
+
+    def report(self, *words):
+        """The JSON report of saved results."""
+        return json.loads(self.check("tare", "report", *words, "--format", "json").stdout)
+
+    def profile(self, *command, flags=(), out="out.tare", **options):
+        """The finished `tare run` and its JSON report."""
+        done = self.tare("run", "-o", out, *flags, "--", *command, **options)
+        assert (self.folder / out).exists(), done.stderr
+        return done, self.report(out)
+
+    def profile_python(self, source, python=sys.executable, **options):
+        return self.profile(python, self.write("s.py", source), **options)
+
+
+@pytest.fixture
+def sh(tmp_path):
+    return Shell(tmp_path)
