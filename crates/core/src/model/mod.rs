@@ -4,6 +4,7 @@ mod builder;
 pub mod comparison;
 mod note;
 mod profile;
+pub mod saved;
 
 pub use builder::ProfileBuilder;
 pub use note::Note;

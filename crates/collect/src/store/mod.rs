@@ -1,0 +1,89 @@
+//! Saved results on disk.
+
+mod destination;
+#[cfg(test)]
+mod tests;
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+pub use destination::Destination;
+use tare_core::model::saved::{self, Kind, MAX_BYTES, Saved};
+use tare_core::report::safe;
+
+/// Where results go unless the user names a place.
+pub const DEFAULT_FOLDER: &str = ".tare";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot read {}: {}", shown(.0), reason(.1))]
+    Read(PathBuf, io::Error),
+    #[error("cannot read {}: {}", shown(.0), .1)]
+    Decode(PathBuf, saved::Error),
+    #[error("cannot write {}: {}; choose another place", shown(.0), reason(.1))]
+    Write(PathBuf, io::Error),
+}
+
+/// A path as it may be printed.
+pub fn shown(path: &Path) -> String {
+    safe::terminal(&path.to_string_lossy()).into_owned()
+}
+
+fn reason(error: &io::Error) -> String {
+    let text = error.to_string();
+    text.split(" (os error").next().unwrap_or_default().to_owned()
+}
+
+/// A file's bytes, up to the limit on what tare reads.
+pub fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    let failed = |error| Error::Read(path.to_owned(), error);
+    let too_large = || Error::Decode(path.to_owned(), saved::Error::TooLarge);
+    let mut file = File::open(path).map_err(failed)?;
+    if file.metadata().map_err(failed)?.len() > MAX_BYTES {
+        return Err(too_large());
+    }
+    let mut bytes = Vec::new();
+    file.by_ref().take(4096).read_to_end(&mut bytes).map_err(failed)?;
+    // No format starts with a page of zeros; sparse files and /dev/zero do, and are slow to read.
+    if bytes.len() == 4096 && bytes.iter().all(|&byte| byte == 0) {
+        return Err(Error::Decode(path.to_owned(), saved::Error::Foreign));
+    }
+    file.take(MAX_BYTES).read_to_end(&mut bytes).map_err(failed)?;
+    if bytes.len() as u64 > MAX_BYTES { Err(too_large()) } else { Ok(bytes) }
+}
+
+pub fn load(path: &Path) -> Result<Saved, Error> {
+    saved::decode(&read(path)?).map_err(|error| Error::Decode(path.to_owned(), error))
+}
+
+/// What a saved file holds, without reading all of it.
+pub fn kind(path: &Path) -> Result<Kind, Error> {
+    let file = File::open(path).map_err(|error| Error::Read(path.to_owned(), error))?;
+    saved::kind(file).map_err(|error| Error::Decode(path.to_owned(), error))
+}
+
+/// A folder's files by name. Hidden ones are left out, such as saves in progress.
+pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let failed = |error| Error::Read(folder.to_owned(), error);
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder).map_err(failed)? {
+        let entry = entry.map_err(failed)?;
+        // A dangling link stays in the list, so that it is reported.
+        let is_file = fs::metadata(entry.path()).map_or(true, |metadata| metadata.is_file());
+        if is_file && !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            files.push(entry.path());
+        }
+    }
+    files.sort();
+    Ok(files)
+}
+
+/// The saved results in a folder, newest first. A missing folder holds none.
+pub fn newest(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let mut files = if folder.exists() { files_in(folder)? } else { Vec::new() };
+    files.retain(|path| path.extension().is_some_and(|extension| extension == "tare"));
+    files.sort_by_cached_key(|path| fs::metadata(path).and_then(|metadata| metadata.modified()).ok());
+    files.reverse();
+    Ok(files)
+}

@@ -1,0 +1,134 @@
+//! The saved file: gzip around `{"format": "tare", "version": 1, "kind": …, "data": …}`.
+
+mod header;
+#[cfg(test)]
+mod tests;
+mod validate;
+
+use std::io::{self, Read, Write};
+
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Profile;
+
+pub const VERSION: u64 = 1;
+/// The limit on a file, and on the JSON inside it.
+pub const MAX_BYTES: u64 = 1 << 30;
+/// JSON longer than this may be at most [`MAX_RATIO`] times the size of its file.
+const FREE_BYTES: u64 = 16 << 20;
+const MAX_RATIO: u64 = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Profile,
+    /// A comparison or a benchmark.
+    Comparisons,
+}
+
+#[derive(Clone, Debug)]
+pub enum Saved {
+    Profile(Box<Profile>),
+}
+
+/// What a file can hold.
+pub trait Document: Serialize + DeserializeOwned {
+    const KIND: Kind;
+
+    /// Checks all that analyses and reports rely on, and names the first fault.
+    fn check(&self) -> Result<(), String>;
+}
+
+impl Document for Profile {
+    const KIND: Kind = Kind::Profile;
+
+    fn check(&self) -> Result<(), String> {
+        validate::profile(self)
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("the file is empty")]
+    Empty,
+    #[error("it is not a file that tare saved")]
+    Foreign,
+    #[error("the file is cut short; copy or record it again")]
+    Cut,
+    #[error("it has format version {0}, newer than the version {VERSION} that this tare reads; upgrade tare")]
+    Newer(u64),
+    #[error("it is too large: tare reads at most {} GiB", MAX_BYTES >> 30)]
+    TooLarge,
+    #[error("it is too large: it unpacks to over {MAX_RATIO} times its size, which no file of tare's does")]
+    Bomb,
+    #[error("the file is damaged ({0}); copy or record it again")]
+    Damaged(String),
+}
+
+#[derive(Serialize)]
+struct Envelope<'a, T> {
+    format: &'static str,
+    version: u64,
+    kind: Kind,
+    data: &'a T,
+}
+
+pub fn encode<T: Document>(data: &T) -> Vec<u8> {
+    let envelope = Envelope { format: "tare", version: VERSION, kind: T::KIND, data };
+    let json = serde_json::to_vec(&envelope).expect("the model has no map that JSON cannot hold");
+    let packed = gzip(&json, Compression::new(3));
+    // A file that packs as well as a bomb would be refused as one.
+    if json.len() as u64 > unpacked_limit(&packed) { gzip(&json, Compression::none()) } else { packed }
+}
+
+/// What a file holds, from its first few hundred bytes alone.
+pub fn kind(file: impl Read) -> Result<Kind, Error> {
+    header::read(file)
+}
+
+/// Reads and checks a whole file. Other programs' files give [`Error::Foreign`].
+pub fn decode(bytes: &[u8]) -> Result<Saved, Error> {
+    let kind = kind(bytes)?;
+    let limit = unpacked_limit(bytes);
+    let mut json = Vec::new();
+    GzDecoder::new(bytes).take(limit + 1).read_to_end(&mut json).map_err(gzip_error)?;
+    if json.len() as u64 > limit {
+        return Err(if limit == MAX_BYTES { Error::TooLarge } else { Error::Bomb });
+    }
+    match kind {
+        Kind::Profile => parse(&json).map(Saved::Profile),
+        Kind::Comparisons => Err(Error::Foreign),
+    }
+}
+
+fn parse<T: Document>(json: &[u8]) -> Result<Box<T>, Error> {
+    #[derive(Deserialize)]
+    struct Body<T> {
+        data: Box<T>,
+    }
+    let Body::<T> { data } = serde_json::from_slice(json).map_err(|error| damaged(&error.to_string()))?;
+    data.check().map_err(|fault| damaged(&fault))?;
+    Ok(data)
+}
+
+/// The cause may quote the file, at any length.
+fn damaged(cause: &str) -> Error {
+    Error::Damaged(cause.chars().take(200).flat_map(char::escape_debug).filter(|&c| c != '\\').collect())
+}
+
+fn unpacked_limit(file: &[u8]) -> u64 {
+    (file.len() as u64 * MAX_RATIO).clamp(FREE_BYTES, MAX_BYTES)
+}
+
+fn gzip(bytes: &[u8], level: Compression) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), level);
+    encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("writing to memory cannot fail")
+}
+
+fn gzip_error(error: io::Error) -> Error {
+    if error.kind() == io::ErrorKind::UnexpectedEof { Error::Cut } else { damaged(&error.to_string()) }
+}

@@ -1,0 +1,91 @@
+//! Fitting text to a terminal.
+
+use anstyle::AnsiColor;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Style {
+    /// In columns.
+    pub width: usize,
+    pub colour: bool,
+}
+
+impl Default for Style {
+    fn default() -> Self {
+        Self { width: 80, colour: false }
+    }
+}
+
+impl Style {
+    pub fn paint(self, look: anstyle::Style, text: &str) -> String {
+        if self.colour { format!("{look}{text}{look:#}") } else { text.to_owned() }
+    }
+
+    pub fn bold(self, text: &str) -> String {
+        self.paint(anstyle::Style::new().bold(), text)
+    }
+
+    pub fn dim(self, text: &str) -> String {
+        self.paint(anstyle::Style::new().dimmed(), text)
+    }
+
+    pub fn warning(self, text: &str) -> String {
+        self.paint(AnsiColor::Yellow.on_default(), text)
+    }
+}
+
+/// Cuts the end off a text that is wider than `width` columns.
+pub fn shorten(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    fitting(text.chars(), width.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// Cuts the middle out of a text that is wider than `width` columns: for paths and test ids.
+pub fn shorten_middle(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let room = width.saturating_sub(1);
+    let end: Vec<char> = fitting(text.chars().rev(), room - room / 3).collect();
+    fitting(text.chars(), room / 3).chain(['…']).chain(end.into_iter().rev()).collect()
+}
+
+fn fitting(characters: impl Iterator<Item = char>, width: usize) -> impl Iterator<Item = char> {
+    let mut used = 0;
+    characters.take_while(move |c| {
+        used += c.width().unwrap_or(0);
+        used <= width
+    })
+}
+
+/// Breaks a paragraph at spaces. Lines after the first start with `indent`. There is no final newline.
+pub fn wrap(text: &str, width: usize, indent: &str) -> String {
+    let mut wrapped = String::new();
+    let mut used = 0;
+    for word in text.split(' ') {
+        if used > 0 && used + 1 + word.width() > width {
+            wrapped.extend(["\n", indent]);
+            used = indent.width();
+        } else if used > 0 {
+            wrapped.push(' ');
+            used += 1;
+        }
+        wrapped += word;
+        used += word.width();
+    }
+    wrapped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn widths_are_in_columns() {
+        assert_eq!(shorten("日本語の名前", 6), "日本…");
+        assert_eq!(shorten_middle("tests/a/b/test_it.py", 13), "test…st_it.py");
+        assert_eq!(wrap("one two three four", 9, "  "), "one two\n  three\n  four");
+    }
+}

@@ -1,0 +1,121 @@
+//! A table of plain-text cells, for a terminal or for Markdown.
+
+use unicode_width::UnicodeWidthStr;
+
+use super::style::{Style, shorten};
+use super::{Align::Left, safe};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Align {
+    /// Text, which may be shortened to fit.
+    Left,
+    /// Figures, which never are.
+    Right,
+}
+
+const GAP: &str = "  ";
+/// Text is of no use below this width, so a table overflows instead.
+const NARROWEST: usize = 12;
+
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    aligns: Vec<Align>,
+    /// The headings come first.
+    rows: Vec<Vec<String>>,
+}
+
+impl Table {
+    pub fn new<S: Into<String>>(columns: impl IntoIterator<Item = (S, Align)>) -> Self {
+        let (headings, aligns) = columns.into_iter().map(|(heading, align)| (heading.into(), align)).unzip();
+        Self { aligns, rows: vec![headings] }
+    }
+
+    /// Adds a row. Pass the text as it is: the table escapes it.
+    pub fn row<S: Into<String>>(&mut self, cells: impl IntoIterator<Item = S>) {
+        let mut row: Vec<String> = cells.into_iter().map(Into::into).collect();
+        row.resize(self.aligns.len(), String::new());
+        self.rows.push(row);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.rows.len() <= 1
+    }
+
+    /// The columns that a terminal of this width has left after those of this table.
+    pub fn room_after(&self, width: usize) -> usize {
+        width.saturating_sub(self.widths().iter().map(|column| column + GAP.len()).sum())
+    }
+
+    fn widths(&self) -> Vec<usize> {
+        let widest = |column: usize| self.rows.iter().map(|row| safe::terminal(&row[column]).width()).max();
+        (0..self.aligns.len()).map(|column| widest(column).unwrap_or(0)).collect()
+    }
+
+    /// Aligned lines, each with its newline.
+    pub fn text(&self, style: Style) -> String {
+        let mut widths = self.widths();
+        let total = widths.iter().sum::<usize>() + GAP.len() * widths.len().saturating_sub(1);
+        for _ in style.width..total {
+            let texts = widths.iter_mut().zip(&self.aligns).filter(|(_, align)| **align == Left);
+            match texts.map(|(width, _)| width).max() {
+                Some(widest) if *widest > NARROWEST => *widest -= 1,
+                _ => break,
+            }
+        }
+        let mut text = String::new();
+        for (number, row) in self.rows.iter().enumerate() {
+            let mut line = String::new();
+            for ((cell, &width), &align) in row.iter().zip(&widths).zip(&self.aligns) {
+                let cell = shorten(&safe::terminal(cell), width);
+                let padding = " ".repeat(width.saturating_sub(cell.width()));
+                line.extend(if align == Left { [&cell, &padding, GAP] } else { [&padding, &cell, GAP] });
+            }
+            let line = line.trim_end();
+            text += &if number == 0 { style.dim(line) } else { line.to_owned() };
+            text.push('\n');
+        }
+        text
+    }
+
+    /// A GitHub-flavoured table. Indented cells stay indented.
+    pub fn markdown(&self) -> String {
+        let cell = |text: &String| {
+            let bare = text.trim_start_matches(' ');
+            "&nbsp;".repeat(text.len() - bare.len()) + &safe::markdown(bare)
+        };
+        let line =
+            |row: &Vec<String>| format!("| {} |\n", row.iter().map(cell).collect::<Vec<_>>().join(" | "));
+        let mut lines: Vec<String> = self.rows.iter().map(line).collect();
+        let rule: String =
+            self.aligns.iter().map(|&align| if align == Left { ":---|" } else { "---:|" }).collect();
+        lines.insert(lines.len().min(1), format!("|{rule}\n"));
+        lines.concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn table() -> Table {
+        let mut table = Table::new([("CPU", Align::Right), ("where", Left)]);
+        table.row(["1.75 s", "a|b\x1b and a long tail"]);
+        table
+    }
+
+    #[test]
+    fn text_is_shortened_and_figures_are_not() {
+        assert_eq!(
+            table().text(Style { width: 22, colour: false }),
+            "   CPU  where\n1.75 s  a|b\\x1b and a…\n"
+        );
+    }
+
+    #[test]
+    fn markdown_keeps_its_columns() {
+        assert_eq!(
+            table().markdown(),
+            "| CPU | where |\n|---:|:---|\n| 1.75 s | a\\|b\\\\x1b and a long tail |\n"
+        );
+    }
+}
