@@ -1,1 +1,48 @@
-//! Profiles in other tools' formats.
+//! Writes a profile in other tools' formats. Apply `no_profiling` before calling these.
+
+mod folded;
+mod pprof;
+mod pstats;
+mod speedscope;
+
+pub use folded::folded;
+pub use pprof::pprof;
+pub(crate) use pstats::{PSTATS_ROOT, PSTATS_ROOT_SAMPLED};
+pub use pstats::{pstats, pstats_notes};
+pub use speedscope::speedscope;
+
+use crate::model::{Process, Profile, StackId, Weight};
+
+/// Stands for the frames of time whose stack could not be read.
+const NO_STACK: &str = "[no stack]";
+
+/// What a format with a single column shows: CPU nanoseconds, or samples where there are no times.
+fn amount(profile: &Profile, weight: &Weight) -> u64 {
+    if profile.measured.cpu { weight.cpu_ns } else { weight.samples }
+}
+
+/// The sites of a stack, outermost first.
+fn from_root(profile: &Profile, stack: Option<StackId>) -> impl Iterator<Item = usize> {
+    profile.frames(stack).collect::<Vec<_>>().into_iter().rev().map(|site| site as usize)
+}
+
+/// What tells a process from those of other ranks and hosts, as `rank 3 on node7`.
+fn placement(process: &Process) -> Option<String> {
+    let rank = process.rank?;
+    Some(
+        process.host.as_ref().map_or_else(|| format!("rank {rank}"), |host| format!("rank {rank} on {host}")),
+    )
+}
+
+/// Keeps a name on one line, and escape codes out of the terminal that a viewer prints it to.
+fn one_line(text: &str) -> String {
+    let mut line = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() || matches!(c, '\u{2028}' | '\u{2029}') {
+            line.extend(c.escape_default());
+        } else {
+            line.push(c);
+        }
+    }
+    line
+}

@@ -1,0 +1,140 @@
+//! What the readers share: telling what kind of code a name and a file stand for, and keeping threads apart.
+
+use rustc_hash::FxHashMap;
+
+use super::{Fault, MAX_NAMES, MAX_STACKS, within};
+use crate::model::{
+    Function, Language, Origin, Process, ProcessId, Profile, ProfileBuilder, Site, SiteId, StackId, Thread,
+    ThreadId,
+};
+
+/// The function for a name and a file. These formats do not record the language, so the file decides.
+pub fn function(name: &str, file: Option<&str>, line: Option<u32>) -> Function {
+    let file = file.filter(|file| !file.is_empty());
+    let (language, origin) = match file {
+        Some("~" | "<built-in>") => return builtin(name),
+        Some(file) if is_python(file) => {
+            (Language::Python, if is_python_runtime(file) { Origin::Runtime } else { Origin::User })
+        }
+        Some(file) if is_system_binary(file) => (Language::Native, Origin::Runtime),
+        None if name.starts_with('[') && name.ends_with(']') => (Language::Native, Origin::Marker),
+        _ => (Language::Native, Origin::User),
+    };
+    let (name, file) = (name.to_owned(), file.map(str::to_owned));
+    Function { name, file, line: line.filter(|&line| line > 0), language, origin, calls: None }
+}
+
+fn builtin(name: &str) -> Function {
+    Function { name: name.to_owned(), origin: Origin::Runtime, ..Function::default() }
+}
+
+pub fn is_python(file: &str) -> bool {
+    [".py", ".pyw", ".ipynb"].iter().any(|suffix| file.ends_with(suffix))
+        || (file.starts_with('<') && file.ends_with('>'))
+}
+
+fn is_python_runtime(file: &str) -> bool {
+    let file = file.replace('\\', "/");
+    match file.rsplit_once("-packages/") {
+        Some((_, package)) => package.starts_with("numpy/"),
+        None => file.starts_with("<frozen ") || file.starts_with("numpy/") || file.contains("/lib/python3"),
+    }
+}
+
+fn is_system_binary(file: &str) -> bool {
+    let name = file.rsplit('/').next().unwrap_or(file);
+    ["libc.so", "libc-", "libm.so", "libpthread", "ld-linux", "libstdc++", "libpython", "python3"]
+        .iter()
+        .any(|prefix| name.starts_with(prefix))
+}
+
+/// A process and a thread, as far as a file names them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Owner {
+    pub pid: Option<u32>,
+    pub command: Option<String>,
+    pub tid: Option<u32>,
+    pub thread: String,
+}
+
+impl Owner {
+    /// Takes in a frame that stands for a process or a thread: `process 12:"python s.py"` and
+    /// `thread (13): MainThread` from py-spy, or `tid:13` from Python's own sampler.
+    pub fn absorb(&mut self, frame: &str) -> bool {
+        if let Some((pid, command)) = frame.strip_prefix("process ").and_then(|rest| rest.split_once(":\""))
+            && let Ok(pid) = pid.parse()
+        {
+            self.pid = Some(pid);
+            self.command = Some(command.strip_suffix('"').unwrap_or(command).to_owned());
+        } else if let Some((tid, name)) = frame.strip_prefix("thread (").and_then(|rest| rest.split_once(')'))
+            && (tid.starts_with("0x") || tid.parse::<u64>().is_ok())
+        {
+            self.tid = tid.parse().ok();
+            let name = name.trim_start_matches(':').trim();
+            self.thread = if name.is_empty() && self.tid.is_none() { tid } else { name }.to_owned();
+        } else if let Some(Ok(tid)) = frame.strip_prefix("tid:").map(str::parse) {
+            self.tid = Some(tid);
+        } else {
+            return false;
+        }
+        true
+    }
+}
+
+/// A profile under construction that refuses to outgrow the limits.
+#[derive(Default)]
+pub struct Tables {
+    pub builder: ProfileBuilder,
+    processes: FxHashMap<Option<u32>, ProcessId>,
+    threads: FxHashMap<(ProcessId, Option<u32>, String), ThreadId>,
+}
+
+impl Tables {
+    pub fn site(&mut self, function: Function, line: Option<u32>) -> Result<SiteId, Fault> {
+        let function = self.builder.function(function);
+        let site =
+            self.builder.site(Site { function, line: line.filter(|&line| line > 0), ..Site::default() });
+        within(self.builder.profile.sites.len(), MAX_NAMES, "distinct frames")?;
+        Ok(site)
+    }
+
+    pub fn push(&mut self, caller: Option<StackId>, site: SiteId) -> Result<StackId, Fault> {
+        let stack = self.builder.push(caller, site);
+        within(self.builder.profile.stacks.len(), MAX_STACKS, "nodes in its call tree")?;
+        Ok(stack)
+    }
+
+    pub fn thread(&mut self, owner: Owner) -> Result<ThreadId, Fault> {
+        let Profile { processes, threads, .. } = &mut self.builder.profile;
+        let process = *self.processes.entry(owner.pid).or_insert_with(|| {
+            processes.push(Process { pid: owner.pid, ..Process::default() });
+            processes.len() as ProcessId - 1
+        });
+        if let Some(command) = owner.command {
+            processes[process as usize].command = command.split(' ').map(str::to_owned).collect();
+        }
+        let thread = *self.threads.entry((process, owner.tid, owner.thread)).or_insert_with_key(|key| {
+            threads.push(Thread { process, tid: key.1, name: key.2.clone() });
+            threads.len() as ThreadId - 1
+        });
+        within(threads.len(), MAX_NAMES, "threads")?;
+        Ok(thread)
+    }
+
+    /// The profile, with the totals that a recording takes from the kernel summed from its samples.
+    pub fn finish(self) -> Profile {
+        let mut profile = self.builder.finish();
+        if profile.measured.cpu {
+            let mut seconds = vec![0.0; profile.processes.len()];
+            for sample in &profile.samples {
+                let process = profile.threads[sample.thread as usize].process;
+                seconds[process as usize] += sample.weight.cpu_ns as f64 / 1e9;
+            }
+            profile.cpu_s = Some(seconds.iter().sum());
+            for (process, seconds) in profile.processes.iter_mut().zip(seconds) {
+                process.cpu_s = Some(seconds);
+            }
+        }
+        profile
+    }
+}

@@ -1,0 +1,245 @@
+//! pprof's gzipped protocol buffer, with a column for everything that was measured.
+
+use std::io::Write;
+
+use flate2::{Compression, write::GzEncoder};
+use prost::Message;
+use rustc_hash::FxHashMap;
+
+use super::{NO_STACK, one_line};
+use crate::model::{Measured, ProcessId, Profile, StackId, Usage, Weight};
+
+/// Its name and unit, whether it was measured, and its value.
+type Column = (&'static str, &'static str, fn(&Measured) -> bool, fn(&Weight, &Usage) -> u64);
+
+const COLUMNS: [Column; 12] = [
+    ("samples", "count", |m| m.samples, |w, _| w.samples),
+    ("cpu", "nanoseconds", |m| m.cpu, |w, _| w.cpu_ns),
+    ("wait", "nanoseconds", |m| m.waiting, |w, _| w.wait_ns),
+    ("gil_wait", "nanoseconds", |m| m.waiting, |w, _| w.gil_wait_ns),
+    ("alloc_space", "bytes", |m| m.memory, |_, u| u.allocated_bytes),
+    ("peak_resident", "bytes", |m| m.memory, |_, u| u.peak_resident_bytes),
+    ("copied", "bytes", |m| m.memory, |_, u| u.copied_bytes),
+    ("reads", "count", |m| m.io, |_, u| u.io.reads),
+    ("writes", "count", |m| m.io, |_, u| u.io.writes),
+    ("seeks", "count", |m| m.io, |_, u| u.io.seeks),
+    ("read_bytes", "bytes", |m| m.io, |_, u| u.io.read_bytes),
+    ("written_bytes", "bytes", |m| m.io, |_, u| u.io.written_bytes),
+];
+
+pub fn pprof(profile: &Profile) -> Vec<u8> {
+    let mut columns: Vec<_> = COLUMNS.iter().filter(|column| column.2(&profile.measured)).collect();
+    if columns.is_empty() {
+        columns.push(&COLUMNS[0]);
+    }
+    let mut writer =
+        Writer { profile, columns, message: wire::Profile::default(), strings: FxHashMap::default() };
+    writer.string("");
+    writer.header();
+    writer.code();
+    for sample in &profile.samples {
+        let thread = &profile.threads[sample.thread as usize];
+        let mut labels = vec![("thread", thread.name.clone())];
+        labels.extend(thread.tid.map(|tid| ("tid", tid.to_string())));
+        labels.extend(sample.region.map(|region| ("region", profile.regions[region as usize].name.clone())));
+        writer.sample(Some(thread.process), sample.stack, labels, &sample.weight, &Usage::default());
+    }
+    for row in &profile.usage {
+        writer.sample(row.process, row.stack, Vec::new(), &Weight::default(), &row.usage);
+    }
+    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+    gzip.write_all(&writer.message.encode_to_vec())
+        .and_then(|()| gzip.finish())
+        .expect("memory takes any bytes")
+}
+
+struct Writer<'a> {
+    profile: &'a Profile,
+    columns: Vec<&'static Column>,
+    message: wire::Profile,
+    strings: FxHashMap<String, i64>,
+}
+
+impl Writer<'_> {
+    fn string(&mut self, text: &str) -> i64 {
+        let table = &mut self.message.string_table;
+        *self.strings.entry(one_line(text)).or_insert_with_key(|text| {
+            table.push(text.clone());
+            table.len() as i64 - 1
+        })
+    }
+
+    fn header(&mut self) {
+        let profile = self.profile;
+        for (name, unit, ..) in self.columns.clone() {
+            let column = wire::ValueType { kind: self.string(name), unit: self.string(unit) };
+            self.message.sample_type.push(column);
+        }
+        self.message.default_sample_type =
+            self.string(if profile.measured.cpu { "cpu" } else { self.columns[0].0 });
+        self.message.time_nanos = (profile.started_unix_s.unwrap_or(0.0) * 1e9) as i64;
+        self.message.duration_nanos = (profile.wall_s.unwrap_or(0.0) * 1e9) as i64;
+        self.message.comment = profile.warnings.iter().map(|warning| self.string(&warning.message)).collect();
+        // A mapping that claims its symbols keeps pprof from looking for the binary.
+        let filename = self.string(profile.command.first().map_or("", String::as_str));
+        let mapping = wire::Mapping {
+            id: 1,
+            filename,
+            has_functions: true,
+            has_filenames: true,
+            has_line_numbers: true,
+        };
+        self.message.mapping.push(mapping);
+    }
+
+    /// Functions, and a location for each site. Ids are indices plus one; the last is [`NO_STACK`].
+    fn code(&mut self) {
+        let profile = self.profile;
+        let functions = profile.functions.iter().map(|f| (f.name.as_str(), f.file.as_deref(), f.line));
+        for (id, (name, file, line)) in (1..).zip(functions.chain([(NO_STACK, None, None)])) {
+            // Without a system name pprof shows the name as it is, and does not strip `<module>` as a template.
+            let (name, filename) = (self.string(name), self.string(file.unwrap_or_default()));
+            self.message.function.push(wire::Function {
+                id,
+                name,
+                filename,
+                start_line: line.unwrap_or(0).into(),
+            });
+        }
+        let sites = profile.sites.iter().map(|site| (u64::from(site.function), site.line));
+        for (id, (function, line)) in (1..).zip(sites.chain([(profile.functions.len() as u64, None)])) {
+            let line = vec![wire::Line { function_id: function + 1, line: line.unwrap_or(0).into() }];
+            self.message.location.push(wire::Location { id, mapping_id: 1, line });
+        }
+    }
+
+    fn sample(
+        &mut self,
+        process: Option<ProcessId>,
+        stack: Option<StackId>,
+        mut labels: Vec<(&str, String)>,
+        weight: &Weight,
+        usage: &Usage,
+    ) {
+        let profile = self.profile;
+        if let Some(process) = process.map(|process| &profile.processes[process as usize]) {
+            labels.extend(process.host.clone().map(|host| ("host", host)));
+            labels.extend(process.pid.map(|pid| ("pid", pid.to_string())));
+            labels.extend(process.rank.map(|rank| ("rank", rank.to_string())));
+        }
+        labels.retain(|(_, text)| !text.is_empty());
+        let sites = profile.frames(stack).chain(stack.is_none().then_some(profile.sites.len() as u32));
+        let sample = wire::Sample {
+            location_id: sites.map(|site| u64::from(site) + 1).collect(),
+            value: self
+                .columns
+                .iter()
+                .map(|column| column.3(weight, usage).try_into().unwrap_or(i64::MAX))
+                .collect(),
+            label: labels
+                .iter()
+                .map(|(key, text)| wire::Label { key: self.string(key), text: self.string(text) })
+                .collect(),
+        };
+        self.message.sample.push(sample);
+    }
+}
+
+/// The fields of pprof's `profile.proto` that tare fills. Every `i64` name is an index into the string table.
+mod wire {
+    use prost::Message;
+
+    #[derive(Message)]
+    pub struct Profile {
+        #[prost(message, repeated, tag = "1")]
+        pub sample_type: Vec<ValueType>,
+        #[prost(message, repeated, tag = "2")]
+        pub sample: Vec<Sample>,
+        #[prost(message, repeated, tag = "3")]
+        pub mapping: Vec<Mapping>,
+        #[prost(message, repeated, tag = "4")]
+        pub location: Vec<Location>,
+        #[prost(message, repeated, tag = "5")]
+        pub function: Vec<Function>,
+        #[prost(string, repeated, tag = "6")]
+        pub string_table: Vec<String>,
+        #[prost(int64, tag = "9")]
+        pub time_nanos: i64,
+        #[prost(int64, tag = "10")]
+        pub duration_nanos: i64,
+        #[prost(int64, repeated, tag = "13")]
+        pub comment: Vec<i64>,
+        #[prost(int64, tag = "14")]
+        pub default_sample_type: i64,
+    }
+
+    #[derive(Message)]
+    pub struct ValueType {
+        #[prost(int64, tag = "1")]
+        pub kind: i64,
+        #[prost(int64, tag = "2")]
+        pub unit: i64,
+    }
+
+    #[derive(Message)]
+    pub struct Sample {
+        #[prost(uint64, repeated, tag = "1")]
+        pub location_id: Vec<u64>,
+        #[prost(int64, repeated, tag = "2")]
+        pub value: Vec<i64>,
+        #[prost(message, repeated, tag = "3")]
+        pub label: Vec<Label>,
+    }
+
+    #[derive(Message)]
+    pub struct Label {
+        #[prost(int64, tag = "1")]
+        pub key: i64,
+        #[prost(int64, tag = "2")]
+        pub text: i64,
+    }
+
+    #[derive(Message)]
+    pub struct Mapping {
+        #[prost(uint64, tag = "1")]
+        pub id: u64,
+        #[prost(int64, tag = "5")]
+        pub filename: i64,
+        #[prost(bool, tag = "7")]
+        pub has_functions: bool,
+        #[prost(bool, tag = "8")]
+        pub has_filenames: bool,
+        #[prost(bool, tag = "9")]
+        pub has_line_numbers: bool,
+    }
+
+    #[derive(Message)]
+    pub struct Location {
+        #[prost(uint64, tag = "1")]
+        pub id: u64,
+        #[prost(uint64, tag = "2")]
+        pub mapping_id: u64,
+        #[prost(message, repeated, tag = "4")]
+        pub line: Vec<Line>,
+    }
+
+    #[derive(Message)]
+    pub struct Line {
+        #[prost(uint64, tag = "1")]
+        pub function_id: u64,
+        #[prost(int64, tag = "2")]
+        pub line: i64,
+    }
+
+    #[derive(Message)]
+    pub struct Function {
+        #[prost(uint64, tag = "1")]
+        pub id: u64,
+        #[prost(int64, tag = "2")]
+        pub name: i64,
+        #[prost(int64, tag = "4")]
+        pub filename: i64,
+        #[prost(int64, tag = "5")]
+        pub start_line: i64,
+    }
+}

@@ -1,0 +1,208 @@
+//! pstats: a marshalled dict from `(file, line, name)` to calls, times and callers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::FxHashMap;
+
+use super::{NO_STACK, amount, one_line};
+use crate::model::{Note, Profile, SiteId};
+
+/// The entry above all threads and processes, since snakeviz shows a single root.
+pub(crate) const PSTATS_ROOT: &str = "<all threads>";
+/// Its name in a file that has no call counts.
+pub(crate) const PSTATS_ROOT_SAMPLED: &str = "<all threads; calls are sample counts>";
+
+type Key = (String, u32, String);
+
+#[derive(Clone, Copy, Default)]
+struct Figures {
+    samples: u128,
+    own: u128,
+    total: u128,
+    /// How many times this function or edge is on the path being walked. Only the outermost adds to `total`.
+    open: u32,
+}
+
+#[derive(Default)]
+struct Entry {
+    calls: Option<u64>,
+    figures: Figures,
+    callers: BTreeMap<usize, (Figures, BTreeSet<SiteId>)>,
+}
+
+/// What the reader of [`pstats`] must know, since the format has no place for it.
+pub fn pstats_notes(profile: &Profile) -> Vec<Note> {
+    let mut notes = Vec::new();
+    let counted = profile.functions.iter().filter(|function| function.calls.is_some()).count();
+    if counted < profile.functions.len() {
+        let message = if counted == 0 {
+            "Calls were not counted, so sample counts stand in for calls in the pstats file. Record with \
+             `--calls` for exact counts."
+        } else {
+            "Sample counts stand in for calls in the pstats file where a function was not counted, as in \
+             native code. Use `--format json` to see which counts are exact."
+        };
+        notes.push(Note::new("samples_as_calls", message));
+    }
+    if !profile.measured.cpu {
+        let message =
+            "The profile has no times, so each sample is written as one second. Read only the shares.";
+        notes.push(Note::new("samples_as_seconds", message));
+    }
+    notes
+}
+
+pub fn pstats(profile: &Profile) -> Vec<u8> {
+    const ROOT: usize = 0;
+    let counted = profile.functions.iter().any(|function| function.calls.is_some());
+    let builtin = |name: &str| ("~".to_owned(), 0, name.to_owned());
+    let mut keys = vec![builtin(if counted { PSTATS_ROOT } else { PSTATS_ROOT_SAMPLED })];
+    let mut entries = vec![Entry { calls: Some(1), ..Entry::default() }];
+    let mut indices: FxHashMap<Key, usize> = FxHashMap::default();
+    let mut entry_for = |key: Key, calls: Option<u64>| {
+        let index = *indices.entry(key).or_insert_with_key(|key| {
+            keys.push(key.clone());
+            entries.push(Entry::default());
+            keys.len() - 1
+        });
+        let known = entries[index].calls;
+        entries[index].calls = calls.map(|calls| calls.saturating_add(known.unwrap_or(0))).or(known);
+        index
+    };
+    let no_stack = entry_for(builtin(NO_STACK), None);
+    let of_function: Vec<_> = (profile.functions.iter())
+        .map(|f| {
+            let file = f.file.as_deref().map_or_else(|| "~".to_owned(), one_line);
+            entry_for((file, f.line.unwrap_or(0), one_line(&f.name)), f.calls)
+        })
+        .collect();
+
+    // The call tree gets two more nodes: one for time without a stack, and the root.
+    let (unknown, root) = (profile.stacks.len(), profile.stacks.len() + 1);
+    let parent =
+        |node: usize| profile.stacks.get(node).and_then(|stack| stack.0).map_or(root, |id| id as usize);
+    let entry_of = |node: usize| match profile.stacks.get(node) {
+        Some(stack) => of_function[profile.sites[stack.1 as usize].function as usize],
+        None if node == unknown => no_stack,
+        None => ROOT,
+    };
+    let mut nodes = vec![Figures::default(); root + 1];
+    for sample in &profile.samples {
+        let node = &mut nodes[sample.stack.map_or(unknown, |id| id as usize)];
+        node.own += u128::from(amount(profile, &sample.weight));
+        node.total = node.own;
+        node.samples += u128::from(sample.weight.samples);
+    }
+    let mut children = vec![Vec::new(); root + 1];
+    for node in (0..root).rev() {
+        let Figures { samples, total, .. } = nodes[node];
+        nodes[parent(node)].samples += samples;
+        nodes[parent(node)].total += total;
+        children[parent(node)].extend((total > 0).then_some(node));
+    }
+
+    let mut pending = vec![(root, true)];
+    while let Some((node, entering)) = pending.pop() {
+        let entry = &mut entries[entry_of(node)];
+        entry.figures.visit(&nodes[node], entering);
+        if node != root {
+            let (edge, sites) = entry.callers.entry(entry_of(parent(node))).or_default();
+            edge.visit(&nodes[node], entering);
+            sites.extend(profile.stacks.get(parent(node)).map(|stack| stack.1));
+        }
+        if entering {
+            pending.push((node, false));
+            pending.extend(children[node].iter().map(|&child| (child, true)));
+        }
+    }
+    write(profile, &keys, &entries)
+}
+
+impl Figures {
+    fn visit(&mut self, node: &Self, entering: bool) {
+        if !entering {
+            self.open -= 1;
+            return;
+        }
+        self.own += node.own;
+        if self.open == 0 {
+            self.total += node.total;
+            self.samples += node.samples;
+        }
+        self.open += 1;
+    }
+
+    /// At least one, since viewers divide by it.
+    fn stand_in(&self) -> u64 {
+        self.samples.clamp(1, u64::MAX.into()) as u64
+    }
+}
+
+fn write(profile: &Profile, keys: &[Key], entries: &[Entry]) -> Vec<u8> {
+    let mut out = Marshal { bytes: vec![b'{'], per_second: if profile.measured.cpu { 1e9 } else { 1.0 } };
+    for (key, entry) in keys.iter().zip(entries) {
+        if entry.figures.total == 0 && entry.calls.unwrap_or(0) == 0 {
+            continue;
+        }
+        out.key(key);
+        out.row(5, entry.calls.unwrap_or(entry.figures.stand_in()), &entry.figures);
+        out.bytes.push(b'{');
+        for (&caller, (edge, sites)) in &entry.callers {
+            let at_sites = sites.iter().filter_map(|&site| profile.sites[site as usize].calls);
+            let calls = entry.calls.map(|all| match at_sites.reduce(u64::saturating_add) {
+                _ if entry.callers.len() == 1 => all,
+                calls => calls.unwrap_or(edge.stand_in()).min(all),
+            });
+            out.key(&keys[caller]);
+            out.row(4, calls.unwrap_or(edge.stand_in()), edge);
+        }
+        out.bytes.push(b'0');
+    }
+    out.bytes.push(b'0');
+    out.bytes
+}
+
+struct Marshal {
+    bytes: Vec<u8>,
+    per_second: f64,
+}
+
+impl Marshal {
+    fn key(&mut self, (file, line, name): &Key) {
+        self.bytes.extend([b')', 3]);
+        self.text(file);
+        self.integer((*line).into());
+        self.text(name);
+    }
+
+    /// Opens a tuple with its first four fields. tare does not tell primitive calls from recursive ones.
+    fn row(&mut self, fields: u8, calls: u64, figures: &Figures) {
+        self.bytes.extend([b')', fields]);
+        self.integer(calls);
+        self.integer(calls);
+        for amount in [figures.own, figures.total] {
+            self.bytes.push(b'g');
+            self.bytes.extend((amount as f64 / self.per_second).to_le_bytes());
+        }
+    }
+
+    fn text(&mut self, text: &str) {
+        self.bytes.push(b'u');
+        self.bytes.extend((text.len() as u32).to_le_bytes());
+        self.bytes.extend(text.bytes());
+    }
+
+    fn integer(&mut self, value: u64) {
+        if let Ok(small) = i32::try_from(value) {
+            self.bytes.push(b'i');
+            self.bytes.extend(small.to_le_bytes());
+        } else {
+            let digits = (value.ilog2() + 1).div_ceil(15);
+            self.bytes.push(b'l');
+            self.bytes.extend(digits.to_le_bytes());
+            self.bytes.extend(
+                (0..digits).flat_map(|digit| ((value >> (15 * digit)) as u16 & 0x7fff).to_le_bytes()),
+            );
+        }
+    }
+}

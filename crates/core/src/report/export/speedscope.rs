@@ -1,0 +1,98 @@
+//! speedscope's JSON: one sampled profile for each thread.
+
+use serde::Serialize;
+
+use super::{NO_STACK, amount, from_root, placement};
+use crate::model::{Profile, Thread};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct File<'a> {
+    #[serde(rename = "$schema")]
+    schema: &'static str,
+    exporter: &'static str,
+    name: String,
+    active_profile_index: usize,
+    shared: Shared<'a>,
+    profiles: Vec<Track>,
+}
+
+#[derive(Serialize)]
+struct Shared<'a> {
+    frames: Vec<Frame<'a>>,
+}
+
+#[derive(Serialize)]
+struct Frame<'a> {
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u32>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Track {
+    #[serde(rename = "type")]
+    kind: &'static str,
+    name: String,
+    unit: &'static str,
+    start_value: f64,
+    end_value: f64,
+    samples: Vec<Vec<u32>>,
+    weights: Vec<f64>,
+}
+
+/// CPU seconds by thread, or sample counts where the profile has no times.
+pub fn speedscope(profile: &Profile) -> String {
+    let (unit, divisor) = if profile.measured.cpu { ("seconds", 1e9) } else { ("none", 1.0) };
+    let track = |name| Track {
+        kind: "sampled",
+        name,
+        unit,
+        start_value: 0.0,
+        end_value: 0.0,
+        samples: Vec::new(),
+        weights: Vec::new(),
+    };
+    let mut tracks: Vec<_> = profile.threads.iter().map(|thread| track(title(profile, thread))).collect();
+    let no_stack = profile.functions.len() as u32;
+    for sample in profile.samples.iter().filter(|sample| amount(profile, &sample.weight) > 0) {
+        let track = &mut tracks[sample.thread as usize];
+        let functions = from_root(profile, sample.stack).map(|site| profile.sites[site].function);
+        track.samples.push(functions.chain(sample.stack.is_none().then_some(no_stack)).collect());
+        let weight = amount(profile, &sample.weight) as f64 / divisor;
+        track.weights.push(weight);
+        track.end_value += weight;
+    }
+    tracks.retain(|track| !track.samples.is_empty());
+    if tracks.is_empty() {
+        tracks.push(track("No CPU samples".to_owned()));
+    }
+    let busiest = (0..tracks.len()).max_by(|&a, &b| tracks[a].end_value.total_cmp(&tracks[b].end_value));
+    let frames =
+        profile.functions.iter().map(|f| Frame { name: &f.name, file: f.file.as_deref(), line: f.line });
+    let file = File {
+        schema: "https://www.speedscope.app/file-format-schema.json",
+        exporter: concat!("tare@", env!("CARGO_PKG_VERSION")),
+        name: if profile.command.is_empty() { "profile".to_owned() } else { profile.command.join(" ") },
+        active_profile_index: busiest.unwrap_or(0),
+        shared: Shared { frames: frames.chain([Frame { name: NO_STACK, file: None, line: None }]).collect() },
+        profiles: tracks,
+    };
+    serde_json::to_string(&file).expect("the file has only string keys") + "\n"
+}
+
+/// Spelled as py-spy does, so that one reader takes both.
+fn title(profile: &Profile, thread: &Thread) -> String {
+    let process = &profile.processes[thread.process as usize];
+    let name =
+        placement(process).map_or_else(|| thread.name.clone(), |place| format!("{}, {place}", thread.name));
+    let pid = process.pid.map(|pid| format!("Process {pid} ")).unwrap_or_default();
+    match thread.tid {
+        Some(tid) => format!("{pid}Thread {tid} \"{name}\""),
+        None if name.is_empty() => format!("{pid}all threads"),
+        None => format!("{pid}{name}"),
+    }
+}
