@@ -1,1 +1,12 @@
 //! Comparisons as text, Markdown, JSON and hyperfine's exports.
+
+mod document;
+pub mod hyperfine;
+mod json;
+mod sentences;
+mod tables;
+
+pub use document::{markdown, text};
+pub use json::json;
+pub use sentences::{details, heading, machine, sentence};
+pub use tables::{Rows, explanation_rows, resource_rows, time_rows};

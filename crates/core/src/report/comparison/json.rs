@@ -1,0 +1,70 @@
+//! The JSON document of a comparison or benchmark.
+
+use serde_json::{Value, json};
+
+use super::sentences::sentence;
+use crate::analysis::comparison::{calls, cpu_summary, drift, gap_closed, round_wall_s, wall_summary};
+use crate::model::comparison::{Comparison, Comparisons, Variant};
+
+pub fn json(results: &Comparisons) -> String {
+    let document = json!({
+        "schema": 1,
+        "kind": results.kind,
+        "started_unix_s": results.started_unix_s,
+        "machine": results.machine,
+        "comparisons": results.comparisons.iter().map(comparison).collect::<Vec<_>>(),
+    });
+    format!("{document:#}\n")
+}
+
+fn comparison(comparison: &Comparison) -> Value {
+    let measured = json!({
+        "parameters": comparison.parameters,
+        "rounds": comparison.round_ends_s.len(),
+        "elapsed_s": comparison.round_ends_s.last(),
+        "drift": drift(comparison),
+        "variants": comparison.variants.iter().map(variant).collect::<Vec<_>>(),
+        "warnings": comparison.warnings,
+    });
+    let Some(judgement) = &comparison.judgement else { return measured };
+    let interval = judgement.ratio.and_then(|ratio| ratio.interval);
+    let reference_output = judgement.reference_output.as_ref();
+    let judged = json!({
+        "verdict": judgement.verdict,
+        "summary": sentence(comparison),
+        "reason": judgement.reason,
+        "margin": judgement.margin,
+        "ratio": judgement.ratio.map(|ratio| ratio.typical),
+        "ratio_low": interval.map(|(low, _)| low),
+        "ratio_high": interval.map(|(_, high)| high),
+        "total_ratio": judgement.ratio.map(|ratio| ratio.total),
+        "output": judgement.output.status,
+        "output_detail": judgement.output.detail,
+        "gap_closed": gap_closed(judgement),
+        "reference_ratio": judgement.reference_ratio.map(|ratio| ratio.typical),
+        "reference_output": reference_output.map(|check| check.status),
+        "reference_output_detail": reference_output.and_then(|check| check.detail.as_ref()),
+        "explanation": comparison.explanation,
+    });
+    joined(measured, judged)
+}
+
+fn variant(variant: &Variant) -> Value {
+    let times = json!({
+        "name": variant.name,
+        "command": variant.command,
+        "revision": variant.revision,
+        "calls": calls(variant),
+        "wall_s": wall_summary(variant),
+        "cpu_s": cpu_summary(variant),
+        "round_wall_s": round_wall_s(variant),
+    });
+    joined(times, json!(variant.resources))
+}
+
+fn joined(mut first: Value, second: Value) -> Value {
+    if let (Value::Object(fields), Value::Object(more)) = (&mut first, second) {
+        fields.extend(more);
+    }
+    first
+}

@@ -1,0 +1,115 @@
+//! A comparison's tables, as cells of plain text.
+
+use crate::analysis::comparison::{Summary, calls, cpu_summary, label, wall_summary};
+use crate::model::comparison::{Comparison, Kind, Resources, Variant};
+use crate::report::Align::{Left, Right};
+use crate::report::{Align, Table, units};
+
+/// More rows than this are summed into one.
+const EXPLAINED_SITES: usize = 8;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Rows {
+    pub columns: Vec<(&'static str, Align)>,
+    pub cells: Vec<Vec<String>>,
+}
+
+impl Rows {
+    pub fn table(&self) -> Table {
+        let mut table = Table::new(self.columns.iter().copied());
+        self.cells.iter().for_each(|row| table.row(row));
+        table
+    }
+}
+
+/// The variant's name, after its letter in a comparison.
+fn title(comparison: &Comparison, index: usize, variant: &Variant) -> String {
+    match comparison.judgement {
+        Some(_) => format!("{}  {}", label(Kind::Comparison, index), variant.name),
+        None => variant.name.clone(),
+    }
+}
+
+/// Wall and CPU time for one call: two rows for each variant. Where nothing was timed, just the names.
+pub fn time_rows(comparison: &Comparison) -> Rows {
+    let titled =
+        comparison.variants.iter().enumerate().map(|(at, variant)| (title(comparison, at, variant), variant));
+    if comparison.round_ends_s.is_empty() {
+        return Rows {
+            columns: vec![("not timed", Left)],
+            cells: titled.map(|(title, _)| vec![title]).collect(),
+        };
+    }
+    let row = |start: [String; 3], summary: Option<Summary>| {
+        let times = summary.iter().flat_map(|s| [s.median, s.mean, s.p95, s.min]).map(units::seconds);
+        start.into_iter().chain(times).collect()
+    };
+    let cells = titled.flat_map(|(title, variant)| {
+        let wall = row([title, units::count(calls(variant)), "wall".into()], wall_summary(variant));
+        [wall, row([String::new(), String::new(), "CPU".into()], cpu_summary(variant))]
+    });
+    let figures = ["calls", "time", "median", "mean", "p95", "min"].map(|heading| (heading, Right));
+    Rows { columns: [("variant", Left)].into_iter().chain(figures).collect(), cells: cells.collect() }
+}
+
+type Column = (&'static str, fn(&Resources) -> Option<u64>, fn(u64) -> String);
+
+const IO: [Column; 6] = [
+    ("seeks", |r| r.seeks, units::count),
+    ("reads", |r| r.reads, units::count),
+    ("writes", |r| r.writes, units::count),
+    ("read", |r| r.read_bytes, units::bytes),
+    ("written", |r| r.written_bytes, units::bytes),
+    ("from disk", |r| r.disk_read_bytes, units::bytes),
+];
+const MEMORY: [Column; 3] = [
+    ("memory used", |r| r.used_bytes, units::bytes),
+    ("max RSS", |r| r.max_rss_bytes, units::bytes),
+    ("peak allocated", |r| r.peak_heap_bytes, units::bytes),
+];
+
+/// I/O and memory for one call: a table for each that was measured.
+pub fn resource_rows(comparison: &Comparison) -> Vec<Rows> {
+    let table = |columns: &[Column]| {
+        let is_measured =
+            |column: &&Column| comparison.variants.iter().any(|v| column.1(&v.resources).is_some());
+        let shown: Vec<&Column> = columns.iter().filter(is_measured).collect();
+        let cells = comparison.variants.iter().enumerate().map(|(at, variant)| {
+            let figures = shown.iter().map(|(_, get, show)| units::or_missing(get(&variant.resources), show));
+            [title(comparison, at, variant)].into_iter().chain(figures).collect()
+        });
+        let columns = [("per call", Left)].into_iter().chain(shown.iter().map(|column| (column.0, Right)));
+        (!shown.is_empty()).then(|| Rows { columns: columns.collect(), cells: cells.collect() })
+    };
+    [table(&IO), table(&MEMORY)].into_iter().flatten().collect()
+}
+
+/// The call sites that account for the difference, for one call.
+pub fn explanation_rows(comparison: &Comparison) -> Option<Rows> {
+    let changes = comparison.explanation.as_deref().filter(|changes| !changes.is_empty())?;
+    let row = |old_s: f64, new_s: f64, mark: &str, place: String| {
+        let sign = if new_s > old_s { "+" } else { "" };
+        let change = format!("{mark}{sign}{}", units::seconds(new_s - old_s));
+        vec![units::seconds(old_s), units::seconds(new_s), change, place]
+    };
+    let (listed, rest) = changes.split_at(changes.len().min(EXPLAINED_SITES));
+    let mut cells = Vec::new();
+    for change in listed {
+        let file = change.file.as_deref().and_then(|file| file.rsplit('/').next());
+        let place = file.zip(change.line).map(|(file, line)| format!("{file}:{line}  ")).unwrap_or_default();
+        let what = change.expression.as_deref().unwrap_or(&change.function);
+        cells.push(row(
+            change.old_cpu_s,
+            change.new_cpu_s,
+            if change.significant { "" } else { "~" },
+            place + what,
+        ));
+    }
+    if !rest.is_empty() {
+        let (old_s, new_s) =
+            rest.iter().fold((0.0, 0.0), |(old, new), c| (old + c.old_cpu_s, new + c.new_cpu_s));
+        cells.push(row(old_s, new_s, "", units::counted(rest.len() as u64, "other site")));
+    }
+    let place = ("where (~ is within sampling error)", Left);
+    Some(Rows { columns: vec![("A CPU", Right), ("B CPU", Right), ("change", Right), place], cells })
+}
