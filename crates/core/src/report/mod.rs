@@ -3,9 +3,13 @@
 pub mod comparison;
 pub mod export;
 pub mod html;
+pub mod json;
+pub mod markdown;
+mod outline;
 pub mod safe;
 pub mod style;
 mod table;
+pub mod text;
 pub mod units;
 
 pub use style::Style;

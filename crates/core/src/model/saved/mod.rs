@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Profile;
+use super::comparison::Comparisons;
 
 pub const VERSION: u64 = 1;
 /// The limit on a file, and on the JSON inside it.
@@ -33,6 +34,7 @@ pub enum Kind {
 #[derive(Clone, Debug)]
 pub enum Saved {
     Profile(Box<Profile>),
+    Comparisons(Box<Comparisons>),
 }
 
 /// What a file can hold.
@@ -48,6 +50,14 @@ impl Document for Profile {
 
     fn check(&self) -> Result<(), String> {
         validate::profile(self)
+    }
+}
+
+impl Document for Comparisons {
+    const KIND: Kind = Kind::Comparisons;
+
+    fn check(&self) -> Result<(), String> {
+        self.validate()
     }
 }
 
@@ -101,7 +111,7 @@ pub fn decode(bytes: &[u8]) -> Result<Saved, Error> {
     }
     match kind {
         Kind::Profile => parse(&json).map(Saved::Profile),
-        Kind::Comparisons => Err(Error::Foreign),
+        Kind::Comparisons => parse(&json).map(Saved::Comparisons),
     }
 }
 

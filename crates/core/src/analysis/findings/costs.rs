@@ -1,0 +1,94 @@
+//! Findings that join the counting run's figures to the sampled times.
+
+use super::gain;
+use crate::analysis::tree::Cost;
+use crate::analysis::{Place, Summary};
+use crate::model::{Note, Origin};
+use crate::report::units::{bytes, count, seconds};
+
+const MANY_CALLS: u64 = 10_000;
+const SMALL_CALL_S: f64 = 50e-6;
+const CALLS_SHARE: f64 = 0.2;
+
+const HEAVY_BYTES: u64 = 32 << 20;
+const COPIES_SHARE: f64 = 0.1;
+/// A line that copies less than this in a second of CPU time is busy with something else.
+const COPYING_RATE: f64 = 200e6;
+
+const MANY_READS: u64 = 500;
+const SMALL_READ_BYTES: u64 = 2048;
+const READS_SHARE: f64 = 0.02;
+/// About the least that a read costs, for lines too brief to be sampled.
+const READ_S: f64 = 2e-6;
+
+pub fn many_small_calls(summary: &Summary) -> Option<Note> {
+    let profile = summary.profile;
+    let small = |place, calls: Option<u64>, cost: Cost| {
+        let calls = calls.filter(|&calls| calls >= MANY_CALLS && profile.measured.cpu)?;
+        let is_small = cost.cpu_s() / calls as f64 <= SMALL_CALL_S && summary.share(&cost) >= CALLS_SHARE;
+        is_small.then_some((place, calls, cost))
+    };
+    // The most exact wins: an expression that pays by itself, then one with its callees, then a function.
+    let lines = summary.lines.iter().filter_map(|line| {
+        small(summary.place(line.site), profile.sites[line.site? as usize].calls, line.cost)
+    });
+    let sites = (summary.sites.iter().filter(|site| summary.is_users(site.id)))
+        .filter_map(|site| small(summary.place(Some(site.id)), site.calls, site.total));
+    let functions = (summary.functions.iter())
+        .filter(|row| profile.functions[row.id as usize].origin == Origin::User)
+        .filter_map(|row| {
+            let place = Place { function: row.name, file: row.file, line: row.line, ..Place::default() };
+            small(place, row.calls, row.total)
+        });
+    let (place, calls, cost) = lines.chain(sites).chain(functions).next()?;
+    let message = format!(
+        "Many small calls: {place} pays {} {} times. Batching or removing them {}.",
+        seconds(cost.cpu_s() / calls as f64),
+        count(calls),
+        gain(summary.share(&cost)),
+    );
+    Some(Note::new("many_small_calls", message))
+}
+
+pub fn heavy_copies(summary: &Summary) -> Option<Note> {
+    let line = summary.lines.iter().find(|line| {
+        let copied = line.cost.usage.copied_bytes;
+        (summary.profile.measured.memory && line.site.is_some())
+            && copied >= HEAVY_BYTES
+            && summary.share(&line.cost) >= COPIES_SHARE
+            && copied as f64 >= COPYING_RATE * line.cost.cpu_s()
+    })?;
+    let message = format!(
+        "Heavy copies: {} copies at least {} in {}. Using views or working in place {}.",
+        summary.place(line.site),
+        bytes(line.cost.usage.copied_bytes),
+        seconds(line.cost.cpu_s()),
+        gain(summary.share(&line.cost)),
+    );
+    Some(Note::new("heavy_copies", message))
+}
+
+pub fn small_reads(summary: &Summary) -> Option<Note> {
+    let all_s =
+        summary.tree.all.cpu_s() + summary.waiting_lines().map(|line| line.cost.wait_s()).sum::<f64>();
+    let share = |cost: &Cost| {
+        let time_s = cost.cpu_s() + cost.wait_s();
+        let time_s = if time_s > 0.0 { time_s } else { cost.usage.io.reads as f64 * READ_S };
+        time_s / all_s.max(time_s)
+    };
+    let is_small = |cost: &Cost| {
+        let io = cost.usage.io;
+        io.reads >= MANY_READS && io.read_bytes / io.reads < SMALL_READ_BYTES && share(cost) >= READS_SHARE
+    };
+    let lines = summary.lines.iter().filter(|line| summary.profile.measured.io && line.site.is_some());
+    let line = lines.filter(|line| is_small(&line.cost)).max_by_key(|line| line.cost.usage.io.reads)?;
+    let io = line.cost.usage.io;
+    let message = format!(
+        "Small reads: {} reads {} times, {} on average. Buffering or reading larger blocks {}.",
+        summary.place(line.site),
+        count(io.reads),
+        bytes(io.read_bytes / io.reads),
+        gain(share(&line.cost)),
+    );
+    Some(Note::new("small_reads", message))
+}

@@ -1,0 +1,82 @@
+//! Turns figures into the next step, with the most that it could gain.
+
+mod costs;
+mod ranks;
+mod waits;
+
+use super::Summary;
+use crate::model::Note;
+use crate::report::units::{counted, percent, seconds, times};
+
+/// With fewer samples, a share can be off by ten points.
+const ENOUGH_SAMPLES: u64 = 100;
+/// The part of a region's time above which its probes are noticeable.
+const NOTICEABLE_PROBES: f64 = 0.02;
+/// The time that a region may have taken without being seen by a sample.
+const UNSEEN_S: f64 = 0.005;
+const REGIONS_NAMED: usize = 20;
+
+pub fn all(summary: &Summary) -> Vec<Note> {
+    let rules = [
+        ranks::slow_rank,
+        costs::many_small_calls,
+        costs::heavy_copies,
+        costs::small_reads,
+        waits::mostly_waiting,
+        waits::gil_contention,
+        region_too_small,
+    ];
+    rules.into_iter().filter_map(|rule| rule(summary)).collect()
+}
+
+pub fn warnings(summary: &Summary) -> Vec<Note> {
+    let mut warnings = summary.profile.warnings.clone();
+    let has = |code| warnings.iter().any(|warning| warning.code == code);
+    if let Some(samples) = summary.samples().filter(|&samples| samples < ENOUGH_SAMPLES)
+        && !has("few_samples")
+        && (samples > 0 || !has("not_sampled"))
+    {
+        let seen = match samples {
+            0 => "No CPU samples were taken".to_owned(),
+            _ => format!("The shares of CPU time rest on only {}", counted(samples, "sample")),
+        };
+        warnings.push(Note::new("few_samples", format!("{seen}. Run longer, or repeat the work in a loop.")));
+    }
+    warnings
+}
+
+/// Amdahl's bound for removing this share of the time.
+fn gain(share: f64) -> String {
+    if share < 0.99 {
+        format!("gains at most {}", times(1.0 / (1.0 - share)))
+    } else {
+        "could gain 100× or more".to_owned()
+    }
+}
+
+fn region_too_small(summary: &Summary) -> Option<Note> {
+    let mut small: Vec<_> = (summary.profile.regions.iter())
+        .filter_map(|region| {
+            Some((region, region.calls as f64 * region.probe_s?, region.active_s.max(region.total_s)))
+        })
+        .filter(|&(_, probes_s, time_s)| probes_s >= NOTICEABLE_PROBES * (time_s + UNSEEN_S))
+        .collect();
+    small.sort_by(|left, right| right.1.total_cmp(&left.1));
+    let mut named: Vec<_> = (small.iter().take(REGIONS_NAMED))
+        .map(|&(region, probes_s, time_s)| {
+            let each = seconds(time_s.max(probes_s) / region.calls as f64);
+            format!("{:.100} ({} of {each} an entry)", region.name, percent(probes_s / time_s.max(probes_s)))
+        })
+        .collect();
+    if small.len() > named.len() {
+        named.push(format!("{} more", small.len() - named.len()));
+    }
+    let message = format!(
+        "Region too small: probes are a noticeable part of {}. They cost {} in all, and more where they keep a \
+         loop from being optimised. Mark {} no_profiling.",
+        named.join(", "),
+        seconds(small.iter().map(|row| row.1).sum()),
+        if small.len() == 1 { "it" } else { "them" },
+    );
+    (!small.is_empty()).then(|| Note::new("region_too_small", message))
+}

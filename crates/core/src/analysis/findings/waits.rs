@@ -1,0 +1,69 @@
+//! Findings about time off the CPU.
+
+use rustc_hash::FxHashSet;
+
+use super::gain;
+use crate::analysis::Summary;
+use crate::analysis::lines::Line;
+use crate::analysis::tree::seconds as to_seconds;
+use crate::model::{Note, Weight};
+use crate::report::units::{percent, seconds, times};
+
+/// Shorter waits are start-up and noise.
+const LONG_WAIT_S: f64 = 0.1;
+/// Waiting for the GIL, as a part of the CPU time.
+const CONTENDED: f64 = 0.25;
+
+pub fn mostly_waiting(summary: &Summary) -> Option<Note> {
+    let profile = summary.profile;
+    let wall_s = profile.wall_s.filter(|_| profile.measured.waiting)?;
+    let ranks: FxHashSet<_> = profile.processes.iter().filter_map(|process| process.rank).collect();
+    let busy = summary.cpu_s()? / ranks.len().max(1) as f64 / wall_s;
+    let mut threads = vec![Weight::default(); profile.threads.len()];
+    profile.samples.iter().for_each(|sample| threads[sample.thread as usize] += sample.weight);
+    // On a crowded machine a busy thread also gets little CPU time, but it does not block.
+    let busiest = threads.iter().max_by_key(|weight| weight.cpu_ns)?;
+    let is_blocked = busiest.wait_ns.saturating_sub(busiest.gil_wait_ns) > busiest.cpu_ns || busy < 0.1;
+
+    let blocked_s = |line: &Line| line.cost.wait_s() - to_seconds(line.cost.weight.gil_wait_ns);
+    // A line that waits for other threads is not the cause, if one of those waits about as long.
+    let blame = |line: &Line| {
+        let expression = summary.place(line.site).expression.unwrap_or_default();
+        let follows = [".join(", ".result(", ".wait(", ".map("].iter().any(|call| expression.contains(call));
+        blocked_s(line) * if follows { 0.25 } else { 1.0 }
+    };
+    let line = summary.waiting_lines().max_by(|left, right| blame(left).total_cmp(&blame(right)))?;
+    let waited_s: f64 = summary.waiting_lines().map(blocked_s).sum();
+    if !(busy < 0.5 && is_blocked && waited_s >= LONG_WAIT_S.max(wall_s / 3.0)) {
+        return None;
+    }
+    let longest =
+        line.site.map(|_| format!(", and {} waits {}", summary.place(line.site), seconds(blocked_s(line))));
+    let message = format!(
+        "Mostly waiting: the CPU works for {} of the time{}. Overlapping or removing the waits {}.",
+        percent(busy),
+        longest.unwrap_or_default(),
+        gain(1.0 - busy),
+    );
+    Some(Note::new("mostly_waiting", message))
+}
+
+pub fn gil_contention(summary: &Summary) -> Option<Note> {
+    let all = summary.tree.all;
+    let gil_s = to_seconds(all.weight.gil_wait_ns);
+    if !summary.profile.measured.waiting
+        || all.cpu_s() == 0.0
+        || gil_s < LONG_WAIT_S.max(CONTENDED * all.cpu_s())
+    {
+        return None;
+    }
+    let line = summary.lines.iter().max_by_key(|line| line.cost.weight.gil_wait_ns)?;
+    let message = format!(
+        "GIL contention: threads wait {} for the GIL{}. Using processes, or code that releases the GIL, \
+         gains at most {}.",
+        seconds(gil_s),
+        line.site.map(|_| format!(", most at {}", summary.place(line.site))).unwrap_or_default(),
+        times(1.0 + gil_s / all.cpu_s()),
+    );
+    Some(Note::new("gil_contention", message))
+}

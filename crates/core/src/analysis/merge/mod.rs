@@ -1,0 +1,180 @@
+//! Joins profiles into one, in time proportional to their size. Processes stay apart.
+
+mod tables;
+
+use std::collections::BTreeMap;
+
+pub(super) use tables::Tables;
+
+use super::no_profiling::Globs;
+use crate::model::saved::Document;
+use crate::model::{FileUsage, Io, Measured, Memory, Moment, Note, Profile};
+
+const TIMELINE_POINTS: usize = 240;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    #[error("sample counts without times cannot be merged with times; report the files one by one")]
+    UnlikeUnits,
+    #[error("the merged profile is not valid: {0}")]
+    Invalid(String),
+}
+
+/// Takes profiles one at a time, so that they need not all be in memory.
+#[derive(Default)]
+pub struct Merger {
+    tables: Tables,
+    profiles: usize,
+    /// What the first profile measured, and whether it has call counts.
+    first: (Measured, bool),
+    unlike: bool,
+    lacks_calls: bool,
+    files: BTreeMap<String, Io>,
+    timelines: Vec<Vec<Moment>>,
+    /// By code: the first message, the number of profiles that have it, and the last of them.
+    warnings: BTreeMap<String, (String, usize, usize)>,
+}
+
+impl Merger {
+    pub fn add(&mut self, profile: Profile) -> Result<(), Error> {
+        let has_calls = profile.functions.iter().any(|function| function.calls.is_some());
+        if self.profiles == 0 {
+            self.first = (profile.measured, has_calls);
+            self.tables.builder.profile = figures_of(&profile);
+        } else if self.first.0.cpu == profile.measured.cpu {
+            add_figures(&mut self.tables.builder.profile, &profile);
+        } else {
+            return Err(Error::UnlikeUnits);
+        }
+        self.profiles += 1;
+        self.unlike |= self.first != (profile.measured, has_calls);
+        self.lacks_calls |= !has_calls;
+
+        let hidden = Globs::new(&profile.no_profiling);
+        self.tables.add(&profile, |name| hidden.matches(name));
+        for file in profile.files {
+            *self.files.entry(file.path).or_default() += file.io;
+        }
+        for (file, lines) in profile.sources {
+            self.tables.builder.profile.sources.entry(file).or_default().extend(lines);
+        }
+        for Note { code, message } in profile.warnings {
+            let (_, count, last) = self.warnings.entry(code).or_insert((message, 0, 0));
+            *count += usize::from(std::mem::replace(last, self.profiles) != self.profiles);
+        }
+        self.timelines.push(profile.timeline);
+        Ok(())
+    }
+
+    pub fn finish(self) -> Result<Profile, Error> {
+        let mut merged = self.tables.builder.finish();
+        merged.timeline = summed(&self.timelines);
+        if merged.measured.io {
+            merged.files = self.files.into_iter().map(|(path, io)| FileUsage { path, io }).collect();
+        }
+        // Counts of some profiles beside the times of all would give wrong costs per call.
+        if self.lacks_calls {
+            merged.functions.iter_mut().for_each(|function| function.calls = None);
+            merged.sites.iter_mut().for_each(|site| site.calls = None);
+        }
+        if !merged.measured.memory {
+            merged
+                .regions
+                .iter_mut()
+                .for_each(|region| (region.allocations, region.peak_heap_bytes) = (None, None));
+        }
+        for (code, (message, count, _)) in self.warnings {
+            merged
+                .warnings
+                .push(Note::new(&code, format!("In {count} of {} profiles: {message}", self.profiles)));
+        }
+        if self.unlike {
+            let message = "Figures that only some of these profiles measured are left out. \
+                           Record them all with the same options to keep those.";
+            merged.warnings.push(Note::new("profiles_differ", message));
+        }
+        merged.check().map_err(Error::Invalid)?;
+        Ok(merged)
+    }
+}
+
+/// A profile without its tables.
+fn figures_of(profile: &Profile) -> Profile {
+    Profile {
+        command: profile.command.clone(),
+        imported_from: profile.imported_from.clone(),
+        started_unix_s: profile.started_unix_s,
+        exit_code: profile.exit_code,
+        partial: profile.partial,
+        wall_s: profile.wall_s,
+        cpu_s: profile.cpu_s,
+        lost_samples: profile.lost_samples,
+        overhead: profile.overhead,
+        measured: profile.measured,
+        unattributed_io: profile.unattributed_io,
+        memory: profile.memory,
+        ..Profile::default()
+    }
+}
+
+fn both<T>(left: Option<T>, right: Option<T>, join: impl FnOnce(T, T) -> T) -> Option<T> {
+    Some(join(left?, right?))
+}
+
+fn add_figures(all: &mut Profile, one: &Profile) {
+    let sum = |left, right| both(left, right, u64::saturating_add);
+    if all.command != one.command {
+        let shared = all.command.iter().zip(&one.command).take_while(|(left, right)| left == right).count();
+        all.command.truncate(shared);
+    }
+    all.imported_from = all.imported_from.take().or_else(|| one.imported_from.clone());
+    all.started_unix_s = both(all.started_unix_s, one.started_unix_s, f64::min);
+    let failure = [all.exit_code, one.exit_code].into_iter().flatten().find(|&code| code != 0);
+    all.exit_code = failure.or(all.exit_code.and(one.exit_code));
+    all.partial |= one.partial;
+    all.wall_s = both(all.wall_s, one.wall_s, f64::max);
+    let (before, added) = (all.cpu_s.unwrap_or(0.0), one.cpu_s.unwrap_or(0.0));
+    let weight = if before + added > 0.0 { added / (before + added) } else { 0.5 };
+    all.overhead = both(all.overhead, one.overhead, |left, right| left * (1.0 - weight) + right * weight);
+    all.cpu_s = both(all.cpu_s, one.cpu_s, |left, right| left + right);
+    all.lost_samples = sum(all.lost_samples, one.lost_samples);
+    all.measured = Measured {
+        cpu: all.measured.cpu,
+        samples: all.measured.samples && one.measured.samples,
+        waiting: all.measured.waiting && one.measured.waiting,
+        memory: all.measured.memory && one.measured.memory,
+        io: all.measured.io && one.measured.io,
+    };
+    all.unattributed_io = both(all.unattributed_io, one.unattributed_io, |mut left, right| {
+        left += right;
+        left
+    });
+    all.memory = Memory {
+        max_rss_bytes: both(all.memory.max_rss_bytes, one.memory.max_rss_bytes, u64::max),
+        peak_anonymous_bytes: sum(all.memory.peak_anonymous_bytes, one.memory.peak_anonymous_bytes),
+        peak_file_bytes: sum(all.memory.peak_file_bytes, one.memory.peak_file_bytes),
+        peak_heap_bytes: sum(all.memory.peak_heap_bytes, one.memory.peak_heap_bytes),
+        unattributed_bytes: sum(all.memory.unattributed_bytes, one.memory.unattributed_bytes),
+    };
+}
+
+/// The timelines as if they had all started at once, since hosts' clocks differ.
+fn summed(timelines: &[Vec<Moment>]) -> Vec<Moment> {
+    let end =
+        timelines.iter().filter_map(|moments| moments.last()).fold(0.0, |end, last| last.time_s.max(end));
+    let points = timelines.iter().map(Vec::len).max().unwrap_or(0).min(TIMELINE_POINTS);
+    let step = end / points as f64;
+    let at = |point: usize| {
+        let mut sum = Moment { time_s: step * point as f64, ..Moment::default() };
+        let middle = sum.time_s - step / 2.0;
+        for moments in timelines {
+            if let Some(moment) = moments.get(moments.partition_point(|moment| moment.time_s < middle)) {
+                sum.cores += moment.cores;
+                sum.anonymous_bytes = sum.anonymous_bytes.saturating_add(moment.anonymous_bytes);
+                sum.file_bytes = sum.file_bytes.saturating_add(moment.file_bytes);
+            }
+        }
+        sum
+    };
+    (1..=points).map(at).collect()
+}

@@ -1,0 +1,115 @@
+//! The tree of regions.
+
+use serde::Serialize;
+
+use super::tree::{self, Preorder};
+use crate::model::{Function, Language, Profile, RegionId};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RegionRow<'a> {
+    #[serde(skip)]
+    pub id: RegionId,
+    pub name: &'a str,
+    pub parent: Option<&'a str>,
+    /// 0 for a pipeline.
+    pub depth: usize,
+    pub calls: u64,
+    pub self_s: f64,
+    pub total_s: f64,
+    pub samples: u64,
+    /// The mean number of active threads.
+    pub threads: Option<f64>,
+    pub allocations: Option<u64>,
+    pub peak_heap_bytes: Option<u64>,
+    pub stack_bytes: Option<u64>,
+    /// CPU time in the allocator, here and below. It is part of the stages' times.
+    pub malloc_cpu_s: Option<f64>,
+    pub free_cpu_s: Option<f64>,
+}
+
+/// The regions that were entered, each followed by those below it.
+pub fn rows(profile: &Profile) -> Vec<RegionRow<'_>> {
+    let regions = &profile.regions;
+    let mut allocator_ns = allocator_time(profile);
+    let mut shown: Vec<bool> =
+        regions.iter().map(|region| region.calls > 0 || region.total_s > 0.0).collect();
+    for (id, region) in regions.iter().enumerate().rev() {
+        if let Some(parent) = region.parent.map(|parent| parent as usize) {
+            shown[parent] |= shown[id];
+            allocator_ns[parent] =
+                [MALLOC, FREE].map(|kind| allocator_ns[parent][kind] + allocator_ns[id][kind]);
+        }
+    }
+    let mut depths = vec![0; regions.len()];
+    let order = Preorder::of(regions.iter().map(|region| region.parent)).rows;
+    let row = |id: usize| {
+        let region = &regions[id];
+        depths[id] = region.parent.map_or(0, |parent| depths[parent as usize] + 1);
+        let allocator_s = |kind: usize| profile.measured.cpu.then(|| tree::seconds(allocator_ns[id][kind]));
+        RegionRow {
+            id: id as RegionId,
+            name: &region.name,
+            parent: region.parent.map(|parent| regions[parent as usize].name.as_str()),
+            depth: depths[id],
+            calls: region.calls,
+            self_s: region.self_s,
+            total_s: region.total_s,
+            samples: region.samples,
+            threads: (region.total_s > 0.0).then(|| region.active_s / region.total_s),
+            allocations: region.allocations,
+            peak_heap_bytes: region.peak_heap_bytes,
+            stack_bytes: region.stack_bytes,
+            malloc_cpu_s: allocator_s(MALLOC),
+            free_cpu_s: allocator_s(FREE),
+        }
+    };
+    order.into_iter().filter(|&id| shown[id]).map(row).collect()
+}
+
+/// The outermost region above each region.
+pub fn pipelines(profile: &Profile) -> Vec<RegionId> {
+    let mut pipelines = Vec::with_capacity(profile.regions.len());
+    for (id, region) in (0..).zip(&profile.regions) {
+        pipelines.push(region.parent.map_or(id, |parent| pipelines[parent as usize]));
+    }
+    pipelines
+}
+
+const MALLOC: usize = 0;
+const FREE: usize = 1;
+
+fn allocator_time(profile: &Profile) -> Vec<[u64; 2]> {
+    let mut times = vec![[0; 2]; profile.regions.len()];
+    if times.is_empty() {
+        return times;
+    }
+    let functions: Vec<_> = profile.functions.iter().map(allocator_kind).collect();
+    let kinds = tree::inherit(profile, |caller: Option<Option<usize>>, _, site| {
+        caller.flatten().or(functions[profile.sites[site as usize].function as usize])
+    });
+    for sample in &profile.samples {
+        if let (Some(region), Some(kind)) = (sample.region, sample.stack.and_then(|id| kinds[id as usize])) {
+            times[region as usize][kind] += sample.weight.cpu_ns;
+        }
+    }
+    times
+}
+
+fn allocator_kind(function: &Function) -> Option<usize> {
+    if function.language != Language::Native {
+        return None;
+    }
+    let name = function.name.split(['(', '[', '@']).next().unwrap_or_default();
+    let name = name.strip_prefix("__rustc::").unwrap_or(name);
+    let prefixes = ["__GI_", "__libc_", "_int_", "__rust_", "__rdl_", "_rjem_", "je_", "mi_", "tc_", "__"];
+    let bare = prefixes.iter().fold(name, |name, prefix| name.strip_prefix(prefix).unwrap_or(name));
+    match bare {
+        "malloc" | "calloc" | "realloc" | "memalign" | "posix_memalign" | "aligned_alloc"
+        | "operator new" => Some(MALLOC),
+        "free" | "cfree" | "operator delete" => Some(FREE),
+        // Without Rust's prefix, these are common names in users' code.
+        "alloc" | "alloc_zeroed" if bare != name => Some(MALLOC),
+        "dealloc" if bare != name => Some(FREE),
+        _ => None,
+    }
+}

@@ -1,0 +1,129 @@
+//! The call tree with its costs. Nothing here recurses, since stacks can be of any depth.
+
+use std::ops::AddAssign;
+
+use crate::model::{Profile, SiteId, Stack, StackId, Usage, Weight};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cost {
+    pub weight: Weight,
+    pub usage: Usage,
+}
+
+impl AddAssign for Cost {
+    fn add_assign(&mut self, other: Self) {
+        self.weight += other.weight;
+        self.usage += other.usage;
+    }
+}
+
+impl Cost {
+    pub fn cpu_s(&self) -> f64 {
+        seconds(self.weight.cpu_ns)
+    }
+
+    pub fn wait_s(&self) -> f64 {
+        seconds(self.weight.wait_ns)
+    }
+
+    /// What shares are taken of: CPU time, or samples where a profile has no times.
+    pub fn size(&self, profile: &Profile) -> u64 {
+        if profile.measured.cpu { self.weight.cpu_ns } else { self.weight.samples }
+    }
+}
+
+pub fn seconds(nanoseconds: u64) -> f64 {
+    nanoseconds as f64 / 1e9
+}
+
+/// Both vectors follow [`Profile::stacks`].
+pub struct Tree {
+    /// The cost of exactly this stack.
+    pub own: Vec<Cost>,
+    /// The cost of this stack and all that it called.
+    pub total: Vec<Cost>,
+    /// The cost for which no stack is known.
+    pub stackless: Cost,
+    pub all: Cost,
+}
+
+impl Tree {
+    pub fn of(profile: &Profile) -> Self {
+        let mut own = vec![Cost::default(); profile.stacks.len()];
+        let (mut stackless, mut all) = (Cost::default(), Cost::default());
+        let times =
+            profile.samples.iter().map(|row| (row.stack, Cost { weight: row.weight, ..Cost::default() }));
+        let counts =
+            profile.usage.iter().map(|row| (row.stack, Cost { usage: row.usage, ..Cost::default() }));
+        for (stack, cost) in times.chain(counts) {
+            *stack.map_or(&mut stackless, |id| &mut own[id as usize]) += cost;
+            all += cost;
+        }
+        Self { total: with_callees(profile, own.clone()), own, stackless, all }
+    }
+}
+
+/// Adds each stack's figure to all of its callers'.
+pub fn with_callees<T: Copy + AddAssign>(profile: &Profile, mut figures: Vec<T>) -> Vec<T> {
+    for (id, &Stack(caller, _)) in profile.stacks.iter().enumerate().rev() {
+        if let Some(caller) = caller {
+            let figure = figures[id];
+            figures[caller as usize] += figure;
+        }
+    }
+    figures
+}
+
+/// A value for each stack, worked out from its caller's value, its id and its innermost site.
+pub fn inherit<T: Copy>(profile: &Profile, mut next: impl FnMut(Option<T>, StackId, SiteId) -> T) -> Vec<T> {
+    let mut values = Vec::with_capacity(profile.stacks.len());
+    for (id, &Stack(caller, site)) in profile.stacks.iter().enumerate() {
+        values.push(next(caller.map(|caller| values[caller as usize]), id as StackId, site));
+    }
+    values
+}
+
+/// For each stack, whether no caller has the same key. Summing only those counts recursion once.
+pub fn outermost(profile: &Profile, keys: usize, key: impl Fn(SiteId) -> u32) -> Vec<bool> {
+    let order = Preorder::of(profile.stacks.iter().map(|stack| stack.0));
+    // Where the outermost subtree that has each key ends.
+    let mut covered_until = vec![0; keys];
+    let mut is_outermost = vec![false; profile.stacks.len()];
+    for (position, &id) in order.rows.iter().enumerate() {
+        let end = &mut covered_until[key(profile.stacks[id].1) as usize];
+        if position >= *end {
+            is_outermost[id] = true;
+            *end = position + order.sizes[id];
+        }
+    }
+    is_outermost
+}
+
+/// A forest's rows, each followed by its descendants. Parents must come before their children.
+pub struct Preorder {
+    pub rows: Vec<usize>,
+    /// The number of rows in each row's subtree.
+    pub sizes: Vec<usize>,
+}
+
+impl Preorder {
+    pub fn of(parents: impl Iterator<Item = Option<u32>>) -> Self {
+        let parents: Vec<_> = parents.collect();
+        let mut sizes = vec![1; parents.len()];
+        for (id, parent) in parents.iter().enumerate().rev() {
+            if let Some(parent) = parent {
+                sizes[*parent as usize] += sizes[id];
+            }
+        }
+        let mut rows = vec![0; parents.len()];
+        let (mut next_root, mut next_child) = (0, vec![0; parents.len()]);
+        for (id, parent) in parents.iter().enumerate() {
+            let next = parent.map_or(&mut next_root, |parent| &mut next_child[parent as usize]);
+            let position = *next;
+            *next += sizes[id];
+            rows[position] = id;
+            next_child[id] = position + 1;
+        }
+        Self { rows, sizes }
+    }
+}

@@ -1,0 +1,78 @@
+//! The sites that account for a difference.
+
+use super::header::brief_command;
+use super::{Block, Entry, Room, labelled, places};
+use crate::analysis::Place;
+use crate::analysis::diff::{Diff, Side, Unit};
+use crate::report::units::{count, counted, percent, seconds, times};
+
+pub fn diff(diff: &Diff, room: Room) -> Vec<Vec<Block>> {
+    let amount = |value: f64| match diff.unit {
+        Unit::Seconds => seconds(value),
+        Unit::Samples => count(value.round() as u64),
+        Unit::Share => percent(value),
+    };
+    let signed = |change: f64| match change {
+        0.0 => amount(0.0),
+        ..0.0 => format!("-{}", amount(-change)),
+        _ => format!("+{}", amount(change)),
+    };
+    let (old, new) = (diff.old.total, diff.new.total);
+    let ratio = if old > 0.0 { format!(", {} as much", times(new / old)) } else { String::new() };
+    let totals = format!("{} → {} ({}{ratio})", amount(old), amount(new), signed(new - old));
+    let title = match diff.unit {
+        Unit::Seconds => format!("CPU time: {totals}"),
+        Unit::Samples => format!("Samples: {totals}"),
+        Unit::Share => "Shares of each profile".to_owned(),
+    };
+    let header = vec![Block::Title(title), side("old", &diff.old, room), side("new", &diff.new, room)];
+
+    let (shown, rest) = diff.changes.split_at(diff.changes.len().min(room.rows + 2));
+    let figures = |old: f64, new: f64, mark: &str| {
+        vec![format!("{mark}{}", signed(new - old)), amount(old), amount(new)]
+    };
+    let mut entries: Vec<Entry> = (shown.iter())
+        .map(|change| {
+            let before = Place { expression: change.old_expression.as_deref(), ..Place::default() };
+            Entry {
+                figures: figures(
+                    change.old,
+                    change.new,
+                    if change.significant == Some(false) { "~ " } else { "" },
+                ),
+                place: change.place(),
+                remarks: Vec::from_iter(
+                    before.brief_expression().map(|expression| format!("was {expression}")),
+                ),
+                major: change.significant == Some(true),
+            }
+        })
+        .collect();
+    let label = counted(rest.len() as u64, "other site");
+    if !rest.is_empty() {
+        let (old, new) = rest.iter().fold((0.0, 0.0), |sum, change| (sum.0 + change.old, sum.1 + change.new));
+        entries.push(labelled(&label, figures(old, new, "")));
+    }
+    let mut changes = Vec::from_iter(
+        (!entries.is_empty()).then(|| places(&["change", "old", "new"], "where", &entries, room)),
+    );
+    if shown.iter().any(|change| change.significant == Some(false)) {
+        changes.push(Block::Text(
+            "~ is within sampling error. Runs also vary; tare compare allows for that.".to_owned(),
+        ));
+    }
+    vec![header, changes, diff.warnings.iter().map(|note| Block::Warning(note.message.clone())).collect()]
+}
+
+fn side(label: &str, side: &Side, room: Room) -> Block {
+    let facts = [
+        brief_command(&side.command, room.width / 2),
+        side.wall_s.map(|wall_s| format!("{} wall", seconds(wall_s))),
+        side.samples.map(|samples| counted(samples, "sample")),
+    ];
+    let facts: Vec<String> = facts.into_iter().flatten().collect();
+    Block::Text(format!(
+        "{label}: {}",
+        if facts.is_empty() { "imported".to_owned() } else { facts.join("   ") }
+    ))
+}

@@ -1,0 +1,72 @@
+//! The totals of a run, and how far to trust them.
+
+use unicode_width::UnicodeWidthStr;
+
+use super::{Block, Room};
+use crate::analysis::Summary;
+use crate::report::safe;
+use crate::report::style::shorten_middle;
+use crate::report::units::{bytes, count, counted, percent, seconds};
+
+/// The words as a shell would take them. Nothing for no words.
+pub fn command_line(words: &[String]) -> Option<String> {
+    let quoted = |word: &String| {
+        let is_plain =
+            !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+=:,./@%".contains(c));
+        if is_plain { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    };
+    (!words.is_empty()).then(|| words.iter().map(quoted).collect::<Vec<_>>().join(" "))
+}
+
+/// A command within `width` columns, without the folders of absolute paths.
+pub fn brief_command(words: &[String], width: usize) -> Option<String> {
+    let name = |word: &String| match word.rsplit_once('/') {
+        Some((_, name)) if word.starts_with('/') && !name.is_empty() => name.to_owned(),
+        _ => word.clone(),
+    };
+    let line = command_line(&words.iter().map(name).collect::<Vec<_>>())?;
+    Some(shorten_middle(&safe::terminal(&line), width))
+}
+
+pub fn header(summary: &Summary, room: Room) -> Vec<Block> {
+    let profile = summary.profile;
+    let waited_s = summary.waiting_lines().fold(0.0, |sum, line| sum + line.cost.wait_s());
+    let overlaps = profile.wall_s.is_some_and(|wall_s| waited_s + summary.tree.all.cpu_s() > 1.1 * wall_s);
+    let scope = if overlaps && waited_s > 0.0 && profile.threads.len() > 1 { " (all threads)" } else { "" };
+    // The kind of time in other tools' files is not known.
+    let kind = if profile.imported_from.is_some() { "profiled" } else { "CPU" };
+    let totals = [
+        profile.wall_s.map(|wall_s| format!("{} wall", seconds(wall_s))),
+        summary.cpu_s().map(|cpu_s| format!("{} {kind}", seconds(cpu_s))),
+        profile.measured.waiting.then(|| format!("{} waiting{scope}", seconds(waited_s))),
+        profile.memory.max_rss_bytes.map(|peak| format!("peak {} resident", bytes(peak))),
+    ];
+    let totals = totals.into_iter().flatten().collect::<Vec<_>>().join("   ");
+    let title = brief_command(&profile.command, room.width).unwrap_or_else(|| "Profile".to_owned());
+    let mut blocks = if totals.is_empty() || title.width() + 3 + totals.width() <= room.width.min(120) {
+        vec![Block::Title(format!("{title}   {totals}").trim_end().to_owned())]
+    } else {
+        vec![Block::Title(title), Block::Text(totals)]
+    };
+
+    let lost = profile
+        .lost_samples
+        .map(|lost| if lost == 0 { ", none lost".to_owned() } else { format!(", {} lost", count(lost)) });
+    let remarks = [
+        profile.imported_from.as_ref().map(|format| format!("imported from {format:.40}")),
+        summary.samples().map(|samples| counted(samples, "sample") + &lost.unwrap_or_default()),
+        profile.overhead.map(|overhead| match overhead {
+            ..0.0005 => "profiling cost under 0.1%".to_owned(),
+            _ => format!("profiling cost about {}", percent(overhead)),
+        }),
+        profile.exit_code.and_then(|code| match code {
+            0 => None,
+            ..0 => Some(format!("ended by signal {}", code.unsigned_abs())),
+            _ => Some(format!("exit code {code}")),
+        }),
+        profile.partial.then(|| "partial: recording ended before the program did".to_owned()),
+    ];
+    let remarks: Vec<String> = remarks.into_iter().flatten().collect();
+    blocks.extend((!remarks.is_empty()).then(|| Block::Text(remarks.join("; "))));
+    blocks
+}

@@ -1,0 +1,128 @@
+//! What the text and Markdown reports say, before it is laid out. Nothing here is escaped yet.
+
+mod diff;
+mod header;
+mod resources;
+mod stages;
+mod time;
+
+use unicode_width::UnicodeWidthStr;
+
+pub use self::diff::diff;
+pub use self::header::command_line;
+pub use self::stages::slowest_regions;
+use super::style::{shorten, shorten_middle};
+use super::{Align, Table, safe};
+use crate::analysis::{Place, Summary, no_profiling};
+use crate::model::{Language, Profile};
+
+pub enum Block {
+    Title(String),
+    Text(String),
+    Finding(String),
+    Warning(String),
+    Table(Table),
+}
+
+#[derive(Clone, Copy)]
+pub struct Room {
+    pub width: usize,
+    /// For the main table.
+    pub rows: usize,
+    /// For each of the others.
+    pub minor_rows: usize,
+}
+
+impl Room {
+    pub const PAGE: Self = Self { width: 200, rows: 25, minor_rows: 10 };
+
+    pub fn screen(width: usize) -> Self {
+        Self { width, rows: 10, minor_rows: 3 }
+    }
+}
+
+pub fn profile(profile: &Profile, room: Room) -> Vec<Vec<Block>> {
+    let profile = no_profiling::apply(profile);
+    let summary = Summary::of(&profile);
+    let mut details = stages::pipelines(&summary, room);
+    let parts = [time::native, time::waiting, resources::memory, resources::io, resources::processes];
+    details.extend(parts.map(|part| part(&summary, room)));
+    details.retain(|blocks| !blocks.is_empty());
+    // The main table gives way, so that all still fits a screen.
+    let rows = room.rows.saturating_sub(2 * details.len()).max(room.rows / 2);
+
+    let findings = summary.findings.iter().map(|note| Block::Finding(note.message.clone()));
+    let warnings = summary.warnings.iter().map(|note| Block::Warning(note.message.clone()));
+    let mut sections = vec![header::header(&summary, room), time::cpu(&summary, Room { rows, ..room })];
+    sections.extend(details);
+    sections.push(findings.chain(warnings).collect());
+    sections
+}
+
+/// A row of figures about a place in the code.
+#[derive(Default)]
+struct Entry<'a> {
+    figures: Vec<String>,
+    place: Place<'a>,
+    /// Remarks such as the callee, the most useful first.
+    remarks: Vec<String>,
+    /// Worth a second line, if the remarks do not fit on the first.
+    major: bool,
+}
+
+/// A table of figures with a last column that says where, in the room that the figures leave.
+fn places(headings: &[&str], last: &str, entries: &[Entry], room: Room) -> Block {
+    let columns = || headings.iter().map(|&heading| (heading, Align::Right));
+    let mut figures = Table::new(columns());
+    entries.iter().for_each(|entry| figures.row(&entry.figures));
+    let width = figures.room_after(room.width).max(20);
+    let mut table = Table::new(columns().chain([(last, Align::Left)]));
+    for entry in entries {
+        let mut figures = entry.figures.clone();
+        for line in entry.lines(width) {
+            table.row(figures.iter().chain([&line]));
+            figures.fill(String::new());
+        }
+    }
+    Block::Table(table)
+}
+
+impl Entry<'_> {
+    fn lines(&self, width: usize) -> Vec<String> {
+        let place = self.place;
+        let location = place.location().map(|text| shorten_middle(&safe::terminal(&text), width / 2) + "  ");
+        let location = location.unwrap_or_default();
+        let (subject, aside) = match (place.language, place.brief_expression()) {
+            (Language::Python, Some(expression)) => {
+                (expression, (place.function != "<module>").then(|| format!("in {}", place.function)))
+            }
+            (_, expression) => (place.function.to_owned(), expression),
+        };
+        let subject = shorten(&safe::terminal(&subject), width.saturating_sub(location.width()));
+        let mut lines = vec![location + &subject];
+        for (number, remark) in self.remarks.iter().chain(&aside).enumerate() {
+            let remark = safe::terminal(remark);
+            let gap = if remark.starts_with('→') { " " } else { "  " };
+            let last = lines.len() - 1;
+            if lines[last].width() + gap.len() + remark.width() <= width {
+                lines[last].extend([gap, &remark]);
+            } else if self.major && last == 0 && number < self.remarks.len() {
+                lines.push(shorten(&format!("  {remark}"), width));
+            }
+        }
+        lines
+    }
+}
+
+/// The `count` items with the largest key, without those whose key is 0.
+fn largest<T>(items: impl IntoIterator<Item = T>, count: usize, key: impl Fn(&T) -> u64) -> Vec<T> {
+    let mut items: Vec<T> = items.into_iter().filter(|item| key(item) > 0).collect();
+    items.sort_by_key(|item| std::cmp::Reverse(key(item)));
+    items.truncate(count);
+    items
+}
+
+/// An entry for what is not a place in the code.
+fn labelled(label: &str, figures: Vec<String>) -> Entry<'_> {
+    Entry { figures, place: Place { function: label, ..Place::default() }, ..Entry::default() }
+}

@@ -1,0 +1,155 @@
+//! Memory, I/O and processes.
+
+use std::collections::BTreeSet;
+
+use super::header::brief_command;
+use super::{Block, Entry, Room, labelled, largest, places};
+use crate::analysis::Summary;
+use crate::model::{Io, Process, Usage};
+use crate::report::style::shorten_middle;
+use crate::report::units::{MISSING, bytes, count, counted, or_missing, seconds};
+use crate::report::{Align, Table, safe};
+
+const UNATTRIBUTED: &str = "unattributed";
+
+pub fn memory(summary: &Summary, room: Room) -> Vec<Block> {
+    let (profile, memory) = (summary.profile, summary.profile.memory);
+    if !profile.measured.memory {
+        return Vec::new();
+    }
+    let peaks = [
+        (memory.peak_anonymous_bytes, "anonymous"),
+        (memory.peak_file_bytes, "of mapped files"),
+        (memory.peak_heap_bytes, "allocated"),
+    ];
+    let peaks: Vec<_> =
+        peaks.iter().filter_map(|&(peak, kind)| Some(format!("{} {kind}", bytes(peak?)))).collect();
+
+    // The peak leads, and the largest allocator and copier join it.
+    type Column = fn(&Usage) -> u64;
+    let columns: [(Column, usize); 3] = [
+        (|usage| usage.peak_resident_bytes, room.minor_rows),
+        (|usage| usage.allocated_bytes, room.minor_rows / 3),
+        (|usage| usage.copied_bytes, room.minor_rows / 3),
+    ];
+    let mut seen = BTreeSet::new();
+    let mut entries = Vec::new();
+    for (column, rows) in columns {
+        let notable = summary
+            .lines
+            .iter()
+            .filter(|line| column(&line.cost.usage) >= column(&summary.tree.all.usage) / 100);
+        for line in largest(notable, rows, |line| column(&line.cost.usage)) {
+            let figures = columns.map(|(column, _)| bytes(column(&line.cost.usage))).to_vec();
+            entries.extend(seen.insert(line.site).then(|| Entry {
+                figures,
+                place: summary.place(line.site),
+                ..Entry::default()
+            }));
+        }
+    }
+    if let Some(rest) = memory.unattributed_bytes.filter(|&rest| rest > 0) {
+        entries.push(labelled(UNATTRIBUTED, vec![bytes(rest), MISSING.to_owned(), MISSING.to_owned()]));
+    }
+    let peaks = (!peaks.is_empty()).then(|| Block::Text(format!("Peak memory: {}", peaks.join(", "))));
+    let table =
+        (!entries.is_empty()).then(|| places(&["at peak", "allocated", "copied ≥"], "where", &entries, room));
+    peaks.into_iter().chain(table).collect()
+}
+
+pub fn io(summary: &Summary, room: Room) -> Vec<Block> {
+    let profile = summary.profile;
+    if !profile.measured.io {
+        return Vec::new();
+    }
+    let figures = |io: Io| {
+        vec![
+            count(io.reads),
+            bytes(io.read_bytes),
+            count(io.writes),
+            bytes(io.written_bytes),
+            count(io.seeks),
+        ]
+    };
+    // A call costs about as much as moving a page.
+    let effort = |io: Io| {
+        io.reads
+            .saturating_add(io.writes)
+            .saturating_add(io.seeks)
+            .saturating_add((io.read_bytes + io.written_bytes) / 4096)
+    };
+    let lines = largest(&summary.lines, room.minor_rows, |line| effort(line.cost.usage.io));
+    let mut entries: Vec<Entry> = (lines.iter())
+        .map(|line| Entry {
+            figures: figures(line.cost.usage.io),
+            place: summary.place(line.site),
+            ..Entry::default()
+        })
+        .collect();
+    let files = largest(&profile.files, room.minor_rows, |file| effort(file.io));
+    let width = room.width.saturating_sub(55).max(16);
+    let labels: Vec<_> =
+        files.iter().map(|file| format!("file {}", path_end(&safe::terminal(&file.path), width))).collect();
+    entries.extend(files.iter().zip(&labels).map(|(file, label)| labelled(label, figures(file.io))));
+    if let Some(rest) = profile.unattributed_io.filter(|&rest| effort(rest) > 0) {
+        let mut figures = figures(rest);
+        figures[4] = MISSING.to_owned();
+        entries.push(labelled(UNATTRIBUTED, figures));
+    }
+    if entries.is_empty() {
+        return vec![Block::Text("No reads, writes or seeks.".to_owned())];
+    }
+    vec![places(&["reads", "read", "writes", "written", "seeks"], "by line, then by file", &entries, room)]
+}
+
+/// As many of a path's last parts as fit.
+fn path_end(path: &str, width: usize) -> String {
+    if path.chars().count() <= width {
+        return path.to_owned();
+    }
+    let mut ends = path.match_indices('/').map(|(at, _)| &path[at..]);
+    ends.find(|end| end.chars().count() < width)
+        .map_or_else(|| shorten_middle(path, width), |end| format!("…{end}"))
+}
+
+pub fn processes(summary: &Summary, room: Room) -> Vec<Block> {
+    let all = &summary.profile.processes;
+    if all.len() < 2 {
+        return Vec::new();
+    }
+    let hosts = all.iter().map(|process| &process.host).collect::<BTreeSet<_>>().len();
+    let ranks = all.iter().filter_map(|process| process.rank).collect::<BTreeSet<_>>().len();
+    let mut heading = counted(all.len() as u64, "process");
+    if ranks > 1 {
+        heading += &format!(" in {}", counted(ranks as u64, "rank"));
+    }
+    if hosts > 1 {
+        heading += &format!(" on {}", counted(hosts as u64, "host"));
+    }
+    let cpu_us = |process: &&Process| ((process.cpu_s.unwrap_or(0.0) * 1e6) as u64).max(1);
+    let shown = largest(all, room.minor_rows + 1, cpu_us);
+    if shown.len() < all.len() {
+        heading += ", busiest first";
+    }
+    let wanted = [true, true, ranks > 0, hosts > 1, true];
+    let columns = [
+        ("CPU", Align::Right),
+        ("pid", Align::Right),
+        ("rank", Align::Right),
+        ("host", Align::Left),
+        (&heading, Align::Left),
+    ];
+    let mut table =
+        Table::new(columns.into_iter().zip(wanted).filter_map(|(column, wanted)| wanted.then_some(column)));
+    for process in shown {
+        let cells = [
+            or_missing(process.cpu_s, seconds),
+            or_missing(process.pid, |pid| pid.to_string()),
+            or_missing(process.rank, |rank| rank.to_string()),
+            or_missing(process.host.as_ref(), |host| shorten_middle(host, room.width / 4)),
+            or_missing(brief_command(&process.command, room.width * 2 / 3), |command| command),
+        ];
+        table.row(cells.into_iter().zip(wanted).filter_map(|(cell, wanted)| wanted.then_some(cell)));
+    }
+    vec![Block::Table(table)]
+}

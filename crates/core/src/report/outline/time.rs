@@ -1,0 +1,153 @@
+//! Where CPU time and waiting went.
+
+use unicode_width::UnicodeWidthStr;
+
+use super::{Block, Entry, Room, labelled, largest, places};
+use crate::analysis::Summary;
+use crate::analysis::lines::{self, Line};
+use crate::analysis::tree::{self, Cost};
+use crate::model::{Language, Origin};
+use crate::report::safe;
+use crate::report::style::shorten;
+use crate::report::units::{MISSING, bytes, count, counted, or_missing, percent, seconds};
+
+/// Smaller shares get no row.
+const VISIBLE: f64 = 0.005;
+const MAJOR: f64 = 0.1;
+const NOTABLE_COPIES: u64 = 1 << 20;
+
+pub fn cpu(summary: &Summary, room: Room) -> Vec<Block> {
+    let profile = summary.profile;
+    let calls = |line: &Line| {
+        let site = line.site?;
+        let whole_function = profile.imported_from.as_ref().and(profile.function_of(site).calls);
+        profile.sites[site as usize].calls.or(whole_function)
+    };
+    let lines: Vec<&Line> = summary.lines.iter().filter(|line| line.cost.size(profile) > 0).collect();
+    let visible = lines.iter().filter(|line| summary.share(&line.cost) >= VISIBLE).count();
+    let shown =
+        if lines.len() <= visible.min(room.rows) + 1 { lines.len() } else { visible.max(3).min(room.rows) };
+    let (shown, rest) = lines.split_at(shown.min(lines.len()));
+    let has_calls = profile.measured.cpu && shown.iter().any(|line| calls(line).is_some());
+
+    let figures = |cost: &Cost, calls: Option<u64>| {
+        let mut figures = share_and_time(summary, cost);
+        if has_calls {
+            let each = calls.filter(|&calls| calls > 0).map(|calls| cost.cpu_s() / calls as f64);
+            figures.extend([or_missing(calls, count), or_missing(each, seconds)]);
+        }
+        figures
+    };
+    let mut entries: Vec<Entry> =
+        shown.iter().map(|line| entry(summary, line, figures(&line.cost, calls(line)))).collect();
+    let label = counted(rest.len() as u64, "other line");
+    if !rest.is_empty() {
+        let mut cost = Cost::default();
+        rest.iter().for_each(|line| cost += line.cost);
+        entries.push(labelled(&label, figures(&cost, None)));
+    }
+    if entries.is_empty() {
+        return Vec::new();
+    }
+    let headings = ["share", time_heading(summary), "calls", "per call"];
+    let table = places(&headings[..if has_calls { 4 } else { 2 }], "where", &entries, room);
+    [Some(table), with_callees(summary, room)].into_iter().flatten().collect()
+}
+
+fn time_heading(summary: &Summary) -> &'static str {
+    match (summary.profile.measured.cpu, &summary.profile.imported_from) {
+        (false, _) => "samples",
+        (true, Some(_)) => "time",
+        (true, None) => "CPU",
+    }
+}
+
+fn share_and_time(summary: &Summary, cost: &Cost) -> Vec<String> {
+    let share = summary.share(cost);
+    let margin = summary.margin(share).map(|margin| format!(" ±{:.0}", (margin * 100.0).max(1.0)));
+    // Margins of one and two digits would otherwise push the shares out of line.
+    let width = if summary.margin(0.5).is_some_and(|widest| widest >= 0.095) { 4 } else { 0 };
+    let time = if summary.profile.measured.cpu { seconds(cost.cpu_s()) } else { count(cost.weight.samples) };
+    vec![format!("{}{:width$}", percent(share), margin.unwrap_or_default()), time]
+}
+
+fn entry<'a>(summary: &Summary<'a>, line: &Line, figures: Vec<String>) -> Entry<'a> {
+    let profile = summary.profile;
+    let callee = line.callee.map(|callee| format!("→ {}", profile.functions[callee as usize].name));
+    let copied = Some(line.cost.usage.copied_bytes)
+        .filter(|&copied| profile.measured.memory && copied >= NOTABLE_COPIES);
+    Entry {
+        figures,
+        place: summary.place(line.site),
+        remarks: callee
+            .into_iter()
+            .chain(copied.map(|copied| format!("copies ≥ {}", bytes(copied))))
+            .collect(),
+        major: summary.share(&line.cost) >= MAJOR,
+    }
+}
+
+/// The lines say what is slow; this says on whose behalf.
+fn with_callees(summary: &Summary, room: Room) -> Option<Block> {
+    let profile = summary.profile;
+    let functions = summary.functions.iter().filter(|row| {
+        let is_users = profile.functions[row.id as usize].origin == Origin::User;
+        // Those above everything tell nothing.
+        is_users && row.name != "<module>" && (MAJOR / 2.0..0.95).contains(&summary.share(&row.total))
+    });
+    let mut text = "With callees:".to_owned();
+    let mut named = 0;
+    for row in functions.take(room.rows) {
+        let name = shorten(&safe::terminal(row.name), room.width / 3);
+        let item =
+            format!("{} {name} {}", if named == 0 { "" } else { "," }, percent(summary.share(&row.total)));
+        if text.width() + item.width() > room.width {
+            break;
+        }
+        text += &item;
+        named += 1;
+    }
+    (named > 1).then_some(Block::Text(text))
+}
+
+/// The user's native lines under Python, which the main table bills to the Python call.
+pub fn native(summary: &Summary, room: Room) -> Vec<Block> {
+    let profile = summary.profile;
+    let language = |line: &Line| {
+        line.site.filter(|&site| summary.is_users(site)).map(|site| profile.function_of(site).language)
+    };
+    if !summary.lines.iter().any(|line| language(line) == Some(Language::Python)) {
+        return Vec::new();
+    }
+    let is_listed = |line: &Line| summary.lines.iter().take(room.rows).any(|listed| listed.site == line.site);
+    let entries: Vec<Entry> = (lines::billed(profile, &summary.tree, lines::USER_FRAME).iter())
+        .take_while(|line| summary.share(&line.cost) >= MAJOR / 2.0)
+        .filter(|line| language(line) == Some(Language::Native) && !is_listed(line))
+        .take(room.minor_rows)
+        .map(|line| entry(summary, line, share_and_time(summary, &line.cost)))
+        .collect();
+    let headings = ["share", time_heading(summary)];
+    Vec::from_iter(
+        (!entries.is_empty()).then(|| places(&headings, "native code under those lines", &entries, room)),
+    )
+}
+
+pub fn waiting(summary: &Summary, room: Room) -> Vec<Block> {
+    let profile = summary.profile;
+    let notable_s = (profile.wall_s.unwrap_or(0.0) * MAJOR / 2.0).max(0.01);
+    let lines =
+        summary.waiting_lines().filter(|line| profile.measured.waiting && line.cost.wait_s() >= notable_s);
+    let lines = largest(lines, room.minor_rows, |line| line.cost.weight.wait_ns);
+    let has_gil = lines.iter().any(|line| line.cost.weight.gil_wait_ns > line.cost.weight.wait_ns / 100);
+    let entries: Vec<Entry> = (lines.iter())
+        .map(|line| {
+            let gil = line
+                .site
+                .map_or(MISSING.to_owned(), |_| seconds(tree::seconds(line.cost.weight.gil_wait_ns)));
+            let figures = [seconds(line.cost.wait_s())].into_iter().chain(has_gil.then_some(gil)).collect();
+            Entry { figures, place: summary.place(line.site), ..Entry::default() }
+        })
+        .collect();
+    let headings = &["waiting", "for GIL"][..1 + usize::from(has_gil)];
+    Vec::from_iter((!entries.is_empty()).then(|| places(headings, "where", &entries, room)))
+}
