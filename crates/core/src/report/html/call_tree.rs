@@ -1,0 +1,127 @@
+//! A profile's call tree as the columns that `script/tree.js` reads.
+
+use std::borrow::Cow;
+
+use rustc_hash::FxHashMap;
+use serde_json::{Value, json};
+
+use super::pack::Pack;
+use crate::analysis::lines::USER_LINE;
+use crate::analysis::{Place, tree::Preorder};
+use crate::model::{Function, Language, Origin, Profile, Site, StackId};
+use crate::report::safe;
+
+/// Node 0 is the root. The last node, site and function stand for what has no stack.
+pub struct CallTree<'a> {
+    profile: &'a Profile,
+    pack: Pack,
+    node_of: Vec<u32>,
+}
+
+/// A column of a table of weights: its name and how to get it from a row.
+pub type Column<T> = (&'static str, fn(&T) -> u64);
+
+impl<'a> CallTree<'a> {
+    pub fn new(profile: &'a Profile) -> Self {
+        let order = Preorder::of(profile.stacks.iter().map(|stack| stack.0)).rows;
+        let mut node_of = vec![0; order.len()];
+        let (mut path, mut climbs) = (Vec::new(), vec![0]);
+        for (node, &id) in (1..).zip(&order) {
+            node_of[id] = node;
+            let caller = profile.stacks[id].0;
+            let climb = path.iter().rev().take_while(|&&above| Some(above) != caller).count();
+            path.truncate(path.len() - climb);
+            path.push(id as StackId);
+            climbs.push(climb as u64);
+        }
+        climbs.push(path.len() as u64);
+        let sites = order.iter().map(|&id| profile.stacks[id].1.into());
+        let mut pack = Pack::default();
+        pack.column("node.climb", climbs);
+        pack.column("node.site", [0].into_iter().chain(sites).chain([profile.sites.len() as u64]));
+        Self { profile, pack, node_of }
+    }
+
+    /// Adds a table whose rows each have a stack and an owner, such as a thread.
+    pub fn table<T>(
+        &mut self,
+        name: &str,
+        rows: &[T],
+        key: impl Fn(&T) -> (Option<StackId>, u32),
+        columns: &[Column<T>],
+    ) {
+        let node = |stack: Option<StackId>| {
+            stack.map_or(self.node_of.len() as u32 + 1, |id| self.node_of[id as usize])
+        };
+        let mut rows: Vec<_> = rows.iter().map(|row| (node(key(row).0), key(row).1, row)).collect();
+        rows.sort_by_key(|&(node, owner, _)| (node, owner));
+        let previous = [0].into_iter().chain(rows.iter().map(|row| row.0));
+        self.pack.column(
+            format!("{name}.steps"),
+            rows.iter().zip(previous).map(|(row, last)| (row.0 - last).into()),
+        );
+        self.pack.column(format!("{name}.owners"), rows.iter().map(|row| row.1.into()));
+        for (column, value) in columns {
+            self.pack.column(*column, rows.iter().map(|row| value(row.2)));
+        }
+    }
+
+    /// Adds the functions and sites to `header`, and packs it all.
+    pub fn finish(self, mut header: Value) -> String {
+        let Self { profile, mut pack, .. } = self;
+        let unknown =
+            Function { name: Place::UNKNOWN.to_owned(), origin: Origin::Marker, ..Function::default() };
+        let nowhere = Site { function: profile.functions.len() as u32, ..Site::default() };
+        let functions = || profile.functions.iter().chain([&unknown]);
+        let sites = || profile.sites.iter().chain([&nowhere]);
+        let function_of = |site: &Site| profile.functions.get(site.function as usize).unwrap_or(&unknown);
+        // In these columns zero means missing, so counts and indices are one higher.
+        let plus_one = |value: Option<u64>| value.map_or(0, |value| value.saturating_add(1));
+
+        let (mut files, mut indices) = (Vec::new(), FxHashMap::default());
+        let mut file_index = |file| {
+            *indices.entry(file).or_insert_with(|| {
+                files.push(safe::terminal(file));
+                files.len() as u64 - 1
+            })
+        };
+        pack.column("function.file", functions().map(|f| plus_one(f.file.as_deref().map(&mut file_index))));
+        pack.column("function.line", functions().map(|f| f.line.unwrap_or(0).into()));
+        pack.column("function.calls", functions().map(|f| plus_one(f.calls)));
+        pack.column("function.kind", functions().map(kind));
+        pack.column("site.function", sites().map(|site| site.function.into()));
+        pack.column("site.line", sites().map(|site| site.line.unwrap_or(0).into()));
+        pack.column("site.calls", sites().map(|site| plus_one(site.calls)));
+        pack.column("site.rank", sites().map(|site| USER_LINE(function_of(site)).into()));
+        header["files"] = json!(files);
+        header["names"] = functions().map(|function| safe::terminal(&function.name)).collect();
+        header["code"] =
+            json!(sites().map(|site| code(profile, function_of(site), site)).collect::<Vec<_>>());
+        pack.finish(header)
+    }
+}
+
+fn kind(function: &Function) -> u64 {
+    match (function.origin, function.language) {
+        (Origin::Marker, _) => 2,
+        (_, Language::Python) => 0,
+        (_, Language::Native) => 1,
+    }
+}
+
+/// A site's source line in three parts, of which the middle one is the expression.
+fn code<'a>(profile: &'a Profile, function: &Function, site: &'a Site) -> Option<[Cow<'a, str>; 3]> {
+    let line = || Some(profile.sources.get(function.file.as_ref()?)?.get(&site.line?)?.as_str());
+    let marked = || {
+        let (line, span) = (line()?, site.span?);
+        let (before, rest) = line.split_at_checked(span.column as usize)?;
+        if Some(span.end_line) != site.line {
+            return Some([before, site.expression.as_deref().unwrap_or(rest), ""]);
+        }
+        let (inside, after) = rest.split_at_checked(span.end_column.checked_sub(span.column)? as usize)?;
+        Some([before, inside, after])
+    };
+    let whole = || Some(["", site.expression.as_deref().or_else(line)?.trim(), ""]);
+    let [before, inside, after] = marked().or_else(whole)?;
+    Some([before.trim_start(), inside, after.trim_end()].map(safe::terminal))
+}

@@ -1,0 +1,103 @@
+//! The page of a diff.
+
+use rustc_hash::FxHashMap;
+use serde_json::json;
+
+use super::call_tree::{CallTree, Column};
+use super::page::{self, Block, Explorer};
+use super::tables::command;
+use crate::analysis::diff::{Diff, Side, Unit, matching_functions};
+use crate::analysis::no_profiling;
+use crate::analysis::tree::{Cost, inherit};
+use crate::model::{Function, Profile, ProfileBuilder, Site, StackId};
+use crate::report::safe;
+use crate::report::units::{count, seconds, times};
+
+/// A stack of the joined tree, with its old and its new amount.
+type Row = (Option<StackId>, [u64; 2]);
+
+/// A differential flame graph of the two profiles, and the table of the changes between them.
+pub fn diff(diff: &Diff, old: &Profile, new: &Profile) -> String {
+    // The script takes whole numbers: nanoseconds, samples, or billionths of the whole.
+    let (unit, scale) = match diff.unit {
+        Unit::Seconds => ("nanoseconds", 1e9),
+        Unit::Samples => ("sample", 1.0),
+        Unit::Share => ("billionths", 1e9),
+    };
+    let (joined, rows) = join([&no_profiling::apply(old), &no_profiling::apply(new)], diff.unit);
+    let mut tree = CallTree::new(&joined);
+    let columns: [Column<Row>; 2] = [("old", |row| row.1[0]), ("new", |row| row.1[1])];
+    tree.table("samples", &rows, |row| (row.0, 0), &columns);
+    let changes = diff.changes.iter().map(|change| {
+        let [file, expression, was] = [&change.file, &change.expression, &change.old_expression]
+            .map(|text| text.as_deref().map(safe::terminal));
+        let [old, new] = [change.old, change.new].map(|amount| (amount * scale).round() as u64);
+        json!([
+            safe::terminal(&change.function),
+            file,
+            change.line,
+            expression,
+            was,
+            old,
+            new,
+            change.significant
+        ])
+    });
+    let data = tree.finish(json!({
+        "metrics": columns.map(|(label, _)| json!({ "label": label, "table": "samples", "unit": unit })),
+        "changes": changes.collect::<Vec<_>>(),
+    }));
+
+    let mut blocks = vec![Block::Verdict(headline(diff)), Block::Facts(facts(diff))];
+    blocks.extend(diff.warnings.iter().cloned().map(Block::Warning));
+    blocks.push(Block::Explorer(Explorer::Diff));
+    let name = |side: &Side, otherwise: &str| command(&side.command).unwrap_or_else(|| otherwise.to_owned());
+    page::page(&format!("{} → {}", name(&diff.old, "old"), name(&diff.new, "new")), &blocks, Some(data))
+}
+
+fn headline(diff: &Diff) -> String {
+    let (old, new) = (diff.old.total, diff.new.total);
+    let ratio = if old > 0.0 { format!(", {} as much", times(new / old)) } else { String::new() };
+    match diff.unit {
+        Unit::Seconds => format!("CPU time: {} → {}{ratio}", seconds(old), seconds(new)),
+        Unit::Samples => format!("Samples: {} → {}{ratio}", count(old as u64), count(new as u64)),
+        Unit::Share => "Shares of each profile".to_owned(),
+    }
+}
+
+fn facts(diff: &Diff) -> Vec<(&'static str, String)> {
+    let facts = [
+        ("old wall", diff.old.wall_s.map(seconds)),
+        ("new wall", diff.new.wall_s.map(seconds)),
+        ("old samples", diff.old.samples.map(count)),
+        ("new samples", diff.new.samples.map(count)),
+    ];
+    facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+/// One tree of functions for both profiles. Functions are named and placed as in the new one.
+fn join(profiles: [&Profile; 2], unit: Unit) -> (Profile, Vec<Row>) {
+    let ids = matching_functions(profiles[0], profiles[1]);
+    let (mut builder, mut sites, mut rows) = (ProfileBuilder::default(), FxHashMap::default(), Vec::new());
+    for side in [1, 0] {
+        let profile = profiles[side];
+        let stacks = inherit(profile, |caller, _, site| {
+            let id = ids[side][profile.sites[site as usize].function as usize];
+            let site = *sites.entry(id).or_insert_with(|| {
+                let function =
+                    builder.function(Function { calls: None, ..profile.function_of(site).clone() });
+                builder.site(Site { function, ..Site::default() })
+            });
+            builder.push(caller, site)
+        });
+        let size = |weight| Cost { weight, ..Cost::default() }.size(profile) as f64;
+        let whole: f64 = profile.samples.iter().map(|sample| size(sample.weight)).sum();
+        let scale = if unit == Unit::Share { 1e9 / whole } else { 1.0 };
+        for sample in &profile.samples {
+            let mut amounts = [0; 2];
+            amounts[side] = (size(sample.weight) * scale).round() as u64;
+            rows.push((sample.stack.map(|stack| stacks[stack as usize]), amounts));
+        }
+    }
+    (builder.finish(), rows)
+}

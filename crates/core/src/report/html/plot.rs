@@ -1,0 +1,224 @@
+//! Small SVG plots that need no script and no style sheet.
+
+use std::fmt::Write;
+
+use crate::report::units;
+
+pub const WIDTH: f64 = 600.0;
+const INK: &str = "currentColor";
+const TOP: f64 = 28.0;
+const BOTTOM: f64 = 26.0;
+const RIGHT: f64 = WIDTH - 30.0;
+
+/// Okabe and Ito's colours, which stay apart for colour-blind readers, on light and on dark.
+const COLOURS: [&str; 6] = ["#2b8fd6", "#e08a00", "#8a8f98", "#cc79a7", "#009e73", "#56b4e9"];
+/// Each series has a shape as well: a circle, a square, a triangle, a diamond and a triangle on its tip.
+const SHAPES: [&str; 5] = [
+    "m-3.5 0a3.5 3.5 0 1 0 7 0a3.5 3.5 0 1 0-7 0",
+    "m-3-3h6v6h-6z",
+    "m0-4l4 7h-8z",
+    "m0-4.5l4 4.5l-4 4.5l-4-4.5z",
+    "m0 4l4-7h-8z",
+];
+
+pub enum Mark {
+    Stroke { path: String, colour: &'static str, width: f64, opacity: f64 },
+    Fill { path: String, colour: &'static str, opacity: f64 },
+    Label { x: f64, y: f64, anchor: &'static str, label: String },
+}
+
+/// A range of values with its ticks.
+pub struct Axis {
+    low: f64,
+    high: f64,
+    logarithmic: bool,
+    ticks: Vec<(f64, String)>,
+}
+
+impl Axis {
+    /// From zero to a little above the largest value. Ticks are round multiples of `unit`.
+    pub fn from_zero(largest: f64, unit: f64, show: impl Fn(f64) -> String) -> Self {
+        let high = if largest > 0.0 && largest.is_finite() { largest * 1.03 } else { unit };
+        let ticks = round_steps(0.0, high / unit).map(|tick| (tick * unit, show(tick * unit))).collect();
+        Self { low: 0.0, high, logarithmic: false, ticks }
+    }
+
+    /// Around positive values, on a scale that gives equal ratios equal room.
+    pub fn around(values: impl IntoIterator<Item = f64>, show: impl Fn(f64) -> String) -> Self {
+        let (low, high) = values.into_iter().fold((f64::MAX, 0.0f64), |(l, h), v| (l.min(v), h.max(v)));
+        let (low, high) = if 0.0 < low && low <= high { (low, high) } else { (1.0, 1.0) };
+        let padding = (high / low).powf(0.05).max(1.02);
+        let (low, high) = (low / padding, high * padding);
+        let decades = (high / low).log10();
+        let ticks: Vec<f64> = if decades < 0.8 {
+            round_steps(low, high).collect()
+        } else {
+            let factors: &[f64] = if decades < 2.2 { &[1.0, 2.0, 5.0] } else { &[1.0] };
+            let powers =
+                (low.log10().floor() as i32..=high.log10().ceil() as i32).step_by(1 + decades as usize / 7);
+            powers.flat_map(|power| factors.iter().map(move |factor| factor * 10f64.powi(power))).collect()
+        };
+        let ticks =
+            ticks.into_iter().filter(|tick| (low..=high).contains(tick)).map(|tick| (tick, show(tick)));
+        Self { low, high, logarithmic: true, ticks: ticks.collect() }
+    }
+
+    /// One place for each label, at 0, 1, 2 and so on. At most `most` of them are written.
+    pub fn places(labels: &[String], most: usize) -> Self {
+        let ticks = labels.iter().enumerate().step_by(labels.len().div_ceil(most).max(1));
+        let ticks = ticks.map(|(at, label)| (at as f64, label.clone())).collect();
+        Self { low: -0.5, high: labels.len() as f64 - 0.5, logarithmic: false, ticks }
+    }
+
+    /// The same, running the other way.
+    pub fn reversed(self) -> Self {
+        Self { low: self.high, high: self.low, ..self }
+    }
+
+    /// Where a value lies, from 0 to 1.
+    pub fn share(&self, value: f64) -> f64 {
+        let scale = |value: f64| if self.logarithmic { value.ln() } else { value };
+        let share = (scale(value) - scale(self.low)) / (scale(self.high) - scale(self.low));
+        if share.is_nan() { 0.0 } else { share.clamp(0.0, 1.0) }
+    }
+
+    pub fn value(&self, share: f64) -> f64 {
+        match self.logarithmic {
+            true => self.low * (self.high / self.low).powf(share),
+            false => self.low + (self.high - self.low) * share,
+        }
+    }
+}
+
+fn round_steps(low: f64, high: f64) -> impl Iterator<Item = f64> {
+    let rough = (high - low) / 5.5;
+    let power = 10f64.powf(rough.log10().floor());
+    let step = [1.0, 2.0, 5.0].into_iter().find(|factor| factor * power >= rough).unwrap_or(10.0) * power;
+    (0..8).map(move |index| ((low / step).ceil() + f64::from(index)) * step).filter(move |&tick| tick <= high)
+}
+
+/// A factor such as `0.25×`, without the zeros that a tick does not need.
+pub fn factor(value: f64) -> String {
+    if value < 1000.0 {
+        format!("{}×", format!("{value:.2e}").parse::<f64>().unwrap_or(value))
+    } else {
+        units::times(value)
+    }
+}
+
+/// Cuts the middle out of a long label, since labels tend to differ at their ends.
+pub fn shorten(label: &str, most: usize) -> String {
+    let letters: Vec<char> = label.chars().collect();
+    if letters.len() <= most {
+        return label.to_owned();
+    }
+    letters[..most / 2].iter().chain(&['…']).chain(&letters[letters.len() - (most - 1) / 2..]).collect()
+}
+
+pub struct Plot {
+    pub title: &'static str,
+    pub caption: &'static str,
+    pub height: f64,
+    pub marks: Vec<Mark>,
+    pub x: Axis,
+    y: Axis,
+    left: f64,
+    top: f64,
+}
+
+impl Plot {
+    /// A plot with its grid and a legend, which names the series in order.
+    pub fn new(
+        title: &'static str,
+        caption: &'static str,
+        x: Axis,
+        y: Axis,
+        height: f64,
+        legend: &[String],
+    ) -> Self {
+        let text_width = |text: &str| 6.6 * text.chars().count() as f64;
+        let left = 14.0 + y.ticks.iter().map(|(_, label)| text_width(label)).fold(30.0, f64::max);
+        let mut marks = Vec::new();
+        let (mut across, mut down) = (left, 14.0);
+        for (series, name) in legend.iter().enumerate() {
+            let label = shorten(name, 34);
+            if across + text_width(&label) > RIGHT {
+                (across, down) = (left, down + 16.0);
+            }
+            marks.push(dots(series, [(across + 4.0, down)]));
+            let next = across + text_width(&label) + 26.0;
+            marks.push(Mark::Label { x: across + 13.0, y: down, anchor: "start", label });
+            across = next;
+        }
+        let top = if legend.is_empty() { 10.0 } else { down - 14.0 + TOP };
+        let mut plot = Self { title, caption, height: top + height + BOTTOM, marks, x, y, left, top };
+        plot.grid();
+        plot
+    }
+
+    fn grid(&mut self) {
+        let (mut path, floor) = (String::new(), self.height - BOTTOM);
+        for (value, label) in &self.x.ticks {
+            let x = self.at((*value, 0.0)).0;
+            path += &self::path([(x, self.top), (x, floor)]);
+            self.marks.push(Mark::Label { x, y: floor + 12.0, anchor: "middle", label: label.clone() });
+        }
+        for (value, label) in &self.y.ticks {
+            let y = self.at((0.0, *value)).1;
+            path += &self::path([(self.left, y), (RIGHT, y)]);
+            self.marks.push(Mark::Label { x: self.left - 7.0, y, anchor: "end", label: label.clone() });
+        }
+        self.marks.push(Mark::Stroke { path, colour: INK, width: 1.0, opacity: 0.13 });
+    }
+
+    fn at(&self, (x, y): (f64, f64)) -> (f64, f64) {
+        let floor = self.height - BOTTOM;
+        (self.left + (RIGHT - self.left) * self.x.share(x), floor - (floor - self.top) * self.y.share(y))
+    }
+
+    fn path(&self, points: &[(f64, f64)]) -> String {
+        path(points.iter().map(|&point| self.at(point)))
+    }
+
+    /// A line in the colour of a series, or in that of the text.
+    pub fn line(&mut self, series: Option<usize>, points: &[(f64, f64)]) {
+        self.marks.push(Mark::Stroke {
+            path: self.path(points),
+            colour: colour(series),
+            width: 1.6,
+            opacity: 0.9,
+        });
+    }
+
+    pub fn area(&mut self, series: Option<usize>, opacity: f64, outline: &[(f64, f64)]) {
+        self.marks.push(Mark::Fill { path: self.path(outline), colour: colour(series), opacity });
+    }
+
+    pub fn dots(&mut self, series: usize, points: &[(f64, f64)]) {
+        self.marks.push(dots(series, points.iter().map(|&point| self.at(point))));
+    }
+
+    /// A line with enough of its points marked to tell its series by shape.
+    pub fn marked_line(&mut self, series: usize, points: &[(f64, f64)]) {
+        self.line(Some(series), points);
+        let marked: Vec<_> = points.iter().copied().step_by(points.len().div_ceil(40).max(1)).collect();
+        self.dots(series, &marked);
+    }
+}
+
+fn colour(series: Option<usize>) -> &'static str {
+    series.map_or(INK, |series| COLOURS[series % COLOURS.len()])
+}
+
+fn path(points: impl IntoIterator<Item = (f64, f64)>) -> String {
+    points.into_iter().fold(String::new(), |mut path, (x, y)| {
+        let command = if path.is_empty() { 'M' } else { 'L' };
+        write!(path, "{command}{x:.1} {y:.1}").expect("a string takes any text");
+        path
+    })
+}
+
+fn dots(series: usize, points: impl IntoIterator<Item = (f64, f64)>) -> Mark {
+    let path = points.into_iter().map(|point| path([point]) + SHAPES[series % SHAPES.len()]).collect();
+    Mark::Fill { path, colour: colour(Some(series)), opacity: 1.0 }
+}

@@ -1,0 +1,81 @@
+// The boxes of a flame graph. A box gathers the nodes that have one path of functions, and finds its
+// children only when it is drawn, so the work follows what is on screen and not the size of the profile.
+
+class Boxes {
+  /** `change` is optional: new minus old for each node. `hides` picks frames to bill to their callers. */
+  constructor(tree, own, { inverted, change, hides }) {
+    Object.assign(this, { tree, inverted });
+    this.hidden = Uint8Array.from(tree.frames, (frame) => Boolean(hides?.(frame)));
+    const total = tree.accumulate(own);
+    const totalChange = change && tree.accumulate(change);
+    this.total = total;
+    this.weights = inverted ? own : total;
+    this.changes = inverted ? change : totalChange;
+    this.root = { frame: -1, parent: null, depth: 0, start: 0, weight: total[0], change: totalChange?.[0] };
+  }
+
+  /** Largest first. */
+  children(box) {
+    if (box.children) return box.children;
+    const byFrame = new Map();
+    const add = (node, weighed) => {
+      const frame = this.tree.frameOf[node];
+      let child = byFrame.get(frame);
+      if (!child) {
+        child = { frame, parent: box, depth: box.depth + 1, start: 0, weight: 0, change: 0, members: [] };
+        byFrame.set(frame, child);
+      }
+      child.weight += this.weights[weighed];
+      if (this.changes) child.change += this.changes[weighed];
+      child.members.push(node, weighed);
+    };
+    if (this.inverted) this.#findCallers(box, add);
+    else this.#findCallees(box, add);
+    box.members = null;
+    box.children = [...byFrame.values()].sort((a, b) => b.weight - a.weight);
+    let start = box.start;
+    for (const child of box.children) {
+      child.start = start;
+      start += child.weight;
+    }
+    return box.children;
+  }
+
+  #findCallees({ members }, add) {
+    const { end, frameOf } = this.tree;
+    members ??= [0, 0];
+    for (let at = 0; at < members.length; at += 2) {
+      for (let node = members[at] + 1; node < end[members[at]]; ) {
+        if (this.hidden[frameOf[node]]) {
+          node++;
+          continue;
+        }
+        if (this.weights[node] > 0) add(node, node);
+        node = end[node];
+      }
+    }
+  }
+
+  #findCallers({ members }, add) {
+    const { parent, frameOf, size } = this.tree;
+    const climb = (node, leaf) => {
+      while (node > 0 && this.hidden[frameOf[node]]) node = parent[node];
+      if (node > 0) add(node, leaf);
+    };
+    if (members) for (let at = 0; at < members.length; at += 2) climb(parent[members[at]], members[at + 1]);
+    else for (let leaf = 1; leaf < size; leaf++) if (this.weights[leaf] > 0) climb(leaf, leaf);
+  }
+
+  /** The amount in stacks that hold any matching frame. */
+  matching(matches) {
+    const { end, frameOf, size } = this.tree;
+    let sum = 0;
+    for (let node = 1; node < size; ) {
+      if (matches[frameOf[node]]) {
+        sum += this.total[node];
+        node = end[node];
+      } else node++;
+    }
+    return sum;
+  }
+}

@@ -1,0 +1,66 @@
+// The table of functions, and the callers and callees of the chosen one.
+
+class FunctionPanel {
+  table = new SortedTable(byId("functions"), 15, "No function matches.");
+  callers = new SortedTable(byId("callers"), 6, "None seen.");
+  callees = new SortedTable(byId("callees"), 6, "None seen.");
+
+  constructor(tree, calls, choose) {
+    Object.assign(this, { tree, calls, choose });
+    this.isCounted = calls.some((count) => count > 0);
+  }
+
+  /** `view` holds the amounts by node of the current metric, and how to spell them. */
+  update(view, sortTitle) {
+    const { frameOf, frames } = this.tree;
+    this.view = view;
+    this.own = sumBy(frameOf, frames.length, view.own);
+    this.total = this.tree.totalsBy(frameOf, frames.length, view.total);
+    this.search(byId("search").value, sortTitle);
+  }
+
+  callsOf = (row) => (this.calls[row] ? this.calls[row] - 1 : null);
+
+  search(text, sortTitle) {
+    const { own, total, view, callsOf } = this;
+    const { frames } = this.tree;
+    const matches = text ? matcher(text) : () => true;
+    const isShown = (row) => (total[row] > 0 || (view.isWhole && callsOf(row) > 0)) && matches(frames[row]);
+    const perCall = (row) => (callsOf(row) && total[row] ? total[row] / callsOf(row) : null);
+    const columns = [
+      figureColumn("Self", (row) => own[row], view.format, "In the function itself"),
+      figureColumn("Total", (row) => total[row], view.format, "In the function and all that it called"),
+      shareColumn((row) => total[row], view.total[0]),
+      this.isCounted && figureColumn("Calls", callsOf, count, "Exact, over all processes"),
+      this.isCounted && view.isWhole && figureColumn("Per call", perCall, view.format, "Total over calls"),
+      this.#nameColumn(),
+      placeColumn((row) => frames[row]),
+    ];
+    this.table.show(columns.filter(Boolean), [...frames.keys()].filter(isShown), sortTitle);
+  }
+
+  showNeighbours(chosen) {
+    const { name, file, line } = this.tree.frames[chosen];
+    const { format, total } = this.view;
+    const figures = `${format(this.total[chosen])} total · ${format(this.own[chosen])} self`;
+    byId("chosen").replaceChildren(element("b", {}, name), ` ${figures} · ${place(file, line) || "no file"}`);
+    this.tree.neighbours(chosen, total).forEach((amounts, side) => {
+      const key = (row) => amounts[row];
+      const columns = [figureColumn("Total", key, format), shareColumn(key, this.total[chosen]), this.#nameColumn()];
+      [this.callers, this.callees][side].show(columns, ranked(amounts));
+    });
+  }
+
+  #nameColumn() {
+    const { frames } = this.tree;
+    const cell = (row) => {
+      const { name, kind } = frames[row];
+      const onclick = () => {
+        this.choose(row);
+        byId("chosen").focus();
+      };
+      return element("td", { className: "name" }, element("button", { className: kind, onclick }, name));
+    };
+    return { title: "Function", isText: true, key: (row) => frames[row].name.toLowerCase(), cell };
+  }
+}

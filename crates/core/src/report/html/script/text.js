@@ -1,0 +1,61 @@
+// Figures as units.rs spells them, and elements built so that names can only ever be text.
+
+const MISSING = "–";
+const wholeNumber = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
+
+function threeDigits(value) {
+  return value.toFixed(value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
+}
+
+const UNITS = {
+  nanoseconds(value) {
+    if (value === 0) return "0 s";
+    const scales = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]];
+    const [scale, unit] = scales.find(([scale]) => value >= 0.9995 * scale) ?? [1, "ns"];
+    return `${threeDigits(value / scale)} ${unit}`;
+  },
+  billionths: (value) => percent(value, 1e9),
+  bytes(value) {
+    const power = Math.floor(Math.log2(Math.max(value, 1)) / 10);
+    return power ? `${threeDigits(value / 1024 ** power)} ${"KMGTPEZY"[power - 1]}iB` : `${amount(value)} B`;
+  },
+};
+
+/** Any unit besides those above is a noun that is counted. */
+function formatter(unit) {
+  return UNITS[unit] ?? ((value) => `${amount(value)} ${unit}${value === 1 ? "" : "s"}`);
+}
+
+function count(value) {
+  return value === null ? MISSING : wholeNumber.format(value);
+}
+
+/** A count, or a mean of counts. */
+function amount(value) {
+  return Number.isInteger(value) || value >= 100 ? count(value) : String(Number(value.toPrecision(3)));
+}
+
+function percent(part, whole) {
+  const share = whole ? (100 * part) / whole : 0;
+  return share === 0 ? "0%" : share < 0.05 ? "<0.1%" : `${share.toFixed(share < 0.95 ? 1 : 0)}%`;
+}
+
+function place(file, line) {
+  return (file?.split(/[/\\]/).pop() ?? "") + (file && line ? `:${line}` : "");
+}
+
+const byId = (id) => document.getElementById(id);
+
+function element(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+const numberCell = (text) => element("td", { className: "number" }, text);
+
+function shareCell(part, whole) {
+  const cell = element("td", { className: "number share" }, percent(part, whole));
+  cell.style.setProperty("--share", `${whole ? (100 * part) / whole : 0}%`);
+  return cell;
+}

@@ -1,0 +1,87 @@
+// The call tree as flat arrays. Node 0 is the root, and every node comes right before its descendants.
+// Nothing here recurses, so depth is no concern.
+
+class CallTree {
+  /** `climbs[node]` is the number of steps up from the node before it to its parent. */
+  constructor(climbs, frames, frameOf) {
+    this.size = climbs.length;
+    this.frames = frames;
+    this.frameOf = frameOf;
+    this.parent = new Int32Array(this.size);
+    /** The first node that is not below this one. */
+    this.end = new Int32Array(this.size).fill(this.size);
+    for (let node = 1; node < this.size; node++) {
+      let above = node - 1;
+      for (let steps = climbs[node]; steps > 0; steps--) {
+        this.end[above] = node;
+        above = this.parent[above];
+      }
+      this.parent[node] = above;
+    }
+  }
+
+  /** For each node, its own amount and that of its descendants. */
+  accumulate(own) {
+    const total = own.slice();
+    for (let node = this.size - 1; node > 0; node--) total[this.parent[node]] += total[node];
+    return total;
+  }
+
+  /** Totals by `keyOf[node]`, in which recursion counts once. Nodes with a negative key are passed over. */
+  totalsBy(keyOf, keys, total) {
+    const sums = new Float64Array(keys);
+    const countedUntil = new Int32Array(keys);
+    for (let node = 1; node < this.size; node++) {
+      const key = keyOf[node];
+      if (key >= 0 && node >= countedUntil[key]) {
+        sums[key] += total[node];
+        countedUntil[key] = this.end[node];
+      }
+    }
+    return sums;
+  }
+
+  /** What passed between this frame and each of its callers and callees. */
+  neighbours(frame, total) {
+    const { frameOf, parent, frames } = this;
+    const callers = frameOf.map((own, node) => (own === frame && parent[node] ? frameOf[parent[node]] : -1));
+    const callees = frameOf.map((own, node) => (parent[node] && frameOf[parent[node]] === frame ? own : -1));
+    return [callers, callees].map((keyOf) => this.totalsBy(keyOf, frames.length, total));
+  }
+}
+
+function sumBy(keyOf, keys, amounts) {
+  const sums = new Float64Array(keys);
+  for (let node = 1; node < amounts.length; node++) if (keyOf[node] >= 0) sums[keyOf[node]] += amounts[node];
+  return sums;
+}
+
+/** The indices of the amounts above zero, largest first. */
+function ranked(amounts) {
+  const indices = [];
+  for (let index = 0; index < amounts.length; index++) if (amounts[index] > 0) indices.push(index);
+  return indices.sort((a, b) => amounts[b] - amounts[a]);
+}
+
+/** Spreads the rows of a table of weights over the nodes. */
+function weigh(data, metric, size, keeps = () => true) {
+  const steps = data.columns[`${metric.table}.steps`];
+  const owners = data.columns[`${metric.table}.owners`];
+  const amounts = data.columns[metric.label];
+  const own = new Float64Array(size);
+  for (let row = 0, node = 0; row < steps.length; row++) {
+    node += steps[row];
+    if (keeps(owners[row])) own[node] += amounts[row];
+  }
+  return own;
+}
+
+function readFrames(data) {
+  const { "function.file": files, "function.line": lines, "function.kind": kinds } = data.columns;
+  return data.names.map((name, index) => ({
+    name,
+    file: data.files[files[index] - 1] ?? null,
+    line: lines[index] || null,
+    kind: ["python", "native", "marker"][kinds[index]],
+  }));
+}

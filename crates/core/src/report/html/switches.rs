@@ -1,0 +1,105 @@
+//! What a profile's flame graph can be switched between: measures, processes and threads.
+
+use serde_json::{Value, json};
+
+use super::call_tree::{CallTree, Column};
+use super::plot::shorten;
+use crate::model::{Process, Profile, Sample, StackUsage, Thread};
+use crate::report::safe;
+
+/// A column, whose name is its label, with its unit and what the reader should know about it.
+type Measure<T> = (Column<T>, &'static str, &'static str);
+
+const CPU: Measure<Sample> = (("CPU time", |row| row.weight.cpu_ns), "nanoseconds", "");
+/// The kind of time in other tools' files is not known.
+const TIME: Measure<Sample> = (("Time", |row| row.weight.cpu_ns), "nanoseconds", "");
+const SAMPLES: Measure<Sample> = (("Samples", |row| row.weight.samples), "sample", "");
+const WAITING: [Measure<Sample>; 2] = [
+    (("Waiting", |row| row.weight.wait_ns), "nanoseconds", "Summed over threads, idle ones included."),
+    (("Waiting for the GIL", |row| row.weight.gil_wait_ns), "nanoseconds", "Summed over threads."),
+];
+const MEMORY: [Measure<StackUsage>; 3] = [
+    (("Memory at the peak", |row| row.usage.peak_resident_bytes), "bytes", "Anonymous resident memory."),
+    (("Memory allocated", |row| row.usage.allocated_bytes), "bytes", "Over the whole run, touched or not."),
+    (("Memory copied", |row| row.usage.copied_bytes), "bytes", "A lower bound: memcpy and memmove only."),
+];
+const IO: [Measure<StackUsage>; 5] = [
+    (("I/O: bytes read", |row| row.usage.io.read_bytes), "bytes", ""),
+    (("I/O: bytes written", |row| row.usage.io.written_bytes), "bytes", ""),
+    (("I/O: reads", |row| row.usage.io.reads), "read", ""),
+    (("I/O: writes", |row| row.usage.io.writes), "write", ""),
+    (("I/O: seeks", |row| row.usage.io.seeks), "seek", ""),
+];
+
+/// The packed data of a profile's page.
+pub fn data(profile: &Profile) -> String {
+    let measured = profile.measured;
+    let has_calls = profile.functions.iter().any(|function| function.calls.is_some())
+        || profile.sites.iter().any(|site| site.calls.is_some());
+    let main = match (measured.cpu, &profile.imported_from) {
+        (false, _) => SAMPLES,
+        (true, Some(_)) => TIME,
+        (true, None) => CPU,
+    };
+    let timed: Vec<_> = [main].into_iter().chain(WAITING.into_iter().filter(|_| measured.waiting)).collect();
+    let memory = MEMORY.into_iter().filter(|_| measured.memory);
+    let counted: Vec<_> = memory.chain(IO.into_iter().filter(|_| measured.io)).collect();
+
+    let mut tree = CallTree::new(profile);
+    let mut metrics = add(&mut tree, "samples", &profile.samples, |row| (row.stack, row.thread), &timed);
+    metrics.extend(has_calls.then(|| json!({ "label": "Calls", "table": "calls" })));
+    let process = |row: &StackUsage| (row.stack, row.process.map_or(0, |process| process + 1));
+    metrics.extend(add(&mut tree, "usage", &profile.usage, process, &counted));
+
+    let unmeasured = [
+        (measured.waiting, "Waiting: not measured"),
+        (has_calls, "Calls: record with --calls"),
+        (measured.memory, "Memory: record with --memory"),
+        (measured.io, "I/O: record with --io"),
+    ];
+    let threads = profile.threads.iter().map(|thread| json!([thread.process, thread_label(profile, thread)]));
+    tree.finish(json!({
+        "metrics": metrics,
+        "unmeasured": unmeasured.iter().filter(|(has, _)| !has).map(|(_, label)| label).collect::<Vec<_>>(),
+        "processes": profile.processes.iter().map(process_label).collect::<Vec<_>>(),
+        "threads": threads.collect::<Vec<_>>(),
+    }))
+}
+
+fn add<T>(
+    tree: &mut CallTree,
+    table: &str,
+    rows: &[T],
+    key: impl Fn(&T) -> (Option<u32>, u32),
+    measures: &[Measure<T>],
+) -> Vec<Value> {
+    tree.table(table, rows, key, &measures.iter().map(|measure| measure.0).collect::<Vec<_>>());
+    let describe = |((label, _), unit, hint): &Measure<T>| json!({ "label": label, "table": table, "unit": unit, "hint": hint });
+    measures.iter().map(describe).collect()
+}
+
+fn process_label(process: &Process) -> String {
+    let parts = [
+        process.rank.map(|rank| format!("rank {rank}")),
+        process.rank.and(process.host.clone()),
+        process.pid.map(|pid| format!("pid {pid}")),
+        super::tables::command(&process.command).map(|command| shorten(&command, 60)),
+    ];
+    label(parts, "process")
+}
+
+fn thread_label(profile: &Profile, thread: &Thread) -> String {
+    let process = Some(&profile.processes[thread.process as usize]).filter(|_| profile.processes.len() > 1);
+    let parts = [
+        Some(shorten(&thread.name, 60)).filter(|name| !name.is_empty()),
+        thread.tid.map(|tid| format!("tid {tid}")),
+        process.and_then(|process| process.pid).map(|pid| format!("pid {pid}")),
+        process.and_then(|process| process.rank).map(|rank| format!("rank {rank}")),
+    ];
+    label(parts, "thread")
+}
+
+fn label(parts: [Option<String>; 4], otherwise: &str) -> String {
+    let label = parts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
+    if label.is_empty() { otherwise.to_owned() } else { safe::terminal(&label).into_owned() }
+}
