@@ -1,8 +1,67 @@
 //! `tare diff`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
-pub fn main(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`tare diff` is not built yet")
+use anyhow::{Result, bail};
+use tare_collect::store::{self, DEFAULT_FOLDER};
+use tare_core::model::Profile;
+use tare_core::model::saved::{Kind, Saved};
+use tare_core::report::Format;
+
+use crate::report::output::{self, Output};
+use crate::report::{open, opt_out};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A profile in any format that `tare report` reads, or a folder of them
+    /// [default: the two newest profiles in .tare/]
+    #[arg(requires = "new")]
+    old: Option<PathBuf>,
+    /// The same after the change
+    new: Option<PathBuf>,
+    /// [default: what the name given to -o implies, or text]
+    #[arg(long, value_parser = output::formats(["text", "markdown", "json", "html"]))]
+    format: Option<Format>,
+    /// Write to this file instead of stdout
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    /// Bill functions with a matching name to their caller (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    no_profiling: Vec<String>,
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let paths = match args.old.zip(args.new) {
+        Some(paths) => paths.into(),
+        None => newest_two()?,
+    };
+    let output = Output::new(args.output, args.format, &paths)?;
+    let (mut old, mut new) = (whole_profile(&paths[0])?, whole_profile(&paths[1])?);
+    // What either side hides must be hidden in both, or it would show as a change.
+    let hidden = [old.no_profiling.clone(), new.no_profiling.clone()].concat();
+    (old.no_profiling, new.no_profiling) = (hidden.clone(), hidden);
+    opt_out(&mut [&mut old, &mut new], &args.no_profiling);
+    output.write(output.format.diff(&old, &new, output.style())?.as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn newest_two() -> Result<[PathBuf; 2]> {
+    let saved = store::newest(Path::new(DEFAULT_FOLDER))?;
+    // An unreadable file is kept, so that it is reported instead of passed over.
+    let mut profiles = saved.into_iter().filter(|path| !matches!(store::kind(path), Ok(Kind::Comparisons)));
+    match (profiles.next(), profiles.next()) {
+        (Some(new), Some(old)) => Ok([old, new]),
+        _ => bail!(
+            "{DEFAULT_FOLDER}/ holds fewer than two profiles; name OLD and NEW, or use `tare run` twice"
+        ),
+    }
+}
+
+fn whole_profile(path: &Path) -> Result<Box<Profile>> {
+    match open(&[path.to_owned()])? {
+        (Saved::Profile(profile), ExitCode::SUCCESS) => Ok(profile),
+        (Saved::Profile(_), _) => bail!("what is missing from {} would show as a change", store::shown(path)),
+        (Saved::Comparisons(_), _) => Err(store::Error::NotProfile(path.to_owned()).into()),
+    }
 }

@@ -1,8 +1,72 @@
 //! `tare report`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+pub mod output;
 
-pub fn main(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`tare report` is not built yet")
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail};
+use output::{Output, say};
+use tare_collect::store::{self, DEFAULT_FOLDER};
+use tare_core::analysis::no_profiling::Globs;
+use tare_core::model::Profile;
+use tare_core::model::saved::Saved;
+use tare_core::report::Format;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Saved results, or pstats, folded or speedscope files. Several profiles are merged
+    /// [default: the newest result in .tare/]
+    #[arg(value_name = "FILE|FOLDER")]
+    inputs: Vec<PathBuf>,
+    /// [default: what the name given to -o implies, or text]
+    #[arg(long, value_parser = output::formats(Format::names()))]
+    format: Option<Format>,
+    /// Write to this file instead of stdout
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    /// Bill functions and regions with a matching name to their caller (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    no_profiling: Vec<String>,
+}
+
+pub fn main(mut args: Args) -> Result<ExitCode> {
+    if args.inputs.is_empty() {
+        let newest = store::newest(Path::new(DEFAULT_FOLDER))?.into_iter().next();
+        args.inputs.push(newest.with_context(|| {
+            format!("there is no saved result in {DEFAULT_FOLDER}/; name a file, or make one with `tare run`")
+        })?);
+    }
+    let output = Output::new(args.output, args.format, &args.inputs)?;
+    let (mut saved, status) = open(&args.inputs)?;
+    match &mut saved {
+        Saved::Profile(profile) => opt_out(&mut [profile], &args.no_profiling),
+        Saved::Comparisons(_) if args.no_profiling.is_empty() => {}
+        Saved::Comparisons(_) => bail!("--no-profiling applies to profiles, and this is a comparison"),
+    }
+    output.write(&output.format.render(&saved, output.style())?)?;
+    output.format.notes(&saved).iter().for_each(|note| say(&note.message));
+    Ok(status)
+}
+
+/// What could be read, and a failing status if that is not all.
+pub fn open(paths: &[PathBuf]) -> Result<(Saved, ExitCode)> {
+    let opened = store::open(paths)?;
+    opened
+        .skipped
+        .iter()
+        .for_each(|path| say(&format!("skipped {}: not a saved profile", store::shown(path))));
+    opened.failures.iter().for_each(|failure| say(&failure.to_string()));
+    Ok((opened.saved, ExitCode::from(if opened.failures.is_empty() { 0 } else { crate::FAILED })))
+}
+
+/// Adds the globs of `--no-profiling`, and points out those that do nothing.
+pub fn opt_out(profiles: &mut [&mut Profile], globs: &[String]) {
+    for glob in globs {
+        let pattern = Globs::new(std::slice::from_ref(glob));
+        if !profiles.iter().any(|profile| pattern.matches_any_in(profile)) {
+            say(&format!("--no-profiling {glob:?} matches nothing; names are qualified, as in Class.method"));
+        }
+    }
+    profiles.iter_mut().for_each(|profile| profile.no_profiling.extend_from_slice(globs));
 }

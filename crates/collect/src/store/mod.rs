@@ -1,6 +1,7 @@
 //! Saved results on disk.
 
 mod destination;
+mod open;
 #[cfg(test)]
 mod tests;
 
@@ -9,6 +10,9 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 pub use destination::Destination;
+pub use open::{Opened, open};
+use tare_core::analysis::merge;
+use tare_core::import::ImportError;
 use tare_core::model::saved::{self, Kind, MAX_BYTES, Saved};
 use tare_core::report::safe;
 
@@ -23,6 +27,18 @@ pub enum Error {
     Decode(PathBuf, saved::Error),
     #[error("cannot write {}: {}; choose another place", shown(.0), reason(.1))]
     Write(PathBuf, io::Error),
+    #[error("cannot read {}: {}", shown(.0), safe::terminal(&.1.to_string()))]
+    Import(PathBuf, ImportError),
+    #[error("cannot read {}: it is not a file of tare's, nor in the pstats, folded or speedscope format", shown(.0))]
+    Unknown(PathBuf),
+    #[error("cannot use {}: it holds a comparison, not a profile; give it to `tare report` alone", shown(.0))]
+    NotProfile(PathBuf),
+    #[error("cannot read {}: the folder holds no files", shown(.0))]
+    EmptyFolder(PathBuf),
+    #[error("cannot merge {}: {}", shown(.0), .1)]
+    Merge(PathBuf, merge::Error),
+    #[error("{}", .0.iter().map(Error::to_string).collect::<Vec<_>>().join("\n"))]
+    Several(Vec<Error>),
 }
 
 /// A path as it may be printed.
@@ -79,10 +95,14 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     Ok(files)
 }
 
+fn is_saved_name(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "tare")
+}
+
 /// The saved results in a folder, newest first. A missing folder holds none.
 pub fn newest(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let mut files = if folder.exists() { files_in(folder)? } else { Vec::new() };
-    files.retain(|path| path.extension().is_some_and(|extension| extension == "tare"));
+    files.retain(|path| is_saved_name(path));
     files.sort_by_cached_key(|path| fs::metadata(path).and_then(|metadata| metadata.modified()).ok());
     files.reverse();
     Ok(files)

@@ -2,6 +2,7 @@
 
 pub mod comparison;
 pub mod export;
+mod format;
 pub mod html;
 pub mod json;
 pub mod markdown;
@@ -12,5 +13,6 @@ mod table;
 pub mod text;
 pub mod units;
 
+pub use format::{Format, FormatError};
 pub use style::Style;
 pub use table::{Align, Table};

@@ -1,5 +1,129 @@
-use pyo3::prelude::*;
+//! Saved results and their reports, for `tare.Profile`.
 
-pub fn register(_: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+
+use pyo3::exceptions::{PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+use tare_collect::store::{self, Destination};
+use tare_core::analysis::merge::Merger;
+use tare_core::model::saved::{self, Kind, Saved};
+use tare_core::model::{Note, Profile};
+use tare_core::report::{Format, Style, text};
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<SavedProfile>()?;
+    module.add_class::<Output>()
+}
+
+/// A finished profile.
+#[pyclass(frozen, module = "tare._native")]
+struct SavedProfile(Profile);
+
+#[pymethods]
+impl SavedProfile {
+    /// Merges the bytes of saved files, and adds globs and `(code, message)` warnings.
+    #[new]
+    fn new(
+        py: Python,
+        files: Vec<Vec<u8>>,
+        no_profiling: Vec<String>,
+        warnings: Vec<(String, String)>,
+    ) -> PyResult<Self> {
+        guarded(py, || {
+            let decode = |bytes: &Vec<u8>| only_profile(saved::decode(bytes).map_err(value_error)?);
+            let mut profile = match &files[..] {
+                [file] => decode(file)?,
+                _ => {
+                    let mut merger = Merger::default();
+                    files.iter().try_for_each(|file| merger.add(decode(file)?).map_err(value_error))?;
+                    merger.finish().map_err(value_error)?
+                }
+            };
+            profile.no_profiling.extend(no_profiling);
+            profile.warnings.extend(warnings.into_iter().map(|(code, message)| Note { code, message }));
+            Ok(Self(profile))
+        })
+    }
+
+    /// Reads files and folders as `tare report` does.
+    #[staticmethod]
+    fn open(py: Python, paths: Vec<PathBuf>) -> PyResult<Self> {
+        guarded(py, || {
+            let opened = store::open(&paths).map_err(store_error)?;
+            match opened.failures.into_iter().next() {
+                Some(failure) => Err(store_error(failure)),
+                None => only_profile(opened.saved).map(Self),
+            }
+        })
+    }
+
+    fn render(&self, py: Python, format: &str, width: usize) -> PyResult<Vec<u8>> {
+        guarded(py, || Ok(format.parse::<Format>().map_err(value_error)?.profile(&self.0, plain(width))))
+    }
+
+    fn slowest_regions(&self, py: Python, count: usize, width: usize) -> PyResult<String> {
+        guarded(py, || Ok(text::slowest_regions(&self.0, count, plain(width))))
+    }
+
+    /// Without a format, the file's name implies one, or else it is tare's own.
+    fn save(&self, py: Python, output: &Output, format: Option<&str>) -> PyResult<()> {
+        guarded(py, || {
+            let named = format.map(str::parse).transpose().map_err(value_error)?;
+            let format =
+                named.or(Format::implied_by(&output.path().to_string_lossy())).unwrap_or(Format::Tare);
+            output.0.write(&format.profile(&self.0, Style::default())).map_err(store_error)
+        })
+    }
+}
+
+/// A file, a folder or the default folder, checked to be writable.
+#[pyclass(frozen, module = "tare._native")]
+struct Output(Destination);
+
+#[pymethods]
+impl Output {
+    #[new]
+    fn new(path: Option<PathBuf>) -> PyResult<Self> {
+        Destination::resolve(path.as_deref(), Kind::Profile).map(Self).map_err(store_error)
+    }
+
+    #[getter]
+    fn path(&self) -> PathBuf {
+        self.0.path().to_owned()
+    }
+}
+
+/// Lets other threads run meanwhile, and turns a panic into an ordinary exception.
+fn guarded<T: Send>(py: Python, work: impl FnOnce() -> PyResult<T> + Send) -> PyResult<T> {
+    py.detach(|| catch_unwind(AssertUnwindSafe(work))).unwrap_or_else(|_| {
+        Err(PyRuntimeError::new_err("tare failed on this profile; please report the bug"))
+    })
+}
+
+fn plain(width: usize) -> Style {
+    Style { width: width.clamp(40, 1000), colour: false }
+}
+
+fn only_profile(saved: Saved) -> PyResult<Profile> {
+    match saved {
+        Saved::Profile(profile) => Ok(*profile),
+        Saved::Comparisons(_) => {
+            Err(value_error("this is a comparison, not a profile; `tare report` shows it"))
+        }
+    }
+}
+
+fn value_error(error: impl ToString) -> PyErr {
+    PyValueError::new_err(error.to_string())
+}
+
+fn store_error(error: store::Error) -> PyErr {
+    match &error {
+        store::Error::Read(_, cause) | store::Error::Write(_, cause) => {
+            io::Error::new(cause.kind(), error.to_string()).into()
+        }
+        _ => value_error(error),
+    }
 }

@@ -1,0 +1,83 @@
+//! Where a report goes, and in what form.
+
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::{Path, PathBuf};
+
+use anstream::stream::RawStream;
+use anstream::{AutoStream, ColorChoice};
+use anyhow::{Context, Result, bail};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tare_collect::store::{self, Destination};
+use tare_core::report::{Format, Style};
+
+pub fn formats(names: impl IntoIterator<Item = &'static str>) -> impl TypedValueParser<Value = Format> {
+    PossibleValuesParser::new(names).try_map(|name| name.parse::<Format>())
+}
+
+/// Prints a remark to stderr, if that is open.
+pub fn say(message: &str) {
+    let _ = writeln!(io::stderr(), "tare: {message}");
+}
+
+/// The width and colour that suit a stream. `COLUMNS`, `NO_COLOR` and `CLICOLOR_FORCE` have their say.
+pub fn style_of(stream: &(impl RawStream + AsFd)) -> Style {
+    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: the descriptor is open, and this request writes one `winsize` or nothing.
+    unsafe { libc::ioctl(stream.as_fd().as_raw_fd(), libc::TIOCGWINSZ, &mut size) };
+    let asked = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let width = asked.into_iter().chain([usize::from(size.ws_col)]).find(|&width| width > 0);
+    Style {
+        width: width.map_or(Style::default().width, |width| width.clamp(40, 160)),
+        colour: AutoStream::choice(stream) != ColorChoice::Never,
+    }
+}
+
+pub struct Output {
+    pub format: Format,
+    /// Without one, stdout.
+    file: Option<Destination>,
+}
+
+impl Output {
+    pub fn new(path: Option<PathBuf>, format: Option<Format>, inputs: &[PathBuf]) -> Result<Self> {
+        let path = path.filter(|path| path != Path::new("-"));
+        let implied = path.as_ref().and_then(|path| Format::implied_by(&path.to_string_lossy()));
+        let format = format.or(implied).unwrap_or(Format::Text);
+        let Some(path) = path else {
+            if format.is_binary() && io::stdout().is_terminal() {
+                bail!("the {format} format is binary; name a file with -o");
+            }
+            return Ok(Self { format, file: None });
+        };
+        let file = Destination::file(&path)?;
+        if !file.is_stream() {
+            let same = |input: &PathBuf| {
+                input.canonicalize().is_ok_and(|input| path.canonicalize().ok() == Some(input))
+            };
+            if inputs.iter().any(same) || (format != Format::Tare && store::kind(&path).is_ok()) {
+                bail!(
+                    "{} holds a recording, which this report would replace; give -o another name",
+                    store::shown(&path)
+                );
+            }
+        }
+        Ok(Self { format, file: Some(file) })
+    }
+
+    pub fn style(&self) -> Style {
+        if self.file.is_some() { Style::default() } else { style_of(&io::stdout()) }
+    }
+
+    pub fn write(&self, bytes: &[u8]) -> Result<()> {
+        if let Some(file) = &self.file {
+            return Ok(file.write(bytes)?);
+        }
+        let mut stdout = io::stdout().lock();
+        match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+            // The reader has seen enough, as `head` does.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => written.context("cannot write to stdout"),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! Reads what a user names: saved files, other profilers' files, and folders of either.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use tare_core::analysis::merge::Merger;
+use tare_core::import;
+use tare_core::model::Note;
+use tare_core::model::saved::{self, Kind, Saved};
+use tare_core::report::units::counted;
+
+use super::{Error, files_in, is_saved_name, kind, read};
+
+pub struct Opened {
+    pub saved: Saved,
+    /// The files that should be part of the result and could not be read.
+    pub failures: Vec<Error>,
+    /// The files in the folders that are not profiles.
+    pub skipped: Vec<PathBuf>,
+}
+
+/// One file as it is, or several profiles merged. It fails only if nothing can be read.
+pub fn open(paths: &[PathBuf]) -> Result<Opened, Error> {
+    let (mut files, mut skipped, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+    for path in paths {
+        if !path.is_dir() {
+            files.push(path.clone());
+            continue;
+        }
+        match profiles_in(path) {
+            Ok((profiles, others)) => {
+                files.extend(profiles);
+                skipped.extend(others);
+            }
+            Err(error) => failures.push(error),
+        }
+    }
+    let mut seen = HashSet::new();
+    files.retain(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone())));
+    if let ([path], []) = (&files[..], &failures[..]) {
+        return Ok(Opened { saved: open_file(path)?, failures, skipped });
+    }
+
+    let (mut merger, mut merged) = (Merger::default(), 0);
+    for path in files {
+        match open_file(&path) {
+            Ok(Saved::Profile(profile)) => {
+                merger.add(*profile).map_err(|error| Error::Merge(path, error))?;
+                merged += 1;
+            }
+            Ok(Saved::Comparisons(_)) => failures.push(Error::NotProfile(path)),
+            Err(error) => failures.push(error),
+        }
+    }
+    if merged == 0 {
+        return Err(Error::Several(failures));
+    }
+    let mut profile = merger.finish().map_err(|error| Error::Merge(paths[0].clone(), error))?;
+    if let Some(first) = failures.first() {
+        let message =
+            format!("This leaves out {}: {first}", counted(failures.len() as u64, "unreadable file"));
+        profile.warnings.insert(0, Note::new("unreadable_files", message));
+    }
+    Ok(Opened { saved: Saved::Profile(Box::new(profile)), failures, skipped })
+}
+
+fn open_file(path: &Path) -> Result<Saved, Error> {
+    let bytes = read(path)?;
+    match saved::decode(&bytes) {
+        Err(saved::Error::Foreign) => match import::read(&bytes) {
+            Ok(Some(profile)) => Ok(Saved::Profile(Box::new(profile))),
+            Ok(None) => Err(Error::Unknown(path.to_owned())),
+            Err(error) => Err(Error::Import(path.to_owned(), error)),
+        },
+        decoded => decoded.map_err(|error| Error::Decode(path.to_owned(), error)),
+    }
+}
+
+/// A folder's profiles, and its other files. Beside tare's own profiles, exports would count twice.
+fn profiles_in(folder: &Path) -> Result<(Vec<PathBuf>, Vec<PathBuf>), Error> {
+    let files = files_in(folder)?;
+    if files.is_empty() {
+        return Err(Error::EmptyFolder(folder.to_owned()));
+    }
+    let is_profile = |path: &PathBuf| kind(path).map_or(is_saved_name(path), |kind| kind == Kind::Profile);
+    let (profiles, others): (Vec<_>, Vec<_>) = files.into_iter().partition(is_profile);
+    Ok(if profiles.is_empty() { (others, profiles) } else { (profiles, others) })
+}

@@ -1,0 +1,125 @@
+//! Picks the report for a kind of result and a format.
+
+use std::fmt;
+use std::str::FromStr;
+
+use super::{Style, comparison, export, json, markdown, text};
+use crate::analysis::{diff, no_profiling};
+use crate::model::comparison::Comparisons;
+use crate::model::saved::{self, Saved};
+use crate::model::{Note, Profile};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    Text,
+    Markdown,
+    Json,
+    Html,
+    Pstats,
+    Speedscope,
+    Pprof,
+    Folded,
+    /// The saved file, for keeping what was merged or imported.
+    Tare,
+}
+
+/// Each format with its name and the endings that imply it. The first ending that fits wins.
+const FORMATS: [(Format, &str, &[&str]); 9] = [
+    (Format::Text, "text", &[".txt"]),
+    (Format::Markdown, "markdown", &[".md", ".markdown"]),
+    (Format::Html, "html", &[".html", ".htm"]),
+    (Format::Speedscope, "speedscope", &[".speedscope", ".speedscope.json"]),
+    (Format::Json, "json", &[".json"]),
+    (Format::Pstats, "pstats", &[".pstats", ".prof"]),
+    (Format::Pprof, "pprof", &[".pprof", ".pb.gz"]),
+    (Format::Folded, "folded", &[".folded", ".collapsed"]),
+    (Format::Tare, "tare", &[".tare"]),
+];
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FormatError {
+    #[error("{0:?} is not a format; use one of {names}", names = Format::names().collect::<Vec<_>>().join(", "))]
+    Unknown(String),
+    #[error("{0} has no {1} format; use text, markdown, json or html")]
+    Unfit(&'static str, Format),
+}
+
+impl Format {
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        FORMATS.iter().map(|&(_, name, _)| name)
+    }
+
+    pub fn implied_by(file_name: &str) -> Option<Self> {
+        let file_name = file_name.to_lowercase();
+        let fits = |endings: &[&str]| endings.iter().any(|ending| file_name.ends_with(ending));
+        FORMATS.iter().find(|(_, _, endings)| fits(endings)).map(|&(format, ..)| format)
+    }
+
+    pub fn is_binary(self) -> bool {
+        matches!(self, Self::Pstats | Self::Pprof | Self::Tare)
+    }
+
+    pub fn render(self, saved: &Saved, style: Style) -> Result<Vec<u8>, FormatError> {
+        match saved {
+            Saved::Profile(profile) => Ok(self.profile(profile, style)),
+            Saved::Comparisons(results) => self.comparisons(results, style),
+        }
+    }
+
+    /// What the reader must know, and this format has no place for.
+    pub fn notes(self, saved: &Saved) -> Vec<Note> {
+        match (self, saved) {
+            (Self::Pstats, Saved::Profile(profile)) => export::pstats_notes(&no_profiling::apply(profile)),
+            _ => Vec::new(),
+        }
+    }
+
+    pub fn diff(self, old: &Profile, new: &Profile, style: Style) -> Result<String, FormatError> {
+        let (old, new) = (no_profiling::apply(old), no_profiling::apply(new));
+        match self {
+            Self::Text => Ok(text::diff(&diff::between(&old, &new), style)),
+            Self::Markdown => Ok(markdown::diff(&diff::between(&old, &new))),
+            Self::Json => Ok(json::diff(&diff::between(&old, &new))),
+            _ => Err(FormatError::Unfit("a diff", self)),
+        }
+    }
+
+    pub fn profile(self, whole: &Profile, style: Style) -> Vec<u8> {
+        let profile = &*no_profiling::apply(whole);
+        match self {
+            Self::Text | Self::Html => text::profile(profile, style).into(),
+            Self::Markdown => markdown::profile(profile).into(),
+            Self::Json => json::profile(profile).into(),
+            Self::Pstats => export::pstats(profile),
+            Self::Speedscope => export::speedscope(profile).into(),
+            Self::Pprof => export::pprof(profile),
+            Self::Folded => export::folded(profile).into(),
+            Self::Tare => saved::encode(whole),
+        }
+    }
+
+    fn comparisons(self, results: &Comparisons, style: Style) -> Result<Vec<u8>, FormatError> {
+        match self {
+            Self::Text => Ok(comparison::text(results, style).into()),
+            Self::Markdown => Ok(comparison::markdown(results).into()),
+            Self::Json => Ok(comparison::json(results).into()),
+            Self::Tare => Ok(saved::encode(results)),
+            _ => Err(FormatError::Unfit("a comparison", self)),
+        }
+    }
+}
+
+impl FromStr for Format {
+    type Err = FormatError;
+
+    fn from_str(name: &str) -> Result<Self, FormatError> {
+        let known = FORMATS.iter().find(|&&(_, known, _)| known == name);
+        known.map(|&(format, ..)| format).ok_or_else(|| FormatError::Unknown(name.to_owned()))
+    }
+}
+
+impl fmt::Display for Format {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        FORMATS.iter().filter(|(format, ..)| format == self).try_for_each(|(_, name, _)| out.write_str(name))
+    }
+}
