@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::model::{Language, Profile, SiteId};
+use crate::report::style::shorten_middle;
 
 /// Expressions longer than this lose their arguments.
 const BRIEF: usize = 36;
@@ -56,13 +57,18 @@ impl<'a> Place<'a> {
 /// For sentences: `mux.py:447 self.rng.choice(...) in Mux.iterate`.
 impl fmt::Display for Place<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Some(location) = self.location() else { return write!(out, "{:.100}", self.function) };
-        write!(out, "{location:.100}")?;
-        if let Some(expression) = self.brief_expression().filter(|text| text.chars().count() <= 2 * BRIEF) {
-            write!(out, " {expression}")?;
+        let Some(location) = self.location() else { return write!(out, "{}", name(self.function)) };
+        write!(out, "{}", name(&location))?;
+        if let Some(expression) = self.brief_expression() {
+            write!(out, " {}", name(&expression))?;
         }
-        if self.function == "<module>" { Ok(()) } else { write!(out, " in {:.100}", self.function) }
+        if self.function == "<module>" { Ok(()) } else { write!(out, " in {}", name(self.function)) }
     }
+}
+
+/// A name that leaves room for the sentence around it.
+pub(super) fn name(text: &str) -> String {
+    shorten_middle(text, 60)
 }
 
 /// `f(a, b).g(c + d)` as `f(...).g(...)`. Brackets in string literals do not count.

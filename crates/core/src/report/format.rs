@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Style, comparison, export, json, markdown, text};
+use super::{Style, comparison, export, html, json, markdown, text};
 use crate::analysis::{diff, no_profiling};
 use crate::model::comparison::Comparisons;
 use crate::model::saved::{self, Saved};
@@ -76,10 +76,12 @@ impl Format {
 
     pub fn diff(self, old: &Profile, new: &Profile, style: Style) -> Result<String, FormatError> {
         let (old, new) = (no_profiling::apply(old), no_profiling::apply(new));
+        let diff = diff::between(&old, &new);
         match self {
-            Self::Text => Ok(text::diff(&diff::between(&old, &new), style)),
-            Self::Markdown => Ok(markdown::diff(&diff::between(&old, &new))),
-            Self::Json => Ok(json::diff(&diff::between(&old, &new))),
+            Self::Text => Ok(text::diff(&diff, style)),
+            Self::Markdown => Ok(markdown::diff(&diff)),
+            Self::Json => Ok(json::diff(&diff)),
+            Self::Html => Ok(html::diff(&diff, &old, &new)),
             _ => Err(FormatError::Unfit("a diff", self)),
         }
     }
@@ -87,7 +89,8 @@ impl Format {
     pub fn profile(self, whole: &Profile, style: Style) -> Vec<u8> {
         let profile = &*no_profiling::apply(whole);
         match self {
-            Self::Text | Self::Html => text::profile(profile, style).into(),
+            Self::Text => text::profile(profile, style).into(),
+            Self::Html => html::profile(profile).into(),
             Self::Markdown => markdown::profile(profile).into(),
             Self::Json => json::profile(profile).into(),
             Self::Pstats => export::pstats(profile),
@@ -103,6 +106,7 @@ impl Format {
             Self::Text => Ok(comparison::text(results, style).into()),
             Self::Markdown => Ok(comparison::markdown(results).into()),
             Self::Json => Ok(comparison::json(results).into()),
+            Self::Html => Ok(html::comparison(results).into()),
             Self::Tare => Ok(saved::encode(results)),
             _ => Err(FormatError::Unfit("a comparison", self)),
         }

@@ -55,7 +55,7 @@ pub fn shorten_middle(text: &str, width: usize) -> String {
 fn fitting(characters: impl Iterator<Item = char>, width: usize) -> impl Iterator<Item = char> {
     let mut used = 0;
     characters.take_while(move |c| {
-        used += c.width().unwrap_or(0);
+        used += c.width().unwrap_or(1);
         used <= width
     })
 }

@@ -10,7 +10,7 @@ use tare_collect::store::{self, Destination};
 use tare_core::analysis::merge::Merger;
 use tare_core::model::saved::{self, Kind, Saved};
 use tare_core::model::{Note, Profile};
-use tare_core::report::{Format, Style, text};
+use tare_core::report::{Format, Style, html, text};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<SavedProfile>()?;
@@ -61,6 +61,11 @@ impl SavedProfile {
 
     fn render(&self, py: Python, format: &str, width: usize) -> PyResult<Vec<u8>> {
         guarded(py, || Ok(format.parse::<Format>().map_err(value_error)?.profile(&self.0, plain(width))))
+    }
+
+    /// HTML that leaves the notebook around it alone.
+    fn notebook_cell(&self, py: Python) -> PyResult<String> {
+        guarded(py, || Ok(html::profile_cell(&self.0)))
     }
 
     fn slowest_regions(&self, py: Python, count: usize, width: usize) -> PyResult<String> {

@@ -5,6 +5,7 @@ mod ranks;
 mod waits;
 
 use super::Summary;
+use super::place::name;
 use crate::model::Note;
 use crate::report::units::{counted, percent, seconds, times};
 
@@ -65,7 +66,11 @@ fn region_too_small(summary: &Summary) -> Option<Note> {
     let mut named: Vec<_> = (small.iter().take(REGIONS_NAMED))
         .map(|&(region, probes_s, time_s)| {
             let each = seconds(time_s.max(probes_s) / region.calls as f64);
-            format!("{:.100} ({} of {each} an entry)", region.name, percent(probes_s / time_s.max(probes_s)))
+            format!(
+                "{} ({} of {each} an entry)",
+                name(&region.name),
+                percent(probes_s / time_s.max(probes_s))
+            )
         })
         .collect();
     if small.len() > named.len() {

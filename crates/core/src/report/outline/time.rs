@@ -83,7 +83,7 @@ fn entry<'a>(summary: &Summary<'a>, line: &Line, figures: Vec<String>) -> Entry<
             .into_iter()
             .chain(copied.map(|copied| format!("copies ≥ {}", bytes(copied))))
             .collect(),
-        major: summary.share(&line.cost) >= MAJOR,
+        major: summary.share(&line.cost) >= if copied.is_some() { MAJOR / 2.0 } else { MAJOR },
     }
 }
 

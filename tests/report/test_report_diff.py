@@ -1,0 +1,89 @@
+"""`tare diff`."""
+
+import json
+import os
+
+import pytest
+from made_profile import Made, codes, native, py
+
+
+def diff(sh, old, new):
+    names = old.save(sh, "old.tare"), new.save(sh, "new.tare")
+    return json.loads(sh.check("tare", "diff", *names, "--format", "json").stdout)
+
+
+def rows(result):
+    keys = ("function", "expression", "old_cpu_s", "new_cpu_s", "significant")
+    return [tuple(change[key] for key in keys) for change in result["changes"]]
+
+
+def version(folder, shift, train_s, load_s=1.0, train="fit(x)"):
+    def frame(function, line, expression, file="s.py"):
+        return py(function, line + shift, expression, file=f"{folder}/{file}", first_line=line - 1 + shift)
+
+    made = Made().add(frame("train", 5, train), native("gemm"), cpu=train_s)
+    made.add(frame("run", 2, "go()", "a/util.py"), cpu=load_s)
+    return made.add(frame("run", 2, "go()", "b/util.py"), cpu=0.5)
+
+
+def test_sites_match_across_worktrees_and_moved_lines(sh):
+    result = diff(sh, version("/w/old", 0, 3), version("/x/y/new", 40, 1, load_s=1.04))
+    assert (result["schema"], result["kind"], result["changes"][0]["line"]) == (1, "diff", 45)
+    expected = [
+        ("train", "fit(x)", 3, 1, True),
+        ("run", "go()", 1, 1.04, False),
+        ("run", "go()", 0.5, 0.5, False),
+    ]
+    assert rows(result) == expected
+
+
+def test_edited_arguments_are_the_same_site_and_another_call_is_not(sh):
+    edited = diff(sh, version("/a", 0, 3), version("/a", 0, 1, train="fit(x, fast=True)"))
+    assert rows(edited)[0] == ("train", "fit(x, fast=True)", 3, 1, True)
+    assert edited["changes"][0]["old_expression"] == "fit(x)"
+    replaced = diff(sh, version("/a", 0, 3), version("/a", 0, 1, train="guess(x)"))
+    assert rows(replaced)[:2] == [("train", "fit(x)", 3, 0, True), ("train", "guess(x)", 0, 1, True)]
+
+
+def test_one_expression_on_two_lines_stays_two_sites(sh):
+    old, new = (Made().add(py("f", n, "g()"), cpu=1).add(py("f", n + 1, "g()"), cpu=n) for n in (3, 1))
+    assert [row[2:4] for row in rows(diff(sh, old, new))] == [(3, 1), (1, 1)]
+
+
+def test_native_time_goes_to_functions_though_the_binary_was_renamed(sh):
+    def build(binary, cpu):
+        made = Made()
+        for line in (4, 5):
+            made.add(native("main", binary, "user"), native("blur", binary, "user", line), cpu=cpu)
+        return made
+
+    assert rows(diff(sh, build("/bin/v1", 2), build("/bin/v2", 1))) == [("blur", None, 4, 2, True)]
+
+
+def test_rows_add_up_to_the_kernels_figures(sh):
+    old, new = version("/a", 0, 3).add(cpu=0.2), version("/a", 0, 1)
+    old.data["cpu_s"] = 5
+    changes = diff(sh, old, new)["changes"]
+    assert sum(row["new_cpu_s"] - row["old_cpu_s"] for row in changes) == pytest.approx(2.5 - 5)
+
+
+def test_counts_against_times_are_compared_as_shares(sh):
+    sh.write("old.folded", "train (s.py:9) 30\nload (s.py:2) 10\n")
+    new = Made().add(py("Model.train", 5, "fit()"), cpu=1).add(py("load", 2, "read()"), cpu=1).save(sh)
+    result = json.loads(sh.check("tare", "diff", "old.folded", new, "--format", "json").stdout)
+    assert (result["unit"], codes(result["warnings"])) == ("share", {"profiles_differ"})
+    shares = {row["function"]: (row["old_cpu_s"], row["old"], row["new"]) for row in result["changes"]}
+    assert shares == {"Model.train": (None, 0.75, 0.5), "load": (None, 0.25, 0.5)}
+
+
+def test_without_arguments_it_takes_the_newest_two(sh):
+    assert "fewer than two" in sh.tare("diff").stderr
+    for name, time, train_s in [("c", 1, 9), ("b", 2, 3), ("a", 3, 1)]:
+        os.utime(sh.folder / version("/a", 0, train_s).save(sh, f".tare/{name}.tare"), (time, time))
+    words = " ".join(sh.check("tare", "diff").stdout.split())
+    assert words.startswith("CPU time: 4.50 s → 2.50 s (-2.00 s")
+    assert "-2.00 s 3.00 s 1.00 s s.py:5 fit(x) in train ~ 0 s" in words
+    sh.check("tare", "diff", "-o", "diff.md")
+    assert "| -2.00 s | 3.00 s | 1.00 s |" in (sh.folder / "diff.md").read_text()
+    assert sh.report()["cpu_s"] == 2.5
+    assert sh.tare("diff", ".tare/a.tare").returncode == 2
