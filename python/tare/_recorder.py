@@ -37,7 +37,7 @@ class Recorder:
             raise
 
     def stop(self) -> bytes | None:
-        """The saved file. A child that was forked meanwhile gets none, since the recording is its parent's."""
+        """The saved file. A child that was forked meanwhile gets none: the recording is its parent's."""
         if self._recording is None or self._pid != os.getpid():
             return None
         recording, self._recording = self._recording, None
