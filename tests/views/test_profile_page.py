@@ -1,0 +1,214 @@
+"""The page of a profile, used as a reader would use it."""
+
+import random
+
+import pytest
+from known_results import ODD_NAMES, Recording, deep, odd, training
+from playwright.sync_api import expect
+
+
+@pytest.fixture
+def open_run(sh, show):
+    return lambda run, *flags: show("report", run.save(sh.folder / "in.tare"), *flags)
+
+
+def walk(page, *keys):
+    """Presses keys in the flame graph, and returns what it says of the box that they lead to."""
+    page.locator("#flame").focus()
+    for key in keys:
+        page.keyboard.press(key if key in ("Enter", "Escape", "End", "Home") else f"Arrow{key}")
+    return page.locator("#status").inner_text()
+
+
+def rows(page, table):
+    script = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    return page.locator(f"{table} tbody tr").evaluate_all(script)
+
+
+def colour_at(page, across, row):
+    # Reading a copy avoids Chromium's console warning about repeated reads.
+    script = """(canvas, [across, row]) => {
+        const copy = new OffscreenCanvas(1, 1).getContext("2d");
+        copy.drawImage(canvas, -Math.round(canvas.width * across), -(row * 20 + 3));
+        return [...copy.getImageData(0, 0, 1, 1).data];
+    }"""
+    return page.locator("canvas").evaluate(script, [across, row])
+
+
+def test_keyboard_walks_and_zooms(open_run):
+    page = open_run(training())
+    assert walk(page).startswith("all 10.0 s · 100%")
+    assert walk(page, "Down", "Down") == "train 6.00 s · 60% · Python · /src/app.py:11"
+    assert walk(page, "Right").startswith("load 2.00 s")
+    assert colour_at(page, 0.95, 2)[3] == 0
+    walk(page, "Enter")
+    assert colour_at(page, 0.95, 2)[3] > 0
+    expect(page.locator("#chosen")).to_contain_text("load 2.00 s total · 1.50 s self")
+    walk(page, "Escape")
+    assert colour_at(page, 0.95, 2)[3] == 0
+
+
+def test_pointer_zooms_and_search_counts_recursion_once(open_run):
+    page = open_run(training())
+    page.locator("canvas").click(position={"x": 50, "y": 50})
+    expect(page.locator("#status")).to_contain_text("train 6.00 s")
+    page.get_by_role("button", name="Reset zoom").click()
+    expect(page.locator("#status")).to_contain_text("all 10.0 s")
+    page.keyboard.press("/")
+    page.keyboard.type("WALK")
+    expect(page.locator("#matched")).to_have_text("20% matched")
+    assert [row[-2] for row in rows(page, "#functions")] == ["walk"]
+
+
+def test_inversion_and_native_frames(open_run):
+    page = open_run(training())
+    page.get_by_label("Invert").check()
+    (native_red, _, native_blue, _), (red, _, blue, _) = colour_at(page, 0.3, 1), colour_at(page, 0.3, 2)
+    assert native_red > native_blue and blue > red
+    assert walk(page, "Down").startswith("c_dot 4.50 s · 45% · native")
+    assert walk(page, "Down", "Right").startswith("load 500 ms")
+    page.get_by_label("Native frames").uncheck()
+    assert walk(page, "Down").startswith("train 4.00 s")
+
+
+def test_switches_between_measures_processes_and_threads(open_run):
+    page = open_run(training())
+    for measure, total in [
+        ("Waiting", "4.00 s"),
+        ("Calls", "5,000,000,000 calls"),
+        ("I/O: reads", "7 reads"),
+        ("I/O: bytes read", "2.00 MiB"),
+        ("Memory allocated", "8.00 GiB"),
+    ]:
+        page.get_by_label("Measure").select_option(label=measure)
+        assert walk(page).startswith(f"all {total}")
+    page.get_by_label("Process", exact=True).select_option(label="rank 1 · b · pid 20")
+    assert walk(page, "Down").startswith("worker 2.00 GiB · 100%")
+    page.get_by_label("Measure").select_option(label="CPU time")
+    page.get_by_label("Process", exact=True).select_option(index=1)
+    assert walk(page).startswith("all 9.00 s")
+    page.get_by_label("Thread").select_option(index=2)
+    assert walk(page, "Down").startswith("serve 1.00 s · 100%")
+
+
+def test_what_was_not_measured_cannot_be_chosen(open_run):
+    page = open_run(training(counted=False))
+    assert page.locator("#metric option:disabled").all_text_contents() == [
+        "Calls: record with --calls",
+        "Memory: record with --memory",
+        "I/O: record with --io",
+    ]
+    expect(page.locator("#functions")).not_to_contain_text("Calls")
+
+
+def test_table_sorts_and_shows_callers_and_callees(open_run):
+    page = open_run(training())
+    table = page.locator("#functions")
+    assert rows(page, "#functions")[1] == ["0 s", "6.00 s", "60%", "3", "2.00 s", "train", "app.py:11"]
+    table.get_by_role("button", name="Self").press("Enter")
+    assert rows(page, "#functions")[0] == ["4.50 s", "4.50 s", "45%", "–", "–", "c_dot", "fast.so"]
+    page.keyboard.press("Enter")
+    assert rows(page, "#functions")[-1][-2] == "c_dot"
+    table.get_by_role("button", name="c_dot").press("Enter")
+    assert rows(page, "#callers") == [["4.00 s", "89%", "train"], ["500 ms", "11%", "load"]]
+    page.locator("#callers").get_by_role("button", name="train").click()
+    assert rows(page, "#callees") == [["4.00 s", "67%", "c_dot"], ["2.00 s", "33%", "walk"]]
+
+
+def test_findings_lead_and_lines_stages_and_plots_follow(sh, open_run):
+    page = open_run(training())
+    findings = [note["message"] for note in sh.report("in.tare")["findings"]]
+    assert findings and page.locator(".note:not(.warning)").all_text_contents() == findings
+    assert page.locator(".note").first.bounding_box()["y"] < page.locator("#flame").bounding_box()["y"]
+    assert rows(page, "#lines")[0][:2] + rows(page, "#lines")[0][-1:] == [
+        "4.00 s",
+        "6.00 s",
+        "größe = rng.choice(keys) + 1",
+    ]
+    expect(page.locator("#lines mark")).to_have_text("rng.choice(keys)")
+    assert rows(page, "h2:text('Stages') + div")[1][:6] == [
+        "└ blur",
+        "6.00 s",
+        "6.00 s",
+        "75%",
+        "40",
+        "150 ms",
+    ]
+    expect(page.get_by_role("img", name="Resident memory")).to_contain_text("200 MiB")
+    expect(page.get_by_role("img", name="CPU")).to_contain_text("10.0 s")
+
+
+def test_no_profiling_applies(open_run):
+    page = open_run(training(), "--no-profiling", "w*k")
+    assert "walk" not in [row[-2] for row in rows(page, "#functions")]
+
+
+def test_dark_follows_the_system_and_the_button(open_run):
+    page = open_run(training())
+    light = colour_at(page, 0.5, 1)
+    page.emulate_media(color_scheme="dark")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(21, 24, 29)")
+    page.evaluate("new Promise(done => requestAnimationFrame(done))")
+    assert sum(colour_at(page, 0.5, 1)[:3]) < sum(light[:3]) - 200
+    page.get_by_role("button", name="Light / dark").click()
+    assert colour_at(page, 0.5, 1) == light
+
+
+def test_odd_names_stay_text(open_run):
+    page = open_run(odd())
+    shown = {name.replace("\x1b", r"\x1b").replace("\n", r"\n") for name in ODD_NAMES}
+    assert {row[-2] for row in rows(page, "#functions")} == shown | {"main"}
+    assert set(page.locator("#lines mark").all_text_contents()) == shown
+    assert ODD_NAMES[0] in page.title()
+    assert page.locator("#planted").count() == 0
+    page.set_viewport_size({"width": 400, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+def test_depth_ten_thousand(open_run):
+    page = open_run(deep())
+    assert walk(page, "End").startswith("leaf 3.00 s · 75%")
+    assert page.locator("#flame").evaluate("flame => flame.scrollTop") > 9_900 * 20
+    assert ["0 s", "3.00 s", "75%", "ping", "app.py:11"] in rows(page, "#functions")
+    page.get_by_label("Invert").check()
+    assert walk(page, "End").startswith("main 3.00 s")
+
+
+@pytest.mark.parametrize(
+    ("run", "status"),
+    [
+        (Recording(), "all 0 s"),
+        (Recording().spend([], 1), "[no stack] 1.00 s"),
+        (Recording().spend(["nap"], 0, 2), "nap 2.00 s"),
+    ],
+    ids=["empty", "stackless", "only waiting"],
+)
+def test_sparse_profiles(open_run, run, status):
+    assert walk(open_run(run), "Down").startswith(status)
+
+
+def test_a_hundred_thousand_stacks_fit_five_megabytes(sh, show):
+    rng = random.Random(1)
+    names = [f"function_{index}" for index in range(2000)]
+    lines = (f"main;{';'.join(rng.choices(names, k=8))} {rng.randint(1, 50)}\n" for _ in range(100_000))
+    text = sh.write("wide.folded", "".join(lines)).read_text()
+    page = show("report", "wide.folded")
+    assert (sh.folder / "page.html").stat().st_size < 5_000_000
+    total = sum(int(line.split()[1]) for line in text.splitlines())
+    assert walk(page, "Down").startswith(f"main {total:,} samples")
+
+
+def test_a_real_recording(sh, show):
+    source = """
+        from spend import spend
+        def train():
+            return spend(0.4) or 1
+        train()
+    """
+    sh.profile_python(source)
+    (sh.folder / "s.py").unlink()
+    page = show("report", "out.tare")
+    page.locator("#search").fill("train")
+    page.locator("#functions").get_by_role("button", name="train").click()
+    expect(page.locator("#chosen-lines mark").first).to_have_text("spend(0.4)")
+    assert rows(page, "#callees")[0][-1] == "spend"
