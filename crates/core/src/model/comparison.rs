@@ -36,6 +36,8 @@ pub struct Machine {
     pub kernel: Option<String>,
     pub governor: Option<String>,
     pub python: Option<String>,
+    /// Where the callables of Python's API ran.
+    pub workers: Option<String>,
     /// The load average over one minute.
     pub load_before: Option<f64>,
     pub load_after: Option<f64>,

@@ -1,5 +1,157 @@
-use pyo3::prelude::*;
+//! `tare.compare` and `tare.bench`. `python/tare/_compare.py` checks the arguments.
 
-pub fn register(_: &Bound<'_, PyModule>) -> PyResult<()> {
-    Ok(())
+mod host;
+
+use std::cell::RefCell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use host::{PythonHost, Watcher};
+use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTimeoutError, PyValueError};
+use pyo3::prelude::*;
+use tare_collect::bench::{self, Callable, Context, Entrant, Settings, Stage, Tolerance, machine};
+use tare_collect::store::Destination;
+use tare_core::analysis::comparison::{Rule, Schedule, ratio};
+use tare_core::model::comparison::{Batch, Comparisons, Kind, Variant};
+use tare_core::model::saved::{self, Saved};
+use tare_core::report::{Format, Style, html};
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<SavedComparison>()?;
+    module.add_function(wrap_pyfunction!(measure_callables, module)?)?;
+    module.add_function(wrap_pyfunction!(replay_rounds, module)?)?;
+    module.add_function(wrap_pyfunction!(host::end_with_parent, module)?)
+}
+
+#[derive(FromPyObject)]
+struct Request {
+    judge: bool,
+    budget: f64,
+    margin: f64,
+    /// Relative and absolute.
+    tolerance: Option<(f64, f64)>,
+    runs: Option<usize>,
+    warmup: Option<u64>,
+    round_calls: Option<u64>,
+    timeout: Option<f64>,
+    workers: String,
+    python: String,
+}
+
+/// Measures named hosts, which have the methods of `_compare_hosts.Host`.
+#[pyfunction]
+fn measure_callables(
+    py: Python,
+    hosts: Vec<(String, Bound<PyAny>)>,
+    request: Request,
+) -> PyResult<SavedComparison> {
+    guarded(|| {
+        let kind = if request.judge { Kind::Comparison } else { Kind::Bench };
+        let rule =
+            Rule { kind, budget_s: request.budget, margin: request.margin, gate: None, rounds: request.runs };
+        let tolerance = request.tolerance.map(|(relative, absolute)| Tolerance { relative, absolute });
+        let settings = Settings {
+            tolerance,
+            warmup: request.warmup,
+            round_calls: request.round_calls,
+            ..Settings::new(rule)
+        };
+        let watcher = Watcher { py, raised: RefCell::default() };
+        let context = Context::new(&watcher, request.timeout.map(Duration::from_secs_f64));
+        let entrant = |(index, (name, object)): (usize, (String, _))| {
+            let variant = Variant { name: name.clone(), command: name, ..Variant::default() };
+            let side = Callable::new(&context, PythonHost { object, watcher: &watcher }, Stage::default());
+            Entrant::new(kind, index, variant, side)
+        };
+        let mut entrants: Vec<_> = hosts.into_iter().enumerate().map(entrant).collect();
+        let mut results = machine::begin(kind);
+        let outcome = bench::measure(&context, &settings, &mut entrants);
+        watcher.raised.take().map_or(Ok(()), Err)?;
+        results.comparisons.push(outcome.map_err(exception)?);
+        machine::finish(&mut results);
+        (results.machine.python, results.machine.workers) = (Some(request.python), Some(request.workers));
+        Ok(SavedComparison(Saved::Comparisons(Box::new(results))))
+    })
+}
+
+/// The verdict, the ratio's interval and the seconds spent.
+type Replayed = (&'static str, Option<(f64, f64)>, f64);
+
+/// Applies the rule to rounds of (seconds spent, calls, A's seconds, B's seconds), for `benches/compare.py`.
+#[pyfunction]
+fn replay_rounds(rounds: &Bound<PyAny>, budget: f64, margin: f64) -> PyResult<Replayed> {
+    guarded(|| {
+        let rule = Rule { kind: Kind::Comparison, budget_s: budget, margin, gate: None, rounds: None };
+        let (mut schedule, mut variants, mut elapsed_s) =
+            (Schedule::new(rule), [Variant::default(), Variant::default()], 0.0);
+        for (round, item) in rounds.try_iter()?.enumerate() {
+            let (spent_s, calls, a_s, b_s): (f64, u64, f64, f64) = item?.extract()?;
+            for (variant, wall_s) in variants.iter_mut().zip([a_s, b_s]) {
+                variant.batches.push(Batch { round: round as u32, calls, wall_s, ..Batch::default() });
+            }
+            elapsed_s += spent_s;
+            if schedule.is_done(&variants, round + 1, elapsed_s) {
+                break;
+            }
+        }
+        let ratio =
+            ratio(&variants[0], &variants[1]).ok_or_else(|| PyValueError::new_err("there are no rounds"))?;
+        Ok((rule.conclude(&ratio).0.name(), ratio.interval, elapsed_s))
+    })
+}
+
+/// A finished comparison or benchmark.
+#[pyclass(frozen, module = "tare._native")]
+struct SavedComparison(Saved);
+
+#[pymethods]
+impl SavedComparison {
+    fn render(&self, format: &str, width: usize) -> PyResult<Vec<u8>> {
+        let style = Style { width: width.clamp(40, 1000), colour: false };
+        guarded(|| {
+            format.parse::<Format>().and_then(|format| format.render(&self.0, style)).map_err(value_error)
+        })
+    }
+
+    /// HTML that leaves the notebook around it alone.
+    fn notebook_cell(&self) -> PyResult<String> {
+        guarded(|| Ok(self.results().map(html::comparison_cell).unwrap_or_default()))
+    }
+
+    /// Without a format, the file's name implies one, or else it is tare's own.
+    fn save(&self, path: Option<PathBuf>, format: Option<&str>) -> PyResult<PathBuf> {
+        guarded(|| {
+            let failed = |error: tare_collect::store::Error| PyOSError::new_err(error.to_string());
+            let file = Destination::resolve(path.as_deref(), saved::Kind::Comparisons).map_err(failed)?;
+            let implied =
+                Format::implied_by(&file.path().to_string_lossy()).unwrap_or(Format::Tare).to_string();
+            file.write(&self.render(format.unwrap_or(&implied), Style::default().width)?).map_err(failed)?;
+            Ok(file.path().to_owned())
+        })
+    }
+}
+
+impl SavedComparison {
+    fn results(&self) -> Option<&Comparisons> {
+        if let Saved::Comparisons(results) = &self.0 { Some(results) } else { None }
+    }
+}
+
+fn guarded<T>(work: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
+    let bug = |_| Err(PyRuntimeError::new_err("tare failed on this comparison; please report the bug"));
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(bug)
+}
+
+fn value_error(error: impl ToString) -> PyErr {
+    PyValueError::new_err(error.to_string())
+}
+
+fn exception(error: bench::Error) -> PyErr {
+    match error {
+        bench::Error::Usage(_) => value_error(error),
+        bench::Error::Io(..) => PyOSError::new_err(error.to_string()),
+        _ if error.is_timeout() => PyTimeoutError::new_err(error.to_string()),
+        _ => PyRuntimeError::new_err(error.to_string()),
+    }
 }

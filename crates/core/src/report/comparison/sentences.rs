@@ -62,6 +62,7 @@ pub fn machine(machine: &Machine) -> Option<String> {
         machine.cores.map(|cores| units::counted(cores, "core")),
         machine.kernel.clone(),
         machine.python.as_ref().map(|version| format!("Python {version}")),
+        machine.workers.as_ref().map(|workers| format!("calls in {workers}")),
         span("load", [machine.load_before, machine.load_after], |load| format!("{load:.1}")),
         span("fixed work", [machine.fixed_work_before_s, machine.fixed_work_after_s], units::seconds),
     ];

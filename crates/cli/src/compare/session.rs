@@ -1,0 +1,65 @@
+//! Runs a job, and sends its results where they were asked for.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use tare_collect::bench::{Job, Signals};
+use tare_collect::store::{self, Destination};
+use tare_core::model::comparison::Comparisons;
+use tare_core::model::saved::{Kind, Saved};
+use tare_core::report::comparison::hyperfine;
+
+use super::options::Options;
+use super::progress::Progress;
+use crate::report::output::{Output, say};
+
+type Export = fn(&Comparisons) -> String;
+
+/// After a failure or Ctrl-C, the finished part of a sweep is still shown and saved.
+pub fn run(job: &Job, options: &Options) -> Result<Comparisons> {
+    let outlets = Outlets::new(options)?;
+    let signals = Signals::catch().context("cannot catch Ctrl-C")?;
+    let (results, outcome) = job.run(&Progress::new(&signals));
+    let sent = if results.comparisons.is_empty() { Ok(()) } else { outlets.send(&results) };
+    signals.resend();
+    outcome?;
+    sent.map(|()| results)
+}
+
+/// Found to be writable before any time is spent.
+struct Outlets {
+    stdout: Output,
+    saved: Destination,
+    exports: Vec<(Output, Export)>,
+}
+
+impl Outlets {
+    fn new(options: &Options) -> Result<Self> {
+        let wanted: [(_, Export); 3] = [
+            (&options.export_json, hyperfine::json),
+            (&options.export_markdown, hyperfine::markdown),
+            (&options.export_csv, hyperfine::csv),
+        ];
+        let open = |path: Option<&Path>| Output::new(path.map(Into::into), Some(options.format), &[]);
+        let exports = wanted
+            .into_iter()
+            .filter_map(|(path, export)| Some(open(Some(path.as_deref()?)).map(|file| (file, export))));
+        Ok(Self {
+            stdout: open(None)?,
+            exports: exports.collect::<Result<_>>()?,
+            saved: Destination::resolve(options.output.as_deref(), Kind::Comparisons)?,
+        })
+    }
+
+    /// One outlet that fails costs none of the others.
+    fn send(&self, results: &Comparisons) -> Result<()> {
+        let saved = self.saved.save(results);
+        let report =
+            self.stdout.format.render(&Saved::Comparisons(Box::new(results.clone())), self.stdout.style())?;
+        let mut written = vec![self.stdout.write(&report)];
+        written.extend(self.exports.iter().map(|(file, export)| file.write(export(results).as_bytes())));
+        saved?;
+        say(&format!("saved {}", store::shown(self.saved.path())));
+        written.into_iter().collect()
+    }
+}

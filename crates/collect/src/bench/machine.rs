@@ -1,0 +1,61 @@
+//! The record of the machine.
+
+use std::fs;
+use std::hint::black_box;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
+
+use tare_core::model::comparison::{Comparisons, Kind, Machine};
+
+/// Results with no comparison yet, and the machine as it is now.
+pub fn begin(kind: Kind) -> Comparisons {
+    let system = rustix::system::uname();
+    let memory_kib =
+        field("/proc/meminfo", "MemTotal").and_then(|text| text.split(' ').next()?.parse::<u64>().ok());
+    let governor = fs::read_to_string("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor").ok();
+    let machine = Machine {
+        host: Some(system.nodename().to_string_lossy().into_owned()),
+        cpu: field("/proc/cpuinfo", "model name"),
+        cores: std::thread::available_parallelism().ok().map(|cores| cores.get() as u64),
+        memory_bytes: memory_kib.map(|kib| kib * 1024),
+        kernel: Some(format!(
+            "{} {}",
+            system.sysname().to_string_lossy(),
+            system.release().to_string_lossy()
+        )),
+        governor: governor.map(|name| name.trim().to_owned()),
+        load_before: load(),
+        fixed_work_before_s: Some(fixed_work_s()),
+        ..Machine::default()
+    };
+    let started_unix_s = SystemTime::now().duration_since(UNIX_EPOCH).ok().map(|time| time.as_secs_f64());
+    Comparisons { kind, started_unix_s, machine, comparisons: Vec::new() }
+}
+
+/// Adds the machine's state after the comparisons.
+pub fn finish(results: &mut Comparisons) {
+    results.machine.load_after = load();
+    results.machine.fixed_work_after_s = Some(fixed_work_s());
+}
+
+fn field(path: &str, name: &str) -> Option<String> {
+    let text = fs::read_to_string(path).ok()?;
+    text.lines().find_map(|line| Some(line.strip_prefix(name)?.split_once(':')?.1.trim().to_owned()))
+}
+
+fn load() -> Option<f64> {
+    fs::read_to_string("/proc/loadavg").ok()?.split(' ').next()?.parse().ok()
+}
+
+/// The median time to hash 16 MiB with BLAKE3, whose assembly does not vary with the compiler.
+fn fixed_work_s() -> f64 {
+    let data = vec![1u8; 1 << 16];
+    let mut times = [0.0; 5].map(|_| {
+        let start = Instant::now();
+        for _ in 0..256 {
+            black_box(blake3::hash(black_box(&data)));
+        }
+        start.elapsed().as_secs_f64()
+    });
+    times.sort_by(f64::total_cmp);
+    times[2]
+}

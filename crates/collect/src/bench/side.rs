@@ -1,0 +1,99 @@
+//! One variant, as the steps of a comparison see it.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use tare_core::model::comparison::{Batch, Resources};
+
+use super::error::Result;
+
+pub type Environment = Vec<(OsString, OsString)>;
+
+/// Only [`Side::time`] takes times.
+pub trait Side {
+    /// Learns what the guards and the plan need. The side's Python code runs with `watching` set.
+    fn survey(&mut self, watching: &Environment) -> Result<Survey>;
+
+    /// Keeps the outputs of a call in `folder`.
+    fn capture(&mut self, folder: &Path) -> Result<Vec<Capture>>;
+
+    /// Starts a round's worker, without waiting for it.
+    fn open(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Waits until the worker is idle.
+    fn ready(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn time(&mut self, calls: u64) -> Result<Timed>;
+
+    /// Ends the worker, if there is one.
+    fn close(&mut self) {}
+
+    /// The kernel's figures for one call.
+    fn count(&mut self) -> Result<Resources>;
+
+    /// Makes calls under a recorder that is gated for a side with a worker.
+    fn record(&mut self, recorder: &Environment, calls: u64) -> Result<()>;
+
+    /// What the calls so far have done to their input.
+    fn mutations(&self) -> Mutations;
+
+    /// Why the page cache was not cold, if it was meant to be.
+    fn warm_cache(&self) -> Option<String>;
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Survey {
+    /// Equal for sides that run the same code with the same arguments.
+    pub code: Option<String>,
+    /// Only for a side with a worker.
+    pub pace: Option<Pace>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pace {
+    pub start_s: f64,
+    pub call_s: f64,
+    /// What a call costs outside the clock.
+    pub overhead_s: f64,
+    /// False where something must happen before every call.
+    pub can_batch: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Timed {
+    pub batch: Batch,
+    pub disk_bytes: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Mutations {
+    /// Files that later runs will read.
+    pub files: Vec<String>,
+    /// Data that later calls will see.
+    pub shared: Vec<String>,
+    /// Arguments that were made for one call.
+    pub fresh: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Capture {
+    pub source: Source,
+    /// Missing for a checked file that the call did not write.
+    pub copy: Option<PathBuf>,
+    /// A part of a returned value that could not be looked into.
+    pub opaque: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Stdout,
+    /// What a worker's first or second call returned.
+    Returned {
+        again: bool,
+    },
+    File(PathBuf),
+}

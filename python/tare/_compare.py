@@ -1,0 +1,207 @@
+"""`tare.compare` and `tare.bench`."""
+
+import functools
+import json
+import math
+import numbers
+import os
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from . import _native
+from ._compare_hosts import best_host
+from ._compare_worker import Session
+
+Verdict = Literal["faster", "slower", "same", "inconclusive", "refused"]
+Output = Literal["identical", "close", "different", "unstable", "unchecked"]
+Function = Callable[..., object]
+Arguments = Callable[[], tuple[Any, ...]]
+
+
+class Comparison:
+    """The result of `compare` or `bench`. Print it for the report.
+
+    The attributes are the fields of the JSON report. What was not measured or judged is None.
+    """
+
+    def __init__(self, saved: "_native.SavedComparison") -> None:
+        self._saved = saved
+        [fields] = self.to_dict()["comparisons"]
+        self.verdict: Verdict | None = fields.get("verdict")
+        self.summary: str | None = fields.get("summary")
+        self.ratio: float | None = fields.get("ratio")
+        self.ratio_low: float | None = fields.get("ratio_low")
+        self.ratio_high: float | None = fields.get("ratio_high")
+        self.total_ratio: float | None = fields.get("total_ratio")
+        self.gap_closed: float | None = fields.get("gap_closed")
+        self.output: Output | None = fields.get("output")
+        self.rounds: int = fields["rounds"]
+        self.variants: list[dict[str, Any]] = fields["variants"]
+        self.warnings: list[dict[str, str]] = fields["warnings"]
+
+    def report(self, format: Literal["text", "markdown", "json", "html"] = "text") -> str:
+        """The report, as `tare report` gives it."""
+        return self._saved.render(format, shutil.get_terminal_size().columns).decode()
+
+    def to_dict(self) -> dict[str, Any]:
+        """The JSON report, parsed."""
+        document: dict[str, Any] = json.loads(self.report("json"))
+        return document
+
+    def save(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        format: Literal["tare", "text", "markdown", "json", "html"] | None = None,
+    ) -> Path:
+        """Saves the result for `tare report` and returns the file's path.
+
+        A folder gets a file with a unique name; the default is `.tare/`. A name such as `report.html`
+        implies that format.
+        """
+        return self._saved.save(path, format)
+
+    def __str__(self) -> str:
+        return self.report().rstrip("\n")
+
+    def __repr__(self) -> str:
+        return f"<tare.Comparison: {self.summary or 'print it for the times'}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        return self._saved.notebook_cell()
+
+
+def compare(
+    old: Function,
+    new: Function,
+    reference: Function | None = None,
+    args: Arguments | None = None,
+    budget: float = 30,
+    *,
+    margin: float = 2,
+    rtol: float = 0,
+    atol: float = 0,
+    check: bool = True,
+    names: Sequence[str] = (),
+    runs: int | None = None,
+    warmup: int | None = None,
+    round_calls: int | None = None,
+    timeout: float | None = None,
+) -> Comparison:
+    """Is `new` faster than `old`, and does it return the same?
+
+    Every round runs in fresh forks of this process, so the calls' side effects do not reach it. Where forking
+    is unsafe (other threads, as in a notebook; OpenCL, CUDA or MPI), the sides take turns in this process.
+
+    Args:
+        old, new: Any callables. Lazy results are forced inside the clock.
+        reference: A third callable to catch up with, for `gap_closed`.
+        args: Returns a tuple of fresh arguments for every call, outside the clock.
+        budget: Seconds to spend at most; a clear result comes sooner.
+        margin: The smallest difference that matters, in percent.
+        rtol, atol: The relative and absolute difference to tolerate in numbers.
+        check: Whether to compare what the sides return. A difference gives the verdict "refused".
+        names: What the report calls the sides.
+        runs: Exactly this many rounds, in place of the budget.
+        warmup, round_calls: Untimed and timed calls of each side in a round.
+        timeout: Seconds that one call may take.
+
+    Raises:
+        RuntimeError: A side raised an exception or crashed. The message has its traceback.
+        TimeoutError: A call took longer than `timeout`.
+    """
+    tolerance = (_number("rtol", rtol), _number("atol", atol)) if check else None
+    request = _Request(True, budget, margin, tolerance, runs, warmup, round_calls, timeout)
+    return _measure([old, new] if reference is None else [old, new, reference], args, names, request)
+
+
+def bench(
+    *functions: Function,
+    args: Arguments | None = None,
+    budget: float = 30,
+    margin: float = 2,
+    names: Sequence[str] = (),
+    runs: int | None = None,
+    warmup: int | None = None,
+    round_calls: int | None = None,
+    timeout: float | None = None,
+) -> Comparison:
+    """Times one or more callables as `compare` does, without an output check or a verdict."""
+    if not functions:
+        raise TypeError("bench needs at least one callable")
+    return _measure(
+        functions, args, names, _Request(False, budget, margin, None, runs, warmup, round_calls, timeout)
+    )
+
+
+@dataclass
+class _Request:
+    judge: bool
+    budget: float
+    margin: float
+    tolerance: tuple[float, float] | None
+    runs: int | None
+    warmup: int | None
+    round_calls: int | None
+    timeout: float | None
+    workers: str = ""
+    python: str = sys.version.split()[0]
+
+    def __post_init__(self) -> None:
+        _number("budget", self.budget, 1e-6, 1e7)
+        self.margin = _number("margin", self.margin) / 100
+        if self.timeout is not None:
+            _number("timeout", self.timeout, 1e-6, 1e7)
+        for name, least in [("runs", 1), ("warmup", 0), ("round_calls", 1)]:
+            if (count := getattr(self, name)) is not None and _number(name, count, least, 1e9) % 1:
+                raise ValueError(f"{name} must be a whole number, not {count}")
+
+
+def _number(name: str, value: object, least: float = 0, most: float = sys.float_info.max) -> float:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if math.isnan(value) or not least <= float(value) <= most:
+        limit = (
+            f"from {least:g} to {most:g}" if most < sys.float_info.max else f"{least:g} or more, and finite"
+        )
+        raise ValueError(f"{name} must be {limit}, not {value}")
+    return float(value)
+
+
+def _measure(
+    functions: Sequence[Function], args: Arguments | None, names: Sequence[str], request: _Request
+) -> Comparison:
+    for function in functions:
+        if not callable(function):
+            kind = type(function).__name__
+            raise TypeError(
+                f"a side must be callable, not {kind}: pass `f` or `lambda: f(x)`, and not `f(x)`"
+            )
+    if args is not None and not callable(args):
+        raise TypeError(
+            "args must be a callable that returns a tuple of fresh arguments, as `lambda: (data,)`"
+        )
+    if isinstance(names, str) or len(names) > len(functions):
+        raise ValueError(f"names must be a list of at most {len(functions)} names")
+    host = best_host()
+    request.workers = host.description
+    hosts = [host(Session(function, args)) for function in functions]
+    titles = [*map(str, names), *map(_name, functions[len(names) :])]
+    try:
+        return Comparison(_native.measure_callables(list(zip(titles, hosts, strict=True)), request))
+    finally:
+        for each in hosts:
+            each.stop()
+
+
+def _name(function: Any) -> str:
+    if isinstance(function, functools.partial):
+        return f"partial({_name(function.func)})"
+    name = str(getattr(function, "__qualname__", type(function).__name__)).rpartition("<locals>.")[2]
+    return f"<lambda> on line {function.__code__.co_firstlineno}" if name == "<lambda>" else name
