@@ -81,7 +81,7 @@ fn text(bytes: &[u8]) -> Cow<'_, str> {
 
 fn wall_clock_note(writer: &str) -> Note {
     let message = format!(
-        "{writer} measures time on the wall clock as a rule, so the CPU figures include waiting and its own \
+        "{writer} reads the wall clock by default, so these times include waiting and its own \
          overhead. Record with `tare run` to tell them apart."
     );
     Note::new("wall_clock_times", message)

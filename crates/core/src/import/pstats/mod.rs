@@ -61,7 +61,7 @@ pub fn read(bytes: &[u8]) -> Result<Profile, Fault> {
     let profile = &mut tables.builder.profile;
     profile.measured.cpu = true;
     if sites.iter().all(Option::is_some) {
-        profile.warnings.push(super::wall_clock_note("A profiler that writes pstats"));
+        profile.warnings.push(super::wall_clock_note("The profiler that wrote this file"));
     }
     profile.warnings.push(Note::new(
         "stacks_estimated",

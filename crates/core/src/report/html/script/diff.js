@@ -32,9 +32,6 @@ const changes = data.changes.map(([name, file, line, expression, was, old, now, 
   return { name, file, line, expression, was, old, now, significant };
 });
 const changeTable = new SortedTable(byId("changes"), 15, "No site matches.");
-const textColumn = (title, className, key) => {
-  return { title, isText: true, key, cell: (row) => element("td", { className }, key(row)) };
-};
 
 function listChanges(text) {
   const cell = ({ old, now, significant }) => {

@@ -3,7 +3,10 @@
 const ROW = 20;
 /** Rows laid out beyond those in view. Scrolling lays out more. */
 const ROWS_AHEAD = 100;
+/** In pixels. Thinner boxes appear on zooming. */
 const THINNEST = 0.75;
+/** The share of the width from which a box has room for a label. */
+const WIDE = 0.025;
 
 class Flame {
   scroller = byId("flame");
@@ -50,8 +53,10 @@ class Flame {
     const tallest = Math.max(10, Math.min(30, Math.floor((0.65 * innerHeight) / ROW)));
     const firstRow = Math.floor(scroller.scrollTop / ROW);
     this.#layOut(Math.max(firstRow, this.cursor.depth) + tallest + ROWS_AHEAD);
-    // The graph keeps its height while zoomed, so that the page does not move under the pointer.
-    if (this.zoomed === this.boxes.root) this.height = ROW * Math.min(tallest, Math.max(6, this.rows.length));
+    // Rows of slivers are left to scrolling. Zooming never shrinks the graph, or the page would jump.
+    const wideRows = this.rows.filter((row) => row.some((box) => box.weight >= WIDE * this.zoomed.weight)).length;
+    const least = this.zoomed === this.boxes.root ? 6 : this.height / ROW;
+    this.height = ROW * Math.min(tallest, Math.max(least, Math.min(wideRows + 2, this.rows.length)));
     scroller.style.height = canvas.style.height = `${this.height}px`;
     scroller.firstElementChild.style.height = `${Math.max(this.height, ROW * this.rows.length)}px`;
     canvas.width = Math.round(scroller.clientWidth * devicePixelRatio);

@@ -29,7 +29,8 @@ class LinePanel {
   showFunction(chosen) {
     const isShown = (site) => this.total[site] > 0 || (this.view.isWhole && this.callsOf(site) > 0);
     const rows = [...this.functions.keys()].filter((site) => this.functions[site] === chosen && isShown(site));
-    this.ofChosen.show(this.#columns(this.total).slice(1), rows, "Total");
+    const columns = this.#columns(this.total).filter(({ title }) => title !== "Own" && title !== "Function");
+    this.ofChosen.show(columns, rows, "Total");
   }
 
   #columns(shared) {
@@ -37,17 +38,18 @@ class LinePanel {
     const frameOf = (site) => this.tree.frames[functions[site]];
     const source = (site) => {
       const [before, marked, after] = this.code[site] ?? [];
-      const code = marked === undefined ? [] : [before, element("mark", {}, marked), after];
-      const name = element("span", { className: "quiet" }, code.length ? "" : `in ${frameOf(site).name}`);
-      return element("td", { className: "source", title: frameOf(site).name }, element("code", {}, ...code), name);
+      const code = marked === undefined ? [MISSING] : [before, element("mark", {}, marked), after];
+      return element("td", { className: "source" }, ...code);
     };
+    const key = (site) => this.code[site]?.[1] ?? null;
     return [
       figureColumn("Own", (site) => own[site], view.format, "In this line and the library code under it"),
       figureColumn("Total", (site) => total[site], view.format, "In this line and all that it called"),
       shareColumn((site) => shared[site], view.total[0]),
       this.calls.some(Boolean) && figureColumn("Calls", this.callsOf, count, "Exact, over all processes"),
       placeColumn((site) => ({ file: frameOf(site).file, line: lines[site] || null })),
-      { title: "Source", isText: true, key: (site) => this.code[site]?.[1] ?? null, cell: source },
+      textColumn("Function", "name quiet", (site) => frameOf(site).name),
+      this.code.some(Boolean) && { title: "Source", isText: true, key, cell: source },
     ].filter(Boolean);
   }
 }

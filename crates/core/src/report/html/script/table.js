@@ -57,6 +57,10 @@ function figureColumn(title, key, format, help) {
   return { title, key, help, cell: (row) => numberCell(key(row) === null ? MISSING : format(key(row))) };
 }
 
+function textColumn(title, className, key) {
+  return { title, isText: true, key, cell: (row) => element("td", { className }, key(row)) };
+}
+
 function shareColumn(key, whole) {
   return { title: "Share", key, cell: (row) => shareCell(key(row), whole) };
 }
