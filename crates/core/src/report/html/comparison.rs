@@ -13,13 +13,23 @@ const BINS: usize = 70;
 
 /// The verdicts, the tables, and plots of the ratio, the distributions, the rounds and any sweep.
 pub fn comparison(results: &Comparisons) -> String {
-    let variants = results.comparisons.first().map_or(&[][..], |first| &first.variants);
-    let names: Vec<_> = variants.iter().map(|variant| shorten(&variant.name, 80)).collect();
-    page::page(
-        &names.join(if results.kind == Kind::Bench { ", " } else { " vs " }),
-        &blocks(results, true),
-        None,
-    )
+    let variants = results.comparisons.first().map_or(0, |first| first.variants.len());
+    let name = |series| fixed_name(results, series).map(|name| shorten(name, 80));
+    let title = match (0..variants).map(name).collect::<Option<Vec<_>>>() {
+        Some(names) => names.join(if results.kind == Kind::Bench { ", " } else { " vs " }),
+        None => format!(
+            "Sweep over {}",
+            Vec::from_iter(results.comparisons[0].parameters.keys().cloned()).join(", ")
+        ),
+    };
+    page::page(&title, &blocks(results, true), None)
+}
+
+/// A variant's name, unless it holds a parameter's value and so differs along the sweep.
+fn fixed_name(results: &Comparisons, series: usize) -> Option<&str> {
+    let mut names = results.comparisons.iter().map(|c| Some(c.variants.get(series)?.name.as_str()));
+    let first = names.next()?;
+    first.filter(|_| names.all(|name| name == first))
 }
 
 /// For a notebook: the verdicts and tables with the distributions, and no script or style sheet.
@@ -67,7 +77,7 @@ fn distributions(comparison: &Comparison, names: &[String]) -> Plot {
     let labels: Vec<_> = names.iter().map(|name| shorten(name, 20)).collect();
     let x = Axis::around(times.iter().flatten().copied(), units::seconds);
     let y = Axis::places(&labels, usize::MAX).reversed();
-    let caption = "Wall time of one call in each batch, with the median marked.";
+    let caption = "Wall time of one call in each batch, and the median. Log scale.";
     let mut plot = Plot::new("Distribution", caption, x, y, (44.0 * times.len() as f64).max(170.0), &[]);
     for (series, (times, variant)) in times.iter().zip(&comparison.variants).enumerate() {
         let mut bins = [0.0f64; BINS];
@@ -94,7 +104,7 @@ fn rounds(comparison: &Comparison, names: &[String]) -> Plot {
     let times: Vec<_> = comparison.variants.iter().map(round_wall_s).collect();
     let x = Axis::from_zero(comparison.round_ends_s.iter().copied().fold(0.0, f64::max), 1.0, units::seconds);
     let y = Axis::around(times.iter().flatten().copied(), units::seconds);
-    let caption = "Wall time of one call in each round. Lines that move together show drift.";
+    let caption = "Wall time of one call, log scale. Drift moves all lines.";
     let mut plot = Plot::new("Rounds over time", caption, x, y, 152.0, names);
     for (series, times) in times.into_iter().enumerate() {
         plot.marked_line(series, &comparison.round_ends_s.iter().copied().zip(times).collect::<Vec<_>>());
@@ -167,14 +177,11 @@ fn sweep(results: &Comparisons) -> Vec<Block> {
     let lines: Vec<_> = (0..all[0].variants.len()).map(medians).collect();
     let x = Axis::places(&all.iter().map(values).collect::<Vec<_>>(), 7);
     let y = Axis::around(lines.iter().flatten().map(|point| point.1), units::seconds);
-    // A name that holds the parameter's value would be true of the first point only.
-    let legend = names(results.kind, &all[0]).into_iter().enumerate().map(|(series, name)| {
-        let is_fixed = all
-            .iter()
-            .all(|c| c.variants.get(series).is_some_and(|v| v.name == all[0].variants[series].name));
-        if is_fixed { name } else { label(results.kind, series) }
+    let legend = (0..lines.len()).map(|series| {
+        label(results.kind, series)
+            + &fixed_name(results, series).map(|name| format!(": {name}")).unwrap_or_default()
     });
-    let caption = "Median wall time of one call for each value.";
+    let caption = "Median wall time of one call for each value. Log scale.";
     let mut times = Plot::new("Sweep", caption, x, y, 190.0, &legend.collect::<Vec<_>>());
     lines.iter().enumerate().for_each(|(series, points)| times.marked_line(series, points));
 

@@ -42,6 +42,7 @@ function listChanges(text) {
     if (significant === null) return "no sample counts to judge by";
     return significant ? (now > old ? "▲ grew" : "▼ shrank") : "within sampling error";
   };
+  const source = (row) => (row.expression ?? "") + (row.was ? `\nwas ${row.was}` : "");
   const columns = [
     { title: "Change", key: (row) => Math.abs(row.now - row.old), cell },
     figureColumn("Old", (row) => row.old, format),
@@ -49,8 +50,8 @@ function listChanges(text) {
     textColumn("Verdict", "place", verdict),
     placeColumn((row) => row),
     textColumn("Function", "name", (row) => row.name),
-    textColumn("Expression", "source", (row) => (row.expression ?? "") + (row.was ? `\nwas ${row.was}` : "")),
-  ];
+    changes.some((row) => row.expression) && textColumn("Expression", "source", source),
+  ].filter(Boolean);
   const matches = (row) => matcher(text)(row) || matcher(text)({ name: row.expression ?? "" });
   changeTable.show(columns, text ? changes.filter(matches) : changes);
 }

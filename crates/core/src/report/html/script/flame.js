@@ -5,8 +5,8 @@ const ROW = 20;
 const ROWS_AHEAD = 100;
 /** In pixels. Thinner boxes appear on zooming. */
 const THINNEST = 0.75;
-/** The share of the width from which a box has room for a label. */
-const WIDE = 0.025;
+/** The share of the width from which a box is worth making the graph taller for. */
+const WIDE = 0.06;
 
 class Flame {
   scroller = byId("flame");
@@ -53,9 +53,9 @@ class Flame {
     const tallest = Math.max(10, Math.min(30, Math.floor((0.65 * innerHeight) / ROW)));
     const firstRow = Math.floor(scroller.scrollTop / ROW);
     this.#layOut(Math.max(firstRow, this.cursor.depth) + tallest + ROWS_AHEAD);
-    // Rows of slivers are left to scrolling. Zooming never shrinks the graph, or the page would jump.
+    // Rows of narrow boxes are left to scrolling. Zooming never shrinks the graph, or the page would jump.
     const wideRows = this.rows.filter((row) => row.some((box) => box.weight >= WIDE * this.zoomed.weight)).length;
-    const least = this.zoomed === this.boxes.root ? 6 : this.height / ROW;
+    const least = this.zoomed === this.boxes.root ? 10 : this.height / ROW;
     this.height = ROW * Math.min(tallest, Math.max(least, Math.min(wideRows + 2, this.rows.length)));
     scroller.style.height = canvas.style.height = `${this.height}px`;
     scroller.firstElementChild.style.height = `${Math.max(this.height, ROW * this.rows.length)}px`;
@@ -121,7 +121,7 @@ class Flame {
     if (pen.measureText(label).width > room) {
       label = label.slice(0, (label.length * room) / pen.measureText(label).width);
       while (label && pen.measureText(`${label}…`).width > room) label = label.slice(0, -1);
-      label += "…";
+      label &&= `${label}…`;
     }
     pen.fillText(label, left + 4, top + ROW / 2);
   }
