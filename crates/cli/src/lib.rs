@@ -8,11 +8,39 @@ mod run;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use tare_core::report::Format;
+
+use report::output::{Output, say};
+
+const EXAMPLES: &str = "\
+Examples:
+  tare run train.py                      which expression takes the time?
+  tare run --all train.py                and how many calls, bytes, copies and reads?
+  tare compare old.py:load new.py:load   is the new one faster, with the same output?
+  tare compare --rev main --rev . ./app  is the working tree faster than main?
+  tare report -o report.html             the newest result, as one page";
+
+const REPORT_EXAMPLES: &str = "\
+Examples:
+  tare report                      the newest result, as text
+  tare report -o report.html       the same, as one page that works offline
+  tare report ranks/               all profiles in a folder, merged
+  tare report out.prof             a profile that cProfile wrote";
+
+const DIFF_EXAMPLES: &str = "\
+Examples:
+  tare diff                                  the two newest profiles
+  tare diff old.tare new.tare -o diff.html   with a differential flame graph";
+
+const COMPLETION_EXAMPLES: &str = "\
+Examples:
+  tare completions bash > ~/.local/share/bash-completion/completions/tare
+  tare completions fish > ~/.config/fish/completions/tare.fish";
 
 /// A profiler and benchmark tool whose own weight is not in the reading.
 #[derive(Parser)]
-#[command(name = "tare", version)]
+#[command(name = "tare", version, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -21,16 +49,23 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Profile a command: where do time and memory go?
+    #[command(after_help = run::EXAMPLES)]
     Run(run::Args),
     /// Is B faster than A, and is its output the same?
     Compare(compare::Args),
     /// Measure commands or Python callables, without a verdict
     Bench(bench::Args),
     /// Show a saved result, or convert it
+    #[command(after_help = REPORT_EXAMPLES)]
     Report(report::Args),
     /// Show which call sites account for the difference between two profiles
+    #[command(after_help = DIFF_EXAMPLES)]
     Diff(diff::Args),
+    /// Print tare.h, which marks regions in C and C++
+    #[command(after_help = "Example:\n  tare header > tare.h")]
+    Header,
     /// Print a shell's completion script
+    #[command(after_help = COMPLETION_EXAMPLES)]
     Completions { shell: clap_complete::Shell },
 }
 
@@ -38,20 +73,33 @@ enum Command {
 const FAILED: u8 = 2;
 
 pub fn main() -> ExitCode {
-    let outcome: anyhow::Result<ExitCode> = match Cli::parse().command {
-        Command::Run(args) => run::main(args),
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(error) if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|word| word == "run") => {
+            _ = error.print();
+            return ExitCode::from(run::FAILED);
+        }
+        Err(error) => error.exit(),
+    };
+    let outcome = match command {
+        Command::Run(args) => Ok(run::main(args)),
         Command::Compare(args) => compare::main(args),
         Command::Bench(args) => bench::main(args),
         Command::Report(args) => report::main(args),
         Command::Diff(args) => diff::main(args),
+        Command::Header => print(tare_probe::C_HEADER.as_bytes()),
         Command::Completions { shell } => {
-            let mut command = <Cli as clap::CommandFactory>::command();
-            clap_complete::generate(shell, &mut command, "tare", &mut std::io::stdout());
-            Ok(ExitCode::SUCCESS)
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tare", &mut script);
+            print(&script)
         }
     };
     outcome.unwrap_or_else(|error| {
-        anstream::eprintln!("tare: {error:#}");
+        say(&format!("{error:#}"));
         ExitCode::from(FAILED)
     })
+}
+
+fn print(bytes: &[u8]) -> anyhow::Result<ExitCode> {
+    Output::new(None, Some(Format::Text), &[])?.write(bytes).map(|()| ExitCode::SUCCESS)
 }

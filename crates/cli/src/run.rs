@@ -1,8 +1,192 @@
 //! `tare run`.
 
-#[derive(clap::Args)]
-pub struct Args {}
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
-pub fn main(_: Args) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`tare run` is not built yet")
+use anyhow::{Context, Result};
+use tare_collect::record::launch::{self, Launcher, Replay, Streams, die_by};
+use tare_collect::record::{Checkpoint, Counting, Options, join_counts};
+use tare_collect::store::{self, Destination};
+use tare_core::model::saved::Kind;
+use tare_core::model::{Note, Profile};
+use tare_core::report::{safe, text};
+
+use crate::report::opt_out;
+use crate::report::output::{say, style_of};
+
+/// As with `env` and `timeout`, so that they are unlikely to be taken for the program's own.
+pub const FAILED: u8 = 125;
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+pub const EXAMPLES: &str = "\
+Examples:
+  tare run train.py --epochs 3     profile a script with the python3 on the path
+  tare run --all train.py          add calls, memory, copies and I/O from a second run
+  tare run -o blur.tare ./blur     profile a native program, and name the saved file
+
+tare exits as the program did. 125: tare itself failed. 126: the command cannot be executed. 127: not found.";
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("counts").multiple(true))]
+pub struct Args {
+    /// Where to save. A folder gets a file with a unique name [default: .tare/]
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    /// Count Python calls exactly, in a second run
+    #[arg(long, group = "counts")]
+    calls: bool,
+    /// Count allocations, copies and the resident peak, in a second run
+    #[arg(long, group = "counts")]
+    memory: bool,
+    /// Count reads, writes and seeks, in a second run
+    #[arg(long, group = "counts")]
+    io: bool,
+    /// Count all three, in one second run
+    #[arg(long, group = "counts")]
+    all: bool,
+    /// Count during the timed run, for a program that cannot run twice. This distorts the times
+    #[arg(long, requires = "counts")]
+    one_run: bool,
+    /// Bill functions and regions with a matching name to their caller (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    no_profiling: Vec<String>,
+    /// Save without printing the report
+    #[arg(short, long)]
+    quiet: bool,
+    /// The program and its arguments. A .py file is run with python3
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+pub fn main(mut args: Args) -> ExitCode {
+    let first = Path::new(&args.command[0]);
+    if first.extension().is_some_and(|extension| extension == "py") && first.is_file() {
+        args.command.insert(0, "python3".into());
+    }
+    match record(&args) {
+        Ok(Some(signal @ ..0)) => die_by(-signal),
+        Ok(code) => ExitCode::from(code.map_or(FAILED, |code| code as u8)),
+        Err(error) => {
+            let program = safe::terminal(&args.command[0].to_string_lossy()).into_owned();
+            let (message, code) = match error.downcast_ref() {
+                Some(launch::Error::Spawn(cause)) if cause.kind() == io::ErrorKind::NotFound => (
+                    format!(
+                        "{program}: command not found; check its name, or give its path, as in ./program"
+                    ),
+                    NOT_FOUND,
+                ),
+                Some(launch::Error::Spawn(cause)) => (
+                    format!(
+                        "{program}: cannot execute: {cause}; make it executable, or name its interpreter first"
+                    ),
+                    CANNOT_EXECUTE,
+                ),
+                _ => (error.to_string(), FAILED),
+            };
+            say(&message);
+            ExitCode::from(code)
+        }
+    }
+}
+
+/// Returns the status to end with: the program's, unless it succeeded and its profile could not be saved.
+fn record(args: &Args) -> Result<Option<i32>> {
+    let destination = Destination::resolve(args.output.as_deref(), Kind::Profile)?;
+    let counting =
+        Counting { calls: args.calls || args.all, memory: args.memory || args.all, io: args.io || args.all };
+    let mut launcher = Launcher::new().map_err(|error| anyhow::anyhow!("cannot start a process: {error}"))?;
+    let second_run = (counting.any() && !args.one_run).then(Replay::prepare).transpose();
+    let (replay, input) = second_run
+        .context("cannot keep the input for the counting run; set TMPDIR, or use --one-run")?
+        .unzip();
+
+    let describe = describer(args);
+    let checkpoint = (!destination.is_stream()).then(|| -> Checkpoint {
+        let (destination, describe) = (destination.clone(), describe.clone());
+        // A failure that lasts shows at the final save.
+        Box::new(move |profile| _ = destination.save(&describe(profile)))
+    });
+    let options = Options {
+        counting: if args.one_run { counting } else { Counting::default() },
+        checkpoint,
+        ..Options::default()
+    };
+    let mut profile = describe(launcher.run(&args.command, Streams::Inherited(input.flatten()), options)?);
+    if let Some(replay) = replay {
+        if !destination.is_stream() {
+            _ = destination.save(&profile);
+        }
+        profile = add_counts(profile, &mut launcher, &args.command, &replay, counting);
+    }
+    profile.no_profiling.clear();
+    opt_out(&mut [&mut profile], &args.no_profiling);
+
+    let saved = destination.save(&profile);
+    if !args.quiet || saved.is_err() {
+        let place = saved
+            .as_ref()
+            .map(|()| format!("Saved to {}\n", store::shown(destination.path())))
+            .unwrap_or_default();
+        _ = write!(io::stderr(), "\n{}{place}", text::profile(&profile, style_of(&io::stderr())));
+    }
+    if let Err(error) = &saved {
+        say(&error.to_string());
+    }
+    Ok(profile.exit_code.filter(|&code| code != 0 || saved.is_ok()))
+}
+
+/// Adds what the recorder does not know, to checkpoints as to the whole profile.
+fn describer(args: &Args) -> impl Fn(Profile) -> Profile + Clone + Send + use<> {
+    let command: Vec<String> = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    let (globs, is_distorted) = (args.no_profiling.clone(), args.one_run);
+    move |mut profile| {
+        for process in profile.processes.iter_mut().filter(|process| process.command.is_empty()) {
+            process.command.clone_from(&command);
+        }
+        if is_distorted {
+            let message = "Counting slowed the timed run, most where calls or allocations are many. For true times, drop --one-run.";
+            profile.warnings.push(Note::new("times_distorted", message));
+        }
+        Profile { command: command.clone(), no_profiling: globs.clone(), ..profile }
+    }
+}
+
+fn add_counts(
+    mut timed: Profile,
+    launcher: &mut Launcher,
+    command: &[OsString],
+    replay: &Replay,
+    counting: Counting,
+) -> Profile {
+    let failure = if launcher.was_told_to_end() {
+        "the timed run was interrupted".to_owned()
+    } else if !timed.measured.waiting {
+        "the program does not load tare's agent".to_owned()
+    } else {
+        let input = if matches!(replay, Replay::Terminal) {
+            "without input, as stdin is a terminal"
+        } else {
+            "on the same input"
+        };
+        say(&format!(
+            "counting run: the program runs again, {input}.\n      Its output is dropped, but its side effects happen twice; \
+             --one-run avoids that."
+        ));
+        let run = replay.again().map_err(launch::Error::Spawn).and_then(|input| {
+            launcher.run(command, Streams::Silenced(input), Options { counting, ..Options::default() })
+        });
+        match run {
+            Ok(_) if launcher.was_told_to_end() => "the counting run was interrupted".to_owned(),
+            Ok(counted) => return join_counts(timed, &counted),
+            Err(error) => format!("the counting run could not start: {error}"),
+        }
+    };
+    timed.warnings.push(Note::new(
+        "counts_missing",
+        format!("There are no counts, since {failure}. Run it again, or use --one-run."),
+    ));
+    timed
 }

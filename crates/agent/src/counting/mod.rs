@@ -1,0 +1,208 @@
+//! The hooks of the counting run: calls, allocations, copies and I/O.
+//!
+//! They add to rows in shared memory, one for each distinct stack, file or call site, so tare's memory does
+//! not grow with the number of events and the counts outlive a crash.
+
+mod allocations;
+mod backtrace;
+mod blocks;
+mod calls;
+mod copies;
+mod cpython;
+mod fills;
+mod io;
+mod mappings;
+mod objects;
+mod own_heap;
+mod peak;
+mod rows;
+
+use core::cell::Cell;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+pub use fills::fill_row;
+use tare_wire::session::{COUNT_CALLS, COUNT_IO, COUNT_MEMORY, Session};
+use tare_wire::shared::View;
+
+use crate::connection;
+use crate::local::local;
+use crate::sys::Lock;
+
+type Map<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher>;
+
+/// The session's flags, once all is ready.
+static FLAGS: AtomicU64 = AtomicU64::new(0);
+
+/// All zeros at first.
+#[repr(C)]
+pub struct Local {
+    /// Inside a hook. Whatever the hook or the real function calls in turn is not counted.
+    is_busy: Cell<bool>,
+    allocation_meter: Meter,
+    copy_meter: Meter,
+    tid: Cell<u32>,
+    python_patience: AtomicU32,
+    python_state: AtomicU64,
+    memos: Cell<*mut backtrace::Memos>,
+    /// The thread's page faults at its last sample.
+    faults: Cell<u64>,
+}
+
+/// Small allocations and copies are sampled: one stands for this many bytes.
+const SAMPLE_BYTES: u64 = 32 << 10;
+/// From this size on each one is counted.
+const EXACT_BYTES: u64 = 64 << 10;
+
+/// Picks events in proportion to their size, at random distances so that no loop can fall in step with it.
+#[repr(C)]
+struct Meter {
+    bytes_left: Cell<i64>,
+    random: Cell<u64>,
+}
+
+impl Meter {
+    const fn new() -> Self {
+        Self { bytes_left: Cell::new(0), random: Cell::new(0) }
+    }
+
+    /// The bytes that this event stands for, which for most small ones is none.
+    #[inline(always)]
+    fn weigh(&self, bytes: u64) -> u64 {
+        if bytes >= EXACT_BYTES {
+            return bytes;
+        }
+        let left = self.bytes_left.get() - bytes as i64;
+        self.bytes_left.set(left);
+        if left < 0 { self.rewind() } else { 0 }
+    }
+
+    #[cold]
+    fn rewind(&self) -> u64 {
+        let mut weight = 0;
+        while self.bytes_left.get() < 0 {
+            let is_new = self.random.get() == 0;
+            let seed = if is_new { crate::sys::clock_ns(libc::CLOCK_MONOTONIC) } else { self.random.get() };
+            self.random.set(tare_wire::mix(seed, 1) | 1);
+            // The first distance is shorter, as if the thread had started somewhere between two samples.
+            let distance =
+                (self.random.get() >> 8) % SAMPLE_BYTES + if is_new { 0 } else { SAMPLE_BYTES / 2 };
+            self.bytes_left.set(self.bytes_left.get() + distance as i64);
+            weight += if is_new { 0 } else { SAMPLE_BYTES };
+        }
+        weight
+    }
+}
+
+/// Marks the thread as inside a hook until it is dropped.
+struct Hook {
+    view: &'static View<'static>,
+}
+
+impl Hook {
+    /// `None` if `flags` are not being counted, or if this is a call from inside another hook.
+    #[inline(always)]
+    fn enter(flags: u64) -> Option<Self> {
+        if FLAGS.load(Relaxed) & flags == 0 {
+            return None;
+        }
+        let view = connection::view()?;
+        (!local().counting.is_busy.replace(true)).then(|| Self { view })
+    }
+
+    #[inline(always)]
+    fn measuring(flags: u64) -> Option<Self> {
+        Self::enter(flags).filter(|hook| hook.view.shared.header.is_measuring())
+    }
+}
+
+impl Drop for Hook {
+    #[inline(always)]
+    fn drop(&mut self) {
+        local().counting.is_busy.set(false);
+    }
+}
+
+/// For the signal handler, whose own copies must not reach the hooks and their locks.
+pub fn suspend() -> Option<impl Drop> {
+    Hook::enter(u64::MAX)
+}
+
+/// Keeps `errno` as it was across the agent's own work.
+fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    // SAFETY: `errno` is this thread's own.
+    unsafe {
+        let errno = *libc::__errno_location();
+        let result = work();
+        *libc::__errno_location() = errno;
+        result
+    }
+}
+
+/// Finds the real functions while that is still safe: later a hook may be called from a signal handler.
+pub fn prepare() {
+    allocations::prepare();
+    mappings::prepare();
+    copies::prepare();
+    io::prepare();
+}
+
+pub fn begin(session: Session) {
+    backtrace::prepare();
+    if session.has(COUNT_CALLS | COUNT_MEMORY) {
+        cpython::call_when_running(|| {
+            let session = connection::session();
+            if session.has(COUNT_CALLS) {
+                calls::start();
+            }
+            if session.has(COUNT_MEMORY) {
+                objects::start();
+            }
+        });
+    }
+    FLAGS.store(session.flags, Relaxed);
+}
+
+/// Works out the peak once more, since the process may end without another free.
+pub fn settle() {
+    if let Some(hook) = Hook::measuring(COUNT_MEMORY) {
+        blocks::settle(hook.view);
+    }
+}
+
+/// A child starts with empty rows. The blocks that it inherits are its parent's.
+pub fn after_fork_in_child() {
+    local().counting.tid.set(0);
+    backtrace::forget();
+    rows::forget();
+    blocks::forget();
+    fills::forget();
+    calls::forget();
+    io::forget();
+}
+
+/// Replaces a table after a fork. The old one is leaked, since a vanished thread may have left it half changed.
+fn reset<T>(table: &Lock<T>, fresh: T) {
+    // SAFETY: the child has one thread, and hooks do not fork.
+    unsafe { table.force_unlock() };
+    core::mem::forget(core::mem::replace(&mut *table.lock(), fresh));
+}
+
+pub fn end_thread() {
+    if let Some(_hook) = Hook::enter(COUNT_MEMORY | COUNT_IO) {
+        backtrace::forget();
+    }
+}
+
+/// Declares the real functions behind some hooks, and `prepare` to look them all up.
+macro_rules! real_functions {
+    ($($name:ident = $symbol:literal: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
+        // SAFETY: each is declared with its signature in libc.
+        $(static $name: $crate::sys::Real<unsafe extern "C" fn($($argument),*) $(-> $result)?> = unsafe { $crate::sys::Real::new($symbol) };)*
+
+        pub fn prepare() {
+            $($name.get();)*
+        }
+    };
+}
+use real_functions;

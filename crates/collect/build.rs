@@ -1,0 +1,26 @@
+//! Builds the two agents, so that the library can embed them and every install is one self-contained file.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+fn main() {
+    for input in ["../agent", "../wire/src"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    let target = env::var("TARGET").expect("cargo sets TARGET");
+    for (name, features) in [("sampling", ""), ("counting", "counting")] {
+        let mut cargo = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"));
+        cargo.args(["build", "--manifest-path", "../agent/Cargo.toml", "--profile", "agent", "--locked"]);
+        cargo.args(["--features", features, "--target", &target, "--target-dir"]).arg(out.join("target"));
+        // The outer build's lints and instrumentation must not end up in other people's processes.
+        for variable in ["RUSTC_WORKSPACE_WRAPPER", "RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"] {
+            cargo.env_remove(variable);
+        }
+        cargo.env("CARGO_BUILD_BUILD_DIR", out.join("target"));
+        assert!(cargo.status().expect("cargo should start").success(), "the {name} agent did not build");
+        let built = out.join("target").join(&target).join("agent/libtare_agent.so");
+        fs::copy(built, out.join(format!("{name}.so"))).expect("the agent should have been built");
+    }
+}

@@ -1,0 +1,167 @@
+//! Source text, read as soon as a file is first seen, since the program may delete or change it.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use rustc_hash::FxHashMap;
+use tare_core::model::{Language, Origin, Profile, Span};
+
+const LARGEST_FILE_BYTES: u64 = 16 << 20;
+const LONGEST_EXPRESSION: usize = 200;
+const LONGEST_LINE: usize = 400;
+/// Lines kept of an expression that spans many.
+const MOST_LINES: u32 = 8;
+
+pub struct Source {
+    text: Vec<u8>,
+    line_starts: Vec<usize>,
+}
+
+impl Source {
+    pub fn new(bytes: &[u8]) -> Self {
+        let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).to_vec();
+        let ends_line =
+            |&at: &usize| text[at] == b'\n' || text[at] == b'\r' && text.get(at + 1) != Some(&b'\n');
+        let line_starts =
+            std::iter::once(0).chain((0..text.len()).filter(ends_line).map(|at| at + 1)).collect();
+        Self { text, line_starts }
+    }
+
+    /// In UTF-8, as Python's columns are. A line that is not is taken for Latin-1.
+    pub fn line(&self, number: u32) -> Option<String> {
+        let start = *self.line_starts.get(number.checked_sub(1)? as usize)?;
+        let end = self.line_starts.get(number as usize).copied().unwrap_or(self.text.len());
+        let bytes = self.text[start..end].trim_ascii_end();
+        Some(
+            str::from_utf8(bytes)
+                .map_or_else(|_| bytes.iter().map(|&byte| char::from(byte)).collect(), str::to_owned),
+        )
+    }
+
+    /// On one line. Of a compound statement, only the head.
+    pub fn expression(&self, line: u32, span: Span) -> Option<String> {
+        let mut text = String::new();
+        for number in line..=span.end_line {
+            let whole = self.line(number)?;
+            let end = if number == span.end_line { span.end_column as usize } else { whole.len() };
+            let part = whole.get(if number == line { span.column as usize } else { 0 }..end)?;
+            let part = if number == span.end_line { part } else { without_comment(part) }
+                .trim()
+                .trim_end_matches('\\')
+                .trim_end();
+            if !text.is_empty()
+                && !text.ends_with(['(', '[', '{'])
+                && !part.starts_with([')', ']', '}', '.'])
+                && !part.is_empty()
+            {
+                text.push(' ');
+            }
+            text += part;
+            let is_head = part.ends_with(':') && is_compound(&text);
+            if is_head || text.len() > 4 * LONGEST_EXPRESSION {
+                break;
+            }
+        }
+        Some(shortened(&text, LONGEST_EXPRESSION)).filter(|text| !text.is_empty())
+    }
+}
+
+fn is_compound(text: &str) -> bool {
+    let keyword = text.split([' ', ':', '(']).next().unwrap_or_default();
+    ["for", "while", "if", "elif", "with", "try", "except", "def", "class", "async", "match", "case"]
+        .contains(&keyword)
+}
+
+/// Errs on the side of keeping text, since a `#` after a quote may be inside a string.
+fn without_comment(line: &str) -> &str {
+    line.split_once('#').map(|(code, _)| code).filter(|code| !code.contains(['"', '\''])).unwrap_or(line)
+}
+
+fn shortened(text: &str, characters: usize) -> String {
+    text.char_indices()
+        .nth(characters)
+        .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+#[derive(Default)]
+pub struct Sources(FxHashMap<String, Option<Source>>);
+
+impl Sources {
+    pub fn load(&mut self, file: &str) {
+        if !self.0.contains_key(file) {
+            // Never a device or a pipe: reading `/dev/stdin` would take the program's input.
+            let is_special = !file.starts_with('/')
+                || ["/dev/std", "/dev/fd/", "/proc/"].iter().any(|start| file.starts_with(start));
+            let is_plain = !is_special
+                && fs::metadata(file).is_ok_and(|found| found.is_file() && found.len() <= LARGEST_FILE_BYTES);
+            self.0.insert(
+                file.to_owned(),
+                is_plain.then(|| fs::read(file).ok()).flatten().map(|bytes| Source::new(&bytes)),
+            );
+        }
+    }
+
+    /// For a file that is not on disk, such as a notebook's cell.
+    pub fn supply(&mut self, file: String, text: &str) {
+        self.0.entry(file).or_default().get_or_insert_with(|| Source::new(text.as_bytes()));
+    }
+
+    /// Gives each site its expression, and the profile the lines of the user's sites.
+    pub fn fill(&self, profile: &mut Profile) {
+        for site in &mut profile.sites {
+            let function = &profile.functions[site.function as usize];
+            let Some((file, line)) = function.file.as_ref().zip(site.line) else { continue };
+            let Some(Some(source)) = self.0.get(file) else { continue };
+            site.expression = match (site.span, function.language) {
+                (Some(span), _) => source.expression(line, span),
+                (None, Language::Native) => {
+                    source.line(line).map(|text| shortened(text.trim(), LONGEST_EXPRESSION))
+                }
+                (None, Language::Python) => None,
+            };
+            if function.origin == Origin::User {
+                let last =
+                    site.span.map_or(line, |span| span.end_line.min(line.saturating_add(MOST_LINES - 1)));
+                let lines = (line..=last)
+                    .filter_map(|number| Some((number, shortened(&source.line(number)?, LONGEST_LINE))));
+                profile.sources.entry(file.clone()).or_insert_with(BTreeMap::new).extend(lines);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expression(source: &[u8], line: u32, column: u32, end_line: u32, end_column: u32) -> Option<String> {
+        Source::new(source).expression(line, Span { column, end_line, end_column })
+    }
+
+    #[test]
+    fn line_endings_a_bom_and_latin_1_read_alike() {
+        let forms: [&[u8]; 5] = [
+            "a = 1\né = f(x)\n".as_bytes(),
+            "a = 1\r\né = f(x)\r\n".as_bytes(),
+            "a = 1\ré = f(x)".as_bytes(),
+            "\u{feff}a = 1\né = f(x)\n".as_bytes(),
+            b"a = 1\n\xe9 = f(x)\n",
+        ];
+        for source in forms {
+            assert_eq!(expression(source, 1, 0, 1, 1).as_deref(), Some("a"));
+            assert_eq!(expression(source, 2, 5, 2, 9).as_deref(), Some("f(x)"));
+        }
+    }
+
+    #[test]
+    fn long_expressions_are_joined_and_statements_cut() {
+        assert_eq!(expression(b"y = f(\n  a,  # why\n  b\n)\n", 1, 4, 4, 1).as_deref(), Some("f(a, b)"));
+        assert_eq!(expression(b"for x in y:\n  g(x)\n", 1, 0, 2, 6).as_deref(), Some("for x in y:"));
+    }
+
+    #[test]
+    fn a_file_that_no_longer_fits_gives_no_text() {
+        assert_eq!(expression(b"short\n", 1, 3, 1, 40), None);
+        assert_eq!(expression(b"short\n", 9, 0, 9, 2), None);
+    }
+}

@@ -1,0 +1,220 @@
+//! Records the calling process, which tare did not start.
+//!
+//! The recorder runs in a helper process, as it does under `tare run`: threads of tare's inside the program
+//! would be sampled, and would make its forks unsafe. The helper is no child of the program, so a program that
+//! waits for all its children does not wait for it.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, OsString, c_char, c_void};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::process::{Command, Stdio};
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{self, PTracer, Pid, PidfdFlags};
+use serde::{Deserialize, Serialize};
+use tare_core::model::saved;
+
+use super::assemble::Ending;
+use super::{Error, Options, Recorder, agent_file};
+
+#[derive(Serialize, Deserialize)]
+struct Ready {
+    helper: i32,
+    session: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stop {
+    wall_s: f64,
+    sources: BTreeMap<String, String>,
+}
+
+/// The agent that was loaded by an earlier recording. It stays, since hooks and probes point into it.
+static LOADED: OnceLock<(usize, OsString)> = OnceLock::new();
+
+/// A function of the agent in this process, whether it was preloaded or loaded for a recording.
+pub fn agent_function(name: &CStr) -> Option<std::ptr::NonNull<c_void>> {
+    let scope = LOADED.get().map_or(libc::RTLD_DEFAULT, |&(handle, _)| handle as *mut c_void);
+    // SAFETY: the handle is never closed, and the name ends in NUL.
+    std::ptr::NonNull::new(unsafe { libc::dlsym(scope, name.as_ptr()) })
+}
+
+fn load_agent() -> Result<&'static OsString, Error> {
+    if let Some((_, path)) = LOADED.get() {
+        return Ok(path);
+    }
+    let path = agent_file::unpack(false).map_err(Error::Agent)?.into_os_string();
+    let name = CString::new(path.as_bytes()).map_err(io::Error::other)?;
+    // SAFETY: the file is tare's own agent. It is global so that probes in native libraries find it.
+    let handle =
+        unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL | libc::RTLD_NODELETE) };
+    if handle.is_null() {
+        // SAFETY: `dlerror` returns a message after a failure.
+        return Err(io::Error::other(
+            unsafe { CStr::from_ptr(libc::dlerror()) }.to_string_lossy().into_owned(),
+        )
+        .into());
+    }
+    Ok(&LOADED.get_or_init(|| (handle as usize, path)).1)
+}
+
+pub struct Attachment {
+    channel: BufReader<UnixStream>,
+    helper: Option<OwnedFd>,
+    /// The variables that were set for children, with what they held before.
+    replaced: Vec<(OsString, Option<OsString>)>,
+    start: Instant,
+    owner: Pid,
+}
+
+impl Attachment {
+    /// `helper` is a command that calls [`serve`].
+    ///
+    /// # Safety
+    /// This and the end of the recording change the environment, which no other thread may use meanwhile.
+    pub unsafe fn start(mut helper: Command) -> Result<Self, Error> {
+        let agent = load_agent()?;
+        let (ours, theirs) = UnixStream::pair()?;
+        // A program that ignores SIGCHLD has no status to wait for, so the greeting alone tells of success.
+        _ = helper.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?.wait();
+        drop(helper);
+        let mut channel = BufReader::new(ours);
+        let ready: Ready = receive::<Result<_, String>>(&mut channel)?.map_err(io::Error::other)?;
+        let helper = Pid::from_raw(ready.helper);
+        // Under Yama only ancestors may read a process's memory, unless it names another reader.
+        helper.into_iter().for_each(|helper| _ = process::set_ptracer(PTracer::ProcessID(helper)));
+        let helper = helper.and_then(|helper| process::pidfd_open(helper, PidfdFlags::empty()).ok());
+
+        let session = CString::new(ready.session.as_str()).map_err(io::Error::other)?;
+        let attach =
+            agent_function(c"tare_agent_attach").ok_or_else(|| io::Error::other("the agent is damaged"))?;
+        let mut replaced = Vec::new();
+        // SAFETY: this is the function's signature. The caller vouches for the environment.
+        unsafe {
+            if !std::mem::transmute::<*mut c_void, unsafe extern "C" fn(*const c_char) -> bool>(
+                attach.as_ptr(),
+            )(session.as_ptr())
+            {
+                return Err(io::Error::other(
+                    "the agent could not share memory with tare; check `ulimit -f`, `-n` and `-v`",
+                )
+                .into());
+            }
+            for (name, value) in super::environment(agent, &ready.session) {
+                replaced.push((name.clone(), std::env::var_os(&name)));
+                std::env::set_var(name, value);
+            }
+        }
+        Ok(Self { channel, helper, replaced, start: Instant::now(), owner: process::getpid() })
+    }
+
+    /// Whether this is the process that started the recording, and not a fork of it.
+    pub fn is_owner(&self) -> bool {
+        self.owner == process::getpid()
+    }
+
+    /// Takes the timers, the signal handler and the variables away. Returns the wall time.
+    fn detach(&mut self) -> f64 {
+        let wall_s = self.start.elapsed().as_secs_f64();
+        if !self.replaced.is_empty() {
+            // SAFETY: this is the function's signature. Whoever called `start` vouched for the environment.
+            unsafe {
+                agent_function(c"tare_agent_detach").into_iter().for_each(|detach| {
+                    std::mem::transmute::<*mut c_void, extern "C" fn()>(detach.as_ptr())()
+                });
+                for (name, value) in self.replaced.drain(..) {
+                    match value {
+                        Some(value) => std::env::set_var(name, value),
+                        None => std::env::remove_var(name),
+                    }
+                }
+            }
+        }
+        wall_s
+    }
+
+    /// Returns the bytes of the saved profile. `sources` is asked, once recording is over, for the text of files
+    /// that are not on disk.
+    pub fn stop(mut self, sources: impl FnOnce() -> BTreeMap<String, String>) -> Result<Vec<u8>, Error> {
+        let wall_s = self.detach();
+        send(self.channel.get_ref(), &Stop { wall_s, sources: sources() })?;
+        let mut bytes = vec![0; receive(&mut self.channel)?];
+        self.channel.read_exact(&mut bytes)?;
+        if let Some(helper) = &self.helper {
+            _ = poll(&mut [PollFd::new(helper, PollFlags::IN)], Some(&Timespec { tv_sec: 5, tv_nsec: 0 }));
+        }
+        Ok(bytes)
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        self.detach();
+        if self.is_owner() {
+            // Forked children hold copies of the socket, so closing it would not tell the helper.
+            _ = self.channel.get_ref().shutdown(std::net::Shutdown::Both);
+        }
+    }
+}
+
+/// The helper's whole life. Its standard input is the socket to the program.
+///
+/// # Safety
+/// The process must have no other thread, since this forks.
+pub unsafe fn serve() -> ! {
+    let program = process::getppid().and_then(|parent| process::pidfd_open(parent, PidfdFlags::empty()).ok());
+    // SAFETY: the caller vouches that there is one thread. Nothing is left that needs cleaning up.
+    unsafe {
+        if libc::fork() == 0 {
+            // Out of reach of Ctrl-C, which is meant for the program.
+            _ = process::setsid();
+            _ = std::panic::catch_unwind(|| record(program));
+        }
+        libc::_exit(0)
+    }
+}
+
+fn record(program: Option<OwnedFd>) -> io::Result<()> {
+    let limit = process::getrlimit(process::Resource::Nofile);
+    _ = process::setrlimit(process::Resource::Nofile, process::Rlimit { current: limit.maximum, ..limit });
+    let channel = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let recorder = Recorder::start(Options::default());
+    let ready = |recorder: &Recorder| Ready {
+        helper: process::getpid().as_raw_pid(),
+        session: recorder.session.to_string(),
+    };
+    send(&channel, &recorder.as_ref().map(ready).map_err(Error::to_string))?;
+    let recorder = recorder.map_err(io::Error::other)?;
+
+    let mut events: Vec<_> = std::iter::once(channel.as_fd())
+        .chain(program.as_ref().map(AsFd::as_fd))
+        .map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN))
+        .collect();
+    rustix::io::retry_on_intr(|| poll(&mut events, None))?;
+    if events[0].revents().is_empty() {
+        return Ok(());
+    }
+    let Stop { wall_s, sources } = receive(&mut BufReader::new(&channel))?;
+    let bytes = saved::encode(&recorder.finish_with(|| Ending {
+        wall_s: Some(wall_s),
+        sources,
+        ..Ending::default()
+    }));
+    send(&channel, &bytes.len())?;
+    (&channel).write_all(&bytes)
+}
+
+fn send(mut channel: &UnixStream, message: &impl Serialize) -> io::Result<()> {
+    channel.write_all(format!("{}\n", serde_json::to_string(message)?).as_bytes())
+}
+
+fn receive<T: for<'a> Deserialize<'a>>(channel: &mut impl BufRead) -> io::Result<T> {
+    let mut line = String::new();
+    channel.read_line(&mut line)?;
+    serde_json::from_str(&line).map_err(|_| io::Error::other("tare's helper process ended early"))
+}

@@ -1,0 +1,130 @@
+//! Joins the counting run's counts to the timed run's times.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tare_core::model::{
+    Function, Memory, Note, Origin, ProcessId, Profile, Region, RegionId, Sample, StackUsage,
+};
+
+use super::copy::{Copier, builder_like};
+
+/// The timed profile with the counts, or, if the two runs went differently, with a warning in their place.
+pub fn join_counts(mut timed: Profile, counted: &Profile) -> Profile {
+    if let Some(difference) = difference(&timed, counted) {
+        let message = format!(
+            "{difference}, so its counts are left out and the times stand alone. Make the program do the same each time, or \
+             count during the timed run with --one-run."
+        );
+        timed.warnings.push(Note::new("runs_differ", message));
+        return timed;
+    }
+    let (mut builder, mut times, mut counts) =
+        (builder_like(&timed), Copier::new(&timed), Copier::new(counted));
+    for sample in &timed.samples {
+        let stack = times.stack(&mut builder, sample.stack);
+        builder.add(Sample { stack, ..sample.clone() });
+    }
+    let twins = twin_processes(&timed, counted);
+    for row in &counted.usage {
+        let (process, stack) =
+            (row.process.and_then(|id| twins[id as usize]), counts.stack(&mut builder, row.stack));
+        builder.profile.usage.push(StackUsage { process, stack, usage: row.usage });
+    }
+    counts.counted(&mut builder);
+
+    let mut joined = builder.finish();
+    (joined.measured.memory, joined.measured.io) = (counted.measured.memory, counted.measured.io);
+    (joined.files, joined.unattributed_io) = (counted.files.clone(), counted.unattributed_io);
+    if counted.measured.memory {
+        // The sites' parts add up to the counting run's peak. Its other figures include the hooks' own memory.
+        joined.memory = Memory {
+            max_rss_bytes: timed.memory.max_rss_bytes,
+            peak_file_bytes: timed.memory.peak_file_bytes,
+            ..counted.memory
+        };
+        join_regions(&mut joined.regions, &counted.regions);
+    }
+    for (file, lines) in &counted.sources {
+        joined.sources.entry(file.clone()).or_default().extend(lines.clone());
+    }
+    joined.warnings.extend(counted.warnings.iter().filter(|note| note.code == "counts_missing").cloned());
+    joined
+}
+
+fn difference(timed: &Profile, counted: &Profile) -> Option<String> {
+    let ending = |profile: &Profile| match profile.exit_code {
+        Some(signal @ ..0) => format!("signal {}", -signal),
+        Some(code) => format!("exit code {code}"),
+        None => "no status".to_owned(),
+    };
+    if timed.exit_code != counted.exit_code {
+        return Some(format!(
+            "The counting run ended with {} and the timed run with {}",
+            ending(counted),
+            ending(timed)
+        ));
+    }
+    // Hooks make some functions far slower, so one must stand out more in the counting run.
+    let skipped =
+        heavy_and_absent(timed, counted, 0.25).map(|name| format!("The counting run never entered {name}"));
+    skipped.or_else(|| {
+        heavy_and_absent(counted, timed, 0.6)
+            .map(|name| format!("The counting run spent its time in {name}, which the timed run did not"))
+    })
+}
+
+/// A function of the user's that takes `share` of one run, and of which the other has no trace.
+fn heavy_and_absent(one: &Profile, other: &Profile, share: f64) -> Option<String> {
+    /// A function that takes this long is sampled in any run that calls it.
+    const SURE_NS: u64 = 60_000_000;
+    let identity = |function: &Function| (function.name.clone(), function.file.clone());
+    let present: FxHashSet<_> = other.functions.iter().map(identity).collect();
+    let (mut totals, mut all_ns) = (FxHashMap::<u32, u64>::default(), 0);
+    for sample in &one.samples {
+        let functions: FxHashSet<u32> =
+            one.frames(sample.stack).map(|site| one.sites[site as usize].function).collect();
+        functions
+            .into_iter()
+            .for_each(|function| *totals.entry(function).or_default() += sample.weight.cpu_ns);
+        all_ns += sample.weight.cpu_ns;
+    }
+    // Without a share of the other run's samples to go by, a slow hook could make a quick function look heavy.
+    let is_told_apart =
+        one.overhead.is_some() || other.samples.iter().map(|sample| sample.weight.samples).sum::<u64>() >= 25;
+    let heavy = totals
+        .into_iter()
+        .filter(|&(_, cpu_ns)| is_told_apart && cpu_ns >= SURE_NS && cpu_ns as f64 >= share * all_ns as f64);
+    let absent = heavy
+        .map(|(id, cpu_ns)| (cpu_ns, &one.functions[id as usize]))
+        .filter(|(_, function)| function.origin == Origin::User && !present.contains(&identity(function)));
+    absent
+        .max_by_key(|&(cpu_ns, function)| (cpu_ns, &function.name))
+        .map(|(_, function)| function.name.clone())
+}
+
+/// For each process of the counting run, the timed one that was started in the same place in the order.
+fn twin_processes(timed: &Profile, counted: &Profile) -> Vec<Option<ProcessId>> {
+    let mut waiting = FxHashMap::<_, Vec<ProcessId>>::default();
+    for (id, process) in timed.processes.iter().enumerate().rev() {
+        waiting.entry((process.rank, process.command.first())).or_default().push(id as ProcessId);
+    }
+    counted
+        .processes
+        .iter()
+        .map(|process| waiting.get_mut(&(process.rank, process.command.first()))?.pop())
+        .collect()
+}
+
+fn join_regions(timed: &mut [Region], counted: &[Region]) {
+    let by_place: FxHashMap<_, RegionId> =
+        counted.iter().map(|region| (region.parent, region.name.as_str())).zip(0..).collect();
+    let mut twins: Vec<Option<RegionId>> = Vec::new();
+    for region in timed {
+        let parent = region.parent.map_or(Some(None), |parent| twins[parent as usize].map(Some));
+        let twin = parent.and_then(|parent| by_place.get(&(parent, region.name.as_str())).copied());
+        if let Some(twin) = twin.map(|twin| &counted[twin as usize]) {
+            (region.allocations, region.peak_heap_bytes, region.stack_bytes) =
+                (twin.allocations, twin.peak_heap_bytes, twin.stack_bytes);
+        }
+        twins.push(twin);
+    }
+}

@@ -1,0 +1,43 @@
+//! What tare was started with and Rust's runtime changes, so that the program can be given it back.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// Rust ignores SIGPIPE, and tare must be able to wait for its child.
+const SIGNALS: [libc::c_int; 2] = [libc::SIGPIPE, libc::SIGCHLD];
+
+static WAS_IGNORED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
+/// Rust opens `/dev/null` in place of a closed standard stream.
+static WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = capture;
+
+extern "C" fn capture() {
+    // SAFETY: both calls only read state, into a `sigaction` for which zeros are valid.
+    unsafe {
+        for (signal, was_ignored) in SIGNALS.into_iter().zip(&WAS_IGNORED) {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action);
+            was_ignored.store(action.sa_sigaction == libc::SIG_IGN, Relaxed);
+        }
+        (0..).zip(&WAS_CLOSED).for_each(|(stream, was_closed)| {
+            was_closed.store(libc::fcntl(stream, libc::F_GETFD) < 0, Relaxed)
+        });
+    }
+}
+
+/// For the child, between fork and exec. `streams` is how many of the standard streams it inherits.
+pub fn restore(streams: usize) {
+    // SAFETY: both calls are async-signal-safe, and nothing in the child uses the streams before exec.
+    unsafe {
+        for (signal, was_ignored) in SIGNALS.into_iter().zip(&WAS_IGNORED) {
+            libc::signal(signal, if was_ignored.load(Relaxed) { libc::SIG_IGN } else { libc::SIG_DFL });
+        }
+        for (stream, _) in
+            (0..).zip(&WAS_CLOSED).take(streams).filter(|(_, was_closed)| was_closed.load(Relaxed))
+        {
+            libc::close(stream);
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Runs a command under a recorder, so that it behaves as it would alone. For the `tare` command only: it
+//! takes over the process's signals.
+
+mod inherited;
+mod signals;
+mod stdin;
+
+use std::ffi::OsString;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+pub use signals::die_by;
+pub use stdin::Replay;
+use tare_core::model::{Io, Profile};
+
+use super::assemble::Ending;
+use super::{Options, Recorder};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Record(#[from] super::Error),
+    #[error(transparent)]
+    Spawn(io::Error),
+}
+
+/// Where the program's standard streams lead.
+pub enum Streams {
+    /// To tare's own, but for the input if that is given.
+    Inherited(Option<Stdio>),
+    /// The output is dropped.
+    Silenced(Stdio),
+}
+
+pub struct Launcher {
+    relay: signals::Relay,
+    inherited_file_limit: Rlimit,
+}
+
+impl Launcher {
+    /// Must come before tare starts a thread.
+    pub fn new() -> io::Result<Self> {
+        // The reader keeps two files open for each thread.
+        let limit = getrlimit(Resource::Nofile);
+        _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+        Ok(Self { relay: signals::Relay::install()?, inherited_file_limit: limit })
+    }
+
+    pub fn was_told_to_end(&mut self) -> bool {
+        self.relay.take_pending();
+        self.relay.was_told_to_end
+    }
+
+    pub fn run(&mut self, words: &[OsString], streams: Streams, options: Options) -> Result<Profile, Error> {
+        let (program, arguments) = words.split_first().ok_or(Error::Spawn(io::ErrorKind::NotFound.into()))?;
+        let recorder = Recorder::start(options)?;
+        let mut command = Command::new(program);
+        command.args(arguments).envs(recorder.environment());
+        let inherited_streams = if matches!(streams, Streams::Inherited(_)) { 3 } else { 1 };
+        match streams {
+            Streams::Inherited(input) => command.stdin(input.unwrap_or_else(Stdio::inherit)),
+            Streams::Silenced(input) => command.stdin(input).stdout(Stdio::null()).stderr(Stdio::null()),
+        };
+        let (mask, file_limit) = (self.relay.inherited_mask, self.inherited_file_limit);
+        // SAFETY: the closure makes only async-signal-safe calls.
+        unsafe {
+            command.pre_exec(move || {
+                inherited::restore(inherited_streams);
+                libc::pthread_sigmask(libc::SIG_SETMASK, &mask, std::ptr::null_mut());
+                Ok(setrlimit(Resource::Nofile, file_limit)?)
+            })
+        };
+        let start = Instant::now();
+        let pid = command.spawn().map_err(Error::Spawn)?.id();
+        // With it goes tare's copy of the input pipe's reading end.
+        drop(command);
+        self.relay.wait_for(pid as libc::pid_t);
+        let wall_s = Some(start.elapsed().as_secs_f64());
+        Ok(recorder.finish_with(|| Ending { wall_s, ..reap(pid) }))
+    }
+}
+
+fn reap(pid: u32) -> Ending {
+    let before = children_io();
+    let mut status = 0;
+    // SAFETY: zeros are a valid `rusage`, and both results are writable.
+    let (reaped, usage) = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::wait4(pid as libc::pid_t, &mut status, 0, &mut usage), usage)
+    };
+    if reaped < 0 {
+        return Ending::default();
+    }
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    let io = before.zip(children_io()).map(|((before, own_bytes), (after, _))| Io {
+        reads: after.reads.saturating_sub(before.reads + 1),
+        writes: after.writes.saturating_sub(before.writes),
+        seeks: 0,
+        read_bytes: after.read_bytes.saturating_sub(before.read_bytes + own_bytes),
+        written_bytes: after.written_bytes.saturating_sub(before.written_bytes),
+    });
+    Ending {
+        pid: Some(pid),
+        exit_code: Some(if libc::WIFSIGNALED(status) {
+            -libc::WTERMSIG(status)
+        } else {
+            libc::WEXITSTATUS(status)
+        }),
+        cpu_s: Some(seconds(usage.ru_utime) + seconds(usage.ru_stime)),
+        max_rss_bytes: Some(usage.ru_maxrss as u64 * 1024),
+        io,
+        ..Ending::default()
+    }
+}
+
+/// tare's own totals, which gain a child's when it is reaped, and the bytes that reading them took.
+///
+/// The child's own file is closed to a plain user once it has ended.
+fn children_io() -> Option<(Io, u64)> {
+    let mut buffer = [0; 512];
+    let length = io::Read::read(&mut std::fs::File::open("/proc/self/io").ok()?, &mut buffer).ok()?;
+    let text = str::from_utf8(&buffer[..length]).ok()?;
+    let field = |name| text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
+    let io = Io {
+        reads: field("syscr:")?,
+        writes: field("syscw:")?,
+        seeks: 0,
+        read_bytes: field("rchar:")?,
+        written_bytes: field("wchar:")?,
+    };
+    Some((io, length as u64))
+}

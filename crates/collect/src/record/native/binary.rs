@@ -1,0 +1,238 @@
+//! An executable or a shared library. All addresses here are those of the file.
+
+use std::fs::File;
+use std::ops::{Deref, Range};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use object::read::elf::ElfFile64;
+use object::{Object, ObjectSection, ObjectSegment, SegmentFlags};
+use rustc_hash::FxHashMap;
+use tare_wire::session::AGENT_PREFIX;
+
+use super::debug_info::{DebugInfo, Location};
+use super::symbols::Symbols;
+use super::unwind::UnwindTable;
+
+pub type Elf<'a> = ElfFile64<'a, object::LittleEndian>;
+
+/// A cheaply cloned part of a mapped file, or of a decompressed section.
+#[derive(Clone)]
+pub struct Bytes(Arc<dyn AsRef<[u8]> + Send + Sync>, Range<usize>);
+
+impl Bytes {
+    pub fn new(data: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        let length = data.as_ref().len();
+        Self(Arc::new(data), 0..length)
+    }
+
+    pub fn map(path: &Path) -> Option<Self> {
+        let file = path.is_file().then(|| File::open(path).ok())??;
+        // SAFETY: linkers and installers replace binaries rather than write into them, since the programs that
+        // have them loaded would crash too.
+        unsafe { memmap2::Mmap::map(&file) }.ok().map(Self::new)
+    }
+
+    /// The section's contents, and its addresses.
+    pub fn section(&self, elf: &Elf, name: &str) -> Option<(Self, Range<u64>)> {
+        let section = elf.section_by_name(name)?;
+        let bytes = match section.uncompressed_data().ok()? {
+            std::borrow::Cow::Owned(data) => Self::new(data),
+            std::borrow::Cow::Borrowed(data) => {
+                let start = section.file_range()?.0 as usize;
+                Self(Arc::clone(&self.0), start..start + data.len())
+            }
+        };
+        Some((bytes, section.address()..section.address().checked_add(section.size())?))
+    }
+}
+
+impl Default for Bytes {
+    fn default() -> Self {
+        Self::new([])
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &(*self.0).as_ref()[self.1.clone()]
+    }
+}
+
+impl std::fmt::Debug for Bytes {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "{} bytes", self.len())
+    }
+}
+
+// SAFETY: the data lies behind an `Arc` and is never changed, so it does not move with the handle.
+unsafe impl gimli::StableDeref for Bytes {}
+// SAFETY: a clone shares the same `Arc` and range.
+unsafe impl gimli::CloneStableDeref for Bytes {}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Agent,
+    Interpreter,
+    Libc,
+    /// Other system libraries, Python's own extensions, and NumPy.
+    Runtime,
+    User,
+}
+
+pub struct Binary {
+    pub id: u32,
+    pub path: PathBuf,
+    pub role: Role,
+    pub code: Range<u64>,
+    code_offset: u64,
+    entry_point: u64,
+    bytes: Bytes,
+    // All that is slow to build waits until a sample needs it.
+    unwind_table: OnceLock<UnwindTable>,
+    symbols: OnceLock<Symbols>,
+    debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
+}
+
+/// Each binary is opened once, for all processes.
+#[derive(Default)]
+pub struct Binaries(FxHashMap<[u64; 4], Option<Arc<Binary>>>);
+
+impl Binaries {
+    pub fn open(&mut self, path: &Path) -> Option<Arc<Binary>> {
+        let id = self.0.len() as u32;
+        if !path.is_absolute() {
+            return self.0.entry([0; 4]).or_insert_with(|| Binary::parse(id, path, own_vdso()?)).clone();
+        }
+        let file = path.metadata().ok()?;
+        let identity = [file.dev(), file.ino(), file.mtime() as u64, file.mtime_nsec() as u64];
+        self.0.entry(identity).or_insert_with(|| Binary::parse(id, path, Bytes::map(path)?)).clone()
+    }
+}
+
+/// The vDSO has no file, but tare's is the same as the program's.
+fn own_vdso() -> Option<Bytes> {
+    // SAFETY: the kernel maps the whole image at this address for good, and its section headers come last.
+    unsafe {
+        let header = (libc::getauxval(libc::AT_SYSINFO_EHDR) as *const libc::Elf64_Ehdr).as_ref()?;
+        let length = header.e_shoff as usize + usize::from(header.e_shnum) * usize::from(header.e_shentsize);
+        Some(Bytes::new(std::slice::from_raw_parts(
+            libc::getauxval(libc::AT_SYSINFO_EHDR) as *const u8,
+            length,
+        )))
+    }
+}
+
+impl Binary {
+    fn parse(id: u32, path: &Path, bytes: Bytes) -> Option<Arc<Self>> {
+        let elf = Elf::parse(&bytes).ok()?;
+        let (code, code_offset) = elf
+            .segments()
+            .filter(|segment| matches!(segment.flags(), SegmentFlags::Elf { p_flags } if p_flags & object::elf::PF_X != 0))
+            .map(|segment| (segment.address()..segment.address().saturating_add(segment.size()), segment.file_range().0))
+            .reduce(|(first, offset), (later, _)| (first.start..later.end, offset))?;
+        let entry_point = elf.entry();
+        let (unwind_table, symbols, debug_info) = Default::default();
+        Some(Arc::new(Self {
+            id,
+            path: tidy(path),
+            role: role(path),
+            code,
+            code_offset,
+            entry_point,
+            bytes,
+            unwind_table,
+            symbols,
+            debug_info,
+        }))
+    }
+
+    pub fn unwind_table(&self) -> &UnwindTable {
+        self.unwind_table.get_or_init(|| UnwindTable::new(&self.bytes, self.code.clone()))
+    }
+
+    /// Whether an address lies in `_start`.
+    pub fn is_entry_point(&self, address: u64) -> bool {
+        const LONGEST_START: u64 = 64;
+        self.entry_point != 0 && address.wrapping_sub(self.entry_point) < LONGEST_START
+    }
+
+    /// The bytes of the longest call instruction that could end at an address.
+    pub fn code_before(&self, address: u64) -> Option<[u8; 7]> {
+        let offset = address.checked_sub(self.code.start)?.checked_add(self.code_offset)? as usize;
+        self.bytes.get(..offset)?.last_chunk().copied()
+    }
+
+    /// The functions at an address, innermost first: those inlined there, and then the real one.
+    pub fn locate(&self, address: u64) -> Vec<Location> {
+        // Lines inside the runtime are never shown, and its debug information is large.
+        let debug_info = self.debug_info.get_or_init(|| {
+            (self.role == Role::User).then(|| DebugInfo::load(&self.path, &self.bytes).map(Mutex::new))?
+        });
+        let mut locations =
+            debug_info.as_ref().and_then(|info| Some(info.lock().ok()?.locate(address))).unwrap_or_default();
+        if locations.is_empty() {
+            locations.push(Location::default());
+        }
+        if let Some(outermost) = locations.last_mut() {
+            // Debug information may hold only the bare name, where the symbol has the qualified one.
+            let symbol = self.symbols.get_or_init(|| Symbols::load(&self.path, &self.bytes)).find(address);
+            outermost.symbol = symbol.or(outermost.symbol.take());
+        }
+        locations
+    }
+
+    /// `library+offset` of the function around an address that has no symbol.
+    pub fn offset_name(&self, address: u64) -> String {
+        let start = self.unwind_table().function_start(address).unwrap_or(address & !0xfff);
+        format!("{}+{start:#x}", self.path.file_name().unwrap_or_default().display())
+    }
+}
+
+/// Without the `..` that run paths leave.
+fn tidy(path: &Path) -> PathBuf {
+    let is_roundabout = path.to_string_lossy().contains("/.");
+    is_roundabout.then(|| path.canonicalize().ok()).flatten().unwrap_or_else(|| path.to_owned())
+}
+
+fn role(path: &Path) -> Role {
+    const RUNTIME_NAMES: [&str; 11] = [
+        "libm.so",
+        "libstdc++",
+        "libc++",
+        "libgcc_s",
+        "libgomp",
+        "libomp",
+        "libffi",
+        "libopenblas",
+        "libmkl_",
+        "libstd-",
+        "linux-vdso",
+    ];
+    const RUNTIME_FOLDERS: [&str; 4] =
+        ["/lib-dynload/", "-packages/numpy/", "-packages/numpy.libs/", "/tare/_native."];
+    let (whole, name) = (path.to_string_lossy(), path.file_name().unwrap_or_default().to_string_lossy());
+    let is_versioned = |prefix| {
+        name.strip_prefix(prefix)
+            .is_some_and(|rest: &str| rest.starts_with(char::is_numeric) || rest.is_empty())
+    };
+    let is_system =
+        ["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"].iter().any(|folder| whole.starts_with(folder));
+    if name.starts_with(AGENT_PREFIX) {
+        Role::Agent
+    } else if is_versioned("python") || is_versioned("libpython") {
+        Role::Interpreter
+    } else if name.starts_with("libc.so") || name.starts_with("libpthread.so") {
+        Role::Libc
+    } else if is_system && name.contains(".so")
+        || RUNTIME_NAMES.iter().any(|start| name.starts_with(start))
+        || RUNTIME_FOLDERS.iter().any(|folder| whole.contains(folder))
+    {
+        Role::Runtime
+    } else {
+        Role::User
+    }
+}

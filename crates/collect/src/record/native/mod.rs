@@ -1,0 +1,11 @@
+//! Native code: binaries, their symbols, and unwinding.
+
+mod binary;
+mod debug_info;
+pub mod names;
+mod symbols;
+mod unwind;
+
+pub use binary::{Binaries, Binary, Role};
+pub use debug_info::Location;
+pub use unwind::{AddressSpace, NativeFrame, Unwinder};

@@ -1,0 +1,226 @@
+//! Drains the agents' rings, and looks at random moments at what holds still: regions and waiting threads.
+
+mod aliasing;
+mod inbox;
+mod regions;
+mod remote;
+mod target;
+mod thread;
+mod timeline;
+mod waits;
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::SyncSender;
+use std::time::Duration;
+
+use rand::{Rng, SeedableRng, rngs::SmallRng};
+use tare_wire::session::{self, Session};
+
+use super::event::{Event, ImageEvent, ImageId, Progress, Tally};
+use super::{clock_ns, tick_ns};
+use aliasing::Aliasing;
+use inbox::Inbox;
+use regions::RegionTree;
+use target::Target;
+use timeline::Timeline;
+
+const MILLISECOND: u64 = 1_000_000;
+/// The mean time between looks: short where it makes regions or waits sharper, else long to spare the cores.
+const SHORT_LOOK_NS: u64 = MILLISECOND;
+const LONG_LOOK_NS: u64 = 4 * MILLISECOND;
+/// However many threads there are, the reader rests this many times as long as a look took.
+const REST_FACTOR: u64 = 25;
+const DRAIN_NS: u64 = 8 * MILLISECOND;
+const USAGE_NS: u64 = 16 * MILLISECOND;
+const ORPHANS_NS: u64 = 100 * MILLISECOND;
+const PROGRESS_NS: u64 = 250 * MILLISECOND;
+
+pub struct Reader {
+    inbox: Inbox,
+    outbox: Outbox,
+    targets: Vec<Target>,
+    images: ImageId,
+    tree: RegionTree,
+    timeline: Timeline,
+    aliasing: Aliasing,
+    /// Of the images that have ended.
+    tally: Tally,
+    start_ns: u64,
+    is_counting: bool,
+}
+
+/// Gathers events, so that the assembler wakes seldom.
+pub struct Outbox {
+    batch: Vec<Event>,
+    sender: SyncSender<Vec<Event>>,
+}
+
+impl Outbox {
+    fn send(&mut self, image: ImageId, event: ImageEvent) {
+        const LARGEST_BATCH: usize = 64;
+        self.batch.push(Event::Image(image, event));
+        if self.batch.len() >= LARGEST_BATCH {
+            self.flush();
+        }
+    }
+
+    fn flush(&mut self) {
+        if !self.batch.is_empty() {
+            // If the assembler has failed, draining on still keeps the program from waiting.
+            self.sender.send(std::mem::take(&mut self.batch)).ok();
+        }
+    }
+}
+
+/// One look at all threads.
+pub struct Round {
+    elapsed_ns: u64,
+    /// One for each running thread.
+    activities: Vec<u64>,
+    /// Some thread has begun to wait since the last look.
+    has_pauses: bool,
+}
+
+/// A job that is due now and then.
+struct Every(u64);
+
+impl Every {
+    fn is_due(&mut self, now: u64, period: u64) -> bool {
+        let is_due = now >= self.0;
+        if is_due {
+            self.0 = now + period;
+        }
+        is_due
+    }
+}
+
+fn now_ns() -> u64 {
+    clock_ns(libc::CLOCK_MONOTONIC).unwrap_or(0)
+}
+
+impl Reader {
+    pub fn listen(session: Session, sender: SyncSender<Vec<Event>>) -> io::Result<Self> {
+        Ok(Self {
+            inbox: Inbox::open(&session)?,
+            outbox: Outbox { batch: Vec::new(), sender },
+            targets: Vec::new(),
+            images: 0,
+            tree: RegionTree::default(),
+            timeline: Timeline::default(),
+            aliasing: Aliasing::default(),
+            tally: Tally::default(),
+            start_ns: now_ns(),
+            is_counting: session.has(session::COUNT_CALLS | session::COUNT_MEMORY | session::COUNT_IO),
+        })
+    }
+
+    pub fn run(mut self, stop: &AtomicBool) {
+        let mut random = SmallRng::seed_from_u64(self.start_ns);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let tick_ns = tick_ns().max(1);
+        let (mut usage, mut orphans, mut progress) = (Every(0), Every(0), Every(self.start_ns + PROGRESS_NS));
+        let (mut last_look, mut next_look, mut last_pause) = (self.start_ns, 0, self.start_ns);
+        let mut look_cost_ns = 0;
+        while !stop.load(Relaxed) {
+            let now = now_ns();
+            self.drain();
+            if now >= next_look {
+                let mut round =
+                    Round { elapsed_ns: now - last_look, activities: Vec::new(), has_pauses: false };
+                let cost_ns = self.look(&mut round);
+                // Smoothed, since a pause that followed what was just seen would bias the shares.
+                look_cost_ns = (15 * look_cost_ns + cost_ns) / 16;
+                last_pause = if round.has_pauses { now } else { last_pause };
+                let is_lively = now - last_pause < PROGRESS_NS && round.activities.len() < cores;
+                let usual_ns = if is_lively || !self.tree.is_empty() { SHORT_LOOK_NS } else { LONG_LOOK_NS };
+                let mean_ns = usual_ns.max(REST_FACTOR * look_cost_ns);
+                (last_look, next_look) = (now, now + random.random_range(mean_ns / 2..=mean_ns * 3 / 2));
+                self.aliasing.add_round((now % tick_ns) as f64 / tick_ns as f64, &mut round.activities);
+            }
+            if usage.is_due(now, USAGE_NS) {
+                self.read_usage(now);
+            }
+            if orphans.is_due(now, ORPHANS_NS * (1 + self.targets.len() as u64 / 16)) {
+                self.targets.iter().for_each(Target::report_orphans);
+            }
+            if progress.is_due(now, PROGRESS_NS) {
+                self.report_progress(false);
+            }
+            // A counting hook waits when the ring is full, so that run is drained more often.
+            let drain_ns = if self.is_counting { SHORT_LOOK_NS } else { DRAIN_NS };
+            std::thread::park_timeout(Duration::from_nanos(next_look.saturating_sub(now_ns()).min(drain_ns)));
+        }
+        self.drain();
+        self.read_usage(now_ns());
+        for target in std::mem::take(&mut self.targets) {
+            target.close(&mut self.tree, &mut self.tally, &mut self.outbox);
+        }
+        self.report_progress(true);
+    }
+
+    fn drain(&mut self) {
+        // A bound, so that a storm of new processes cannot starve the rest.
+        for (pid, mapping) in std::iter::from_fn(|| self.inbox.next()).take(4096) {
+            let earlier = self
+                .targets
+                .iter()
+                .position(|target| target.pid == pid)
+                .map(|index| self.targets.remove(index));
+            let after_exec = earlier.as_ref().map(|target| target.image);
+            self.outbox.send(self.images, ImageEvent::Began { pid, after_exec });
+            if let Some(earlier) = earlier {
+                earlier.close(&mut self.tree, &mut self.tally, &mut self.outbox);
+            }
+            self.targets.push(Target::new(self.images, pid, mapping));
+            self.images += 1;
+        }
+        self.targets.iter_mut().for_each(|target| target.drain(&mut self.tree, &mut self.outbox));
+    }
+
+    /// Returns the CPU time that it took.
+    fn look(&mut self, round: &mut Round) -> u64 {
+        let cpu_ns = || clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0);
+        let before = cpu_ns();
+        self.targets.iter_mut().for_each(|target| target.look(round, &mut self.tree, &mut self.outbox));
+        self.tree.end_round(round.elapsed_ns);
+        cpu_ns().saturating_sub(before)
+    }
+
+    fn read_usage(&mut self, now: u64) {
+        let readings: Vec<_> =
+            self.targets.iter_mut().map(|target| target.read_usage(&mut self.outbox)).collect();
+        let resident: Vec<_> = readings.iter().filter_map(|&(_, resident)| resident).collect();
+        if !resident.is_empty() {
+            self.timeline.add(
+                now - self.start_ns,
+                readings.iter().map(|&(cpu_ns, _)| cpu_ns).sum(),
+                &resident,
+            );
+        }
+        for target in self.targets.extract_if(.., |target| target.has_ended) {
+            target.close(&mut self.tree, &mut self.tally, &mut self.outbox);
+        }
+        self.outbox.flush();
+    }
+
+    fn report_progress(&mut self, is_last: bool) {
+        let mut tally = self.tally.clone();
+        for target in &mut self.targets {
+            target.flush(&mut self.outbox);
+            target.add_to(&mut tally);
+        }
+        let live =
+            self.targets.iter().map(|target| (&target.mapping.view().shared.regions, &target.region_ids));
+        self.outbox.batch.push(Event::Progress(Box::new(Progress {
+            wall_ns: now_ns() - self.start_ns,
+            tally,
+            regions: self.tree.snapshot(live),
+            timeline: self.timeline.moments(),
+            peaks: self.timeline.peaks,
+            is_aliased: self.aliasing.is_detected(),
+            is_last,
+        })));
+        self.outbox.flush();
+    }
+}

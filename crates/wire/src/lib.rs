@@ -1,0 +1,21 @@
+//! What the agent inside a profiled process and the tare process agree on.
+//!
+//! Both are built from one checkout, so nothing here is a stable format, apart from the start of
+//! [`regions::Lane`], which probes compiled into users' programs rely on.
+
+#![no_std]
+
+pub mod memory;
+pub mod python;
+pub mod record;
+pub mod regions;
+pub mod ring;
+pub mod session;
+pub mod shared;
+
+/// Mixes one more word into a hash.
+#[inline]
+pub fn mix(hash: u64, word: u64) -> u64 {
+    let product = u128::from(hash ^ word) * 0x9e37_79b9_7f4a_7c15;
+    (product as u64) ^ (product >> 64) as u64
+}

@@ -1,0 +1,23 @@
+//! Reading memory that may not be there.
+
+/// The profiled process's memory, seen from inside or from outside. A bad address gives `None`.
+pub trait Memory {
+    /// The word at an address that is a multiple of eight.
+    fn aligned_word(&mut self, address: u64) -> Option<u64>;
+
+    #[inline]
+    fn word(&mut self, address: u64) -> Option<u64> {
+        if address.is_multiple_of(8) { self.aligned_word(address) } else { None }
+    }
+
+    #[inline]
+    fn field(&mut self, object: u64, offset: u16) -> Option<u64> {
+        self.word(object.checked_add(offset.into())?)
+    }
+
+    /// A field that is narrower than a word, in the low bits.
+    #[inline]
+    fn narrow_field(&mut self, object: u64, offset: u16) -> Option<u32> {
+        Some((self.field(object, offset & !7)? >> (offset % 8 * 8)) as u32)
+    }
+}

@@ -1,0 +1,114 @@
+//! Where CPython keeps what tare reads, on 64-bit builds with the GIL.
+//!
+//! The offsets come from `offsetof` on each version's headers. From 3.13 on the interpreter publishes those
+//! of its large structures, which do move between patch releases, in `_Py_DebugOffsets`.
+
+use crate::memory::Memory;
+
+pub const OBJECT_TYPE: u16 = 8;
+pub const OBJECT_SIZE: u16 = 16;
+pub const BYTES_DATA: u16 = 32;
+pub const STRING_LENGTH: u16 = 16;
+pub const STRING_HASH: u16 = 24;
+pub const STRING_STATE: u16 = 32;
+pub const CODE_FLAGS: u16 = 48;
+pub const CODE_FILE: u16 = 112;
+pub const CODE_NAME: u16 = 128;
+pub const CODE_POSITIONS: u16 = 136;
+pub const FRAME_INSTRUCTION: u16 = 56;
+pub const THREAD_NEXT: u16 = 8;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Layout {
+    pub first_interpreter: u16,
+    pub next_interpreter: u16,
+    pub first_thread: u16,
+    pub thread_id: u16,
+    pub thread_exc_info: u16,
+    /// The current frame, or the `_PyCFrame` that points to it.
+    pub thread_frame: u16,
+    pub c_frame_current: Option<u16>,
+    pub frame_code: u16,
+    pub frame_previous: u16,
+    pub entry: EntryMark,
+    pub code_first_line: u16,
+    /// A number that no two code objects share.
+    pub code_version: Option<u16>,
+    pub code_instructions: u16,
+    pub ascii_data: u16,
+    pub wide_data: u16,
+}
+
+/// How to tell where C called into Python.
+#[derive(Clone, Copy, Debug)]
+pub enum EntryMark {
+    /// The first frame has a flag, and the call has a `_PyCFrame` on the C stack.
+    Flag { is_entry: u16, c_frame_previous: u16 },
+    /// A frame without code lies on the C stack, and says so in its `owner`.
+    Shim { owner: u16 },
+}
+
+const V3_11: Layout = Layout {
+    first_interpreter: 40,
+    next_interpreter: 0,
+    first_thread: 16,
+    thread_id: 160,
+    thread_exc_info: 120,
+    thread_frame: 56,
+    c_frame_current: Some(8),
+    frame_code: 32,
+    frame_previous: 48,
+    entry: EntryMark::Flag { is_entry: 68, c_frame_previous: 16 },
+    code_first_line: 72,
+    code_version: None,
+    code_instructions: 184,
+    ascii_data: 48,
+    wide_data: 72,
+};
+
+const V3_12: Layout = Layout {
+    first_thread: 72,
+    thread_id: 144,
+    thread_exc_info: 104,
+    c_frame_current: Some(0),
+    frame_code: 0,
+    frame_previous: 8,
+    entry: EntryMark::Shim { owner: 70 },
+    code_first_line: 68,
+    code_version: Some(92),
+    code_instructions: 192,
+    ascii_data: 40,
+    wide_data: 56,
+    ..V3_11
+};
+
+impl Layout {
+    pub fn of(minor: u8, runtime: u64, memory: &mut impl Memory) -> Option<Self> {
+        // The places in `_Py_DebugOffsets` of the current frame, the thread id and the instructions.
+        let (places, owner, thread_exc_info) = match minor {
+            11 => return Some(V3_11),
+            12 => return Some(V3_12),
+            13 => ([184, 200, 344], 70, 120),
+            14 => ([208, 224, 384], 74, 120),
+            15 => ([208, 248, 448], 74, 144),
+            _ => return None,
+        };
+        let is_free_threaded = memory.field(runtime, 16)? != 0;
+        if memory.word(runtime)? != u64::from_ne_bytes(*b"xdebugpy") || is_free_threaded {
+            return None;
+        }
+        let mut published = |place| u16::try_from(memory.field(runtime, place)?).ok();
+        Some(Self {
+            first_interpreter: published(40)?,
+            next_interpreter: published(64)?,
+            first_thread: published(72)?,
+            thread_frame: published(places[0])?,
+            thread_id: published(places[1])?,
+            code_instructions: published(places[2])?,
+            thread_exc_info,
+            c_frame_current: None,
+            entry: EntryMark::Shim { owner },
+            ..V3_12
+        })
+    }
+}

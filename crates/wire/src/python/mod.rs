@@ -1,0 +1,301 @@
+//! Walks CPython's frames without calling it: from a signal handler, or from another process.
+//!
+//! A thread can be caught while its frame pointer is still uninitialised, so every read may fail and
+//! every frame must lead to a real code object.
+
+mod layout;
+
+use layout::*;
+
+use crate::memory::Memory;
+use crate::mix;
+
+/// Frames kept from the inner and from the outer end of a deep stack.
+const INNER_FRAMES: usize = 896;
+const OUTER_FRAMES: usize = 128;
+/// The walk stops here, which also ends a cycle.
+const LONGEST_WALK: usize = 1 << 15;
+const MAX_TEXT_CHARACTERS: u64 = 2048;
+const MAX_POSITION_BYTES: u64 = 1 << 18;
+/// `CO_NO_MONITORING_EVENTS`, which marks the interpreter's own trampolines.
+const HIDDEN_CODE: u32 = 0x200_0000;
+/// `FRAME_OWNED_BY_CSTACK`, or later `FRAME_OWNED_BY_INTERPRETER`.
+const FIRST_SHIM_OWNER: u8 = 3;
+
+/// What `dlsym` finds of an interpreter. All zeros if there is none.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Symbols {
+    /// `Py_Version`, which is zero before 3.11.
+    pub version: u64,
+    pub runtime: u64,
+    pub runtime_size: u64,
+    pub code_type: u64,
+    /// Whether the agent knows its layout.
+    pub is_supported: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Frame {
+    /// `offset` is the instruction's, in bytes.
+    Code { key: u64, offset: u32 },
+    /// The frames so far were called from the C frame that contains this stack address.
+    Entry { stack_address: u64 },
+    /// Frames were left out here.
+    Gap,
+}
+
+impl Frame {
+    pub fn to_words(self) -> [u64; 2] {
+        match self {
+            Self::Entry { stack_address } => [1, stack_address],
+            Self::Gap => [2, 0],
+            Self::Code { key, offset } => [key, offset.into()],
+        }
+    }
+
+    pub fn from_words([tag, value]: [u64; 2]) -> Option<Self> {
+        match tag {
+            0 => None,
+            1 => Some(Self::Entry { stack_address: value }),
+            2 => Some(Self::Gap),
+            key => Some(Self::Code { key, offset: value as u32 }),
+        }
+    }
+}
+
+/// A Python string's characters, each `width` bytes wide.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Text<D> {
+    pub width: u8,
+    pub data: D,
+}
+
+/// Some bytes in the profiled process.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    pub address: u64,
+    pub length: usize,
+}
+
+pub struct CodeParts {
+    pub first_line: u32,
+    pub name: Text<Extent>,
+    pub file: Text<Extent>,
+    pub positions: Extent,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Interpreter {
+    symbols: Symbols,
+    layout: Layout,
+}
+
+impl Symbols {
+    pub fn minor_version(&self) -> u8 {
+        (self.version >> 16) as u8
+    }
+}
+
+impl Interpreter {
+    /// `None` for an interpreter whose layout is unknown.
+    pub fn inspect(symbols: Symbols, memory: &mut impl Memory) -> Option<Self> {
+        let layout = Layout::of(symbols.minor_version(), symbols.runtime, memory)?;
+        (symbols.version >> 24 == 3).then_some(Self { symbols, layout })
+    }
+
+    pub fn symbols(&self) -> &Symbols {
+        &self.symbols
+    }
+
+    /// Whether a futex belongs to the GIL, which is the only one that threads wait on inside `_PyRuntime`.
+    pub fn is_gil(&self, futex: u64) -> bool {
+        futex.wrapping_sub(self.symbols.runtime) < self.symbols.runtime_size
+    }
+
+    pub fn generator_chain(&self, state: u64) -> u64 {
+        state + u64::from(self.layout.thread_exc_info)
+    }
+
+    /// Whether `state` still belongs to this thread, and runs Python code.
+    #[inline]
+    pub fn is_running_state(&self, memory: &mut impl Memory, state: u64, tid: u32) -> bool {
+        memory.field(state, self.layout.thread_id) == Some(tid.into())
+            && self.innermost(memory, state).is_some_and(|(frame, _)| {
+                // From 3.15 on, an idle state points to a shim frame inside itself. A pointer that leads
+                // nowhere still counts, so that the walk fails and the sample is put off.
+                let is_idle = frame.wrapping_sub(state) < 4096 && self.is_shim(memory, frame) == Some(true);
+                frame != 0 && !is_idle
+            })
+    }
+
+    /// The state in which this thread runs Python code, or else how many states were searched.
+    pub fn find_state(&self, memory: &mut impl Memory, tid: u32) -> Result<u64, u32> {
+        let mut searched = 0;
+        let mut search = || {
+            let mut interpreter = memory.field(self.symbols.runtime, self.layout.first_interpreter)?;
+            for _ in 0..256 {
+                let mut state = memory.field(interpreter, self.layout.first_thread)?;
+                while state != 0 && searched < 2 * crate::shared::MAX_THREADS as u32 {
+                    if self.is_running_state(memory, state, tid) {
+                        return Some(state);
+                    }
+                    searched += 1;
+                    state = memory.field(state, THREAD_NEXT)?;
+                }
+                interpreter = memory.field(interpreter, self.layout.next_interpreter)?;
+            }
+            None
+        };
+        search().ok_or(searched)
+    }
+
+    /// The current frame, and the `_PyCFrame` where there is one.
+    #[inline]
+    fn innermost(&self, memory: &mut impl Memory, state: u64) -> Option<(u64, u64)> {
+        let pointer = memory.field(state, self.layout.thread_frame)?;
+        match self.layout.c_frame_current {
+            Some(offset) => Some((memory.field(pointer, offset)?, pointer)),
+            None => Some((pointer, 0)),
+        }
+    }
+
+    #[inline]
+    fn is_shim(&self, memory: &mut impl Memory, frame: u64) -> Option<bool> {
+        match self.layout.entry {
+            EntryMark::Shim { owner } => Some(memory.narrow_field(frame, owner)? as u8 >= FIRST_SHIM_OWNER),
+            EntryMark::Flag { .. } => Some(false),
+        }
+    }
+
+    /// Visits every frame, innermost first, with its code object's address. `None` if they make no sense.
+    pub fn walk<M: Memory>(
+        &self,
+        memory: &mut M,
+        state: u64,
+        mut visit: impl FnMut(&mut M, Frame, u64),
+    ) -> Option<()> {
+        let (mut frame, mut c_frame) = self.innermost(memory, state)?;
+        let mut ends_in_c = true;
+        for _ in 0..LONGEST_WALK {
+            if frame == 0 {
+                return ends_in_c.then_some(());
+            }
+            ends_in_c = self.is_shim(memory, frame)?;
+            if ends_in_c {
+                visit(memory, Frame::Entry { stack_address: frame }, 0);
+            } else {
+                let code = self.code_of(memory, frame)?;
+                let key = self.code_key(memory, code)?;
+                if memory.narrow_field(code, CODE_FLAGS)? & HIDDEN_CODE == 0 {
+                    let offset = self.instruction_offset(memory, frame, code)?.max(0) as u32;
+                    visit(memory, Frame::Code { key, offset }, code);
+                }
+            }
+            if let EntryMark::Flag { is_entry, c_frame_previous } = self.layout.entry
+                && memory.narrow_field(frame, is_entry)? as u8 != 0
+            {
+                visit(memory, Frame::Entry { stack_address: c_frame }, 0);
+                c_frame = memory.field(c_frame, c_frame_previous)?;
+                ends_in_c = true;
+            }
+            frame = memory.field(frame, self.layout.frame_previous)?;
+        }
+        visit(memory, Frame::Gap, 0);
+        Some(())
+    }
+
+    /// The innermost frame's code object, unchecked: good only for telling one activity from another.
+    pub fn running_code(&self, memory: &mut impl Memory, state: u64) -> Option<u64> {
+        let (frame, _) = self.innermost(memory, state)?;
+        self.code_of(memory, frame)
+    }
+
+    #[inline]
+    pub fn code_of(&self, memory: &mut impl Memory, frame: u64) -> Option<u64> {
+        // From 3.14 on, the low bits are tags.
+        Some(memory.field(frame, self.layout.frame_code)? & !7)
+    }
+
+    /// In bytes. Negative before the frame's first instruction.
+    #[inline]
+    pub fn instruction_offset(&self, memory: &mut impl Memory, frame: u64, code: u64) -> Option<i64> {
+        let first = code.wrapping_add(self.layout.code_instructions.into());
+        let offset = memory.field(frame, FRAME_INSTRUCTION)?.wrapping_sub(first) as i64;
+        (offset >= -2 && offset / 2 <= memory.field(code, OBJECT_SIZE)? as i64).then_some(offset)
+    }
+
+    /// Tells code objects apart even when one takes over the address of another.
+    #[inline]
+    pub fn code_key(&self, memory: &mut impl Memory, code: u64) -> Option<u64> {
+        if memory.field(code, OBJECT_TYPE)? != self.symbols.code_type {
+            return None;
+        }
+        let (name, file) = (memory.field(code, CODE_NAME)?, memory.field(code, CODE_FILE)?);
+        let mut key = mix(mix(mix(0, code), name), file);
+        key = match self.layout.code_version {
+            Some(version) => mix(key, memory.narrow_field(code, version)?.into()),
+            None => {
+                let first_line = memory.narrow_field(code, self.layout.code_first_line)?;
+                key = mix(mix(key, first_line.into()), memory.field(code, OBJECT_SIZE)?);
+                mix(mix(key, memory.field(name, STRING_HASH)?), memory.field(file, STRING_HASH)?)
+            }
+        };
+        // Small values are the tags of `Frame::to_words`.
+        Some(key | 4)
+    }
+
+    pub fn code_parts(&self, memory: &mut impl Memory, code: u64) -> Option<CodeParts> {
+        let table = memory.field(code, CODE_POSITIONS)?;
+        let length = memory.field(table, OBJECT_SIZE)?.min(MAX_POSITION_BYTES) as usize;
+        Some(CodeParts {
+            first_line: memory.narrow_field(code, self.layout.code_first_line)?,
+            name: self.text(memory, code, CODE_NAME)?,
+            file: self.text(memory, code, CODE_FILE)?,
+            positions: Extent { address: table.checked_add(BYTES_DATA.into())?, length },
+        })
+    }
+
+    fn text(&self, memory: &mut impl Memory, code: u64, field: u16) -> Option<Text<Extent>> {
+        let string = memory.field(code, field)?;
+        let state = memory.narrow_field(string, STRING_STATE)?;
+        let (width, is_compact, is_ascii) = ((state >> 2) as u8 & 7, state & 0x20 != 0, state & 0x40 != 0);
+        let address = match (is_compact, is_ascii) {
+            (true, true) => string.checked_add(self.layout.ascii_data.into())?,
+            (true, false) => string.checked_add(self.layout.wide_data.into())?,
+            (false, _) => memory.field(string, self.layout.wide_data)?,
+        };
+        let characters = memory.field(string, STRING_LENGTH)?.min(MAX_TEXT_CHARACTERS) as usize;
+        Some(Text { width, data: Extent { address, length: characters * usize::from(width) } })
+    }
+}
+
+/// Which of a walk's frames to keep: both ends, around one [`Frame::Gap`].
+#[derive(Clone, Copy)]
+pub struct Excerpt {
+    total: usize,
+    seen: usize,
+}
+
+impl Excerpt {
+    pub const MAX_FRAMES: usize = INNER_FRAMES + 1 + OUTER_FRAMES;
+
+    pub fn of(total: usize) -> Self {
+        Self { total, seen: 0 }
+    }
+
+    pub fn frames(&self) -> usize {
+        self.total.min(Self::MAX_FRAMES)
+    }
+
+    /// What to keep in place of the walk's next frame.
+    #[inline]
+    pub fn keep(&mut self, frame: Frame) -> Option<Frame> {
+        let index = self.seen;
+        self.seen += 1;
+        if self.total <= Self::MAX_FRAMES || index < INNER_FRAMES || index + OUTER_FRAMES >= self.total {
+            Some(frame)
+        } else {
+            (index == INNER_FRAMES).then_some(Frame::Gap)
+        }
+    }
+}

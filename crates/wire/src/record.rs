@@ -1,0 +1,254 @@
+//! The records that travel through the ring.
+
+use crate::python::{Frame, Symbols, Text};
+use crate::ring::{Entry, Ring};
+
+const START: u64 = 1;
+const MODULE: u64 = 2;
+const CODE: u64 = 3;
+const SAMPLE: u64 = 4;
+const STACK_ROW: u64 = 5;
+const FILE_ROW: u64 = 6;
+const CALL_ROW: u64 = 7;
+const FOLDED: u64 = 8;
+
+/// The `offset` of a [`Record::CallRow`] that counts the function's own calls.
+pub const WHOLE_FUNCTION: u64 = u64::MAX;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Record<'a> {
+    /// The first record after a fork, an exec or an attach. Arguments in `command` end in NUL.
+    Start {
+        cpu_ns: u64,
+        is_attached: bool,
+        rank: Option<u32>,
+        python: Symbols,
+        command: &'a [u8],
+        folder: &'a [u8],
+    },
+    /// A loaded binary, whose addresses are `bias` above those in its file.
+    Module {
+        bias: u64,
+        path: &'a [u8],
+    },
+    /// A Python code object, sent on first sight, since it may be gone by the time tare looks.
+    Code {
+        key: u64,
+        first_line: u32,
+        name: Text<&'a [u8]>,
+        file: Text<&'a [u8]>,
+        positions: &'a [u8],
+    },
+    Sample {
+        head: SampleHead,
+        frames: Frames<'a>,
+        stack: &'a [u64],
+    },
+    /// Python frames or native return addresses, innermost first.
+    StackRow {
+        row: u32,
+        frames: Frames<'a>,
+        addresses: &'a [u64],
+    },
+    FileRow {
+        row: u32,
+        path: &'a [u8],
+    },
+    CallRow {
+        row: u32,
+        code: u64,
+        offset: u64,
+    },
+    /// A Python function that is marked `no_profiling`.
+    Folded {
+        first_line: u32,
+        name: &'a [u8],
+        file: &'a [u8],
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct SampleHead {
+    pub tid: u32,
+    pub region: u32,
+    /// The CPU time that this sample stands for.
+    pub cpu_ns: u64,
+    pub registers: Registers,
+    /// The bytes of stack in use, or zero if unknown. More than were copied means a cut stack.
+    pub stack_bytes: u64,
+    /// The row for memory that this thread was seen filling.
+    pub fill_row: Option<u32>,
+    /// The thread's first sample, which covers only part of a tick.
+    pub is_first: bool,
+    pub python_unreadable: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Registers {
+    pub ip: u64,
+    pub sp: u64,
+    pub bp: u64,
+}
+
+/// Python frames, innermost first, each as [`Frame::to_words`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Frames<'a>(pub &'a [[u64; 2]]);
+
+impl Frames<'_> {
+    pub fn iter(&self) -> impl Iterator<Item = Frame> + '_ {
+        self.0.iter().filter_map(|&words| Frame::from_words(words))
+    }
+}
+
+impl SampleHead {
+    /// Starts a sample. The caller pushes the words of `frames` frames and then `stack_words` words.
+    pub fn begin<'a>(&self, ring: &Ring<'a>, frames: usize, stack_words: usize) -> Option<Entry<'a>> {
+        let Registers { ip, sp, bp } = self.registers;
+        let flags = u64::from(self.is_first) | u64::from(self.python_unreadable) << 1;
+        let (tid, region, fill) = (self.tid.into(), self.region.into(), optional(self.fill_row));
+        let fields =
+            [SAMPLE, tid, region, self.cpu_ns, ip, sp, bp, self.stack_bytes, fill, flags, frames as u64];
+        let mut entry = ring.reserve(fields.len() + 2 * frames + stack_words)?;
+        fields.into_iter().for_each(|word| entry.push(word));
+        Some(entry)
+    }
+}
+
+impl<'a> Record<'a> {
+    /// Says whether there was room.
+    pub fn write(&self, ring: &Ring) -> bool {
+        match *self {
+            Self::Start { cpu_ns, is_attached, rank, python, command, folder } => {
+                let Symbols { version, runtime, runtime_size, code_type, is_supported } = python;
+                let flags = u64::from(is_attached) | u64::from(is_supported) << 1;
+                let fields =
+                    [START, cpu_ns, flags, optional(rank), version, runtime, runtime_size, code_type];
+                write(ring, &fields, &[], &[command, folder])
+            }
+            Self::Module { bias, path } => write(ring, &[MODULE, bias], &[], &[path]),
+            Self::Code { key, first_line, name, file, positions } => {
+                let fields = [CODE, key, first_line.into(), name.width.into(), file.width.into()];
+                write(ring, &fields, &[], &[name.data, file.data, positions])
+            }
+            Self::Sample { head, frames, stack } => head
+                .begin(ring, frames.0.len(), stack.len())
+                .map(|mut entry| {
+                    frames.0.as_flattened().iter().chain(stack).for_each(|&word| entry.push(word))
+                })
+                .is_some(),
+            Self::StackRow { row, frames, addresses } => write(
+                ring,
+                &[STACK_ROW, row.into(), frames.0.len() as u64],
+                &[frames.0.as_flattened(), addresses],
+                &[],
+            ),
+            Self::FileRow { row, path } => write(ring, &[FILE_ROW, row.into()], &[], &[path]),
+            Self::CallRow { row, code, offset } => {
+                write(ring, &[CALL_ROW, row.into(), code, offset], &[], &[])
+            }
+            Self::Folded { first_line, name, file } => {
+                write(ring, &[FOLDED, first_line.into()], &[], &[name, file])
+            }
+        }
+    }
+
+    pub fn decode(body: &'a [u64]) -> Option<Self> {
+        let mut body = Body(body);
+        let [kind] = body.words()?;
+        Some(match kind {
+            START => {
+                let [cpu_ns, flags, rank, version, runtime, runtime_size, code_type] = body.words()?;
+                let python =
+                    Symbols { version, runtime, runtime_size, code_type, is_supported: flags & 2 != 0 };
+                Self::Start {
+                    cpu_ns,
+                    is_attached: flags & 1 != 0,
+                    rank: from_optional(rank),
+                    python,
+                    command: body.bytes()?,
+                    folder: body.bytes()?,
+                }
+            }
+            MODULE => Self::Module { bias: body.word()?, path: body.bytes()? },
+            CODE => {
+                let [key, first_line, name_width, file_width] = body.words()?;
+                let name = Text { width: name_width as u8, data: body.bytes()? };
+                let file = Text { width: file_width as u8, data: body.bytes()? };
+                Self::Code { key, first_line: first_line as u32, name, file, positions: body.bytes()? }
+            }
+            SAMPLE => {
+                let [tid, region, cpu_ns, ip, sp, bp, stack_bytes, fill, flags] = body.words()?;
+                let head = SampleHead {
+                    tid: tid as u32,
+                    region: region as u32,
+                    cpu_ns,
+                    registers: Registers { ip, sp, bp },
+                    stack_bytes,
+                    fill_row: from_optional(fill),
+                    is_first: flags & 1 != 0,
+                    python_unreadable: flags & 2 != 0,
+                };
+                Self::Sample { head, frames: body.frames()?, stack: body.0 }
+            }
+            STACK_ROW => {
+                Self::StackRow { row: body.word()? as u32, frames: body.frames()?, addresses: body.0 }
+            }
+            FILE_ROW => Self::FileRow { row: body.word()? as u32, path: body.bytes()? },
+            CALL_ROW => Self::CallRow { row: body.word()? as u32, code: body.word()?, offset: body.word()? },
+            FOLDED => {
+                Self::Folded { first_line: body.word()? as u32, name: body.bytes()?, file: body.bytes()? }
+            }
+            _ => return None,
+        })
+    }
+}
+
+fn optional(value: Option<u32>) -> u64 {
+    value.map_or(u64::MAX, u64::from)
+}
+
+fn from_optional(word: u64) -> Option<u32> {
+    word.try_into().ok()
+}
+
+fn write(ring: &Ring, fields: &[u64], lists: &[&[u64]], strings: &[&[u8]]) -> bool {
+    let list_words: usize = lists.iter().map(|list| list.len()).sum();
+    let string_words: usize = strings.iter().map(|bytes| 1 + bytes.len().div_ceil(8)).sum();
+    let Some(mut entry) = ring.reserve(fields.len() + list_words + string_words) else { return false };
+    fields.iter().chain(lists.iter().copied().flatten()).for_each(|&word| entry.push(word));
+    for bytes in strings {
+        entry.push(bytes.len() as u64);
+        for chunk in bytes.chunks(8) {
+            entry.push(chunk.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)).to_le());
+        }
+    }
+    true
+}
+
+struct Body<'a>(&'a [u64]);
+
+impl<'a> Body<'a> {
+    fn take(&mut self, count: usize) -> Option<&'a [u64]> {
+        self.0.split_off(..count)
+    }
+
+    fn words<const N: usize>(&mut self) -> Option<[u64; N]> {
+        self.take(N)?.try_into().ok()
+    }
+
+    fn word(&mut self) -> Option<u64> {
+        self.words().map(|[word]| word)
+    }
+
+    fn frames(&mut self) -> Option<Frames<'a>> {
+        let count = self.word()? as usize;
+        Some(Frames(self.take(count.checked_mul(2)?)?.as_chunks().0))
+    }
+
+    fn bytes(&mut self) -> Option<&'a [u8]> {
+        let length = self.word()? as usize;
+        let words = self.take(length.div_ceil(8))?;
+        // SAFETY: `words` holds at least `length` initialised bytes, and bytes need no alignment.
+        Some(unsafe { core::slice::from_raw_parts(words.as_ptr().cast(), length) })
+    }
+}

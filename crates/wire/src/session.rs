@@ -1,0 +1,52 @@
+//! How an agent finds tare, and what it is asked to do.
+
+use core::ffi::CStr;
+use core::fmt;
+
+/// The environment variable that holds a [`Session`].
+pub const VARIABLE: &CStr = c"TARE_SESSION";
+
+/// Each agent's file name starts with this.
+pub const AGENT_PREFIX: &str = "libtare-agent-";
+
+pub const COUNT_CALLS: u64 = 1;
+pub const COUNT_MEMORY: u64 = 1 << 1;
+pub const COUNT_IO: u64 = 1 << 2;
+/// Measure nothing until the program calls `tare_agent_resume`.
+pub const GATED: u64 = 1 << 3;
+/// Track small blocks exactly, and not by sampling.
+pub const EVERY_ALLOCATION: u64 = 1 << 4;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Session {
+    /// Names the abstract socket, which every local user can see.
+    pub socket: u64,
+    /// Shows that a connection comes from a process that tare started.
+    pub token: u64,
+    pub flags: u64,
+}
+
+impl Session {
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut numbers = text.split(':').map(|part| u64::from_str_radix(part, 16).ok());
+        Some(Self { socket: numbers.next()??, token: numbers.next()??, flags: numbers.next()?? })
+    }
+
+    pub fn socket_name(&self) -> [u8; 21] {
+        let mut name = *b"tare-0000000000000000";
+        for (place, digit) in name.iter_mut().skip(5).enumerate() {
+            *digit = b'a' + (self.socket >> (4 * place)) as u8 % 16;
+        }
+        name
+    }
+
+    pub fn has(&self, flags: u64) -> bool {
+        self.flags & flags != 0
+    }
+}
+
+impl fmt::Display for Session {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:x}:{:x}:{:x}", self.socket, self.token, self.flags)
+    }
+}
