@@ -58,12 +58,14 @@ pub enum Shortfall {
     Threads,
     Regions,
     RegionThreads,
+    Generators,
     Rows,
     Calls,
 }
 
 impl Shortfall {
-    pub const ALL: [Self; 5] = [Self::Threads, Self::Regions, Self::RegionThreads, Self::Rows, Self::Calls];
+    pub const ALL: [Self; 6] =
+        [Self::Threads, Self::Regions, Self::RegionThreads, Self::Generators, Self::Rows, Self::Calls];
 }
 
 impl Header {

@@ -138,11 +138,10 @@ impl Attachment {
         wall_s
     }
 
-    /// Returns the bytes of the saved profile. `sources` is asked, once recording is over, for the text of files
-    /// that are not on disk.
-    pub fn stop(mut self, sources: impl FnOnce() -> BTreeMap<String, String>) -> Result<Vec<u8>, Error> {
+    /// Returns the bytes of the saved profile. `sources` has the text of files that are not on disk.
+    pub fn stop(mut self, sources: BTreeMap<String, String>) -> Result<Vec<u8>, Error> {
         let wall_s = self.detach();
-        send(self.channel.get_ref(), &Stop { wall_s, sources: sources() })?;
+        send(self.channel.get_ref(), &Stop { wall_s, sources })?;
         let mut bytes = vec![0; receive(&mut self.channel)?];
         self.channel.read_exact(&mut bytes)?;
         if let Some(helper) = &self.helper {

@@ -113,6 +113,10 @@ fn describe(shortfall: Shortfall) -> Note {
             "too_many_regions",
             format!("More than {} threads of a process used regions at once, and the rest are not counted. Use fewer.", limit(MAX_LANES)),
         ),
+        Shortfall::Generators => (
+            "too_many_regions",
+            "So many generators and coroutines had regions open at once that some were not timed. Keep them under 5,000.".to_owned(),
+        ),
         Shortfall::Rows => (
             "counts_missing",
             format!("A process has more than {} distinct stacks, files and calls, so counts are left out. Count a smaller run.", limit(MAX_ROWS)),

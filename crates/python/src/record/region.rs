@@ -1,0 +1,116 @@
+//! `tare.region`.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Instant;
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::PyString;
+
+use super::agent::{self, Agent};
+use super::open_regions;
+
+/// Marks a stage of the program, as a context manager or as a decorator.
+///
+/// `tare run` and `tare.profile()` report each region's wall time, entries and threads. Without them it does
+/// nothing. A region around a `yield` or an `await` is not billed for what runs while it is suspended.
+#[pyclass(name = "region", module = "tare", frozen)]
+pub struct Region {
+    /// The name in the report.
+    #[pyo3(get)]
+    name: Py<PyString>,
+    /// For a region object that is entered many times: one more than its last parent, and the answer under it.
+    known: AtomicU64,
+}
+
+#[pymethods]
+impl Region {
+    #[new]
+    fn new(name: Py<PyString>) -> Self {
+        Self { name, known: AtomicU64::new(0) }
+    }
+
+    fn __enter__<'py>(this: Bound<'py, Self>) -> Bound<'py, Self> {
+        if let Some(agent) = agent::recording() {
+            static IS_MEASURED: AtomicBool = AtomicBool::new(false);
+            if !IS_MEASURED.load(Relaxed) {
+                IS_MEASURED.store(true, Relaxed);
+                agent
+                    .shared
+                    .regions
+                    .python_probe_ns
+                    .store(measure_probe(agent, this.py()).unwrap_or(0), Relaxed);
+            }
+            open_regions::enter(agent, this.py(), this.as_ptr() as usize, |parent| {
+                this.get().look_up(agent, this.py(), parent)
+            });
+        }
+        this
+    }
+
+    #[pyo3(signature = (_kind, _error, _traceback, /))]
+    fn __exit__(
+        this: &Bound<'_, Self>,
+        _kind: &Bound<'_, PyAny>,
+        _error: &Bound<'_, PyAny>,
+        _traceback: &Bound<'_, PyAny>,
+    ) {
+        if let Some(agent) = agent::loaded() {
+            open_regions::exit(agent, this.py(), this.as_ptr() as usize);
+        }
+    }
+
+    #[pyo3(signature = (function, /))]
+    fn __call__<'py>(this: &Bound<'py, Self>, function: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+        this.py().import("tare._regions")?.call_method1(intern!(this.py(), "decorate"), (this, function))
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> (Bound<'py, PyAny>, (Py<PyString>,)) {
+        (this.get_type().into_any(), (this.get().name.clone_ref(this.py()),))
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(format!("tare.region({})", self.name.bind(py).repr()?))
+    }
+}
+
+impl Region {
+    #[inline]
+    fn look_up(&self, agent: &Agent, py: Python<'_>, parent: u32) -> u32 {
+        let known = self.known.load(Relaxed);
+        if known >> 32 == u64::from(parent) + 1 {
+            return known as u32;
+        }
+        let answer = agent.region(parent, &self.name.bind(py).to_string_lossy());
+        self.remember(parent, answer);
+        answer
+    }
+
+    fn remember(&self, parent: u32, answer: u32) {
+        self.known.store((u64::from(parent) + 1) << 32 | u64::from(answer), Relaxed);
+    }
+}
+
+/// Times a few probes, so that the report can tell which regions are too small for theirs.
+///
+/// It calls them as a `with` statement does, but runs no Python code, which the program's tracer would see.
+#[cold]
+fn measure_probe(agent: &Agent, py: Python<'_>) -> PyResult<u32> {
+    const ENTRIES: u32 = 32;
+    let (class, name) = (py.get_type::<Region>(), intern!(py, "probe"));
+    let parent = open_regions::current(agent, py);
+    let time = |_| {
+        let start = Instant::now();
+        for _ in 0..ENTRIES {
+            let region = class.call1((name,))?.cast_into::<Region>()?;
+            // Counter 0 is never read, and the thread stays in its region.
+            region.get().remember(parent, parent);
+            let exit = region.getattr(intern!(py, "__exit__"))?;
+            region.getattr(intern!(py, "__enter__"))?.call0()?;
+            exit.call1((py.None(), py.None(), py.None()))?;
+        }
+        Ok(start.elapsed().as_nanos() as u32 / ENTRIES)
+    };
+    Ok((0..3).map(time).collect::<PyResult<Vec<u32>>>()?.into_iter().min().unwrap_or(0))
+}
