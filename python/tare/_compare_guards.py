@@ -83,7 +83,7 @@ def _describe(frame: FrameType) -> object:
     return steps, [_summary(frame.f_locals.get(name)) for name in frame.f_code.co_varnames]
 
 
-class CodeRun:
+class _CodeRun:
     """A digest of the Python code that runs in a block, and of the arguments with which it starts."""
 
     def __init__(self, function: Callable[..., object]) -> None:
@@ -120,7 +120,7 @@ class _Hasher:
         self.hash.update(data.raw() if isinstance(data, pickle.PickleBuffer) else data)
 
 
-def content(value: Any) -> bytes | None:
+def _content(value: Any) -> bytes | None:
     """A digest of a value's data, where that can be had without using it up or reading a mapped file."""
     if isinstance(value, Iterator) or is_mapped(value):
         return None
@@ -141,7 +141,7 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
-def shared_data(function: Any) -> dict[str, Any]:
+def _shared_data(function: Any) -> dict[str, Any]:
     """The mutable data that all calls share, as far as the callable and its module's helpers name it."""
     found: dict[str, Any] = {}
     visited: dict[int, Any] = {}
@@ -192,3 +192,26 @@ def seeded() -> Iterator[None]:
         random.setstate(states[0])
         if numpy:
             numpy.random.set_state(states[1])
+
+
+class Survey:
+    """Made before a call with `arguments`, and asked after it."""
+
+    def __init__(self, function: Callable[..., object], make_arguments: Callable[[], tuple[Any, ...]]) -> None:
+        self.make_arguments = make_arguments
+        with seeded():
+            self.arguments = make_arguments()
+        self.shared = _shared_data(function)
+        self.before = [(value, _content(value)) for value in [*self.arguments, *self.shared.values()]]
+        self.code = _CodeRun(function)
+
+    def findings(self) -> dict[str, Any]:
+        changed = {id(value) for value, was in self.before if was != _content(value)}
+        numbered = {f"argument {number}": value for number, value in enumerate(self.arguments, 1)}
+        reused = set(map(id, self.make_arguments())) if changed else set()
+        shared = self.shared | {name: value for name, value in numbered.items() if id(value) in reused}
+        return {
+            "code": self.code.digest(),
+            "changed_shared": sorted(name for name, value in shared.items() if id(value) in changed),
+            "changed_fresh": [name for name, value in numbered.items() if id(value) in changed - reused],
+        }

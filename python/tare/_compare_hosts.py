@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 
 # A fork then has the checks loaded already.
 from . import _compare_guards, _compare_lazy, _compare_output, _native  # noqa: F401
-from ._compare_worker import Reply, Session, failure, serve
+from ._compare_worker import Session, failure, serve
 
 # What these hold is invalid in a fork, whether or not they have started a thread.
 _UNFORKABLE = ("libOpenCL", "libcuda.", "libamdhip", "libze_loader", "libvulkan", "libmpi", "libjvm")
@@ -41,9 +41,8 @@ class Host:
     def stop(self) -> None:
         """Ends a round, if one has begun."""
 
-    def answer(self, request: str, **fields: Any) -> Reply:
-        reply: Reply = getattr(self.session, request)(**fields)
-        return reply
+    def answer(self, request: str, **fields: Any) -> object:
+        return getattr(self.session, request)(**fields)
 
 
 def best_host() -> type[Host]:

@@ -84,29 +84,20 @@ class Session:
         times = {"wall_s": wall_ns / 1e9, "cpu_s": cpu_ns / 1e9 + children_s, "system_s": system_s}
         return {**times, "disk_bytes": int(blocks) * 512, "arguments_s": arguments_s}
 
-    def survey(self) -> Reply:
-        from . import _compare_guards as guards
+    def before_survey(self) -> None:
+        from ._compare_guards import Survey
 
-        with guards.seeded():
-            arguments = self._arguments()
-        shared = guards.shared_data(self.function)
-        inputs = [*arguments, *shared.values()]
-        before = list(map(guards.content, inputs))
-        code = guards.CodeRun(self.function)
-        with code:
-            forcing = lazy.forcing(self.function(*arguments, **self.call_keywords))
-        changed = {
-            id(value) for value, was in zip(inputs, before, strict=True) if was != guards.content(value)
-        }
-        numbered = {f"argument {number}": value for number, value in enumerate(arguments, 1)}
-        reused = set(map(id, self._arguments())) if changed else set()
-        shared |= {name: value for name, value in numbered.items() if id(value) in reused}
-        return {
-            "forcing": forcing,
-            "code": code.digest(),
-            "changed_shared": sorted(name for name, value in shared.items() if id(value) in changed),
-            "changed_fresh": [name for name, value in numbered.items() if id(value) in changed - reused],
-        }
+        self.surveyed = Survey(self.function, self._arguments)
+
+    def survey(self) -> str:
+        """Makes the call that the guards watch, and tells how its result is forced."""
+        with self.surveyed.code:
+            return lazy.forcing(self.function(*self.surveyed.arguments, **self.call_keywords))
+
+    def after_survey(self) -> Reply:
+        findings = self.surveyed.findings()
+        del self.surveyed
+        return findings
 
     def output(self, path: str) -> Reply:
         from ._compare_guards import seeded
@@ -191,7 +182,7 @@ def failure(error: BaseException) -> Reply:
     return {"error": "".join(report.format()).encode(errors="backslashreplace").decode()}
 
 
-def serve(channel: int, answer: Callable[..., Reply]) -> None:
+def serve(channel: int, answer: Callable[..., object]) -> None:
     """Answers requests until the other end closes the channel."""
     pid = os.getpid()
     with open(channel, "rb") as requests, open(channel, "wb", closefd=False) as replies:

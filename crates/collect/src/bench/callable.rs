@@ -47,7 +47,6 @@ pub struct Callable<'a, H> {
 
 #[derive(Deserialize)]
 struct Surveyed {
-    forcing: String,
     code: Option<String>,
     changed_shared: Vec<String>,
     changed_fresh: Vec<String>,
@@ -85,6 +84,15 @@ impl<'a, H: Host> Callable<'a, H> {
     fn ask_untimed<T: DeserializeOwned>(&mut self, request: Value) -> Result<T> {
         let reply = self.host.ask(&request, self.context.timeout.map(|limit| limit * 3 + ALLOWANCE))?;
         self.read(reply)
+    }
+
+    /// The first call is where a hang shows, so it gets little patience beyond what watching it costs.
+    fn ask_survey(&mut self) -> Result<Surveyed> {
+        self.ask_untimed::<Value>(json!({"request": "before_survey"}))?;
+        let limit = self.context.timeout.map(|limit| limit * 3 + Duration::from_secs(1));
+        let reply = self.host.ask(&json!({"request": "survey"}), limit)?;
+        self.forcing = self.read(reply)?;
+        self.ask_untimed(json!({"request": "after_survey"}))
     }
 
     fn ask_times(&mut self, calls: u64) -> Result<Times> {
@@ -168,8 +176,7 @@ impl<H: Host> Side for Callable<'_, H> {
         let mut survey = self.in_worker(watching, true, |side| {
             start_s = start.elapsed().as_secs_f64();
             side.stage.before_call(side.context)?;
-            let found: Surveyed = side.ask_untimed(json!({"request": "survey"}))?;
-            side.forcing = found.forcing;
+            let found = side.ask_survey()?;
             side.cost_s = start.elapsed().as_secs_f64() - start_s;
             side.mutations =
                 Mutations { files: Vec::new(), shared: found.changed_shared, fresh: found.changed_fresh };

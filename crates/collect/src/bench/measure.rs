@@ -137,7 +137,7 @@ fn time(
         judgement.ratio = ratio(a, b);
         judgement.reference_ratio = reference.first().and_then(|reference| ratio(a, reference));
         (judgement.verdict, judgement.reason) =
-            judgement.ratio.map(|ratio| settings.rule.conclude(&ratio)).unwrap_or_default();
+            judgement.ratio.map(|ratio| settings.rule.conclude([a, b], &ratio)).unwrap_or_default();
     }
     Ok(())
 }

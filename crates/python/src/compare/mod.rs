@@ -97,7 +97,7 @@ fn replay_rounds(rounds: &Bound<PyAny>, budget: f64, margin: f64) -> PyResult<Re
         }
         let ratio =
             ratio(&variants[0], &variants[1]).ok_or_else(|| PyValueError::new_err("there are no rounds"))?;
-        Ok((rule.conclude(&ratio).0.name(), ratio.interval, elapsed_s))
+        Ok((rule.conclude(variants.each_ref(), &ratio).0.name(), ratio.interval, elapsed_s))
     })
 }
 

@@ -24,8 +24,9 @@ pub(super) fn compare(spans: [Span; 2], subject: Subject) -> io::Result<Agreemen
     let offsets =
         if subject.tolerance.is_exact() { Some([offset; 2]) } else { first_unlike_word(spans, subject)? };
     let Some(offsets) = offsets else { return Ok(Agreement::Close) };
+    let show = |side: usize| excerpt(spans[side], offsets[side], spans[1 - side].len() == offsets[1 - side]);
     let place = format!(", line {}", line_number(spans[0], offsets[0])?);
-    Ok(subject.differs(&place, [excerpt(spans[0], offsets[0])?, excerpt(spans[1], offsets[1])?]))
+    Ok(subject.differs(&place, [show(0)?, show(1)?]))
 }
 
 fn is_binary(span: Span, offset: u64) -> io::Result<bool> {
@@ -40,15 +41,15 @@ fn line_number(span: Span, offset: u64) -> io::Result<usize> {
     })
 }
 
-/// The line around an offset, in quotes. A line end is shown where it is the difference.
-fn excerpt(span: Span, offset: u64) -> io::Result<String> {
+/// The line around an offset, in quotes. Its line end is shown only where the other text just stops.
+fn excerpt(span: Span, offset: u64, other_has_ended: bool) -> io::Result<String> {
     let start = offset.saturating_sub(BEFORE);
     let before = span.after(start).head((offset - start) as usize)?;
     let line_start = before.iter().rposition(|&byte| byte == b'\n').map(|at| at + 1);
     let after = span.after(offset).head(AFTER)?;
-    let line_end = after.iter().position(|&byte| byte == b'\n').map(|at| at.max(1));
+    let line_end = after.iter().position(|&byte| byte == b'\n').map(|at| at.max(usize::from(other_has_ended)));
     let shown = [&before[line_start.unwrap_or(0)..], &after[..line_end.unwrap_or(after.len())]].concat();
-    if shown.is_empty() {
+    if shown.is_empty() && after.is_empty() {
         return Ok("nothing".to_owned());
     }
     let cut = |is_cut: bool| if is_cut { "…" } else { "" };

@@ -68,16 +68,19 @@ fn tail(variant: &Variant) -> Option<Tail> {
     Some(Tail { count: slow().count(), excess, median_s: summary.median, max_s: summary.max })
 }
 
+/// Whether slow calls cost `own` far more than `other`. A busy machine gives both sides some.
+pub(super) fn has_slow_tail(own: &Variant, other: &Variant) -> bool {
+    tail(own).zip(tail(other)).is_some_and(|(own, other)| own.excess > 2.0 * other.excess + 0.04)
+}
+
 fn rare_slow_calls(variants: &[Variant], ratio: &Ratio) -> Option<Note> {
     let tails = [tail(variants.first()?)?, tail(variants.get(1)?)?];
     let usual = tails[1].median_s / tails[0].median_s;
-    let side = usize::from(tails[1].excess > tails[0].excess);
-    let (own, other) = (&tails[side], &tails[1 - side]);
-    // A busy machine gives both sides slow calls.
-    let is_lopsided = own.excess > 2.0 * other.excess + 0.04;
+    let side = (0..2).find(|&side| has_slow_tail(&variants[side], &variants[1 - side]))?;
+    let own = &tails[side];
     let reverses = [usual, ratio.typical].iter().any(|&usual| (usual < 1.0) != (ratio.total < 1.0));
     let disagreement = (ratio.total / usual).ln().abs();
-    (is_lopsided && disagreement > if reverses { 0.05 } else { 0.12 }).then(|| {
+    (disagreement > if reverses { 0.04 } else { 0.08 }).then(|| {
         let message = format!(
             "{} is now and then very slow: {} of {} timings took over twice the median of {}, up to {}. B takes {} \
              the time of A in a median call, and {} in all. Go by the total if throughput matters; raise \

@@ -1,6 +1,7 @@
 //! When to stop, and what to conclude.
 
 use super::estimate::{MIN_ROUNDS, ratio};
+use super::guards::has_slow_tail;
 use super::summary::calls;
 use crate::model::comparison::{Judgement, Kind, Ratio, Variant, Verdict};
 use crate::report::units;
@@ -24,21 +25,25 @@ pub struct Rule {
 
 impl Rule {
     /// The verdict once timing is over, and the reason if it is inconclusive.
-    pub fn conclude(&self, ratio: &Ratio) -> (Verdict, Option<String>) {
+    pub fn conclude(&self, [a, b]: [&Variant; 2], ratio: &Ratio) -> (Verdict, Option<String>) {
         let undecided = |reason: String| (Verdict::Inconclusive, Some(reason));
         let Some((low, high)) = ratio.interval else {
             return undecided(format!("A verdict takes at least {MIN_ROUNDS} rounds: raise --runs."));
         };
+        // A winner with slow calls of its own may have been lucky to meet few of them.
+        let (total_low, total_high) = ratio.total_interval.unwrap_or((ratio.total, ratio.total));
+        let at_most = if has_slow_tail(b, a) { total_high } else { ratio.total };
+        let at_least = if has_slow_tail(a, b) { total_low } else { ratio.total };
         if self.is_within_margin(ratio) {
             (Verdict::Same, None)
-        } else if high.max(ratio.total) < 1.0 {
+        } else if high.max(at_most) < 1.0 {
             (Verdict::Faster, None)
-        } else if low.min(ratio.total) > 1.0 {
+        } else if low.min(at_least) > 1.0 {
             (Verdict::Slower, None)
         } else if high < 1.0 || low > 1.0 {
             let (typical, total) = (units::times(ratio.typical), units::times(ratio.total));
             undecided(format!(
-                "B takes {typical} the time of A in a typical round, but {total} in all: a few slow calls outweigh \
+                "B takes {typical} the time of A in a typical round, but {total} in all: a few slow calls may outweigh \
                  the rest. A larger --budget shows whether they belong to the code or to the machine."
             ))
         } else {

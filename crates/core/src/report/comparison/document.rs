@@ -1,13 +1,34 @@
 //! The whole report, for a terminal or a pull request.
 
+use std::borrow::Cow;
+
 use super::sentences::{details, heading, machine, sentence};
 use super::tables::{Rows, explanation_rows, resource_rows, time_rows};
-use crate::model::comparison::{Comparison, Comparisons};
+use crate::analysis::comparison::label;
+use crate::model::comparison::{Comparison, Comparisons, Kind};
 use crate::report::style::wrap;
 use crate::report::{Style, safe};
 
 fn tables(comparison: &Comparison) -> impl Iterator<Item = Rows> {
     [time_rows(comparison)].into_iter().chain(resource_rows(comparison)).chain(explanation_rows(comparison))
+}
+
+/// Names often differ only at the end, which a narrow table would cut off. Then they go into a legend.
+fn with_short_names(
+    kind: Kind,
+    comparison: &Comparison,
+    style: Style,
+) -> (Option<String>, Cow<'_, Comparison>) {
+    let mut named = [time_rows(comparison)].into_iter().chain(resource_rows(comparison));
+    if comparison.round_ends_s.is_empty() || named.all(|rows| rows.table().room_after(style.width + 3) > 0) {
+        return (None, Cow::Borrowed(comparison));
+    }
+    let (mut legend, mut short) = (String::new(), comparison.clone());
+    for (index, variant) in short.variants.iter_mut().enumerate() {
+        legend += &format!("{}  {}\n", label(kind, index), safe::terminal(&variant.name));
+        variant.name = if kind == Kind::Bench { label(kind, index) } else { String::new() };
+    }
+    (Some(legend), Cow::Owned(short))
 }
 
 pub fn text(results: &Comparisons, style: Style) -> String {
@@ -17,7 +38,9 @@ pub fn text(results: &Comparisons, style: Style) -> String {
         let title = [heading(comparison), sentence(comparison)].into_iter().flatten();
         let title = title.map(|line| style.bold(&safe::terminal(&line)) + "\n");
         blocks.push(title.chain(details(comparison).iter().map(|line| paragraph(line) + "\n")).collect());
-        blocks.extend(tables(comparison).map(|rows| rows.table().text(style)));
+        let (legend, comparison) = with_short_names(results.kind, comparison, style);
+        blocks.extend(legend);
+        blocks.extend(tables(&comparison).map(|rows| rows.table().text(style)));
         let warnings =
             comparison.warnings.iter().map(|note| format!("Warning ({}): {}", note.code, note.message));
         blocks.extend(warnings.map(|warning| style.warning(&paragraph(&warning)) + "\n"));
