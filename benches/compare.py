@@ -81,7 +81,9 @@ def trace_rounds(name: str) -> list[list[tuple[float, float]]]:
     return [[(float(r["a_wall_us"]) / 1e6, float(r["b_wall_us"]) / 1e6) for r in rows] for _, rows in rounds]
 
 
-def replay_once(rounds: list[list[tuple[float, float]]], effect: Callable[[], float], rng: random.Random) -> Outcome:
+def replay_once(
+    rounds: list[list[tuple[float, float]]], effect: Callable[[], float], rng: random.Random
+) -> Outcome:
     def planted() -> Iterator[tuple[float, int, float, float]]:
         for pairs in itertools.islice(itertools.cycle(rounds), rng.randrange(len(rounds)), None):
             side = rng.randrange(2)
@@ -99,7 +101,9 @@ def replay(quick: bool) -> None:
             outcomes = [replay_once(rounds, itertools.repeat(truth).__next__, rng) for _ in range(count)]
             report(f"replay of {name}", "tare", truth, outcomes)
         # 10% faster as a rule, but ten times as slow once in 50 calls: 8% slower in all.
-        outcomes = [replay_once(rounds, lambda: 10 if rng.random() < 0.02 else 0.9, rng) for _ in range(count)]
+        outcomes = [
+            replay_once(rounds, lambda: 10 if rng.random() < 0.02 else 0.9, rng) for _ in range(count)
+        ]
         misled = [outcome.verdict == "faster" for outcome in outcomes]
         row(f"replay of {name}", "tare", "slower in all, yet called faster", rate(misled), "")
 
@@ -127,7 +131,7 @@ def tare_outcome(a: str, b: str, budget: float) -> Outcome:
 
 
 def hyperfine_outcome(a: str, b: str) -> Outcome:
-    """hyperfine gives no verdict. Here it claims a difference where its ratio less its deviation is above 1."""
+    """hyperfine gives no verdict. Here it claims one where its ratio less its deviation is above 1."""
     results = hyperfine("--runs", 15, a, b)
     ratio = results[1]["mean"] / results[0]["mean"]
     deviation = math.hypot(*(result["stddev"] / result["mean"] for result in results))
@@ -139,7 +143,22 @@ def pyperf_outcome(a: str, b: str) -> Outcome:
     pyperf = [sys.executable, "-m", "pyperf"]
     for name, command in (("a.json", a), ("b.json", b)):
         Path(name).unlink(missing_ok=True)
-        output(*pyperf, "command", "-q", "-p", 3, "-n", 3, "-l", 1, "--name", "spin", "-o", name, *command.split())
+        output(
+            *pyperf,
+            "command",
+            "-q",
+            "-p",
+            3,
+            "-n",
+            3,
+            "-l",
+            1,
+            "--name",
+            "spin",
+            "-o",
+            name,
+            *command.split(),
+        )
     text = output(*pyperf, "compare_to", "a.json", "b.json")
     return Outcome(next((word for word in ("faster", "slower") if word in text), "same"))
 
@@ -147,7 +166,9 @@ def pyperf_outcome(a: str, b: str) -> Outcome:
 def commands() -> dict[float, str]:
     """Two commands whose times, start-up included, are as 1 to GAIN."""
     output("cc", "-O1", "-o", "spin", PROGRAMS / "spin.c")
-    start_s, whole_s = (result["min"] for result in hyperfine("--runs", 100, "./spin 0", f"./spin {SPIN_STEPS}"))
+    start_s, whole_s = (
+        result["min"] for result in hyperfine("--runs", 100, "./spin 0", f"./spin {SPIN_STEPS}")
+    )
     fewer = round(SPIN_STEPS * (GAIN * whole_s - start_s) / (whole_s - start_s))
     return {1.0: f"./spin {SPIN_STEPS}", GAIN: f"./spin {fewer}"}
 
@@ -217,7 +238,9 @@ def main() -> None:
         "quiet": lambda quick: live("quiet", quick),
         "noisy": lambda quick: live("noisy", quick),
     }
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(parts)} (default: all)")
     parser.add_argument("--quick", action="store_true", help="only show that it works")
     arguments = parser.parse_args()

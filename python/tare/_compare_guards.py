@@ -197,7 +197,9 @@ def seeded() -> Iterator[None]:
 class Survey:
     """Made before a call with `arguments`, and asked after it."""
 
-    def __init__(self, function: Callable[..., object], make_arguments: Callable[[], tuple[Any, ...]]) -> None:
+    def __init__(
+        self, function: Callable[..., object], make_arguments: Callable[[], tuple[Any, ...]]
+    ) -> None:
         self.make_arguments = make_arguments
         with seeded():
             self.arguments = make_arguments()

@@ -5,12 +5,15 @@ from comparing import ONCE, bench, compare, failure, is_alive, results, warnings
 
 
 def test_every_round_has_fresh_workers(sh):
-    sh.write("v.py", """
+    sh.write(
+        "v.py",
+        """
         import os
         def f():
             print("this is no part of the protocol")
             with open("pids", "a") as file: print(os.getpid(), file=file)
-    """)
+    """,
+    )
     result = bench(sh, "v.py:f", "--runs", 3, "--round-calls", 5, "--warmup", 2)
     pids = (sh.folder / "pids").read_text().split()
     assert [pids.count(pid) for pid in dict.fromkeys(pids)][-3:] == [7, 7, 7]
@@ -28,10 +31,13 @@ def test_modules_packages_and_awkward_file_names(sh):
 
 
 def test_parameters_are_parsed_keywords_or_placeholders(sh):
-    sh.write("v.py", """
+    sh.write(
+        "v.py",
+        """
         def seen(x): open("seen", "a").write(repr(x) + " ")
         def other(): pass
-    """)
+    """,
+    )
     swept = results(sh, "bench", "v.py:seen", "-L", "x", "1,2.5,nan,-3", *ONCE, "--round-calls", 1)
     assert [result["parameters"]["x"] for result in swept] == ["1", "2.5", "nan", "-3"]
     assert set((sh.folder / "seen").read_text().split()) == {"1", "2.5", "'nan'", "-3"}
@@ -39,7 +45,9 @@ def test_parameters_are_parsed_keywords_or_placeholders(sh):
 
 
 def test_arguments_and_prepare_are_fresh_and_outside_the_clock(sh):
-    sh.write("v.py", """
+    sh.write(
+        "v.py",
+        """
         import os, random, time
         def make():
             time.sleep(0.05)
@@ -47,7 +55,8 @@ def test_arguments_and_prepare_are_fresh_and_outside_the_clock(sh):
         def take(values):
             os.remove("token")
             return values.pop(0) + values.pop()
-    """)
+    """,
+    )
     result = compare(sh, "v.py:take", "v.py:take", "--args", "v.py:make", "-p", "touch token", "--runs", 2)
     assert result["output"] == "identical"
     assert min(variant["wall_s"]["min"] for variant in result["variants"]) < 0.05
@@ -55,19 +64,24 @@ def test_arguments_and_prepare_are_fresh_and_outside_the_clock(sh):
 
 
 def test_shared_data_that_changes_is_named(sh):
-    sh.write("v.py", """
+    sh.write(
+        "v.py",
+        """
         DATA = [3, 1, 2]
         def helper(): DATA.sort()
         def in_place(): return helper() or DATA
         def copied(): return sorted(DATA)
-    """)
+    """,
+    )
     message = warnings(compare(sh, "v.py:copied", "v.py:in_place", *ONCE))["input_mutated"]
     assert message.startswith("B changed its input (DATA)") and "--args" in message
 
 
 def test_old_code_under_the_new_name_is_noticed(sh):
     sh.write("lib.py", "def fill(n): return sum(range(n)) * 0")
-    sh.write("v.py", """
+    sh.write(
+        "v.py",
+        """
         import lib
         def slow_fill(n): return sum(range(3 * n)) * 0
         genuine = lib.fill
@@ -77,18 +91,22 @@ def test_old_code_under_the_new_name_is_noticed(sh):
         def fixed(): return [genuine(10)]
         def larger(): return [slow_fill(11)]
         def forwarded(): return before()
-    """)
+    """,
+    )
     for b, is_same in [("after", True), ("forwarded", True), ("fixed", False), ("larger", False)]:
         assert ("same_code" in warnings(compare(sh, "v.py:before", f"v.py:{b}", *ONCE))) == is_same, b
 
 
 def test_a_call_that_is_slow_every_so_often_is_found(sh):
-    sh.write("v.py", """
+    sh.write(
+        "v.py",
+        """
         import itertools, time
         calls = itertools.count(1)
         def steady(): time.sleep(0.002)
         def spiky(): time.sleep(0.001 if next(calls) % 25 else 0.15)
-    """)
+    """,
+    )
     result = compare(sh, "v.py:steady", "v.py:spiky", "--runs", 2, "--round-calls", 50)
     assert warnings(result)["rare_slow_calls"].startswith("B is now and then very slow")
 
@@ -115,12 +133,15 @@ def test_failures_show_their_cause(sh, source, words, shown):
 
 
 def test_a_hang_leaves_no_process(sh):
-    sh.write("v.py", """
+    sh.write(
+        "v.py",
+        """
         import subprocess
         def f():
             child = subprocess.Popen(["sleep", "60"], start_new_session=True)
             open("pid", "w").write(str(child.pid))
             child.wait()
-    """)
+    """,
+    )
     assert "timed out" in failure(sh, "v.py:f", "--timeout", 0.1, verb="bench")
     assert not is_alive(written_pid(sh.folder / "pid"))

@@ -129,7 +129,19 @@ def test_bad_usage_names_the_remedy(sh, words, remedy):
 def test_flags_and_exports_match_hyperfine(sh):
     sh.write("in", "text\n")
     words = ["-w", 2, "-r", 3, "-s", "echo s{x} >> log", "-p", "echo p{x} >> log", "-c", "echo c{x} >> log"]
-    words += ["-S", "bash --norc", "--input", "in", "-L", "x", r"1,a\,b", "-L", "y", "7,8", "cat >> log # {x}{y}"]
+    words += [
+        "-S",
+        "bash --norc",
+        "--input",
+        "in",
+        "-L",
+        "x",
+        r"1,a\,b",
+        "-L",
+        "y",
+        "7,8",
+        "cat >> log # {x}{y}",
+    ]
     words += ["--export-json", "e.json", "--export-csv", "e.csv", "--export-markdown", "e.md"]
 
     def traces(*tool):
@@ -140,8 +152,12 @@ def test_flags_and_exports_match_hyperfine(sh):
         entries = json.loads(document)["results"]
         return {
             "log": log,
-            "json": [([e[key] for key in keys], len(e["times"]), set(e) - {"memory_usage_byte"}) for e in entries],
-            "csv": [row if row[0] == "command" else row[:1] + row[8:] for row in csv.reader(table.splitlines())],
+            "json": [
+                ([e[key] for key in keys], len(e["times"]), set(e) - {"memory_usage_byte"}) for e in entries
+            ],
+            "csv": [
+                row if row[0] == "command" else row[:1] + row[8:] for row in csv.reader(table.splitlines())
+            ],
             "markdown": [line.split("|")[1] for line in page.splitlines()],
         }
 
@@ -177,7 +193,9 @@ def test_a_terminal_gets_a_progress_bar_and_a_closed_pipe_loses_nothing(sh):
     reader, closed = os.pipe()
     os.close(reader)
     command = ["tare", "bench", "true", "--budget", "0.2", "-o", "out.tare"]
-    done = subprocess.run(command, cwd=sh.folder, stdout=closed, stderr=follower, env=sh.environment({"TERM": "xterm"}))
+    done = subprocess.run(
+        command, cwd=sh.folder, stdout=closed, stderr=follower, env=sh.environment({"TERM": "xterm"})
+    )
     shown = os.read(terminal, 1 << 16).decode(errors="replace")
     for descriptor in (terminal, follower, closed):
         os.close(descriptor)

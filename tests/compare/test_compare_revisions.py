@@ -31,7 +31,10 @@ class Repository:
         return self.sh.check("git", "-c", "user.name=t", "-c", "user.email=t@example.org", *words).stdout
 
     def edit(self, name="work.py", **changes):
-        self.sh.write(name, WORK.format(**{"limit": 1, "comment": "", "operand": 1, "parameter": "", "unused": 1} | changes))
+        self.sh.write(
+            name,
+            WORK.format(**{"limit": 1, "comment": "", "operand": 1, "parameter": "", "unused": 1} | changes),
+        )
 
     def commit(self):
         self.git("add", "-A")

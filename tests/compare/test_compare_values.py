@@ -12,10 +12,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+import tare
 from comparing import ONCE, compare
 from google.protobuf import descriptor_pb2
-
-import tare
 
 
 @dataclasses.dataclass
@@ -124,11 +123,14 @@ def test_a_cache_that_is_right_only_once():
 
 
 def test_npy_files_are_compared_as_arrays(sh):
-    sh.write("v.py", """
+    sh.write(
+        "v.py",
+        """
         import numpy as np
         def a(): np.save("out.npy", [[1.0, 2.0]])
         def b(): np.save("out.npy", [[1.0, 2.000001]])
-    """)
+    """,
+    )
     words = ["v.py:a", "v.py:b", "--check-file", "out.npy", *ONCE]
     assert "out.npy[0, 1]" in compare(sh, *words, code=1)["output_detail"]
     assert compare(sh, *words, "--rtol", 1e-3)["output"] == "close"
@@ -167,12 +169,17 @@ def test_lazy_results_are_forced_inside_the_clock(lazy, eager):
 
 def test_memory_maps_are_read(sh):
     np.save(sh.folder / "data.npy", np.ones((1 << 19, 8)))
-    sh.write("v.py", """
+    sh.write(
+        "v.py",
+        """
         import mmap, numpy as np
         def whole(): return np.load("data.npy", mmap_mode="r")
         def column(): return [whole()[:, 3]]
         def raw():
             with open("data.npy") as file: return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    """)
-    result = compare(sh, "v.py:whole", "v.py:column", "--reference", "v.py:raw", "--no-check", "--memory", *ONCE)
+    """,
+    )
+    result = compare(
+        sh, "v.py:whole", "v.py:column", "--reference", "v.py:raw", "--no-check", "--memory", *ONCE
+    )
     assert all(variant["used_bytes"] > 30 << 20 for variant in result["variants"])

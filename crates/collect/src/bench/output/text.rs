@@ -47,7 +47,8 @@ fn excerpt(span: Span, offset: u64, other_has_ended: bool) -> io::Result<String>
     let before = span.after(start).head((offset - start) as usize)?;
     let line_start = before.iter().rposition(|&byte| byte == b'\n').map(|at| at + 1);
     let after = span.after(offset).head(AFTER)?;
-    let line_end = after.iter().position(|&byte| byte == b'\n').map(|at| at.max(usize::from(other_has_ended)));
+    let line_end =
+        after.iter().position(|&byte| byte == b'\n').map(|at| at.max(usize::from(other_has_ended)));
     let shown = [&before[line_start.unwrap_or(0)..], &after[..line_end.unwrap_or(after.len())]].concat();
     if shown.is_empty() && after.is_empty() {
         return Ok("nothing".to_owned());

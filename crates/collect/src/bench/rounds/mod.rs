@@ -51,8 +51,9 @@ impl Plan {
         }
         // Where workers start slowly, rounds are longer, so that most of the budget still goes to timing.
         let start_s = paces.iter().flatten().map(|pace| pace.start_s).fold(0.0, f64::max);
-        let fitting =
-            |turns: f64, rounds: f64| turns.min((settings.rule.budget_s / rounds).max(start_s / 2.0) / turn_s).max(1.0) as u64;
+        let fitting = |turns: f64, rounds: f64| {
+            turns.min((settings.rule.budget_s / rounds).max(start_s / 2.0) / turn_s).max(1.0) as u64
+        };
         let usual = USUAL_TURNS.max(start_s / turn_s);
         Self {
             batch_calls,
