@@ -6,7 +6,7 @@ import itertools
 import linecache
 import os
 import shlex
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from tare import _native
 from tare._profile import Profile
@@ -45,7 +45,7 @@ def load_ipython_extension(shell: Any) -> None:
     # IPython would otherwise expand {braces} and $names in the statement.
     from IPython.core.magic import no_var_expand
 
-    shell.register_magic_function(no_var_expand(tare), "line_cell", "tare")  # type: ignore[no-untyped-call]
+    shell.register_magic_function(no_var_expand(tare), "line_cell", "tare")
 
 
 def run(shell: Any, source: str, options: argparse.Namespace) -> object:
@@ -70,6 +70,6 @@ def run(shell: Any, source: str, options: argparse.Namespace) -> object:
             if options.name:
                 shell.user_ns[options.name] = profile
             if not options.quiet:
-                display(profile)  # type: ignore[no-untyped-call]
+                cast(Any, display)(profile)
             if output:
                 profile._saved.save(output, None)

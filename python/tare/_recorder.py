@@ -2,7 +2,7 @@
 
 import linecache
 import os
-from typing import ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 from tare import _native
 
@@ -55,7 +55,7 @@ class Recorder:
 def sources_in_memory() -> dict[str, str]:
     """The text of notebook cells and of other code that has no file."""
     # Entries are (size, time of change, lines, name); only those read from disk have a time.
-    entries = list(linecache.cache.items())
+    entries: list[tuple[str, Any]] = list(linecache.cache.items())
     prompt = [(key[0], entry) for key, entry in list(getattr(linecache, "_interactive_cache", {}).items())]
     return {
         encodable(name): encodable("".join(entry[2]))
