@@ -90,3 +90,14 @@ def test_markdown_shows_odd_names_as_they_are(sh):
     rows = [re.findall("<td[^>]*>(.*)</td>", row) for row in page.split("<tr>")[2:]]
     assert [html.unescape(cells[2]) for cells in rows] == ODD_NAMES
     assert not re.search("</script>|<em>|<strong>|<code>|<a ", page)
+
+
+def test_a_crowded_machine_is_pointed_out(sh):
+    for wall_s, expected in [(3, True), (2.1, False)]:
+        text = Made(wall_s=wall_s).add(py("run", 2, "x + 1"), cpu=1, wait=1).text(sh)
+        assert ("passed without a free core" in " ".join(text.split())) == expected
+
+
+def test_a_bare_name_is_shown_in_its_line(sh):
+    made = Made(sources={"/app/s.py": {"2": "    for _ in items:"}}).add(py("run", 2, "_"), cpu=1)
+    assert "s.py:2  for _ in items:" in made.text(sh)

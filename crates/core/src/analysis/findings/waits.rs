@@ -29,7 +29,9 @@ pub fn mostly_waiting(summary: &Summary) -> Option<Note> {
     // A line that waits for other threads is not the cause, if one of those waits about as long.
     let blame = |line: &Line| {
         let expression = summary.place(line.site).expression.unwrap_or_default();
-        let follows = [".join(", ".result(", ".wait(", ".map("].iter().any(|call| expression.contains(call));
+        let follows = [".join(", ".result(", ".wait(", ".map(", "queue.get("]
+            .iter()
+            .any(|call| expression.contains(call));
         blocked_s(line) * if follows { 0.25 } else { 1.0 }
     };
     let line = summary.waiting_lines().max_by(|left, right| blame(left).total_cmp(&blame(right)))?;

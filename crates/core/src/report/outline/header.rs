@@ -28,6 +28,14 @@ pub fn brief_command(words: &[String], width: usize) -> Option<String> {
     Some(shorten_middle(&safe::terminal(&line), width))
 }
 
+/// Wall time in which no thread ran or blocked, if that is a large part.
+fn unexplained_s(summary: &Summary) -> Option<f64> {
+    let profile = summary.profile;
+    let wall_s = profile.wall_s.filter(|_| profile.measured.waiting && profile.processes.len() == 1)?;
+    Some(wall_s - summary.cpu_s()? - summary.tree.all.wait_s())
+        .filter(|&rest_s| rest_s > (wall_s / 4.0).max(0.2))
+}
+
 pub fn header(summary: &Summary, room: Room) -> Vec<Block> {
     let profile = summary.profile;
     let waited_s = summary.waiting_lines().fold(0.0, |sum, line| sum + line.cost.wait_s());
@@ -59,6 +67,7 @@ pub fn header(summary: &Summary, room: Room) -> Vec<Block> {
             ..0.0005 => "profiling cost under 0.1%".to_owned(),
             _ => format!("profiling cost about {}", percent(overhead)),
         }),
+        unexplained_s(summary).map(|rest_s| format!("{} passed without a free core", seconds(rest_s))),
         profile.exit_code.and_then(|code| match code {
             0 => None,
             ..0 => Some(format!("ended by signal {}", code.unsigned_abs())),

@@ -48,8 +48,9 @@ pub fn profile(profile: &Profile, room: Room) -> Vec<Vec<Block>> {
     let parts = [time::native, time::waiting, resources::memory, resources::io, resources::processes];
     details.extend(parts.map(|part| part(&summary, room)));
     details.retain(|blocks| !blocks.is_empty());
-    // The main table gives way, so that all still fits a screen.
-    let rows = room.rows.saturating_sub(2 * details.len()).max(room.rows / 2);
+    // The main table's small rows give way, so that all still fits a screen.
+    let large = summary.lines.iter().take_while(|line| summary.share(&line.cost) >= 0.04).count();
+    let rows = room.rows.saturating_sub(2 * details.len()).max(large).clamp(room.rows / 2, room.rows);
 
     let findings = summary.findings.iter().map(|note| Block::Finding(note.message.clone()));
     let warnings = summary.warnings.iter().map(|note| Block::Warning(note.message.clone()));
@@ -90,7 +91,9 @@ fn places(headings: &[&str], last: &str, entries: &[Entry], room: Room) -> Block
 impl Entry<'_> {
     fn lines(&self, width: usize) -> Vec<String> {
         let place = self.place;
-        let location = place.location().map(|text| shorten_middle(&safe::terminal(&text), width / 2) + "  ");
+        // A library's name tends to end in a hash, and a line's location in its number.
+        let fit = if place.line.is_some() { shorten_middle } else { shorten };
+        let location = place.location().map(|text| fit(&safe::terminal(&text), width / 2) + "  ");
         let location = location.unwrap_or_default();
         let (subject, aside) = match (place.language, place.brief_expression()) {
             (Language::Python, Some(expression)) => {

@@ -86,7 +86,9 @@ pub fn io(summary: &Summary, room: Room) -> Vec<Block> {
             ..Entry::default()
         })
         .collect();
-    let files = largest(&profile.files, room.minor_rows, |file| effort(file.io));
+    // Python reads hundreds of these in every run; the lines above show what its imports cost.
+    let data = profile.files.iter().filter(|file| !file.path.ends_with(".pyc"));
+    let files = largest(data, room.minor_rows, |file| effort(file.io));
     let width = room.width.saturating_sub(55).max(16);
     let labels: Vec<_> =
         files.iter().map(|file| format!("file {}", path_end(&safe::terminal(&file.path), width))).collect();

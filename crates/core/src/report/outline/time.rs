@@ -3,9 +3,9 @@
 use unicode_width::UnicodeWidthStr;
 
 use super::{Block, Entry, Room, labelled, largest, places};
-use crate::analysis::Summary;
 use crate::analysis::lines::{self, Line};
 use crate::analysis::tree::{self, Cost};
+use crate::analysis::{Place, Summary};
 use crate::model::{Language, Origin};
 use crate::report::safe;
 use crate::report::style::shorten;
@@ -78,13 +78,22 @@ fn entry<'a>(summary: &Summary<'a>, line: &Line, figures: Vec<String>) -> Entry<
         .filter(|&copied| profile.measured.memory && copied >= NOTABLE_COPIES);
     Entry {
         figures,
-        place: summary.place(line.site),
+        place: in_context(summary, summary.place(line.site)),
         remarks: callee
             .into_iter()
             .chain(copied.map(|copied| format!("copies ≥ {}", bytes(copied))))
             .collect(),
         major: summary.share(&line.cost) >= if copied.is_some() { MAJOR / 2.0 } else { MAJOR },
     }
+}
+
+/// A bare name says little, so its whole line stands in for it.
+fn in_context<'a>(summary: &Summary<'a>, place: Place<'a>) -> Place<'a> {
+    let whole_line = || {
+        place.expression.filter(|text| text.chars().all(|c| c.is_alphanumeric() || c == '_'))?;
+        Some(summary.profile.sources.get(place.file?)?.get(&place.line?)?.trim())
+    };
+    Place { expression: whole_line().or(place.expression), ..place }
 }
 
 /// The lines say what is slow; this says on whose behalf.
