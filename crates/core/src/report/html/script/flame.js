@@ -55,7 +55,7 @@ class Flame {
     this.#layOut(Math.max(firstRow, this.cursor.depth) + tallest + ROWS_AHEAD);
     // Rows of narrow boxes are left to scrolling. Zooming never shrinks the graph, or the page would jump.
     const wideRows = this.rows.filter((row) => row.some((box) => box.weight >= WIDE * this.zoomed.weight)).length;
-    const least = this.zoomed === this.boxes.root ? 10 : this.height / ROW;
+    const least = this.zoomed === this.boxes.root ? Math.min(14, this.rows.length + 1) : this.height / ROW;
     this.height = ROW * Math.min(tallest, Math.max(least, Math.min(wideRows + 2, this.rows.length)));
     scroller.style.height = canvas.style.height = `${this.height}px`;
     scroller.firstElementChild.style.height = `${Math.max(this.height, ROW * this.rows.length)}px`;

@@ -23,7 +23,7 @@ class LinePanel {
     this.own = sumBy(this.billedTo, this.functions.length, view.own);
     this.total = this.tree.totalsBy(this.siteOf, this.functions.length, view.total);
     const rows = ranked(byCalls ? this.calls.map((calls) => calls - 1) : this.own);
-    this.hottest.show(this.#columns(this.own), rows, byCalls ? "Calls" : "Own");
+    this.hottest.show(this.#columns(byCalls ? this.total : this.own), rows, byCalls ? "Calls" : "Own");
   }
 
   showFunction(chosen) {
@@ -48,7 +48,7 @@ class LinePanel {
       shareColumn((site) => shared[site], view.total[0]),
       this.calls.some(Boolean) && figureColumn("Calls", this.callsOf, count, "Exact, over all processes"),
       placeColumn((site) => ({ file: frameOf(site).file, line: lines[site] || null })),
-      textColumn("Function", "name quiet", (site) => frameOf(site).name),
+      textColumn("Function", "name place", (site) => frameOf(site).name),
       this.code.some(Boolean) && { title: "Source", isText: true, key, cell: source },
     ].filter(Boolean);
   }

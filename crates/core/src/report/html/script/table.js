@@ -58,7 +58,7 @@ function figureColumn(title, key, format, help) {
 }
 
 function textColumn(title, className, key) {
-  return { title, isText: true, key, cell: (row) => element("td", { className }, key(row)) };
+  return { title, isText: true, key, cell: (row) => element("td", { className, title: key(row) }, key(row)) };
 }
 
 function shareColumn(key, whole) {
