@@ -1,20 +1,47 @@
 """The extension module. Its names are internal: use those of `tare`."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Self, final
+from typing import Any, Self, TypeVar, final
 
 __all__ = [
     "Output",
+    "Recording",
     "SavedComparison",
     "SavedProfile",
     "__version__",
     "end_with_parent",
+    "fold",
     "measure_callables",
+    "recording_active",
+    "region",
     "replay_rounds",
+    "serve_recording",
 ]
 __version__: str
+
+_Function = TypeVar("_Function", bound=Callable[..., Any] | classmethod[Any, ..., Any])
+
+@final
+class region:
+    """Marks a stage of the program, as a context manager or as a decorator."""
+
+    def __new__(cls, name: str) -> Self: ...
+    @property
+    def name(self) -> str: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, kind: object, error: object, traceback: object, /) -> None: ...
+    def __call__(self, function: _Function, /) -> _Function: ...
+
+@final
+class Recording:
+    def __new__(cls) -> Self: ...
+    def stop(self, sources: dict[str, str]) -> bytes: ...
+
+def recording_active() -> bool: ...
+def serve_recording() -> None: ...
+def fold(name: str, file: str, first_line: int) -> None: ...
 
 @final
 class Output:

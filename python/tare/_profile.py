@@ -87,7 +87,7 @@ class Profile:
 
 
 def profile(*, no_profiling: str | Iterable[str] = ()) -> Profile:
-    """Profiles all threads of this process for the length of a `with` block.
+    """Profiles all threads of this process, and its new children, for the length of a `with` block.
 
     Functions and regions whose names match a glob in `no_profiling` are billed to their callers.
     Entering raises `RuntimeError` inside another such block, and under `tare run`.

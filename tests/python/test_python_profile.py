@@ -1,0 +1,151 @@
+"""`tare.profile()` and `tare.load()`, in processes that tare did not start."""
+
+import json
+import sys
+import textwrap
+
+import pytest
+from python_report import cpu
+
+PRELUDE = "import json, os, signal, sys, threading, time, pytest, tare\nfrom spend import spend\n"
+
+
+def run(sh, source, *launcher):
+    return sh.check(*launcher, sys.executable, sh.write("s.py", PRELUDE + textwrap.dedent(source))).stdout
+
+
+def test_only_the_block_is_recorded_with_threads_that_already_exist(sh):
+    printed = run(
+        sh,
+        """
+        def before(): spend(0.1)
+        def inside(): spend(0.3)
+        def helper():
+            go.wait()
+            spend(0.2)
+        go = threading.Event()
+        thread = threading.Thread(target=helper)
+        thread.start()
+        profile = tare.profile()
+        with profile:
+            before()
+        before()
+        with profile:
+            go.set()
+            inside()
+            thread.join()
+        before()
+        assert profile.to_dict() == tare.load(profile.save()).to_dict()
+        print(profile)
+        """,
+    )
+    report = sh.report()
+    assert cpu(report, "before") == 0
+    assert [cpu(report, "inside"), cpu(report, "helper")] == pytest.approx([0.3, 0.2], abs=0.06)
+    assert "sum(range(10_000))" in printed
+    assert (sh.folder / ".tare/.gitignore").read_text() == "*\n"
+
+
+def test_an_exception_ends_it_and_nothing_is_left_behind(sh):
+    run(
+        sh,
+        """
+        def traces():
+            status = [row for row in open("/proc/self/status") if row[:6] in ("SigCgt", "SigBlk", "Thread")]
+            children = open(f"/proc/self/task/{os.getpid()}/children").read()
+            timers = open("/proc/self/timers").read() if os.path.exists("/proc/self/timers") else None
+            return status, children, timers, os.listdir("/proc/self/fd"), dict(os.environ)
+        # The C library installs a handler of its own with the first thread.
+        thread = threading.Thread(target=int)
+        thread.start()
+        thread.join()
+        while len(os.listdir("/proc/self/task")) > 1: time.sleep(0.01)
+        before = traces()
+        for _ in range(20):
+            with pytest.raises(KeyError), tare.profile() as profile:
+                spend(0.02)
+                raise KeyError
+            assert profile.to_dict()["wall_s"] >= 0.02
+        assert traces() == before, (traces(), before)
+        """,
+    )
+
+
+def test_nesting_is_a_clear_error_that_spares_the_outer_block(sh):
+    printed = run(
+        sh,
+        """
+        with tare.profile() as outer:
+            for inner in (tare.profile(), outer):
+                with pytest.raises(RuntimeError, match="already"), inner:
+                    pass
+            with pytest.raises(RuntimeError, match="no result yet"):
+                outer.save()
+            spend(0.2)
+        print(outer.report("json"))
+        """,
+    )
+    assert cpu(json.loads(printed), "spend") == pytest.approx(0.2, abs=0.05)
+
+
+def test_under_tare_run_it_is_a_clear_error(sh):
+    source = """
+        with pytest.raises(RuntimeError, match="tare run"), tare.profile():
+            pass
+    """
+    run(sh, source, "tare", "run", "-q")
+
+
+def test_a_forked_child_leaves_the_block_unharmed(sh):
+    printed = run(
+        sh,
+        """
+        with tare.profile(no_profiling="sp*") as profile:
+            if (child := os.fork()) == 0:
+                sys.exit(3)
+            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
+            with tare.region("after"):
+                spend(0.2)
+        print(profile.report("json"))
+        """,
+    )
+    report = json.loads(printed)
+    assert cpu(report, "spend") == 0
+    assert cpu(report, "<module>") > 0.15
+    assert [(row["name"], row["calls"]) for row in report["regions"]] == [("after", 1)]
+
+
+def test_formats_and_errors(sh):
+    run(
+        sh,
+        """
+        import pathlib, pstats
+        with tare.profile() as profile:
+            spend(0.05)
+        assert profile.save("page.html").read_text().lower().startswith("<!doctype html>")
+        assert any(key[2] == "spend" for key in pstats.Stats(str(profile.save("x", format="pstats"))).stats)
+        assert "spend" in profile._repr_html_()
+        files = [profile.save("folder/") for _ in range(2)]
+        assert tare.load("folder").to_dict()["samples"] == 2 * profile.to_dict()["samples"]
+        files[1].write_bytes(b"")
+        for error, cause, attempt in [
+            (ValueError, files[1].name, lambda: tare.load("folder")),
+            (FileNotFoundError, "gone", lambda: tare.load("gone")),
+            (FileNotFoundError, "no/x.tare", lambda: profile.save("no/x.tare")),
+            (ValueError, "use one of text", lambda: profile.report("yaml")),
+            (ValueError, "binary", lambda: profile.report("pprof")),
+            (TypeError, "as text", lambda: tare.profile(no_profiling=[spend])),
+        ]:
+            with pytest.raises(error, match=cause):
+                attempt()
+        """,
+    )
+
+
+def test_importing_loads_nothing_else(sh):
+    source = "import sys; known = set(sys.modules); import tare; print(set(sys.modules) - known)"
+    assert sh.check(sys.executable, "-c", source).stdout == "{'tare'}\n"
+
+
+def test_the_stubs_match_the_extension(sh):
+    sh.check(sys.executable, "-m", "mypy.stubtest", "tare._native")
