@@ -135,7 +135,7 @@ class Session:
         import ctypes
 
         agent = ctypes.PyDLL(None)
-        resume, pause = agent.tare_agent_resume, agent.tare_agent_pause
+        resume, pause = (getattr(agent, f"tare_agent_{name}", int) for name in ("resume", "pause"))
         run = self._prepared(calls, forcing)
         resume()
         try:

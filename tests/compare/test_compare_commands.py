@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 
 import pytest
 from comparing import ONCE, bench, compare, failure, is_alive, results, run, warnings, written_pid
@@ -80,6 +81,18 @@ def test_a_failure_on_the_third_run_is_shown_and_not_timed(sh):
 def test_no_process_is_left_behind(sh, script, cause):
     assert cause in failure(sh, "-S", "sh", script, "true", "--timeout", 1.5)
     assert not is_alive(written_pid(sh.folder / "pid"))
+
+
+def test_the_helpers_of_multiprocessing_are_no_strays(sh):
+    sh.write(
+        "pool.py",
+        """
+        import multiprocessing
+        if __name__ == "__main__":
+            with multiprocessing.get_context("forkserver").Pool(1) as pool: pool.map(abs, [1])
+    """,
+    )
+    assert bench(sh, f"{sys.executable} pool.py", *ONCE)["rounds"] == 1
 
 
 def test_a_server_from_setup_lives_until_the_end(sh):

@@ -17,8 +17,6 @@ use super::side::{Capture, Environment, Mutations, Side, Source, Survey, Timed};
 use super::stage::Stage;
 use super::target;
 
-/// Helpers such as Python's resource tracker end just after the program does.
-const STRAY_PATIENCE: Duration = Duration::from_millis(300);
 /// Of an input file, this much is read to see whether it changed.
 const WATCHED_BYTES: u64 = 64 << 20;
 /// Captured stdout is written to disk, which an endless one would fill.
@@ -128,7 +126,7 @@ impl<'a> Program<'a> {
         if !exit.status.success() {
             return Err(Error::failed(ending(exit.status) + self.hint, self.log.tail()));
         }
-        if let Some(stray) = self.context.lasting_stray(STRAY_PATIENCE) {
+        if let Some(stray) = self.context.lasting_stray() {
             let remedy = "wait for it in the variant, or start it in --setup";
             let cause =
                 format!("left `{stray}` running in the background, where it cannot be timed: {remedy}");

@@ -14,6 +14,7 @@ mod interpreter;
 mod job;
 pub mod machine;
 mod measure;
+mod orphans;
 mod output;
 mod process;
 mod revisions;

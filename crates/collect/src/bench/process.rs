@@ -1,6 +1,6 @@
 //! Child processes that can be waited for with a limit, and that never outlive their use.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions, WaitOptions};
+use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 
 use super::context::Context;
-use super::error::{Error, Result, cannot};
+use super::error::{Result, cannot};
 
 /// How much of a failed program's stderr is shown.
 const SHOWN_BYTES: u64 = 8 << 10;
@@ -23,7 +23,7 @@ const LONGEST_WAIT: Duration = Duration::from_millis(250);
 /// The leader of a process group. Dropping it ends the group, unless the leader was waited for.
 pub(super) struct Process<'a> {
     context: &'a Context<'a>,
-    pid: Pid,
+    pub pid: Pid,
     /// Readable once the process has ended.
     ended: OwnedFd,
     is_reaped: bool,
@@ -147,92 +147,4 @@ impl Log {
         let length = self.0.read_at(&mut bytes, start).unwrap_or(0);
         format!("{}{}", if start > 0 { "…" } else { "" }, String::from_utf8_lossy(&bytes[..length]))
     }
-}
-
-/// Orphans, which the kernel hands to this process once [`Context::adopt_orphans`] was called.
-impl Context<'_> {
-    /// Only for a process whose every child is the job's.
-    pub(super) fn adopt_orphans(&self) {
-        let _ = process::set_child_subreaper(Some(process::getpid()));
-        // SAFETY: the default action needs no handler. An inherited "ignore" would discard every exit status.
-        unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-    }
-
-    /// The living children that nothing accounts for.
-    fn strays(&self) -> Vec<Pid> {
-        let expected = self.expected.borrow();
-        let is_expected = |pid: Pid| expected.contains(&pid.as_raw_pid());
-        let mut strays = children();
-        strays.retain(|&pid| {
-            !is_expected(pid)
-                && matches!(process::waitpid(Some(pid), WaitOptions::NOHANG), Ok(None))
-                && !process::getpgid(Some(pid)).is_ok_and(is_expected)
-        });
-        strays
-    }
-
-    /// The command line of a stray that is still running after `patience`.
-    pub(super) fn lasting_stray(&self, patience: Duration) -> Option<String> {
-        let deadline = Instant::now() + patience;
-        loop {
-            let pid = *self.strays().first()?;
-            if Instant::now() > deadline {
-                let words = fs::read(format!("/proc/{}/cmdline", pid.as_raw_pid())).unwrap_or_default();
-                return Some(String::from_utf8_lossy(&words).replace('\0', " ").trim().to_owned());
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-    }
-
-    /// Ending a stray hands its own children to this process, so it takes turns.
-    pub(super) fn end_strays(&self) {
-        while self
-            .strays()
-            .into_iter()
-            .filter(|&pid| process::kill_process(pid, Signal::KILL).is_ok())
-            .count()
-            > 0
-        {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-    }
-
-    pub(super) fn end_all(&self) {
-        self.expected.borrow_mut().clear();
-        self.end_strays();
-    }
-
-    /// Runs a command that serves the job, such as `--setup`. What it leaves running may stay until [`Self::end_all`].
-    pub(super) fn serve(&self, who: &str, command: &mut Command, stdout: Option<File>) -> Result<()> {
-        let log = Log::new()?;
-        command
-            .stdin(Stdio::null())
-            .stderr(log.stdio()?)
-            .stdout(stdout.map_or_else(|| log.stdio(), |file| Ok(file.into()))?);
-        let start = |error| Error::failed(format!("could not be started: {error}"), "").of(who);
-        let mut process = Process::spawn(self, command).map_err(start)?;
-        let status = process.wait(None)?.map(|exit| exit.status).unwrap_or_default();
-        let left = self.strays();
-        if !left.is_empty() {
-            self.expected.borrow_mut().extend(left.into_iter().chain([process.pid]).map(Pid::as_raw_pid));
-        }
-        if status.success() { Ok(()) } else { Err(Error::failed(ending(status), log.tail()).of(who)) }
-    }
-}
-
-fn children() -> Vec<Pid> {
-    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-    if matches!(process::waitid(WaitId::All, options), Err(Errno::CHILD)) {
-        return Vec::new();
-    }
-    let own = std::process::id().to_string();
-    let listed = fs::read_to_string(format!("/proc/self/task/{own}/children")).unwrap_or_else(|_| {
-        let names = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let is_child = |name: &String| {
-            let stat = fs::read_to_string(format!("/proc/{name}/stat")).unwrap_or_default();
-            stat.rsplit(')').next().and_then(|fields| fields.split_whitespace().nth(1)) == Some(&own)
-        };
-        names.filter_map(|name| name.into_string().ok()).filter(is_child).collect::<Vec<_>>().join(" ")
-    });
-    listed.split_whitespace().filter_map(|word| Pid::from_raw(word.parse().ok()?)).collect()
 }

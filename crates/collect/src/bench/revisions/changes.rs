@@ -31,7 +31,9 @@ impl<'a> Changes<'a> {
         let git = Git { context, folder: if old.revision == WORKING_TREE { &old.root } else { &new.root } };
         let diff = ["diff-tree", "-r", "--no-renames", &old.content, &new.content];
         let mut paths = git.list(&[&diff[..], &["--name-only", "-z"]].concat())?;
-        paths.retain(|path| !revisions.borrowed.contains(path));
+        paths.retain(|path| {
+            !revisions.borrowed.contains(path) && path.extension().is_none_or(|end| end != "tare")
+        });
         let mut changes = Self { revisions, python: Vec::new(), other_files: 0 };
         for path in paths {
             if path.extension().is_none_or(|extension| extension != "py") {

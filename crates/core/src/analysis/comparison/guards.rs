@@ -77,7 +77,8 @@ fn rare_slow_calls(variants: &[Variant], ratio: &Ratio) -> Option<Note> {
     let tails = [tail(variants.first()?)?, tail(variants.get(1)?)?];
     let usual = tails[1].median_s / tails[0].median_s;
     let side = (0..2).find(|&side| has_slow_tail(&variants[side], &variants[1 - side]))?;
-    let own = &tails[side];
+    // One mildly slow call is more likely the scheduler's doing.
+    let own = Some(&tails[side]).filter(|own| own.count > 2 || own.max_s > 2.0 * SLOW * own.median_s)?;
     let reverses = [usual, ratio.typical].iter().any(|&usual| (usual < 1.0) != (ratio.total < 1.0));
     let disagreement = (ratio.total / usual).ln().abs();
     (disagreement > if reverses { 0.04 } else { 0.08 }).then(|| {
