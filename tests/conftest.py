@@ -68,3 +68,9 @@ class Shell:
 @pytest.fixture
 def sh(tmp_path):
     return Shell(tmp_path)
+
+
+@pytest.fixture(params=os.environ.get("TARE_TEST_PYTHONS", sys.executable).split(os.pathsep))
+def python(request):
+    """Each interpreter under test. They have the standard library alone."""
+    return request.param

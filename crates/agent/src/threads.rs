@@ -35,6 +35,10 @@ pub fn clean_up_at_exit() {
 unsafe extern "C" fn on_exit(_: *mut c_void) {
     if let Some(view) = connection::view().filter(|_| connection::is_owner()) {
         if let Some(slot) = slot_of(view, sys::tid()) {
+            remove_timer(slot);
+            let tail_ns =
+                sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).saturating_sub(slot.last_cpu_ns.load(Relaxed));
+            view.shared.header.thread_tails_ns.fetch_add(tail_ns, Relaxed);
             remove(slot);
         }
         regions::release_lane(&view.shared.regions);
@@ -159,9 +163,13 @@ fn start_timer(slot: &ThreadSlot, index: usize, tid: u32, clock: libc::clockid_t
 }
 
 pub fn remove(slot: &ThreadSlot) {
+    remove_timer(slot);
+    slot.tid.store(0, Release);
+}
+
+fn remove_timer(slot: &ThreadSlot) {
     if let Some(timer) = slot.timer.swap(0, Relaxed).checked_sub(1) {
         // SAFETY: takes a number.
         unsafe { syscall(libc::SYS_timer_delete, [timer as usize]) };
     }
-    slot.tid.store(0, Release);
 }

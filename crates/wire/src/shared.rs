@@ -34,6 +34,8 @@ pub struct Header {
     pub signals: AtomicU64,
     pub handler_ns: AtomicU64,
     pub lost_samples: AtomicU64,
+    /// What threads that have ended ran after their last sample.
+    pub thread_tails_ns: AtomicU64,
     /// The process's CPU time when it exited in good order.
     pub final_cpu_ns: AtomicU64,
     pub counting: CountingTotals,

@@ -105,6 +105,7 @@ pub struct Tally {
     pub images: u64,
     pub signals: u64,
     pub handler_ns: u64,
+    pub thread_tails_ns: u64,
     pub lost_samples: u64,
     pub shortfalls: BTreeSet<Shortfall>,
     pub waits_unreadable: bool,

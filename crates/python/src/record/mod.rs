@@ -14,5 +14,6 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(recording::recording_active, module)?)?;
     module.add_function(wrap_pyfunction!(recording::serve_recording, module)?)?;
     module.add_function(wrap_pyfunction!(folded::fold, module)?)?;
+    module.add_class::<region::OpenRegion>()?;
     module.add_class::<region::Region>()
 }

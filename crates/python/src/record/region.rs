@@ -22,13 +22,14 @@ pub struct Region {
     name: Py<PyString>,
     /// For a region object that is entered many times: one more than its last parent, and the answer under it.
     known: AtomicU64,
+    adopted: Option<u32>,
 }
 
 #[pymethods]
 impl Region {
     #[new]
     fn new(name: Py<PyString>) -> Self {
-        Self { name, known: AtomicU64::new(0) }
+        Self { name, known: AtomicU64::new(0), adopted: None }
     }
 
     fn __enter__<'py>(this: Bound<'py, Self>) -> Bound<'py, Self> {
@@ -66,6 +67,12 @@ impl Region {
         this.py().import("tare._regions")?.call_method1(intern!(this.py(), "decorate"), (this, function))
     }
 
+    /// The region that this thread is in, for worker threads to adopt.
+    #[staticmethod]
+    fn current(py: Python<'_>) -> OpenRegion {
+        OpenRegion(agent::recording().map_or(0, |agent| open_regions::current(agent, py)))
+    }
+
     fn __reduce__<'py>(this: &Bound<'py, Self>) -> (Bound<'py, PyAny>, (Py<PyString>,)) {
         (this.get_type().into_any(), (this.get().name.clone_ref(this.py()),))
     }
@@ -78,17 +85,29 @@ impl Region {
 impl Region {
     #[inline]
     fn look_up(&self, agent: &Agent, py: Python<'_>, parent: u32) -> u32 {
+        // Counter 0 is never read.
+        if let Some(id) = self.adopted {
+            return id;
+        }
         let known = self.known.load(Relaxed);
         if known >> 32 == u64::from(parent) + 1 {
             return known as u32;
         }
         let answer = agent.region(parent, &self.name.bind(py).to_string_lossy());
-        self.remember(parent, answer);
+        self.known.store((u64::from(parent) + 1) << 32 | u64::from(answer), Relaxed);
         answer
     }
+}
 
-    fn remember(&self, parent: u32, answer: u32) {
-        self.known.store((u64::from(parent) + 1) << 32 | u64::from(answer), Relaxed);
+/// A region that some thread was in.
+#[pyclass(module = "tare._native", frozen)]
+pub struct OpenRegion(u32);
+
+#[pymethods]
+impl OpenRegion {
+    /// A context manager that puts the thread in this region, without counting an entry.
+    fn adopt(&self, py: Python<'_>) -> Region {
+        Region { adopted: Some(self.0), ..Region::new(intern!(py, "").clone().unbind()) }
     }
 }
 
@@ -98,14 +117,12 @@ impl Region {
 #[cold]
 fn measure_probe(agent: &Agent, py: Python<'_>) -> PyResult<u32> {
     const ENTRIES: u32 = 32;
-    let (class, name) = (py.get_type::<Region>(), intern!(py, "probe"));
-    let parent = open_regions::current(agent, py);
+    let here = OpenRegion(open_regions::current(agent, py));
     let time = |_| {
         let start = Instant::now();
         for _ in 0..ENTRIES {
-            let region = class.call1((name,))?.cast_into::<Region>()?;
-            // Counter 0 is never read, and the thread stays in its region.
-            region.get().remember(parent, parent);
+            // Adopting the current region does the same work as entering one, and leaves no trace.
+            let region = Bound::new(py, here.adopt(py))?.into_any();
             let exit = region.getattr(intern!(py, "__exit__"))?;
             region.getattr(intern!(py, "__enter__"))?.call0()?;
             exit.call1((py.None(), py.None(), py.None()))?;

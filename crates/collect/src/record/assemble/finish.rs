@@ -115,7 +115,9 @@ impl Assembler {
         let sampled_ns = self.common.clocks.iter().map(|clock| clock.sampled_ns).sum::<u64>();
         let unsampled_s = (cpu_s - seconds(sampled_ns) - seconds(self.progress.tally.handler_ns)).max(0.0);
         let deficit_s = seconds(self.common.first_sample_deficits.values().sum());
-        let covered = if deficit_s > unsampled_s { unsampled_s / deficit_s } else { 1.0 };
+        // The tails that threads reported correct that average, within a bound on what one sample may stand for.
+        let wanted_s = seconds(self.progress.tally.thread_tails_ns).clamp(deficit_s, 3.0 * deficit_s);
+        let covered = if deficit_s > 0.0 { wanted_s.min(unsampled_s) / deficit_s } else { 0.0 };
         for (&(thread, stack, region), &deficit_ns) in &self.common.first_sample_deficits {
             let cpu_ns = (deficit_ns as f64 * covered) as u64 / 1000 * 1000;
             builder.add(Sample { thread, stack, region, weight: Weight { cpu_ns, ..Weight::default() } });

@@ -14,7 +14,7 @@ use super::python::PythonSites;
 use super::stacks::Frames;
 use super::{Code, Common};
 use crate::record::event::ImageEvent;
-use crate::record::native::{AddressSpace, NativeFrame};
+use crate::record::native::{AddressSpace, MOST_FRAMES, NativeFrame};
 
 /// Further threads of a process share one row.
 const MOST_THREAD_ROWS: usize = 64;
@@ -164,7 +164,7 @@ impl Image {
         stack_bytes: u64,
     ) -> Option<StackId> {
         let native = common.unwinder.unwind(&self.space, registers, stack);
-        let is_cut = stack_bytes > 8 * stack.len() as u64 + 8;
+        let is_cut = stack_bytes > 8 * stack.len() as u64 + 8 || native.len() == MOST_FRAMES;
         common.stacks.intern(
             &mut self.python,
             &Frames { in_python: self.has_python_frames, python, native: &native, is_cut },

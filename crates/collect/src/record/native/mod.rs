@@ -8,4 +8,4 @@ mod unwind;
 
 pub use binary::{Binaries, Binary, Role};
 pub use debug_info::Location;
-pub use unwind::{AddressSpace, NativeFrame, Unwinder};
+pub use unwind::{AddressSpace, MOST_FRAMES, NativeFrame, Unwinder};

@@ -11,7 +11,7 @@ use tare_wire::record::Registers;
 
 use super::binary::{Binary, Bytes, Elf};
 
-const MOST_FRAMES: usize = 1024;
+pub const MOST_FRAMES: usize = 1024;
 const POINTER_SEARCH_WORDS: usize = 2048;
 
 /// One binary's unwind rules, in the file's addresses, so that all processes share them.

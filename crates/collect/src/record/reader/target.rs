@@ -144,6 +144,7 @@ impl Target {
         let view = self.mapping.view();
         let header = &view.shared.header;
         tally.images += 1;
+        tally.thread_tails_ns = tally.thread_tails_ns.saturating_add(header.thread_tails_ns.load(Relaxed));
         tally.signals = tally.signals.saturating_add(header.signals.load(Relaxed));
         tally.handler_ns = tally.handler_ns.saturating_add(header.handler_ns.load(Relaxed));
         tally.lost_samples = tally

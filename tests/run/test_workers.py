@@ -1,0 +1,100 @@
+"""Every thread and child is in the one profile, and many of them cost little."""
+
+import pytest
+from profiles import build, total, warnings
+
+approx = pytest.approx
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_multiprocessing(sh, method):
+    source = f"""
+        import multiprocessing, spend
+        def job(_): spend.spend(0.1)
+        if __name__ == "__main__":
+            with multiprocessing.get_context("{method}").Pool(2) as pool:
+                pool.map(job, range(4))
+    """
+    _, seen = sh.profile_python(source, flags=["--calls"])
+    assert total(seen, "job") == approx(0.4, abs=0.05)
+    assert total(seen, "job", "calls") == 4
+    assert len({process["pid"] for process in seen["processes"]}) >= 3
+
+
+def test_children_are_identified(sh):
+    source = """
+        import os, subprocess, sys
+        code = "import spend; spend.spend(0.2)"
+        subprocess.run([sys.executable, "-c", code], env={**os.environ, "RANK": "5"})
+    """
+    _, seen = sh.profile_python(source)
+    parent, child = seen["processes"]
+    assert (parent["rank"], child["rank"]) == (None, 5)
+    assert "spend.spend(0.2)" in str(child["command"])
+    assert child["cpu_s"] == approx(0.25, abs=0.06) and parent["cpu_s"] < 0.15
+
+
+def test_a_thousand_short_children_leave_a_small_file(sh):
+    _, seen = sh.profile("sh", "-c", "for i in $(seq 1000); do /bin/true; done")
+    assert len(seen["processes"]) > 1000
+    assert (sh.folder / "out.tare").stat().st_size < 60_000
+
+
+def test_hundreds_of_threads(sh):
+    source = """
+        static pthread_barrier_t all;
+        KEEP void *worker(void *unused) { pthread_barrier_wait(&all); spend(0.002); pthread_exit(0); }
+        int main(void) {
+            pthread_t threads[400];
+            pthread_barrier_init(&all, 0, 400);
+            for (int i = 0; i < 400; i++) pthread_create(&threads[i], 0, worker, 0);
+            for (int i = 0; i < 400; i++) pthread_join(threads[i], 0);
+        }
+    """
+    done, seen = sh.profile(build(sh, source))
+    assert done.returncode == 0
+    assert total(seen, "worker") == approx(0.8, rel=0.3)
+
+
+def test_dlopen_fork_malloc_and_cancellation_at_once_do_not_hang(sh):
+    build(
+        sh,
+        "__thread char local[100]; int touch(void) { return ++local[0]; }",
+        "-shared",
+        "-fPIC",
+        name="l.so",
+    )
+    source = """
+        #include <dlfcn.h>
+        #include <sys/wait.h>
+        static void *load(void *unused) {
+            for (int i = 0; i < 1500; i++) {
+                void *library = dlopen("./l.so", RTLD_NOW);
+                ((int (*)(void))dlsym(library, "touch"))();
+                dlclose(library);
+            }
+            return 0;
+        }
+        static void *churn(void *unused) {
+            for (int i = 0; i < 100000; i++) { void *volatile block = malloc(i % 9 * 20000); free(block); }
+            return 0;
+        }
+        static void *block(void *pipe) { char byte; return (void *)read(*(int *)pipe, &byte, 1); }
+        int main(void) {
+            int ends[2], status, failed = pipe(ends);
+            pthread_t threads[4];
+            void *(*jobs[])(void *) = {load, load, churn, block};
+            for (int i = 0; i < 4; i++) pthread_create(&threads[i], 0, jobs[i], ends);
+            for (int i = 0; i < 150; i++) {
+                if (!fork()) { void *volatile block = malloc(1 << 20); free(block); _exit(0); }
+                wait(&status);
+                failed |= status;
+            }
+            pthread_cancel(threads[3]);
+            for (int i = 0; i < 4; i++) pthread_join(threads[i], 0);
+            return failed;
+        }
+    """
+    done, seen = sh.profile(build(sh, source, "-ldl"), flags=["--all"], timeout=90)
+    assert done.returncode == 0 and "runs_differ" not in warnings(seen)
+    assert seen["memory"]["peak_heap_bytes"] >= 1 << 20
