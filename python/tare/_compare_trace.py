@@ -51,29 +51,30 @@ def watch(
 
 def _watch_by_tracing(
     started: Callable[[FrameType], bool], line: Callable[[CodeType, int], None] | None
-) -> Callable[[], None]:
+) -> Callable[[], None] | None:
+    # Without lines the profile hook will do, which leaves the trace hook to a second watcher.
+    if sys.gettrace() if line else sys.getprofile():
+        return None
+    hooks: list[Any] = [threading.settrace, sys.settrace] if line else [threading.setprofile, sys.setprofile]
     # Holding the code keeps its id from being used again.
     followed: dict[int, tuple[CodeType, bool]] = {}
-    before = sys.gettrace(), threading.gettrace()
 
-    def on_line(frame: FrameType, event: str, _: object) -> Any:
-        if event == "line" and line:
-            line(frame.f_code, frame.f_lineno)
-        return on_line
-
-    def on_call(frame: FrameType, *_: object) -> Any:
+    def on_event(frame: FrameType, event: str, _: object) -> Any:
         code = frame.f_code
-        if id(code) not in followed:
-            followed[id(code)] = code, started(frame)
-        return on_line if followed[id(code)][1] else None
+        if event == "call":
+            if id(code) not in followed:
+                followed[id(code)] = code, started(frame)
+            return on_event if followed[id(code)][1] else None
+        if event == "line" and line:
+            line(code, frame.f_lineno)
+        return on_event
 
-    def stop() -> None:
-        sys.settrace(before[0])
-        threading.settrace(before[1])  # type: ignore[arg-type, unused-ignore]
+    def install(callback: object = None) -> None:
+        for hook in hooks:
+            hook(callback)
 
-    threading.settrace(on_call)
-    sys.settrace(on_call)
-    return stop
+    install(on_event)
+    return install
 
 
 def _telling_lines(path: str, changed: set[int]) -> set[int]:
