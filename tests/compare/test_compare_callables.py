@@ -20,6 +20,23 @@ def test_every_round_has_fresh_workers(sh):
     assert result["variants"][0]["calls"] == 15
 
 
+def test_every_interpreter_forces_checks_and_counts(sh, python):
+    sh.write(
+        "v.py",
+        """
+        import asyncio
+        DATA = [2, 1]
+        def eager(): return sorted(DATA)
+        async def lazy():
+            DATA.sort()
+            return await asyncio.sleep(0, iter(DATA * (len(b"x" * 5_000_000) > 0)))
+    """,
+    )
+    result = compare(sh, "v.py:eager", "v.py:lazy", "--python", python, "--memory", *ONCE)
+    assert (result["output"], set(warnings(result))) == ("identical", {"input_mutated"})
+    assert result["variants"][1]["peak_heap_bytes"] == pytest.approx(5e6, rel=0.02)
+
+
 def test_modules_packages_and_awkward_file_names(sh):
     sh.write("pkg/__init__.py", "")
     sh.write("pkg/util.py", "VALUE = 3")

@@ -56,13 +56,23 @@ def repository(sh):
 
 @pytest.mark.parametrize(
     ("change", "runs"),
-    [("limit", True), ("operand", True), ("comment", False), ("unused", False), ("parameter", False)],
+    [("limit", True), ("comment", False), ("unused", False), ("parameter", False)],
 )
 def test_changed_lines_must_run(repository, change, runs):
     repository.edit(**{change: "x" if change == "parameter" else 2})
     result = repository.compare("work.py:used", code=0 if runs else 1)
     assert (result["verdict"] != "refused", "change_not_run" not in warnings(result)) == (runs, runs)
     assert not runs or "same_code" not in warnings(result)
+
+
+def test_every_interpreter_is_watched(repository, python):
+    repository.edit(unused=2)
+    assert set(warnings(repository.compare("work.py:used", "--python", python, code=1))) == {
+        "change_not_run",
+        "same_code",
+    }
+    repository.edit(operand=2)
+    assert not warnings(repository.compare("work.py:used", "--python", python))
 
 
 def test_commands_are_watched_too(repository):
