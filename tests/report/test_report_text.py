@@ -101,3 +101,9 @@ def test_a_crowded_machine_is_pointed_out(sh):
 def test_a_bare_name_is_shown_in_its_line(sh):
     made = Made(sources={"/app/s.py": {"2": "    for _ in items:"}}).add(py("run", 2, "_"), cpu=1)
     assert "s.py:2  for _ in items:" in made.text(sh)
+
+
+def test_a_long_test_id_keeps_the_tests_name(sh):
+    made = Made()
+    made.region(f"tests/{'deep/' * 20}test_it.py::Suite::test_parse[{'x::' * 130}]", 1)
+    assert "…::test_parse[x::" in made.text(sh)

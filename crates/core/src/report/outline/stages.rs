@@ -1,10 +1,12 @@
 //! Pipelines and their stages.
 
+use unicode_width::UnicodeWidthStr;
+
 use super::{Block, Entry, Room, largest, places};
 use crate::analysis::stages::{self, RegionRow};
 use crate::analysis::{Place, Summary, lines, no_profiling, tree};
 use crate::model::Profile;
-use crate::report::style::shorten_middle;
+use crate::report::style::{shorten, shorten_middle};
 use crate::report::units::{bytes, count, counted, or_missing, percent, seconds};
 use crate::report::{Align, Table, safe};
 
@@ -14,6 +16,16 @@ const LINES_PER_REGION: usize = 3;
 
 fn microseconds(row: &RegionRow) -> u64 {
     ((row.total_s * 1e6) as u64).max(1)
+}
+
+/// A name within `width` columns. A test's id loses its file and class before its function's name.
+fn fit(name: &str, width: usize) -> String {
+    let name = safe::terminal(name);
+    let without_parameters = name.split('[').next().unwrap_or_default();
+    match without_parameters.rfind("::") {
+        Some(at) if name.width() > width => shorten(&format!("…{}", &name[at..]), width),
+        _ => shorten_middle(&name, width),
+    }
 }
 
 /// A section for each of the longest pipelines, and one table for all regions that have no stages.
@@ -48,7 +60,7 @@ fn pipeline(rows: &[RegionRow], room: Room) -> Vec<Block> {
     facts.extend(top.threads.map(|threads| format!("{threads:.1} threads")));
     facts.extend(top.allocations.map(|allocations| counted(allocations, "heap allocation")));
     facts.extend(top.peak_heap_bytes.map(|peak| format!("peak heap {}", bytes(peak))));
-    let name = shorten_middle(&safe::terminal(top.name), room.width / 2);
+    let name = fit(top.name, room.width / 2);
     let mut blocks = vec![Block::Text(format!("Pipeline {name}: {}", facts.join(", ")))];
 
     // A parent lasts at least as long as its children and comes before them, so it is kept with them.
@@ -94,8 +106,7 @@ impl Stages {
 
     fn stage(&mut self, row: &RegionRow) {
         let indent = " ".repeat((if self.with_memory { 1 } else { 2 }) * row.depth.min(INDENTS));
-        let name =
-            shorten_middle(&safe::terminal(row.name), self.name_width.saturating_sub(indent.len()).max(8));
+        let name = fit(row.name, self.name_width.saturating_sub(indent.len()).max(8));
         let mut cells = self.time_and_share(indent + &name, row.self_s);
         cells.extend([count(row.calls), or_missing(row.threads, |threads| format!("{threads:.1}"))]);
         if self.with_memory {
@@ -123,7 +134,7 @@ pub fn slowest_regions(profile: &Profile, count: usize, room: Room) -> Vec<Vec<B
     let profile = &*no_profiling::apply(profile);
     let (rows, lines) = (stages::rows(profile), lines::by_pipeline(profile));
     let section = |row: &RegionRow| {
-        let name = shorten_middle(&safe::terminal(row.name), room.width.saturating_sub(10).max(20));
+        let name = fit(row.name, room.width.saturating_sub(10).max(20));
         let entries: Vec<Entry> = (lines.get(&row.id).into_iter().flatten().take(LINES_PER_REGION))
             .filter(|(_, weight)| tree::seconds(weight.cpu_ns + weight.wait_ns) >= row.total_s / 20.0)
             .map(|&(site, weight)| Entry {

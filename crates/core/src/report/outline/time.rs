@@ -101,8 +101,12 @@ fn with_callees(summary: &Summary, room: Room) -> Option<Block> {
     let profile = summary.profile;
     let functions = summary.functions.iter().filter(|row| {
         let is_users = profile.functions[row.id as usize].origin == Origin::User;
-        // Those above everything tell nothing.
-        is_users && row.name != "<module>" && (MAJOR / 2.0..0.95).contains(&summary.share(&row.total))
+        // Those above everything tell nothing, and neither do a test runner's.
+        let is_runner = row.file.is_some_and(|file| file.contains("/_pytest/") || file.contains("/pluggy/"));
+        is_users
+            && !is_runner
+            && row.name != "<module>"
+            && (MAJOR / 2.0..0.95).contains(&summary.share(&row.total))
     });
     let mut text = "With callees:".to_owned();
     let mut named = 0;
