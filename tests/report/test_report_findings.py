@@ -61,6 +61,7 @@ ABSENT = {
     "waiting for a busy thread": threads(2, cpu=2),
     "a crowded machine": threads(2, cpu=0.6),
     "a brief wait for the GIL": threads(2, cpu=2, gil=0.1),
+    "a thread that polls": threads(2, cpu=2).add(py("poll", 7, "sleep(0.01)"), gil=1),
     "a large region": stage(1000),
 }
 

@@ -64,6 +64,13 @@ def test_an_idle_pool_is_not_shown_as_waiting(sh):
     assert "0 s waiting" in made.text(sh)
 
 
+def test_a_packages_idle_thread_is_not_shown_but_the_programs_is(sh):
+    made = Made(threads=3, wall_s=1).add(py("run", 2, "x + 1"), cpu=1)
+    made.add(py("saver", 9, "flag.wait()", file="/env/site-packages/history.py"), wait=1, thread=1)
+    text = made.add(py("sleeper", 4, "time.sleep(1)"), wait=1, thread=2).text(sh)
+    assert ("time.sleep(1)" in text, "flag.wait()" in text) == (True, False)
+
+
 def test_a_bad_end_is_stated(sh):
     text = " ".join(Made(exit_code=-9, partial=True, lost_samples=3).text(sh).split())
     assert "3 lost" in text and "ended by signal 9" in text and "partial" in text
@@ -100,7 +107,7 @@ def test_a_crowded_machine_is_pointed_out(sh):
 
 def test_a_bare_name_is_shown_in_its_line(sh):
     made = Made(sources={"/app/s.py": {"2": "    for _ in items:"}}).add(py("run", 2, "_"), cpu=1)
-    assert "s.py:2  for _ in items:" in made.text(sh)
+    assert "3.00 s  s.py:2  for _ in items:" in made.add(py("run", 2, "items"), cpu=2).text(sh)
 
 
 def test_a_long_test_id_keeps_the_tests_name(sh):

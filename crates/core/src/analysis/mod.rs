@@ -13,6 +13,7 @@ mod place;
 pub mod stages;
 mod summary;
 pub mod tree;
+mod waits;
 
 pub use place::Place;
 pub use summary::*;

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::lines::{self, Callees, Line};
 use super::stages::{self, RegionRow};
 use super::tree::{self, Cost, Tree};
-use super::{Place, findings};
+use super::{Place, findings, waits};
 use crate::model::{FunctionId, Language, Note, Origin, Profile, SiteId, Stack};
 
 pub struct Summary<'a> {
@@ -18,6 +18,7 @@ pub struct Summary<'a> {
     pub sites: Vec<SiteRow<'a>>,
     /// All cost, each part billed to one line of the user's.
     pub lines: Vec<Line>,
+    waits: Vec<Line>,
     pub regions: Vec<RegionRow<'a>>,
     /// Those of the recording, then those of the analysis.
     pub warnings: Vec<Note>,
@@ -77,6 +78,7 @@ impl<'a> Summary<'a> {
             functions: functions(profile, &tree),
             sites: sites(profile, &tree),
             lines: lines::billed(profile, &tree, lines::USER_LINE),
+            waits: waits::lines(profile),
             regions: stages::rows(profile),
             warnings: Vec::new(),
             findings: Vec::new(),
@@ -97,11 +99,9 @@ impl<'a> Summary<'a> {
         self.profile.cpu_s.or(self.profile.measured.cpu.then(|| self.tree.all.cpu_s()))
     }
 
-    /// Waiting, summed over threads, without that of libraries' idle pools.
+    /// Waiting, summed over threads, without that of libraries' idle helpers.
     pub fn waiting_lines(&self) -> impl Iterator<Item = &Line> {
-        let has_user_code = self.lines.iter().any(|line| line.site.is_some_and(|site| self.is_users(site)));
-        let counts = move |line: &Line| !has_user_code || line.site.is_none_or(|site| self.is_users(site));
-        self.lines.iter().filter(move |line| line.cost.weight.wait_ns > 0 && counts(line))
+        self.waits.iter()
     }
 
     pub fn is_users(&self, site: SiteId) -> bool {

@@ -3,10 +3,10 @@
 use rustc_hash::FxHashSet;
 
 use super::gain;
-use crate::analysis::Summary;
 use crate::analysis::lines::Line;
 use crate::analysis::tree::seconds as to_seconds;
-use crate::model::{Note, Weight};
+use crate::analysis::{Summary, waits};
+use crate::model::Note;
 use crate::report::units::{percent, seconds, times};
 
 /// Shorter waits are start-up and noise.
@@ -19,8 +19,7 @@ pub fn mostly_waiting(summary: &Summary) -> Option<Note> {
     let wall_s = profile.wall_s.filter(|_| profile.measured.waiting)?;
     let ranks: FxHashSet<_> = profile.processes.iter().filter_map(|process| process.rank).collect();
     let busy = summary.cpu_s()? / ranks.len().max(1) as f64 / wall_s;
-    let mut threads = vec![Weight::default(); profile.threads.len()];
-    profile.samples.iter().for_each(|sample| threads[sample.thread as usize] += sample.weight);
+    let threads = waits::by_thread(profile);
     // On a crowded machine a busy thread also gets little CPU time, but it does not block.
     let busiest = threads.iter().max_by_key(|weight| weight.cpu_ns)?;
     let is_blocked = busiest.wait_ns.saturating_sub(busiest.gil_wait_ns) > busiest.cpu_ns || busy < 0.1;
@@ -51,15 +50,17 @@ pub fn mostly_waiting(summary: &Summary) -> Option<Note> {
 }
 
 pub fn gil_contention(summary: &Summary) -> Option<Note> {
-    let all = summary.tree.all;
-    let gil_s = to_seconds(all.weight.gil_wait_ns);
-    if !summary.profile.measured.waiting
-        || all.cpu_s() == 0.0
-        || gil_s < LONG_WAIT_S.max(CONTENDED * all.cpu_s())
-    {
+    let (profile, all) = (summary.profile, summary.tree.all);
+    let threads = waits::by_thread(profile);
+    let busiest_ns = threads.iter().map(|thread| thread.cpu_ns).max().filter(|&cpu_ns| cpu_ns > 0)?;
+    // A thread that only polls also waits for the GIL, but has no work to do with it.
+    let lines =
+        waits::lines_where(profile, |sample| threads[sample.thread as usize].cpu_ns >= busiest_ns / 20);
+    let gil_s = to_seconds(lines.iter().map(|line| line.cost.weight.gil_wait_ns).sum());
+    if !profile.measured.waiting || gil_s < LONG_WAIT_S.max(CONTENDED * all.cpu_s()) {
         return None;
     }
-    let line = summary.lines.iter().max_by_key(|line| line.cost.weight.gil_wait_ns)?;
+    let line = lines.iter().max_by_key(|line| line.cost.weight.gil_wait_ns)?;
     let message = format!(
         "GIL contention: threads wait {} for the GIL{}. Using processes, or code that releases the GIL, \
          gains at most {}.",

@@ -1,5 +1,8 @@
 //! Where CPU time and waiting went.
 
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Block, Entry, Room, labelled, largest, places};
@@ -23,7 +26,7 @@ pub fn cpu(summary: &Summary, room: Room) -> Vec<Block> {
         let whole_function = profile.imported_from.as_ref().and(profile.function_of(site).calls);
         profile.sites[site as usize].calls.or(whole_function)
     };
-    let lines: Vec<&Line> = summary.lines.iter().filter(|line| line.cost.size(profile) > 0).collect();
+    let lines = cpu_lines(summary);
     let visible = lines.iter().filter(|line| summary.share(&line.cost) >= VISIBLE).count();
     let shown =
         if lines.len() <= visible.min(room.rows) + 1 { lines.len() } else { visible.max(3).min(room.rows) };
@@ -54,6 +57,22 @@ pub fn cpu(summary: &Summary, room: Room) -> Vec<Block> {
     [Some(table), with_callees(summary, room)].into_iter().flatten().collect()
 }
 
+/// The lines that used CPU time. Those that stand for the same whole source line are joined.
+fn cpu_lines(summary: &Summary) -> Vec<Line> {
+    let profile = summary.profile;
+    let (mut lines, mut rows) = (Vec::<Line>::new(), FxHashMap::default());
+    for line in summary.lines.iter().filter(|line| line.cost.size(profile) > 0) {
+        let place = summary.place(line.site);
+        let whole = whole_line(summary, place).map(|_| (place.function, place.file, place.line));
+        match whole.map(|key| *rows.entry(key).or_insert(lines.len())).and_then(|row| lines.get_mut(row)) {
+            Some(first) => first.cost += line.cost,
+            None => lines.push(*line),
+        }
+    }
+    lines.sort_by_key(|line| Reverse(line.cost.size(profile)));
+    lines
+}
+
 fn time_heading(summary: &Summary) -> &'static str {
     match (summary.profile.measured.cpu, &summary.profile.imported_from) {
         (false, _) => "samples",
@@ -73,12 +92,13 @@ fn share_and_time(summary: &Summary, cost: &Cost) -> Vec<String> {
 
 fn entry<'a>(summary: &Summary<'a>, line: &Line, figures: Vec<String>) -> Entry<'a> {
     let profile = summary.profile;
+    let place = summary.place(line.site);
     let callee = line.callee.map(|callee| format!("→ {}", profile.functions[callee as usize].name));
     let copied = Some(line.cost.usage.copied_bytes)
         .filter(|&copied| profile.measured.memory && copied >= NOTABLE_COPIES);
     Entry {
         figures,
-        place: in_context(summary, summary.place(line.site)),
+        place: Place { expression: whole_line(summary, place).or(place.expression), ..place },
         remarks: callee
             .into_iter()
             .chain(copied.map(|copied| format!("copies ≥ {}", bytes(copied))))
@@ -88,12 +108,9 @@ fn entry<'a>(summary: &Summary<'a>, line: &Line, figures: Vec<String>) -> Entry<
 }
 
 /// A bare name says little, so its whole line stands in for it.
-fn in_context<'a>(summary: &Summary<'a>, place: Place<'a>) -> Place<'a> {
-    let whole_line = || {
-        place.expression.filter(|text| text.chars().all(|c| c.is_alphanumeric() || c == '_'))?;
-        Some(summary.profile.sources.get(place.file?)?.get(&place.line?)?.trim())
-    };
-    Place { expression: whole_line().or(place.expression), ..place }
+fn whole_line<'a>(summary: &Summary<'a>, place: Place) -> Option<&'a str> {
+    place.expression.filter(|text| text.chars().all(|c| c.is_alphanumeric() || c == '_'))?;
+    Some(summary.profile.sources.get(place.file?)?.get(&place.line?)?.trim())
 }
 
 /// The lines say what is slow; this says on whose behalf.
