@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, final
 
 __all__ = [
+    "OpenRegion",
     "Output",
     "Recording",
     "SavedComparison",
@@ -30,9 +31,15 @@ class region:
     def __new__(cls, name: str) -> Self: ...
     @property
     def name(self) -> str: ...
+    @staticmethod
+    def current() -> OpenRegion: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, kind: object, error: object, traceback: object, /) -> None: ...
     def __call__(self, function: _Function, /) -> _Function: ...
+
+@final
+class OpenRegion:
+    def adopt(self) -> region: ...
 
 @final
 class Recording:
