@@ -2,10 +2,11 @@
 
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use tare_wire::python::{Interpreter, Symbols, Text};
 use tare_wire::record::Record;
+use tare_wire::shared::ThreadSlot;
 
 use crate::memory::Pages;
 use crate::{connection, sys};
@@ -53,12 +54,14 @@ pub fn interpreter() -> Option<&'static Interpreter> {
     FOUND.get()?.1.as_ref()
 }
 
-/// The state in which thread `tid` runs Python code. `known` remembers it; `patience` spares a thread
-/// that has none from searching hundreds of other threads' states every time.
-#[inline]
-pub fn thread_state(python: &Interpreter, tid: u32, known: &AtomicU64, patience: &AtomicU32) -> Option<u64> {
-    // Nothing is remembered about these pages: a state that has been freed may have been unmapped.
-    let mut pages = &Pages::<8>::new();
+/// The state in which a thread runs Python code. Its slot remembers the answer, and spares a thread that has
+/// none from searching hundreds of other threads' states every time.
+pub fn thread_state<const N: usize>(
+    python: &Interpreter,
+    mut pages: &Pages<N>,
+    slot: &ThreadSlot,
+) -> Option<u64> {
+    let (tid, known, patience) = (slot.tid.load(Relaxed), &slot.python_state, &slot.python_patience);
     let state = known.load(Relaxed);
     if state != 0 && python.is_running_state(&mut pages, state, tid) {
         return Some(state);

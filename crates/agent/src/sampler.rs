@@ -17,7 +17,7 @@ const STACK_COPY_BYTES: u64 = 64 << 10;
 /// A stack whose bounds are unknown is copied through the kernel, which is slower.
 const FOREIGN_STACK_COPY_BYTES: u64 = 32 << 10;
 /// A thread runs at least this many times as long as its last sample took, before the next.
-const REST_FACTOR: u64 = 100;
+const REST_FACTOR: u64 = 64;
 const LONGEST_REST_NS: u64 = 100_000_000;
 /// Python frames that make no sense are passing, unless they do so this often in a row.
 const PYTHON_RETRIES: u32 = 4;
@@ -61,9 +61,8 @@ fn take_sample(view: &View, slot: &ThreadSlot, cpu_ns: u64, context: &libc::ucon
         ..Default::default()
     };
 
-    let running = python::interpreter().and_then(|python| {
-        Some((python, python::thread_state(python, head.tid, &slot.python_state, &slot.python_patience)?))
-    });
+    let running =
+        python::interpreter().and_then(|python| Some((python, python::thread_state(python, pages, slot)?)));
     let frames = running.map_or(Some(0), |(python, state)| count_frames(view, pages, python, state));
     match frames {
         Some(_) => slot.python_failures.store(0, Relaxed),

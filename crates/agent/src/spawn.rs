@@ -76,8 +76,8 @@ unsafe extern "C" fn create(
     }
     signal::install();
     // SAFETY: the caller vouches for the attributes.
-    let mut launch =
-        Some(Launch { start, argument: argument as usize, stack_size: unsafe { stack_size(attributes) } });
+    let stack_size = unsafe { stack_size(attributes) };
+    let mut launch = Some(Launch { start, argument: argument as usize, stack_size });
     let cell = LAUNCHES.iter().find(|cell| {
         cell.try_lock().filter(|place| place.is_none()).map(|mut place| *place = launch.take()).is_some()
     });

@@ -81,9 +81,10 @@ pub fn add_existing(view: &View) {
     let Some(folder) = sys::open(c"/proc/self/task") else { return };
     let mut buffer = [0u8; 2048];
     // SAFETY: the buffer is writable for its length.
-    while let filled @ 1.. =
-        unsafe { syscall(libc::SYS_getdents64, [folder.0, buffer.as_mut_ptr() as usize, buffer.len()]) }
-    {
+    let read = |buffer: &mut [u8]| unsafe {
+        syscall(libc::SYS_getdents64, [folder.0, buffer.as_mut_ptr() as usize, buffer.len()])
+    };
+    while let filled @ 1.. = read(&mut buffer) {
         let mut entries = buffer.get(..filled as usize).unwrap_or_default();
         while let Some(&[low, high]) = entries.get(LENGTH_AT..LENGTH_AT + 2) {
             let Some(entry) = entries.split_off(..usize::from(u16::from_ne_bytes([low, high]))) else {

@@ -1,6 +1,6 @@
 //! The blocks that are live: every large one, and a sample of the small ones.
 
-use core::sync::atomic::AtomicU32;
+use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
 
 use tare_wire::regions::Regions;
@@ -35,11 +35,12 @@ const fn empty() -> Blocks {
 static BLOCKS: Lock<Blocks> = Lock::new(empty());
 
 /// How many live blocks have addresses with each hash, so that freeing any other block takes no lock.
-static FILTER: [AtomicU32; 1 << 15] = [const { AtomicU32::new(0) }; 1 << 15];
+/// It is small, to stay in the cache. A count that has reached its limit stays there.
+static FILTER: [AtomicU8; 1 << 14] = [const { AtomicU8::new(0) }; 1 << 14];
 
 #[inline(always)]
-fn filter(address: u64) -> &'static AtomicU32 {
-    &FILTER[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 49) as usize]
+fn filter(address: u64) -> &'static AtomicU8 {
+    &FILTER[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 50) as usize]
 }
 
 #[inline(always)]
@@ -99,7 +100,7 @@ pub fn insert(view: &View, address: u64, block: Block) {
         return;
     }
     blocks.live.insert(address, block);
-    filter(address).fetch_add(1, Relaxed);
+    filter(address).store(filter(address).load(Relaxed).saturating_add(1), Relaxed);
     fills::watch(address, block.size);
     blocks.heap_bytes += block.weight;
     view.shared.header.counting.peak_heap_bytes.fetch_max(blocks.heap_bytes, Relaxed);
@@ -131,7 +132,8 @@ pub fn settle(view: &View) {
 impl Blocks {
     fn take(&mut self, view: &View, address: u64) -> Option<Block> {
         let block = self.live.remove(&address)?;
-        filter(address).fetch_sub(1, Relaxed);
+        let count = filter(address).load(Relaxed);
+        filter(address).store(count - u8::from(count < u8::MAX), Relaxed);
         fills::unwatch(address, block.size);
         self.heap_bytes -= block.weight;
         view.shared

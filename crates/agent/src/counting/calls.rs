@@ -81,13 +81,12 @@ unsafe fn monitor() -> Option<()> {
     struct Method(*const c_char, VectorCall, c_int, usize);
     // SAFETY: it is never changed.
     unsafe impl Sync for Method {}
-    static ON_START: Method = Method(c"tare".as_ptr(), on_start, 0x80, 0);
-    static ON_CALL: Method = Method(c"tare".as_ptr(), on_call, 0x80, 0);
+    static ON_EVENT: Method = Method(c"tare".as_ptr(), on_event, 0x80, 0);
     /// Where a builtin function keeps its `vectorcall`.
     const VECTORCALL: usize = 48;
 
-    // SAFETY: these are the functions' signatures, and each format matches its arguments. The callbacks read only
-    // their first two arguments, which both calling conventions pass alike; calling them directly saves a layer.
+    // SAFETY: these are the functions' signatures, and each format matches its arguments. The callback reads only
+    // arguments that both calling conventions pass alike, and calling it directly saves a layer.
     unsafe {
         let call = function!(
             c"PyObject_CallMethod"
@@ -106,9 +105,9 @@ unsafe fn monitor() -> Option<()> {
             checked(call(monitoring, c"use_tool_id".as_ptr(), c"is".as_ptr(), id, c"tare".as_ptr())).is_some()
         };
         let id = TOOL_IDS.into_iter().find(claim)?;
-        for (event, method) in [(PY_START, &ON_START), (CALL, &ON_CALL)] {
-            let callback = checked(new_function(method, null_mut(), null_mut(), null_mut()))?;
-            callback.byte_add(VECTORCALL).cast::<VectorCall>().write(method.1);
+        for event in [PY_START, CALL] {
+            let callback = checked(new_function(&ON_EVENT, null_mut(), null_mut(), null_mut()))?;
+            callback.byte_add(VECTORCALL).cast::<VectorCall>().write(on_event);
             checked(call(monitoring, c"register_callback".as_ptr(), c"iiN".as_ptr(), id, event, callback))?;
         }
         checked(call(monitoring, c"set_events".as_ptr(), c"ii".as_ptr(), id, PY_START | CALL)).map(drop)
@@ -122,19 +121,20 @@ fn api() -> &'static Api {
 }
 
 /// `None` is immortal wherever `sys.monitoring` exists, so it needs no new reference.
-unsafe extern "C" fn on_start(_: Object, arguments: *const Object, _: usize, _: Object) -> Object {
-    // SAFETY: the first argument is the code object, and the GIL is held.
-    unsafe { count(*arguments as u64, WHOLE_FUNCTION) };
-    api().none as Object
-}
-
-unsafe extern "C" fn on_call(_: Object, arguments: *const Object, _: usize, _: Object) -> Object {
+unsafe extern "C" fn on_event(
+    _: Object,
+    arguments: *const Object,
+    argument_count: usize,
+    _: Object,
+) -> Object {
     /// Where an `int` keeps its lowest 30 bits.
     const FIRST_DIGIT: usize = 24;
-    // SAFETY: the arguments are the code object and the instruction's offset, and the GIL is held.
+    // SAFETY: the arguments start with the code object and the instruction's offset, and the GIL is held.
     unsafe {
-        count(*arguments as u64, (*arguments.add(1)).byte_add(FIRST_DIGIT).cast::<u32>().read().into())
-    };
+        let offset = (*arguments.add(1)).byte_add(FIRST_DIGIT).cast::<u32>().read();
+        // `PY_START` has two arguments and `CALL` four. The count's top bit is a flag.
+        count(*arguments as u64, if argument_count as u8 == 2 { WHOLE_FUNCTION } else { offset.into() });
+    }
     api().none as Object
 }
 

@@ -14,6 +14,22 @@ macro_rules! function {
 }
 pub(super) use function;
 
+static THIS_THREADS_STATE: spin::Once<Option<unsafe extern "C" fn() -> u64>> = spin::Once::new();
+
+pub fn prepare() {
+    if crate::python::interpreter().is_some() {
+        // SAFETY: this is the function's signature.
+        let found = unsafe { function!(c"PyGILState_GetThisThreadState" as unsafe extern "C" fn() -> u64) };
+        THIS_THREADS_STATE.call_once(|| found);
+    }
+}
+
+#[inline]
+pub fn this_threads_state() -> Option<u64> {
+    // SAFETY: it only reads a thread-local, with or without the GIL, and gives null before start-up and after exit.
+    Some(unsafe { (*THIS_THREADS_STATE.get()?)?() }).filter(|&state| state != 0)
+}
+
 static WAITING: spin::Once<fn()> = spin::Once::new();
 
 /// Calls `start` once, with the GIL held, as soon as the interpreter is ready to run code.

@@ -111,7 +111,9 @@ unsafe extern "C" fn _exit(code: c_int) -> ! {
     crate::lifecycle::before_exit();
     // SAFETY: either call ends the process.
     unsafe {
-        EXIT.known().into_iter().for_each(|real| real(code));
+        if let Some(real) = EXIT.known() {
+            real(code);
+        }
         loop {
             crate::arch::syscall(libc::SYS_exit_group, [code as usize]);
         }

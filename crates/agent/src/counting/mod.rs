@@ -9,6 +9,7 @@ mod blocks;
 mod calls;
 mod copies;
 mod cpython;
+mod files;
 mod fills;
 mod io;
 mod mappings;
@@ -18,8 +19,8 @@ mod peak;
 mod rows;
 
 use core::cell::Cell;
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU32, AtomicU64};
 
 pub use fills::fill_row;
 use tare_wire::session::{COUNT_CALLS, COUNT_IO, COUNT_MEMORY, Session};
@@ -41,9 +42,6 @@ pub struct Local {
     is_busy: Cell<bool>,
     allocation_meter: Meter,
     copy_meter: Meter,
-    tid: Cell<u32>,
-    python_patience: AtomicU32,
-    python_state: AtomicU64,
     memos: Cell<*mut backtrace::Memos>,
     /// The thread's page faults at its last sample.
     faults: Cell<u64>,
@@ -145,10 +143,12 @@ pub fn prepare() {
     mappings::prepare();
     copies::prepare();
     io::prepare();
+    files::prepare();
 }
 
 pub fn begin(session: Session) {
     backtrace::prepare();
+    cpython::prepare();
     if session.has(COUNT_CALLS | COUNT_MEMORY) {
         cpython::call_when_running(|| {
             let session = connection::session();
@@ -172,13 +172,12 @@ pub fn settle() {
 
 /// A child starts with empty rows. The blocks that it inherits are its parent's.
 pub fn after_fork_in_child() {
-    local().counting.tid.set(0);
     backtrace::forget();
     rows::forget();
     blocks::forget();
     fills::forget();
     calls::forget();
-    io::forget();
+    files::forget();
 }
 
 /// Replaces a table after a fork. The old one is leaked, since a vanished thread may have left it half changed.

@@ -8,11 +8,10 @@ use tare_wire::python::{Excerpt, Frame, Interpreter};
 use tare_wire::record::{Frames, Record};
 use tare_wire::shared::{Row, Shortfall, View};
 
-use super::{Map, backtrace, reset};
+use super::{Map, backtrace, cpython, reset};
 use crate::connection::write_patiently;
-use crate::local::local;
 use crate::memory::Pages;
-use crate::sys::{self, Lock};
+use crate::sys::Lock;
 use crate::{modules, python};
 
 struct Stacks {
@@ -47,17 +46,8 @@ pub fn get<'a>(view: &View<'a>, row: Option<u32>) -> Option<&'a Row> {
 
 /// A thread that runs Python is billed by its Python frames alone, which is far quicker than unwinding.
 pub fn of_this_stack(view: &View) -> Option<u32> {
-    let running = python::interpreter().and_then(|python| {
-        let thread = &local().counting;
-        if thread.tid.get() == 0 {
-            thread.tid.set(sys::tid());
-        }
-        Some((
-            python,
-            python::thread_state(python, thread.tid.get(), &thread.python_state, &thread.python_patience)?,
-        ))
-    });
-    running.and_then(|(python, state)| of_python_stack(view, python, state)).or_else(|| backtrace::row(view))
+    let in_python = || of_python_stack(view, python::interpreter()?, cpython::this_threads_state()?);
+    in_python().or_else(|| backtrace::row(view))
 }
 
 fn of_python_stack(view: &View, python: &Interpreter, state: u64) -> Option<u32> {
@@ -67,6 +57,9 @@ fn of_python_stack(view: &View, python: &Interpreter, state: u64) -> Option<u32>
             (key, count) = (mix(key, code.wrapping_add(offset.into())), count + 1);
         }
     })?;
+    if count == 0 {
+        return None;
+    }
     find_or_add(view, key, |row, frames| {
         let mut excerpt = Excerpt::of(count);
         frames.clear();

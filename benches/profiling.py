@@ -1,0 +1,148 @@
+"""`tare run` beside py-spy, austin, Tachyon and cProfile: slowdown, error, start-up and growth.
+
+Needs tare, py-spy, austin, and `python3.15` with NumPy on the path.
+"""
+
+import json
+import pstats
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from paired import (
+    MIB,
+    PROGRAMS,
+    Command,
+    choose,
+    differences,
+    figure,
+    ratios,
+    report,
+    rounds,
+    run,
+    table,
+    wall_s,
+)
+
+WORKLOADS = {
+    "calls": "Tiny calls",
+    "numpy": "Small and large NumPy calls",
+    "deep": "Depth 200",
+    "threads": "Threads",
+}
+PYTHON, PYTHON_315 = sys.executable, "python3.15"
+TACHYON = [PYTHON_315, "-m", "profiling.sampling", "run", "-a", "--mode=cpu", "--collapsed", "-o", "out"]
+
+# Each tool's command before the script, and the plain one that it is paired with.
+TOOLS: dict[str, tuple[Command, str]] = {
+    "tare": (["tare", "run", "-o", "out.tare", PYTHON], PYTHON),
+    "py-spy, native": (["py-spy", "record", "--native", "-f", "raw", "-o", "out", "--", PYTHON], PYTHON),
+    "austin": (["austin", "-s", "-i", "1ms", "-o", "out", PYTHON], PYTHON),
+    "Tachyon": (TACHYON, PYTHON_315),
+    "cProfile": (
+        [
+            PYTHON,
+            "-m",
+            "cProfile",
+            "-o",
+            "out",
+        ],
+        PYTHON,
+    ),
+}
+
+
+def work(launcher: Command, workload: str, units: int) -> Any:
+    """The program's own account of the run. Some peers exit with an error after a good run."""
+    Path("truth.json").unlink(missing_ok=True)
+    run([*launcher, PROGRAMS / "workloads.py", workload, str(units)], check=False)
+    return json.loads(Path("truth.json").read_text())
+
+
+def slowdown(quick: bool) -> None:
+    def cell(tool: str, workload: str) -> str:
+        launcher, plain = TOOLS[tool]
+        count = 1 if quick else 80 if tool == "tare" else 6
+
+        def seconds(command: Command) -> float:
+            return float(work(command, workload, 10)["wall_s"])
+
+        times = rounds(count, {"plain": partial(seconds, [plain]), "tool": partial(seconds, launcher)})
+        return figure(ratios(times["tool"], times["plain"]), 3 if tool == "tare" else 2, "×")
+
+    rows = ([tool, *(cell(tool, workload) for workload in WORKLOADS)] for tool in TOOLS)
+    table(["Slowdown; target 1.02×", *WORKLOADS.values()], rows)
+
+
+def reported(tool: str, phase: str) -> float:
+    if tool == "tare":
+        return float(
+            sum(row["total_cpu_s"] for row in report("out.tare")["functions"] if row["name"] == phase)
+        )
+    if tool == "cProfile":
+        functions = pstats.Stats("out").get_stats_profile().func_profiles
+        return functions[phase].cumtime if phase in functions else 0
+    lines = Path("out").read_text(errors="replace").splitlines()
+    return sum(float(line.rsplit(" ", 1)[1]) for line in lines if phase in line and not line.startswith("#"))
+
+
+def error(quick: bool) -> None:
+    def points(tool: str, workload: str) -> float:
+        launcher, plain = TOOLS[tool]
+        units = 10 if quick else 150
+        truth = work(launcher, workload, units)["cpu_s"]
+        seen = [reported(tool, phase) for phase in truth]
+        # A tracer's weight is inside the program's own clock, so its truth is a plain run's.
+        if tool == "cProfile":
+            truth = work([plain], workload, units)["cpu_s"]
+        first, second = truth.values()
+        return float(100 * abs(seen[0] / sum(seen) - first / (first + second))) if any(seen) else float("nan")
+
+    def cell(tool: str, workload: str) -> str:
+        if tool == "tare" and not quick:
+            return figure([points(tool, workload) for _ in range(3)], 1, "")
+        return f"{points(tool, workload):.1f}"
+
+    rows = ([tool, *(cell(tool, workload) for workload in WORKLOADS)] for tool in TOOLS)
+    table(["Error in points; target under 2", *WORKLOADS.values()], rows)
+
+
+def start_up(quick: bool) -> None:
+    Path("empty.py").touch()
+    commands: dict[str, Command] = {plain: [plain] for _, plain in TOOLS.values()}
+    commands |= {tool: launcher for tool, (launcher, _) in TOOLS.items()}
+    trials: dict[str, Callable[[], float]] = {
+        name: partial(wall_s, [*command, "empty.py"], check=False) for name, command in commands.items()
+    }
+    times = rounds(1 if quick else 20, trials)
+    added = {tool: differences(times[tool], times[plain]) for tool, (_, plain) in TOOLS.items()}
+    rows = [[tool, figure(values, 1, " ms", 1000)] for tool, values in added.items()]
+    share = figure(ratios(added["tare"], added["py-spy, native"]), 2, "×")
+    table(["Added to an empty script", "Time"], [*rows, ["tare over py-spy; target 0.25×", share]])
+
+
+def growth(quick: bool) -> None:
+    def sizes(workload: str, units: int) -> tuple[int, int]:
+        """tare's own peak, which the program reads as it ends, and the saved file's size."""
+        script = '"$@" && grep VmHWM /proc/$PPID/status'
+        command: Command = ["sh", "-c", script, "sh", PYTHON, PROGRAMS / "workloads.py", workload, str(units)]
+        peak_kib = run(["tare", "run", "-o", "out.tare", *command]).split()[1]
+        return 1024 * int(peak_kib), Path("out.tare").stat().st_size
+
+    def row(workload: str) -> list[str]:
+        (memory, file), (more_memory, more_file) = (
+            sizes(workload, (2 if quick else 100) * n) for n in (1, 10)
+        )
+        return [
+            WORKLOADS[workload],
+            f"{more_memory / memory:.2f}× ({memory / MIB:.1f} to {more_memory / MIB:.1f} MiB)",
+            f"{more_file / file:.2f}× ({file / 1024:.1f} to {more_file / 1024:.1f} KiB)",
+        ]
+
+    table(["Ten times as long; target 1.5×", "tare's memory", "File"], map(row, WORKLOADS))
+
+
+if __name__ == "__main__":
+    choose({"slowdown": slowdown, "error": error, "start-up": start_up, "growth": growth}, __doc__)
