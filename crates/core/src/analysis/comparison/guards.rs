@@ -81,7 +81,10 @@ fn rare_slow_calls(variants: &[Variant], ratio: &Ratio) -> Option<Note> {
     let own = Some(&tails[side]).filter(|own| own.count > 2 || own.max_s > 2.0 * SLOW * own.median_s)?;
     let reverses = [usual, ratio.typical].iter().any(|&usual| (usual < 1.0) != (ratio.total < 1.0));
     let disagreement = (ratio.total / usual).ln().abs();
-    (disagreement > if reverses { 0.04 } else { 0.08 }).then(|| {
+    // Stalls of the same length weigh more on the faster side, and are still not its own.
+    let stall_s = |tail: &Tail| tail.max_s - tail.median_s;
+    let stands_out = disagreement > 0.08 && stall_s(own) > 2.0 * stall_s(&tails[1 - side]);
+    (stands_out || (reverses && disagreement > 0.04)).then(|| {
         let message = format!(
             "{} is now and then very slow: {} of {} timings took over twice the median of {}, up to {}. B takes {} \
              the time of A in a median call, and {} in all. Go by the total if throughput matters; raise \

@@ -92,6 +92,8 @@ fn drift_and_slow_calls_are_named_only_where_they_are() {
     assert!(codes(&steady, &[0.5; 60]).is_empty());
     assert_eq!(codes(&stepped, &stepped), ["drift"]);
     assert_eq!(codes(&steady, &spiky), ["rare_slow_calls"]);
+    let stalled = |time: f64| [&[time; 19][..], &[time + 1.5]].concat().repeat(3);
+    assert!(codes(&stalled(1.0), &stalled(0.1)).is_empty());
     assert!(codes(&spiky, &spiky.iter().rev().copied().collect::<Vec<_>>()).is_empty());
 }
 
