@@ -4,7 +4,7 @@ from bisect import bisect_right
 from typing import Any
 
 import numpy as np
-from pescador import StochasticMux
+from pescador import StochasticMux  # type: ignore[import-untyped]
 
 
 def cumulative(weights: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 import muxes
 import numpy as np
-import pescador
+import pescador  # type: ignore[import-untyped]
 
 BATCHES = 30 if os.environ.get("TARE_SMALL") else 1000
 STREAMS, ACTIVE, RATE, BATCH_SIZE = 1000, 32, 64, 32

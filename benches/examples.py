@@ -1,0 +1,75 @@
+"""The gain in examples/mux, and what tare costs the pipeline of examples/image_pipeline.
+
+    python benches/examples.py [--quick]
+
+Each row is one `tare compare` of at most a minute. It needs `cargo` and the Python package pescador.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+PIPELINE = EXAMPLES / "image_pipeline"
+
+
+def row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def time_ratio(quick: bool, *words: str) -> list[float]:
+    """B's time over A's, and the ends of its interval."""
+    length = ["--runs", "8"] if quick else ["--budget", "60", "--margin", "0.5"]
+    command = ["tare", "compare", "--python", sys.executable, "--format", "json", *length, *words]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(f"{shlex.join(command)} failed:\n{done.stdout}{done.stderr}")
+    [result] = json.loads(done.stdout)["comparisons"]
+    if result["output"] != "identical":
+        sys.exit(f"{shlex.join(command)}: the output is {result['output']}, not identical")
+    return [result[field] for field in ("ratio", "ratio_low", "ratio_high")]
+
+
+def mux(quick: bool) -> None:
+    train = EXAMPLES / "mux" / "train.py"
+    ratio, low, high = time_ratio(quick, f"{train}:stock", f"{train}:lean")
+    figure = "speed of `lean` over pescador's, 64 B items, identical stream"
+    row("mux", figure, f"{1 / ratio:.2f}×", f"{1 / high:.2f}× to {1 / low:.2f}×", "at least 4×")
+
+
+def image_pipeline(quick: bool) -> None:
+    subprocess.run(["cargo", "build", "-q", "--release", "--target-dir=target"], cwd=PIPELINE, check=True)
+    programs = shlex.quote(str(PIPELINE / "target" / "release"))
+    for figure, command, target in [
+        ("`marked` under `tare run`", f"tare run -q -o run.tare {programs}/marked", "at most 1.02×"),
+        ("`marked` alone", f"{programs}/marked", ""),
+    ]:
+        ratio, low, high = time_ratio(quick, f"{programs}/unmarked", command)
+        interval = f"{low:.3f}× to {high:.3f}×"
+        row("image_pipeline", f"time of {figure} over `unmarked`", f"{ratio:.3f}×", interval, target)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--quick", action="store_true", help="only show that it works")
+    quick = parser.parse_args().quick
+    os.environ.pop("TARE_SMALL", None)
+    if quick:
+        os.environ["TARE_SMALL"] = "1"
+    row("Example", "Figure", "Result", "Interval", "Target")
+    row(*["---"] * 5)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        mux(quick)
+        image_pipeline(quick)
+
+
+if __name__ == "__main__":
+    main()
