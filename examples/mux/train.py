@@ -57,7 +57,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mux", choices=variants, default="stock")
     parser.add_argument("--item-bytes", type=int, default=64)
-    parser.add_argument("--batches", type=int, default=4 * BATCHES)
+    parser.add_argument("--batches", type=int, default=3 * BATCHES)
     arguments = parser.parse_args()
     drawn = variants[arguments.mux](arguments.item_bytes, arguments.batches)
     print(f"{arguments.batches} batches, checksum {zlib.crc32(drawn):08x}")

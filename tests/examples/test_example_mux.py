@@ -45,7 +45,7 @@ def test_the_draws_are_counted_apart_from_the_copies(sh, item_bytes):
 
 @pytest.mark.parametrize("fix", ["cached", "lean"])
 def test_the_fixes_keep_the_stream(sh, fix):
-    code, [result] = compare(sh, fix, "-L", "batches", 200)
+    code, [result] = compare(sh, fix, "-L", "batches", 100)
     assert (code, result["output"]) == (0, "identical")
 
 

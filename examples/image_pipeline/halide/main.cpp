@@ -8,7 +8,7 @@ extern "C" int sharpen(halide_buffer_t *frame, halide_buffer_t *out);
 
 int main() {
     halide_set_custom_print([](void *, const char *text) { std::fputs(text, stderr); });
-    Halide::Runtime::Buffer<float> frame(1026, 770, 3), out(1024, 768);
+    Halide::Runtime::Buffer<float> frame(1202, 802, 3), out(1200, 800);
     unsigned state = 1;
     frame.for_each_value([&](float &value) { value = (state = state * 1664525 + 1013904223) / 0x1p32f; });
 
