@@ -15,6 +15,12 @@ PROGRAMS = Path(__file__).parent / "programs"
 class Shell:
     """Runs commands in one test's own folder."""
 
+    # Runs the words after it with no network but loopback: Open MPI's launcher listens on every interface.
+    LOOPBACK_ONLY = (
+        *("unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])),
+        *("sh", "-c", 'ip link set lo up && exec "$@"', "sh"),
+    )
+
     def __init__(self, folder):
         self.folder = folder
 

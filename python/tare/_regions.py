@@ -29,7 +29,7 @@ def no_profiling(function: Marked) -> Marked:
 
 
 def decorate(stage: region, function: Any) -> Any:
-    """The function in a region. That of a generator or coroutine covers its run, and not just its creation."""
+    """The function in a region, which for a generator or coroutine covers its run and not its creation."""
     import functools
     import inspect
 

@@ -25,7 +25,8 @@ def test_mpi_ranks_merge_and_the_slow_one_is_found_though_all_spin(sh):
         if MPI.COMM_WORLD.rank == 0: print(total)
     """
     command = ["tare", "run", "-q", "-o", "profiles/", sys.executable, sh.write("job.py", job)]
-    assert sh.check("mpirun", "-n", 4, "--oversubscribe", *command, env=ONE_MACHINE).stdout == "6\n"
+    mpirun = [*sh.LOOPBACK_ONLY, "mpirun", "-n", 4, "--oversubscribe"]
+    assert sh.check(*mpirun, *command, env=ONE_MACHINE).stdout == "6\n"
     report = sh.report("profiles")
     assert sorted(process["rank"] for process in report["processes"]) == [0, 1, 2, 3]
     assert cpu(report, "solve") == pytest.approx(1.8, abs=0.2)

@@ -149,3 +149,12 @@ def test_importing_loads_nothing_else(sh):
 
 def test_the_stubs_match_the_extension(sh):
     sh.check(sys.executable, "-m", "mypy.stubtest", "tare._native")
+
+
+def test_a_child_of_the_block_can_profile_itself(sh):
+    sh.write(
+        "child.py", "import tare, spend\nwith tare.profile() as own: spend.spend(0.2)\nown.save('own.tare')"
+    )
+    source = "import subprocess, sys, tare\nwith tare.profile(): subprocess.run([sys.executable, 'child.py'], check=True)"
+    sh.check(sys.executable, sh.write("parent.py", source))
+    assert cpu(sh.report("own.tare"), "spend") == pytest.approx(0.2, abs=0.04)

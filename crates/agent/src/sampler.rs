@@ -47,7 +47,9 @@ pub fn on_tick(slot_index: usize, context: &libc::ucontext_t) {
     header.handler_ns.fetch_add(cost, Relaxed);
     // The handler's own time is in no sample. That of a sample which was put off goes to the next one.
     slot.last_cpu_ns.store(if is_put_off { end.saturating_sub(cpu_ns) } else { end }, Relaxed);
-    slot.rest_until_ns.store(end + (cost * REST_FACTOR).min(LONGEST_REST_NS), Relaxed);
+    if cost * REST_FACTOR > threads::INTERVAL_NS as u64 {
+        slot.rest_until_ns.store(end + (cost * REST_FACTOR).min(LONGEST_REST_NS), Relaxed);
+    }
 }
 
 /// `None` if the thread was caught between two Python frames.

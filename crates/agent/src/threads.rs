@@ -12,7 +12,7 @@ use crate::local::{StackBounds, local};
 use crate::{connection, regions, signal, sys};
 
 /// Timers fire on the kernel's tick. This is just under the usual tick of 4 ms, and caps the rate on others.
-const INTERVAL_NS: i64 = 3_500_000;
+pub const INTERVAL_NS: i64 = 3_500_000;
 
 static EXIT_KEY: spin::Once<libc::pthread_key_t> = spin::Once::new();
 

@@ -16,6 +16,8 @@ pub const COUNT_IO: u64 = 1 << 2;
 pub const GATED: u64 = 1 << 3;
 /// Track small blocks exactly, and not by sampling.
 pub const EVERY_ALLOCATION: u64 = 1 << 4;
+/// Begun by `tare.profile()`. Such a recording gives way in a child that starts one of its own.
+pub const FROM_INSIDE: u64 = 1 << 5;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Session {

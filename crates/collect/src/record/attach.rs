@@ -5,7 +5,7 @@
 //! waits for all its children does not wait for it.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, OsString, c_char, c_void};
+use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_void};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -18,6 +18,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, PTracer, Pid, PidfdFlags};
 use serde::{Deserialize, Serialize};
 use tare_core::model::saved;
+use tare_wire::session::{self, Session};
 
 use super::assemble::Ending;
 use super::{Error, Options, Recorder, agent_file};
@@ -42,6 +43,23 @@ pub fn agent_function(name: &CStr) -> Option<std::ptr::NonNull<c_void>> {
     let scope = LOADED.get().map_or(libc::RTLD_DEFAULT, |&(handle, _)| handle as *mut c_void);
     // SAFETY: the handle is never closed, and the name ends in NUL.
     std::ptr::NonNull::new(unsafe { libc::dlsym(scope, name.as_ptr()) })
+}
+
+fn variable() -> &'static OsStr {
+    OsStr::from_bytes(session::VARIABLE.to_bytes())
+}
+
+/// Whether the recording that this process is in, if any, was begun by `tare.profile()`.
+pub fn is_from_inside() -> bool {
+    let inherited = std::env::var(variable()).ok().and_then(|text| Session::parse(&text));
+    inherited.is_some_and(|inherited| inherited.has(session::FROM_INSIDE))
+}
+
+fn detach_agent() {
+    if let Some(detach) = agent_function(c"tare_agent_detach") {
+        // SAFETY: this is the function's signature.
+        unsafe { std::mem::transmute::<*mut c_void, extern "C" fn()>(detach.as_ptr())() }
+    }
 }
 
 fn load_agent() -> Result<&'static OsString, Error> {
@@ -79,6 +97,8 @@ impl Attachment {
     /// This and the end of the recording change the environment, which no other thread may use meanwhile.
     pub unsafe fn start(mut helper: Command) -> Result<Self, Error> {
         let agent = load_agent()?;
+        detach_agent();
+        helper.env_remove(variable());
         let (ours, theirs) = UnixStream::pair()?;
         // A program that ignores SIGCHLD has no status to wait for, so the greeting alone tells of success.
         _ = helper.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?.wait();
@@ -122,11 +142,9 @@ impl Attachment {
     fn detach(&mut self) -> f64 {
         let wall_s = self.start.elapsed().as_secs_f64();
         if !self.replaced.is_empty() {
-            // SAFETY: this is the function's signature. Whoever called `start` vouched for the environment.
+            detach_agent();
+            // SAFETY: whoever called `start` vouched for the environment.
             unsafe {
-                agent_function(c"tare_agent_detach").into_iter().for_each(|detach| {
-                    std::mem::transmute::<*mut c_void, extern "C" fn()>(detach.as_ptr())()
-                });
                 for (name, value) in self.replaced.drain(..) {
                     match value {
                         Some(value) => std::env::set_var(name, value),
@@ -185,7 +203,7 @@ fn record(program: Option<OwnedFd>) -> io::Result<()> {
     let recorder = Recorder::start(Options::default());
     let ready = |recorder: &Recorder| Ready {
         helper: process::getpid().as_raw_pid(),
-        session: recorder.session.to_string(),
+        session: Session { flags: session::FROM_INSIDE, ..recorder.session }.to_string(),
     };
     send(&channel, &recorder.as_ref().map(ready).map_err(Error::to_string))?;
     let recorder = recorder.map_err(io::Error::other)?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
@@ -18,6 +19,9 @@ from _frozen_importlib import ModuleSpec
 module = _imp.create_dynamic(ModuleSpec('tare._native', None, origin=sys.argv[1]))
 _imp.exec_dynamic(module)
 module.serve_recording()";
+
+/// The process that last started a `Recording`.
+static OWNER: AtomicU32 = AtomicU32::new(0);
 
 /// Records this process, with all its threads and new children, from now until `stop`.
 #[pyclass(module = "tare._native")]
@@ -46,6 +50,7 @@ impl Recording {
             .arg(py.import("tare._native")?.getattr("__file__")?.extract::<OsString>()?);
         // SAFETY: Python code changes the environment only with the GIL, which is held here and in `stop`.
         let attachment = unsafe { Attachment::start(helper) }.map_err(failure)?;
+        OWNER.store(std::process::id(), Relaxed);
         agent::find();
         folded::tell_new_recording();
         Ok(Self(Some(attachment)))
@@ -74,10 +79,12 @@ fn failure(error: tare_collect::record::Error) -> PyErr {
     PyRuntimeError::new_err(error.to_string())
 }
 
-/// Whether this process is being recorded, by `tare run` or by a `Recording`.
+/// Whether this process is being recorded, by `tare run` or by a `Recording` of its own.
+///
+/// A parent's `Recording` gives way, so that `pytest --tare` does not fail a test whose child profiles itself.
 #[pyfunction]
 pub fn recording_active() -> bool {
-    agent::recording().is_some()
+    agent::recording().is_some() && (!attach::is_from_inside() || OWNER.load(Relaxed) == std::process::id())
 }
 
 /// The helper process of a `Recording`. It never returns.

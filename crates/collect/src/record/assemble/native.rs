@@ -40,8 +40,7 @@ fn function(binary: &Binary, address: u64, location: &Location, in_python: bool)
     let name = location.symbol.as_deref().map(names::readable);
     let name = match name {
         _ if in_python && binary.role == Role::Interpreter => names::in_interpreter(&name?)?.to_owned(),
-        Some(name) if names::is_extension_glue(&name) => return None,
-        Some(name) => name,
+        Some(name) => names::in_library(&name, binary.path.to_string_lossy().contains("/numpy/"))?.to_owned(),
         None => binary.offset_name(address),
     };
     // Under Python, the expression that made the call says more than a function without a line.

@@ -1,6 +1,5 @@
 //! Source text, read as soon as a file is first seen, since the program may delete or change it.
 
-use std::collections::BTreeMap;
 use std::fs;
 
 use rustc_hash::FxHashMap;
@@ -124,7 +123,7 @@ impl Sources {
                     site.span.map_or(line, |span| span.end_line.min(line.saturating_add(MOST_LINES - 1)));
                 let lines = (line..=last)
                     .filter_map(|number| Some((number, shortened(&source.line(number)?, LONGEST_LINE))));
-                profile.sources.entry(file.clone()).or_insert_with(BTreeMap::new).extend(lines);
+                profile.sources.entry(file.clone()).or_default().extend(lines);
             }
         }
     }

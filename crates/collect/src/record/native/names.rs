@@ -99,9 +99,20 @@ pub fn in_interpreter(name: &str) -> Option<&str> {
 
 pub const GARBAGE_COLLECTION: &str = "[garbage collection]";
 
-/// Cython's and NumPy's helpers for passing a call on.
-pub fn is_extension_glue(name: &str) -> bool {
-    name.starts_with("__Pyx_") || name == "dispatcher_vectorcall"
+/// What to call a function in an extension or a library, or `None` if it is Cython's or NumPy's glue.
+pub fn in_library(name: &str, is_numpy: bool) -> Option<&str> {
+    const NUMPY_GLUE: [&str; 6] = [
+        "dispatcher_vectorcall",
+        "ufunc_generic_",
+        "PyUFunc_",
+        "try_trivial_",
+        "execute_ufunc_",
+        "generic_wrapped_",
+    ];
+    if name.starts_with("__Pyx_") || is_numpy && NUMPY_GLUE.iter().any(|start| name.starts_with(start)) {
+        return None;
+    }
+    Some(name.strip_prefix("array_").filter(|_| is_numpy).unwrap_or(name))
 }
 
 /// Whether a function that was compiled into the user's binary comes from a standard library.

@@ -31,6 +31,7 @@ const SHORT_LOOK_NS: u64 = MILLISECOND;
 const LONG_LOOK_NS: u64 = 4 * MILLISECOND;
 /// However many threads there are, the reader rests this many times as long as a look took.
 const REST_FACTOR: u64 = 25;
+const PUNCTUAL_NS: u64 = MILLISECOND / 4;
 const DRAIN_NS: u64 = 8 * MILLISECOND;
 const USAGE_NS: u64 = 16 * MILLISECOND;
 const ORPHANS_NS: u64 = 100 * MILLISECOND;
@@ -135,8 +136,11 @@ impl Reader {
                 let is_lively = now - last_pause < PROGRESS_NS && round.activities.len() < cores;
                 let usual_ns = if is_lively || !self.tree.is_empty() { SHORT_LOOK_NS } else { LONG_LOOK_NS };
                 let mean_ns = usual_ns.max(REST_FACTOR * look_cost_ns);
+                // A late look was let in by the scheduler, at a moment that is not random.
+                if now - next_look < PUNCTUAL_NS {
+                    self.aliasing.add_round((now % tick_ns) as f64 / tick_ns as f64, &mut round.activities);
+                }
                 (last_look, next_look) = (now, now + random.random_range(mean_ns / 2..=mean_ns * 3 / 2));
-                self.aliasing.add_round((now % tick_ns) as f64 / tick_ns as f64, &mut round.activities);
             }
             if usage.is_due(now, USAGE_NS) {
                 self.read_usage(now);

@@ -1,5 +1,7 @@
 //! Findings that join the counting run's figures to the sampled times.
 
+use rustc_hash::FxHashSet;
+
 use super::gain;
 use crate::analysis::tree::Cost;
 use crate::analysis::{Place, Summary};
@@ -32,10 +34,24 @@ pub fn many_small_calls(summary: &Summary) -> Option<Note> {
     let lines = summary.lines.iter().filter_map(|line| {
         small(summary.place(line.site), profile.sites[line.site? as usize].calls, line.cost)
     });
-    let sites = (summary.sites.iter().filter(|site| summary.is_users(site.id)))
-        .filter_map(|site| small(summary.place(Some(site.id)), site.calls, site.total));
+    // The time under a recursive call is mostly that of the bottom of the recursion, and says nothing of the call.
+    let function_at = |site: u32| profile.sites[site as usize].function;
+    let recursive: FxHashSet<u32> = (profile.stacks.iter())
+        .filter(|stack| {
+            stack
+                .0
+                .is_some_and(|caller| function_at(profile.stacks[caller as usize].1) == function_at(stack.1))
+        })
+        .map(|stack| function_at(stack.1))
+        .collect();
+    let sites = (summary
+        .sites
+        .iter()
+        .filter(|site| summary.is_users(site.id) && !recursive.contains(&function_at(site.id))))
+    .filter_map(|site| small(summary.place(Some(site.id)), site.calls, site.total));
     let functions = (summary.functions.iter())
         .filter(|row| profile.functions[row.id as usize].origin == Origin::User)
+        .filter(|row| !recursive.contains(&row.id) || row.self_cpu_s >= Some(row.total.cpu_s() / 2.0))
         .filter_map(|row| {
             let place = Place { function: row.name, file: row.file, line: row.line, ..Place::default() };
             small(place, row.calls, row.total)
