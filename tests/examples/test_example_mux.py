@@ -39,7 +39,8 @@ def test_the_draws_are_counted_apart_from_the_copies(sh, item_bytes):
     assert items < choice["calls"] < items * 1.03
     assert copies["calls"] == batches
     assert copies["allocated_bytes"] >= items * item_bytes
-    assert copies["copied_bytes"] == pytest.approx(items * item_bytes, rel=0.1)
+    # Small copies are sampled, so their sum varies from run to run.
+    assert copies["copied_bytes"] == pytest.approx(items * item_bytes, rel=0.02, abs=600_000)
     assert choice["copied_bytes"] < items * 1024
 
 
@@ -55,7 +56,7 @@ def test_the_prefetch_is_refused(sh):
 
 
 def test_the_explanation_starts_with_the_draw(sh):
-    _, [result] = compare(sh, "lean", "-L", "batches", 400, "--explain")
+    _, [result] = compare(sh, "lean", "-L", "batches", 400, "--explain", "--budget", 1)
     first = result["explanation"][0]
     assert first["expression"].startswith("self.rng.choice(")
     assert (first["function"], first["new_cpu_s"]) == ("StochasticMux._next_sample_index", 0)
