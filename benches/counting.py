@@ -26,16 +26,16 @@ def seconds(launcher: Command, name: str, count: int) -> float:
 
 def cost(quick: bool) -> None:
     cases: list[tuple[str, str, int, str, Command]] = [
-        ("--calls", "calls", 3_000_000, "cProfile", [PYTHON, "-m", "cProfile", "-o", "out"]),
-        ("--memory", "allocate", 400_000, "memray", MEMRAY),
-        ("--io", "read", 40_000, "strace -c", ["strace", "-c", "-o", "out", PYTHON]),
+        ("--calls", "calls", 1_500_000, "cProfile", [PYTHON, "-m", "cProfile", "-o", "out"]),
+        ("--memory", "allocate", 200_000, "memray", MEMRAY),
+        ("--io", "read", 15_000, "strace -c", ["strace", "-c", "-o", "out", PYTHON]),
     ]
     targets = {"--calls": "adds 0.33×", "--memory": "1.2× plain", "--io": "adds 0.10×"}
     rows = []
     for flag, name, count, peer, launcher in cases:
         launchers: dict[str, Command] = {"plain": [PYTHON], "tare": tare(flag), "peer": launcher}
         trials = {side: partial(seconds, command, name, count) for side, command in launchers.items()}
-        times = rounds(1 if quick else 11, trials)
+        times = rounds(1 if quick else 41, trials)
         ours, theirs = (figure(ratios(times[side], times["plain"]), 2, "×") for side in ("tare", "peer"))
         added = ratios(*(differences(times[side], times["plain"]) for side in ("tare", "peer")))
         rows.append([f"`{flag}`", ours, f"{peer}: {theirs}", figure(added, 2, "×"), targets[flag]])

@@ -12,12 +12,13 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 PROGRAMS = Path(__file__).resolve().parent / "profiling_programs"
 MIB = 1 << 20
 
 Command = Sequence[str | Path]
+Result = TypeVar("Result")
 
 
 def run(command: Command, check: bool = True) -> str:
@@ -37,9 +38,9 @@ def report(path: str | Path) -> Any:
     return json.loads(run(["tare", "report", path, "--format", "json"]))
 
 
-def rounds(count: int, trials: Mapping[str, Callable[[], float]]) -> dict[str, list[float]]:
+def rounds(count: int, trials: Mapping[str, Callable[[], Result]]) -> dict[str, list[Result]]:
     """Runs every trial once in each round, in a new order, after one round to warm up."""
-    results: dict[str, list[float]] = {name: [] for name in trials}
+    results: dict[str, list[Result]] = {name: [] for name in trials}
     for _ in range(count + 1):
         for name in random.sample(list(trials), len(trials)):
             results[name].append(trials[name]())

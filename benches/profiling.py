@@ -62,17 +62,23 @@ def work(launcher: Command, workload: str, units: int) -> Any:
 
 
 def slowdown(quick: bool) -> None:
-    def cell(tool: str, workload: str) -> str:
-        launcher, plain = TOOLS[tool]
-        count = 1 if quick else 80 if tool == "tare" else 6
-
-        def seconds(command: Command) -> float:
-            return float(work(command, workload, 10)["wall_s"])
-
-        times = rounds(count, {"plain": partial(seconds, [plain]), "tool": partial(seconds, launcher)})
-        return figure(ratios(times["tool"], times["plain"]), 3 if tool == "tare" else 2, "×")
-
-    rows = ([tool, *(cell(tool, workload) for workload in WORKLOADS)] for tool in TOOLS)
+    """Whole runs by the wall clock. tare also gets the CPU time of each run's quickest unit, which holds
+    several samples and far less of the machine's noise."""
+    rows = []
+    for tool, (launcher, plain) in TOOLS.items():
+        count, digits = (80, 3) if tool == "tare" else (6, 2)
+        whole: list[str] = []
+        quickest: list[str] = []
+        for workload in WORKLOADS:
+            trials = {
+                "plain": partial(work, [plain], workload, 10),
+                "tool": partial(work, launcher, workload, 10),
+            }
+            runs = rounds(1 if quick else count, trials)
+            for cells, field in ((whole, "wall_s"), (quickest, "quickest_unit_s")):
+                times = ([truth[field] for truth in runs[side]] for side in ("tool", "plain"))
+                cells.append(figure(ratios(*times), digits, "×"))
+        rows += [[tool, *whole]] + [["tare, quickest unit", *quickest]] * (tool == "tare")
     table(["Slowdown; target 1.02×", *WORKLOADS.values()], rows)
 
 

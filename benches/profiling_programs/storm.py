@@ -11,6 +11,7 @@ import struct
 import sys
 import threading
 import time
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -77,6 +78,7 @@ def burst() -> None:
     Node(300)
 
 
+warnings.simplefilter("ignore", DeprecationWarning)
 deadline = time.monotonic() + float(sys.argv[1])
 while time.monotonic() < deadline:
     threads = [threading.Thread(target=burst) for _ in range(3)]

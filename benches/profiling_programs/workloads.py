@@ -59,7 +59,7 @@ PHASES = {
     "threads": (phase_inline, phase_large),
 }
 name, units = sys.argv[1], int(sys.argv[2])
-cpu_s = {phase.__name__: 0.0 for phase in PHASES[name]}
+cpu_s: dict[str, list[float]] = {phase.__name__: [] for phase in PHASES[name]}
 
 
 def repeat(*phases: Callable[[], None]) -> None:
@@ -67,7 +67,7 @@ def repeat(*phases: Callable[[], None]) -> None:
         for phase in phases:
             start = time.thread_time()
             phase()
-            cpu_s[phase.__name__] += time.thread_time() - start
+            cpu_s[phase.__name__].append(time.thread_time() - start)
 
 
 began = time.perf_counter()
@@ -79,4 +79,9 @@ if name == "threads":
         thread.join()
 else:
     repeat(*PHASES[name])
-Path("truth.json").write_text(json.dumps({"wall_s": time.perf_counter() - began, "cpu_s": cpu_s}))
+truth = {
+    "wall_s": time.perf_counter() - began,
+    "cpu_s": {phase: sum(times) for phase, times in cpu_s.items()},
+    "quickest_unit_s": sum(map(min, cpu_s.values())),
+}
+Path("truth.json").write_text(json.dumps(truth))

@@ -155,6 +155,9 @@ def test_a_child_of_the_block_can_profile_itself(sh):
     sh.write(
         "child.py", "import tare, spend\nwith tare.profile() as own: spend.spend(0.2)\nown.save('own.tare')"
     )
-    source = "import subprocess, sys, tare\nwith tare.profile(): subprocess.run([sys.executable, 'child.py'], check=True)"
+    source = """
+        import subprocess, sys, tare
+        with tare.profile(): subprocess.run([sys.executable, "child.py"], check=True)
+    """
     sh.check(sys.executable, sh.write("parent.py", source))
     assert cpu(sh.report("own.tare"), "spend") == pytest.approx(0.2, abs=0.04)

@@ -81,6 +81,7 @@ def test_the_peak_goes_to_the_line_that_filled_it(sh):
     assert part == approx({"untouched": 0, "fill": 100 * MIB, "earlier": 0}, abs=5 * MIB)
     assert 100 * MIB < seen["memory"]["peak_anonymous_bytes"] < 140 * MIB
     assert seen["memory"]["peak_heap_bytes"] > 500 * MIB
+    assert 30 * MIB < seen["memory"]["peak_file_bytes"] < 60 * MIB
 
 
 @pytest.mark.parametrize(("together", "expected_mib"), [(True, 100), (False, 50)])
@@ -111,8 +112,9 @@ NATIVE = """
     KEEP void second(void) { block = take(3 * large); free(block); }
     KEEP void many(void) { for (int i = 0; i < 300000; i++) block = memset(take(small), 1, small); }
     KEEP void copies(char *to) { for (int i = 0; i < 100000; i++) memcpy(to, to + 4096, small); }
-    KEEP void reads(int file) { char byte; for (int i = 0; i < 211; i++) if (read(file, &byte, 1) < 0) abort(); }
-    KEEP void unseen(void) { memset(mmap(0, 20 << 20, 3, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0), 1, 20 << 20); }
+    KEEP void reads(int file) { char to; for (int i = 0; i < 211; i++) small += read(file, &to, 1); }
+    #define ARENA (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+    KEEP void unseen(void) { memset(mmap(0, 20 << 20, 3, ARENA, -1, 0), 1, 20 << 20); }
     int main(void) {
         static char buffer[8192];
         FILE *out = fopen("out.bin", "w");
@@ -134,7 +136,7 @@ def test_native_counts_by_line_beside_any_allocator(sh, preload):
     assert site(seen, "first", "take(", by="allocated_bytes")["allocated_bytes"] == 7 * 1_000_003
     assert site(seen, "second", "take(", by="allocated_bytes")["allocated_bytes"] == 21 * 1_000_003
     assert site(seen, "many", "take(", by=PEAK)[PEAK] == approx(30_000_000, rel=0.05)
-    assert site(seen, "copies", "memcpy(", by="copied_bytes")["copied_bytes"] == approx(10_000_000, rel=0.06)
+    assert 9_000_000 < site(seen, "copies", "memcpy(", by="copied_bytes")["copied_bytes"] <= 10_000_000
     assert site(seen, "reads", "read(", by="reads")["reads"] == 211
     assert seen["memory"]["unattributed_bytes"] > 19 * MIB
     assert seen["unattributed_io"]["written_bytes"] == 819_200

@@ -116,8 +116,9 @@ def test_deep_recursion_keeps_both_ends_and_marks_the_cut(sh):
 
 
 def test_a_program_given_with_dash_c_has_its_text(sh):
-    _, seen = sh.profile(sys.executable, "-c", "import spend; spend.spend(0.1)")
-    assert site(seen, "<module>", "spend.spend(0.1)")["total_cpu_s"] > 0.07
+    _, seen = sh.profile(sys.executable, "-c", "import spend; spend.spend(0.1)", flags=["--calls"])
+    call = site(seen, "<module>", "spend.spend(0.1)")
+    assert call["total_cpu_s"] > 0.07 and call["calls"] == 1
 
 
 def test_the_report_needs_no_source(sh):

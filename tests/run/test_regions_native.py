@@ -140,7 +140,7 @@ def test_a_loop_in_step_with_the_tick_has_true_regions(sh):
 def test_memory_and_stack_by_region(sh):
     source = """
         static void *volatile block;
-        KEEP void deep(void) { volatile char room[200000]; room[0] = 0; TARE_REGION("deep"); room[1] = room[0]; }
+        KEEP void deep(void) { char room[200000]; block = room; TARE_REGION("deep"); block = 0; }
         int main(void) {
             TARE_REGION("pipeline");
             for (int i = 0; i < 13; i++) { TARE_REGION("small"); block = malloc(1009); free(block); }

@@ -4,9 +4,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from profiles import printed, regions, total
-
 import tare
+from profiles import printed, regions, total
 
 approx = pytest.approx
 

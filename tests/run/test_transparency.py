@@ -117,7 +117,8 @@ def test_no_system_call_is_interrupted_and_no_signal_is_taken(sh):
             pthread_sigmask(SIG_SETMASK, &all, 0);
             spend(0.2);
             sigpending(&pending);
-            for (int number = SIGRTMIN; number <= SIGRTMAX; number++) if (sigismember(&pending, number)) abort();
+            for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+                if (sigismember(&pending, number)) abort();
             return 0;
         }
         int main(void) {
@@ -207,7 +208,8 @@ def test_a_program_that_scribbles_on_the_shared_memory_still_gets_a_readable_pro
         random.seed(int(sys.argv[1]))
         for _ in range(40):
             spend.spend(0.003)
-            for place in (random.randrange(4096), random.randrange(300_000), size - random.randrange(1 << 21)):
+            in_ring = size - random.randrange(1 << 21)
+            for place in (random.randrange(4096), random.randrange(300_000), in_ring):
                 ctypes.memmove(first + min(place, size - 8), random.randbytes(8), 8)
         print("survived")
     """

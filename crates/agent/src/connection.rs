@@ -96,7 +96,7 @@ pub fn write_patiently(view: &View, record: &Record) -> bool {
 }
 
 fn sizes() -> Hello {
-    const WORDS_PER_CORE: usize = 1 << 15;
+    const WORDS_PER_CORE: usize = 1 << 16;
     const FEWEST_WORDS: usize = 1 << 18;
     let mut mask = [0u64; 16];
     // SAFETY: `mask` is writable for its size.

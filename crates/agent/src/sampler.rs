@@ -16,7 +16,7 @@ use crate::{arch, connection, modules, python, sys, threads};
 const STACK_COPY_BYTES: u64 = 64 << 10;
 /// A stack whose bounds are unknown is copied through the kernel, which is slower.
 const FOREIGN_STACK_COPY_BYTES: u64 = 32 << 10;
-/// A thread runs at least this many times as long as its last sample took, before the next.
+/// A thread runs at least this many times as long as its samples usually take, between two of them.
 const REST_FACTOR: u64 = 64;
 const LONGEST_REST_NS: u64 = 100_000_000;
 /// Python frames that make no sense are passing, unless they do so this often in a row.
@@ -47,8 +47,12 @@ pub fn on_tick(slot_index: usize, context: &libc::ucontext_t) {
     header.handler_ns.fetch_add(cost, Relaxed);
     // The handler's own time is in no sample. That of a sample which was put off goes to the next one.
     slot.last_cpu_ns.store(if is_put_off { end.saturating_sub(cpu_ns) } else { end }, Relaxed);
-    if cost * REST_FACTOR > threads::INTERVAL_NS as u64 {
-        slot.rest_until_ns.store(end + (cost * REST_FACTOR).min(LONGEST_REST_NS), Relaxed);
+    // By the usual cost and not this sample's: a rest that followed a costly stack would bill its time to the next.
+    let usual =
+        (u64::from(slot.usual_cost_ns.load(Relaxed)) * 31 + cost.min(LONGEST_REST_NS / REST_FACTOR)) / 32;
+    slot.usual_cost_ns.store(usual as u32, Relaxed);
+    if usual * REST_FACTOR > threads::INTERVAL_NS as u64 {
+        slot.rest_until_ns.store(end + (usual * REST_FACTOR).min(LONGEST_REST_NS), Relaxed);
     }
 }
 

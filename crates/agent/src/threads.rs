@@ -128,7 +128,7 @@ fn add(view: &View, tid: u32, stack_top: u64) {
     slot.last_cpu_ns.store(sys::clock_ns(clock), Relaxed);
     slot.stack_top.store(stack_top, Relaxed);
     [&slot.rest_until_ns, &slot.python_state].iter().for_each(|field| field.store(0, Relaxed));
-    [&slot.gone, &slot.samples, &slot.python_patience, &slot.python_failures]
+    [&slot.gone, &slot.samples, &slot.usual_cost_ns, &slot.python_patience, &slot.python_failures]
         .iter()
         .for_each(|field| field.store(0, Relaxed));
     view.shared.header.threads_used.fetch_max(index as u32 + 1, Release);

@@ -10,6 +10,7 @@ use crate::ring::{Cursors, Ring};
 
 pub const MAX_THREADS: usize = 4096;
 pub const MAX_ROWS: usize = 1 << 19;
+pub const COPY_SAMPLE_BYTES: u64 = 8 << 10;
 pub const MAX_RING_WORDS: usize = 1 << 21;
 
 #[repr(C, align(4096))]
@@ -49,6 +50,7 @@ pub struct CountingTotals {
     pub peak_anonymous_bytes: AtomicU64,
     /// When that was, on the monotonic clock.
     pub peak_time_ns: AtomicU64,
+    pub peak_file_bytes: AtomicU64,
     /// The agent's own reads, which the kernel's totals include.
     pub own_reads: AtomicU64,
     pub own_read_bytes: AtomicU64,
@@ -100,9 +102,10 @@ pub struct ThreadSlot {
     /// The kernel's timer id, plus one.
     pub timer: AtomicU32,
     pub samples: AtomicU32,
+    pub usual_cost_ns: AtomicU32,
     /// The thread's CPU clock at its last sample.
     pub last_cpu_ns: AtomicU64,
-    /// The CPU clock before which no sample is taken, since the last one was costly.
+    /// The CPU clock before which no sample is taken, since they are costly.
     pub rest_until_ns: AtomicU64,
     /// Zero if unknown.
     pub stack_top: AtomicU64,
@@ -114,12 +117,14 @@ pub struct ThreadSlot {
 }
 
 /// The counters of a stack, a file or a call site. A record says which.
-#[repr(C, align(64))]
+#[repr(C)]
 pub struct Row {
     /// Calls, or bytes allocated.
     pub amount: AtomicU64,
     pub peak_resident_bytes: AtomicU64,
     pub copied_bytes: AtomicU64,
+    /// Samples of small copies, each of which stands for [`COPY_SAMPLE_BYTES`] more.
+    pub copy_samples: AtomicU64,
     pub reads: AtomicU64,
     pub writes: AtomicU64,
     pub seeks: AtomicU64,

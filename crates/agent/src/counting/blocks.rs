@@ -115,10 +115,8 @@ pub fn insert(view: &View, address: u64, block: Block) {
 pub fn remove(view: &View, address: u64) -> Option<Block> {
     let mut blocks = BLOCKS.lock();
     let Blocks { live, heap_bytes, peak } = &mut *blocks;
-    if live.get(&address)?.weight != 0
-        && view.shared.header.is_measuring()
-        && peak.may_have_risen(*heap_bytes)
-    {
+    let weight = live.get(&address)?.weight;
+    if view.shared.header.is_measuring() && peak.may_have_risen(*heap_bytes, weight) {
         peak.update(view, live);
     }
     blocks.take(view, address)

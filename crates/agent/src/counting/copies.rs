@@ -3,8 +3,9 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use tare_wire::session::COUNT_MEMORY;
+use tare_wire::shared::COPY_SAMPLE_BYTES;
 
-use super::{Hook, backtrace, real_functions, rows};
+use super::{EXACT_BYTES, Hook, backtrace, real_functions, rows};
 use crate::arch::{move_bytes, with_caller};
 use crate::local::local;
 
@@ -25,7 +26,7 @@ with_caller!(__memmove_chk(to: *mut u8, from: *const u8, length: usize, room: us
 unsafe extern "C" fn copy(to: *mut u8, from: *const u8, length: usize, caller: u64) -> *mut u8 {
     let weight = local().counting.copy_meter.weigh(length as u64);
     if weight != 0 {
-        count(weight, caller);
+        count(length as u64, weight, caller);
     }
     // SAFETY: the arguments are passed on as they came.
     unsafe {
@@ -49,10 +50,13 @@ unsafe extern "C" fn checked_copy(
 }
 
 #[cold]
-fn count(weight: u64, caller: u64) {
+fn count(length: u64, weight: u64, caller: u64) {
     if let Some(hook) = Hook::measuring(COUNT_MEMORY).filter(|_| !backtrace::is_in_unwinder(caller))
         && let Some(row) = rows::get(hook.view, rows::of_this_stack(hook.view))
     {
-        row.copied_bytes.fetch_add(weight, Relaxed);
+        match length {
+            EXACT_BYTES.. => row.copied_bytes.fetch_add(length, Relaxed),
+            _ => row.copy_samples.fetch_add(weight / COPY_SAMPLE_BYTES, Relaxed),
+        };
     }
 }

@@ -5,7 +5,7 @@ use core::ffi::{c_int, c_void};
 use tare_wire::session::{COUNT_IO, COUNT_MEMORY};
 
 use super::blocks::{self, Block};
-use super::{Hook, real_functions, rows};
+use super::{Hook, peak, real_functions, rows};
 
 real_functions! {
     MMAP = c"mmap": fn(*mut c_void, usize, c_int, c_int, c_int, i64) -> *mut c_void;
@@ -13,6 +13,8 @@ real_functions! {
     MREMAP = c"mremap": fn(*mut c_void, usize, usize, c_int, *mut c_void) -> *mut c_void;
     EXIT = c"_exit": fn(c_int) -> !;
 }
+
+const LARGE_MAPPING: usize = 4 << 20;
 
 /// Allocators that tare cannot see into reserve their arenas like this, and stacks are not the heap. Billing
 /// either to the line that happened to need more would mislead.
@@ -63,6 +65,10 @@ unsafe extern "C" fn mmap64(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn munmap(start: *mut c_void, size: usize) -> c_int {
     if let Some(hook) = Hook::enter(COUNT_MEMORY | COUNT_IO) {
+        // It may be a file, whose peak would end here unseen.
+        if size >= LARGE_MAPPING && hook.view.shared.header.is_measuring() {
+            peak::anonymous_bytes(hook.view);
+        }
         let block =
             blocks::may_be_live(start as u64).then(|| blocks::remove(hook.view, start as u64)).flatten();
         if let Some((block, rest @ 1..)) = block.map(|block| (block, block.size.saturating_sub(size as u64)))

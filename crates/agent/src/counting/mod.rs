@@ -13,6 +13,7 @@ mod files;
 mod fills;
 mod io;
 mod mappings;
+mod meter;
 mod objects;
 mod own_heap;
 mod peak;
@@ -24,11 +25,12 @@ use core::sync::atomic::Ordering::Relaxed;
 
 pub use fills::fill_row;
 use tare_wire::session::{COUNT_CALLS, COUNT_IO, COUNT_MEMORY, Session};
-use tare_wire::shared::View;
+use tare_wire::shared::{COPY_SAMPLE_BYTES, View};
 
 use crate::connection;
 use crate::local::local;
 use crate::sys::Lock;
+use meter::{AllocationMeter, EXACT_BYTES, Meter};
 
 type Map<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher>;
 
@@ -40,56 +42,11 @@ static FLAGS: AtomicU64 = AtomicU64::new(0);
 pub struct Local {
     /// Inside a hook. Whatever the hook or the real function calls in turn is not counted.
     is_busy: Cell<bool>,
-    allocation_meter: Meter,
-    copy_meter: Meter,
+    allocation_meter: AllocationMeter,
+    copy_meter: Meter<COPY_SAMPLE_BYTES>,
     memos: Cell<*mut backtrace::Memos>,
     /// The thread's page faults at its last sample.
     faults: Cell<u64>,
-}
-
-/// Small allocations and copies are sampled: one stands for this many bytes.
-const SAMPLE_BYTES: u64 = 32 << 10;
-/// From this size on each one is counted.
-const EXACT_BYTES: u64 = 64 << 10;
-
-/// Picks events in proportion to their size, at random distances so that no loop can fall in step with it.
-#[repr(C)]
-struct Meter {
-    bytes_left: Cell<i64>,
-    random: Cell<u64>,
-}
-
-impl Meter {
-    const fn new() -> Self {
-        Self { bytes_left: Cell::new(0), random: Cell::new(0) }
-    }
-
-    /// The bytes that this event stands for, which for most small ones is none.
-    #[inline(always)]
-    fn weigh(&self, bytes: u64) -> u64 {
-        if bytes >= EXACT_BYTES {
-            return bytes;
-        }
-        let left = self.bytes_left.get() - bytes as i64;
-        self.bytes_left.set(left);
-        if left < 0 { self.rewind() } else { 0 }
-    }
-
-    #[cold]
-    fn rewind(&self) -> u64 {
-        let mut weight = 0;
-        while self.bytes_left.get() < 0 {
-            let is_new = self.random.get() == 0;
-            let seed = if is_new { crate::sys::clock_ns(libc::CLOCK_MONOTONIC) } else { self.random.get() };
-            self.random.set(tare_wire::mix(seed, 1) | 1);
-            // The first distance is shorter, as if the thread had started somewhere between two samples.
-            let distance =
-                (self.random.get() >> 8) % SAMPLE_BYTES + if is_new { 0 } else { SAMPLE_BYTES / 2 };
-            self.bytes_left.set(self.bytes_left.get() + distance as i64);
-            weight += if is_new { 0 } else { SAMPLE_BYTES };
-        }
-        weight
-    }
 }
 
 /// Marks the thread as inside a hook until it is dropped.

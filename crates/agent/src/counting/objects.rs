@@ -10,7 +10,7 @@ use tare_wire::session::COUNT_MEMORY;
 
 use super::blocks::{self, Block};
 use super::cpython::function;
-use super::{Hook, Meter, rows};
+use super::{AllocationMeter, Hook, rows};
 
 /// Larger objects go on to `malloc`.
 const LARGEST_SMALL_OBJECT: usize = 512;
@@ -40,13 +40,13 @@ struct ArenaAllocator {
 }
 
 /// One for the process, which is quicker to reach than a thread's own.
-struct SharedMeter(Meter);
+struct SharedMeter(AllocationMeter);
 
 // SAFETY: these allocators are called with the GIL held. Interpreters with a GIL each can race on the meter's
 // two words, which at worst moves a sample.
 unsafe impl Sync for SharedMeter {}
 
-static METER: SharedMeter = SharedMeter(Meter::new());
+static METER: SharedMeter = SharedMeter(AllocationMeter::new());
 static REAL: spin::Once<(Allocator, ArenaAllocator)> = spin::Once::new();
 
 pub fn start() {

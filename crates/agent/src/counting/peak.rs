@@ -12,26 +12,40 @@ use crate::sys;
 
 /// A peak is worked out anew when memory has risen by this part, which bounds both the error and the work.
 const RISE_DIVISOR: u64 = 100;
+const SMALLEST_STEP_BYTES: u64 = 512 << 10;
 
 pub struct PeakWatch {
     anonymous_bytes: u64,
     /// How much of that the live blocks accounted for.
     attributed_bytes: u64,
     faults: u64,
-    frees: u32,
+    freed_bytes: u64,
+    tests: u32,
     rows: Vec<u32>,
 }
 
 impl PeakWatch {
     pub const fn new() -> Self {
-        Self { anonymous_bytes: 0, attributed_bytes: 0, faults: 0, frees: 0, rows: Vec::new() }
+        Self {
+            anonymous_bytes: 0,
+            attributed_bytes: 0,
+            faults: 0,
+            freed_bytes: 0,
+            tests: 0,
+            rows: Vec::new(),
+        }
     }
 
-    /// Two cheap tests: memory rises only with the heap, or now and then unseen, and only through page faults.
-    pub fn may_have_risen(&mut self, heap_bytes: u64) -> bool {
-        self.frees = self.frees.wrapping_add(1);
-        let has_grown = heap_bytes > self.attributed_bytes + self.anonymous_bytes / RISE_DIVISOR;
-        (has_grown || self.frees.is_multiple_of(64)) && {
+    /// Cheap tests, before `weight` bytes are freed. Little is lost by letting small frees pass; and memory rises
+    /// only with the heap, or now and then unseen, and only through page faults.
+    pub fn may_have_risen(&mut self, heap_bytes: u64, weight: u64) -> bool {
+        let step = self.anonymous_bytes / RISE_DIVISOR;
+        self.freed_bytes += weight;
+        if self.freed_bytes < step.max(SMALLEST_STEP_BYTES) {
+            return false;
+        }
+        (self.freed_bytes, self.tests) = (0, self.tests.wrapping_add(1));
+        (heap_bytes > self.attributed_bytes + step || self.tests.is_multiple_of(16)) && {
             let faults = page_faults(libc::RUSAGE_SELF);
             core::mem::replace(&mut self.faults, faults) != faults
         }
@@ -89,7 +103,8 @@ pub fn page_faults(whose: i32) -> u64 {
     }
 }
 
-fn anonymous_bytes(view: &View) -> u64 {
+/// Also notes the peak of mapped files.
+pub fn anonymous_bytes(view: &View) -> u64 {
     let mut buffer = [0; 128];
     let line = sys::read_file(c"/proc/self/statm", &mut buffer);
     let totals = &view.shared.header.counting;
@@ -98,6 +113,8 @@ fn anonymous_bytes(view: &View) -> u64 {
     let mut pages =
         line.split(|&byte| byte == b' ').skip(1).map(|field| str::from_utf8(field).ok()?.parse::<u64>().ok());
     let (resident, shared) = (pages.next().flatten().unwrap_or(0), pages.next().flatten().unwrap_or(0));
+    let ring_bytes = 8 * view.shared.header.cursors.head.load(Relaxed).min(view.ring.capacity());
+    totals.peak_file_bytes.fetch_max((shared * PAGE).saturating_sub(ring_bytes), Relaxed);
     (resident.saturating_sub(shared) * PAGE).saturating_sub(own_heap::bytes())
 }
 

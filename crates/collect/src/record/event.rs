@@ -73,6 +73,7 @@ pub struct Counts {
     pub rows: Vec<RowCounts>,
     pub peak_heap_bytes: u64,
     pub peak_anonymous_bytes: u64,
+    pub peak_file_bytes: u64,
     /// The peak's moment, and the image's first and last, on the monotonic clock.
     pub peak_time_ns: u64,
     pub lifetime_ns: (u64, u64),

@@ -1,9 +1,7 @@
 //! Joins the counting run's counts to the timed run's times.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tare_core::model::{
-    Function, Memory, Note, Origin, ProcessId, Profile, Region, RegionId, Sample, StackUsage,
-};
+use tare_core::model::{Memory, Note, Origin, ProcessId, Profile, Region, RegionId, Sample, StackUsage};
 
 use super::copy::{Copier, builder_like};
 
@@ -35,12 +33,8 @@ pub fn join_counts(mut timed: Profile, counted: &Profile) -> Profile {
     (joined.measured.memory, joined.measured.io) = (counted.measured.memory, counted.measured.io);
     (joined.files, joined.unattributed_io) = (counted.files.clone(), counted.unattributed_io);
     if counted.measured.memory {
-        // The sites' parts add up to the counting run's peak. Its other figures include the hooks' own memory.
-        joined.memory = Memory {
-            max_rss_bytes: timed.memory.max_rss_bytes,
-            peak_file_bytes: timed.memory.peak_file_bytes,
-            ..counted.memory
-        };
+        // The sites' parts add up to the counting run's peak. Its high-water mark includes the hooks' own memory.
+        joined.memory = Memory { max_rss_bytes: timed.memory.max_rss_bytes, ..counted.memory };
         join_regions(&mut joined.regions, &counted.regions);
     }
     for (file, lines) in &counted.sources {
@@ -76,8 +70,8 @@ fn difference(timed: &Profile, counted: &Profile) -> Option<String> {
 fn heavy_and_absent(one: &Profile, other: &Profile, share: f64) -> Option<String> {
     /// A function that takes this long is sampled in any run that calls it.
     const SURE_NS: u64 = 60_000_000;
-    let identity = |function: &Function| (function.name.clone(), function.file.clone());
-    let present: FxHashSet<_> = other.functions.iter().map(identity).collect();
+    // By name alone, since generated code may get a new file in each run.
+    let present: FxHashSet<_> = other.functions.iter().map(|function| &function.name).collect();
     let (mut totals, mut all_ns) = (FxHashMap::<u32, u64>::default(), 0);
     for sample in &one.samples {
         let functions: FxHashSet<u32> =
@@ -95,7 +89,7 @@ fn heavy_and_absent(one: &Profile, other: &Profile, share: f64) -> Option<String
         .filter(|&(_, cpu_ns)| is_told_apart && cpu_ns >= SURE_NS && cpu_ns as f64 >= share * all_ns as f64);
     let absent = heavy
         .map(|(id, cpu_ns)| (cpu_ns, &one.functions[id as usize]))
-        .filter(|(_, function)| function.origin == Origin::User && !present.contains(&identity(function)));
+        .filter(|(_, function)| function.origin == Origin::User && !present.contains(&function.name));
     absent
         .max_by_key(|&(cpu_ns, function)| (cpu_ns, &function.name))
         .map(|(_, function)| function.name.clone())

@@ -1,5 +1,6 @@
 //! `tare.region`.
 
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
@@ -20,16 +21,27 @@ pub struct Region {
     /// The name in the report.
     #[pyo3(get)]
     name: Py<PyString>,
-    /// For a region object that is entered many times: one more than its last parent, and the answer under it.
+    /// One more than the parent that it was last entered under, and the answer there.
     known: AtomicU64,
     adopted: Option<u32>,
 }
 
 #[pymethods]
 impl Region {
+    /// A `with` in a loop gets the same object each time, which spares allocating it and looking its name up.
     #[new]
-    fn new(name: Py<PyString>) -> Self {
-        Self { name, known: AtomicU64::new(0), adopted: None }
+    fn new(name: Bound<'_, PyString>) -> PyResult<Bound<'_, Self>> {
+        static RECENT: Mutex<[Option<Py<Region>>; 64]> = Mutex::new([const { None }; 64]);
+        let (py, place) = (name.py(), name.as_ptr() as usize / 16 % 64);
+        let same = |region: &Py<Self>| region.get().name.is(&name).then(|| region.bind(py).clone());
+        if let Some(region) = RECENT.try_lock().ok().and_then(|recent| same(recent[place].as_ref()?)) {
+            return Ok(region);
+        }
+        let region = Bound::new(py, Self::named(name.unbind(), None))?;
+        // The one that it replaces is dropped outside the lock.
+        let _replaced =
+            RECENT.try_lock().ok().map(|mut recent| recent[place].replace(region.clone().unbind()));
+        Ok(region)
     }
 
     fn __enter__<'py>(this: Bound<'py, Self>) -> Bound<'py, Self> {
@@ -83,6 +95,10 @@ impl Region {
 }
 
 impl Region {
+    fn named(name: Py<PyString>, adopted: Option<u32>) -> Self {
+        Self { name, known: AtomicU64::new(0), adopted }
+    }
+
     #[inline]
     fn look_up(&self, agent: &Agent, py: Python<'_>, parent: u32) -> u32 {
         // Counter 0 is never read.
@@ -107,7 +123,7 @@ pub struct OpenRegion(u32);
 impl OpenRegion {
     /// A context manager that puts the thread in this region, without counting an entry.
     fn adopt(&self, py: Python<'_>) -> Region {
-        Region { adopted: Some(self.0), ..Region::new(intern!(py, "").clone().unbind()) }
+        Region::named(intern!(py, "").clone().unbind(), Some(self.0))
     }
 }
 

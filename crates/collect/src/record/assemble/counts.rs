@@ -20,6 +20,7 @@ pub struct Totals {
     usage: BTreeMap<(ProcessId, Option<StackId>), Usage>,
     files: BTreeMap<String, Io>,
     peaks: Vec<Peak>,
+    peak_file_bytes: u64,
     /// The agents' own reads.
     own_io: Io,
 }
@@ -66,6 +67,7 @@ impl Totals {
             }
         }
         self.own_io += counts.own_io;
+        self.peak_file_bytes = self.peak_file_bytes.max(counts.peak_file_bytes);
         if counts.peak_anonymous_bytes > 0 {
             let (time_ns, (start, end)) = (counts.peak_time_ns, counts.lifetime_ns);
             let (anonymous_bytes, heap_bytes) = (counts.peak_anonymous_bytes, counts.peak_heap_bytes);
@@ -91,6 +93,7 @@ impl Totals {
             let attributed =
                 sum(|peak| peak.parts.iter().map(|&(_, bytes)| bytes).fold(0, u64::saturating_add));
             let memory = &mut profile.memory;
+            memory.peak_file_bytes = memory.peak_file_bytes.max(Some(self.peak_file_bytes));
             memory.peak_anonymous_bytes =
                 memory.peak_anonymous_bytes.max(Some(sum(|peak| peak.anonymous_bytes)));
             memory.peak_heap_bytes =

@@ -147,7 +147,7 @@ impl Image {
                     WHOLE_FUNCTION => self.python.function(&mut stacks.builder, code).map(Subject::Function),
                     _ => self
                         .python
-                        .site(&mut stacks.builder, &mut stacks.sources, code, offset as u32, false)
+                        .call_site(&mut stacks.builder, &mut stacks.sources, code, offset as u32)
                         .map(Subject::Site),
                 };
                 self.subjects.extend(subject.map(|subject| (row, subject)));

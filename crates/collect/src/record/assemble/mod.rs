@@ -75,8 +75,8 @@ impl Assembler {
     }
 
     pub fn run(mut self, batches: &Receiver<Vec<Event>>, mut checkpoint: Option<Checkpoint>) -> Self {
-        /// Checkpoints get rarer as they get slower, so that they take at most a hundredth of a core.
-        const REST_FACTOR: u32 = 100;
+        /// Checkpoints get rarer as they get slower, to take little of a core, but most of a run is always saved.
+        const REST_FACTOR: u64 = 200;
         let mut next_checkpoint = Instant::now();
         for event in batches.iter().flatten() {
             match event {
@@ -87,10 +87,13 @@ impl Assembler {
                     if let Some(save) =
                         checkpoint.as_mut().filter(|_| start >= next_checkpoint && !self.progress.is_last)
                     {
+                        let cpu_ns = || super::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0);
+                        let before = cpu_ns();
                         save(self.snapshot(None));
-                        next_checkpoint = start
-                            + (start.elapsed() * REST_FACTOR)
-                                .clamp(Duration::from_millis(400), Duration::from_secs(30));
+                        let rest_ns =
+                            (REST_FACTOR * cpu_ns().saturating_sub(before)).min(self.progress.wall_ns / 2);
+                        next_checkpoint =
+                            start + Duration::from_nanos(rest_ns).max(Duration::from_millis(400));
                     }
                 }
             }

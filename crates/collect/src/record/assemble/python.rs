@@ -57,6 +57,23 @@ impl PythonSites {
         self.folder.join(file).components().collect::<PathBuf>().to_string_lossy().into_owned()
     }
 
+    /// A counted call comes without a stack, so top-level code passes for `-c`'s if it has a call at that place.
+    pub fn call_site(
+        &mut self,
+        builder: &mut ProfileBuilder,
+        sources: &mut Sources,
+        key: u64,
+        offset: u32,
+    ) -> Option<SiteId> {
+        let inline_text = || {
+            let position = self.codes.get(&key).filter(|code| code.name == "<module>")?.position(offset)?;
+            self.inline_program.as_ref()?.expression(position.line, position.span?)
+        };
+        let is_call =
+            |text: String| text.ends_with(')') && text.matches('(').count() == text.matches(')').count();
+        self.site(builder, sources, key, offset, inline_text().is_some_and(is_call))
+    }
+
     pub fn site(
         &mut self,
         builder: &mut ProfileBuilder,

@@ -2,10 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-/// Rust ignores SIGPIPE, and tare must be able to wait for its child.
-const SIGNALS: [libc::c_int; 2] = [libc::SIGPIPE, libc::SIGCHLD];
+/// Rust ignores SIGPIPE; tare must be able to wait for its child, and to outlive a file size limit.
+const SIGNALS: [libc::c_int; 3] = [libc::SIGPIPE, libc::SIGCHLD, libc::SIGXFSZ];
 
-static WAS_IGNORED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
+static WAS_IGNORED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
 /// Rust opens `/dev/null` in place of a closed standard stream.
 static WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
 

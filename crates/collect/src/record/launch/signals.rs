@@ -53,6 +53,7 @@ impl Relay {
         // SAFETY: the sets are valid. The child makes only async-signal-safe calls, and never returns.
         let witness = unsafe {
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+            libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
             libc::pthread_sigmask(libc::SIG_BLOCK, &held, &mut inherited_mask);
             match libc::fork() {
                 -1 => return Err(io::Error::last_os_error()),

@@ -28,11 +28,11 @@ use timeline::Timeline;
 const MILLISECOND: u64 = 1_000_000;
 /// The mean time between looks: short where it makes regions or waits sharper, else long to spare the cores.
 const SHORT_LOOK_NS: u64 = MILLISECOND;
-const LONG_LOOK_NS: u64 = 4 * MILLISECOND;
+const LONG_LOOK_NS: u64 = 8 * MILLISECOND;
 /// However many threads there are, the reader rests this many times as long as a look took.
 const REST_FACTOR: u64 = 25;
 const PUNCTUAL_NS: u64 = MILLISECOND / 4;
-const DRAIN_NS: u64 = 8 * MILLISECOND;
+const DRAIN_NS: u64 = 12 * MILLISECOND;
 const USAGE_NS: u64 = 16 * MILLISECOND;
 const ORPHANS_NS: u64 = 100 * MILLISECOND;
 const PROGRESS_NS: u64 = 250 * MILLISECOND;
@@ -54,12 +54,15 @@ pub struct Reader {
 /// Gathers events, so that the assembler wakes seldom.
 pub struct Outbox {
     batch: Vec<Event>,
+    /// The batch names a file, which the program may soon delete.
+    is_urgent: bool,
     sender: SyncSender<Vec<Event>>,
 }
 
 impl Outbox {
     fn send(&mut self, image: ImageId, event: ImageEvent) {
         const LARGEST_BATCH: usize = 64;
+        self.is_urgent |= matches!(event, ImageEvent::Code { .. });
         self.batch.push(Event::Image(image, event));
         if self.batch.len() >= LARGEST_BATCH {
             self.flush();
@@ -100,11 +103,26 @@ fn now_ns() -> u64 {
     clock_ns(libc::CLOCK_MONOTONIC).unwrap_or(0)
 }
 
+/// A thread that asks for short time slices is let in as soon as it wakes. Otherwise, with all cores busy, the
+/// reader would run mostly when a thread of the program blocks, and see too much of that. Any user may ask,
+/// and kernels before 6.12 ignore it.
+fn ask_to_be_punctual() {
+    const SHORTEST_SLICE_NS: u64 = 100_000;
+    // SAFETY: zeros are a valid `sched_attr`, and both calls are given its size.
+    unsafe {
+        let mut wish: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut wish, size_of_val(&wish), 0) == 0 {
+            wish.sched_runtime = SHORTEST_SLICE_NS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const wish, 0);
+        }
+    }
+}
+
 impl Reader {
     pub fn listen(session: Session, sender: SyncSender<Vec<Event>>) -> io::Result<Self> {
         Ok(Self {
             inbox: Inbox::open(&session)?,
-            outbox: Outbox { batch: Vec::new(), sender },
+            outbox: Outbox { batch: Vec::new(), is_urgent: false, sender },
             targets: Vec::new(),
             images: 0,
             tree: RegionTree::default(),
@@ -122,7 +140,8 @@ impl Reader {
         let tick_ns = tick_ns().max(1);
         let (mut usage, mut orphans, mut progress) = (Every(0), Every(0), Every(self.start_ns + PROGRESS_NS));
         let (mut last_look, mut next_look, mut last_pause) = (self.start_ns, 0, self.start_ns);
-        let mut look_cost_ns = 0;
+        let (mut look_cost_ns, mut busy_cores) = (0, 0.0);
+        ask_to_be_punctual();
         while !stop.load(Relaxed) {
             let now = now_ns();
             self.drain();
@@ -133,8 +152,14 @@ impl Reader {
                 // Smoothed, since a pause that followed what was just seen would bias the shares.
                 look_cost_ns = (15 * look_cost_ns + cost_ns) / 16;
                 last_pause = if round.has_pauses { now } else { last_pause };
-                let is_lively = now - last_pause < PROGRESS_NS && round.activities.len() < cores;
-                let usual_ns = if is_lively || !self.tree.is_empty() { SHORT_LOOK_NS } else { LONG_LOOK_NS };
+                // On a full machine each look takes a core from the program. The load is smoothed for the same reason.
+                busy_cores += (round.activities.len() as f64 - busy_cores) / 64.0;
+                let has_free_core = busy_cores < cores as f64 - 0.5;
+                let usual_ns = match (has_free_core, !self.tree.is_empty(), now - last_pause < PROGRESS_NS) {
+                    (true, true, _) | (true, _, true) => SHORT_LOOK_NS,
+                    (false, true, _) => LONG_LOOK_NS / 2,
+                    (_, false, _) => LONG_LOOK_NS,
+                };
                 let mean_ns = usual_ns.max(REST_FACTOR * look_cost_ns);
                 // A late look was let in by the scheduler, at a moment that is not random.
                 if now - next_look < PUNCTUAL_NS {
@@ -180,6 +205,9 @@ impl Reader {
             self.images += 1;
         }
         self.targets.iter_mut().for_each(|target| target.drain(&mut self.tree, &mut self.outbox));
+        if std::mem::take(&mut self.outbox.is_urgent) {
+            self.outbox.flush();
+        }
     }
 
     /// Returns the CPU time that it took.
@@ -205,7 +233,6 @@ impl Reader {
         for target in self.targets.extract_if(.., |target| target.has_ended) {
             target.close(&mut self.tree, &mut self.tally, &mut self.outbox);
         }
-        self.outbox.flush();
     }
 
     fn report_progress(&mut self, is_last: bool) {

@@ -7,7 +7,7 @@ use tare_core::model::Io;
 use tare_wire::python::Interpreter;
 use tare_wire::record::Record;
 use tare_wire::ring;
-use tare_wire::shared::{Row, Shortfall};
+use tare_wire::shared::{COPY_SAMPLE_BYTES, Row, Shortfall};
 
 use super::inbox::Mapping;
 use super::regions::{RegionIds, RegionTree};
@@ -72,6 +72,7 @@ impl Target {
                     tree.learn(&view.shared.regions, &mut self.region_ids);
                     region = self.region_ids.get(head.region);
                 }
+                Some(Record::Module { .. } | Record::Code { .. }) => outbox.is_urgent = true,
                 Some(_) => {}
                 None => self.damaged_entries += 1,
             }
@@ -181,6 +182,7 @@ impl Target {
             rows: view.rows.iter().take(totals.rows_used.load(Relaxed) as usize).map(read_row).collect(),
             peak_heap_bytes: totals.peak_heap_bytes.load(Relaxed),
             peak_anonymous_bytes: totals.peak_anonymous_bytes.load(Relaxed),
+            peak_file_bytes: totals.peak_file_bytes.load(Relaxed),
             peak_time_ns,
             lifetime_ns: self.lifetime_ns,
             own_io: Io {
@@ -195,10 +197,13 @@ impl Target {
 }
 
 fn read_row(row: &Row) -> RowCounts {
+    // Copies are shown as a lower bound, so their samples are taken at the low end of their 95% interval.
+    let samples = row.copy_samples.load(Relaxed) as f64;
+    let sampled_bytes = ((samples - 1.65 * samples.sqrt()) * COPY_SAMPLE_BYTES as f64) as u64;
     RowCounts {
         amount: row.amount.load(Relaxed),
         peak_resident_bytes: row.peak_resident_bytes.load(Relaxed),
-        copied_bytes: row.copied_bytes.load(Relaxed),
+        copied_bytes: row.copied_bytes.load(Relaxed).saturating_add(sampled_bytes),
         io: Io {
             reads: row.reads.load(Relaxed),
             writes: row.writes.load(Relaxed),

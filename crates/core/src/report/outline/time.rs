@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 use super::{Block, Entry, Room, labelled, largest, places};
 use crate::analysis::lines::{self, Line};
 use crate::analysis::tree::{self, Cost};
-use crate::analysis::{Place, Summary};
+use crate::analysis::{Place, SiteRow, Summary};
 use crate::model::{Language, Origin};
 use crate::report::safe;
 use crate::report::style::shorten;
@@ -54,7 +54,10 @@ pub fn cpu(summary: &Summary, room: Room) -> Vec<Block> {
     }
     let headings = ["share", time_heading(summary), "calls", "per call"];
     let table = places(&headings[..if has_calls { 4 } else { 2 }], "where", &entries, room);
-    [Some(table), with_callees(summary, room)].into_iter().flatten().collect()
+    let is_spread = shown.first().is_some_and(|line| summary.share(&line.cost) < 2.0 * MAJOR);
+    let callers =
+        is_spread.then(|| heavy_calls(summary, room)).flatten().or_else(|| with_callees(summary, room));
+    [Some(table), callers].into_iter().flatten().collect()
 }
 
 /// The lines that used CPU time. Those that stand for the same whole source line are joined.
@@ -113,15 +116,41 @@ fn whole_line<'a>(summary: &Summary<'a>, place: Place) -> Option<&'a str> {
     Some(summary.profile.sources.get(place.file?)?.get(&place.line?)?.trim())
 }
 
+/// Where time is spread thinly over a library's lines, the calls that lead there are the thing to change.
+fn heavy_calls(summary: &Summary, room: Room) -> Option<Block> {
+    const ROWS: usize = 4;
+    let share = |site: &&SiteRow| summary.share(&site.total);
+    let is_own_line =
+        |site: &&SiteRow| summary.lines.iter().take(room.rows).any(|line| line.site == Some(site.id));
+    let mut calls: Vec<&SiteRow> = (summary.sites.iter())
+        .filter(|site| summary.is_users(site.id) && !is_runner(site.file) && site.expression.is_some())
+        .filter(|site| (2.0 * MAJOR..0.8).contains(&share(site)) && !is_own_line(site))
+        .collect();
+    calls.sort_by(|left, right| share(right).total_cmp(&share(left)));
+    // In a chain of calls that all have the same time, one is enough.
+    calls.dedup_by(|inner, outer| share(outer) - share(inner) < MAJOR / 5.0);
+    let entry = |site: &&SiteRow| Entry {
+        figures: share_and_time(summary, &site.total),
+        place: summary.place(Some(site.id)),
+        ..Entry::default()
+    };
+    let entries: Vec<Entry> = calls.iter().take(ROWS).map(entry).collect();
+    let headings = ["share", time_heading(summary)];
+    (!entries.is_empty()).then(|| places(&headings, "calls, with all that they lead to", &entries, room))
+}
+
+/// A test runner's frames lie above everything, and tell nothing.
+fn is_runner(file: Option<&str>) -> bool {
+    file.is_some_and(|file| file.contains("/_pytest/") || file.contains("/pluggy/"))
+}
+
 /// The lines say what is slow; this says on whose behalf.
 fn with_callees(summary: &Summary, room: Room) -> Option<Block> {
     let profile = summary.profile;
     let functions = summary.functions.iter().filter(|row| {
         let is_users = profile.functions[row.id as usize].origin == Origin::User;
-        // Those above everything tell nothing, and neither do a test runner's.
-        let is_runner = row.file.is_some_and(|file| file.contains("/_pytest/") || file.contains("/pluggy/"));
         is_users
-            && !is_runner
+            && !is_runner(row.file)
             && row.name != "<module>"
             && (MAJOR / 2.0..0.95).contains(&summary.share(&row.total))
     });
