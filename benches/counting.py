@@ -49,7 +49,7 @@ def undisturbed(quick: bool) -> None:
             sum(row["total_cpu_s"] for row in report("out.tare")["functions"] if row["name"] == "repeat")
         )
 
-    times = rounds(1 if quick else 15, {"without": reported_s, "with": partial(reported_s, "--all")})
+    times = rounds(1 if quick else 25, {"without": partial(reported_s), "with": partial(reported_s, "--all")})
     ratio = figure(ratios(times["with"], times["without"]), 3, "×")
     table(["Reported times", "Ratio"], [["With `--all` over without; target 1×", ratio]])
 

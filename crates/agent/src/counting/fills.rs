@@ -1,7 +1,8 @@
 //! Finds the line that fills a large block, which may not be the one that reserved it.
 //!
-//! A sample that catches a thread with a register pointing into a block that is growing more resident marks
-//! the growth as that stack's. A block that is filled between two samples stays with its allocation.
+//! When two samples in a row catch a thread with a register pointing into a block, and the block grew more
+//! resident in between, the growth is marked as that stack's. A block that is filled more quickly stays with its
+//! allocation.
 
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -27,9 +28,12 @@ struct Watched {
     /// A row, and the bytes that were resident when its stack was seen.
     marks: [(u32, u64); MARKS],
     marks_used: usize,
+    /// The page faults of the thread that was last seen pointing here, and the bytes resident then.
+    sighting: (u64, u64),
 }
 
-const FREE: Watched = Watched { address: 0, size: 0, marks: [(0, 0); MARKS], marks_used: 0 };
+const FREE: Watched =
+    Watched { address: 0, size: 0, marks: [(0, 0); MARKS], marks_used: 0, sighting: (0, 0) };
 
 static WATCHED: Lock<[Watched; 64]> = Lock::new([FREE; 64]);
 static MARKS_MADE: AtomicU32 = AtomicU32::new(0);
@@ -45,7 +49,7 @@ pub fn watch(address: u64, size: u64) {
     if size >= WATCHED_BYTES
         && let Some(place) = WATCHED.lock().iter_mut().find(|watched| watched.size == 0)
     {
-        (place.address, place.size, place.marks_used) = (address, size, 0);
+        (place.address, place.size, place.marks_used, place.sighting) = (address, size, 0, (u64::MAX, 0));
     }
 }
 
@@ -65,7 +69,8 @@ pub fn fill_row(view: &View, registers: &[i64]) -> Option<u32> {
         return None;
     }
     let faults = page_faults(libc::RUSAGE_THREAD);
-    if local().counting.faults.replace(faults) == faults {
+    let earlier_faults = local().counting.faults.replace(faults);
+    if earlier_faults == faults {
         return None;
     }
     let mut row = None;
@@ -79,8 +84,10 @@ pub fn fill_row(view: &View, registers: &[i64]) -> Option<u32> {
             continue;
         }
         let resident = resident_bytes(block.address, block.size);
-        // A block that is all there may just be being read.
-        if (before + step..block.size - step / 4).contains(&resident) {
+        let (sighted_faults, sighted_bytes) = core::mem::replace(&mut block.sighting, (faults, resident));
+        let is_growing = sighted_faults == earlier_faults && resident > sighted_bytes;
+        // A block that is all there may by now be being read.
+        if is_growing && (before + step..block.size - step / 4).contains(&resident) {
             row = row.or_else(|| rows::new_row(view));
             *block.marks.get_mut(block.marks_used)? = (row?, resident);
             block.marks_used += 1;

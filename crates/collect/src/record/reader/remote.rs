@@ -28,6 +28,12 @@ impl Live {
         (self.read(address, bytes.as_mut_ptr(), length) == length).then_some(bytes)
     }
 
+    /// Whether the process is there and may not be read. The kernel checks the right before the address.
+    pub fn is_denied(&self) -> bool {
+        let is_refusal = |code| code == libc::EPERM || code == libc::ENOSYS;
+        self.words(0, 1).is_empty() && io::Error::last_os_error().raw_os_error().is_some_and(is_refusal)
+    }
+
     fn read(&self, address: u64, buffer: *mut u8, length: usize) -> usize {
         let to = libc::iovec { iov_base: buffer.cast(), iov_len: length };
         let from = libc::iovec { iov_base: address as *mut _, iov_len: length };

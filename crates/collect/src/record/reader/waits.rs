@@ -102,7 +102,7 @@ impl Waits {
                         self.python.zip(futex).is_some_and(|(python, futex)| python.is_gil(futex));
                     let place =
                         call.and_then(|call| self.read_place(slot, &mut thread.python_state, call, send));
-                    self.was_denied |= place.is_none() && thread.watch.look() == State::StillParked;
+                    self.was_denied |= place.is_none() && Live(self.pid).is_denied();
                     send(ImageEvent::Parked { tid, place });
                     (thread.region, thread.wait_ns) = (region, elapsed_ns);
                 }
