@@ -12,7 +12,7 @@ import tare
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
-# These install tare or run this very suite, and test_install.py or CI does that.
+# These build tare anew, or run this very suite.
 NOT_HERE = ("scripts/", "benches/", "pip install", "cargo install", "python3 -m venv")
 
 
