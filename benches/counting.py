@@ -35,7 +35,7 @@ def cost(quick: bool) -> None:
     for flag, name, count, peer, launcher in cases:
         launchers: dict[str, Command] = {"plain": [PYTHON], "tare": tare(flag), "peer": launcher}
         trials = {side: partial(seconds, command, name, count) for side, command in launchers.items()}
-        times = rounds(1 if quick else 41, trials)
+        times = rounds(1 if quick else 31, trials)
         ours, theirs = (figure(ratios(times[side], times["plain"]), 2, "×") for side in ("tare", "peer"))
         added = ratios(*(differences(times[side], times["plain"]) for side in ("tare", "peer")))
         rows.append([f"`{flag}`", ours, f"{peer}: {theirs}", figure(added, 2, "×"), targets[flag]])
@@ -49,7 +49,7 @@ def undisturbed(quick: bool) -> None:
             sum(row["total_cpu_s"] for row in report("out.tare")["functions"] if row["name"] == "repeat")
         )
 
-    times = rounds(1 if quick else 25, {"without": partial(reported_s), "with": partial(reported_s, "--all")})
+    times = rounds(1 if quick else 15, {"without": partial(reported_s), "with": partial(reported_s, "--all")})
     ratio = figure(ratios(times["with"], times["without"]), 3, "×")
     table(["Reported times", "Ratio"], [["With `--all` over without; target 1×", ratio]])
 

@@ -2,7 +2,7 @@
 
     python benches/examples.py [--quick]
 
-Each row is one `tare compare` of at most a minute. It needs `cargo` and the Python package pescador.
+Each row is one `tare compare` of about 30 seconds. It needs `cargo` and the Python package pescador.
 """
 
 import argparse
@@ -25,7 +25,7 @@ def row(*cells: object) -> None:
 
 def time_ratio(quick: bool, *words: str) -> list[float]:
     """B's time over A's, and the ends of its interval."""
-    length = ["--runs", "8"] if quick else ["--budget", "60", "--margin", "0.5"]
+    length = ["--runs", "8"] if quick else ["--budget", "30", "--margin", "0.5"]
     command = ["tare", "compare", "--python", sys.executable, "--format", "json", *length, *words]
     done = subprocess.run(command, capture_output=True, text=True)
     if done.returncode:

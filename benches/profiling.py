@@ -66,7 +66,7 @@ def slowdown(quick: bool) -> None:
     several samples and far less of the machine's noise."""
     rows = []
     for tool, (launcher, plain) in TOOLS.items():
-        count, digits = (80, 3) if tool == "tare" else (6, 2)
+        count, digits = (60, 3) if tool == "tare" else (3, 2)
         whole: list[str] = []
         quickest: list[str] = []
         for workload in WORKLOADS:

@@ -74,6 +74,21 @@ def test_a_crate_takes_the_probe_by_git_url_and_its_workers_adopt_regions(sh, gi
     assert tree == {(None, "pipeline", 1), ("pipeline", "fail", 1), ("pipeline", "worker", 1)}
 
 
+def test_pip_builds_from_a_git_url_under_a_path_with_a_space(sh, git_url):
+    place = sh.folder / "a place"
+    sh.check(sys.executable, "-m", "venv", "--without-pip", place)
+    # Unoptimised, and with the dependencies that are built already.
+    quick = {
+        "SETUPTOOLS_RUST_CARGO_PROFILE": "dev",
+        "CARGO_TARGET_DIR": str(ROOT / "target"),
+        "TMPDIR": str(place),
+    }
+    pip = [sys.executable, "-m", "pip", "--python", place / "bin/python"]
+    sh.check(*pip, "install", f"git+{git_url}", env=quick, timeout=900)
+    sh.check(place / "bin/tare", "run", "-o", "out.tare", place / "bin/python", "-c", PROGRAM)
+    assert [row["name"] for row in sh.report("out.tare")["regions"]] == ["stage"]
+
+
 def test_cargo_install(sh):
     place = sh.folder / "a place"
     sh.check(
