@@ -4,7 +4,7 @@
 
 `replay` applies the rule to the recorded noise in traces/. `quiet` and `noisy` are live, the latter beside
 three bursty CPU hogs; their budgets are far below the default, which makes a gain harder to find. All four
-parts take about 15 minutes. It needs `cc`, `hyperfine`, and the Python packages tare and pyperf.
+parts take about 40 minutes. It needs `cc`, `hyperfine`, and the Python packages tare and pyperf.
 """
 
 import argparse
