@@ -1,7 +1,7 @@
 //! The library that tare preloads into a profiled program, or that `tare.profile()` loads into one.
 //!
 //! The program is sacred. The agent has no thread, keeps no file descriptor, never uses the program's
-//! allocator, and goes quiet on any failure. `tare-collect` builds it with the `agent` profile and embeds it.
+//! allocator, and goes quiet on any failure. `tare-record` builds it with the `agent` profile and embeds it.
 
 #![cfg_attr(panic = "abort", no_std)]
 

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
 use options::{Options, non_negative};
-use tare_collect::bench::Tolerance;
+use tare_bench::Tolerance;
 use tare_core::analysis::comparison::{MIN_ROUNDS, fails_gate};
 use tare_core::model::comparison::{Comparison, Kind, Verdict};
 use tare_core::report::comparison::heading;

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
-use tare_collect::store::{self, DEFAULT_FOLDER};
 use tare_core::model::Profile;
 use tare_core::model::saved::{Kind, Saved};
 use tare_core::report::Format;
+use tare_store::{self as store, DEFAULT_FOLDER};
 
 use crate::report::output::{self, Output};
 use crate::report::{open, opt_out};

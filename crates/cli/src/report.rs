@@ -7,11 +7,11 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use output::{Output, say};
-use tare_collect::store::{self, DEFAULT_FOLDER};
 use tare_core::analysis::no_profiling::Globs;
 use tare_core::model::Profile;
 use tare_core::model::saved::Saved;
 use tare_core::report::Format;
+use tare_store::{self as store, DEFAULT_FOLDER};
 
 #[derive(clap::Args)]
 pub struct Args {

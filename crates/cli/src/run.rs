@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use tare_collect::record::launch::{self, Launcher, Replay, Streams, die_by};
-use tare_collect::record::{Checkpoint, Counting, Options, join_counts};
-use tare_collect::store::{self, Destination};
 use tare_core::model::saved::Kind;
 use tare_core::model::{Note, Profile};
 use tare_core::report::{safe, text};
+use tare_record::launch::{self, Launcher, Replay, Streams, die_by};
+use tare_record::{Checkpoint, Counting, Options, join_counts};
+use tare_store::{self as store, Destination};
 
 use crate::report::opt_out;
 use crate::report::output::{say, style_of};

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
-use tare_collect::bench::{Job, Settings};
+use tare_bench::{Job, Settings};
 use tare_core::analysis::comparison::Rule;
 use tare_core::model::comparison::Kind;
 use tare_core::report::Format;

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use indicatif::{ProgressBar, ProgressStyle};
-use tare_collect::bench::{Observer, Signals};
+use tare_bench::{Observer, Signals};
 use tare_core::report::safe;
 
 use crate::report::output::say;

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use tare_collect::bench::{Job, Signals};
-use tare_collect::store::{self, Destination};
+use tare_bench::{Job, Signals};
 use tare_core::model::comparison::Comparisons;
 use tare_core::model::saved::{Kind, Saved};
 use tare_core::report::comparison::hyperfine;
+use tare_store::{self as store, Destination};
 
 use super::options::Options;
 use super::progress::Progress;

@@ -8,8 +8,8 @@ use anstream::stream::RawStream;
 use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tare_collect::store::{self, Destination};
 use tare_core::report::{Format, Style};
+use tare_store::{self as store, Destination};
 
 pub fn formats(names: impl IntoIterator<Item = &'static str>) -> impl TypedValueParser<Value = Format> {
     PossibleValuesParser::new(names).try_map(|name| name.parse::<Format>())

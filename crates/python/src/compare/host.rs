@@ -6,7 +6,7 @@ use std::time::Duration;
 use pyo3::exceptions::PyChildProcessError;
 use pyo3::prelude::*;
 use serde_json::Value;
-use tare_collect::bench::{Environment, Error, Host, Observer, Result};
+use tare_bench::{Environment, Error, Host, Observer, Result};
 
 /// Carries an exception such as `KeyboardInterrupt` past the Rust code, which sees an interruption.
 pub struct Watcher<'py> {

@@ -10,12 +10,12 @@ use std::time::Duration;
 use host::{PythonHost, Watcher};
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTimeoutError, PyValueError};
 use pyo3::prelude::*;
-use tare_collect::bench::{self, Callable, Context, Entrant, Settings, Stage, Tolerance, machine};
-use tare_collect::store::Destination;
+use tare_bench::{self as bench, Callable, Context, Entrant, Settings, Stage, Tolerance, machine};
 use tare_core::analysis::comparison::{Rule, Schedule, ratio};
 use tare_core::model::comparison::{Batch, Comparisons, Kind, Variant};
 use tare_core::model::saved::{self, Saved};
 use tare_core::report::{Format, Style, html};
+use tare_store::Destination;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<SavedComparison>()?;
@@ -122,7 +122,7 @@ impl SavedComparison {
     /// Without a format, the file's name implies one, or else it is tare's own.
     fn save(&self, path: Option<PathBuf>, format: Option<&str>) -> PyResult<PathBuf> {
         guarded(|| {
-            let failed = |error: tare_collect::store::Error| PyOSError::new_err(error.to_string());
+            let failed = |error: tare_store::Error| PyOSError::new_err(error.to_string());
             let file = Destination::resolve(path.as_deref(), saved::Kind::Comparisons).map_err(failed)?;
             let implied =
                 Format::implied_by(&file.path().to_string_lossy()).unwrap_or(Format::Tare).to_string();

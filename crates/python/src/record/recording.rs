@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use tare_collect::record::attach::{self, Attachment};
+use tare_record::attach::{self, Attachment};
 
 use super::{agent, folded};
 
@@ -75,7 +75,7 @@ impl Recording {
     }
 }
 
-fn failure(error: tare_collect::record::Error) -> PyErr {
+fn failure(error: tare_record::Error) -> PyErr {
     PyRuntimeError::new_err(error.to_string())
 }
 

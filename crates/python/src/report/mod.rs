@@ -6,11 +6,11 @@ use std::path::PathBuf;
 
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
-use tare_collect::store::{self, Destination};
 use tare_core::analysis::merge::Merger;
 use tare_core::model::saved::{self, Kind, Saved};
 use tare_core::model::{Note, Profile};
 use tare_core::report::{Format, Style, html, text};
+use tare_store::{self as store, Destination};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<SavedProfile>()?;

@@ -1,0 +1,227 @@
+//! A side that is a command: each call is a new process.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use rustix::fs::{Access, access};
+use tare_core::model::comparison::{Batch, Resources};
+
+use super::context::Context;
+use super::error::{Error, Result, cannot};
+use super::process::{Exit, Log, Process, ending};
+use super::side::{Capture, Environment, Mutations, Side, Source, Survey, Timed};
+use super::stage::Stage;
+use super::target;
+
+/// Of an input file, this much is read to see whether it changed.
+const WATCHED_BYTES: u64 = 64 << 20;
+/// Captured stdout is written to disk, which an endless one would fill.
+const MAX_STDOUT: u64 = 8 << 30;
+
+pub(crate) struct Program<'a> {
+    context: &'a Context<'a>,
+    stage: Stage,
+    words: Vec<String>,
+    input: Option<PathBuf>,
+    log: Log,
+    hint: &'static str,
+    /// The files that the command names, until a run has shown whether it changes them.
+    inputs: Vec<PathBuf>,
+    changed_inputs: Vec<String>,
+}
+
+impl<'a> Program<'a> {
+    /// `text` is the command as the user wrote it.
+    pub fn new(
+        context: &'a Context<'a>,
+        stage: Stage,
+        text: &str,
+        words: Vec<String>,
+        input: Option<PathBuf>,
+    ) -> Result<Self> {
+        let is_literal = target::has_pattern(text) && words.last().is_none_or(|last| last != text);
+        let hint = if is_literal { " (patterns such as * and ~ are expanded only with --shell)" } else { "" };
+        let named = target::Target::Command(words.clone()).paths().into_iter().skip(1).map(PathBuf::from);
+        let is_input = |path: &PathBuf| stage.locate(path).is_file() && !stage.check_files.contains(path);
+        let inputs =
+            named.chain(input.clone()).filter(is_input).filter(|_| stage.prepare.is_none()).collect();
+        Ok(Self { context, stage, words, input, log: Log::new()?, hint, inputs, changed_inputs: Vec::new() })
+    }
+
+    /// All that can be done before the clock starts, the search of the path included.
+    fn command(&self, extra: &Environment) -> Result<Command> {
+        let name = &self.words[0];
+        let search = std::env::var_os("PATH").filter(|_| !name.contains('/')).unwrap_or_default();
+        let mut places = std::env::split_paths(&search).map(|folder| folder.join(name));
+        let is_program = |path: &PathBuf| path.is_file() && access(path, Access::EXEC_OK).is_ok();
+        let found =
+            places.find(|path| is_program(&self.stage.locate(path))).filter(|path| path.is_absolute());
+        let mut command = self.stage.command(found.unwrap_or_else(|| name.into()), extra);
+        let null = Path::new("/dev/null");
+        let input = self.input.as_deref().unwrap_or(null);
+        let stdin = File::open(input).map_err(cannot(format!("read --input {}", input.display())))?;
+        let stdout = File::options().write(true).open(null).map_err(cannot("open /dev/null"))?;
+        command.arg0(name).args(&self.words[1..]).stdin(stdin).stdout(stdout).stderr(self.log.stdio()?);
+        Ok(command)
+    }
+
+    /// One run, with its wall time. `adjust` has the last word on the command.
+    fn run(&mut self, extra: &Environment, adjust: impl FnOnce(&mut Command)) -> Result<(Duration, Exit)> {
+        self.prepared(|side| {
+            let mut command = side.command(extra)?;
+            adjust(&mut command);
+            // Watching and counting slow a program down.
+            let patience = if extra.is_empty() { 1 } else { 10 };
+            side.launch(command, side.context.timeout.map(|limit| limit * patience), None)
+        })
+    }
+
+    /// Does what surrounds every run.
+    fn prepared<T>(&mut self, run: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
+        let inputs = std::mem::take(&mut self.inputs);
+        let before: Vec<_> = inputs.iter().map(|path| digest(&self.stage.locate(path))).collect();
+        self.stage.before_call(self.context)?;
+        let outcome = run(self)?;
+        let changed =
+            inputs.iter().zip(before).filter(|(path, was)| digest(&self.stage.locate(path)) != *was);
+        self.changed_inputs.extend(changed.map(|(path, _)| path.display().to_string()));
+        Ok(outcome)
+    }
+
+    fn launch(
+        &self,
+        mut command: Command,
+        limit: Option<Duration>,
+        stdout: Option<&File>,
+    ) -> Result<(Duration, Exit)> {
+        let start = Instant::now();
+        let mut process = Process::spawn(self.context, &mut command).map_err(|error| {
+            let remedy = "check the program's path; a shell's own commands need --shell";
+            Error::failed(format!("could not be started: {error}; {remedy}"), "")
+        })?;
+        let deadline = limit.map(|limit| start + limit);
+        let exit = loop {
+            let glance = stdout.map(|_| Instant::now() + Duration::from_millis(100));
+            if let Some(exit) = process.wait(deadline.into_iter().chain(glance).min())? {
+                break exit;
+            }
+            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                return Err(Error::timed_out(self.context.timeout, self.log.tail()));
+            }
+            if stdout
+                .and_then(|file| file.metadata().ok())
+                .is_some_and(|metadata| metadata.len() > MAX_STDOUT)
+            {
+                let cause = format!(
+                    "wrote over {} GiB to stdout, more than tare checks: use --no-check",
+                    MAX_STDOUT >> 30
+                );
+                return Err(Error::failed(cause, ""));
+            }
+        };
+        if !exit.status.success() {
+            return Err(Error::failed(ending(exit.status) + self.hint, self.log.tail()));
+        }
+        if let Some(stray) = self.context.lasting_stray() {
+            let remedy = "wait for it in the variant, or start it in --setup";
+            let cause =
+                format!("left `{stray}` running in the background, where it cannot be timed: {remedy}");
+            return Err(Error::failed(cause, self.log.tail()));
+        }
+        Ok((exit.at - start, exit))
+    }
+}
+
+impl Side for Program<'_> {
+    fn survey(&mut self, watching: &Environment) -> Result<Survey> {
+        if !watching.is_empty() {
+            self.run(watching, |_| ())?;
+        }
+        Ok(Survey { code: Some(format!("{:?}", (&self.words, &self.stage.prepare))), pace: None })
+    }
+
+    fn capture(&mut self, folder: &Path) -> Result<Vec<Capture>> {
+        let copy = folder.join("stdout");
+        let open = || File::options().create(true).append(true).open(&copy).map_err(cannot("keep stdout"));
+        let run = |side: &Self| {
+            let mut command = side.command(&Vec::new())?;
+            command.stdout(open()?);
+            side.launch(command, side.context.timeout, Some(&open()?))?;
+            Ok(Capture { source: Source::Stdout, copy: Some(copy.clone()), opaque: None })
+        };
+        self.prepared(|side| side.stage.with_files(folder, || run(side)))
+    }
+
+    fn time(&mut self, _calls: u64) -> Result<Timed> {
+        let (wall, Exit { usage, .. }) = self.run(&Vec::new(), |_| ())?;
+        let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+        let system_s = seconds(usage.ru_stime);
+        let (wall_s, cpu_s) = (wall.as_secs_f64(), seconds(usage.ru_utime) + system_s);
+        let batch = Batch { round: 0, calls: 1, wall_s, cpu_s, system_s };
+        Ok(Timed { batch, disk_bytes: usage.ru_inblock as u64 * 512 })
+    }
+
+    fn count(&mut self) -> Result<Resources> {
+        let mut before = None;
+        let (_, exit) = self.run(&Vec::new(), |command| {
+            // A child's peak starts at its launcher's after a vfork, but only at the launcher's present heap after
+            // a fork, which a hook forces.
+            // SAFETY: trimming has no preconditions, and the hook does nothing.
+            unsafe {
+                libc::malloc_trim(0);
+                command.pre_exec(|| Ok(()));
+            }
+            before = children_io();
+        })?;
+        let io = |index: usize, after: Option<[i64; 4]>| u64::try_from(after?[index] - before?[index]).ok();
+        let (after, peak) = (children_io(), Some(exit.usage.ru_maxrss as u64 * 1024));
+        Ok(Resources {
+            read_bytes: io(0, after),
+            written_bytes: io(1, after),
+            reads: io(2, after),
+            writes: io(3, after),
+            max_rss_bytes: peak,
+            used_bytes: peak,
+            ..Resources::default()
+        })
+    }
+
+    fn record(&mut self, recorder: &Environment, calls: u64) -> Result<()> {
+        (0..calls).try_for_each(|_| self.run(recorder, |_| ()).map(drop))
+    }
+
+    fn mutations(&self) -> Mutations {
+        Mutations { files: self.changed_inputs.clone(), ..Mutations::default() }
+    }
+
+    fn warm_cache(&self) -> Option<String> {
+        self.stage.warm_cache.borrow().clone()
+    }
+}
+
+fn digest(path: &Path) -> Option<blake3::Hash> {
+    let length = fs::metadata(path).ok()?.len().to_le_bytes();
+    let start = File::open(path).ok()?.take(WATCHED_BYTES);
+    Some(blake3::Hasher::new().update(&length).update_reader(start).ok()?.finalize())
+}
+
+/// Bytes read, bytes written, reads and writes of all reaped children, plus a constant.
+///
+/// The process's counters include its children's, and the thread's do not.
+fn children_io() -> Option<[i64; 4]> {
+    let read = |name: &str| {
+        let mut bytes = [0; 512];
+        let length = File::open(name).ok()?.read(&mut bytes).ok()?;
+        let numbers =
+            str::from_utf8(&bytes[..length]).ok()?.split_whitespace().filter_map(|word| word.parse().ok());
+        Some((numbers.collect::<Vec<i64>>(), length as i64))
+    };
+    let ((all, length), (own, _)) = (read("/proc/self/io")?, read("/proc/thread-self/io")?);
+    // The thread's counters include the first of these two reads.
+    let difference = |index: usize| Some(all.get(index)? - own.get(index)?);
+    Some([difference(0)? + length, difference(1)?, difference(2)?, difference(3)?])
+}

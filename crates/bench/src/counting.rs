@@ -1,0 +1,142 @@
+//! What is measured after the timed rounds, in runs of its own: memory, I/O and the explanation.
+
+use std::io;
+
+use tare_core::analysis::comparison::wall_summary;
+use tare_core::analysis::diff;
+use tare_core::model::comparison::{Change, Comparison, Resources};
+use tare_core::model::{Io, Note, Profile};
+
+use super::context::Context;
+use super::error::{Error, Result};
+use super::interpreter::PACKAGE;
+use super::measure::{Entrant, Settings};
+use super::side::Survey;
+use tare_record::{Counting, Options, Recorder};
+
+/// The most runs of a command that are profiled for an explanation.
+const EXPLAINED_RUNS: f64 = 500.0;
+/// The row for what a call costs outside the user's Python functions, such as forcing its result.
+const THE_CALL: &str = "[the call itself]";
+
+pub(crate) fn add(
+    context: &Context,
+    settings: &Settings,
+    entrants: &mut [Entrant],
+    surveys: &[Survey],
+    comparison: &mut Comparison,
+) -> Result<()> {
+    if settings.memory || settings.io {
+        for ((entrant, survey), variant) in entrants.iter_mut().zip(surveys).zip(&mut comparison.variants) {
+            context.observer.progress(&format!("counting {}", entrant.label), None);
+            comparison.warnings.extend(count(settings, entrant, survey, &mut variant.resources)?);
+        }
+    }
+    if settings.explain {
+        explain(context, settings, entrants, surveys, comparison)?;
+    }
+    Ok(())
+}
+
+fn record(entrant: &mut Entrant, survey: &Survey, counting: Counting, calls: u64) -> Result<Profile> {
+    let options = Options {
+        counting,
+        gated: survey.pace.is_some(),
+        every_allocation: counting.memory,
+        ..Options::default()
+    };
+    let recorder =
+        Recorder::start(options).map_err(|error| Error::Io("record".into(), io::Error::other(error)))?;
+    entrant.act(|side| side.record(&recorder.environment(), calls))?;
+    Ok(recorder.finish())
+}
+
+/// The kernel's figures come from a call without the agent, whose own memory would be in them.
+fn count(
+    settings: &Settings,
+    entrant: &mut Entrant,
+    survey: &Survey,
+    resources: &mut Resources,
+) -> Result<Option<Note>> {
+    let kernel = entrant.act(|side| side.count())?;
+    let profile =
+        record(entrant, survey, Counting { calls: false, memory: settings.memory, io: settings.io }, 1)?;
+    if settings.memory {
+        (resources.max_rss_bytes, resources.used_bytes) = (kernel.max_rss_bytes, kernel.used_bytes);
+        resources.peak_heap_bytes = profile.memory.peak_heap_bytes;
+    }
+    if settings.io {
+        let mut sum = Io::default();
+        profile.usage.iter().for_each(|row| sum += row.usage.io);
+        // The hooks miss stdio and static programs; the kernel misses sockets and counts no seeks.
+        let hooked = |figure: u64| profile.measured.io.then_some(figure);
+        resources.seeks = hooked(sum.seeks);
+        resources.reads = kernel.reads.max(hooked(sum.reads));
+        resources.writes = kernel.writes.max(hooked(sum.writes));
+        resources.read_bytes = kernel.read_bytes.max(hooked(sum.read_bytes));
+        resources.written_bytes = kernel.written_bytes.max(hooked(sum.written_bytes));
+    }
+    let is_whole = (profile.measured.memory || !settings.memory) && (profile.measured.io || !settings.io);
+    let cause = profile.warnings.first().map_or("", |note| &note.message);
+    let message =
+        format!("{} has only the kernel's figures, without seeks or allocations. {cause}", entrant.label);
+    Ok((!is_whole).then(|| Note::new("not_counted", message.trim_end())))
+}
+
+fn explain(
+    context: &Context,
+    settings: &Settings,
+    entrants: &mut [Entrant],
+    surveys: &[Survey],
+    comparison: &mut Comparison,
+) -> Result<()> {
+    let seconds = (settings.rule.budget_s / 8.0).clamp(1.0, 4.0);
+    let mut profile = |side: usize| {
+        let (entrant, survey) = (&mut entrants[side], &surveys[side]);
+        context.observer.progress(&format!("profiling {}", entrant.label), None);
+        let call_s = wall_summary(&comparison.variants[side]).map_or(seconds, |wall| wall.mean);
+        let calls = match survey.pace {
+            Some(pace) => (seconds / (call_s + pace.overhead_s / 2.0)).ceil(),
+            None => (seconds / call_s).ceil().min(EXPLAINED_RUNS),
+        };
+        let profile = record(entrant, survey, Counting::default(), calls as u64)?;
+        let about = |note: &Note| {
+            Note::new(&note.code, format!("In the profile of {}: {}", entrant.label, note.message))
+        };
+        comparison.warnings.extend(profile.warnings.iter().map(about));
+        Ok::<_, Error>((profile, 1.0 / calls))
+    };
+    let ((old, old_share), (new, new_share)) = (profile(0)?, profile(1)?);
+    let are_sampled =
+        [&old, &new].iter().all(|profile| !profile.processes.is_empty() && profile.measured.cpu);
+    comparison.explanation =
+        are_sampled.then(|| changes(diff::scaled([&old, &new], [old_share, new_share]).changes));
+    Ok(())
+}
+
+/// The diff's rows, with those in tare's worker taken together.
+fn changes(rows: Vec<diff::Change>) -> Vec<Change> {
+    let converted = rows.into_iter().map(|row| Change {
+        function: row.function,
+        file: row.file,
+        line: row.line,
+        expression: row.expression,
+        old_cpu_s: row.old,
+        new_cpu_s: row.new,
+        significant: row.significant.unwrap_or(false),
+    });
+    let is_own = |change: &Change| {
+        change.file.as_deref().is_some_and(|file| file == "<tare>" || file.contains(PACKAGE))
+    };
+    let (own, mut changes): (Vec<_>, Vec<_>) = converted.partition(is_own);
+    changes.extend((!own.is_empty()).then(|| Change {
+        function: THE_CALL.to_owned(),
+        old_cpu_s: own.iter().map(|change| change.old_cpu_s).sum(),
+        new_cpu_s: own.iter().map(|change| change.new_cpu_s).sum(),
+        significant: own.iter().any(|change| change.significant),
+        ..Change::default()
+    }));
+    let size = |change: &Change| (change.new_cpu_s - change.old_cpu_s).abs();
+    changes.sort_by(|a, b| size(b).total_cmp(&size(a)));
+    changes
+}

@@ -1,0 +1,57 @@
+use std::io;
+use std::time::Duration;
+
+use tare_core::report::{safe, units};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+const TIMED_OUT: &str = "timed out";
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The request cannot be met. The text names the remedy.
+    #[error("{}", safe::terminal(.0))]
+    Usage(String),
+    /// A variant, or a command run on its behalf, went wrong. `output` is its stderr or traceback.
+    #[error("{} {}{}", safe::terminal(.who), safe::terminal(.cause), quoted(.output))]
+    Failed { who: String, cause: String, output: String },
+    #[error("interrupted")]
+    Interrupted,
+    #[error("cannot {}: {}", safe::terminal(.0), .1)]
+    Io(String, io::Error),
+}
+
+impl Error {
+    /// A failure whose owner [`Error::of`] will name.
+    pub fn failed(cause: impl Into<String>, output: impl Into<String>) -> Self {
+        Self::Failed { who: String::new(), cause: cause.into(), output: output.into() }
+    }
+
+    pub fn timed_out(limit: Option<Duration>, output: impl Into<String>) -> Self {
+        let limit = units::seconds(limit.unwrap_or_default().as_secs_f64());
+        Self::failed(format!("{TIMED_OUT}: it did not finish within the timeout of {limit}"), output)
+    }
+
+    pub fn is_timeout(&self) -> bool {
+        matches!(self, Self::Failed { cause, .. } if cause.starts_with(TIMED_OUT))
+    }
+
+    pub(crate) fn of(mut self, owner: &str) -> Self {
+        if let Self::Failed { who, .. } = &mut self
+            && who.is_empty()
+        {
+            owner.clone_into(who);
+        }
+        self
+    }
+}
+
+/// Completes "cannot …" for an I/O error.
+pub(crate) fn cannot<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Error {
+    |error| Error::Io(action.into(), error.into())
+}
+
+fn quoted(output: &str) -> String {
+    let lines = output.trim_end().lines();
+    lines.map(|line| format!("\n  {}", safe::terminal(&line.replace('\t', "    ")))).collect()
+}

@@ -1,0 +1,126 @@
+//! One comparison of a job: its hooks, and its variants turned into sides.
+
+use std::cell::OnceCell;
+use std::path::Path;
+
+use serde_json::{Value, json};
+use tare_core::model::comparison::{Comparison, Variant};
+
+use super::{Job, Values};
+use crate::callable::Callable;
+use crate::command::Program;
+use crate::context::Context;
+use crate::error::{Result, cannot};
+use crate::interpreter::{Interpreter, Python};
+use crate::measure::{Entrant, measure_revisions};
+use crate::revisions::{Changes, Revisions};
+use crate::stage::Stage;
+use crate::target::Target;
+
+/// A job with its revisions built.
+pub(super) struct Run<'a> {
+    job: &'a Job,
+    context: &'a Context<'a>,
+    revisions: Option<&'a Revisions>,
+    changes: Option<Changes<'a>>,
+    python: OnceCell<Python>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(job: &'a Job, context: &'a Context<'a>, revisions: Option<&'a Revisions>) -> Result<Self> {
+        let changes = revisions.map(|revisions| Changes::between(context, revisions)).transpose()?;
+        Ok(Self { job, context, revisions, changes, python: OnceCell::new() })
+    }
+
+    pub fn python_version(&self) -> Option<String> {
+        self.python.get()?.version.get().cloned()
+    }
+
+    pub fn comparison(&self, values: &Values, targets: Vec<Target>) -> Result<Comparison> {
+        let parameters = values.0.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let mut comparison = Comparison { parameters, ..Comparison::default() };
+        self.context.observer.begin(tare_core::report::comparison::heading(&comparison));
+        self.hook("--setup", &self.job.setup, values)?;
+        let measured =
+            targets.into_iter().enumerate().map(|(index, target)| self.entrant(index, target, values));
+        let measured = measured.collect::<Result<Vec<_>>>().and_then(|mut entrants| {
+            measure_revisions(self.context, &self.job.settings, &mut entrants, self.changes.as_ref())
+        });
+        self.context.end_strays();
+        let cleaned = self.hook("--cleanup", &self.job.cleanup, values);
+        self.context.end_all();
+        comparison = Comparison { parameters: comparison.parameters, ..measured? };
+        cleaned.map(|()| comparison)
+    }
+
+    /// The variants take turns, so they share one setup and one cleanup for each folder.
+    fn hook(&self, option: &str, script: &Option<String>, values: &Values) -> Result<()> {
+        let Some(script) = script else { return Ok(()) };
+        self.context.observer.progress(option, None);
+        let run = |side| {
+            self.job.bare_stage(self.revisions, side)?.run_hook(self.context, option, &values.fill(script))
+        };
+        (0..if self.revisions.is_some() { 2 } else { 1 }).try_for_each(run)
+    }
+
+    fn entrant(&self, index: usize, target: Target, values: &Values) -> Result<Entrant<'_>> {
+        let (job, side) = (self.job, index.min(1));
+        let stage = Stage {
+            prepare: job.prepare.get(index).or(job.prepare.first()).map(|script| values.fill(script)),
+            cold: values.paths(&job.cold),
+            check_files: values.paths(&job.check_files),
+            ..job.bare_stage(self.revisions, side)?
+        };
+        let command = values.fill(&job.variants[index]);
+        let tree = self.revisions.map(|revisions| &revisions.trees[side]);
+        let tree_name = tree.filter(|_| index < 2).map(|tree| format!("{command} at {}", tree.name));
+        let name =
+            job.names.get(index).map(|name| values.fill(name)).or(tree_name).unwrap_or(command.clone());
+        let revision = tree.map(|tree| tree.revision.clone());
+        let variant = Variant { name, command: command.clone(), revision, ..Variant::default() };
+        let kind = job.settings.rule.kind;
+        Ok(match target {
+            Target::Command(words) => {
+                let input = job.input.as_ref().map(|path| std::path::absolute(values.fill(path)));
+                let input = input.transpose().map_err(cannot("find --input"))?;
+                Entrant::new(kind, index, variant, Program::new(self.context, stage, &command, words, input)?)
+            }
+            Target::Callable(target) => {
+                let host = Interpreter::new(
+                    self.context,
+                    self.python()?,
+                    stage.clone(),
+                    self.load(side, &target, values),
+                )?;
+                Entrant::new(kind, index, variant, Callable::new(self.context, host, stage))
+            }
+        })
+    }
+
+    fn python(&self) -> Result<&Python> {
+        match self.python.get() {
+            Some(python) => Ok(python),
+            None => Python::new(&self.job.python).map(|python| self.python.get_or_init(|| python)),
+        }
+    }
+
+    /// The request that makes a worker load its callable.
+    fn load(&self, side: usize, target: &str, values: &Values) -> Value {
+        let job = self.job;
+        let own = |text: &str| match self.revisions.filter(|_| text.contains(".py:")) {
+            Some(revisions) => revisions.counterpart(side, Path::new(text)).to_string_lossy().into_owned(),
+            None => text.to_owned(),
+        };
+        let texts = || {
+            let lists = [&job.variants, &job.prepare, &job.check_files, &job.cold];
+            lists.into_iter().flatten().chain([&job.arguments, &job.setup].into_iter().flatten())
+        };
+        let has_other_use = |name: &str| texts().any(|text| text.contains(&format!("{{{name}}}")));
+        json!({
+            "request": "load",
+            "target": own(target),
+            "arguments": job.arguments.as_ref().map(|text| own(&values.fill(text))),
+            "keywords": values.0.iter().map(|(name, value)| (name, value, has_other_use(name))).collect::<Vec<_>>(),
+        })
+    }
+}

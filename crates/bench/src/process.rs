@@ -1,0 +1,150 @@
+//! Child processes that can be waited for with a limit, and that never outlive their use.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
+
+use super::context::Context;
+use super::error::{Result, cannot};
+
+/// How much of a failed program's stderr is shown.
+const SHOWN_BYTES: u64 = 8 << 10;
+/// A signal interrupts a wait at once, unless it came just before it or went to another thread.
+const LONGEST_WAIT: Duration = Duration::from_millis(250);
+
+/// The leader of a process group. Dropping it ends the group, unless the leader was waited for.
+pub(crate) struct Process<'a> {
+    context: &'a Context<'a>,
+    pub pid: Pid,
+    /// Readable once the process has ended.
+    ended: OwnedFd,
+    is_reaped: bool,
+}
+
+pub(crate) struct Exit {
+    pub at: Instant,
+    pub status: ExitStatus,
+    pub usage: libc::rusage,
+}
+
+impl<'a> Process<'a> {
+    pub fn spawn(context: &'a Context<'a>, command: &mut Command) -> io::Result<Self> {
+        let pid = Pid::from_child(&command.process_group(0).spawn()?);
+        let ended = process::pidfd_open(pid, PidfdFlags::empty()).or_else(|_| closed_on_exit(pid))?;
+        context.expected.borrow_mut().insert(pid.as_raw_pid());
+        Ok(Self { context, pid, ended, is_reaped: false })
+    }
+
+    /// Nothing at the deadline.
+    pub fn wait(&mut self, deadline: Option<Instant>) -> Result<Option<Exit>> {
+        Ok(self.wait_for(None, deadline)?.map(|_| self.reap()))
+    }
+
+    /// Waits until `channel` can be read (true) or the process has ended (false). Nothing at the deadline.
+    pub fn wait_for(&self, channel: Option<BorrowedFd>, deadline: Option<Instant>) -> Result<Option<bool>> {
+        let ended = self.ended.as_fd();
+        loop {
+            let left = deadline.map_or(LONGEST_WAIT, |end| end.saturating_duration_since(Instant::now()));
+            let pause = Timespec::try_from(left.min(LONGEST_WAIT)).unwrap_or_default();
+            let mut watched =
+                [channel.unwrap_or(ended), ended].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            match poll(&mut watched, Some(&pause)) {
+                Ok(1..) => return Ok(Some(channel.is_some() && !watched[0].revents().is_empty())),
+                Ok(0) if left.is_zero() => return Ok(None),
+                Ok(0) | Err(Errno::INTR) => self.context.go_on()?,
+                Err(error) => return Err(cannot("wait for a process")(error)),
+            }
+        }
+    }
+
+    /// Gives the process some time to end by itself. An interruption is left for the next step to see.
+    pub fn linger(self, patience: Duration) {
+        let pause = Timespec::try_from(patience).unwrap_or_default();
+        let _ = poll(&mut [PollFd::new(&self.ended, PollFlags::IN)], Some(&pause));
+    }
+
+    fn reap(&mut self) -> Exit {
+        let at = Instant::now();
+        let mut status = 0;
+        // SAFETY: zeros are a valid `rusage`, and both pointers are to live locals.
+        let usage = unsafe {
+            let mut usage = std::mem::zeroed();
+            while libc::wait4(self.pid.as_raw_pid(), &mut status, 0, &mut usage) < 0
+                && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
+            {}
+            usage
+        };
+        self.is_reaped = true;
+        self.context.expected.borrow_mut().remove(&self.pid.as_raw_pid());
+        Exit { at, status: ExitStatus::from_raw(status), usage }
+    }
+}
+
+impl Drop for Process<'_> {
+    fn drop(&mut self) {
+        if !self.is_reaped {
+            let _ = process::kill_process_group(self.pid, Signal::KILL);
+            let _ = process::kill_process(self.pid, Signal::KILL);
+            self.reap();
+        }
+    }
+}
+
+/// Stands in for a pidfd where the kernel or a sandbox has none.
+fn closed_on_exit(pid: Pid) -> io::Result<OwnedFd> {
+    let (reader, writer) = io::pipe()?;
+    std::thread::Builder::new().spawn(move || {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let _ = rustix::io::retry_on_intr(|| process::waitid(WaitId::Pid(pid), options));
+        drop(writer);
+    })?;
+    Ok(reader.into())
+}
+
+/// `exited with code 3`, `was killed by SIGSEGV`.
+pub(crate) fn ending(status: ExitStatus) -> String {
+    match status.signal() {
+        Some(signal) => {
+            let name = signal_hook::low_level::signal_name(signal);
+            format!("was killed by {}", name.map_or(format!("signal {signal}"), str::to_owned))
+        }
+        None => format!("exited with code {}", status.code().unwrap_or_default()),
+    }
+}
+
+/// Collects what a process writes, in case it fails.
+pub(crate) struct Log(File);
+
+impl Log {
+    pub fn new() -> Result<Self> {
+        let file = tempfile::tempfile()
+            .map_err(cannot("make a temporary file (set TMPDIR to a writable folder)"))?;
+        rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::APPEND)
+            .map_err(cannot("set up a temporary file"))?;
+        Ok(Self(file))
+    }
+
+    /// Empties the log, for a new process to write to.
+    pub fn stdio(&self) -> Result<Stdio> {
+        self.0
+            .set_len(0)
+            .and_then(|()| self.0.try_clone())
+            .map(Stdio::from)
+            .map_err(cannot("empty a temporary file"))
+    }
+
+    pub fn tail(&self) -> String {
+        let start = self.0.metadata().map_or(0, |metadata| metadata.len().saturating_sub(SHOWN_BYTES));
+        let mut bytes = vec![0; SHOWN_BYTES as usize];
+        let length = self.0.read_at(&mut bytes, start).unwrap_or(0);
+        format!("{}{}", if start > 0 { "…" } else { "" }, String::from_utf8_lossy(&bytes[..length]))
+    }
+}

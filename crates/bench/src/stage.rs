@@ -1,0 +1,102 @@
+//! Where a side runs, and what happens around each of its calls.
+
+use std::cell::RefCell;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use super::cold;
+use super::context::Context;
+use super::error::{Error, Result, cannot};
+use super::side::{Capture, Environment, Source};
+
+/// Longer than a step of the clock that stamps files.
+const STAMP_STEP: Duration = Duration::from_millis(15);
+
+#[derive(Clone, Debug, Default)]
+pub struct Stage {
+    /// A revision's copy of the current folder.
+    pub(crate) folder: Option<PathBuf>,
+    pub(crate) environment: Environment,
+    /// What runs `--prepare` and its like.
+    pub(crate) shell: Vec<String>,
+    pub(crate) prepare: Option<String>,
+    pub(crate) cold: Vec<PathBuf>,
+    pub(crate) check_files: Vec<PathBuf>,
+    pub(crate) warm_cache: RefCell<Option<String>>,
+}
+
+impl Stage {
+    pub(crate) fn locate(&self, path: &Path) -> PathBuf {
+        self.folder.as_deref().map_or_else(|| path.to_owned(), |folder| folder.join(path))
+    }
+
+    pub(crate) fn command(&self, program: impl AsRef<OsStr>, extra: &Environment) -> Command {
+        let mut command = Command::new(program);
+        command.envs(self.environment.iter().chain(extra).cloned());
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder).env("PWD", folder);
+        }
+        command
+    }
+
+    /// Runs the script that `option` gave.
+    pub(crate) fn run_hook(&self, context: &Context, option: &str, script: &str) -> Result<()> {
+        let mut command = self.command(self.shell.first().map_or("sh", String::as_str), &Vec::new());
+        command.args(self.shell.iter().skip(1)).args(["-c", script]);
+        context.serve(&format!("{option} `{script}`"), &mut command, None)
+    }
+
+    pub(crate) fn acts_before_calls(&self) -> bool {
+        self.prepare.is_some() || !self.cold.is_empty()
+    }
+
+    pub(crate) fn before_call(&self, context: &Context) -> Result<()> {
+        if let Some(script) = &self.prepare {
+            self.run_hook(context, "--prepare", script)?;
+        }
+        for path in &self.cold {
+            if let Some(cause) = cold::evict(&self.locate(path))? {
+                self.warm_cache.borrow_mut().get_or_insert(cause);
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a call, and copies the checked files that it wrote into `folder`.
+    ///
+    /// A file that the other side left behind must not pass for this side's, but it is the user's and stays.
+    pub(crate) fn with_files(
+        &self,
+        folder: &Path,
+        call: impl FnOnce() -> Result<Capture>,
+    ) -> Result<Vec<Capture>> {
+        let stamp = |path: &PathBuf| {
+            let metadata = fs::metadata(self.locate(path)).ok();
+            metadata.map(|metadata| (metadata.ino(), metadata.ctime(), metadata.ctime_nsec()))
+        };
+        let before: Vec<_> = self.check_files.iter().map(stamp).collect();
+        if before.iter().any(Option::is_some) {
+            std::thread::sleep(STAMP_STEP);
+        }
+        let mut captures = vec![call()?];
+        for (number, (path, before)) in self.check_files.iter().zip(before).enumerate() {
+            let is_written = stamp(path).is_some_and(|after| Some(after) != before);
+            let copy = is_written.then(|| folder.join(format!("file-{number}")));
+            if self.locate(path).metadata().is_ok_and(|metadata| !metadata.is_file()) {
+                return Err(Error::Usage(format!(
+                    "--check-file {} is not a plain file: name each file",
+                    path.display()
+                )));
+            }
+            if let Some(copy) = &copy {
+                fs::copy(self.locate(path), copy).map_err(cannot(format!("copy {}", path.display())))?;
+            }
+            captures.push(Capture { source: Source::File(path.clone()), copy, opaque: None });
+        }
+        Ok(captures)
+    }
+}

@@ -1,0 +1,158 @@
+//! From the assembler's tables to a whole profile.
+
+use std::collections::BTreeMap;
+
+use tare_core::model::{Function, Io, Measured, Memory, Profile, ProfileBuilder, Sample, Weight};
+use tare_wire::session;
+use tare_wire::shared::Shortfall;
+
+use super::Assembler;
+use crate::{compact, cost, seconds};
+
+/// What only the one who started the program knows.
+#[derive(Default)]
+pub struct Ending {
+    pub pid: Option<u32>,
+    pub exit_code: Option<i32>,
+    pub wall_s: Option<f64>,
+    /// The kernel's totals for the program and the children that it waited for.
+    pub cpu_s: Option<f64>,
+    pub max_rss_bytes: Option<u64>,
+    pub io: Option<Io>,
+    /// The text of files that are not on disk.
+    pub sources: BTreeMap<String, String>,
+}
+
+impl Assembler {
+    pub fn finish(mut self, mut ending: Ending) -> Profile {
+        for (file, text) in std::mem::take(&mut ending.sources) {
+            self.common.stacks.sources.supply(file, &text);
+        }
+        let processes = &self.common.stacks.builder.profile.processes;
+        if let Some(pid) = ending.pid.filter(|_| processes.is_empty()) {
+            self.add_process(pid);
+        }
+        self.snapshot(Some(&ending))
+    }
+
+    /// Without an ending, the profile so far.
+    pub fn snapshot(&self, ending: Option<&Ending>) -> Profile {
+        let mut builder = self.common.stacks.builder.clone();
+        let unsampled_s = self.fill_cpu(&mut builder, ending.and_then(|ending| ending.cpu_s));
+        let mut profile = builder.finish();
+        let (tally, has_agent) = (&self.progress.tally, self.progress.tally.images > 0);
+        profile.command =
+            profile.processes.first().map(|process| process.command.clone()).unwrap_or_default();
+        profile.partial = ending.is_none() || self.is_cut_short;
+        profile.exit_code = ending.and_then(|ending| ending.exit_code);
+        profile.wall_s = ending.and_then(|ending| ending.wall_s).or(Some(seconds(self.progress.wall_ns)));
+        profile.lost_samples = Some(tally.lost_samples.min(u32::MAX.into()));
+        profile.timeline.clone_from(&self.progress.timeline);
+
+        // Counts are gathered when their process ends.
+        let has_counts = has_agent && !profile.partial && !tally.shortfalls.contains(&Shortfall::Rows);
+        profile.measured = Measured {
+            cpu: true,
+            samples: true,
+            waiting: has_agent,
+            memory: has_counts && self.session.has(session::COUNT_MEMORY),
+            io: has_counts && self.session.has(session::COUNT_IO),
+        };
+        if !has_counts || tally.shortfalls.contains(&Shortfall::Calls) {
+            profile.functions.iter_mut().for_each(|function| function.calls = None);
+            profile.sites.iter_mut().for_each(|site| site.calls = None);
+        }
+        let peaks = self.progress.peaks;
+        let kernel_peak = ending
+            .and_then(|ending| ending.max_rss_bytes)
+            .map(|bytes| bytes.saturating_sub(tally.own_resident_bytes));
+        profile.memory = Memory {
+            max_rss_bytes: peaks
+                .map(|peaks| peaks.largest_process_bytes)
+                .max(kernel_peak)
+                .filter(|&bytes| bytes > 0),
+            peak_anonymous_bytes: peaks.map(|peaks| peaks.anonymous_bytes),
+            peak_file_bytes: peaks.map(|peaks| peaks.file_bytes),
+            ..Memory::default()
+        };
+        self.common.totals.fill(&mut profile, ending.and_then(|ending| ending.io));
+        self.fill_regions(&mut profile);
+        profile.overhead = self.overhead(&profile).filter(|_| has_agent);
+        profile.warnings = self.warnings(&profile, unsampled_s);
+        let is_marked = |function: &Function| {
+            let mark = || Some((function.name.clone(), function.file.clone()?, function.line?));
+            !self.common.folded.is_empty() && mark().is_some_and(|mark| self.common.folded.contains(&mark))
+        };
+        let mut profile = compact(&profile, is_marked);
+        self.common.stacks.sources.fill(&mut profile);
+        profile
+    }
+
+    /// Returns the CPU time that no sample stands for.
+    fn fill_cpu(&self, builder: &mut ProfileBuilder, kernel_cpu_s: Option<f64>) -> f64 {
+        let is_gated = self.session.has(session::GATED);
+        let profile = &mut builder.profile;
+        for (process, clock) in profile.processes.iter_mut().zip(&self.common.clocks) {
+            let on_clock = if is_gated { 0 } else { clock.latest_ns.saturating_sub(clock.start_ns) };
+            process.cpu_s = Some(seconds(on_clock.max(clock.sampled_ns) / 1000 * 1000));
+        }
+        if let ([only], Some(kernel_s), 0) =
+            (&mut profile.processes[..], kernel_cpu_s, self.progress.tally.images)
+        {
+            only.cpu_s = Some(kernel_s);
+        }
+        let cpu_s = profile
+            .processes
+            .iter()
+            .filter_map(|process| process.cpu_s)
+            .sum::<f64>()
+            .max(kernel_cpu_s.unwrap_or(0.0))
+            + 0.0;
+        profile.cpu_s = Some(cpu_s);
+
+        // What a thread ran after its last sample is in no sample. On average that is as much as its first
+        // sample lacks of a tick, so topping that one up keeps short threads from being undercounted.
+        let sampled_ns = self.common.clocks.iter().map(|clock| clock.sampled_ns).sum::<u64>();
+        let unsampled_s = (cpu_s - seconds(sampled_ns) - seconds(self.progress.tally.handler_ns)).max(0.0);
+        let deficit_s = seconds(self.common.first_sample_deficits.values().sum());
+        // The tails that threads reported correct that average, within a bound on what one sample may stand for.
+        let wanted_s = seconds(self.progress.tally.thread_tails_ns).clamp(deficit_s, 3.0 * deficit_s);
+        let covered = if deficit_s > 0.0 { wanted_s.min(unsampled_s) / deficit_s } else { 0.0 };
+        for (&(thread, stack, region), &deficit_ns) in &self.common.first_sample_deficits {
+            let cpu_ns = (deficit_ns as f64 * covered) as u64 / 1000 * 1000;
+            builder.add(Sample { thread, stack, region, weight: Weight { cpu_ns, ..Weight::default() } });
+        }
+        unsampled_s - deficit_s * covered
+    }
+
+    fn fill_regions(&self, profile: &mut Profile) {
+        profile.regions.clone_from(&self.progress.regions);
+        for (id, region) in (0..).zip(&mut profile.regions) {
+            region.stack_bytes = region
+                .stack_bytes
+                .max(self.common.region_stack_bytes.get(&id).copied().filter(|&bytes| bytes > 0));
+            if !profile.measured.memory {
+                (region.allocations, region.peak_heap_bytes, region.stack_bytes) = (None, None, None);
+            }
+        }
+        // A reader that failed may not have reported its last regions.
+        let known = profile.regions.len();
+        profile
+            .samples
+            .iter_mut()
+            .for_each(|sample| sample.region = sample.region.filter(|&id| (id as usize) < known));
+    }
+
+    /// What the signals, their handler and the probes took from the program's threads.
+    fn overhead(&self, profile: &Profile) -> Option<f64> {
+        if self.session.has(session::COUNT_CALLS | session::COUNT_MEMORY | session::COUNT_IO | session::GATED)
+        {
+            return None;
+        }
+        let tally = &self.progress.tally;
+        let probes_s: f64 =
+            profile.regions.iter().map(|region| region.calls as f64 * region.probe_s.unwrap_or(0.0)).sum();
+        let cost_s = seconds(tally.handler_ns) + tally.signals as f64 * seconds(cost::signal_ns()) + probes_s;
+        profile.cpu_s.filter(|&cpu_s| cpu_s > 0.0).map(|cpu_s| (cost_s / cpu_s).min(1.0))
+    }
+}

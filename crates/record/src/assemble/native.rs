@@ -1,0 +1,61 @@
+//! Turns native addresses into sites.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+use tare_core::model::{Function, Language, Origin, ProfileBuilder, Site, SiteId};
+
+use super::sources::Sources;
+use crate::native::{Binary, Location, Role, names};
+
+#[derive(Default)]
+pub struct NativeSites(FxHashMap<(u32, u64, bool), Arc<[SiteId]>>);
+
+impl NativeSites {
+    /// The sites at an address, outermost first. There are several where functions were inlined, and none in glue.
+    pub fn sites(
+        &mut self,
+        builder: &mut ProfileBuilder,
+        sources: &mut Sources,
+        (binary, address): (&Binary, u64),
+        in_python: bool,
+    ) -> Arc<[SiteId]> {
+        let make = || {
+            let locations = if binary.role == Role::Agent { Vec::new() } else { binary.locate(address) };
+            let site = |location: Location| {
+                let function = function(binary, address, &location, in_python)?;
+                // One row for each of the runtime's functions is enough, and keeps the number of stacks down.
+                let line = location.line.filter(|_| function.origin == Origin::User);
+                location.file.iter().filter(|_| line.is_some()).for_each(|file| sources.load(file));
+                let function = builder.function(function);
+                Some(builder.site(Site { function, line, ..Site::default() }))
+            };
+            locations.into_iter().rev().filter_map(site).collect()
+        };
+        Arc::clone(self.0.entry((binary.id, address, in_python)).or_insert_with(make))
+    }
+}
+
+fn function(binary: &Binary, address: u64, location: &Location, in_python: bool) -> Option<Function> {
+    let name = location.symbol.as_deref().map(names::readable);
+    let name = match name {
+        _ if in_python && binary.role == Role::Interpreter => names::in_interpreter(&name?)?.to_owned(),
+        Some(name) => names::in_library(&name, binary.path.to_string_lossy().contains("/numpy/"))?.to_owned(),
+        None => binary.offset_name(address),
+    };
+    // Under Python, the expression that made the call says more than a function without a line.
+    let is_users = match binary.role {
+        Role::User => {
+            !names::is_standard_library(&name, location.file.as_deref())
+                && (location.line.is_some() || !in_python)
+        }
+        _ => false,
+    };
+    Some(Function {
+        name,
+        file: Some(location.file.clone().unwrap_or_else(|| binary.path.to_string_lossy().into_owned())),
+        language: Language::Native,
+        origin: if is_users { Origin::User } else { Origin::Runtime },
+        ..Function::default()
+    })
+}

@@ -1,0 +1,135 @@
+//! Merges a thread's Python and native frames into one stack, in their true order.
+//!
+//! Each run of Python frames comes with an address inside the C frame that evaluates it. Comparing addresses
+//! needs no symbol, and leaves the Python stack whole when native unwinding fails.
+
+use tare_core::model::{Function, Origin, ProfileBuilder, Site, SiteId, StackId, TRUNCATED};
+use tare_wire::python::Frame;
+
+use super::native::NativeSites;
+use super::python::PythonSites;
+use super::sources::Sources;
+use crate::native::{NativeFrame, Role, names};
+
+/// Stands for the interpreter where it runs no Python code: while it starts and while it exits.
+const INTERPRETER: &str = "[Python start-up and exit]";
+const UNKNOWN_CODE: &str = "[unknown code]";
+
+#[derive(Default)]
+pub struct Stacks {
+    pub builder: ProfileBuilder,
+    pub sources: Sources,
+    native_sites: NativeSites,
+}
+
+/// What is known of one thread's stack. Frames are innermost first.
+pub struct Frames<'a> {
+    /// Whether the process has an interpreter whose frames can be read.
+    pub in_python: bool,
+    pub python: &'a [Frame],
+    pub native: &'a [NativeFrame<'a>],
+    /// The native frames stop short of the thread's start.
+    pub is_cut: bool,
+}
+
+enum Item<'a> {
+    Python { key: u64, offset: u32 },
+    Native(&'a NativeFrame<'a>),
+    Gap,
+}
+
+impl Stacks {
+    pub fn intern(&mut self, python_sites: &mut PythonSites, frames: &Frames) -> Option<StackId> {
+        let items = interleave(frames);
+        let mut sites: Vec<SiteId> = Vec::with_capacity(items.len());
+        let (mut is_under_python, mut may_name_builtin, mut has_interpreter) = (false, false, false);
+        for item in without_thread_start(&items).iter().rev() {
+            match *item {
+                Item::Python { key, offset } => {
+                    sites.extend(python_sites.site(
+                        &mut self.builder,
+                        &mut self.sources,
+                        key,
+                        offset,
+                        !is_under_python,
+                    ));
+                    (is_under_python, may_name_builtin) = (true, true);
+                }
+                Item::Gap => sites.push(self.marker(TRUNCATED, Origin::Marker)),
+                Item::Native(&NativeFrame { code: None, .. }) => {
+                    sites.push(self.marker(UNKNOWN_CODE, Origin::Runtime))
+                }
+                Item::Native(&NativeFrame { code: Some(code), .. }) => {
+                    let is_interpreter = frames.in_python && code.0.role == Role::Interpreter;
+                    if is_interpreter && !is_under_python {
+                        if !has_interpreter && frames.python.is_empty() {
+                            sites.push(self.marker(INTERPRETER, Origin::Runtime));
+                        }
+                        has_interpreter = true;
+                        continue;
+                    }
+                    for &site in self
+                        .native_sites
+                        .sites(&mut self.builder, &mut self.sources, code, frames.in_python)
+                        .iter()
+                    {
+                        let profile = &self.builder.profile;
+                        let function = profile.function_of(site);
+                        // Of the interpreter's own functions, only the builtin that the line called is of use.
+                        let is_internal =
+                            is_interpreter && !may_name_builtin && function.name != names::GARBAGE_COLLECTION;
+                        // A wrapper and its body often come to the same name.
+                        let is_repeat = function.origin == Origin::Runtime
+                            && sites.last().is_some_and(|&caller| profile.function_of(caller) == function);
+                        if !is_internal && !is_repeat {
+                            sites.push(site);
+                        }
+                        may_name_builtin = false;
+                    }
+                }
+            }
+        }
+        self.builder.stack(sites)
+    }
+
+    fn marker(&mut self, name: &str, origin: Origin) -> SiteId {
+        let function =
+            self.builder.function(Function { name: name.to_owned(), origin, ..Function::default() });
+        self.builder.site(Site { function, ..Site::default() })
+    }
+}
+
+/// Innermost first.
+fn interleave<'a>(frames: &Frames<'a>) -> Vec<Item<'a>> {
+    let mut items = Vec::with_capacity(frames.python.len() + frames.native.len() + 1);
+    let mut native = frames.native.iter().peekable();
+    for run in frames.python.split_inclusive(|frame| matches!(frame, Frame::Entry { .. })) {
+        let evaluator = match run {
+            [Frame::Entry { .. }] => continue,
+            [.., Frame::Entry { stack_address }] if !run.contains(&Frame::Gap) => *stack_address,
+            // The entry was lost with the frames that were left out.
+            _ => u64::MAX,
+        };
+        while let Some(frame) = native.next_if(|frame| frame.end.is_none_or(|end| end <= evaluator)) {
+            items.push(Item::Native(frame));
+        }
+        items.extend(run.iter().filter_map(|frame| match *frame {
+            Frame::Code { key, offset } => Some(Item::Python { key, offset }),
+            Frame::Gap => Some(Item::Gap),
+            Frame::Entry { .. } => None,
+        }));
+    }
+    items.extend(native.map(Item::Native));
+    if frames.is_cut && frames.python.is_empty() {
+        items.push(Item::Gap);
+    }
+    items
+}
+
+/// Every thread starts in the same few functions of libc, below which the main thread has `_start`.
+fn without_thread_start<'a, 'b>(items: &'b [Item<'a>]) -> &'b [Item<'a>] {
+    let is_libc = |item: &Item| matches!(item, Item::Native(NativeFrame { code: Some((binary, _)), .. }) if binary.role == Role::Libc);
+    let is_entry_point = |item: &Item| matches!(item, Item::Native(NativeFrame { code: Some((binary, address)), .. }) if binary.is_entry_point(*address));
+    let end = items.len() - usize::from(items.last().is_some_and(is_entry_point));
+    items[..end].iter().rposition(|item| !is_libc(item)).map_or(items, |outermost| &items[..=outermost])
+}

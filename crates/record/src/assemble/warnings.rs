@@ -1,0 +1,132 @@
+//! Says what the recording lost or could not see.
+
+use tare_core::model::{Note, Profile};
+use tare_core::report::units::{count, counted, percent, seconds};
+use tare_wire::regions::{MAX_LANES, MAX_REGIONS};
+use tare_wire::shared::{MAX_ROWS, MAX_THREADS, Shortfall};
+
+use super::Assembler;
+
+/// Loading a program and tearing it down always happen outside the agent's reach.
+const UNSAMPLED_SHARE: f64 = 0.1;
+const UNSAMPLED_S: f64 = 0.05;
+
+impl Assembler {
+    pub(super) fn warnings(&self, profile: &Profile, unsampled_s: f64) -> Vec<Note> {
+        if self.is_cut_short {
+            return vec![crate::failure()];
+        }
+        let tally = &self.progress.tally;
+        let samples: u64 = profile.samples.iter().map(|sample| sample.weight.samples).sum();
+        let unsampled_share = unsampled_s / profile.cpu_s.unwrap_or(0.0);
+        let mut notes = Vec::new();
+        let mut warn = |code, message: &str| notes.push(Note::new(code, message));
+
+        if tally.images == 0 {
+            warn(
+                "not_sampled",
+                "Only the totals were measured: the program did not load tare's agent, so there are no stacks, counts or regions. \
+                 That happens to static and setuid programs, and under a file size limit (ulimit -f). Link the program dynamically \
+                 against glibc, and run it without setuid.",
+            );
+        } else if unsampled_s > UNSAMPLED_S && unsampled_share > UNSAMPLED_SHARE {
+            let (time, share) = (seconds(unsampled_s), percent(unsampled_share));
+            warn(
+                "not_sampled",
+                &format!(
+                    "{time} of CPU time ({share}) is in no sample. It went to starting and ending processes, or to a child that is \
+                     static or setuid, runs under another tare, or lost LD_PRELOAD and TARE_SESSION from its environment. Pass both \
+                     variables on, or profile that child by itself."
+                ),
+            );
+        }
+        if tally.lost_samples > 0 && tally.lost_samples.saturating_mul(200) > samples {
+            let lost = counted(tally.lost_samples, "sample");
+            warn(
+                "lost_samples",
+                &format!(
+                    "tare fell behind the program and lost {lost}, so shares may be off. Leave it a free core."
+                ),
+            );
+        }
+        if let Some(python) = self.common.unsupported_python {
+            let which = match python.version {
+                0 => "This Python is older than 3.11".to_owned(),
+                _ => format!(
+                    "This build of Python 3.{} has a layout that tare does not know",
+                    python.minor_version()
+                ),
+            };
+            warn(
+                "python_unsupported",
+                &format!(
+                    "{which}, so only its native frames are shown. Use CPython 3.11 to 3.15, with the GIL."
+                ),
+            );
+        } else if self.common.unreadable_python_samples * 20 > samples {
+            let unreadable = counted(self.common.unreadable_python_samples, "sample");
+            warn(
+                "python_unsupported",
+                &format!(
+                    "The Python frames made no sense in {unreadable}, which show native frames only. Use a standard build of CPython."
+                ),
+            );
+        }
+        if tally.waits_unreadable {
+            warn(
+                "wait_stacks_missing",
+                "tare may not read the program's memory, so some waiting is shown by thread and not by line. That needs \
+                 kernel.yama.ptrace_scope at 0 or 1, and a program that keeps its user and stays dumpable.",
+            );
+        }
+        if self.progress.is_aliased {
+            warn(
+                "tick_aliasing",
+                &format!(
+                    "The program runs in step with the kernel's {} tick, on which samples are taken, so the shares of its functions \
+                     may be far off. Mark its stages as regions, which are timed at random moments, or run it unpaced.",
+                    seconds(crate::seconds(self.common.tick_ns))
+                ),
+            );
+        }
+        notes.extend(tally.shortfalls.iter().map(|&shortfall| describe(shortfall)));
+        notes
+    }
+}
+
+fn describe(shortfall: Shortfall) -> Note {
+    let limit = |limit: usize| count(limit as u64);
+    let (code, message) = match shortfall {
+        Shortfall::Threads => (
+            "not_sampled",
+            format!("Some threads got no timer. Keep a process under {} threads at once, and `ulimit -i` above that.", limit(MAX_THREADS)),
+        ),
+        Shortfall::Regions => (
+            "too_many_regions",
+            format!(
+                "A process has more than {} regions, counting each name once under each parent. The rest are billed to the region \
+                 around them. Use fewer distinct names.",
+                limit(MAX_REGIONS - 1)
+            ),
+        ),
+        Shortfall::RegionThreads => (
+            "too_many_regions",
+            format!("More than {} threads of a process used regions at once, and the rest are not counted. Use fewer.", limit(MAX_LANES)),
+        ),
+        Shortfall::Generators => (
+            "too_many_regions",
+            "So many generators and coroutines had regions open at once that some were not timed. Keep them under 5,000.".to_owned(),
+        ),
+        Shortfall::Rows => (
+            "counts_missing",
+            format!("A process has more than {} distinct stacks, files and calls, so counts are left out. Count a smaller run.", limit(MAX_ROWS)),
+        ),
+        Shortfall::Calls => (
+            "counts_missing",
+            "Calls could not be counted. From Python 3.12 on, leave the sys.monitoring id 3 or 4 free; on 3.11, raise `ulimit -s` for \
+             very deep recursion."
+                .to_owned(),
+        ),
+    };
+    Note::new(code, message)
+}

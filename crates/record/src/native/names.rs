@@ -1,0 +1,174 @@
+//! Symbols as their users know them.
+
+/// A readable name for a symbol.
+pub fn readable(symbol: &str) -> String {
+    let symbol = symbol.split('@').next().unwrap_or(symbol);
+    // C++ names share Rust's old scheme, but lack the hash at the end.
+    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
+        let name = format!("{rust:#}");
+        if name != rust.to_string() || symbol.starts_with("_R") {
+            return name.strip_suffix(".cold").unwrap_or(&name).to_owned();
+        }
+    }
+    // Compilers mark their copies and pieces of a function with suffixes such as `.cold` and `.isra.0`.
+    let symbol =
+        symbol.split_once('.').map_or(symbol, |(name, _)| if name.is_empty() { symbol } else { name });
+    cpp(symbol).or_else(|| cython(symbol)).unwrap_or_else(|| c(symbol).to_owned())
+}
+
+fn cpp(symbol: &str) -> Option<String> {
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let name = cpp_demangle::Symbol::new(symbol.strip_prefix("_Z").map(|_| symbol)?)
+        .ok()?
+        .demangle_with_options(&options)
+        .ok()?;
+    Some(cython(&name).unwrap_or(name))
+}
+
+/// `__pyx_pw_5numpy_6random_6mtrand_11RandomState_35choice` is `RandomState.choice`: each scope follows its
+/// length, and a `def` function's name follows a serial number.
+fn cython(symbol: &str) -> Option<String> {
+    let (_, tail) = symbol.starts_with("__pyx_").then(|| symbol.rsplit_once("__pyx_"))??;
+    let (kind, mut rest) = tail.split_once('_').filter(|(kind, _)| ["pw", "pf", "f", "gb"].contains(kind))?;
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    let mut scope = None;
+    loop {
+        let name = rest.trim_start_matches(is_digit);
+        let length = rest[..rest.len() - name.len()].parse().ok();
+        let split = length
+            .and_then(|length| name.split_at_checked(length))
+            .and_then(|(scope, after)| Some((scope, after.strip_prefix('_')?)));
+        match split.filter(|(_, after)| !after.is_empty() && (kind != "pw" || after.starts_with(is_digit))) {
+            Some((next, after)) => (scope, rest) = (Some(next), after),
+            None => {
+                let class =
+                    scope.filter(|scope| scope.trim_start_matches('_').starts_with(char::is_uppercase));
+                return Some(class.map_or_else(|| name.to_owned(), |class| format!("{class}.{name}")));
+            }
+        }
+    }
+}
+
+/// glibc has internal aliases, and a variant of each string function for each processor.
+fn c(symbol: &str) -> &str {
+    const STRING_FUNCTIONS: [&str; 4] = ["__mem", "__str", "__stp", "__wmem"];
+    const PROCESSORS: [&str; 5] = ["_avx", "_evex", "_sse", "_ssse", "_erms"];
+    let symbol = symbol.strip_prefix("__GI_").unwrap_or(symbol);
+    let variant = PROCESSORS.iter().filter_map(|processor| symbol.find(processor)).min();
+    match variant.filter(|_| STRING_FUNCTIONS.iter().any(|start| symbol.starts_with(start))) {
+        Some(end) => &symbol[2..end],
+        None => symbol.strip_prefix("__libc_").filter(|name| !name.starts_with("start")).unwrap_or(symbol),
+    }
+}
+
+/// What to call one of the interpreter's own functions, or `None` if it passes a call on or is part of a bytecode.
+pub fn in_interpreter(name: &str) -> Option<&str> {
+    const GLUE: [&str; 25] = [
+        "long_",
+        "float_",
+        "rangeiter_",
+        "_Py",
+        "Py",
+        "_TAIL_CALL",
+        "cfunction_",
+        "method_",
+        "slot_",
+        "wrap",
+        "type_call",
+        "type_vectorcall",
+        "object_vacall",
+        "vectorcall",
+        "do_call",
+        "call_",
+        "binary_",
+        "ternary_op",
+        "gen_",
+        "run_",
+        "pyrun_",
+        "pymain_",
+        "pythread_",
+        "thread_run",
+        "take_gil",
+    ];
+    if name.starts_with("gc_collect") {
+        return Some(GARBAGE_COLLECTION);
+    }
+    let name = name.strip_suffix("_impl").unwrap_or(name);
+    (!GLUE.iter().any(|start| name.starts_with(start))).then(|| name.strip_prefix("builtin_").unwrap_or(name))
+}
+
+pub const GARBAGE_COLLECTION: &str = "[garbage collection]";
+
+/// What to call a function in an extension or a library, or `None` if it is Cython's or NumPy's glue.
+pub fn in_library(name: &str, is_numpy: bool) -> Option<&str> {
+    const NUMPY_GLUE: [&str; 6] = [
+        "dispatcher_vectorcall",
+        "ufunc_generic_",
+        "PyUFunc_",
+        "try_trivial_",
+        "execute_ufunc_",
+        "generic_wrapped_",
+    ];
+    if name.starts_with("__Pyx_") || is_numpy && NUMPY_GLUE.iter().any(|start| name.starts_with(start)) {
+        return None;
+    }
+    Some(name.strip_prefix("array_").filter(|_| is_numpy).unwrap_or(name))
+}
+
+/// Whether a function that was compiled into the user's binary comes from a standard library or from rayon.
+pub fn is_standard_library(name: &str, file: Option<&str>) -> bool {
+    const ROOTS: [&str; 4] = ["/rustc/", "/rust/deps/", "/usr/include/", "/usr/lib/"];
+    const FOLDERS: [&str; 5] = ["/include/c++/", "/rustlib/src/", "/rayon-1", "/rayon-core-", "/crossbeam-"];
+    const NAMES: [&str; 8] =
+        ["std::", "core::", "alloc::", "__rust", "__gnu_cxx::", "rayon::", "rayon_core::", "crossbeam_"];
+    match file {
+        Some(file) => {
+            ROOTS.iter().any(|root| file.starts_with(root))
+                || FOLDERS.iter().any(|folder| file.contains(folder))
+        }
+        None => {
+            // A trait's method on a type without a path, such as a slice, is known by the trait.
+            let owner = name
+                .split_once(" as ")
+                .filter(|(kind, _)| !kind.contains("::"))
+                .map_or(name, |(_, rest)| rest);
+            NAMES.iter().any(|start| owner.trim_start_matches('<').starts_with(start))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn symbols_read_as_users_know_them() {
+        for (symbol, name) in [
+            ("__pyx_pw_5numpy_6random_6mtrand_11RandomState_35choice", "RandomState.choice"),
+            ("__pyx_pf_5numpy_6random_6mtrand_11RandomState_34choice.isra.0", "RandomState.choice"),
+            ("__pyx_pw_3pkg_3mod_3get_value", "get_value"),
+            ("__pyx_f_5numpy_6random_7_common_kahan_sum", "kahan_sum"),
+            ("__pyx_fuse_1__pyx_pw_6pandas_5_libs_5algos_9rank_1d", "rank_1d"),
+            ("_ZN5image6Filter5applyERKSt6vectorIfSaIfEE", "image::Filter::apply"),
+            ("_ZN5image4blurEv.cold", "image::blur"),
+            ("_ZN5image4blur17h0123456789abcdefE", "image::blur"),
+            ("_ZN5image4blur17h0123456789abcdefE.llvm.123", "image::blur"),
+            ("__memmove_avx_unaligned_erms", "memmove"),
+            ("__GI___libc_malloc", "malloc"),
+            ("clock_nanosleep@GLIBC_2.2.5", "clock_nanosleep"),
+            ("main", "main"),
+            ("i", "i"),
+        ] {
+            assert_eq!(readable(symbol), name);
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn no_symbol_makes_a_panic(symbol in "(__pyx_p[wf]_|__mem|_ZN|)[0-9_a-zé.@]{0,24}") {
+            proptest::prop_assert!(readable(&symbol).len() < 1000);
+        }
+    }
+}

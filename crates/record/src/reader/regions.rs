@@ -1,0 +1,105 @@
+//! One tree of regions for all processes, and the wall time that each was seen open.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustc_hash::FxHashMap;
+use tare_core::model::{Region, RegionId};
+use tare_wire::regions::Regions;
+
+use crate::{cost, seconds};
+
+#[derive(Default)]
+pub struct RegionTree {
+    /// With the counts of the processes that have ended.
+    regions: Vec<Region>,
+    ids: FxHashMap<(Option<RegionId>, String), RegionId>,
+    /// The regions that are open in this round.
+    open: FxHashMap<RegionId, Occupancy>,
+}
+
+#[derive(Default)]
+struct Occupancy {
+    running_threads: u32,
+    has_open_child: bool,
+}
+
+/// The tree's id for each of one process's ids, from 1 on.
+#[derive(Default)]
+pub struct RegionIds(Vec<RegionId>);
+
+impl RegionIds {
+    pub fn get(&self, id: u32) -> Option<RegionId> {
+        self.0.get(id.checked_sub(1)? as usize).copied()
+    }
+}
+
+impl RegionTree {
+    pub fn is_empty(&self) -> bool {
+        self.regions.is_empty()
+    }
+
+    /// Takes in the regions that a process has added.
+    pub fn learn(&mut self, shared: &Regions, ids: &mut RegionIds) {
+        for node in (ids.0.len() as u32 + 1..=shared.last()).filter_map(|id| shared.node(id)) {
+            let name = String::from_utf8_lossy(&shared.name(node).collect::<Vec<u8>>()).into_owned();
+            let id = self.ids.entry((ids.get(node.parent.load(Relaxed)), name)).or_insert_with_key(
+                |(parent, name)| {
+                    self.regions.push(Region { name: name.clone(), parent: *parent, ..Region::default() });
+                    self.regions.len() as RegionId - 1
+                },
+            );
+            ids.0.push(*id);
+        }
+    }
+
+    /// Notes one thread's region in this round.
+    pub fn see(&mut self, region: RegionId, is_running: bool) {
+        for id in std::iter::successors(Some(region), |&id| self.regions[id as usize].parent) {
+            let occupancy = self.open.entry(id).or_default();
+            occupancy.running_threads += u32::from(is_running);
+            occupancy.has_open_child |= id != region;
+        }
+    }
+
+    /// A region's own time is that in which no thread is in a region below it, so that a caller which waits
+    /// for its workers is not billed beside them.
+    pub fn end_round(&mut self, elapsed_ns: u64) {
+        let elapsed = seconds(elapsed_ns);
+        for (id, occupancy) in self.open.drain() {
+            let region = &mut self.regions[id as usize];
+            region.samples += 1;
+            region.total_s += elapsed;
+            region.self_s += if occupancy.has_open_child { 0.0 } else { elapsed };
+            region.active_s += elapsed * f64::from(occupancy.running_threads);
+        }
+    }
+
+    /// Keeps the counts of a process that has ended.
+    pub fn retire(&mut self, shared: &Regions, ids: &RegionIds) {
+        add_counts(&mut self.regions, shared, ids);
+    }
+
+    pub fn snapshot<'a>(&self, live: impl Iterator<Item = (&'a Regions, &'a RegionIds)>) -> Vec<Region> {
+        let mut regions = self.regions.clone();
+        live.for_each(|(shared, ids)| add_counts(&mut regions, shared, ids));
+        regions
+    }
+}
+
+fn add_counts(regions: &mut [Region], shared: &Regions, ids: &RegionIds) {
+    for (id, (&tree_id, node)) in (1..).zip(ids.0.iter().zip(&shared.nodes[1..])) {
+        let region = &mut regions[tree_id as usize];
+        let entries = shared.used_lanes().map(|(_, lane)| lane.entries[id].load(Relaxed));
+        region.calls = entries.fold(region.calls, u64::saturating_add);
+        region.allocations =
+            Some(region.allocations.unwrap_or(0).saturating_add(node.allocations.load(Relaxed)));
+        region.peak_heap_bytes = region.peak_heap_bytes.max(Some(node.peak_heap_bytes.load(Relaxed)));
+        region.stack_bytes =
+            region.stack_bytes.max(Some(node.stack_bytes.load(Relaxed)).filter(|&bytes| bytes > 0));
+        region.probe_s = match (node.is_python.load(Relaxed), shared.python_probe_ns.load(Relaxed)) {
+            (0, _) => Some(cost::native_probe_s()),
+            (_, 0) => region.probe_s,
+            (_, measured) => Some(seconds(measured.into())),
+        };
+    }
+}
