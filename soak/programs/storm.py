@@ -1,40 +1,11 @@
-"""Keeps an interpreter between frames as much as it can, for a number of seconds: `storm.py SECONDS`.
+"""Keeps an interpreter between frames as much as it can, for a number of rounds: `storm.py ROUNDS`."""
 
-Each thread copies its sampling timer onto a fast clock, which gives many times the samples in the same time.
-"""
-
-import ctypes
 import importlib
 import os
-import re
-import struct
 import sys
 import threading
-import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-
-TIMER_CREATE, TIMER_SETTIME, TIMER_DELETE = 222, 223, 226
-SIGEV_THREAD_ID = 4
-INTERVAL_NS = 100_000
-system_call = ctypes.CDLL(None).syscall
-
-
-@contextmanager
-def hurried() -> Iterator[None]:
-    tid, timer = threading.get_native_id(), ctypes.c_int()
-    found = re.search(
-        rf"signal: (\d+)/(\w+)\nnotify: signal/tid.{tid}\n", Path("/proc/self/timers").read_text()
-    )
-    if found:
-        event = struct.pack("Qiii44x", int(found[2], 16), int(found[1]), SIGEV_THREAD_ID, tid)
-        system_call(TIMER_CREATE, time.CLOCK_MONOTONIC, event, ctypes.byref(timer))
-        system_call(TIMER_SETTIME, timer, 0, struct.pack("4q", 0, INTERVAL_NS, 0, INTERVAL_NS), None)
-    yield
-    if found:
-        system_call(TIMER_DELETE, timer)
 
 
 class Node:
@@ -64,7 +35,6 @@ async def ready(depth: int) -> int:
     return await ready(depth - 1) if depth else 0
 
 
-@hurried()
 def burst() -> None:
     for number in range(150):
         sum(map(lambda value: value + 1, chain(12)))
@@ -79,8 +49,7 @@ def burst() -> None:
 
 
 warnings.simplefilter("ignore", DeprecationWarning)
-deadline = time.monotonic() + float(sys.argv[1])
-while time.monotonic() < deadline:
+for _ in range(int(sys.argv[1])):
     threads = [threading.Thread(target=burst) for _ in range(3)]
     for thread in threads:
         thread.start()

@@ -1,0 +1,96 @@
+"""CPython's own test suite: who ships it, its modules as programs, and the outcome of each case."""
+
+import os
+import shlex
+import subprocess
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+from soak.program import Mode, Needs, Program
+
+NEEDS = Needs(debian="iproute2 libpython3.11-testsuite python3.11")
+
+# No network but loopback, and no privilege: as root, the suite sets the clock and the host's name.
+ISOLATED = [
+    *("unshare", "--net", "--map-root-user", "sh", "-c"),
+    *('ip link set lo up && exec unshare --map-user=65534 --map-group=65534 "$@"', "sh"),
+]
+
+# The modules nearest to what the agent touches. An interpreter runs those that it has.
+NEAR = """
+    test_signal test_threadsignals test_thread test_threading test_threading_local test_fork1 test_wait4
+    test_eintr test_subprocess test_posix test_os test_pty test_resource test_faulthandler test_embed
+    test_audit test_multiprocessing_fork.test_processes test_concurrent_futures.test_thread_pool test_sys
+    test_monitoring test_sys_settrace test_sys_setprofile test_cprofile test_tracemalloc test_gc
+    test_weakref test_finalization test_code test_frame test_generators test_coroutines test_exceptions
+    test_ctypes test_mmap test_io test_fileio test_select test_poll test_epoll test_asyncio.test_subprocess
+    test_asyncio.test_unix_events test_asyncio.test_tasks
+""".split()  # noqa: SIM905
+
+
+class Forced(NamedTuple):
+    """A difference that CPython itself forces. docs/limits.md names each."""
+
+    # A glob of cases, as in "test.test_monitoring.MonitoringBasicTest.*".
+    cases: str
+    only_when_counting: bool
+    reason: str
+
+
+FORCED: list[Forced] = []
+
+
+def interpreters() -> list[str]:
+    """The oldest and the newest supported interpreter that have the suite. conda-forge's have none."""
+    listed = os.environ.get("TARE_TEST_PYTHONS", "").split(os.pathsep)
+    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
+    ask = "import sys, _testcapi, test.test_signal; print(sys.version_info.minor)"
+    found: dict[int, str] = {}
+    debian, built = Path("/usr/bin").glob("python3.1[1-5]"), pyenv.glob("versions/3.1[1-5]*/bin/python")
+    for python in [*map(str, debian), *filter(None, listed), *map(str, built)]:
+        done = subprocess.run([python, "-c", ask], capture_output=True)
+        if done.returncode == 0:
+            found.setdefault(int(done.stdout), python)
+    if not found:
+        raise SystemExit("No interpreter here has CPython's test suite: name one with --suite-python.")
+    return [found[minor] for minor in sorted({min(found), max(found)})]
+
+
+def modules(python: str, wanted: list[str]) -> list[Program]:
+    """Each module is a program of its own, so that a crash hides no other."""
+    name = subprocess.check_output([python, "-c", "import sys; print('cpython-3.%d' % sys.version_info[1])"])
+    listed = subprocess.check_output([python, "-m", "test", "--list-tests"], text=True).split()
+    globs = [glob for word in wanted for glob in {"all": ["*"], "near": NEAR}.get(word, [word])]
+    # VSOCK ignores network namespaces.
+    command = f"{shlex.quote(python)} -m test -v --ignore '*VSOCK*' --junit-xml ../cases.xml"
+    return [
+        Program(f"{name.decode().strip()}/{module}", f"{command} {module}", repeats=1, timeout_s=900)
+        for module in listed
+        if any(fnmatchcase(module.removeprefix("test."), glob) for glob in globs)
+    ]
+
+
+def outcomes(folder: Path) -> dict[str, str] | None:
+    """What became of each case, or None if the interpreter did not live to tell."""
+    try:
+        cases = ElementTree.parse(folder / "cases.xml").iter("testcase")
+    except (OSError, ElementTree.ParseError):
+        return None
+    seen: dict[str, set[str]] = {}
+    for case in cases:
+        tags = {child.tag for child in case} & {"failure", "error", "skipped"}
+        seen.setdefault(case.get("name", ""), set()).update(tags)
+    return {name: "+".join(sorted(tags)) or "passed" for name, tags in seen.items()}
+
+
+def differences(seen: dict[str, str], plain_runs: list[dict[str, str]], mode: Mode) -> list[str]:
+    """The cases that came out as in no plain run."""
+    excused = [forced.cases for forced in FORCED if mode.counts or not forced.only_when_counting]
+    return [
+        f"{name}: {seen.get(name, 'absent')}, not {plain_runs[0].get(name, 'absent')}"
+        for name in sorted(seen.keys() | plain_runs[0].keys())
+        if all(plain.get(name) != seen.get(name) for plain in plain_runs)
+        and not any(fnmatchcase(name, glob) for glob in excused)
+    ]
