@@ -1,7 +1,7 @@
 //! Warnings that follow from the times alone.
 
 use super::estimate::MIN_ROUNDS;
-use super::label;
+use super::label::label;
 use super::summary::{per_call_wall_s, quantile, round_wall_s, sorted, wall_summary};
 use crate::model::Note;
 use crate::model::comparison::{Comparison, Kind, Ratio, Variant};

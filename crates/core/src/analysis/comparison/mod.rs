@@ -2,6 +2,8 @@
 
 mod estimate;
 mod guards;
+mod label;
+mod refusal;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -9,15 +11,7 @@ mod verdict;
 
 pub use estimate::{MIN_ROUNDS, ratio};
 pub use guards::{drift, timing_warnings};
+pub use label::label;
+pub use refusal::{Revised, admit, same_code};
 pub use summary::{Summary, calls, cpu_summary, per_call_wall_s, round_wall_s, wall_summary};
 pub use verdict::{Rule, Schedule, fails_gate, gap_closed};
-
-use crate::model::comparison::Kind;
-
-/// `A`, `B` and `R` in a comparison; a number from 1 in a benchmark.
-pub fn label(kind: Kind, variant: usize) -> String {
-    match (kind, ["A", "B", "R"].get(variant)) {
-        (Kind::Comparison, Some(&letter)) => letter.to_owned(),
-        _ => (variant + 1).to_string(),
-    }
-}

@@ -5,7 +5,9 @@ use rand::{Rng, SeedableRng};
 use super::estimate::{critical_value, hodges_lehmann};
 use super::summary::sorted;
 use super::*;
-use crate::model::comparison::{Batch, Comparison, Judgement, Ratio, Variant, Verdict};
+use crate::model::comparison::{
+    Batch, Comparison, Judgement, Kind, Output, OutputCheck, Ratio, Variant, Verdict,
+};
 
 const RULE: Rule = Rule { kind: Kind::Comparison, budget_s: 30.0, margin: 0.02, gate: None, rounds: None };
 
@@ -168,4 +170,27 @@ proptest! {
         let products = [there.typical * back.typical, there.total * back.total, there.interval.unwrap().0 * back.interval.unwrap().1];
         prop_assert!(products.iter().all(|product| (product - 1.0).abs() < 1e-9));
     }
+}
+
+#[test]
+fn only_a_different_output_of_b_or_an_unreached_change_is_refused() {
+    let check = |status| OutputCheck { status, detail: None };
+    let refusal = |status, revised| {
+        let judgement = admit(0.02, check(status), Some(check(Output::Different)), revised);
+        assert_eq!(judgement.verdict == Verdict::Refused, judgement.reason.is_some());
+        judgement.reason
+    };
+    for status in [Output::Unchecked, Output::Identical, Output::Close, Output::Unstable] {
+        assert_eq!([refusal(status, Revised::Nothing), refusal(status, Revised::Something)], [None, None]);
+        assert!(refusal(status, Revised::UnreachedPython).unwrap().contains("Python lines"));
+    }
+    assert!(refusal(Output::Different, Revised::UnreachedPython).unwrap().contains("--rtol"));
+}
+
+#[test]
+fn equal_digests_are_overruled_by_a_revision_or_by_the_times_of_callables() {
+    let judgement = |b| comparison(&[1.0; 8], &[b; 8]).judgement.unwrap();
+    let warns = |b, revised, are_callables| same_code(&judgement(b), revised, are_callables).is_some();
+    assert!(warns(1.05, Revised::Nothing, true) && warns(2.0, Revised::UnreachedPython, false));
+    assert!(!warns(2.0, Revised::Nothing, true) && !warns(1.0, Revised::Something, false));
 }

@@ -24,6 +24,15 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Completes the judgement of A, B and perhaps a reference, once timing is over.
+    pub fn judge(&self, judgement: &mut Judgement, variants: &[Variant]) {
+        let [a, b, reference @ ..] = variants else { return };
+        judgement.ratio = ratio(a, b);
+        judgement.reference_ratio = reference.first().and_then(|reference| ratio(a, reference));
+        (judgement.verdict, judgement.reason) =
+            judgement.ratio.map(|ratio| self.conclude([a, b], &ratio)).unwrap_or_default();
+    }
+
     /// The verdict once timing is over, and the reason if it is inconclusive.
     pub fn conclude(&self, [a, b]: [&Variant; 2], ratio: &Ratio) -> (Verdict, Option<String>) {
         let undecided = |reason: String| (Verdict::Inconclusive, Some(reason));
