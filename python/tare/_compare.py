@@ -2,19 +2,17 @@
 
 import functools
 import json
-import math
-import numbers
 import os
 import shutil
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from . import _native
-from ._compare_hosts import best_host
-from ._compare_worker import Session
+from ._worker.forks import Forks, can_fork
+from ._worker.in_process import InProcess
+from ._worker.session import Session
 
 Verdict = Literal["faster", "slower", "same", "inconclusive", "refused"]
 Output = Literal["identical", "close", "different", "unstable", "unchecked"]
@@ -116,9 +114,9 @@ def compare(
         RuntimeError: A side raised an exception or crashed. The message has its traceback.
         TimeoutError: A call took longer than `timeout`.
     """
-    tolerance = (_number("rtol", rtol), _number("atol", atol)) if check else None
-    request = _Request(True, budget, margin, tolerance, runs, warmup, round_calls, timeout)
-    return _measure([old, new] if reference is None else [old, new, reference], args, names, request)
+    tolerance = (rtol, atol) if check else None
+    options = _Options(True, budget, margin, tolerance, runs, warmup, round_calls, timeout)
+    return _measure([old, new] if reference is None else [old, new, reference], args, names, options)
 
 
 def bench(
@@ -136,12 +134,13 @@ def bench(
     if not functions:
         raise TypeError("bench needs at least one callable")
     return _measure(
-        functions, args, names, _Request(False, budget, margin, None, runs, warmup, round_calls, timeout)
+        functions, args, names, _Options(False, budget, margin, None, runs, warmup, round_calls, timeout)
     )
 
 
-@dataclass
-class _Request:
+class _Options(NamedTuple):
+    """The options as they were given. The extension checks them against the command's limits."""
+
     judge: bool
     budget: float
     margin: float
@@ -150,32 +149,10 @@ class _Request:
     warmup: int | None
     round_calls: int | None
     timeout: float | None
-    workers: str = ""
-    python: str = sys.version.split()[0]
-
-    def __post_init__(self) -> None:
-        _number("budget", self.budget, 1e-6, 1e7)
-        self.margin = _number("margin", self.margin) / 100
-        if self.timeout is not None:
-            _number("timeout", self.timeout, 1e-6, 1e7)
-        for name, least in [("runs", 1), ("warmup", 0), ("round_calls", 1)]:
-            if (count := getattr(self, name)) is not None and _number(name, count, least, 1e9) % 1:
-                raise ValueError(f"{name} must be a whole number, not {count}")
-
-
-def _number(name: str, value: object, least: float = 0, most: float = sys.float_info.max) -> float:
-    if not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {type(value).__name__}")
-    if math.isnan(value) or not least <= float(value) <= most:
-        limit = (
-            f"from {least:g} to {most:g}" if most < sys.float_info.max else f"{least:g} or more, and finite"
-        )
-        raise ValueError(f"{name} must be {limit}, not {value}")
-    return float(value)
 
 
 def _measure(
-    functions: Sequence[Function], args: Arguments | None, names: Sequence[str], request: _Request
+    functions: Sequence[Function], args: Arguments | None, names: Sequence[str], options: _Options
 ) -> Comparison:
     for function in functions:
         if not callable(function):
@@ -189,15 +166,11 @@ def _measure(
         )
     if isinstance(names, str) or len(names) > len(functions):
         raise ValueError(f"names must be a list of at most {len(functions)} names")
-    host = best_host()
-    request.workers = host.description
-    hosts = [host(Session(function, args)) for function in functions]
     titles = [*map(str, names), *map(_name, functions[len(names) :])]
-    try:
-        return Comparison(_native.measure_callables(list(zip(titles, hosts, strict=True)), request))
-    finally:
-        for each in hosts:
-            each.stop()
+    forks = can_fork()
+    hosts = [(Forks if forks else InProcess)(Session(function, args)) for function in functions]
+    sides = list(zip(titles, hosts, strict=True))
+    return Comparison(_native.measure_callables(sides, forks, options, sys.version.split()[0]))
 
 
 def _name(function: Any) -> str:

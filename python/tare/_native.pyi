@@ -12,7 +12,6 @@ __all__ = [
     "SavedComparison",
     "SavedProfile",
     "__version__",
-    "end_with_parent",
     "fold",
     "measure_callables",
     "recording_active",
@@ -74,8 +73,9 @@ class SavedComparison:
     def notebook_cell(self) -> str: ...
     def save(self, path: str | os.PathLike[str] | None, format: str | None) -> Path: ...
 
-def measure_callables(hosts: Sequence[tuple[str, object]], request: object) -> SavedComparison: ...
+def measure_callables(
+    hosts: Sequence[tuple[str, object]], forks: bool, options: object, python: str
+) -> SavedComparison: ...
 def replay_rounds(
     rounds: Iterable[tuple[float, int, float, float]], budget: float, margin: float
 ) -> tuple[str, tuple[float, float] | None, float]: ...
-def end_with_parent() -> None: ...

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import textwrap
+import time
 
 import pytest
 import tare
@@ -111,6 +112,43 @@ def test_a_crash_is_survived(sh):
     assert "its worker exited with code 3" in text
 
 
+def test_a_crash_takes_the_forks_children_along(sh):
+    text = printed(
+        sh,
+        "fresh forks",
+        """
+        import signal
+        def crash():
+            if (pid := os.fork()) == 0: time.sleep(60), os._exit(0)
+            with open("pid", "w") as file: file.write(str(pid))
+            os.kill(os.getpid(), signal.SIGKILL)
+        try: tare.bench(crash)
+        except RuntimeError as error: print(error)
+    """,
+    )
+    assert "its worker was killed by SIGKILL" in text
+    pid, deadline = written_pid(sh.folder / "pid"), time.monotonic() + 30
+    while is_alive(pid):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_the_callers_children_and_settings_are_its_own(sh, workers):
+    text = printed(
+        sh,
+        workers,
+        """
+        import signal, socket, subprocess
+        with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+            socket.setdefaulttimeout(5)
+            print(tare.compare(lambda: 1, lambda: 1, runs=2).output, child.poll())
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        print(tare.bench(int, runs=2).rounds)
+    """,
+    )
+    assert text == "identical None\n2\n"
+
+
 def test_coroutines_inside_a_running_loop(sh, workers):
     text = printed(
         sh,
@@ -153,6 +191,9 @@ def test_ctrl_c(sh, workers):
         ({"budget": float("nan")}, ValueError),
         ({"timeout": 1e300}, ValueError),
         ({"runs": 0}, ValueError),
+        ({"runs": 2.5}, ValueError),
+        ({"warmup": -1}, ValueError),
+        ({"margin": float("inf")}, ValueError),
         ({"rtol": -1}, ValueError),
         ({"names": "ab"}, ValueError),
     ],

@@ -146,7 +146,7 @@ def test_a_call_that_is_slow_every_so_often_is_found(sh):
 def test_failures_show_their_cause(sh, source, words, shown):
     sh.write("v.py", source)
     message = failure(sh, "v.py:f", "v.py:f", *words)
-    assert shown in message and "_compare_" not in message
+    assert shown in message and "_worker/" not in message
 
 
 def test_a_hang_leaves_no_process(sh):

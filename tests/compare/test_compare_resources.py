@@ -105,4 +105,4 @@ def test_the_explanation_is_per_call_and_adds_up(sh):
     changes = compare(sh, "e.py:old", "e.py:new", "--explain", "--budget", 1, *ONCE)["explanation"]
     assert (changes[0]["expression"], changes[0]["significant"]) == ("sum(range(600_000))", True)
     assert sum(change["new_cpu_s"] for change in changes) == pytest.approx(0.02, rel=0.15)
-    assert not any("_compare_" in (change["file"] or "") for change in changes)
+    assert not any("_worker/" in (change["file"] or "") for change in changes)

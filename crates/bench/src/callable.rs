@@ -1,17 +1,16 @@
-//! A side that is a Python callable. It runs in workers, whose other half is `python/tare/_compare_worker.py`.
+//! A side that is a Python callable. It runs in workers, whose other half is `python/tare/_worker`.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tare_core::model::comparison::{Batch, Resources};
 
 use super::context::Context;
-use super::error::{Error, Result};
-use super::rounds::BATCH_S;
-use super::side::{Capture, Environment, Mutations, Pace, Side, Source, Survey, Timed};
+use super::error::Result;
+use super::kernel;
+use super::protocol::{self, Forcing, Request, Times};
+use super::side::{BATCH_S, Capture, Caveats, Environment, Pace, Side, Source, Survey, Timed};
 use super::stage::Stage;
 
 /// What is allowed beyond the timeout for the work around an untimed call, such as imports and writing the output.
@@ -24,11 +23,13 @@ pub trait Host {
     /// Starts a worker without waiting for it. Only one that `checks` is asked for a survey or an output.
     fn start(&mut self, environment: &Environment, checks: bool) -> Result<()>;
 
-    /// Waits until the worker has loaded the callable. Nothing if `limit` passes.
-    fn ready(&mut self, limit: Option<Duration>) -> Result<Option<Value>>;
+    /// Waits until the worker has loaded the callable.
+    fn ready(&mut self, _limit: Option<Duration>) -> Result<()> {
+        Ok(())
+    }
 
-    /// The reply to a request. Nothing if `limit` passes.
-    fn ask(&mut self, request: &Value, limit: Option<Duration>) -> Result<Option<Value>>;
+    /// The reply to a request, which is a line of JSON.
+    fn ask(&mut self, request: &str, limit: Option<Duration>) -> Result<Value>;
 
     /// Ends the worker, if there is one.
     fn stop(&mut self);
@@ -38,72 +39,41 @@ pub struct Callable<'a, H> {
     context: &'a Context<'a>,
     host: H,
     stage: Stage,
-    /// The expression around the call that forces its result.
-    forcing: String,
+    forcing: Forcing,
     /// What a call costs with its arguments.
     cost_s: f64,
-    mutations: Mutations,
-}
-
-#[derive(Deserialize)]
-struct Surveyed {
-    code: Option<String>,
-    changed_shared: Vec<String>,
-    changed_fresh: Vec<String>,
-}
-
-#[derive(Deserialize)]
-struct Times {
-    wall_s: f64,
-    cpu_s: f64,
-    system_s: f64,
-    disk_bytes: u64,
-    arguments_s: f64,
-}
-
-#[derive(Deserialize)]
-struct Written {
-    opaque: Option<String>,
+    caveats: Caveats,
 }
 
 impl<'a, H: Host> Callable<'a, H> {
     pub fn new(context: &'a Context<'a>, host: H, stage: Stage) -> Self {
-        Self { context, host, stage, forcing: String::new(), cost_s: 0.0, mutations: Mutations::default() }
+        Self { context, host, stage, forcing: Forcing::default(), cost_s: 0.0, caveats: Caveats::default() }
     }
 
-    fn read<T: DeserializeOwned>(&self, reply: Option<Value>) -> Result<T> {
-        let reply = reply.ok_or_else(|| Error::timed_out(self.context.timeout, ""))?;
-        if let Some(traceback) = reply["error"].as_str() {
-            return Err(Error::failed("raised an exception:", traceback));
-        }
-        serde_json::from_value(reply)
-            .map_err(|error| Error::failed(format!("disturbed its worker: {error}"), ""))
+    fn ask<R: Request>(&mut self, request: R, limit: Option<Duration>) -> Result<R::Reply> {
+        R::decode(self.host.ask(&request.encode(), limit)?)
     }
 
     /// A request for calls that are watched, and so slower than the timeout allows for.
-    fn ask_untimed<T: DeserializeOwned>(&mut self, request: Value) -> Result<T> {
-        let reply = self.host.ask(&request, self.context.timeout.map(|limit| limit * 3 + ALLOWANCE))?;
-        self.read(reply)
+    fn ask_untimed<R: Request>(&mut self, request: R) -> Result<R::Reply> {
+        self.ask(request, self.context.timeout.map(|limit| limit * 3 + ALLOWANCE))
     }
 
     /// The first call is where a hang shows, so it gets little patience beyond what watching it costs.
-    fn ask_survey(&mut self) -> Result<Surveyed> {
-        self.ask_untimed::<Value>(json!({"request": "before_survey"}))?;
+    fn ask_survey(&mut self) -> Result<protocol::Findings> {
+        self.ask_untimed(protocol::BeforeSurvey {})?;
         let limit = self.context.timeout.map(|limit| limit * 3 + Duration::from_secs(1));
-        let reply = self.host.ask(&json!({"request": "survey"}), limit)?;
-        self.forcing = self.read(reply)?;
-        self.ask_untimed(json!({"request": "after_survey"}))
+        self.forcing = self.ask(protocol::Survey {}, limit)?;
+        self.ask_untimed(protocol::AfterSurvey {})
     }
 
     fn ask_times(&mut self, calls: u64) -> Result<Times> {
         let expected = Duration::from_secs_f64(self.cost_s * calls as f64);
         let limit = self.context.timeout.map(|limit| limit + expected * 4 + Duration::from_secs(1));
-        let reply =
-            self.host.ask(&json!({"request": "time", "calls": calls, "forcing": self.forcing}), limit)?;
-        let times: Times = self.read(reply)?;
+        let times = self.ask(protocol::Time { calls, forcing: self.forcing }, limit)?;
         match self.context.timeout {
             Some(limit) if times.wall_s > limit.as_secs_f64() * calls as f64 => {
-                Err(Error::timed_out(Some(limit), ""))
+                Err(self.context.timed_out(""))
             }
             _ => Ok(times),
         }
@@ -154,8 +124,7 @@ impl<'a, H: Host> Callable<'a, H> {
     }
 
     fn output(&mut self, path: &Path, again: bool) -> Result<Capture> {
-        let Written { opaque } =
-            self.ask_untimed(json!({"request": "output", "path": path.to_string_lossy()}))?;
+        let opaque = self.ask_untimed(protocol::Output { path: path.to_string_lossy().into() })?.opaque;
         Ok(Capture { source: Source::Returned { again }, copy: Some(path.to_owned()), opaque })
     }
 
@@ -163,8 +132,7 @@ impl<'a, H: Host> Callable<'a, H> {
     fn warm_up(&mut self) -> Result<()> {
         (0..if self.cost_s > SLOW_S { 1 } else { 2 }).try_for_each(|_| {
             self.stage.before_call(self.context)?;
-            self.ask_untimed::<Value>(json!({"request": "time", "calls": 1, "forcing": self.forcing}))
-                .map(drop)
+            self.ask_untimed(protocol::Time { calls: 1, forcing: self.forcing }).map(drop)
         })
     }
 }
@@ -178,8 +146,8 @@ impl<H: Host> Side for Callable<'_, H> {
             side.stage.before_call(side.context)?;
             let found = side.ask_survey()?;
             side.cost_s = start.elapsed().as_secs_f64() - start_s;
-            side.mutations =
-                Mutations { files: Vec::new(), shared: found.changed_shared, fresh: found.changed_fresh };
+            (side.caveats.changed_shared, side.caveats.changed_fresh) =
+                (found.changed_shared, found.changed_fresh);
             let code = found.code.map(|code| format!("{code} {:?}", side.stage.prepare));
             Ok(Survey { code, pace: watching.is_empty().then(|| side.find_pace(start_s)).transpose()? })
         })?;
@@ -208,8 +176,7 @@ impl<H: Host> Side for Callable<'_, H> {
     }
 
     fn ready(&mut self) -> Result<()> {
-        let reply = self.host.ready(self.context.timeout.map(|limit| limit + ALLOWANCE))?;
-        self.read::<Value>(reply).map(drop)
+        self.host.ready(self.context.timeout.map(|limit| limit + ALLOWANCE))
     }
 
     fn time(&mut self, calls: u64) -> Result<Timed> {
@@ -229,7 +196,7 @@ impl<H: Host> Side for Callable<'_, H> {
         self.in_worker(&Vec::new(), false, |side| {
             side.warm_up()?;
             side.stage.before_call(side.context)?;
-            side.ask_untimed(json!({"request": "count", "forcing": side.forcing}))
+            side.ask_untimed(protocol::Count { forcing: side.forcing }).map(kernel::of_worker)
         })
     }
 
@@ -240,18 +207,12 @@ impl<H: Host> Side for Callable<'_, H> {
             side.warm_up()?;
             (0..calls).step_by(most as usize).try_for_each(|done| {
                 side.stage.before_call(side.context)?;
-                let request =
-                    json!({"request": "record", "calls": most.min(calls - done), "forcing": side.forcing});
-                side.ask_untimed::<Value>(request).map(drop)
+                side.ask_untimed(protocol::Record { calls: most.min(calls - done), forcing: side.forcing })
             })
         })
     }
 
-    fn mutations(&self) -> Mutations {
-        self.mutations.clone()
-    }
-
-    fn warm_cache(&self) -> Option<String> {
-        self.stage.warm_cache.borrow().clone()
+    fn caveats(&self) -> Caveats {
+        Caveats { warm_cache: self.stage.caveats().warm_cache, ..self.caveats.clone() }
     }
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 use tare_core::model::comparison::{Output, OutputCheck};
 
 use super::context::{Context, scratch};
+use super::entrant::Entrant;
 use super::error::{Error, Result, cannot};
-use super::measure::Entrant;
 use super::output::{self, Agreement, Tolerance};
 use super::side::{Capture, Source};
 

@@ -12,8 +12,9 @@ use tare_core::model::comparison::{Batch, Resources};
 
 use super::context::Context;
 use super::error::{Error, Result, cannot};
+use super::kernel::{self, IoCounters};
 use super::process::{Exit, Log, Process, ending};
-use super::side::{Capture, Environment, Mutations, Side, Source, Survey, Timed};
+use super::side::{Capture, Caveats, Environment, Side, Source, Survey, Timed};
 use super::stage::Stage;
 use super::target;
 
@@ -55,6 +56,7 @@ impl<'a> Program<'a> {
     /// All that can be done before the clock starts, the search of the path included.
     fn command(&self, extra: &Environment) -> Result<Command> {
         let name = &self.words[0];
+        // The `which` crate would expand a `~` in PATH, and so might find another program than `exec` does.
         let search = std::env::var_os("PATH").filter(|_| !name.contains('/')).unwrap_or_default();
         let mut places = std::env::split_paths(&search).map(|folder| folder.join(name));
         let is_program = |path: &PathBuf| path.is_file() && access(path, Access::EXEC_OK).is_ok();
@@ -110,7 +112,7 @@ impl<'a> Program<'a> {
                 break exit;
             }
             if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Err(Error::timed_out(self.context.timeout, self.log.tail()));
+                return Err(self.context.timed_out(self.log.tail()));
             }
             if stdout
                 .and_then(|file| file.metadata().ok())
@@ -175,31 +177,19 @@ impl Side for Program<'_> {
                 libc::malloc_trim(0);
                 command.pre_exec(|| Ok(()));
             }
-            before = children_io();
+            before = IoCounters::of_children();
         })?;
-        let io = |index: usize, after: Option<[i64; 4]>| u64::try_from(after?[index] - before?[index]).ok();
-        let (after, peak) = (children_io(), Some(exit.usage.ru_maxrss as u64 * 1024));
-        Ok(Resources {
-            read_bytes: io(0, after),
-            written_bytes: io(1, after),
-            reads: io(2, after),
-            writes: io(3, after),
-            max_rss_bytes: peak,
-            used_bytes: peak,
-            ..Resources::default()
-        })
+        let (io, peak) =
+            (kernel::io_between(before, IoCounters::of_children()), Some(exit.usage.ru_maxrss as u64 * 1024));
+        Ok(Resources { max_rss_bytes: peak, used_bytes: peak, ..io })
     }
 
     fn record(&mut self, recorder: &Environment, calls: u64) -> Result<()> {
         (0..calls).try_for_each(|_| self.run(recorder, |_| ()).map(drop))
     }
 
-    fn mutations(&self) -> Mutations {
-        Mutations { files: self.changed_inputs.clone(), ..Mutations::default() }
-    }
-
-    fn warm_cache(&self) -> Option<String> {
-        self.stage.warm_cache.borrow().clone()
+    fn caveats(&self) -> Caveats {
+        Caveats { changed_files: self.changed_inputs.clone(), ..self.stage.caveats() }
     }
 }
 
@@ -207,21 +197,4 @@ fn digest(path: &Path) -> Option<blake3::Hash> {
     let length = fs::metadata(path).ok()?.len().to_le_bytes();
     let start = File::open(path).ok()?.take(WATCHED_BYTES);
     Some(blake3::Hasher::new().update(&length).update_reader(start).ok()?.finalize())
-}
-
-/// Bytes read, bytes written, reads and writes of all reaped children, plus a constant.
-///
-/// The process's counters include its children's, and the thread's do not.
-fn children_io() -> Option<[i64; 4]> {
-    let read = |name: &str| {
-        let mut bytes = [0; 512];
-        let length = File::open(name).ok()?.read(&mut bytes).ok()?;
-        let numbers =
-            str::from_utf8(&bytes[..length]).ok()?.split_whitespace().filter_map(|word| word.parse().ok());
-        Some((numbers.collect::<Vec<i64>>(), length as i64))
-    };
-    let ((all, length), (own, _)) = (read("/proc/self/io")?, read("/proc/thread-self/io")?);
-    // The thread's counters include the first of these two reads.
-    let difference = |index: usize| Some(all.get(index)? - own.get(index)?);
-    Some([difference(0)? + length, difference(1)?, difference(2)?, difference(3)?])
 }

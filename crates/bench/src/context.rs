@@ -40,6 +40,11 @@ impl<'a> Context<'a> {
         Self { observer, timeout, expected: RefCell::default() }
     }
 
+    /// The failure of a call that took too long. `output` is what it wrote to stderr.
+    pub fn timed_out(&self, output: impl Into<String>) -> Error {
+        Error::timed_out(self.timeout, output)
+    }
+
     pub(crate) fn go_on(&self) -> Result<()> {
         if self.observer.is_interrupted() { Err(Error::Interrupted) } else { Ok(()) }
     }

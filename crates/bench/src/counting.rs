@@ -8,9 +8,10 @@ use tare_core::model::comparison::{Change, Comparison, Resources};
 use tare_core::model::{Io, Note, Profile};
 
 use super::context::Context;
+use super::entrant::Entrant;
 use super::error::{Error, Result};
 use super::interpreter::PACKAGE;
-use super::measure::{Entrant, Settings};
+use super::settings::Settings;
 use super::side::Survey;
 use tare_record::{Counting, Options, Recorder};
 

@@ -27,13 +27,21 @@ impl Error {
         Self::Failed { who: String::new(), cause: cause.into(), output: output.into() }
     }
 
-    pub fn timed_out(limit: Option<Duration>, output: impl Into<String>) -> Self {
+    pub(crate) fn timed_out(limit: Option<Duration>, output: impl Into<String>) -> Self {
         let limit = units::seconds(limit.unwrap_or_default().as_secs_f64());
         Self::failed(format!("{TIMED_OUT}: it did not finish within the timeout of {limit}"), output)
     }
 
     pub fn is_timeout(&self) -> bool {
         matches!(self, Self::Failed { cause, .. } if cause.starts_with(TIMED_OUT))
+    }
+
+    /// Gives a failure the stderr of its process.
+    pub(crate) fn showing(mut self, stderr: String) -> Self {
+        if let Self::Failed { output, .. } = &mut self {
+            *output = stderr;
+        }
+        self
     }
 
     pub(crate) fn of(mut self, owner: &str) -> Self {

@@ -4,19 +4,18 @@ use std::fs;
 use std::hint::black_box;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
+use procfs::{CpuInfo, Current, LoadAverage, Meminfo};
 use tare_core::model::comparison::{Comparisons, Kind, Machine};
 
 /// Results with no comparison yet, and the machine as it is now.
 pub fn begin(kind: Kind) -> Comparisons {
     let system = rustix::system::uname();
-    let memory_kib =
-        field("/proc/meminfo", "MemTotal").and_then(|text| text.split(' ').next()?.parse::<u64>().ok());
     let governor = fs::read_to_string("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor").ok();
     let machine = Machine {
         host: Some(system.nodename().to_string_lossy().into_owned()),
-        cpu: field("/proc/cpuinfo", "model name"),
+        cpu: CpuInfo::current().ok().and_then(|cpus| cpus.model_name(0).map(str::to_owned)),
         cores: std::thread::available_parallelism().ok().map(|cores| cores.get() as u64),
-        memory_bytes: memory_kib.map(|kib| kib * 1024),
+        memory_bytes: Meminfo::current().ok().map(|memory| memory.mem_total),
         kernel: Some(format!(
             "{} {}",
             system.sysname().to_string_lossy(),
@@ -37,13 +36,9 @@ pub fn finish(results: &mut Comparisons) {
     results.machine.fixed_work_after_s = Some(fixed_work_s());
 }
 
-fn field(path: &str, name: &str) -> Option<String> {
-    let text = fs::read_to_string(path).ok()?;
-    text.lines().find_map(|line| Some(line.strip_prefix(name)?.split_once(':')?.1.trim().to_owned()))
-}
-
+/// To the kernel's two decimals.
 fn load() -> Option<f64> {
-    fs::read_to_string("/proc/loadavg").ok()?.split(' ').next()?.parse().ok()
+    LoadAverage::current().ok().map(|load| (f64::from(load.one) * 100.0).round() / 100.0)
 }
 
 /// The median time to hash 16 MiB with BLAKE3, whose assembly does not vary with the compiler.

@@ -94,14 +94,16 @@ fn children() -> Vec<Pid> {
     if matches!(process::waitid(WaitId::All, options), Err(Errno::CHILD)) {
         return Vec::new();
     }
-    let own = std::process::id().to_string();
-    let listed = fs::read_to_string(format!("/proc/self/task/{own}/children")).unwrap_or_else(|_| {
-        let names = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.file_name());
-        let is_child = |name: &String| {
-            let stat = fs::read_to_string(format!("/proc/{name}/stat")).unwrap_or_default();
-            stat.rsplit(')').next().and_then(|fields| fields.split_whitespace().nth(1)) == Some(&own)
-        };
-        names.filter_map(|name| name.into_string().ok()).filter(is_child).collect::<Vec<_>>().join(" ")
-    });
-    listed.split_whitespace().filter_map(|word| Pid::from_raw(word.parse().ok()?)).collect()
+    let Ok(own) = procfs::process::Process::myself() else { return Vec::new() };
+    let ids: Vec<i32> = match own.task_main_thread().and_then(|thread| thread.children()) {
+        Ok(listed) => listed.into_iter().map(u32::cast_signed).collect(),
+        // The kernel may have been built without that list.
+        Err(_) => {
+            let all = procfs::process::all_processes().into_iter().flatten().flatten();
+            all.filter(|other| other.stat().is_ok_and(|stat| stat.ppid == own.pid))
+                .map(|child| child.pid)
+                .collect()
+        }
+    };
+    ids.into_iter().filter_map(Pid::from_raw).collect()
 }

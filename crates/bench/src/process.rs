@@ -8,7 +8,7 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 
@@ -37,8 +37,12 @@ pub(crate) struct Exit {
 
 impl<'a> Process<'a> {
     pub fn spawn(context: &'a Context<'a>, command: &mut Command) -> io::Result<Self> {
-        let pid = Pid::from_child(&command.process_group(0).spawn()?);
-        let ended = process::pidfd_open(pid, PidfdFlags::empty()).or_else(|_| closed_on_exit(pid))?;
+        Self::adopt(context, Pid::from_child(&command.process_group(0).spawn()?))
+    }
+
+    /// Takes charge of a child that leads a group, or is about to.
+    pub fn adopt(context: &'a Context<'a>, pid: Pid) -> io::Result<Self> {
+        let ended = process::pidfd_open(pid, PidfdFlags::empty()).or_else(|_| readable_on_exit(pid))?;
         context.expected.borrow_mut().insert(pid.as_raw_pid());
         Ok(Self { context, pid, ended, is_reaped: false })
     }
@@ -71,6 +75,13 @@ impl<'a> Process<'a> {
         let _ = poll(&mut [PollFd::new(&self.ended, PollFlags::IN)], Some(&pause));
     }
 
+    /// Kills what is left of the group. A leader that had ended, and was not yet waited for, keeps its status.
+    pub fn end(&mut self) -> Exit {
+        let _ = process::kill_process_group(self.pid, Signal::KILL);
+        let _ = process::kill_process(self.pid, Signal::KILL);
+        self.reap()
+    }
+
     fn reap(&mut self) -> Exit {
         let at = Instant::now();
         let mut status = 0;
@@ -91,22 +102,22 @@ impl<'a> Process<'a> {
 impl Drop for Process<'_> {
     fn drop(&mut self) {
         if !self.is_reaped {
-            let _ = process::kill_process_group(self.pid, Signal::KILL);
-            let _ = process::kill_process(self.pid, Signal::KILL);
-            self.reap();
+            self.end();
         }
     }
 }
 
 /// Stands in for a pidfd where the kernel or a sandbox has none.
-fn closed_on_exit(pid: Pid) -> io::Result<OwnedFd> {
-    let (reader, writer) = io::pipe()?;
+fn readable_on_exit(pid: Pid) -> io::Result<OwnedFd> {
+    // Closing a pipe would not do: a later fork holds its writing end too.
+    let event = eventfd(0, EventfdFlags::CLOEXEC)?;
+    let writer = event.try_clone()?;
     std::thread::Builder::new().spawn(move || {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
         let _ = rustix::io::retry_on_intr(|| process::waitid(WaitId::Pid(pid), options));
-        drop(writer);
+        let _ = rustix::io::write(writer, &1u64.to_ne_bytes());
     })?;
-    Ok(reader.into())
+    Ok(event)
 }
 
 /// `exited with code 3`, `was killed by SIGSEGV`.

@@ -9,6 +9,9 @@ use super::error::Result;
 
 pub type Environment = Vec<(OsString, OsString)>;
 
+/// The shortest batch, in which the clock's own cost is under 0.1%.
+pub(crate) const BATCH_S: f64 = 1e-3;
+
 /// Only [`Side::time`] takes times.
 pub trait Side {
     /// Learns what the guards and the plan need. The side's Python code runs with `watching` set.
@@ -38,11 +41,8 @@ pub trait Side {
     /// Makes calls under a recorder that is gated for a side with a worker.
     fn record(&mut self, recorder: &Environment, calls: u64) -> Result<()>;
 
-    /// What the calls so far have done to their input.
-    fn mutations(&self) -> Mutations;
-
-    /// Why the page cache was not cold, if it was meant to be.
-    fn warm_cache(&self) -> Option<String>;
+    /// What the calls so far have shown to be amiss.
+    fn caveats(&self) -> Caveats;
 }
 
 #[derive(Clone, Debug, Default)]
@@ -70,13 +70,15 @@ pub struct Timed {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Mutations {
+pub struct Caveats {
     /// Files that later runs will read.
-    pub files: Vec<String>,
+    pub changed_files: Vec<String>,
     /// Data that later calls will see.
-    pub shared: Vec<String>,
+    pub changed_shared: Vec<String>,
     /// Arguments that were made for one call.
-    pub fresh: Vec<String>,
+    pub changed_fresh: Vec<String>,
+    /// Why the page cache was not cold, if it was meant to be.
+    pub warm_cache: Option<String>,
 }
 
 #[derive(Clone, Debug)]

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::cold;
 use super::context::Context;
 use super::error::{Error, Result, cannot};
-use super::side::{Capture, Environment, Source};
+use super::side::{Capture, Caveats, Environment, Source};
 
 /// Longer than a step of the clock that stamps files.
 const STAMP_STEP: Duration = Duration::from_millis(15);
@@ -64,6 +64,11 @@ impl Stage {
             }
         }
         Ok(())
+    }
+
+    /// What the stage itself has seen.
+    pub(crate) fn caveats(&self) -> Caveats {
+        Caveats { warm_cache: self.warm_cache.borrow().clone(), ..Caveats::default() }
     }
 
     /// Makes a call, and copies the checked files that it wrote into `folder`.

@@ -2,7 +2,8 @@
 
 use std::io;
 
-use super::{Agreement, PIECE, Span, Subject};
+use super::agreement::{Agreement, Subject};
+use super::span::{PIECE, Span};
 
 pub(super) struct Layout {
     /// NumPy's letter: `f`, `i`, `u`, or `M` for times, which get no tolerance.
@@ -96,6 +97,8 @@ pub(super) fn compare([a, b]: [Span; 2], layout: &Layout, subject: Subject) -> i
 }
 
 /// The layout and the data of two `.npy` files, if they hold plain numbers in the same way.
+///
+/// Any other file is compared as bytes, so the header needs no full parser.
 pub(super) fn in_npy_files(spans: [Span; 2]) -> io::Result<Option<(Layout, [Span; 2])>> {
     let start = spans[0].head(10)?;
     let [0x93, b'N', b'U', b'M', b'P', b'Y', 1, 0, low, high] = start[..] else { return Ok(None) };

@@ -1,10 +1,12 @@
-//! Python values, as the records that `python/tare/_compare_output.py` describes.
+//! Python values, as the records that `python/tare/_worker/output.py` describes.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 
+use super::agreement::{Agreement, Subject, Tolerance, shortened};
 use super::arrays::{self, Layout};
-use super::{Agreement, Span, Subject, Tolerance, shortened, text};
+use super::span::Span;
+use super::text;
 
 struct Record<'a> {
     path: String,

@@ -3,7 +3,8 @@
 use std::io::{self, BufReader, Bytes, Read};
 use std::iter::Peekable;
 
-use super::{Agreement, PIECE, Span, Subject, first_mismatch};
+use super::agreement::{Agreement, Subject};
+use super::span::{PIECE, Span, first_mismatch};
 
 /// Bytes shown before and after the difference.
 const BEFORE: u64 = 24;

@@ -1,17 +1,18 @@
 //! What differs between two revisions, and whether it runs.
 //!
-//! `python/tare/_compare_trace.py` does the watching, as the `sitecustomize` of an untimed call.
+//! `python/tare/_worker/trace.py` does the watching, as the `sitecustomize` of an untimed call.
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
+use tare_core::analysis::comparison::Revised;
 use tare_core::model::Note;
 use tempfile::TempDir;
 
 use super::git::Git;
-use super::{Revisions, WORKING_TREE};
+use super::trees::{Revisions, WORKING_TREE};
 use crate::context::{Context, scratch};
 use crate::error::{Result, cannot};
 use crate::interpreter::TRACE;
@@ -47,12 +48,13 @@ impl<'a> Changes<'a> {
         Ok(changes)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.python.is_empty() && self.other_files == 0
-    }
-
-    pub fn is_only_python(&self) -> bool {
-        self.other_files == 0
+    /// `may_have_run` is false where watching found that the sides missed their changed Python lines.
+    pub fn revised(&self, may_have_run: bool) -> Revised {
+        match (self.other_files, self.python.len(), may_have_run) {
+            (0, 0, _) => Revised::Nothing,
+            (0, _, false) => Revised::UnreachedPython,
+            _ => Revised::Something,
+        }
     }
 
     /// Nothing where no Python file changed.

@@ -6,12 +6,11 @@ use tare_core::analysis::comparison::{Schedule, calls};
 use tare_core::model::comparison::{Batch, Comparison};
 
 use super::context::Context;
+use super::entrant::Entrant;
 use super::error::Result;
-use super::measure::{Entrant, Settings};
-use super::side::Pace;
+use super::settings::Settings;
+use super::side::{BATCH_S, Pace};
 
-/// The shortest batch, in which the clock's own cost is under 0.1%.
-pub(super) const BATCH_S: f64 = 1e-3;
 /// A batch of fresh arguments is held in memory at once, so making it may take no longer than this.
 const ARGUMENTS_S: f64 = 0.02;
 /// A side much slower than the other gets fewer calls, so that its batch is no longer than this.

@@ -9,7 +9,7 @@ use tare_core::analysis::comparison::{Rule, ratio};
 use tare_core::model::comparison::{Kind, Resources, Variant};
 
 use super::*;
-use crate::side::{Capture, Environment, Mutations, Side, Survey, Timed};
+use crate::side::{Capture, Caveats, Environment, Side, Survey, Timed};
 use crate::{Error, Observer};
 
 #[derive(Default)]
@@ -62,11 +62,7 @@ impl Side for Mock<'_> {
         unreachable!()
     }
 
-    fn mutations(&self) -> Mutations {
-        unreachable!()
-    }
-
-    fn warm_cache(&self) -> Option<String> {
+    fn caveats(&self) -> Caveats {
         unreachable!()
     }
 }

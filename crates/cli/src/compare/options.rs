@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::value_parser;
+use tare_bench::limits::{self, Checked};
 use tare_bench::{Job, Settings};
 use tare_core::analysis::comparison::Rule;
 use tare_core::model::comparison::Kind;
@@ -16,7 +17,6 @@ const TIMING: &str = "Timing";
 const VARIANTS: &str = "Running the variants";
 const RESOURCES: &str = "Resources";
 const RESULTS: &str = "Results";
-const MAX_CALLS: u64 = 1_000_000_000;
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -28,13 +28,13 @@ pub struct Options {
     #[arg(long, value_name = "PERCENT", default_value = "2", value_parser = percent, help_heading = TIMING)]
     margin: f64,
     /// Exactly this many rounds, in place of the budget
-    #[arg(short, long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_CALLS), help_heading = TIMING)]
+    #[arg(short, long, value_name = "N", value_parser = value_parser!(u64).range(limits::TIMED), help_heading = TIMING)]
     runs: Option<u64>,
     /// Untimed runs of a command, or calls in each worker of a callable
-    #[arg(short, long, value_name = "N", value_parser = value_parser!(u64).range(..=MAX_CALLS), help_heading = TIMING)]
+    #[arg(short, long, value_name = "N", value_parser = value_parser!(u64).range(limits::WARMUP), help_heading = TIMING)]
     warmup: Option<u64>,
     /// Timed calls of each side in a round, and so in each worker
-    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=MAX_CALLS), help_heading = TIMING)]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(limits::TIMED), help_heading = TIMING)]
     round_calls: Option<u64>,
     /// The limit for one call
     #[arg(long, value_name = "SECONDS", value_parser = seconds, help_heading = TIMING)]
@@ -179,16 +179,19 @@ fn split_values(list: &str) -> Vec<String> {
     values
 }
 
-pub fn non_negative(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|number| (0.0..f64::INFINITY).contains(number)).ok_or("give a number, 0 or more")
+pub fn non_negative(text: &str) -> Result<f64, String> {
+    number(text, limits::non_negative)
 }
 
 /// As a share of one.
-pub fn percent(text: &str) -> Result<f64, &'static str> {
-    non_negative(text.trim_end_matches('%')).map(|percent| percent / 100.0)
+pub fn percent(text: &str) -> Result<f64, String> {
+    number(text.trim_end_matches('%'), limits::percent)
 }
 
-fn seconds(text: &str) -> Result<f64, &'static str> {
-    let seconds = non_negative(text).ok().filter(|&seconds| seconds > 0.0 && seconds <= 1e7);
-    seconds.ok_or("give a number of seconds, above 0 and at most 10000000")
+fn seconds(text: &str) -> Result<f64, String> {
+    number(text, limits::seconds)
+}
+
+fn number(text: &str, check: fn(f64) -> Checked<f64>) -> Result<f64, String> {
+    check(text.parse().unwrap_or(f64::NAN)).map_err(|expected| format!("give {expected}"))
 }

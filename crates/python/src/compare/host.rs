@@ -1,12 +1,12 @@
-//! Workers that Python provides.
+//! Where the callables of the calling process run: in its forks, or in itself.
 
 use std::cell::RefCell;
+use std::os::fd::{IntoRawFd, OwnedFd};
 use std::time::Duration;
 
-use pyo3::exceptions::PyChildProcessError;
 use pyo3::prelude::*;
 use serde_json::Value;
-use tare_bench::{Environment, Error, Host, Observer, Result};
+use tare_bench::{Context, Environment, Error, Host, Observer, Result, Worker};
 
 /// Carries an exception such as `KeyboardInterrupt` past the Rust code, which sees an interruption.
 pub struct Watcher<'py> {
@@ -17,9 +17,6 @@ pub struct Watcher<'py> {
 impl Watcher<'_> {
     fn pass<T>(&self, outcome: PyResult<T>) -> Result<T> {
         outcome.map_err(|error| {
-            if error.is_instance_of::<PyChildProcessError>(self.py) {
-                return Error::failed(format!("did not return: {}", error.value(self.py)), "");
-            }
             self.raised.borrow_mut().get_or_insert(error);
             Error::Interrupted
         })
@@ -34,36 +31,69 @@ impl Observer for Watcher<'_> {
     }
 }
 
-pub struct PythonHost<'a, 'py> {
+/// One side's `_worker.forks.Forks` or `_worker.in_process.InProcess`.
+pub struct Helper<'a, 'py> {
     pub object: Bound<'py, PyAny>,
     pub watcher: &'a Watcher<'py>,
+    pub context: &'a Context<'a>,
 }
 
-impl Host for PythonHost<'_, '_> {
+/// A fresh fork for every round.
+pub struct Forks<'a, 'py> {
+    helper: Helper<'a, 'py>,
+    worker: Option<Worker<'a>>,
+}
+
+impl<'a, 'py> Forks<'a, 'py> {
+    pub const DESCRIPTION: &'static str = "fresh forks";
+
+    pub fn new(helper: Helper<'a, 'py>) -> Self {
+        Self { helper, worker: None }
+    }
+}
+
+impl Host for Forks<'_, '_> {
     fn start(&mut self, _: &Environment, _: bool) -> Result<()> {
-        self.watcher.pass(self.object.call_method0("start").map(drop))
+        let Helper { object, watcher, context } = &self.helper;
+        let fork = || watcher.pass(object.call_method0("fork").and_then(|pid| pid.extract()));
+        // A failure here ends the fork, which its supervisor reports.
+        let serve = |channel: OwnedFd| drop(object.call_method1("serve", (channel.into_raw_fd(),)));
+        self.worker = Some(Worker::fork(context, fork, serve)?);
+        Ok(())
     }
 
-    fn ready(&mut self, _: Option<Duration>) -> Result<Option<Value>> {
-        Ok(Some(Value::Null))
+    fn ask(&mut self, request: &str, limit: Option<Duration>) -> Result<Value> {
+        let worker = self.worker.as_mut().ok_or_else(|| Error::failed("has no worker", ""))?;
+        worker.send(request);
+        worker.receive(limit)
     }
 
-    fn ask(&mut self, request: &Value, limit: Option<Duration>) -> Result<Option<Value>> {
-        let reply =
-            self.object.call_method1("ask", (request.to_string(), limit.map(|limit| limit.as_secs_f64())));
-        let reply: Option<String> = self.watcher.pass(reply.and_then(|reply| reply.extract()))?;
-        Ok(reply.map(|reply| serde_json::from_str(&reply).unwrap_or_default()))
+    fn stop(&mut self) {
+        self.worker = None;
+    }
+}
+
+/// The sides take turns in this process.
+pub struct InProcess<'a, 'py>(pub Helper<'a, 'py>);
+
+impl InProcess<'_, '_> {
+    pub const DESCRIPTION: &'static str = "this process (forking it is unsafe)";
+}
+
+impl Host for InProcess<'_, '_> {
+    fn start(&mut self, _: &Environment, _: bool) -> Result<()> {
+        Ok(())
+    }
+
+    fn ask(&mut self, request: &str, limit: Option<Duration>) -> Result<Value> {
+        let Helper { object, watcher, context } = &self.0;
+        let reply = object.call_method1("ask", (request, limit.map(|limit| limit.as_secs_f64())));
+        let reply: Option<String> = watcher.pass(reply.and_then(|reply| reply.extract()))?;
+        Ok(serde_json::from_str(&reply.ok_or_else(|| context.timed_out(""))?).unwrap_or_default())
     }
 
     fn stop(&mut self) {
         // An exception is kept, and ends the comparison at its next step.
-        let _ = self.watcher.pass(self.object.call_method0("stop"));
+        let _ = self.0.watcher.pass(self.0.object.call_method0("stop"));
     }
-}
-
-/// Has the kernel kill this forked worker when the thread that forked it ends.
-#[pyfunction]
-pub fn end_with_parent() {
-    // SAFETY: this option takes a signal's number and no pointer.
-    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong) };
 }

@@ -1,16 +1,17 @@
-//! `tare.compare` and `tare.bench`. `python/tare/_compare.py` checks the arguments.
+//! `tare.compare` and `tare.bench`.
 
 mod host;
+mod options;
 
 use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::time::Duration;
 
-use host::{PythonHost, Watcher};
+use host::{Forks, Helper, InProcess, Watcher};
+use options::Options;
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTimeoutError, PyValueError};
 use pyo3::prelude::*;
-use tare_bench::{self as bench, Callable, Context, Entrant, Settings, Stage, Tolerance, machine};
+use tare_bench::{self as bench, Callable, Context, Entrant, Stage, machine};
 use tare_core::analysis::comparison::{Rule, Schedule, ratio};
 use tare_core::model::comparison::{Batch, Comparisons, Kind, Variant};
 use tare_core::model::saved::{self, Saved};
@@ -20,57 +21,40 @@ use tare_store::Destination;
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<SavedComparison>()?;
     module.add_function(wrap_pyfunction!(measure_callables, module)?)?;
-    module.add_function(wrap_pyfunction!(replay_rounds, module)?)?;
-    module.add_function(wrap_pyfunction!(host::end_with_parent, module)?)
+    module.add_function(wrap_pyfunction!(replay_rounds, module)?)
 }
 
-#[derive(FromPyObject)]
-struct Request {
-    judge: bool,
-    budget: f64,
-    margin: f64,
-    /// Relative and absolute.
-    tolerance: Option<(f64, f64)>,
-    runs: Option<usize>,
-    warmup: Option<u64>,
-    round_calls: Option<u64>,
-    timeout: Option<f64>,
-    workers: String,
-    python: String,
-}
-
-/// Measures named hosts, which have the methods of `_compare_hosts.Host`.
+/// Measures named sides. Each is a `_worker.forks.Forks` or, without `forks`, a `_worker.in_process.InProcess`.
 #[pyfunction]
 fn measure_callables(
     py: Python,
     hosts: Vec<(String, Bound<PyAny>)>,
-    request: Request,
+    forks: bool,
+    options: Options,
+    python: String,
 ) -> PyResult<SavedComparison> {
     guarded(|| {
-        let kind = if request.judge { Kind::Comparison } else { Kind::Bench };
-        let rule =
-            Rule { kind, budget_s: request.budget, margin: request.margin, gate: None, rounds: request.runs };
-        let tolerance = request.tolerance.map(|(relative, absolute)| Tolerance { relative, absolute });
-        let settings = Settings {
-            tolerance,
-            warmup: request.warmup,
-            round_calls: request.round_calls,
-            ..Settings::new(rule)
-        };
-        let watcher = Watcher { py, raised: RefCell::default() };
-        let context = Context::new(&watcher, request.timeout.map(Duration::from_secs_f64));
+        let settings = options.settings()?;
+        let kind = settings.rule.kind;
+        let watcher = &Watcher { py, raised: RefCell::default() };
+        let context = &Context::new(watcher, options.timeout()?);
         let entrant = |(index, (name, object)): (usize, (String, _))| {
             let variant = Variant { name: name.clone(), command: name, ..Variant::default() };
-            let side = Callable::new(&context, PythonHost { object, watcher: &watcher }, Stage::default());
-            Entrant::new(kind, index, variant, side)
+            let (helper, stage) = (Helper { object, watcher, context }, Stage::default());
+            if forks {
+                Entrant::new(kind, index, variant, Callable::new(context, Forks::new(helper), stage))
+            } else {
+                Entrant::new(kind, index, variant, Callable::new(context, InProcess(helper), stage))
+            }
         };
         let mut entrants: Vec<_> = hosts.into_iter().enumerate().map(entrant).collect();
         let mut results = machine::begin(kind);
-        let outcome = bench::measure(&context, &settings, &mut entrants);
+        let outcome = bench::measure(context, &settings, &mut entrants);
         watcher.raised.take().map_or(Ok(()), Err)?;
         results.comparisons.push(outcome.map_err(exception)?);
         machine::finish(&mut results);
-        (results.machine.python, results.machine.workers) = (Some(request.python), Some(request.workers));
+        let workers = if forks { Forks::DESCRIPTION } else { InProcess::DESCRIPTION };
+        (results.machine.python, results.machine.workers) = (Some(python), Some(workers.to_owned()));
         Ok(SavedComparison(Saved::Comparisons(Box::new(results))))
     })
 }

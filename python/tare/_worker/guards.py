@@ -14,10 +14,11 @@ from itertools import islice
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from ._compare_lazy import is_mapped
-from ._compare_trace import watch
+from .lazy import is_mapped
+from .protocol import Findings
+from .trace import watch
 
-_OWN_FILES = os.path.join(os.path.dirname(__file__), "_compare_")
+_OWN_FILES = os.path.dirname(__file__) + os.sep
 _FORWARDING = ("LOAD", "CALL", "PRECALL", "RETURN_VALUE", "RESUME", "PUSH_NULL", "COPY_FREE_VARS", "NOP")
 _UNKNOWN = object()
 
@@ -207,7 +208,7 @@ class Survey:
         self.before = [(value, _content(value)) for value in [*self.arguments, *self.shared.values()]]
         self.code = _CodeRun(function)
 
-    def findings(self) -> dict[str, Any]:
+    def findings(self) -> Findings:
         changed = {id(value) for value, was in self.before if was != _content(value)}
         numbered = {f"argument {number}": value for number, value in enumerate(self.arguments, 1)}
         reused = set(map(id, self.make_arguments())) if changed else set()

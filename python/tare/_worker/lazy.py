@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mappin
 from io import IOBase
 from typing import Any
 
+from .protocol import Forcing
+
 _PLAIN = frozenset({int, float, complex, str, bytes, bool, type(None)})
 _loop: Any = None
 
@@ -113,10 +115,10 @@ def _force_each(values: Iterable[Any], parents: tuple[int, ...] = ()) -> bool:
     return found
 
 
-def forcing(value: Any) -> str:
-    """Forces a value, and gives the cheapest expression that does the same for others like it."""
+def forcing(value: Any) -> Forcing:
+    """Forces a value, and names the cheapest way to do the same for others like it."""
     if isinstance(value, Awaitable):
-        return "force({})" if force(wait(value)) else "await {}"
+        return "force" if force(wait(value)) else "await"
     if is_stream(value):
-        return "force({})" if _force_each(value) else "drain({})"
-    return "force({})" if force(value) else "{}"
+        return "force" if _force_each(value) else "drain"
+    return "force" if force(value) else "plain"

@@ -9,11 +9,6 @@ from types import ModuleType
 from typing import Any
 
 
-def prepare_path() -> None:
-    """Puts the current folder where the worker's own was, as `python -m` would."""
-    sys.path[0] = os.getcwd()
-
-
 def keywords_for(function: Callable[..., Any], parameters: list[tuple[str, str, bool]]) -> dict[str, Any]:
     """A sweep's values. One that has another use, as `{NAME}` in a command, is passed only if it is taken."""
     return {

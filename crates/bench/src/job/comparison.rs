@@ -3,16 +3,18 @@
 use std::cell::OnceCell;
 use std::path::Path;
 
-use serde_json::{Value, json};
 use tare_core::model::comparison::{Comparison, Variant};
 
-use super::{Job, Values};
+use super::request::Job;
+use super::values::Values;
 use crate::callable::Callable;
 use crate::command::Program;
 use crate::context::Context;
+use crate::entrant::Entrant;
 use crate::error::{Result, cannot};
 use crate::interpreter::{Interpreter, Python};
-use crate::measure::{Entrant, measure_revisions};
+use crate::measure::measure_revisions;
+use crate::protocol::Load;
 use crate::revisions::{Changes, Revisions};
 use crate::stage::Stage;
 use crate::target::Target;
@@ -105,7 +107,7 @@ impl<'a> Run<'a> {
     }
 
     /// The request that makes a worker load its callable.
-    fn load(&self, side: usize, target: &str, values: &Values) -> Value {
+    fn load(&self, side: usize, target: &str, values: &Values) -> Load {
         let job = self.job;
         let own = |text: &str| match self.revisions.filter(|_| text.contains(".py:")) {
             Some(revisions) => revisions.counterpart(side, Path::new(text)).to_string_lossy().into_owned(),
@@ -116,11 +118,14 @@ impl<'a> Run<'a> {
             lists.into_iter().flatten().chain([&job.arguments, &job.setup].into_iter().flatten())
         };
         let has_other_use = |name: &str| texts().any(|text| text.contains(&format!("{{{name}}}")));
-        json!({
-            "request": "load",
-            "target": own(target),
-            "arguments": job.arguments.as_ref().map(|text| own(&values.fill(text))),
-            "keywords": values.0.iter().map(|(name, value)| (name, value, has_other_use(name))).collect::<Vec<_>>(),
-        })
+        Load {
+            target: own(target),
+            arguments: job.arguments.as_ref().map(|text| own(&values.fill(text))),
+            keywords: values
+                .0
+                .iter()
+                .map(|&(name, value)| (name.into(), value.into(), has_other_use(name)))
+                .collect(),
+        }
     }
 }

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set, ValuesView
 from io import BytesIO, StringIO
 from typing import Any, BinaryIO
 
-from ._compare_lazy import is_stream, resolved
+from .lazy import is_stream, resolved
 
 _CHUNK_ITEMS = 1 << 17
 _MAX_DEPTH = 150

@@ -1,0 +1,30 @@
+//! A side in a comparison, under its name.
+
+use tare_core::analysis::comparison::label;
+use tare_core::model::comparison::{Kind, Variant};
+
+use super::error::Result;
+use super::side::Side;
+
+/// A side and what it is called.
+pub struct Entrant<'a> {
+    pub(crate) side: Box<dyn Side + 'a>,
+    pub(crate) variant: Variant,
+    /// What messages call it: `A`, or in a benchmark its name.
+    pub(crate) label: String,
+}
+
+impl<'a> Entrant<'a> {
+    pub fn new(kind: Kind, index: usize, variant: Variant, side: impl Side + 'a) -> Self {
+        let label = if kind == Kind::Bench { format!("`{}`", variant.name) } else { label(kind, index) };
+        Self { side: Box::new(side), variant, label }
+    }
+
+    /// Does something with the side, and puts its name to a failure.
+    pub(crate) fn act<T>(&mut self, action: impl FnOnce(&mut dyn Side) -> Result<T>) -> Result<T> {
+        action(self.side.as_mut()).map_err(|error| match self.label.contains('`') {
+            true => error.of(&self.label),
+            false => error.of(&format!("{} (`{}`)", self.label, self.variant.name)),
+        })
+    }
+}

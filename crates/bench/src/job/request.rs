@@ -1,0 +1,94 @@
+//! All that one `tare compare` or `tare bench` was asked to do.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::values::Values;
+use crate::error::{Error, Result};
+use crate::revisions::Revisions;
+use crate::settings::Settings;
+use crate::stage::Stage;
+use crate::target::{self, Target};
+
+/// The limit on a sweep's comparisons.
+const MAX_COMBINATIONS: usize = 10_000;
+
+/// Any text may hold `{NAME}` for a parameter's value, except `build`, which runs once.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub settings: Settings,
+    /// A, B and perhaps the reference; any number for a benchmark.
+    pub variants: Vec<String>,
+    pub names: Vec<String>,
+    /// A runs in the first, the others in the second.
+    pub revisions: Option<[String; 2]>,
+    pub build: Option<String>,
+    pub parameters: Vec<(String, Vec<String>)>,
+    /// The callable that makes the arguments of callables.
+    pub arguments: Option<String>,
+    pub python: PathBuf,
+    pub shell: Option<String>,
+    pub setup: Option<String>,
+    /// One for all variants, or one for each.
+    pub prepare: Vec<String>,
+    pub cleanup: Option<String>,
+    pub input: Option<String>,
+    pub check_files: Vec<String>,
+    pub cold: Vec<String>,
+    pub timeout: Option<Duration>,
+}
+
+impl Job {
+    /// The first parameter varies fastest, as in hyperfine.
+    pub(super) fn combinations(&self) -> Result<Vec<Values<'_>>> {
+        self.parameters.iter().try_fold(vec![Values::default()], |so_far, (name, values)| {
+            if so_far.len() * values.len() > MAX_COMBINATIONS {
+                return Err(Error::Usage(format!(
+                    "-L asks for over {MAX_COMBINATIONS} comparisons: give fewer values"
+                )));
+            }
+            let with = |value| {
+                so_far
+                    .iter()
+                    .map(move |others: &Values| Values([&others.0[..], &[(name.as_str(), value)]].concat()))
+            };
+            Ok(values.iter().map(String::as_str).flat_map(with).collect())
+        })
+    }
+
+    fn shell(&self) -> Result<Option<Vec<String>>> {
+        self.shell.as_deref().map(target::split).transpose()
+    }
+
+    pub(super) fn targets(&self, values: &Values) -> Result<Vec<Target>> {
+        let shell = self.shell()?;
+        let parse = |text: &String| Target::parse(&values.fill(text), shell.as_deref());
+        let targets = self.variants.iter().map(parse).collect::<Result<Vec<_>>>()?;
+        let callables = targets.iter().filter(|target| matches!(target, Target::Callable(_))).count();
+        let fault = match &self.arguments {
+            Some(text) if !target::is_callable(&values.fill(text)) => {
+                "--args takes a callable, written file.py:function or package.module:function"
+            }
+            Some(_) if callables == 0 => {
+                "--args is for callables: use --prepare to give a command fresh input"
+            }
+            _ if self.input.is_some() && callables == targets.len() => {
+                "--input is for commands: use --args to give a callable its input"
+            }
+            _ => return Ok(targets),
+        };
+        Err(Error::Usage(fault.to_owned()))
+    }
+
+    pub(super) fn bare_stage(&self, revisions: Option<&Revisions>, side: usize) -> Result<Stage> {
+        Ok(Stage {
+            folder: revisions.map(|revisions| revisions.folder(side)),
+            environment: revisions
+                .map(|revisions| ("PYTHONPATH".into(), revisions.python_path(side)))
+                .into_iter()
+                .collect(),
+            shell: self.shell()?.unwrap_or_default(),
+            ..Stage::default()
+        })
+    }
+}

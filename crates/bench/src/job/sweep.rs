@@ -1,0 +1,70 @@
+//! Runs a job: builds its revisions, and makes its comparisons one after another.
+
+use tare_core::model::comparison::Comparisons;
+
+use super::comparison::Run;
+use super::request::Job;
+use super::values::Values;
+use crate::context::{Context, Observer};
+use crate::error::Result;
+use crate::machine;
+use crate::revisions::Revisions;
+use crate::target::Target;
+
+impl Job {
+    /// Returns the comparisons that were finished, also where a later one failed.
+    ///
+    /// The process must have no children of its own: it takes in all orphans, and ends them.
+    pub fn run(&self, observer: &dyn Observer) -> (Comparisons, Result<()>) {
+        let context = Context::new(observer, self.timeout);
+        context.adopt_orphans();
+        let mut results = machine::begin(self.settings.rule.kind);
+        let outcome = self.sweep(&context, &mut results);
+        context.end_all();
+        machine::finish(&mut results);
+        (results, outcome)
+    }
+
+    fn sweep(&self, context: &Context, results: &mut Comparisons) -> Result<()> {
+        let combinations = self.combinations()?;
+        let targets = combinations.iter().map(|values| self.targets(values)).collect::<Result<Vec<_>>>()?;
+        let revisions = self
+            .revisions
+            .as_ref()
+            .map(|names| self.build(context, names, &combinations, &targets))
+            .transpose()?;
+        let run = Run::new(self, context, revisions.as_ref())?;
+        for (values, targets) in combinations.iter().zip(targets) {
+            results.comparisons.push(run.comparison(values, targets)?);
+            results.machine.python = run.python_version();
+        }
+        Ok(())
+    }
+
+    fn build(
+        &self,
+        context: &Context,
+        names: &[String; 2],
+        combinations: &[Values],
+        targets: &[Vec<Target>],
+    ) -> Result<Revisions> {
+        let mut revisions = Revisions::check_out(context, [&names[0], &names[1]])?;
+        if let Some(script) = &self.build {
+            for (side, tree) in revisions.trees.iter().enumerate() {
+                context.observer.progress(&format!("building {}", tree.name), None);
+                let stage = self.bare_stage(Some(&revisions), side)?;
+                stage.run_hook(context, &format!("in {}, --build", tree.name), script)?;
+            }
+        }
+        for (values, targets) in combinations.iter().zip(targets) {
+            let arguments =
+                self.arguments.iter().flat_map(|text| Target::Callable(values.fill(text)).paths());
+            let outputs = values.paths(&self.check_files);
+            let words = targets.iter().flat_map(Target::paths).chain(arguments);
+            words
+                .filter(|word| !outputs.contains(&word.into()))
+                .try_for_each(|word| revisions.borrow(context, &word))?;
+        }
+        Ok(revisions)
+    }
+}

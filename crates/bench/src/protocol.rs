@@ -1,0 +1,154 @@
+//! What a worker can be asked, and its replies. The other half is `python/tare/_worker/protocol.py`.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::error::{Error, Result};
+
+/// It travels as a line of JSON, with its type's name in the field `request`.
+pub(crate) trait Request: Serialize {
+    type Reply: DeserializeOwned;
+
+    fn encode(&self) -> String {
+        serde_json::to_string(self).expect("a request holds only text and numbers")
+    }
+
+    fn decode(reply: Value) -> Result<Self::Reply> {
+        serde_json::from_value::<std::result::Result<Self::Reply, String>>(reply)
+            .map_err(|error| Error::failed(format!("disturbed its worker: {error}"), ""))?
+            .map_err(|traceback| Error::failed("raised an exception:", traceback))
+    }
+}
+
+/// What makes a call's result do its work inside the clock.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Forcing {
+    #[default]
+    Plain,
+    Await,
+    Drain,
+    Force,
+}
+
+/// Names the callable that the next requests are about.
+#[derive(Serialize)]
+#[serde(tag = "request")]
+pub(crate) struct Load {
+    pub target: String,
+    pub arguments: Option<String>,
+    /// A parameter's name, its value, and whether it has another use.
+    pub keywords: Vec<(String, String, bool)>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Loaded {
+    pub python: String,
+}
+
+impl Request for Load {
+    type Reply = Loaded;
+}
+
+/// Makes the arguments, and notes the state of the data.
+#[derive(Serialize)]
+#[serde(tag = "request")]
+pub(crate) struct BeforeSurvey {}
+
+impl Request for BeforeSurvey {
+    type Reply = ();
+}
+
+/// Makes the call that the guards watch.
+#[derive(Serialize)]
+#[serde(tag = "request")]
+pub(crate) struct Survey {}
+
+impl Request for Survey {
+    type Reply = Forcing;
+}
+
+/// Asks what the guards saw.
+#[derive(Serialize)]
+#[serde(tag = "request")]
+pub(crate) struct AfterSurvey {}
+
+#[derive(Deserialize)]
+pub(crate) struct Findings {
+    pub code: Option<String>,
+    pub changed_shared: Vec<String>,
+    pub changed_fresh: Vec<String>,
+}
+
+impl Request for AfterSurvey {
+    type Reply = Findings;
+}
+
+/// Makes a call, and writes its result to a file.
+#[derive(Serialize)]
+#[serde(tag = "request")]
+pub(crate) struct Output {
+    pub path: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Written {
+    pub opaque: Option<String>,
+}
+
+impl Request for Output {
+    type Reply = Written;
+}
+
+/// Times one batch.
+#[derive(Serialize)]
+#[serde(tag = "request")]
+pub(crate) struct Time {
+    pub calls: u64,
+    pub forcing: Forcing,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Times {
+    pub wall_s: f64,
+    pub cpu_s: f64,
+    pub system_s: f64,
+    pub disk_bytes: u64,
+    pub arguments_s: f64,
+}
+
+impl Request for Time {
+    type Reply = Times;
+}
+
+/// Makes one call between two readings of the kernel's figures.
+#[derive(Serialize)]
+#[serde(tag = "request")]
+pub(crate) struct Count {
+    pub forcing: Forcing,
+}
+
+/// The text of two files in the worker's `/proc/self`, before and after the call.
+#[derive(Deserialize)]
+pub(crate) struct Readings {
+    pub status: [String; 2],
+    pub io: [String; 2],
+    pub is_peak_reset: bool,
+}
+
+impl Request for Count {
+    type Reply = Readings;
+}
+
+/// Makes calls that tare's agent sees, and nothing else.
+#[derive(Serialize)]
+#[serde(tag = "request")]
+pub(crate) struct Record {
+    pub calls: u64,
+    pub forcing: Forcing,
+}
+
+impl Request for Record {
+    type Reply = ();
+}

@@ -1,0 +1,36 @@
+//! How the sides of a comparison are measured.
+
+use tare_core::analysis::comparison::Rule;
+
+use super::output::Tolerance;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub rule: Rule,
+    /// Missing where outputs are not checked.
+    pub tolerance: Option<Tolerance>,
+    /// Untimed calls: before the rounds for a command, in each worker for a callable.
+    pub warmup: Option<u64>,
+    pub round_calls: Option<u64>,
+    pub memory: bool,
+    pub io: bool,
+    /// Report the bytes that the timed calls read from disk.
+    pub disk: bool,
+    pub explain: bool,
+}
+
+impl Settings {
+    /// Times alone.
+    pub fn new(rule: Rule) -> Self {
+        Self {
+            rule,
+            tolerance: None,
+            warmup: None,
+            round_calls: None,
+            memory: false,
+            io: false,
+            disk: false,
+            explain: false,
+        }
+    }
+}

@@ -1,0 +1,80 @@
+"""Answers requests. Starting, waiting for and ending a worker are the business of `crates/bench`."""
+
+import os
+import sys
+from typing import assert_never
+
+from . import protocol
+from .session import LOOP_FILE, Session
+
+
+class Server:
+    """Puts each request to the callable that was loaded last."""
+
+    def __init__(self, session: Session | None = None) -> None:
+        self.session = session
+
+    def answer(self, request: protocol.Request) -> protocol.Reply:
+        if isinstance(request, protocol.Load):
+            self.session = Session.load(request)
+            return protocol.Loaded(python=sys.version.split()[0])
+        assert self.session, "no callable is loaded"
+        match request:
+            case protocol.Time(calls, forcing):
+                return self.session.time(calls, forcing)
+            case protocol.BeforeSurvey():
+                self.session.before_survey()
+            case protocol.Survey():
+                return self.session.survey()
+            case protocol.AfterSurvey():
+                return self.session.after_survey()
+            case protocol.Output(path):
+                return self.session.output(path)
+            case protocol.Count(forcing):
+                return self.session.count(forcing)
+            case protocol.Record(calls, forcing):
+                self.session.record(calls, forcing)
+            case _:
+                assert_never(request)
+        return None
+
+    def serve(self, channel: int) -> None:
+        """Answers until the other end closes the channel."""
+        pid = os.getpid()
+        with open(channel, "rb") as requests, open(channel, "wb", closefd=False) as replies:
+            for line in requests:
+                try:
+                    reply = protocol.encode(self.answer(protocol.decode(line)))
+                except BaseException as error:
+                    reply = failure(error)
+                if os.getpid() != pid:
+                    os._exit(0)  # The callable forked, and its child came back here.
+                replies.write(reply.encode() + b"\n")
+                replies.flush()
+
+
+def failure(error: BaseException) -> str:
+    """The reply with the traceback, less the frames that belong to tare or to importing."""
+    import traceback
+
+    report = traceback.TracebackException.from_exception(error)
+    hidden = (os.path.dirname(__file__) + os.sep, LOOP_FILE, "<frozen importlib")
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(hidden)]
+    return protocol.encode_failure("".join(report.format()))
+
+
+def main(checks: bool) -> None:
+    """A fresh interpreter's work, with the channel as its stdin."""
+    channel = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    if checks:
+        # Before the user's folder can hide the standard library's modules.
+        from . import guards, output  # noqa: F401
+    # The current folder goes where the worker's own was, as with `python -m`.
+    sys.path[0] = os.getcwd()
+    Server().serve(channel)
+    threading = sys.modules.get("threading")
+    if threading and threading.active_count() > 1:
+        # The interpreter would wait for the callable's threads.
+        sys.modules["atexit"]._run_exitfuncs() if "atexit" in sys.modules else None
+        os._exit(0)

@@ -1,0 +1,162 @@
+"""One side's callable, and the ways to call it."""
+
+import gc
+import resource
+import time
+from collections.abc import Callable
+from itertools import repeat
+from keyword import iskeyword
+from typing import Any, Self
+
+from . import lazy, target
+from .protocol import Findings, Forcing, Load, Readings, Times, Written
+
+# As in timeit, the loop is compiled around the call, and holds nothing else.
+_LOOP = """
+{kind} timed_calls(call, items, wall=wall, cpu=cpu):
+    cpu_start = cpu()
+    start = wall()
+    for arguments in items:
+        {statement}
+    end = wall()
+    return end - start, cpu() - cpu_start
+"""
+LOOP_FILE = "<tare>"
+_STATEMENTS = {"plain": "{}", "await": "await {}", "drain": "drain({})", "force": "force({})"}
+
+
+class Session:
+    """Each method from `time` on answers the request of its name."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        make_arguments: Callable[..., Any] | None = None,
+        keywords: dict[str, Any] | None = None,
+    ) -> None:
+        self.function = function
+        self.make_arguments = make_arguments
+        self.keywords = keywords or {}
+        self.call_keywords = {} if make_arguments else self.keywords
+        self.loops: dict[Forcing, Callable[..., Any]] = {}
+
+    @classmethod
+    def load(cls, request: Load) -> Self:
+        function = target.load(request.target)
+        make_arguments = target.load(request.arguments) if request.arguments else None
+        keywords = target.keywords_for(make_arguments or function, request.keywords)
+        return cls(function, make_arguments, keywords)
+
+    def _arguments(self) -> tuple[Any, ...]:
+        arguments = self.make_arguments(**self.keywords) if self.make_arguments else ()
+        if not isinstance(arguments, tuple):
+            kind = type(arguments).__name__
+            raise TypeError(f"args must return a tuple of arguments, not a {kind}: write `return (value,)`")
+        return arguments
+
+    def _prepared(self, calls: int, forcing: Forcing) -> Callable[[], tuple[int, int]]:
+        """What makes the calls and gives their wall and CPU nanoseconds. Their arguments are made now."""
+        awaits = forcing == "await"
+        if forcing not in self.loops:
+            values = {f"value{number}": value for number, value in enumerate(self.call_keywords.values())}
+            are_names = all(name.isidentifier() and not iskeyword(name) for name in self.call_keywords)
+            named = ", ".join(
+                map(("{}={}" if are_names else "**{{{!r}: {}}}").format, self.call_keywords, values)
+            )
+            statement = _STATEMENTS[forcing].format(f"call({'*arguments' if self.make_arguments else named})")
+            source = _LOOP.format(kind="async def" if awaits else "def", statement=statement)
+            scope = {"wall": time.perf_counter_ns, "cpu": time.process_time_ns, **values}
+            scope |= {"force": lazy.force, "drain": lazy.drain}
+            exec(compile(source, LOOP_FILE, "exec"), scope)
+            self.loops[forcing] = scope["timed_calls"]
+        loop = self.loops[forcing]
+        items = [self._arguments() for _ in range(calls)] if self.make_arguments else repeat(None, calls)
+        return lambda: lazy.wait(loop(self.function, items)) if awaits else loop(self.function, items)
+
+    def time(self, calls: int, forcing: Forcing) -> Times:
+        start = time.perf_counter()
+        run = self._prepared(calls, forcing)
+        arguments_s = time.perf_counter() - start if self.make_arguments else 0
+        before = _usage()
+        wall_ns, cpu_ns = run()
+        children_s, system_s, blocks = (
+            after - earlier for earlier, after in zip(before, _usage(), strict=True)
+        )
+        return Times(
+            wall_s=wall_ns / 1e9,
+            cpu_s=cpu_ns / 1e9 + children_s,
+            system_s=system_s,
+            disk_bytes=int(blocks) * 512,
+            arguments_s=arguments_s,
+        )
+
+    def before_survey(self) -> None:
+        from .guards import Survey
+
+        self.surveyed = Survey(self.function, self._arguments)
+
+    def survey(self) -> Forcing:
+        with self.surveyed.code:
+            return lazy.forcing(self.function(*self.surveyed.arguments, **self.call_keywords))
+
+    def after_survey(self) -> Findings:
+        findings = self.surveyed.findings()
+        del self.surveyed
+        return findings
+
+    def output(self, path: str) -> Written:
+        from .guards import seeded
+        from .output import write_output
+
+        with seeded():
+            arguments = self._arguments()
+        return Written(opaque=write_output(self.function(*arguments, **self.call_keywords), path))
+
+    def count(self, forcing: Forcing) -> Readings:
+        import ctypes
+
+        run = self._prepared(1, forcing)
+        gc.collect()
+        # Memory that the warm-up left with the allocator would be used again without a rise.
+        getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
+        is_peak_reset = _reset_peak()
+        status, io = _proc("status"), _proc("io")
+        run()
+        return Readings(io=(io, _proc("io")), status=(status, _proc("status")), is_peak_reset=is_peak_reset)
+
+    def record(self, calls: int, forcing: Forcing) -> None:
+        import ctypes
+
+        agent = ctypes.PyDLL(None)
+        resume, pause = (getattr(agent, f"tare_agent_{name}", int) for name in ("resume", "pause"))
+        run = self._prepared(calls, forcing)
+        resume()
+        try:
+            run()
+        finally:
+            pause()
+
+
+def _usage() -> tuple[float, float, float]:
+    """The CPU time of children, and the system time and disk blocks of all."""
+    own, children = resource.getrusage(resource.RUSAGE_SELF), resource.getrusage(resource.RUSAGE_CHILDREN)
+    children_s = children.ru_utime + children.ru_stime
+    return children_s, own.ru_stime + children.ru_stime, own.ru_inblock + children.ru_inblock
+
+
+def _proc(name: str) -> str:
+    """A file of /proc/self. It takes exactly one read, which tare subtracts."""
+    try:
+        with open(f"/proc/self/{name}", "rb", buffering=0) as file:
+            return file.read(8192).decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def _reset_peak() -> bool:
+    try:
+        with open("/proc/self/clear_refs", "w") as file:
+            file.write("5")
+    except OSError:
+        return False
+    return True
