@@ -20,18 +20,21 @@ def sample(sh, name):
     return f"{name}.tare"
 
 
-def test_a_profile_of_version_1_is_still_read(sh):
-    report = sh.report(sample(sh, "profile"))
-    assert (report["wall_s"], report["samples"], report["processes"][0]["rank"]) == (2.5, 500, 3)
-    assert [row["name"] for row in report["functions"]] == ["pick", "RandomState.choice"]
-    site = report["sites"][0]
-    assert (site["callee"], site["calls"], site["copied_bytes"], site["seeks"]) == (
-        "RandomState.choice",
-        900,
-        30,
-        3,
-    )
-    assert (report["regions"][1]["parent"], report["regions"][1]["stack_bytes"]) == ("epoch", 4096)
+def only(fields, document):
+    """The document without the fields that were added since."""
+    if isinstance(fields, dict):
+        return {name: only(value, document[name]) for name, value in fields.items()}
+    if isinstance(fields, list):
+        return [only(*pair) for pair in zip(fields, document, strict=True)]
+    return document
+
+
+def test_a_profile_of_version_1_keeps_the_figures_that_its_release_reported(sh):
+    released = json.loads((SAMPLES / "profile-v1-report.json").read_text())
+    assert only(released, sh.report(sample(sh, "profile"))) == released
+    assert sh.tare("report", "profile.tare", "-o", "again.tare").returncode == 0
+    assert json.loads(gzip.decompress((sh.folder / "again.tare").read_bytes()))["version"] == 2
+    assert only(released, sh.report("again.tare")) == released
 
 
 def test_a_comparison_of_version_1_is_still_read(sh):
@@ -46,7 +49,7 @@ BAD_FILES = {
     "empty": lambda: b"",
     "cut short": lambda: pack({**HEADER, "data": {}})[:-9],
     "not a file of tare's": lambda: b"\x89PNG\r\n\x1a\n" + bytes(range(256)),
-    "upgrade tare": lambda: pack({**HEADER, "version": 2, "data": {}}),
+    "upgrade tare": lambda: pack({**HEADER, "version": 3, "data": {}}),
     "site 5 does not exist": lambda: pack({**HEADER, "data": {"stacks": [[None, 5]]}}),
     "unpacks to over": lambda: pack({**HEADER, "data": {"command": [" " * 50_000_000]}}),
 }

@@ -5,7 +5,7 @@ use std::io;
 use tare_core::analysis::comparison::wall_summary;
 use tare_core::analysis::diff;
 use tare_core::model::comparison::{Change, Comparison, Resources};
-use tare_core::model::{Io, Note, Profile};
+use tare_core::model::{Io, Metric, Note, Profile};
 
 use super::context::Context;
 use super::entrant::Entrant;
@@ -68,16 +68,17 @@ fn count(
     }
     if settings.io {
         let mut sum = Io::default();
-        profile.usage.iter().for_each(|row| sum += row.usage.io);
+        profile.usage.iter().for_each(|row| sum += row.cost.io());
         // The hooks miss stdio and static programs; the kernel misses sockets and counts no seeks.
-        let hooked = |figure: u64| profile.measured.io.then_some(figure);
+        let hooked = |figure: u64| profile.measured.has(Metric::Reads).then_some(figure);
         resources.seeks = hooked(sum.seeks);
         resources.reads = kernel.reads.max(hooked(sum.reads));
         resources.writes = kernel.writes.max(hooked(sum.writes));
         resources.read_bytes = kernel.read_bytes.max(hooked(sum.read_bytes));
         resources.written_bytes = kernel.written_bytes.max(hooked(sum.written_bytes));
     }
-    let is_whole = (profile.measured.memory || !settings.memory) && (profile.measured.io || !settings.io);
+    let is_whole = (profile.measured.has(Metric::Allocated) || !settings.memory)
+        && (profile.measured.has(Metric::Reads) || !settings.io);
     let cause = profile.warnings.first().map_or("", |note| &note.message);
     let message =
         format!("{} has only the kernel's figures, without seeks or allocations. {cause}", entrant.label);
@@ -109,7 +110,7 @@ fn explain(
     };
     let ((old, old_share), (new, new_share)) = (profile(0)?, profile(1)?);
     let are_sampled =
-        [&old, &new].iter().all(|profile| !profile.processes.is_empty() && profile.measured.cpu);
+        [&old, &new].iter().all(|profile| !profile.processes.is_empty() && profile.measured.has(Metric::Cpu));
     comparison.explanation =
         are_sampled.then(|| changes(diff::scaled([&old, &new], [old_share, new_share]).changes));
     Ok(())

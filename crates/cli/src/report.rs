@@ -5,9 +5,10 @@ pub mod output;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use output::{Output, say};
 use tare_core::analysis::no_profiling::Globs;
+use tare_core::analysis::select::{Selection, select};
 use tare_core::model::Profile;
 use tare_core::model::saved::Saved;
 use tare_core::report::Format;
@@ -28,6 +29,18 @@ pub struct Args {
     /// Bill functions and regions with a matching name to their caller (repeatable)
     #[arg(long, value_name = "GLOB")]
     no_profiling: Vec<String>,
+    /// Leave out what came before this second of the run; a negative one counts from the end
+    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
+    from: Option<f64>,
+    /// Leave out what came after this second of the run; a negative one counts from the end
+    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
+    to: Option<f64>,
+    /// Only what ran in the regions with this name, or below them; globs work too
+    #[arg(long, value_name = "NAME")]
+    region: Option<String>,
+    /// Only the threads whose name or id matches
+    #[arg(long, value_name = "GLOB")]
+    thread: Option<String>,
 }
 
 pub fn main(mut args: Args) -> Result<ExitCode> {
@@ -39,8 +52,18 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     }
     let output = Output::new(args.output, args.format, &args.inputs)?;
     let (mut saved, status) = open(&args.inputs)?;
+    let selection = Selection { from_s: args.from, to_s: args.to, region: args.region, thread: args.thread };
     match &mut saved {
-        Saved::Profile(profile) => opt_out(&mut [profile], &args.no_profiling),
+        Saved::Profile(profile) => {
+            opt_out(&mut [profile], &args.no_profiling);
+            let names: Vec<String> = args.inputs.iter().take(3).map(|path| store::shown(path)).collect();
+            let more = if args.inputs.len() > names.len() { ", …" } else { "" };
+            **profile = select(std::mem::take(profile), &selection)
+                .map_err(|error| anyhow!("cannot select from {}{more}: {error}", names.join(", ")))?;
+        }
+        Saved::Comparisons(_) if selection != Selection::default() => {
+            bail!("--from, --to, --region and --thread apply to profiles, and this is a comparison")
+        }
         Saved::Comparisons(_) if args.no_profiling.is_empty() => {}
         Saved::Comparisons(_) => bail!("--no-profiling applies to profiles, and this is a comparison"),
     }

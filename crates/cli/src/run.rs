@@ -163,7 +163,7 @@ fn add_counts(
 ) -> Profile {
     let failure = if launcher.was_told_to_end() {
         "the timed run was interrupted".to_owned()
-    } else if !timed.measured.waiting {
+    } else if !timed.agent_loaded {
         "the program does not load tare's agent".to_owned()
     } else {
         let input = if matches!(replay, Replay::Terminal) {

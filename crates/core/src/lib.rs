@@ -8,3 +8,4 @@ pub mod analysis;
 pub mod import;
 pub mod model;
 pub mod report;
+pub mod wording;

@@ -3,7 +3,7 @@
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tare_core::analysis::merge::Merger;
-use tare_core::analysis::{Summary, diff, no_profiling};
+use tare_core::analysis::{Summary, diff, prepare};
 use tare_core::model::saved::Document;
 use tare_core::model::*;
 
@@ -11,7 +11,7 @@ use tare_core::model::*;
 fn random_profile(seed: u64) -> Profile {
     let rng = &mut SmallRng::seed_from_u64(seed);
     let mut builder = ProfileBuilder::default();
-    builder.profile.measured = Measured { cpu: true, samples: true, ..Measured::default() };
+    builder.profile.measured = Measured::from_iter([Metric::Cpu, Metric::Samples]);
     builder.profile.processes.push(Process::default());
     builder.profile.threads.push(Thread::default());
     for _ in 0..rng.random_range(1..40) {
@@ -22,7 +22,7 @@ fn random_profile(seed: u64) -> Profile {
                 name: format!("f{number}"),
                 file: Some(format!("/{seed}/m{}.py", number % 3)),
                 language: [Language::Python, Language::Native][number % 2],
-                origin: [Origin::User, Origin::Runtime][number / 4],
+                home: [Home::Program, Home::Standard][number / 4].clone(),
                 ..Function::default()
             });
             let expression = [None, Some("g(1)"), Some("g(2)")][rng.random_range(0..3)].map(str::to_owned);
@@ -30,15 +30,15 @@ fn random_profile(seed: u64) -> Profile {
             stack = Some(builder.push(stack, site));
         }
         let samples = rng.random_range(1..100);
-        let weight = Weight { samples, cpu_ns: samples * 4_000_000, ..Weight::default() };
-        builder.add(Sample { stack, weight, ..Sample::default() });
+        let cost = Cost::sampled(samples, samples * 4_000_000);
+        builder.add(Activity { stack, cost, ..Activity::default() });
     }
     builder.finish()
 }
 
 fn samples_where(profile: &Profile, wanted: impl Fn(SiteId) -> bool) -> Option<u64> {
-    let samples = profile.samples.iter().filter(|sample| profile.frames(sample.stack).any(&wanted));
-    Some(samples.map(|sample| sample.weight.samples).sum())
+    let samples = profile.activities.iter().filter(|sample| profile.frames(sample.stack).any(&wanted));
+    Some(samples.map(|sample| sample.cost[Metric::Samples]).sum())
 }
 
 fn samples_in(profile: &Profile, function: &str) -> Option<u64> {
@@ -55,7 +55,10 @@ fn totals_count_each_sample_once_and_lines_add_up() {
         for row in &summary.sites {
             assert_eq!(row.total_samples, samples_where(&profile, |site| site == row.id));
         }
-        assert_eq!(Some(summary.lines.iter().map(|line| line.cost.weight.samples).sum()), summary.samples());
+        assert_eq!(
+            Some(summary.lines.iter().map(|line| line.cost[Metric::Samples]).sum()),
+            summary.samples()
+        );
     }
 }
 
@@ -63,7 +66,7 @@ fn totals_count_each_sample_once_and_lines_add_up() {
 fn no_profiling_changes_no_other_total() {
     for mut profile in (0..200).map(random_profile) {
         profile.no_profiling = vec!["f1".into(), "?4".into()];
-        let folded = no_profiling::apply(&profile);
+        let folded = prepare(&profile);
         assert_eq!(folded.check(), Ok(()));
         let summary = Summary::of(&folded);
         assert_eq!(summary.samples(), Summary::of(&profile).samples());

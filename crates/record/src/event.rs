@@ -13,6 +13,8 @@ use super::assemble::Code;
 pub type ImageId = u32;
 
 pub enum Event {
+    /// The time of the events that follow, since the recording began.
+    Now(u64),
     Image(ImageId, ImageEvent),
     /// Figures so far. Sent a few times a second, and last of all.
     Progress(Box<Progress>),

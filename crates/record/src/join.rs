@@ -1,9 +1,8 @@
 //! Joins the counting run's counts to the timed run's times.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tare_core::model::{Memory, Note, Origin, ProcessId, Profile, Region, RegionId, Sample, StackUsage};
-
-use super::copy::{Copier, builder_like};
+use tare_core::analysis::Origin;
+use tare_core::model::{Memory, Metric, Note, Omit, ProcessId, Profile, ProfileBuilder, Region, RegionId};
 
 /// The timed profile with the counts, or, if the two runs went differently, with a warning in their place.
 pub fn join_counts(mut timed: Profile, counted: &Profile) -> Profile {
@@ -15,24 +14,16 @@ pub fn join_counts(mut timed: Profile, counted: &Profile) -> Profile {
         timed.warnings.push(Note::new("runs_differ", message));
         return timed;
     }
-    let (mut builder, mut times, mut counts) =
-        (builder_like(&timed), Copier::new(&timed), Copier::new(counted));
-    for sample in &timed.samples {
-        let stack = times.stack(&mut builder, sample.stack);
-        builder.add(Sample { stack, ..sample.clone() });
-    }
-    let twins = twin_processes(&timed, counted);
-    for row in &counted.usage {
-        let (process, stack) =
-            (row.process.and_then(|id| twins[id as usize]), counts.stack(&mut builder, row.stack));
-        builder.profile.usage.push(StackUsage { process, stack, usage: row.usage });
-    }
-    counts.counted(&mut builder);
+    let (mut builder, twins) = (ProfileBuilder::like(&timed), twin_processes(&timed, counted));
+    builder.copy(&timed, Omit::NOTHING);
+    builder.copy_counts(counted, |process| twins[process as usize]);
 
     let mut joined = builder.finish();
-    (joined.measured.memory, joined.measured.io) = (counted.measured.memory, counted.measured.io);
+    for metric in Metric::MEMORY.into_iter().chain(Metric::IO) {
+        joined.measured.set([metric], counted.measured.has(metric));
+    }
     (joined.files, joined.unattributed_io) = (counted.files.clone(), counted.unattributed_io);
-    if counted.measured.memory {
+    if counted.measured.has(Metric::Allocated) {
         // The sites' parts add up to the counting run's peak. Its high-water mark includes the hooks' own memory.
         joined.memory = Memory { max_rss_bytes: timed.memory.max_rss_bytes, ..counted.memory };
         join_regions(&mut joined.regions, &counted.regions);
@@ -73,23 +64,23 @@ fn heavy_and_absent(one: &Profile, other: &Profile, share: f64) -> Option<String
     // By name alone, since generated code may get a new file in each run.
     let present: FxHashSet<_> = other.functions.iter().map(|function| &function.name).collect();
     let (mut totals, mut all_ns) = (FxHashMap::<u32, u64>::default(), 0);
-    for sample in &one.samples {
+    for sample in &one.activities {
         let functions: FxHashSet<u32> =
             one.frames(sample.stack).map(|site| one.sites[site as usize].function).collect();
         functions
             .into_iter()
-            .for_each(|function| *totals.entry(function).or_default() += sample.weight.cpu_ns);
-        all_ns += sample.weight.cpu_ns;
+            .for_each(|function| *totals.entry(function).or_default() += sample.cost[Metric::Cpu]);
+        all_ns += sample.cost[Metric::Cpu];
     }
     // Without a share of the other run's samples to go by, a slow hook could make a quick function look heavy.
-    let is_told_apart =
-        one.overhead.is_some() || other.samples.iter().map(|sample| sample.weight.samples).sum::<u64>() >= 25;
+    let is_told_apart = one.overhead.is_some()
+        || other.activities.iter().map(|sample| sample.cost[Metric::Samples]).sum::<u64>() >= 25;
     let heavy = totals
         .into_iter()
         .filter(|&(_, cpu_ns)| is_told_apart && cpu_ns >= SURE_NS && cpu_ns as f64 >= share * all_ns as f64);
     let absent = heavy
         .map(|(id, cpu_ns)| (cpu_ns, &one.functions[id as usize]))
-        .filter(|(_, function)| function.origin == Origin::User && !present.contains(&function.name));
+        .filter(|(_, function)| function.origin() == Origin::User && !present.contains(&function.name));
     absent
         .max_by_key(|&(cpu_ns, function)| (cpu_ns, &function.name))
         .map(|(_, function)| function.name.clone())

@@ -6,7 +6,6 @@
 mod agent_file;
 mod assemble;
 pub mod attach;
-mod copy;
 mod cost;
 mod event;
 mod join;
@@ -27,7 +26,6 @@ use tare_core::model::{Note, Profile};
 use tare_wire::session::{self, Session};
 
 use assemble::{Assembler, Ending};
-use copy::compact;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

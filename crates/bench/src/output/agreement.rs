@@ -52,5 +52,5 @@ impl Subject<'_> {
 }
 
 pub(super) fn shortened(text: &str) -> String {
-    tare_core::report::style::shorten_middle(text, 120)
+    tare_core::wording::shorten_middle(text, 120)
 }

@@ -5,13 +5,14 @@ use std::cmp::Reverse;
 use rustc_hash::FxHashMap;
 
 use super::tree::{self, Cost, Tree};
-use crate::model::{Function, FunctionId, Language, Origin, Profile, RegionId, SiteId, Weight};
+use crate::analysis::Origin;
+use crate::model::{Function, FunctionId, Language, Metric, Profile, RegionId, SiteId};
 
 /// How strongly a frame attracts cost. A stack is billed to the innermost of its strongest frames.
 pub type Rule = fn(&Function) -> u8;
 
 /// The user's Python expression; failing that, their native line; failing that, whatever ran.
-pub const USER_LINE: Rule = |function| match (function.origin, function.language) {
+pub const USER_LINE: Rule = |function| match (function.origin(), function.language) {
     (Origin::User, Language::Python) => 4,
     (Origin::User, Language::Native) => 3,
     (Origin::Runtime, Language::Python) => 2,
@@ -20,10 +21,10 @@ pub const USER_LINE: Rule = |function| match (function.origin, function.language
 };
 
 /// The user's innermost line in any language.
-pub const USER_FRAME: Rule = |function| u8::from(function.origin == Origin::User);
+pub const USER_FRAME: Rule = |function| u8::from(function.origin() == Origin::User);
 
 /// The innermost Python site, whoever wrote it; failing that, the innermost frame.
-pub const PYTHON_SITE: Rule = |function| match (function.origin, function.language) {
+pub const PYTHON_SITE: Rule = |function| match (function.origin(), function.language) {
     (Origin::Marker, _) => 0,
     (_, Language::Native) => 1,
     (_, Language::Python) => 2,
@@ -77,18 +78,18 @@ pub fn billed(profile: &Profile, tree: &Tree, rule: Rule) -> Vec<Line> {
 }
 
 /// The lines of each outermost region, its stages included, with the most time first.
-pub fn by_pipeline(profile: &Profile) -> FxHashMap<RegionId, Vec<(SiteId, Weight)>> {
+pub fn by_pipeline(profile: &Profile) -> FxHashMap<RegionId, Vec<(SiteId, Cost)>> {
     let (owners, pipelines) = (owners(profile, USER_LINE), super::stages::pipelines(profile));
-    let mut weights: FxHashMap<RegionId, FxHashMap<SiteId, Weight>> = FxHashMap::default();
-    for sample in &profile.samples {
-        if let (Some(region), Some(stack)) = (sample.region, sample.stack) {
+    let mut weights: FxHashMap<RegionId, FxHashMap<SiteId, Cost>> = FxHashMap::default();
+    for activity in &profile.activities {
+        if let (Some(region), Some(stack)) = (activity.region, activity.stack) {
             let sites = weights.entry(pipelines[region as usize]).or_default();
-            *sites.entry(owners[stack as usize].site).or_default() += sample.weight;
+            *sites.entry(owners[stack as usize].site).or_default() += activity.cost;
         }
     }
-    let sorted = |sites: FxHashMap<SiteId, Weight>| {
+    let sorted = |sites: FxHashMap<SiteId, Cost>| {
         let mut sites: Vec<_> = sites.into_iter().collect();
-        sites.sort_by_key(|&(site, weight)| (Reverse(weight.cpu_ns + weight.wait_ns), site));
+        sites.sort_by_key(|&(site, weight)| (Reverse(weight[Metric::Cpu] + weight[Metric::Wait]), site));
         sites
     };
     weights.into_iter().map(|(region, sites)| (region, sorted(sites))).collect()
@@ -100,7 +101,7 @@ pub(super) struct Callees(FxHashMap<(SiteId, FunctionId), u64>);
 
 impl Callees {
     pub fn add(&mut self, profile: &Profile, site: SiteId, callee: FunctionId, cost: &Cost) {
-        if profile.functions[callee as usize].origin != Origin::Marker {
+        if profile.functions[callee as usize].origin() != Origin::Marker {
             *self.0.entry((site, callee)).or_default() += Self::time(profile, cost);
         }
     }
@@ -118,6 +119,6 @@ impl Callees {
 
     /// A thread can lose the GIL anywhere, so that wait says nothing about what it calls.
     fn time(profile: &Profile, cost: &Cost) -> u64 {
-        cost.size(profile) + cost.weight.wait_ns.saturating_sub(cost.weight.gil_wait_ns)
+        cost.size(profile) + cost[Metric::Wait].saturating_sub(cost[Metric::GilWait])
     }
 }

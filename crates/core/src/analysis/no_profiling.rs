@@ -1,10 +1,7 @@
-//! Bills functions and regions to their callers. What they call keeps its own rows.
-
-use std::borrow::Cow;
+//! Names the functions and regions that are billed to their callers. What they call keeps its own rows.
 
 use wildmatch::WildMatch;
 
-use super::merge::Tables;
 use crate::model::Profile;
 
 /// Patterns for whole names, in which `*` stands for any text and `?` for any character.
@@ -23,16 +20,4 @@ impl Globs {
         let functions = profile.functions.iter().map(|function| &function.name);
         functions.chain(profile.regions.iter().map(|region| &region.name)).any(|name| self.matches(name))
     }
-}
-
-/// The profile without what [`Profile::no_profiling`] names. Applying it again changes nothing.
-pub fn apply(profile: &Profile) -> Cow<'_, Profile> {
-    let globs = Globs::new(&profile.no_profiling);
-    if !globs.matches_any_in(profile) {
-        return Cow::Borrowed(profile);
-    }
-    let mut tables = Tables::default();
-    tables.add(profile, |name| globs.matches(name));
-    let Profile { functions, sites, stacks, samples, usage, regions, .. } = tables.builder.finish();
-    Cow::Owned(Profile { functions, sites, stacks, samples, usage, regions, ..profile.clone() })
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::model::{Language, Profile, SiteId};
-use crate::report::style::shorten_middle;
+use crate::wording::shorten_middle;
 
 /// Expressions longer than this lose their arguments.
 const BRIEF: usize = 36;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::tree::{self, Preorder};
-use crate::model::{Function, Language, Profile, RegionId};
+use crate::model::{Function, Language, Metric, Profile, Region, RegionId};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct RegionRow<'a> {
@@ -13,9 +13,13 @@ pub struct RegionRow<'a> {
     pub parent: Option<&'a str>,
     /// 0 for a pipeline.
     pub depth: usize,
-    pub calls: u64,
+    pub calls: Option<u64>,
     pub self_s: f64,
     pub total_s: f64,
+    /// Of one entry. They are missing where that is too short to tell.
+    pub p50_s: Option<f64>,
+    pub p99_s: Option<f64>,
+    pub max_s: Option<f64>,
     pub samples: u64,
     /// The mean number of active threads.
     pub threads: Option<f64>,
@@ -32,7 +36,7 @@ pub fn rows(profile: &Profile) -> Vec<RegionRow<'_>> {
     let regions = &profile.regions;
     let mut allocator_ns = allocator_time(profile);
     let mut shown: Vec<bool> =
-        regions.iter().map(|region| region.calls > 0 || region.total_s > 0.0).collect();
+        regions.iter().map(|region| region.calls > Some(0) || region.total_s > 0.0).collect();
     for (id, region) in regions.iter().enumerate().rev() {
         if let Some(parent) = region.parent.map(|parent| parent as usize) {
             shown[parent] |= shown[id];
@@ -40,12 +44,14 @@ pub fn rows(profile: &Profile) -> Vec<RegionRow<'_>> {
                 [MALLOC, FREE].map(|kind| allocator_ns[parent][kind] + allocator_ns[id][kind]);
         }
     }
+    let durations = super::entries::durations(profile);
     let mut depths = vec![0; regions.len()];
     let order = Preorder::of(regions.iter().map(|region| region.parent)).rows;
     let row = |id: usize| {
         let region = &regions[id];
         depths[id] = region.parent.map_or(0, |parent| depths[parent as usize] + 1);
-        let allocator_s = |kind: usize| profile.measured.cpu.then(|| tree::seconds(allocator_ns[id][kind]));
+        let allocator_s =
+            |kind: usize| profile.measured.has(Metric::Cpu).then(|| tree::seconds(allocator_ns[id][kind]));
         RegionRow {
             id: id as RegionId,
             name: &region.name,
@@ -54,6 +60,9 @@ pub fn rows(profile: &Profile) -> Vec<RegionRow<'_>> {
             calls: region.calls,
             self_s: region.self_s,
             total_s: region.total_s,
+            p50_s: durations[id].quantile_s(0.5),
+            p99_s: durations[id].quantile_s(0.99),
+            max_s: durations[id].longest_s(),
             samples: region.samples,
             threads: (region.total_s > 0.0).then(|| region.active_s / region.total_s),
             allocations: region.allocations,
@@ -75,6 +84,15 @@ pub fn pipelines(profile: &Profile) -> Vec<RegionId> {
     pipelines
 }
 
+/// For each region, whether it or one around it is wanted.
+pub fn within(profile: &Profile, is_wanted: impl Fn(RegionId, &Region) -> bool) -> Vec<bool> {
+    let mut inside = Vec::with_capacity(profile.regions.len());
+    for (id, region) in (0..).zip(&profile.regions) {
+        inside.push(region.parent.is_some_and(|parent| inside[parent as usize]) || is_wanted(id, region));
+    }
+    inside
+}
+
 const MALLOC: usize = 0;
 const FREE: usize = 1;
 
@@ -87,9 +105,11 @@ fn allocator_time(profile: &Profile) -> Vec<[u64; 2]> {
     let kinds = tree::inherit(profile, |caller: Option<Option<usize>>, _, site| {
         caller.flatten().or(functions[profile.sites[site as usize].function as usize])
     });
-    for sample in &profile.samples {
-        if let (Some(region), Some(kind)) = (sample.region, sample.stack.and_then(|id| kinds[id as usize])) {
-            times[region as usize][kind] += sample.weight.cpu_ns;
+    for activity in &profile.activities {
+        if let (Some(region), Some(kind)) =
+            (activity.region, activity.stack.and_then(|id| kinds[id as usize]))
+        {
+            times[region as usize][kind] += activity.cost[Metric::Cpu];
         }
     }
     times

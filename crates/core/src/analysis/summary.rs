@@ -7,8 +7,9 @@ use serde::Serialize;
 use super::lines::{self, Callees, Line};
 use super::stages::{self, RegionRow};
 use super::tree::{self, Cost, Tree};
-use super::{Place, findings, waits};
-use crate::model::{FunctionId, Language, Note, Origin, Profile, SiteId, Stack};
+use super::{Finding, Place, findings, waits};
+use crate::analysis::Origin;
+use crate::model::{FunctionId, Language, Metric, Note, Profile, SiteId, Stack};
 
 pub struct Summary<'a> {
     pub profile: &'a Profile,
@@ -22,7 +23,7 @@ pub struct Summary<'a> {
     pub regions: Vec<RegionRow<'a>>,
     /// Those of the recording, then those of the analysis.
     pub warnings: Vec<Note>,
-    pub findings: Vec<Note>,
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -91,12 +92,12 @@ impl<'a> Summary<'a> {
 
     /// The number of CPU samples.
     pub fn samples(&self) -> Option<u64> {
-        self.profile.measured.samples.then_some(self.tree.all.weight.samples)
+        self.profile.measured.has(Metric::Samples).then_some(self.tree.all[Metric::Samples])
     }
 
     /// The kernel's figure, or else the sum over the samples.
     pub fn cpu_s(&self) -> Option<f64> {
-        self.profile.cpu_s.or(self.profile.measured.cpu.then(|| self.tree.all.cpu_s()))
+        self.profile.cpu_s.or(self.profile.measured.has(Metric::Cpu).then(|| self.tree.all.cpu_s()))
     }
 
     /// Waiting, summed over threads, without that of libraries' idle helpers.
@@ -105,11 +106,16 @@ impl<'a> Summary<'a> {
     }
 
     pub fn is_users(&self, site: SiteId) -> bool {
-        self.profile.function_of(site).origin == Origin::User
+        self.profile.function_of(site).origin() == Origin::User
     }
 
     pub fn place(&self, site: Option<SiteId>) -> Place<'a> {
         Place::of(self.profile, site)
+    }
+
+    /// Nothing unless the site is the user's.
+    pub fn users_place(&self, site: Option<SiteId>) -> Option<Place<'a>> {
+        site.filter(|&site| self.is_users(site)).map(|site| self.place(Some(site)))
     }
 
     /// A cost's share of the CPU time that was sampled.
@@ -146,16 +152,16 @@ fn functions<'a>(profile: &'a Profile, tree: &Tree) -> Vec<FunctionRow<'a>> {
             file: function.file.as_deref(),
             line: function.line,
             language: function.language,
-            self_cpu_s: measured.cpu.then(|| own.cpu_s()),
-            total_cpu_s: measured.cpu.then(|| total.cpu_s()),
-            total_wait_s: measured.waiting.then(|| total.wait_s()),
-            gil_wait_s: measured.waiting.then(|| tree::seconds(total.weight.gil_wait_ns)),
+            self_cpu_s: measured.has(Metric::Cpu).then(|| own.cpu_s()),
+            total_cpu_s: measured.has(Metric::Cpu).then(|| total.cpu_s()),
+            total_wait_s: measured.has(Metric::Wait).then(|| total.wait_s()),
+            gil_wait_s: measured.has(Metric::Wait).then(|| tree::seconds(total[Metric::GilWait])),
             calls: function.calls,
-            self_samples: measured.samples.then_some(own.weight.samples),
-            total_samples: measured.samples.then_some(total.weight.samples),
+            self_samples: measured.has(Metric::Samples).then_some(own[Metric::Samples]),
+            total_samples: measured.has(Metric::Samples).then_some(total[Metric::Samples]),
         })
         .collect();
-    rows.sort_by_cached_key(|row| Reverse((row.total.size(profile), row.total.weight.wait_ns, row.calls)));
+    rows.sort_by_cached_key(|row| Reverse((row.total.size(profile), row.total[Metric::Wait], row.calls)));
     rows
 }
 
@@ -181,7 +187,7 @@ fn sites<'a>(profile: &'a Profile, tree: &Tree) -> Vec<SiteRow<'a>> {
     let mut rows: Vec<_> = ((0..).zip(&profile.sites).zip(totals))
         .filter(|((_, site), total)| *total != Cost::default() || site.calls > Some(0))
         .map(|((id, site), total)| {
-            let (place, usage, io) = (Place::of(profile, Some(id)), total.usage, total.usage.io);
+            let (place, io) = (Place::of(profile, Some(id)), total.io());
             SiteRow {
                 id,
                 total,
@@ -190,21 +196,21 @@ fn sites<'a>(profile: &'a Profile, tree: &Tree) -> Vec<SiteRow<'a>> {
                 line: place.line,
                 expression: place.expression,
                 callee: callees[id as usize].map(|callee| profile.functions[callee as usize].name.as_str()),
-                total_cpu_s: measured.cpu.then(|| total.cpu_s()),
-                total_wait_s: measured.waiting.then(|| total.wait_s()),
-                total_samples: measured.samples.then_some(total.weight.samples),
+                total_cpu_s: measured.has(Metric::Cpu).then(|| total.cpu_s()),
+                total_wait_s: measured.has(Metric::Wait).then(|| total.wait_s()),
+                total_samples: measured.has(Metric::Samples).then_some(total[Metric::Samples]),
                 calls: site.calls,
-                allocated_bytes: measured.memory.then_some(usage.allocated_bytes),
-                peak_resident_bytes: measured.memory.then_some(usage.peak_resident_bytes),
-                copied_bytes: measured.memory.then_some(usage.copied_bytes),
-                reads: measured.io.then_some(io.reads),
-                writes: measured.io.then_some(io.writes),
-                seeks: measured.io.then_some(io.seeks),
-                read_bytes: measured.io.then_some(io.read_bytes),
-                written_bytes: measured.io.then_some(io.written_bytes),
+                allocated_bytes: measured.has(Metric::Allocated).then_some(total[Metric::Allocated]),
+                peak_resident_bytes: measured.has(Metric::Allocated).then_some(total[Metric::PeakResident]),
+                copied_bytes: measured.has(Metric::Allocated).then_some(total[Metric::Copied]),
+                reads: measured.has(Metric::Reads).then_some(io.reads),
+                writes: measured.has(Metric::Reads).then_some(io.writes),
+                seeks: measured.has(Metric::Reads).then_some(io.seeks),
+                read_bytes: measured.has(Metric::Reads).then_some(io.read_bytes),
+                written_bytes: measured.has(Metric::Reads).then_some(io.written_bytes),
             }
         })
         .collect();
-    rows.sort_by_cached_key(|row| Reverse((row.total.size(profile), row.total.weight.wait_ns, row.calls)));
+    rows.sort_by_cached_key(|row| Reverse((row.total.size(profile), row.total[Metric::Wait], row.calls)));
     rows
 }

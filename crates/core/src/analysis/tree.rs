@@ -2,33 +2,13 @@
 
 use std::ops::AddAssign;
 
-use crate::model::{Profile, SiteId, Stack, StackId, Usage, Weight};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Cost {
-    pub weight: Weight,
-    pub usage: Usage,
-}
-
-impl AddAssign for Cost {
-    fn add_assign(&mut self, other: Self) {
-        self.weight += other.weight;
-        self.usage += other.usage;
-    }
-}
+pub use crate::model::Cost;
+use crate::model::{Activity, Metric, Profile, SiteId, Stack, StackId};
 
 impl Cost {
-    pub fn cpu_s(&self) -> f64 {
-        seconds(self.weight.cpu_ns)
-    }
-
-    pub fn wait_s(&self) -> f64 {
-        seconds(self.weight.wait_ns)
-    }
-
     /// What shares are taken of: CPU time, or samples where a profile has no times.
     pub fn size(&self, profile: &Profile) -> u64 {
-        if profile.measured.cpu { self.weight.cpu_ns } else { self.weight.samples }
+        if profile.measured.has(Metric::Cpu) { self[Metric::Cpu] } else { self[Metric::Samples] }
     }
 }
 
@@ -51,16 +31,23 @@ impl Tree {
     pub fn of(profile: &Profile) -> Self {
         let mut own = vec![Cost::default(); profile.stacks.len()];
         let (mut stackless, mut all) = (Cost::default(), Cost::default());
-        let times =
-            profile.samples.iter().map(|row| (row.stack, Cost { weight: row.weight, ..Cost::default() }));
-        let counts =
-            profile.usage.iter().map(|row| (row.stack, Cost { usage: row.usage, ..Cost::default() }));
+        let times = profile.activities.iter().map(|row| (row.stack, row.cost));
+        let counts = profile.usage.iter().map(|row| (row.stack, row.cost));
         for (stack, cost) in times.chain(counts) {
             *stack.map_or(&mut stackless, |id| &mut own[id as usize]) += cost;
             all += cost;
         }
         Self { total: with_callees(profile, own.clone()), own, stackless, all }
     }
+}
+
+/// An amount for each stack with all that it called, and for the whole profile.
+pub fn totals(profile: &Profile, amount: impl Fn(&Activity) -> u64) -> (Vec<u64>, u64) {
+    let mut own = vec![0; profile.stacks.len()];
+    for activity in &profile.activities {
+        activity.stack.into_iter().for_each(|stack| own[stack as usize] += amount(activity));
+    }
+    (with_callees(profile, own), profile.activities.iter().map(amount).sum())
 }
 
 /// Adds each stack's figure to all of its callers'.

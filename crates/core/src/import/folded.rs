@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::frames::{self, Owner, Tables};
 use super::{Fault, damaged};
-use crate::model::{Note, Profile, Sample, SiteId, Weight};
+use crate::model::{Activity, Cost, Metric, Note, Profile, SiteId};
 
 const MAX_DECIMALS: usize = 9;
 
@@ -51,11 +51,11 @@ pub fn read(text: &str) -> Result<Profile, Fault> {
             stack = Some(tables.push(stack, site)?);
         }
         let thread = tables.thread(owner)?;
-        let weight = Weight { samples, ..Weight::default() };
-        tables.builder.add(Sample { thread, stack, region: None, weight });
+        let cost = Cost::of(Metric::Samples, samples);
+        tables.builder.add(Activity { thread, stack, region: None, cost });
     }
     let profile = &mut tables.builder.profile;
-    profile.measured.samples = true;
+    profile.measured.set([Metric::Samples], true);
     if decimals > 0 {
         let message = format!(
             "The file's counts have fractions, so they were multiplied by {}. Shares hold, but sampling \

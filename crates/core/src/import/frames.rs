@@ -4,28 +4,26 @@ use rustc_hash::FxHashMap;
 
 use super::{Fault, MAX_NAMES, MAX_STACKS, within};
 use crate::model::{
-    Function, Language, Origin, Process, ProcessId, Profile, ProfileBuilder, Site, SiteId, StackId, Thread,
-    ThreadId,
+    Function, Home, Language, Metric, Process, ProcessId, Profile, ProfileBuilder, Site, SiteId, StackId,
+    Thread, ThreadId,
 };
 
 /// The function for a name and a file. These formats do not record the language, so the file decides.
 pub fn function(name: &str, file: Option<&str>, line: Option<u32>) -> Function {
     let file = file.filter(|file| !file.is_empty());
-    let (language, origin) = match file {
+    let (language, home) = match file {
         Some("~" | "<built-in>") => return builtin(name),
-        Some(file) if is_python(file) => {
-            (Language::Python, if is_python_runtime(file) { Origin::Runtime } else { Origin::User })
-        }
-        Some(file) if is_system_binary(file) => (Language::Native, Origin::Runtime),
-        None if name.starts_with('[') && name.ends_with(']') => (Language::Native, Origin::Marker),
-        _ => (Language::Native, Origin::User),
+        Some(file) if is_python(file) => (Language::Python, python_home(file)),
+        Some(file) if is_system_binary(file) => (Language::Native, Home::System),
+        None if name.starts_with('[') && name.ends_with(']') => (Language::Native, Home::Marker),
+        _ => (Language::Native, Home::Program),
     };
     let (name, file) = (name.to_owned(), file.map(str::to_owned));
-    Function { name, file, line: line.filter(|&line| line > 0), language, origin, calls: None }
+    Function { name, file, line: line.filter(|&line| line > 0), language, home, ..Function::default() }
 }
 
 fn builtin(name: &str) -> Function {
-    Function { name: name.to_owned(), origin: Origin::Runtime, ..Function::default() }
+    Function { name: name.to_owned(), home: Home::Standard, ..Function::default() }
 }
 
 pub fn is_python(file: &str) -> bool {
@@ -33,11 +31,14 @@ pub fn is_python(file: &str) -> bool {
         || (file.starts_with('<') && file.ends_with('>'))
 }
 
-fn is_python_runtime(file: &str) -> bool {
+/// Other tools also write Windows paths, and paths that start at the package.
+fn python_home(file: &str) -> Home {
     let file = file.replace('\\', "/");
-    match file.rsplit_once("-packages/") {
-        Some((_, package)) => package.starts_with("numpy/"),
-        None => file.starts_with("<frozen ") || file.starts_with("numpy/") || file.contains("/lib/python3"),
+    match Home::package_of(&file) {
+        Some(package) => package,
+        None if file.starts_with("numpy/") => Home::Package("numpy".to_owned()),
+        None if file.starts_with("<frozen ") || file.contains("/lib/python3") => Home::Standard,
+        None => Home::Program,
     }
 }
 
@@ -124,11 +125,11 @@ impl Tables {
     /// The profile, with the totals that a recording takes from the kernel summed from its samples.
     pub fn finish(self) -> Profile {
         let mut profile = self.builder.finish();
-        if profile.measured.cpu {
+        if profile.measured.has(Metric::Cpu) {
             let mut seconds = vec![0.0; profile.processes.len()];
-            for sample in &profile.samples {
+            for sample in &profile.activities {
                 let process = profile.threads[sample.thread as usize].process;
-                seconds[process as usize] += sample.weight.cpu_ns as f64 / 1e9;
+                seconds[process as usize] += sample.cost[Metric::Cpu] as f64 / 1e9;
             }
             profile.cpu_s = Some(seconds.iter().sum());
             for (process, seconds) in profile.processes.iter_mut().zip(seconds) {

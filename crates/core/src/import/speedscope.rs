@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::frames::{self, Owner, Tables};
 use super::{Fault, damaged};
-use crate::model::{Note, Profile, Sample, SiteId, StackId, ThreadId, Weight};
+use crate::model::{Activity, Cost, Metric, Note, Profile, SiteId, StackId, ThreadId};
 
 #[derive(Deserialize)]
 struct File {
@@ -124,8 +124,8 @@ pub fn read(text: &str) -> Result<Profile, Fault> {
         })?;
     }
     let profile = &mut reader.tables.builder.profile;
-    profile.measured.cpu = timed;
-    profile.measured.samples = !timed || reader.rows_are_samples;
+    profile.measured.set([Metric::Cpu], timed);
+    profile.measured.set([Metric::Samples], !timed || reader.rows_are_samples);
     if exporter.starts_with("pyinstrument") {
         profile.warnings.push(super::wall_clock_note("pyinstrument"));
     }
@@ -239,13 +239,11 @@ impl<'a> Reader<'a> {
         }
         let rounded = (exact + self.remainder).round().max(0.0);
         self.remainder += exact - rounded;
-        let weight = match unit {
-            Unit::None => Weight { samples: rounded as u64, ..Weight::default() },
-            _ => {
-                Weight { samples: self.rows_are_samples.into(), cpu_ns: rounded as u64, ..Weight::default() }
-            }
+        let cost = match unit {
+            Unit::None => Cost::of(Metric::Samples, rounded as u64),
+            _ => Cost::sampled(self.rows_are_samples.into(), rounded as u64),
         };
-        self.tables.builder.add(Sample { thread, stack, region: None, weight });
+        self.tables.builder.add(Activity { thread, stack, region: None, cost });
         Ok(())
     }
 }

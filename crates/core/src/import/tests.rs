@@ -3,14 +3,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::*;
-use crate::model::{Language, Measured, Process, ProfileBuilder, Sample, Site, Thread, Weight};
+use crate::model::{Activity, Cost, Language, Measured, Metric, Process, ProfileBuilder, Site, Thread};
 use crate::report::export;
 
 /// Own and total amount by function name, summed the slow and obvious way.
 fn totals(profile: &Profile) -> BTreeMap<String, (u64, u64)> {
     let mut totals: BTreeMap<_, (u64, u64)> = BTreeMap::new();
-    for sample in &profile.samples {
-        let amount = if profile.measured.cpu { sample.weight.cpu_ns } else { sample.weight.samples };
+    for sample in &profile.activities {
+        let amount = if profile.measured.has(Metric::Cpu) {
+            sample.cost[Metric::Cpu]
+        } else {
+            sample.cost[Metric::Samples]
+        };
         let names: Vec<_> =
             profile.frames(sample.stack).map(|site| &profile.function_of(site).name).collect();
         for &name in names.iter().collect::<BTreeSet<_>>() {
@@ -27,7 +31,7 @@ fn totals(profile: &Profile) -> BTreeMap<String, (u64, u64)> {
 /// Stacks of functions `f0`, `f1`, … with their samples, of 4 ms each.
 fn profile_of(stacks: impl IntoIterator<Item = (Vec<u32>, u64)>) -> Profile {
     let mut builder = ProfileBuilder::default();
-    builder.profile.measured = Measured { cpu: true, samples: true, ..Measured::default() };
+    builder.profile.measured = Measured::from_iter([Metric::Cpu, Metric::Samples]);
     builder.profile.processes.push(Process::default());
     builder.profile.threads.push(Thread::default());
     for (functions, samples) in stacks {
@@ -38,8 +42,8 @@ fn profile_of(stacks: impl IntoIterator<Item = (Vec<u32>, u64)>) -> Profile {
             let site = builder.site(Site { function, line: Some(index + 2), ..Site::default() });
             stack = Some(builder.push(stack, site));
         }
-        let weight = Weight { samples, cpu_ns: samples * 4_000_000, ..Weight::default() };
-        builder.add(Sample { thread: 0, stack, region: None, weight });
+        let cost = Cost::sampled(samples, samples * 4_000_000);
+        builder.add(Activity { thread: 0, stack, region: None, cost });
     }
     builder.finish()
 }
@@ -83,7 +87,7 @@ fn every_function_keeps_its_figures_through_each_format() {
         let profile = random_profile(&mut SmallRng::seed_from_u64(seed));
         assert_survives_pstats(&profile);
         assert_eq!(totals(&imported(export::speedscope(&profile))), totals(&profile), "seed {seed}");
-        let counts = Profile { measured: Measured { cpu: false, ..profile.measured }, ..profile.clone() };
+        let counts = Profile { measured: Measured::from_iter([Metric::Samples]), ..profile.clone() };
         assert_eq!(totals(&imported(export::folded(&profile))), totals(&counts), "seed {seed}");
     }
 }
@@ -108,10 +112,10 @@ fn depth_ten_thousand_passes_through_each_format() {
 fn a_shared_callee_is_divided_in_proportion() {
     let back = imported(export::pstats(&profile_of([(vec![0, 2, 3], 30), (vec![1, 2, 4], 10)])));
     let under_f0 = |leaf: &str| {
-        let names = |sample: &Sample| {
+        let names = |sample: &Activity| {
             back.frames(sample.stack).map(|s| &*back.function_of(s).name).collect::<Vec<_>>()
         };
-        back.samples.iter().find(|sample| names(sample) == [leaf, "f2", "f0"]).unwrap().weight.cpu_ns
+        back.activities.iter().find(|sample| names(sample) == [leaf, "f2", "f0"]).unwrap().cost[Metric::Cpu]
     };
     assert_eq!((under_f0("f3"), under_f0("f4")), (90_000_000, 30_000_000));
     assert!(back.functions.iter().all(|function| function.calls.is_none()), "samples came back as calls");
@@ -148,7 +152,7 @@ fn folded_frames_give_up_their_file_line_and_thread() {
     ];
     assert_eq!(frames, expected);
     assert_eq!(profile.threads[1], Thread { process: 1, tid: Some(6), name: "Thread-1 (w)".into() });
-    assert_eq!((profile.samples[0].stack, profile.processes[1].pid), (None, Some(5)));
+    assert_eq!((profile.activities[0].stack, profile.processes[1].pid), (None, Some(5)));
 }
 
 const EVENTED: &str = r#"{"shared": {"frames": [{"name": "a"}, {"name": "b"}]}, "profiles": [{"type": "evented",

@@ -1,27 +1,40 @@
 //! Fills a profile's tables without repeating a row.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::{
-    Function, FunctionId, Profile, RegionId, Sample, Site, SiteId, Stack, StackId, ThreadId, Weight,
+    Activity, ActivityId, Cost, EntryGroup, Function, FunctionId, Piece, Profile, Region, RegionId, Series,
+    Site, SiteId, Slicer, Stack, StackId, ThreadId, Unit,
 };
 
 #[derive(Clone, Default)]
 pub struct ProfileBuilder {
-    /// Add functions, sites, stacks and samples through the methods; set the rest directly.
+    /// Add functions, sites, stacks, activities, entries and slices through the methods; set the rest directly.
     pub profile: Profile,
     functions: FxHashMap<Function, FunctionId>,
     sites: FxHashMap<Site, SiteId>,
     stacks: FxHashMap<Stack, StackId>,
-    samples: FxHashMap<(ThreadId, Option<StackId>, Option<RegionId>), usize>,
+    regions: FxHashMap<(Option<RegionId>, String), RegionId>,
+    activities: FxHashMap<(ThreadId, Option<StackId>, Option<RegionId>), ActivityId>,
+    entries: FxHashMap<(RegionId, Option<ThreadId>, [u32; 2]), u32>,
+    slicer: Option<Slicer>,
 }
 
 impl ProfileBuilder {
-    /// The row for this function. Its `calls` are added to the row's and are no part of its identity.
+    /// The profile's tables must be empty.
+    pub fn new(profile: Profile) -> Self {
+        Self { profile, ..Self::default() }
+    }
+
+    /// The row for this function. Its `calls` and its mark are added to the row's and are no part of its identity.
     pub fn function(&mut self, mut function: Function) -> FunctionId {
-        let calls = function.calls.take();
+        let (calls, is_marked) = (function.calls.take(), std::mem::take(&mut function.no_profiling));
         let id = intern(&mut self.functions, &mut self.profile.functions, function);
-        add_calls(&mut self.profile.functions[id as usize].calls, calls);
+        let row = &mut self.profile.functions[id as usize];
+        add_calls(&mut row.calls, calls);
+        row.no_profiling |= is_marked;
         id
     }
 
@@ -43,18 +56,88 @@ impl ProfileBuilder {
         sites.into_iter().fold(None, |caller, site| Some(self.push(caller, site)))
     }
 
-    pub fn add(&mut self, sample: Sample) {
-        let samples = &mut self.profile.samples;
-        let row = *self.samples.entry((sample.thread, sample.stack, sample.region)).or_insert_with(|| {
-            samples.push(Sample { weight: Weight::default(), ..sample });
-            samples.len() - 1
+    /// The row for this name under this parent, to which the figures are added.
+    pub fn region(&mut self, more: Region) -> RegionId {
+        let rows = &mut self.profile.regions;
+        let id = *self.regions.entry((more.parent, more.name.clone())).or_insert(rows.len() as RegionId);
+        let Some(row) = rows.get_mut(id as usize) else {
+            rows.push(more);
+            return id;
+        };
+        row.calls = row.calls.zip(more.calls).map(|(calls, more)| calls.saturating_add(more));
+        row.samples = row.samples.saturating_add(more.samples);
+        row.self_s += more.self_s;
+        row.total_s += more.total_s;
+        row.active_s += more.active_s;
+        row.probe_s = row.probe_s.or(more.probe_s);
+        add_calls(&mut row.allocations, more.allocations);
+        row.peak_heap_bytes = row.peak_heap_bytes.max(more.peak_heap_bytes);
+        row.stack_bytes = row.stack_bytes.max(more.stack_bytes);
+        id
+    }
+
+    /// Adds to an activity's total, and not to its pieces.
+    pub fn add(&mut self, activity: Activity) -> ActivityId {
+        let rows = &mut self.profile.activities;
+        let id =
+            *self.activities.entry((activity.thread, activity.stack, activity.region)).or_insert_with(|| {
+                rows.push(Activity { cost: Cost::default(), ..activity });
+                rows.len() as ActivityId - 1
+            });
+        rows[id as usize].cost += activity.cost;
+        id
+    }
+
+    /// Adds what happened between two moments, in nanoseconds since the run began.
+    pub fn add_at(
+        &mut self,
+        activity: Activity,
+        Range { start: start_ns, end: end_ns }: Range<u64>,
+    ) -> ActivityId {
+        let (cost, row) = (activity.cost, self.add(activity));
+        for (metric, _) in cost.iter().filter(|(metric, _)| metric.unit() == Unit::Nanoseconds) {
+            let (series, amount) = (Series::Activity(metric), cost.exclusive(metric));
+            self.slicer().add(Piece { series, row, start_ns, end_ns, amount });
+        }
+        row
+    }
+
+    /// Adds entries to the group of their length, and not to its pieces.
+    pub fn add_entries(&mut self, more: EntryGroup) -> u32 {
+        let rows = &mut self.profile.entries;
+        let lengths = [more.mean_ns(), more.mean_busy_ns()].map(length_class);
+        let id = *self.entries.entry((more.region, more.thread, lengths)).or_insert_with(|| {
+            rows.push(EntryGroup { region: more.region, thread: more.thread, ..EntryGroup::default() });
+            rows.len() as u32 - 1
         });
-        samples[row].weight += sample.weight;
+        let row = &mut rows[id as usize];
+        row.count = row.count.saturating_add(more.count);
+        row.total_ns = row.total_ns.saturating_add(more.total_ns);
+        row.queued_ns = row.queued_ns.saturating_add(more.queued_ns);
+        row.longest_ns = row.longest_ns.max(more.longest_ns);
+        id
+    }
+
+    /// Adds entries that began between two moments.
+    pub fn add_entries_at(&mut self, more: EntryGroup, Range { start: start_ns, end: end_ns }: Range<u64>) {
+        let row = self.add_entries(more);
+        self.slicer().add(Piece { series: Series::Entries, row, start_ns, end_ns, amount: more.total_ns });
+    }
+
+    /// Once this has been called, the profile has times.
+    pub fn slicer(&mut self) -> &mut Slicer {
+        self.slicer.get_or_insert_default()
     }
 
     pub fn finish(self) -> Profile {
-        self.profile
+        Profile { slices: self.slicer.map(Slicer::finish), ..self.profile }
     }
+}
+
+/// Eight classes to each power of two.
+fn length_class(length_ns: u64) -> u32 {
+    let shift = length_ns.max(8).ilog2() - 3;
+    8 * shift + (length_ns >> shift) as u32
 }
 
 fn intern<T: Clone + Eq + std::hash::Hash>(ids: &mut FxHashMap<T, u32>, rows: &mut Vec<T>, row: T) -> u32 {

@@ -1,11 +1,23 @@
-//! What was measured, as it is saved.
+//! What was measured, as it is saved: facts, and no opinion on them.
 
 mod builder;
+mod code;
 pub mod comparison;
+mod copy;
+mod metric;
 mod note;
 mod profile;
+mod region;
 pub mod saved;
+mod slicer;
+mod slices;
 
 pub use builder::ProfileBuilder;
+pub use code::*;
+pub use copy::Omit;
+pub use metric::*;
 pub use note::Note;
 pub use profile::*;
+pub use region::*;
+pub use slicer::Slicer;
+pub use slices::*;

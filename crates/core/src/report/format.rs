@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{Style, comparison, export, html, json, markdown, text};
-use crate::analysis::{diff, no_profiling};
+use crate::analysis::{diff, prepare};
 use crate::model::comparison::Comparisons;
 use crate::model::saved::{self, Saved};
 use crate::model::{Note, Profile};
@@ -69,13 +69,13 @@ impl Format {
     /// What the reader must know, and this format has no place for.
     pub fn notes(self, saved: &Saved) -> Vec<Note> {
         match (self, saved) {
-            (Self::Pstats, Saved::Profile(profile)) => export::pstats_notes(&no_profiling::apply(profile)),
+            (Self::Pstats, Saved::Profile(profile)) => export::pstats_notes(&prepare(profile)),
             _ => Vec::new(),
         }
     }
 
     pub fn diff(self, old: &Profile, new: &Profile, style: Style) -> Result<String, FormatError> {
-        let (old, new) = (no_profiling::apply(old), no_profiling::apply(new));
+        let (old, new) = (prepare(old), prepare(new));
         let diff = diff::between(&old, &new);
         match self {
             Self::Text => Ok(text::diff(&diff, style)),
@@ -87,7 +87,7 @@ impl Format {
     }
 
     pub fn profile(self, whole: &Profile, style: Style) -> Vec<u8> {
-        let profile = &*no_profiling::apply(whole);
+        let profile = &*prepare(whole);
         match self {
             Self::Text => text::profile(profile, style).into(),
             Self::Html => html::profile(profile).into(),

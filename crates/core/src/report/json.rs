@@ -5,8 +5,8 @@ use serde::Serialize;
 use super::outline::command_line;
 use crate::analysis::diff::Diff;
 use crate::analysis::stages::RegionRow;
-use crate::analysis::{FunctionRow, SiteRow, Summary, no_profiling};
-use crate::model::{Io, Memory, Note, Profile};
+use crate::analysis::{Finding, FunctionRow, SiteRow, Summary, prepare};
+use crate::model::{Io, Memory, Metric, Note, Profile, Window};
 
 pub const SCHEMA: u32 = 1;
 
@@ -24,13 +24,14 @@ struct ProfileJson<'a> {
     imported_from: Option<&'a str>,
     exit_code: Option<i32>,
     partial: bool,
+    window: Option<Window>,
     wall_s: Option<f64>,
     cpu_s: Option<f64>,
     samples: Option<u64>,
     lost_samples: Option<u64>,
     overhead: Option<f64>,
     warnings: &'a [Note],
-    findings: &'a [Note],
+    findings: &'a [Finding],
     memory: Memory,
     processes: Vec<ProcessJson<'a>>,
     regions: &'a [RegionRow<'a>],
@@ -67,7 +68,7 @@ struct UnattributedIo {
 }
 
 pub fn profile(profile: &Profile) -> String {
-    let profile = &*no_profiling::apply(profile);
+    let profile = &*prepare(profile);
     let summary = Summary::of(profile);
     let processes = profile.processes.iter().map(|process| ProcessJson {
         host: process.host.as_deref(),
@@ -82,6 +83,7 @@ pub fn profile(profile: &Profile) -> String {
         imported_from: profile.imported_from.as_deref(),
         exit_code: profile.exit_code,
         partial: profile.partial,
+        window: profile.selected.window,
         wall_s: profile.wall_s,
         cpu_s: summary.cpu_s(),
         samples: summary.samples(),
@@ -92,7 +94,7 @@ pub fn profile(profile: &Profile) -> String {
         memory: profile.memory,
         processes: processes.collect(),
         regions: &summary.regions,
-        files: profile.measured.io.then(|| files.collect()),
+        files: profile.measured.has(Metric::Reads).then(|| files.collect()),
         unattributed_io: profile.unattributed_io.map(
             |Io { reads, writes, read_bytes, written_bytes, .. }| UnattributedIo {
                 reads,

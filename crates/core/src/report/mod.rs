@@ -11,8 +11,8 @@ pub mod safe;
 pub mod style;
 mod table;
 pub mod text;
-pub mod units;
 
+pub use crate::wording::units;
 pub use format::{Format, FormatError};
 pub use style::Style;
 pub use table::{Align, Table};

@@ -1,7 +1,7 @@
 //! Fitting text to a terminal.
 
 use anstyle::AnsiColor;
-use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+use unicode_width::UnicodeWidthStr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Style {
@@ -34,32 +34,6 @@ impl Style {
     }
 }
 
-/// Cuts the end off a text that is wider than `width` columns.
-pub fn shorten(text: &str, width: usize) -> String {
-    if text.width() <= width {
-        return text.to_owned();
-    }
-    fitting(text.chars(), width.saturating_sub(1)).chain(['…']).collect()
-}
-
-/// Cuts the middle out of a text that is wider than `width` columns: for paths and test ids.
-pub fn shorten_middle(text: &str, width: usize) -> String {
-    if text.width() <= width {
-        return text.to_owned();
-    }
-    let room = width.saturating_sub(1);
-    let end: Vec<char> = fitting(text.chars().rev(), room - room / 3).collect();
-    fitting(text.chars(), room / 3).chain(['…']).chain(end.into_iter().rev()).collect()
-}
-
-fn fitting(characters: impl Iterator<Item = char>, width: usize) -> impl Iterator<Item = char> {
-    let mut used = 0;
-    characters.take_while(move |c| {
-        used += c.width().unwrap_or(1);
-        used <= width
-    })
-}
-
 /// Breaks a paragraph at spaces. Lines after the first start with `indent`. There is no final newline.
 pub fn wrap(text: &str, width: usize, indent: &str) -> String {
     let mut wrapped = String::new();
@@ -84,8 +58,6 @@ mod tests {
 
     #[test]
     fn widths_are_in_columns() {
-        assert_eq!(shorten("日本語の名前", 6), "日本…");
-        assert_eq!(shorten_middle("tests/a/b/test_it.py", 13), "test…st_it.py");
         assert_eq!(wrap("one two three four", 9, "  "), "one two\n  three\n  four");
     }
 }

@@ -2,8 +2,9 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::style::{Style, shorten};
+use super::Style;
 use super::{Align::Left, safe};
+use crate::wording::shorten;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Align {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{FileUsage, FunctionId, Io, ProcessId, Profile, SiteId, StackId, StackUsage, Usage};
+use tare_core::model::{Cost, FileUsage, FunctionId, Io, Metric, ProcessId, Profile, SiteId, StackId, Usage};
 
 use crate::event::Counts;
 
@@ -17,7 +17,7 @@ pub enum Subject {
 
 #[derive(Default)]
 pub struct Totals {
-    usage: BTreeMap<(ProcessId, Option<StackId>), Usage>,
+    usage: BTreeMap<(ProcessId, Option<StackId>), Cost>,
     files: BTreeMap<String, Io>,
     peaks: Vec<Peak>,
     peak_file_bytes: u64,
@@ -55,12 +55,9 @@ impl Totals {
                 Subject::Site(site) => add_calls(&mut profile.sites[site as usize].calls, row.amount),
                 Subject::File(path) => *self.files.entry(path).or_default() += row.io,
                 Subject::Stack(stack) => {
-                    let usage = Usage {
-                        allocated_bytes: row.amount,
-                        copied_bytes: row.copied_bytes,
-                        io: row.io,
-                        peak_resident_bytes: 0,
-                    };
+                    let usage = Cost::from(row.io)
+                        .with(Metric::Allocated, row.amount)
+                        .with(Metric::Copied, row.copied_bytes);
                     *self.usage.entry((process, stack)).or_default() += usage;
                     parts.extend((row.peak_resident_bytes > 0).then_some((stack, row.peak_resident_bytes)));
                 }
@@ -79,12 +76,12 @@ impl Totals {
     /// `kernel_io` is what the kernel counted for all processes.
     pub fn fill(&self, profile: &mut Profile, kernel_io: Option<Io>) {
         let mut usage = self.usage.clone();
-        if profile.measured.memory {
+        if profile.measured.has(Metric::Allocated) {
             let together = self.highest_together();
             for peak in &together {
                 for &(stack, peak_resident_bytes) in &peak.parts {
                     *usage.entry((peak.process, stack)).or_default() +=
-                        Usage { peak_resident_bytes, ..Usage::default() };
+                        Cost::of(Metric::PeakResident, peak_resident_bytes);
                 }
             }
             let sum = |bytes: fn(&Peak) -> u64| {
@@ -101,21 +98,21 @@ impl Totals {
             memory.unattributed_bytes =
                 memory.peak_anonymous_bytes.map(|peak| peak.saturating_sub(attributed));
         }
-        let rows = usage.into_iter().filter(|(_, usage)| *usage != Usage::default());
-        profile.usage = rows
-            .map(|((process, stack), usage)| StackUsage { process: Some(process), stack, usage })
-            .collect();
+        let rows = usage.into_iter().filter(|(_, usage)| *usage != Cost::default());
+        profile.usage =
+            rows.map(|((process, stack), cost)| Usage { process: Some(process), stack, cost }).collect();
         profile.files = self.files.iter().map(|(path, &io)| FileUsage { path: path.clone(), io }).collect();
 
         let mut seen = self.own_io;
         self.files.values().for_each(|&io| seen += io);
-        profile.unattributed_io = kernel_io.filter(|_| profile.measured.io).map(|kernel| Io {
-            reads: kernel.reads.saturating_sub(seen.reads),
-            writes: kernel.writes.saturating_sub(seen.writes),
-            seeks: 0,
-            read_bytes: kernel.read_bytes.saturating_sub(seen.read_bytes),
-            written_bytes: kernel.written_bytes.saturating_sub(seen.written_bytes),
-        });
+        profile.unattributed_io =
+            kernel_io.filter(|_| profile.measured.has(Metric::Reads)).map(|kernel| Io {
+                reads: kernel.reads.saturating_sub(seen.reads),
+                writes: kernel.writes.saturating_sub(seen.writes),
+                seeks: 0,
+                read_bytes: kernel.read_bytes.saturating_sub(seen.read_bytes),
+                written_bytes: kernel.written_bytes.saturating_sub(seen.written_bytes),
+            });
     }
 
     /// The images that were alive at one moment and whose peaks add up to the most. Children that run one

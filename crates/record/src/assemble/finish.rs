@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use tare_core::model::{Function, Io, Measured, Memory, Profile, ProfileBuilder, Sample, Weight};
+use tare_core::model::{Activity, Cost, Function, Io, Memory, Metric, Omit, Profile, ProfileBuilder};
 use tare_wire::session;
 use tare_wire::shared::Shortfall;
 
 use super::Assembler;
-use crate::{compact, cost, seconds};
+use crate::{cost, seconds};
 
 /// What only the one who started the program knows.
 #[derive(Default)]
@@ -51,13 +51,11 @@ impl Assembler {
 
         // Counts are gathered when their process ends.
         let has_counts = has_agent && !profile.partial && !tally.shortfalls.contains(&Shortfall::Rows);
-        profile.measured = Measured {
-            cpu: true,
-            samples: true,
-            waiting: has_agent,
-            memory: has_counts && self.session.has(session::COUNT_MEMORY),
-            io: has_counts && self.session.has(session::COUNT_IO),
-        };
+        (profile.agent_loaded, profile.has_rare_calls) = (has_agent, true);
+        profile.measured.set([Metric::Cpu, Metric::Samples], true);
+        profile.measured.set(Metric::WAITING, has_agent);
+        profile.measured.set(Metric::MEMORY, has_counts && self.session.has(session::COUNT_MEMORY));
+        profile.measured.set(Metric::IO, has_counts && self.session.has(session::COUNT_IO));
         if !has_counts || tally.shortfalls.contains(&Shortfall::Calls) {
             profile.functions.iter_mut().for_each(|function| function.calls = None);
             profile.sites.iter_mut().for_each(|site| site.calls = None);
@@ -83,7 +81,8 @@ impl Assembler {
             let mark = || Some((function.name.clone(), function.file.clone()?, function.line?));
             !self.common.folded.is_empty() && mark().is_some_and(|mark| self.common.folded.contains(&mark))
         };
-        let mut profile = compact(&profile, is_marked);
+        profile.functions.iter_mut().for_each(|function| function.no_profiling = is_marked(function));
+        let mut profile = profile.copy(Omit::NOTHING);
         self.common.stacks.sources.fill(&mut profile);
         profile
     }
@@ -120,7 +119,7 @@ impl Assembler {
         let covered = if deficit_s > 0.0 { wanted_s.min(unsampled_s) / deficit_s } else { 0.0 };
         for (&(thread, stack, region), &deficit_ns) in &self.common.first_sample_deficits {
             let cpu_ns = (deficit_ns as f64 * covered) as u64 / 1000 * 1000;
-            builder.add(Sample { thread, stack, region, weight: Weight { cpu_ns, ..Weight::default() } });
+            builder.add(Activity { thread, stack, region, cost: Cost::of(Metric::Cpu, cpu_ns) });
         }
         unsampled_s - deficit_s * covered
     }
@@ -131,14 +130,14 @@ impl Assembler {
             region.stack_bytes = region
                 .stack_bytes
                 .max(self.common.region_stack_bytes.get(&id).copied().filter(|&bytes| bytes > 0));
-            if !profile.measured.memory {
+            if !profile.measured.has(Metric::Allocated) {
                 (region.allocations, region.peak_heap_bytes, region.stack_bytes) = (None, None, None);
             }
         }
         // A reader that failed may not have reported its last regions.
         let known = profile.regions.len();
         profile
-            .samples
+            .activities
             .iter_mut()
             .for_each(|sample| sample.region = sample.region.filter(|&id| (id as usize) < known));
     }
@@ -150,8 +149,11 @@ impl Assembler {
             return None;
         }
         let tally = &self.progress.tally;
-        let probes_s: f64 =
-            profile.regions.iter().map(|region| region.calls as f64 * region.probe_s.unwrap_or(0.0)).sum();
+        let probes_s: f64 = profile
+            .regions
+            .iter()
+            .map(|region| region.calls.unwrap_or(0) as f64 * region.probe_s.unwrap_or(0.0))
+            .sum();
         let cost_s = seconds(tally.handler_ns) + tally.signals as f64 * seconds(cost::signal_ns()) + probes_s;
         profile.cpu_s.filter(|&cpu_s| cpu_s > 0.0).map(|cpu_s| (cost_s / cpu_s).min(1.0))
     }

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{ProcessId, RegionId, Sample, StackId, Thread, ThreadId, Weight};
+use tare_core::model::{Activity, Cost, Metric, ProcessId, RegionId, StackId, Thread, ThreadId};
 use tare_wire::python::{Frame, Symbols};
 use tare_wire::record::{Record, Registers, SampleHead, WHOLE_FUNCTION};
 
@@ -34,6 +34,7 @@ pub struct Image {
 struct LiveThread {
     name: String,
     parked_at: Option<StackId>,
+    waited_until_ns: u64,
 }
 
 fn text(bytes: &[u8]) -> String {
@@ -62,16 +63,21 @@ impl Image {
                 let stack = place.and_then(|place| {
                     self.stack(common, &place.frames, place.registers, &place.stack, place.stack_bytes)
                 });
-                self.threads.entry(tid).or_default().parked_at = stack;
+                let thread = self.threads.entry(tid).or_default();
+                (thread.parked_at, thread.waited_until_ns) = (stack, common.now_ns);
             }
             ImageEvent::Waited { tid, region, wait_ns, is_gil } => {
-                let weight =
-                    Weight { wait_ns, gil_wait_ns: if is_gil { wait_ns } else { 0 }, ..Weight::default() };
+                let cost = Cost::of(if is_gil { Metric::GilWait } else { Metric::Wait }, wait_ns);
                 let (thread, stack) = (
                     self.thread_row(tid, common),
                     self.threads.get(&tid).and_then(|thread| thread.parked_at),
                 );
-                common.stacks.builder.add(Sample { thread, stack, region, weight });
+                let until_ns = &mut self.threads.entry(tid).or_default().waited_until_ns;
+                *until_ns += wait_ns;
+                common
+                    .stacks
+                    .builder
+                    .add_at(Activity { thread, stack, region, cost }, *until_ns - wait_ns..*until_ns);
             }
             ImageEvent::ThreadEnded { tid } => drop(self.threads.remove(&tid)),
             ImageEvent::Cpu { clock_ns } => {
@@ -184,9 +190,10 @@ impl Image {
             return;
         }
         let thread = self.thread_row(head.tid, common);
-        let weight = Weight { samples: 1, cpu_ns: head.cpu_ns / 1000 * 1000, ..Weight::default() };
-        common.stacks.builder.add(Sample { thread, stack, region, weight });
-        common.clocks[self.process as usize].sampled_ns += weight.cpu_ns;
+        let cost = Cost::sampled(1, head.cpu_ns / 1000 * 1000);
+        let when = common.now_ns.saturating_sub(head.cpu_ns)..common.now_ns;
+        common.stacks.builder.add_at(Activity { thread, stack, region, cost }, when);
+        common.clocks[self.process as usize].sampled_ns += cost[Metric::Cpu];
         if head.is_first {
             *common.first_sample_deficits.entry((thread, stack, region)).or_default() +=
                 common.tick_ns.saturating_sub(head.cpu_ns);

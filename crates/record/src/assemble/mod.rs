@@ -43,6 +43,7 @@ struct Common {
     totals: counts::Totals,
     /// One for each process.
     clocks: Vec<CpuClock>,
+    now_ns: u64,
     tick_ns: u64,
     /// How far each thread's first sample fell short of a whole tick.
     first_sample_deficits: FxHashMap<(ThreadId, Option<StackId>, Option<RegionId>), u64>,
@@ -80,6 +81,7 @@ impl Assembler {
         let mut next_checkpoint = Instant::now();
         for event in batches.iter().flatten() {
             match event {
+                Event::Now(time_ns) => self.common.now_ns = time_ns,
                 Event::Image(id, event) => self.apply(id, event),
                 Event::Progress(progress) => {
                     self.progress = *progress;

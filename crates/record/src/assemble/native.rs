@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Function, Language, Origin, ProfileBuilder, Site, SiteId};
+use tare_core::analysis::Origin;
+use tare_core::model::{Function, Home, Language, ProfileBuilder, Site, SiteId};
 
 use super::sources::Sources;
 use crate::native::{Binary, Location, Role, names};
@@ -25,7 +26,7 @@ impl NativeSites {
             let site = |location: Location| {
                 let function = function(binary, address, &location, in_python)?;
                 // One row for each of the runtime's functions is enough, and keeps the number of stacks down.
-                let line = location.line.filter(|_| function.origin == Origin::User);
+                let line = location.line.filter(|_| function.origin() == Origin::User);
                 location.file.iter().filter(|_| line.is_some()).for_each(|file| sources.load(file));
                 let function = builder.function(function);
                 Some(builder.site(Site { function, line, ..Site::default() }))
@@ -43,19 +44,19 @@ fn function(binary: &Binary, address: u64, location: &Location, in_python: bool)
         Some(name) => names::in_library(&name, binary.path.to_string_lossy().contains("/numpy/"))?.to_owned(),
         None => binary.offset_name(address),
     };
-    // Under Python, the expression that made the call says more than a function without a line.
-    let is_users = match binary.role {
-        Role::User => {
-            !names::is_standard_library(&name, location.file.as_deref())
-                && (location.line.is_some() || !in_python)
-        }
-        _ => false,
+    let home = match binary.role {
+        Role::User if names::is_standard_library(&name, location.file.as_deref()) => Home::Standard,
+        _ => binary.home(),
     };
     Some(Function {
         name,
         file: Some(location.file.clone().unwrap_or_else(|| binary.path.to_string_lossy().into_owned())),
         language: Language::Native,
-        origin: if is_users { Origin::User } else { Origin::Runtime },
+        is_bare_extension: in_python
+            && binary.role == Role::User
+            && home != Home::Standard
+            && location.line.is_none(),
+        home,
         ..Function::default()
     })
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Function, FunctionId, Language, Origin, ProfileBuilder, Site, SiteId};
+use tare_core::model::{Function, FunctionId, Home, Language, ProfileBuilder, Site, SiteId};
 
 use super::code::Code;
 use super::sources::{Source, Sources};
@@ -42,11 +42,11 @@ impl PythonSites {
         let file = self.path(&code.file);
         Some(builder.function(Function {
             name: code.name.clone(),
-            origin: if is_runtime(&file) { Origin::Runtime } else { Origin::User },
+            home: Home::of_python_file(&file),
             file: Some(file),
             line: Some(code.first_line),
             language: Language::Python,
-            calls: None,
+            ..Function::default()
         }))
     }
 
@@ -106,20 +106,4 @@ fn is_part_of(program: &Source, code: &Code, is_outermost: bool) -> bool {
     let definition = format!("def {}(", code.name.rsplit('.').next().unwrap_or_default());
     code.file == FROM_STRING
         && (is_outermost || program.line(code.first_line).is_some_and(|line| line.contains(&definition)))
-}
-
-/// The standard library, NumPy and tare itself.
-fn is_runtime(file: &str) -> bool {
-    if let Some((_, package)) = file.rsplit_once("-packages/") {
-        return package.starts_with("numpy/") || package.starts_with("tare/");
-    }
-    let is_standard = |folder: &Path| {
-        let is_named = |folder: Option<&Path>, start| {
-            folder.and_then(Path::file_name).is_some_and(|name| name.to_string_lossy().starts_with(start))
-        };
-        is_named(Some(folder), "python3.") && is_named(folder.parent(), "lib")
-    };
-    file.starts_with("<frozen ")
-        || file.contains("/python/tare/")
-        || Path::new(file).ancestors().any(is_standard)
 }

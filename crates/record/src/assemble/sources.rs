@@ -3,7 +3,8 @@
 use std::fs;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Language, Origin, Profile, Span};
+use tare_core::analysis::Origin;
+use tare_core::model::{Language, Profile, Span};
 
 const LARGEST_FILE_BYTES: u64 = 16 << 20;
 const LONGEST_EXPRESSION: usize = 200;
@@ -118,7 +119,7 @@ impl Sources {
                 }
                 (None, Language::Python) => None,
             };
-            if function.origin == Origin::User {
+            if function.origin() == Origin::User {
                 let last =
                     site.span.map_or(line, |span| span.end_line.min(line.saturating_add(MOST_LINES - 1)));
                 let lines = (line..=last)

@@ -3,13 +3,16 @@
 //! Each run of Python frames comes with an address inside the C frame that evaluates it. Comparing addresses
 //! needs no symbol, and leaves the Python stack whole when native unwinding fails.
 
-use tare_core::model::{Function, Origin, ProfileBuilder, Site, SiteId, StackId, TRUNCATED};
+use tare_core::analysis::Origin;
+use tare_core::model::{
+    Function, GARBAGE_COLLECTION, Home, ProfileBuilder, Site, SiteId, StackId, TRUNCATED,
+};
 use tare_wire::python::Frame;
 
 use super::native::NativeSites;
 use super::python::PythonSites;
 use super::sources::Sources;
-use crate::native::{NativeFrame, Role, names};
+use crate::native::{NativeFrame, Role};
 
 /// Stands for the interpreter where it runs no Python code: while it starts and while it exits.
 const INTERPRETER: &str = "[Python start-up and exit]";
@@ -55,15 +58,15 @@ impl Stacks {
                     ));
                     (is_under_python, may_name_builtin) = (true, true);
                 }
-                Item::Gap => sites.push(self.marker(TRUNCATED, Origin::Marker)),
+                Item::Gap => sites.push(self.marker(TRUNCATED, Home::Marker)),
                 Item::Native(&NativeFrame { code: None, .. }) => {
-                    sites.push(self.marker(UNKNOWN_CODE, Origin::Runtime))
+                    sites.push(self.marker(UNKNOWN_CODE, Home::System))
                 }
                 Item::Native(&NativeFrame { code: Some(code), .. }) => {
                     let is_interpreter = frames.in_python && code.0.role == Role::Interpreter;
                     if is_interpreter && !is_under_python {
                         if !has_interpreter && frames.python.is_empty() {
-                            sites.push(self.marker(INTERPRETER, Origin::Runtime));
+                            sites.push(self.marker(INTERPRETER, Home::Standard));
                         }
                         has_interpreter = true;
                         continue;
@@ -77,9 +80,9 @@ impl Stacks {
                         let function = profile.function_of(site);
                         // Of the interpreter's own functions, only the builtin that the line called is of use.
                         let is_internal =
-                            is_interpreter && !may_name_builtin && function.name != names::GARBAGE_COLLECTION;
+                            is_interpreter && !may_name_builtin && function.name != GARBAGE_COLLECTION;
                         // A wrapper and its body often come to the same name.
-                        let is_repeat = function.origin == Origin::Runtime
+                        let is_repeat = function.origin() == Origin::Runtime
                             && sites.last().is_some_and(|&caller| profile.function_of(caller) == function);
                         if !is_internal && !is_repeat {
                             sites.push(site);
@@ -92,9 +95,8 @@ impl Stacks {
         self.builder.stack(sites)
     }
 
-    fn marker(&mut self, name: &str, origin: Origin) -> SiteId {
-        let function =
-            self.builder.function(Function { name: name.to_owned(), origin, ..Function::default() });
+    fn marker(&mut self, name: &str, home: Home) -> SiteId {
+        let function = self.builder.function(Function { name: name.to_owned(), home, ..Function::default() });
         self.builder.site(Site { function, ..Site::default() })
     }
 }

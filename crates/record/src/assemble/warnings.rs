@@ -1,6 +1,6 @@
 //! Says what the recording lost or could not see.
 
-use tare_core::model::{Note, Profile};
+use tare_core::model::{Metric, Note, Profile};
 use tare_core::report::units::{count, counted, percent, seconds};
 use tare_wire::regions::{MAX_LANES, MAX_REGIONS};
 use tare_wire::shared::{MAX_ROWS, MAX_THREADS, Shortfall};
@@ -17,7 +17,7 @@ impl Assembler {
             return vec![crate::failure()];
         }
         let tally = &self.progress.tally;
-        let samples: u64 = profile.samples.iter().map(|sample| sample.weight.samples).sum();
+        let samples: u64 = profile.activities.iter().map(|sample| sample.cost[Metric::Samples]).sum();
         let unsampled_share = unsampled_s / profile.cpu_s.unwrap_or(0.0);
         let mut notes = Vec::new();
         let mut warn = |code, message: &str| notes.push(Note::new(code, message));

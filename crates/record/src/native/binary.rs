@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use object::read::elf::ElfFile64;
 use object::{Object, ObjectSection, ObjectSegment, SegmentFlags};
 use rustc_hash::FxHashMap;
+use tare_core::model::Home;
 use tare_wire::session::AGENT_PREFIX;
 
 use super::debug_info::{DebugInfo, Location};
@@ -148,6 +149,18 @@ impl Binary {
             symbols,
             debug_info,
         }))
+    }
+
+    pub fn home(&self) -> Home {
+        let path = self.path.to_string_lossy();
+        match (self.role, Home::package_of(&path)) {
+            (Role::User, package) => package.unwrap_or(Home::Program),
+            (Role::Interpreter, _) => Home::Standard,
+            _ if path.contains("/lib-dynload/") => Home::Standard,
+            _ if path.contains("/tare/_native.") => Home::Package("tare".to_owned()),
+            (_, Some(Home::Package(name))) if name == "numpy" => Home::Package(name),
+            _ => Home::System,
+        }
     }
 
     pub fn unwind_table(&self) -> &UnwindTable {

@@ -144,6 +144,7 @@ impl Reader {
         ask_to_be_punctual();
         while !stop.load(Relaxed) {
             let now = now_ns();
+            self.outbox.batch.push(Event::Now(now - self.start_ns));
             self.drain();
             if now >= next_look {
                 let mut round =

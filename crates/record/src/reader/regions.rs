@@ -90,7 +90,7 @@ fn add_counts(regions: &mut [Region], shared: &Regions, ids: &RegionIds) {
     for (id, (&tree_id, node)) in (1..).zip(ids.0.iter().zip(&shared.nodes[1..])) {
         let region = &mut regions[tree_id as usize];
         let entries = shared.used_lanes().map(|(_, lane)| lane.entries[id].load(Relaxed));
-        region.calls = entries.fold(region.calls, u64::saturating_add);
+        region.calls = Some(entries.fold(region.calls.unwrap_or(0), u64::saturating_add));
         region.allocations =
             Some(region.allocations.unwrap_or(0).saturating_add(node.allocations.load(Relaxed)));
         region.peak_heap_bytes = region.peak_heap_bytes.max(Some(node.peak_heap_bytes.load(Relaxed)));

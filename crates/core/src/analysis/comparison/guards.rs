@@ -5,7 +5,7 @@ use super::label::label;
 use super::summary::{per_call_wall_s, quantile, round_wall_s, sorted, wall_summary};
 use crate::model::Note;
 use crate::model::comparison::{Comparison, Kind, Ratio, Variant};
-use crate::report::units;
+use crate::wording::units;
 
 /// A smaller change in speed during a run is not worth a warning.
 const DRIFT: f64 = 0.10;

@@ -4,7 +4,7 @@ use super::estimate::{MIN_ROUNDS, ratio};
 use super::guards::has_slow_tail;
 use super::summary::calls;
 use crate::model::comparison::{Judgement, Kind, Ratio, Variant, Verdict};
-use crate::report::units;
+use crate::wording::units;
 
 /// Shares of the budget at which the rounds are examined. Every further look would add false alarms.
 const LOOKS: [f64; 4] = [0.125, 0.25, 0.5, 1.0];

@@ -4,7 +4,8 @@ use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::{Function, Origin, Profile};
+use crate::analysis::Origin;
+use crate::model::{Function, Profile};
 
 /// Paths are matched on at most this many of their last parts, unless they are equal.
 const PATH_PARTS: usize = 12;
@@ -89,7 +90,7 @@ pub fn functions(old: &Profile, new: &Profile) -> [Vec<u32>; 2] {
     }
     // The two versions may be two files, such as `before.py` and `after.py`.
     functions.pair(|(function, file)| {
-        (*file >= shared_files && function.origin == Origin::User)
+        (*file >= shared_files && function.origin() == Origin::User)
             .then_some((&function.name, function.language))
     });
     functions.finish()

@@ -9,9 +9,9 @@ pub use matching::functions as matching_functions;
 use serde::{Deserialize, Serialize};
 
 use super::place::without_arguments;
-use super::tree::{Cost, Tree};
+use super::tree::Tree;
 use super::{Place, lines};
-use crate::model::{Language, Note, Profile, Weight};
+use crate::model::{Cost, Language, Metric, Note, Profile};
 
 /// Standard errors. A diff has many rows, so the usual two would mark some by chance.
 const SIGNIFICANT: f64 = 3.0;
@@ -80,7 +80,9 @@ pub fn between(old: &Profile, new: &Profile) -> Diff {
 
 /// With each side's figures multiplied by a factor: one over its number of calls gives costs per call.
 pub fn scaled(profiles: [&Profile; 2], factors: [f64; 2]) -> Diff {
-    let unit = match profiles.map(|profile| profile.measured.cpu) {
+    let prepared = profiles.map(super::prepare);
+    let profiles = [&*prepared[0], &*prepared[1]];
+    let unit = match profiles.map(|profile| profile.measured.has(Metric::Cpu)) {
         [true, true] => Unit::Seconds,
         [false, false] => Unit::Samples,
         _ => Unit::Share,
@@ -92,9 +94,8 @@ pub fn scaled(profiles: [&Profile; 2], factors: [f64; 2]) -> Diff {
     let mut joined: BTreeMap<u32, [Option<Row>; 2]> = BTreeMap::new();
     for (side, ids) in matching_rows(&rows).into_iter().enumerate() {
         for (id, row) in ids.into_iter().zip(&rows[side]) {
-            joined.entry(id).or_default()[side]
-                .get_or_insert(Row { weight: Weight::default(), ..*row })
-                .weight += row.weight;
+            joined.entry(id).or_default()[side].get_or_insert(Row { cost: Cost::default(), ..*row }).cost +=
+                row.cost;
         }
     }
     let scales = [0, 1].map(|side| Scale::of(profiles[side], &rows[side], unit, factors[side]));
@@ -103,7 +104,7 @@ pub fn scaled(profiles: [&Profile; 2], factors: [f64; 2]) -> Diff {
     let [old, new] = scales.map(|scale| Side {
         command: scale.profile.command.clone(),
         wall_s: scale.profile.wall_s,
-        samples: scale.profile.measured.samples.then_some(scale.all.samples),
+        samples: scale.profile.measured.has(Metric::Samples).then_some(scale.all[Metric::Samples]),
         total: scale.amount(scale.all),
     });
     Diff { unit, old, new, changes, warnings: warnings(profiles, unit) }
@@ -117,7 +118,7 @@ struct Row<'a> {
     place: Place<'a>,
     /// The line within the function, which edits elsewhere do not move.
     offset: Option<i64>,
-    weight: Weight,
+    cost: Cost,
 }
 
 fn rows<'a>(profile: &'a Profile, functions: &[u32], by_expression: bool) -> Vec<Row<'a>> {
@@ -126,12 +127,8 @@ fn rows<'a>(profile: &'a Profile, functions: &[u32], by_expression: bool) -> Vec
     for line in
         lines::billed(profile, &tree, lines::PYTHON_SITE).iter().filter(|line| line.cost.size(profile) > 0)
     {
-        let mut row = Row {
-            function: None,
-            place: Place::of(profile, line.site),
-            offset: None,
-            weight: Weight::default(),
-        };
+        let mut row =
+            Row { function: None, place: Place::of(profile, line.site), offset: None, cost: Cost::default() };
         let mut column = None;
         if let Some(id) = line.site {
             let (site, function) = (&profile.sites[id as usize], profile.function_of(id));
@@ -144,18 +141,21 @@ fn rows<'a>(profile: &'a Profile, functions: &[u32], by_expression: bool) -> Vec
                 row.place = Place { line: function.line, expression: None, ..row.place };
             }
         }
-        rows.entry((row.function, row.place.line, column, row.place.expression)).or_insert(row).weight +=
-            line.cost.weight;
+        rows.entry((row.function, row.place.line, column, row.place.expression)).or_insert(row).cost +=
+            line.cost;
     }
     let mut rows: Vec<Row> = rows.into_values().collect();
-    let rest_s = profile.cpu_s.filter(|_| profile.measured.cpu).map_or(0.0, |cpu_s| cpu_s - tree.all.cpu_s());
+    let rest_s = profile
+        .cpu_s
+        .filter(|_| profile.measured.has(Metric::Cpu))
+        .map_or(0.0, |cpu_s| cpu_s - tree.all.cpu_s());
     if rest_s > 1e-6 {
-        let weight = Weight { cpu_ns: (rest_s * 1e9) as u64, ..Weight::default() };
+        let cost = Cost::of(Metric::Cpu, (rest_s * 1e9) as u64);
         rows.push(Row {
             function: None,
             place: Place { function: NOT_SAMPLED, ..Place::default() },
             offset: None,
-            weight,
+            cost,
         });
     }
     rows
@@ -177,10 +177,10 @@ fn matching_rows(rows: &[Vec<Row>; 2]) -> [Vec<u32>; 2] {
     pairing.finish()
 }
 
-/// Turns one side's weights into the diff's unit.
+/// Turns one side's costs into the diff's unit.
 struct Scale<'a> {
     profile: &'a Profile,
-    all: Weight,
+    all: Cost,
     factor: f64,
     per_size: f64,
 }
@@ -188,40 +188,39 @@ struct Scale<'a> {
 impl<'a> Scale<'a> {
     fn of(profile: &'a Profile, rows: &[Row], unit: Unit, factor: f64) -> Self {
         let mut all = Cost::default();
-        rows.iter().for_each(|row| all.weight += row.weight);
+        rows.iter().for_each(|row| all += row.cost);
         let per_size = match unit {
             Unit::Seconds => factor / 1e9,
             Unit::Samples => factor,
             Unit::Share => 1.0 / all.size(profile).max(1) as f64,
         };
-        Self { profile, all: all.weight, factor, per_size }
+        Self { profile, all, factor, per_size }
     }
 
-    fn amount(&self, weight: Weight) -> f64 {
-        Cost { weight, ..Cost::default() }.size(self.profile) as f64 * self.per_size
+    fn amount(&self, cost: Cost) -> f64 {
+        cost.size(self.profile) as f64 * self.per_size
     }
 
-    fn cpu_s(&self, weight: Weight) -> Option<f64> {
-        self.profile.measured.cpu.then(|| weight.cpu_ns as f64 / 1e9 * self.factor)
+    fn cpu_s(&self, cost: Cost) -> Option<f64> {
+        self.profile.measured.has(Metric::Cpu).then(|| cost[Metric::Cpu] as f64 / 1e9 * self.factor)
     }
 
     /// Of a Poisson count. A row without samples may just have missed one.
-    fn variance(&self, weight: Weight) -> Option<f64> {
-        self.profile.measured.samples.then(|| match weight.samples {
+    fn variance(&self, cost: Cost) -> Option<f64> {
+        self.profile.measured.has(Metric::Samples).then(|| match cost[Metric::Samples] {
             0 => {
-                let sample = self.amount(self.all) / self.all.samples.max(1) as f64;
-                sample * self.amount(weight).max(sample)
+                let sample = self.amount(self.all) / self.all[Metric::Samples].max(1) as f64;
+                sample * self.amount(cost).max(sample)
             }
-            samples => self.amount(weight).powi(2) / samples as f64,
+            samples => self.amount(cost).powi(2) / samples as f64,
         })
     }
 }
 
 fn change(sides: &[Option<Row>; 2], scales: &[Scale; 2]) -> Change {
-    let weights = sides.map(|row| row.map(|row| row.weight).unwrap_or_default());
-    let [old, new] = [0, 1].map(|side| scales[side].amount(weights[side]));
-    let variance =
-        (0..2).filter_map(|side| scales[side].variance(weights[side])).reduce(|old, new| old + new);
+    let costs = sides.map(|row| row.map(|row| row.cost).unwrap_or_default());
+    let [old, new] = [0, 1].map(|side| scales[side].amount(costs[side]));
+    let variance = (0..2).filter_map(|side| scales[side].variance(costs[side])).reduce(|old, new| old + new);
     let place = sides[1].or(sides[0]).map(|row| row.place).unwrap_or_default();
     let old_expression =
         sides[0].and_then(|row| row.place.expression).filter(|&old| Some(old) != place.expression);
@@ -231,8 +230,8 @@ fn change(sides: &[Option<Row>; 2], scales: &[Scale; 2]) -> Change {
         line: place.line,
         expression: place.expression.map(str::to_owned),
         old_expression: old_expression.map(str::to_owned),
-        old_cpu_s: scales[0].cpu_s(weights[0]),
-        new_cpu_s: scales[1].cpu_s(weights[1]),
+        old_cpu_s: scales[0].cpu_s(costs[0]),
+        new_cpu_s: scales[1].cpu_s(costs[1]),
         old,
         new,
         significant: variance.map(|variance| (new - old).abs() > SIGNIFICANT * variance.sqrt()),

@@ -2,11 +2,12 @@
 
 use rustc_hash::FxHashSet;
 
-use super::gain;
+use super::{Finding, gain};
+use crate::analysis::Origin;
 use crate::analysis::tree::Cost;
 use crate::analysis::{Place, Summary};
-use crate::model::{Note, Origin};
-use crate::report::units::{bytes, count, seconds};
+use crate::model::Metric;
+use crate::wording::units::{bytes, count, seconds};
 
 const MANY_CALLS: u64 = 10_000;
 const SMALL_CALL_S: f64 = 50e-6;
@@ -23,10 +24,10 @@ const READS_SHARE: f64 = 0.02;
 /// About the least that a read costs, for lines too brief to be sampled.
 const READ_S: f64 = 2e-6;
 
-pub fn many_small_calls(summary: &Summary) -> Option<Note> {
+pub fn many_small_calls(summary: &Summary) -> Option<Finding> {
     let profile = summary.profile;
     let small = |place, calls: Option<u64>, cost: Cost| {
-        let calls = calls.filter(|&calls| calls >= MANY_CALLS && profile.measured.cpu)?;
+        let calls = calls.filter(|&calls| calls >= MANY_CALLS && profile.measured.has(Metric::Cpu))?;
         let is_small = cost.cpu_s() / calls as f64 <= SMALL_CALL_S && summary.share(&cost) >= CALLS_SHARE;
         is_small.then_some((place, calls, cost))
     };
@@ -50,7 +51,7 @@ pub fn many_small_calls(summary: &Summary) -> Option<Note> {
         .filter(|site| summary.is_users(site.id) && !recursive.contains(&function_at(site.id))))
     .filter_map(|site| small(summary.place(Some(site.id)), site.calls, site.total));
     let functions = (summary.functions.iter())
-        .filter(|row| profile.functions[row.id as usize].origin == Origin::User)
+        .filter(|row| profile.functions[row.id as usize].origin() == Origin::User)
         .filter(|row| !recursive.contains(&row.id) || row.self_cpu_s >= Some(row.total.cpu_s() / 2.0))
         .filter_map(|row| {
             let place = Place { function: row.name, file: row.file, line: row.line, ..Place::default() };
@@ -63,13 +64,13 @@ pub fn many_small_calls(summary: &Summary) -> Option<Note> {
         count(calls),
         gain(summary.share(&cost)),
     );
-    Some(Note::new("many_small_calls", message))
+    Some(Finding::new("many_small_calls", message, Some(place)))
 }
 
-pub fn heavy_copies(summary: &Summary) -> Option<Note> {
+pub fn heavy_copies(summary: &Summary) -> Option<Finding> {
     let line = summary.lines.iter().find(|line| {
-        let copied = line.cost.usage.copied_bytes;
-        (summary.profile.measured.memory && line.site.is_some())
+        let copied = line.cost[Metric::Copied];
+        (summary.profile.measured.has(Metric::Allocated) && line.site.is_some())
             && copied >= HEAVY_BYTES
             && summary.share(&line.cost) >= COPIES_SHARE
             && copied as f64 >= COPYING_RATE * line.cost.cpu_s()
@@ -77,28 +78,31 @@ pub fn heavy_copies(summary: &Summary) -> Option<Note> {
     let message = format!(
         "Heavy copies: {} copies at least {} in {}. Using views or working in place {}.",
         summary.place(line.site),
-        bytes(line.cost.usage.copied_bytes),
+        bytes(line.cost[Metric::Copied]),
         seconds(line.cost.cpu_s()),
         gain(summary.share(&line.cost)),
     );
-    Some(Note::new("heavy_copies", message))
+    Some(Finding::new("heavy_copies", message, summary.users_place(line.site)))
 }
 
-pub fn small_reads(summary: &Summary) -> Option<Note> {
+pub fn small_reads(summary: &Summary) -> Option<Finding> {
     let all_s =
         summary.tree.all.cpu_s() + summary.waiting_lines().map(|line| line.cost.wait_s()).sum::<f64>();
     let share = |cost: &Cost| {
         let time_s = cost.cpu_s() + cost.wait_s();
-        let time_s = if time_s > 0.0 { time_s } else { cost.usage.io.reads as f64 * READ_S };
+        let time_s = if time_s > 0.0 { time_s } else { cost[Metric::Reads] as f64 * READ_S };
         time_s / all_s.max(time_s)
     };
     let is_small = |cost: &Cost| {
-        let io = cost.usage.io;
+        let io = cost.io();
         io.reads >= MANY_READS && io.read_bytes / io.reads < SMALL_READ_BYTES && share(cost) >= READS_SHARE
     };
-    let lines = summary.lines.iter().filter(|line| summary.profile.measured.io && line.site.is_some());
-    let line = lines.filter(|line| is_small(&line.cost)).max_by_key(|line| line.cost.usage.io.reads)?;
-    let io = line.cost.usage.io;
+    let lines = summary
+        .lines
+        .iter()
+        .filter(|line| summary.profile.measured.has(Metric::Reads) && line.site.is_some());
+    let line = lines.filter(|line| is_small(&line.cost)).max_by_key(|line| line.cost[Metric::Reads])?;
+    let io = line.cost.io();
     let message = format!(
         "Small reads: {} reads {} times, {} on average. Buffering or reading larger blocks {}.",
         summary.place(line.site),
@@ -106,5 +110,5 @@ pub fn small_reads(summary: &Summary) -> Option<Note> {
         bytes(io.read_bytes / io.reads),
         gain(share(&line.cost)),
     );
-    Some(Note::new("small_reads", message))
+    Some(Finding::new("small_reads", message, summary.users_place(line.site)))
 }

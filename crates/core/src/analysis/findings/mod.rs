@@ -1,13 +1,16 @@
 //! Turns figures into the next step, with the most that it could gain.
 
 mod costs;
+mod entries;
 mod ranks;
 mod waits;
 
-use super::Summary;
+use serde::Serialize;
+
 use super::place::name;
-use crate::model::Note;
-use crate::report::units::{counted, percent, seconds, times};
+use super::{Place, Summary};
+use crate::model::{Note, RegionId};
+use crate::wording::units::{counted, percent, seconds, times};
 
 /// With fewer samples, a share can be off by ten points.
 const ENOUGH_SAMPLES: u64 = 100;
@@ -17,7 +20,26 @@ const NOTICEABLE_PROBES: f64 = 0.02;
 const UNSEEN_S: f64 = 0.005;
 const REGIONS_NAMED: usize = 20;
 
-pub fn all(summary: &Summary) -> Vec<Note> {
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    #[serde(flatten)]
+    pub note: Note,
+    /// The line that it names.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// The region whose slow entries it is about.
+    #[serde(skip)]
+    pub region: Option<RegionId>,
+}
+
+impl Finding {
+    fn new(code: &str, message: String, place: Option<Place>) -> Self {
+        let Place { file, line, .. } = place.filter(|place| place.line.is_some()).unwrap_or_default();
+        Self { note: Note::new(code, message), file: file.map(str::to_owned), line, region: None }
+    }
+}
+
+pub fn all(summary: &Summary) -> Vec<Finding> {
     let rules = [
         ranks::slow_rank,
         costs::many_small_calls,
@@ -27,7 +49,10 @@ pub fn all(summary: &Summary) -> Vec<Note> {
         waits::gil_contention,
         region_too_small,
     ];
-    rules.into_iter().filter_map(|rule| rule(summary)).collect()
+    entries::slow_entries(summary)
+        .into_iter()
+        .chain(rules.into_iter().filter_map(|rule| rule(summary)))
+        .collect()
 }
 
 pub fn warnings(summary: &Summary) -> Vec<Note> {
@@ -55,17 +80,17 @@ fn gain(share: f64) -> String {
     }
 }
 
-fn region_too_small(summary: &Summary) -> Option<Note> {
+fn region_too_small(summary: &Summary) -> Option<Finding> {
     let mut small: Vec<_> = (summary.profile.regions.iter())
         .filter_map(|region| {
-            Some((region, region.calls as f64 * region.probe_s?, region.active_s.max(region.total_s)))
+            Some((region, region.calls? as f64 * region.probe_s?, region.active_s.max(region.total_s)))
         })
         .filter(|&(_, probes_s, time_s)| probes_s >= NOTICEABLE_PROBES * (time_s + UNSEEN_S))
         .collect();
     small.sort_by(|left, right| right.1.total_cmp(&left.1));
     let mut named: Vec<_> = (small.iter().take(REGIONS_NAMED))
         .map(|&(region, probes_s, time_s)| {
-            let each = seconds(time_s.max(probes_s) / region.calls as f64);
+            let each = seconds(time_s.max(probes_s) / region.calls.unwrap_or(1) as f64);
             format!(
                 "{} ({} of {each} an entry)",
                 name(&region.name),
@@ -83,5 +108,5 @@ fn region_too_small(summary: &Summary) -> Option<Note> {
         seconds(small.iter().map(|row| row.1).sum()),
         if small.len() == 1 { "it" } else { "them" },
     );
-    (!small.is_empty()).then(|| Note::new("region_too_small", message))
+    (!small.is_empty()).then(|| Finding::new("region_too_small", message, None))
 }

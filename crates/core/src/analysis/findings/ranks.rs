@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::{Summary, tree};
-use crate::model::{Function, Note, Profile, Sample, SiteId, StackId};
-use crate::report::units::{seconds, times};
+use super::Finding;
+use crate::analysis::{Place, Summary, tree};
+use crate::model::{Activity, Function, Metric, Profile, SiteId, StackId};
+use crate::wording::units::{seconds, times};
 
 const SLOWER: f64 = 1.25;
 /// Smaller differences are start-up and sampling noise.
@@ -15,20 +16,26 @@ const LONGER_S: f64 = 0.1;
 /// The search for the line goes on into a callee that has this part of the difference.
 const MOST: f64 = 0.5;
 
-pub fn slow_rank(summary: &Summary) -> Option<Note> {
+pub fn slow_rank(summary: &Summary) -> Option<Finding> {
     let profile = summary.profile;
-    let ranks = Ranks::of(profile).filter(|_| profile.measured.cpu)?;
+    let ranks = Ranks::of(profile).filter(|_| profile.measured.has(Metric::Cpu))?;
     let communicates = communicating_stacks(profile);
-    let own_work = |sample: &&Sample| !sample.stack.is_some_and(|stack| communicates[stack as usize]);
+    let own_work = |activity: &&Activity| !activity.stack.is_some_and(|stack| communicates[stack as usize]);
     // Helper threads are idle for as long as a rank lives, so only its first thread's waits count.
-    let cpu = |sample: &Sample| tree::seconds(sample.weight.cpu_ns);
-    let elapsed = |sample: &Sample| {
-        cpu(sample)
-            + if ranks.is_first[sample.thread as usize] { tree::seconds(sample.weight.wait_ns) } else { 0.0 }
+    let cpu = |activity: &Activity| tree::seconds(activity.cost[Metric::Cpu]);
+    let elapsed = |activity: &Activity| {
+        cpu(activity)
+            + if ranks.is_first[activity.thread as usize] {
+                tree::seconds(activity.cost[Metric::Wait])
+            } else {
+                0.0
+            }
     };
-    let by = |time: &dyn Fn(&Sample) -> f64, what: &str| {
-        let samples: Vec<_> = (profile.samples.iter().filter(own_work))
-            .filter_map(|sample| Some((ranks.of_thread[sample.thread as usize]?, sample.stack, time(sample))))
+    let by = |time: &dyn Fn(&Activity) -> f64, what: &str| {
+        let samples: Vec<_> = (profile.activities.iter().filter(own_work))
+            .filter_map(|activity| {
+                Some((ranks.of_thread[activity.thread as usize]?, activity.stack, time(activity)))
+            })
             .collect();
         let mut totals: Vec<_> = (0..ranks.names.len()).map(|rank| (rank, 0.0f64)).collect();
         samples.iter().for_each(|&(rank, _, time_s)| totals[rank].1 += time_s);
@@ -46,6 +53,7 @@ pub fn slow_rank(summary: &Summary) -> Option<Note> {
         }
         let mean_s = (totals.iter().map(|total| total.1).sum::<f64>() + slow_s) / ranks.names.len() as f64;
         let (rank, host) = ranks.names[slow];
+        let (difference, place) = where_it_differs(summary, &tree::with_callees(profile, excess)).unzip();
         let message = format!(
             "Slow rank: rank {rank}{} spends {} {what}, against {} for a typical rank{}.{} \
              Spreading the work evenly gains at most {}.",
@@ -57,10 +65,10 @@ pub fn slow_rank(summary: &Summary) -> Option<Note> {
             } else {
                 String::new()
             },
-            where_it_differs(summary, &tree::with_callees(profile, excess)).unwrap_or_default(),
+            difference.unwrap_or_default(),
             times(slow_s / mean_s),
         );
-        Some(Note::new("slow_rank", message))
+        Some(Finding::new("slow_rank", message, place))
     };
     by(&cpu, "of CPU time").or_else(|| by(&elapsed, "working or blocked"))
 }
@@ -114,7 +122,7 @@ fn is_communication(function: &Function) -> bool {
 }
 
 /// Follows the extra time down the call tree, and names the last of the user's lines on the way.
-fn where_it_differs(summary: &Summary, excess: &[f64]) -> Option<String> {
+fn where_it_differs<'a>(summary: &Summary<'a>, excess: &[f64]) -> Option<(String, Place<'a>)> {
     let profile = summary.profile;
     let largest = excess.iter().copied().fold(0.0, f64::max);
     let depths = tree::inherit(profile, |caller: Option<u32>, _, _| caller.map_or(0, |depth| depth + 1));
@@ -125,5 +133,5 @@ fn where_it_differs(summary: &Summary, excess: &[f64]) -> Option<String> {
         path.iter().filter(|&&site| summary.is_users(site)).map(|&site| summary.place(Some(site)));
     let line = lines.next().unwrap_or_else(|| summary.place(path.first().copied()));
     let caller = lines.next().map(|caller| format!(", called from {caller}")).unwrap_or_default();
-    Some(format!(" It differs at {line}{caller}."))
+    Some((format!(" It differs at {line}{caller}."), line))
 }

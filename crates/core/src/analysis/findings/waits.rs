@@ -2,29 +2,35 @@
 
 use rustc_hash::FxHashSet;
 
-use super::gain;
+use super::{Finding, gain};
 use crate::analysis::lines::Line;
 use crate::analysis::tree::seconds as to_seconds;
 use crate::analysis::{Summary, waits};
-use crate::model::Note;
-use crate::report::units::{percent, seconds, times};
+use crate::model::Metric;
+use crate::wording::units::{percent, seconds, times};
 
 /// Shorter waits are start-up and noise.
 const LONG_WAIT_S: f64 = 0.1;
 /// Waiting for the GIL, as a part of the CPU time.
 const CONTENDED: f64 = 0.25;
 
-pub fn mostly_waiting(summary: &Summary) -> Option<Note> {
+pub fn mostly_waiting(summary: &Summary) -> Option<Finding> {
     let profile = summary.profile;
-    let wall_s = profile.wall_s.filter(|_| profile.measured.waiting)?;
+    // A region is open for only a part of the run.
+    let wall_s = match profile.selected.regions.is_empty() {
+        true => profile.wall_s,
+        false => Some(summary.regions.iter().filter(|row| row.depth == 0).map(|row| row.total_s).sum()),
+    };
+    let wall_s = wall_s.filter(|&wall_s| wall_s > 0.0 && profile.measured.has(Metric::Wait))?;
     let ranks: FxHashSet<_> = profile.processes.iter().filter_map(|process| process.rank).collect();
     let busy = summary.cpu_s()? / ranks.len().max(1) as f64 / wall_s;
     let threads = waits::by_thread(profile);
     // On a crowded machine a busy thread also gets little CPU time, but it does not block.
-    let busiest = threads.iter().max_by_key(|weight| weight.cpu_ns)?;
-    let is_blocked = busiest.wait_ns.saturating_sub(busiest.gil_wait_ns) > busiest.cpu_ns || busy < 0.1;
+    let busiest = threads.iter().max_by_key(|weight| weight[Metric::Cpu])?;
+    let is_blocked =
+        busiest[Metric::Wait].saturating_sub(busiest[Metric::GilWait]) > busiest[Metric::Cpu] || busy < 0.1;
 
-    let blocked_s = |line: &Line| line.cost.wait_s() - to_seconds(line.cost.weight.gil_wait_ns);
+    let blocked_s = |line: &Line| line.cost.wait_s() - to_seconds(line.cost[Metric::GilWait]);
     // A line that waits for other threads is not the cause, if one of those waits about as long.
     let blame = |line: &Line| {
         let expression = summary.place(line.site).expression.unwrap_or_default();
@@ -46,21 +52,21 @@ pub fn mostly_waiting(summary: &Summary) -> Option<Note> {
         longest.unwrap_or_default(),
         gain(1.0 - busy),
     );
-    Some(Note::new("mostly_waiting", message))
+    Some(Finding::new("mostly_waiting", message, summary.users_place(line.site)))
 }
 
-pub fn gil_contention(summary: &Summary) -> Option<Note> {
+pub fn gil_contention(summary: &Summary) -> Option<Finding> {
     let (profile, all) = (summary.profile, summary.tree.all);
     let threads = waits::by_thread(profile);
-    let busiest_ns = threads.iter().map(|thread| thread.cpu_ns).max().filter(|&cpu_ns| cpu_ns > 0)?;
+    let busiest_ns = threads.iter().map(|thread| thread[Metric::Cpu]).max().filter(|&cpu_ns| cpu_ns > 0)?;
     // A thread that only polls also waits for the GIL, but has no work to do with it.
     let lines =
-        waits::lines_where(profile, |sample| threads[sample.thread as usize].cpu_ns >= busiest_ns / 20);
-    let gil_s = to_seconds(lines.iter().map(|line| line.cost.weight.gil_wait_ns).sum());
-    if !profile.measured.waiting || gil_s < LONG_WAIT_S.max(CONTENDED * all.cpu_s()) {
+        waits::lines_where(profile, |sample| threads[sample.thread as usize][Metric::Cpu] >= busiest_ns / 20);
+    let gil_s = to_seconds(lines.iter().map(|line| line.cost[Metric::GilWait]).sum());
+    if !profile.measured.has(Metric::Wait) || gil_s < LONG_WAIT_S.max(CONTENDED * all.cpu_s()) {
         return None;
     }
-    let line = lines.iter().max_by_key(|line| line.cost.weight.gil_wait_ns)?;
+    let line = lines.iter().max_by_key(|line| line.cost[Metric::GilWait])?;
     let message = format!(
         "GIL contention: threads wait {} for the GIL{}. Using processes, or code that releases the GIL, \
          gains at most {}.",
@@ -68,5 +74,5 @@ pub fn gil_contention(summary: &Summary) -> Option<Note> {
         line.site.map(|_| format!(", most at {}", summary.place(line.site))).unwrap_or_default(),
         times(1.0 + gil_s / all.cpu_s()),
     );
-    Some(Note::new("gil_contention", message))
+    Some(Finding::new("gil_contention", message, summary.users_place(line.site)))
 }

@@ -11,7 +11,7 @@ use self::graph::{Edge, Row};
 use self::marshal::{Value, ValueId};
 use super::frames::{self, Owner, Tables};
 use super::{Fault, MAX_BYTES, MAX_NAMES, damaged, within};
-use crate::model::{Function, Note, Profile, Sample, Weight};
+use crate::model::{Activity, Cost, Function, Metric, Note, Profile};
 use crate::report::export::{PSTATS_ROOT, PSTATS_ROOT_SAMPLED};
 
 const MAX_EDGES: usize = 1_000_000;
@@ -52,14 +52,14 @@ pub fn read(bytes: &[u8]) -> Result<Profile, Fault> {
         };
         let stack = site.map(|site| tables.push(caller, site)).transpose()?.or(caller);
         if node.own > 0 {
-            let weight = Weight { cpu_ns: node.own, ..Weight::default() };
-            tables.builder.add(Sample { thread, stack, region: None, weight });
+            let cost = Cost::of(Metric::Cpu, node.own);
+            tables.builder.add(Activity { thread, stack, region: None, cost });
         }
         pending.extend(node.children.iter().map(|&child| (stack, child)));
     }
 
     let profile = &mut tables.builder.profile;
-    profile.measured.cpu = true;
+    profile.measured.set([Metric::Cpu], true);
     if sites.iter().all(Option::is_some) {
         profile.warnings.push(super::wall_clock_note("The profiler that wrote this file"));
     }

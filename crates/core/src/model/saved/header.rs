@@ -13,7 +13,8 @@ use super::{Error, Kind, VERSION, damaged, gzip_error};
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const HEADER_BYTES: u64 = 512;
 
-pub fn read(mut file: impl Read) -> Result<Kind, Error> {
+/// The version and the kind.
+pub fn read(mut file: impl Read) -> Result<(u64, Kind), Error> {
     let mut magic = Vec::new();
     file.by_ref().take(2).read_to_end(&mut magic).map_err(gzip_error)?;
     if magic.is_empty() {
@@ -34,7 +35,8 @@ pub fn read(mut file: impl Read) -> Result<Kind, Error> {
     match fields.get("version").and_then(Value::as_u64) {
         None | Some(0) => Err(damaged("it has no format version")),
         Some(version) if version > VERSION => Err(Error::Newer(version)),
-        Some(_) => serde_json::from_value(fields.remove("kind").unwrap_or_default())
+        Some(version) => serde_json::from_value(fields.remove("kind").unwrap_or_default())
+            .map(|kind| (version, kind))
             .map_err(|_| damaged("it holds an unknown kind of result")),
     }
 }

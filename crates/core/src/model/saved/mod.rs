@@ -1,9 +1,10 @@
-//! The saved file: gzip around `{"format": "tare", "version": 1, "kind": …, "data": …}`.
+//! The saved file: gzip around `{"format": "tare", "version": 2, "kind": …, "data": …}`.
 
 mod header;
 #[cfg(test)]
 mod tests;
 mod validate;
+mod version_1;
 
 use std::io::{self, Read, Write};
 
@@ -16,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::Profile;
 use super::comparison::Comparisons;
 
-pub const VERSION: u64 = 1;
+pub const VERSION: u64 = 2;
 /// The limit on a file, and on the JSON inside it.
 pub const MAX_BYTES: u64 = 1 << 30;
 /// JSON longer than this may be at most [`MAX_RATIO`] times the size of its file.
@@ -97,12 +98,12 @@ pub fn encode<T: Document>(data: &T) -> Vec<u8> {
 
 /// What a file holds, from its first few hundred bytes alone.
 pub fn kind(file: impl Read) -> Result<Kind, Error> {
-    header::read(file)
+    header::read(file).map(|(_, kind)| kind)
 }
 
 /// Reads and checks a whole file. Other programs' files give [`Error::Foreign`].
 pub fn decode(bytes: &[u8]) -> Result<Saved, Error> {
-    let kind = kind(bytes)?;
+    let (version, kind) = header::read(bytes)?;
     let limit = unpacked_limit(bytes);
     let mut json = Vec::new();
     GzDecoder::new(bytes).take(limit + 1).read_to_end(&mut json).map_err(gzip_error)?;
@@ -110,17 +111,20 @@ pub fn decode(bytes: &[u8]) -> Result<Saved, Error> {
         return Err(if limit == MAX_BYTES { Error::TooLarge } else { Error::Bomb });
     }
     match kind {
-        Kind::Profile => parse(&json).map(Saved::Profile),
-        Kind::Comparisons => parse(&json).map(Saved::Comparisons),
+        Kind::Profile if version == 1 => parse::<version_1::Profile, _>(&json).map(Saved::Profile),
+        Kind::Profile => parse::<Profile, _>(&json).map(Saved::Profile),
+        Kind::Comparisons => parse::<Comparisons, _>(&json).map(Saved::Comparisons),
     }
 }
 
-fn parse<T: Document>(json: &[u8]) -> Result<Box<T>, Error> {
+/// Reads the data in the form `Then` that its version has.
+fn parse<Then: DeserializeOwned + Into<T>, T: Document>(json: &[u8]) -> Result<Box<T>, Error> {
     #[derive(Deserialize)]
     struct Body<T> {
-        data: Box<T>,
+        data: T,
     }
-    let Body::<T> { data } = serde_json::from_slice(json).map_err(|error| damaged(&error.to_string()))?;
+    let Body::<Then> { data } = serde_json::from_slice(json).map_err(|error| damaged(&error.to_string()))?;
+    let data = Box::new(data.into());
     data.check().map_err(|fault| damaged(&fault))?;
     Ok(data)
 }

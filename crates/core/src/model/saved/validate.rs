@@ -1,14 +1,17 @@
 //! What a profile must satisfy, so that later code can index its tables and add up its columns.
 
-use crate::model::{Io, Profile, Stack, Usage, Weight};
+use crate::model::{Cost, Profile, Series, Stack};
 
 /// The most that a column may add up to. Two such totals still add up within 64 bits.
 const MAX_TOTAL: u64 = i64::MAX as u64;
+/// Over a century.
+const LATEST_NS: u64 = 1 << 62;
 const MAX_FIGURE: f64 = 1e15;
 
 pub fn profile(profile: &Profile) -> Result<(), String> {
     indices(profile)?;
     figures(profile)?;
+    slices(profile)?;
     totals(profile)
 }
 
@@ -33,7 +36,7 @@ fn indices(profile: &Profile) -> Result<(), String> {
     for (row, region) in profile.regions.iter().enumerate() {
         index("an earlier region", region.parent, row)?;
     }
-    for sample in &profile.samples {
+    for sample in &profile.activities {
         index("thread", sample.thread, profile.threads.len())?;
         index("stack", sample.stack, profile.stacks.len())?;
         index("region", sample.region, profile.regions.len())?;
@@ -42,11 +45,35 @@ fn indices(profile: &Profile) -> Result<(), String> {
         index("process", usage.process, profile.processes.len())?;
         index("stack", usage.stack, profile.stacks.len())?;
     }
+    for group in &profile.entries {
+        index("region", group.region, profile.regions.len())?;
+        index("thread", group.thread, profile.threads.len())?;
+    }
+    for entry in &profile.slowest {
+        index("region", entry.region, profile.regions.len())?;
+        index("thread", entry.thread, profile.threads.len())?;
+        entry.spent.iter().try_for_each(|spent| index("stack", spent.0, profile.stacks.len()))?;
+    }
     Ok(())
+}
+
+fn slices(profile: &Profile) -> Result<(), String> {
+    let Some(slices) = &profile.slices else { return Ok(()) };
+    for piece in &slices.pieces {
+        match piece.series {
+            Series::Activity(_) => index("activity", piece.row, profile.activities.len())?,
+            Series::Entries => index("entry group", piece.row, profile.entries.len())?,
+            _ => index("region", piece.row, profile.regions.len())?,
+        }
+    }
+    let is_possible = (1..=LATEST_NS).contains(&slices.width_ns)
+        && slices.pieces.iter().all(|piece| piece.start_ns < piece.end_ns && piece.end_ns <= LATEST_NS);
+    if is_possible { Ok(()) } else { Err("a slice is not at a possible time".to_owned()) }
 }
 
 fn figures(profile: &Profile) -> Result<(), String> {
     let run = [profile.started_unix_s, profile.wall_s, profile.cpu_s, profile.overhead].into_iter().flatten();
+    let run = run.chain(profile.selected.window.into_iter().flat_map(|window| [window.from_s, window.to_s]));
     let processes = profile.processes.iter().filter_map(|process| process.cpu_s);
     let regions =
         profile.regions.iter().flat_map(|r| [r.self_s, r.total_s, r.active_s, r.probe_s.unwrap_or(0.0)]);
@@ -58,20 +85,26 @@ fn figures(profile: &Profile) -> Result<(), String> {
 }
 
 fn totals(profile: &Profile) -> Result<(), String> {
-    let mut weight = Weight::default();
-    profile.samples.iter().for_each(|sample| weight += sample.weight);
-    let mut usage = Usage { io: profile.unattributed_io.unwrap_or_default(), ..Usage::default() };
-    profile.usage.iter().for_each(|row| usage += row.usage);
-    profile.files.iter().for_each(|file| usage.io += file.io);
-    let Io { reads, writes, seeks, read_bytes, written_bytes } = usage.io;
+    let mut cost = Cost::from(profile.unattributed_io.unwrap_or_default());
+    profile.activities.iter().for_each(|activity| cost += activity.cost);
+    profile.usage.iter().for_each(|row| cost += row.cost);
+    profile.files.iter().for_each(|file| cost += file.io.into());
     let calls = (profile.functions.iter().filter_map(|function| function.calls))
         .chain(profile.sites.iter().filter_map(|site| site.calls))
-        .chain(profile.regions.iter().flat_map(|r| [r.calls, r.samples, r.allocations.unwrap_or(0)]))
+        .chain(
+            profile
+                .regions
+                .iter()
+                .flat_map(|r| [r.calls.unwrap_or(0), r.samples, r.allocations.unwrap_or(0)]),
+        )
+        .chain(profile.entries.iter().map(|group| group.count))
         .fold(profile.lost_samples.unwrap_or(0), u64::saturating_add);
-    let times = [weight.samples, weight.cpu_ns, weight.wait_ns, weight.gil_wait_ns];
-    let bytes =
-        [usage.allocated_bytes, usage.peak_resident_bytes, usage.copied_bytes, read_bytes, written_bytes];
-    if times.into_iter().chain(bytes).chain([reads, writes, seeks, calls]).any(|total| total > MAX_TOTAL) {
+    let times = (profile.slices.iter().flat_map(|slices| &slices.pieces).map(|piece| piece.amount))
+        .chain(profile.entries.iter().map(|group| group.total_ns))
+        .chain(profile.slowest.iter().flat_map(|entry| [entry.start_ns, entry.duration_ns]))
+        .chain(profile.slowest.iter().flat_map(|entry| &entry.spent).map(|spent| spent.1))
+        .fold(0, u64::saturating_add);
+    if cost.iter().map(|(_, total)| total).chain([calls, times]).any(|total| total > MAX_TOTAL) {
         return Err("its counts add up to more than is possible".to_owned());
     }
     Ok(())

@@ -2,7 +2,7 @@
 
 use crate::analysis::comparison::{drift, gap_closed};
 use crate::model::comparison::{Comparison, Judgement, Machine, Output, Ratio, Verdict};
-use crate::report::units;
+use crate::wording::units;
 
 /// The parameter values, as in `size = 10`.
 pub fn heading(comparison: &Comparison) -> Option<String> {

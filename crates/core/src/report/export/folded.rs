@@ -4,27 +4,27 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::{NO_STACK, amount, from_root, one_line, placement};
-use crate::model::{Process, Profile, Site};
+use crate::model::{Metric, Process, Profile, Site};
 
 /// One line for each stack. The counts are CPU samples, or microseconds where the profile has no samples.
 pub fn folded(profile: &Profile) -> String {
     let frames: Vec<_> = profile.sites.iter().map(|site| frame(profile, site)).collect();
     let roots: Vec<_> = profile.processes.iter().map(process_frame).collect();
     let mut lines: BTreeMap<String, u128> = BTreeMap::new();
-    for sample in profile.samples.iter().filter(|sample| amount(profile, &sample.weight) > 0) {
+    for activity in profile.activities.iter().filter(|activity| amount(profile, &activity.cost) > 0) {
         let mut names = Vec::new();
         if roots.len() > 1 {
-            names.push(roots[profile.threads[sample.thread as usize].process as usize].as_str());
+            names.push(roots[profile.threads[activity.thread as usize].process as usize].as_str());
         }
-        names.extend(from_root(profile, sample.stack).map(|site| frames[site].as_str()));
-        names.extend(sample.stack.is_none().then_some(NO_STACK));
-        *lines.entry(names.join(";")).or_default() += u128::from(amount(profile, &sample.weight));
+        names.extend(from_root(profile, activity.stack).map(|site| frames[site].as_str()));
+        names.extend(activity.stack.is_none().then_some(NO_STACK));
+        *lines.entry(names.join(";")).or_default() += u128::from(amount(profile, &activity.cost));
     }
 
     // Samples may stand for unequal times, so counts follow the time. Rounding the running sum keeps the total.
     let total = lines.values().sum::<u128>() as f64;
-    let samples: f64 = profile.samples.iter().map(|sample| sample.weight.samples as f64).sum();
-    let scale = if profile.measured.samples && samples > 0.0 { samples / total } else { 1e-3 };
+    let samples: f64 = profile.activities.iter().map(|activity| activity.cost[Metric::Samples] as f64).sum();
+    let scale = if profile.measured.has(Metric::Samples) && samples > 0.0 { samples / total } else { 1e-3 };
     let (mut text, mut sum, mut written) = (String::new(), 0, 0);
     for (stack, amount) in lines {
         sum += amount;

@@ -11,14 +11,14 @@ pub(crate) use pstats::{PSTATS_ROOT, PSTATS_ROOT_SAMPLED};
 pub use pstats::{pstats, pstats_notes};
 pub use speedscope::speedscope;
 
-use crate::model::{Process, Profile, StackId, Weight};
+use crate::model::{Cost, Metric, Process, Profile, StackId};
 
 /// Stands for the frames of time whose stack could not be read.
 const NO_STACK: &str = "[no stack]";
 
 /// What a format with a single column shows: CPU nanoseconds, or samples where there are no times.
-fn amount(profile: &Profile, weight: &Weight) -> u64 {
-    if profile.measured.cpu { weight.cpu_ns } else { weight.samples }
+fn amount(profile: &Profile, weight: &Cost) -> u64 {
+    if profile.measured.has(Metric::Cpu) { weight[Metric::Cpu] } else { weight[Metric::Samples] }
 }
 
 /// The sites of a stack, outermost first.

@@ -7,45 +7,42 @@ use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::{NO_STACK, one_line};
-use crate::model::{Measured, ProcessId, Profile, StackId, Usage, Weight};
+use crate::model::{Cost, Metric, ProcessId, Profile, StackId, Unit};
 
-/// Its name and unit, whether it was measured, and its value.
-type Column = (&'static str, &'static str, fn(&Measured) -> bool, fn(&Weight, &Usage) -> u64);
-
-const COLUMNS: [Column; 12] = [
-    ("samples", "count", |m| m.samples, |w, _| w.samples),
-    ("cpu", "nanoseconds", |m| m.cpu, |w, _| w.cpu_ns),
-    ("wait", "nanoseconds", |m| m.waiting, |w, _| w.wait_ns),
-    ("gil_wait", "nanoseconds", |m| m.waiting, |w, _| w.gil_wait_ns),
-    ("alloc_space", "bytes", |m| m.memory, |_, u| u.allocated_bytes),
-    ("peak_resident", "bytes", |m| m.memory, |_, u| u.peak_resident_bytes),
-    ("copied", "bytes", |m| m.memory, |_, u| u.copied_bytes),
-    ("reads", "count", |m| m.io, |_, u| u.io.reads),
-    ("writes", "count", |m| m.io, |_, u| u.io.writes),
-    ("seeks", "count", |m| m.io, |_, u| u.io.seeks),
-    ("read_bytes", "bytes", |m| m.io, |_, u| u.io.read_bytes),
-    ("written_bytes", "bytes", |m| m.io, |_, u| u.io.written_bytes),
-];
+/// The metric's name and unit, as pprof's own profiles spell them.
+fn value_type(metric: Metric) -> (&'static str, &'static str) {
+    let name = match metric {
+        Metric::Allocated => "alloc_space",
+        Metric::PeakResident => "peak_resident",
+        Metric::Copied => "copied",
+        _ => metric.name().trim_end_matches("_ns"),
+    };
+    match metric.unit() {
+        Unit::Count => (name, "count"),
+        Unit::Nanoseconds => (name, "nanoseconds"),
+        Unit::Bytes => (name, "bytes"),
+    }
+}
 
 pub fn pprof(profile: &Profile) -> Vec<u8> {
-    let mut columns: Vec<_> = COLUMNS.iter().filter(|column| column.2(&profile.measured)).collect();
+    let mut columns: Vec<_> = profile.measured.iter().collect();
     if columns.is_empty() {
-        columns.push(&COLUMNS[0]);
+        columns.push(Metric::Samples);
     }
     let mut writer =
         Writer { profile, columns, message: wire::Profile::default(), strings: FxHashMap::default() };
     writer.string("");
     writer.header();
     writer.code();
-    for sample in &profile.samples {
+    for sample in &profile.activities {
         let thread = &profile.threads[sample.thread as usize];
         let mut labels = vec![("thread", thread.name.clone())];
         labels.extend(thread.tid.map(|tid| ("tid", tid.to_string())));
         labels.extend(sample.region.map(|region| ("region", profile.regions[region as usize].name.clone())));
-        writer.sample(Some(thread.process), sample.stack, labels, &sample.weight, &Usage::default());
+        writer.sample(Some(thread.process), sample.stack, labels, &sample.cost);
     }
     for row in &profile.usage {
-        writer.sample(row.process, row.stack, Vec::new(), &Weight::default(), &row.usage);
+        writer.sample(row.process, row.stack, Vec::new(), &row.cost);
     }
     let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
     gzip.write_all(&writer.message.encode_to_vec())
@@ -55,7 +52,7 @@ pub fn pprof(profile: &Profile) -> Vec<u8> {
 
 struct Writer<'a> {
     profile: &'a Profile,
-    columns: Vec<&'static Column>,
+    columns: Vec<Metric>,
     message: wire::Profile,
     strings: FxHashMap<String, i64>,
 }
@@ -71,12 +68,15 @@ impl Writer<'_> {
 
     fn header(&mut self) {
         let profile = self.profile;
-        for (name, unit, ..) in self.columns.clone() {
+        for (name, unit) in self.columns.clone().into_iter().map(value_type) {
             let column = wire::ValueType { kind: self.string(name), unit: self.string(unit) };
             self.message.sample_type.push(column);
         }
-        self.message.default_sample_type =
-            self.string(if profile.measured.cpu { "cpu" } else { self.columns[0].0 });
+        self.message.default_sample_type = self.string(if profile.measured.has(Metric::Cpu) {
+            "cpu"
+        } else {
+            value_type(self.columns[0]).0
+        });
         self.message.time_nanos = (profile.started_unix_s.unwrap_or(0.0) * 1e9) as i64;
         self.message.duration_nanos = (profile.wall_s.unwrap_or(0.0) * 1e9) as i64;
         self.message.comment = profile.warnings.iter().map(|warning| self.string(&warning.message)).collect();
@@ -118,8 +118,7 @@ impl Writer<'_> {
         process: Option<ProcessId>,
         stack: Option<StackId>,
         mut labels: Vec<(&str, String)>,
-        weight: &Weight,
-        usage: &Usage,
+        cost: &Cost,
     ) {
         let profile = self.profile;
         if let Some(process) = process.map(|process| &profile.processes[process as usize]) {
@@ -131,11 +130,7 @@ impl Writer<'_> {
         let sites = profile.frames(stack).chain(stack.is_none().then_some(profile.sites.len() as u32));
         let sample = wire::Sample {
             location_id: sites.map(|site| u64::from(site) + 1).collect(),
-            value: self
-                .columns
-                .iter()
-                .map(|column| column.3(weight, usage).try_into().unwrap_or(i64::MAX))
-                .collect(),
+            value: self.columns.iter().map(|&metric| cost[metric].try_into().unwrap_or(i64::MAX)).collect(),
             label: labels
                 .iter()
                 .map(|(key, text)| wire::Label { key: self.string(key), text: self.string(text) })

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 
 use super::{NO_STACK, amount, one_line};
-use crate::model::{Note, Profile, SiteId};
+use crate::model::{Metric, Note, Profile, SiteId};
 
 /// The entry above all threads and processes, since snakeviz shows a single root.
 pub(crate) const PSTATS_ROOT: &str = "<all threads>";
@@ -44,7 +44,7 @@ pub fn pstats_notes(profile: &Profile) -> Vec<Note> {
         };
         notes.push(Note::new("samples_as_calls", message));
     }
-    if !profile.measured.cpu {
+    if !profile.measured.has(Metric::Cpu) {
         let message =
             "The profile has no times, so each sample is written as one second. Read only the shares.";
         notes.push(Note::new("samples_as_seconds", message));
@@ -87,11 +87,11 @@ pub fn pstats(profile: &Profile) -> Vec<u8> {
         None => ROOT,
     };
     let mut nodes = vec![Figures::default(); root + 1];
-    for sample in &profile.samples {
-        let node = &mut nodes[sample.stack.map_or(unknown, |id| id as usize)];
-        node.own += u128::from(amount(profile, &sample.weight));
+    for activity in &profile.activities {
+        let node = &mut nodes[activity.stack.map_or(unknown, |id| id as usize)];
+        node.own += u128::from(amount(profile, &activity.cost));
         node.total = node.own;
-        node.samples += u128::from(sample.weight.samples);
+        node.samples += u128::from(activity.cost[Metric::Samples]);
     }
     let mut children = vec![Vec::new(); root + 1];
     for node in (0..root).rev() {
@@ -139,7 +139,8 @@ impl Figures {
 }
 
 fn write(profile: &Profile, keys: &[Key], entries: &[Entry]) -> Vec<u8> {
-    let mut out = Marshal { bytes: vec![b'{'], per_second: if profile.measured.cpu { 1e9 } else { 1.0 } };
+    let mut out =
+        Marshal { bytes: vec![b'{'], per_second: if profile.measured.has(Metric::Cpu) { 1e9 } else { 1.0 } };
     for (key, entry) in keys.iter().zip(entries) {
         if entry.figures.total == 0 && entry.calls.unwrap_or(0) == 0 {
             continue;

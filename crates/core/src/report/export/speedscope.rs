@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{NO_STACK, amount, from_root, placement};
-use crate::model::{Profile, Thread};
+use crate::model::{Metric, Profile, Thread};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -46,7 +46,7 @@ struct Track {
 
 /// CPU seconds by thread, or sample counts where the profile has no times.
 pub fn speedscope(profile: &Profile) -> String {
-    let (unit, divisor) = if profile.measured.cpu { ("seconds", 1e9) } else { ("none", 1.0) };
+    let (unit, divisor) = if profile.measured.has(Metric::Cpu) { ("seconds", 1e9) } else { ("none", 1.0) };
     let track = |name| Track {
         kind: "sampled",
         name,
@@ -58,11 +58,11 @@ pub fn speedscope(profile: &Profile) -> String {
     };
     let mut tracks: Vec<_> = profile.threads.iter().map(|thread| track(title(profile, thread))).collect();
     let no_stack = profile.functions.len() as u32;
-    for sample in profile.samples.iter().filter(|sample| amount(profile, &sample.weight) > 0) {
-        let track = &mut tracks[sample.thread as usize];
-        let functions = from_root(profile, sample.stack).map(|site| profile.sites[site].function);
-        track.samples.push(functions.chain(sample.stack.is_none().then_some(no_stack)).collect());
-        let weight = amount(profile, &sample.weight) as f64 / divisor;
+    for activity in profile.activities.iter().filter(|activity| amount(profile, &activity.cost) > 0) {
+        let track = &mut tracks[activity.thread as usize];
+        let functions = from_root(profile, activity.stack).map(|site| profile.sites[site].function);
+        track.samples.push(functions.chain(activity.stack.is_none().then_some(no_stack)).collect());
+        let weight = amount(profile, &activity.cost) as f64 / divisor;
         track.weights.push(weight);
         track.end_value += weight;
     }

@@ -6,9 +6,10 @@ use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
 use super::pack::Pack;
+use crate::analysis::Origin;
 use crate::analysis::lines::USER_LINE;
 use crate::analysis::{Place, tree::Preorder};
-use crate::model::{Function, Language, Origin, Profile, Site, StackId};
+use crate::model::{Function, Home, Language, Profile, Site, StackId};
 use crate::report::safe;
 
 /// Node 0 is the root. The last node, site and function stand for what has no stack.
@@ -69,8 +70,7 @@ impl<'a> CallTree<'a> {
     /// Adds the functions and sites to `header`, and packs it all.
     pub fn finish(self, mut header: Value) -> String {
         let Self { profile, mut pack, .. } = self;
-        let unknown =
-            Function { name: Place::UNKNOWN.to_owned(), origin: Origin::Marker, ..Function::default() };
+        let unknown = Function { name: Place::UNKNOWN.to_owned(), home: Home::Marker, ..Function::default() };
         let nowhere = Site { function: profile.functions.len() as u32, ..Site::default() };
         let functions = || profile.functions.iter().chain([&unknown]);
         let sites = || profile.sites.iter().chain([&nowhere]);
@@ -102,7 +102,7 @@ impl<'a> CallTree<'a> {
 }
 
 fn kind(function: &Function) -> u64 {
-    match (function.origin, function.language) {
+    match (function.origin(), function.language) {
         (Origin::Marker, _) => 2,
         (_, Language::Python) => 0,
         (_, Language::Native) => 1,

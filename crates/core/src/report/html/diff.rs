@@ -7,11 +7,11 @@ use super::call_tree::{CallTree, Column};
 use super::page::{self, Block, Explorer};
 use super::tables::command;
 use crate::analysis::diff::{Diff, Side, Unit, matching_functions};
-use crate::analysis::no_profiling;
+use crate::analysis::prepare;
 use crate::analysis::tree::{Cost, inherit};
 use crate::model::{Function, Profile, ProfileBuilder, Site, StackId};
 use crate::report::safe;
-use crate::report::units::{count, seconds, times};
+use crate::wording::units::{count, seconds, times};
 
 /// A stack of the joined tree, with its old and its new amount.
 type Row = (Option<StackId>, [u64; 2]);
@@ -24,7 +24,7 @@ pub fn diff(diff: &Diff, old: &Profile, new: &Profile) -> String {
         Unit::Samples => ("sample", 1.0),
         Unit::Share => ("billionths", 1e9),
     };
-    let (joined, rows) = join([&no_profiling::apply(old), &no_profiling::apply(new)], diff.unit);
+    let (joined, rows) = join([&prepare(old), &prepare(new)], diff.unit);
     let mut tree = CallTree::new(&joined);
     let columns: [Column<Row>; 2] = [("old", |row| row.1[0]), ("new", |row| row.1[1])];
     tree.table("samples", &rows, |row| (row.0, 0), &columns);
@@ -90,13 +90,13 @@ fn join(profiles: [&Profile; 2], unit: Unit) -> (Profile, Vec<Row>) {
             });
             builder.push(caller, site)
         });
-        let size = |weight| Cost { weight, ..Cost::default() }.size(profile) as f64;
-        let whole: f64 = profile.samples.iter().map(|sample| size(sample.weight)).sum();
+        let size = |cost: Cost| cost.size(profile) as f64;
+        let whole: f64 = profile.activities.iter().map(|activity| size(activity.cost)).sum();
         let scale = if unit == Unit::Share { 1e9 / whole } else { 1.0 };
-        for sample in &profile.samples {
+        for activity in &profile.activities {
             let mut amounts = [0; 2];
-            amounts[side] = (size(sample.weight) * scale).round() as u64;
-            rows.push((sample.stack.map(|stack| stacks[stack as usize]), amounts));
+            amounts[side] = (size(activity.cost) * scale).round() as u64;
+            rows.push((activity.stack.map(|stack| stacks[stack as usize]), amounts));
         }
     }
     (builder.finish(), rows)

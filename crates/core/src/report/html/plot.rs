@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::report::units;
+use crate::wording::units;
 
 pub const WIDTH: f64 = 600.0;
 const INK: &str = "currentColor";

@@ -3,13 +3,13 @@
 use super::page::{self, Block, Explorer};
 use super::plot::{Axis, Plot};
 use super::{switches, tables};
-use crate::analysis::{Summary, no_profiling};
-use crate::model::{Moment, Profile};
-use crate::report::units::{bytes, count, percent, seconds};
+use crate::analysis::{Summary, prepare};
+use crate::model::{Metric, Moment, Profile};
+use crate::wording::units::{bytes, count, percent, seconds};
 
 /// Findings, the flame graph, functions, source lines, stages, and CPU and memory over time.
 pub fn profile(profile: &Profile) -> String {
-    let profile = &*no_profiling::apply(profile);
+    let profile = &*prepare(profile);
     let summary = Summary::of(profile);
     let mut blocks = overview(&summary, 3);
     blocks.push(Block::Explorer(Explorer::Profile));
@@ -29,7 +29,7 @@ pub fn profile(profile: &Profile) -> String {
 
 /// For a notebook: the totals, findings, top lines and stages, with no script or style sheet.
 pub fn profile_cell(profile: &Profile) -> String {
-    let profile = no_profiling::apply(profile);
+    let profile = prepare(profile);
     let summary = Summary::of(&profile);
     let mut blocks = overview(&summary, 10);
     blocks.extend(tables::stages(&summary));
@@ -38,7 +38,7 @@ pub fn profile_cell(profile: &Profile) -> String {
 
 fn overview(summary: &Summary, lines: usize) -> Vec<Block> {
     let mut blocks = vec![Block::Facts(facts(summary))];
-    blocks.extend(summary.findings.iter().cloned().map(Block::Finding));
+    blocks.extend(summary.findings.iter().map(|finding| Block::Finding(finding.note.clone())));
     blocks.extend(summary.warnings.iter().cloned().map(Block::Warning));
     blocks.extend(tables::top_lines(summary, lines));
     blocks
@@ -51,7 +51,7 @@ fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
     let facts = [
         ("wall", profile.wall_s.map(seconds)),
         (if profile.imported_from.is_some() { "profiled" } else { "CPU" }, summary.cpu_s().map(seconds)),
-        (waiting, profile.measured.waiting.then(|| seconds(waited_s))),
+        (waiting, profile.measured.has(Metric::Wait).then(|| seconds(waited_s))),
         ("peak resident", memory.max_rss_bytes.map(bytes)),
         ("peak allocated", memory.peak_heap_bytes.map(bytes)),
         ("samples", summary.samples().map(count)),

@@ -4,31 +4,31 @@ use serde_json::{Value, json};
 
 use super::call_tree::{CallTree, Column};
 use super::plot::shorten;
-use crate::model::{Process, Profile, Sample, StackUsage, Thread};
+use crate::model::{Activity, Metric, Process, Profile, Thread, Usage};
 use crate::report::safe;
 
 /// A column, whose name is its label, with its unit and what the reader should know about it.
 type Measure<T> = (Column<T>, &'static str, &'static str);
 
-const CPU: Measure<Sample> = (("CPU time", |row| row.weight.cpu_ns), "nanoseconds", "");
+const CPU: Measure<Activity> = (("CPU time", |row| row.cost[Metric::Cpu]), "nanoseconds", "");
 /// The kind of time in other tools' files is not known.
-const TIME: Measure<Sample> = (("Time", |row| row.weight.cpu_ns), "nanoseconds", "");
-const SAMPLES: Measure<Sample> = (("Samples", |row| row.weight.samples), "sample", "");
-const WAITING: [Measure<Sample>; 2] = [
-    (("Waiting", |row| row.weight.wait_ns), "nanoseconds", "Summed over threads, idle ones included."),
-    (("Waiting for the GIL", |row| row.weight.gil_wait_ns), "nanoseconds", "Summed over threads."),
+const TIME: Measure<Activity> = (("Time", |row| row.cost[Metric::Cpu]), "nanoseconds", "");
+const SAMPLES: Measure<Activity> = (("Samples", |row| row.cost[Metric::Samples]), "sample", "");
+const WAITING: [Measure<Activity>; 2] = [
+    (("Waiting", |row| row.cost[Metric::Wait]), "nanoseconds", "Summed over threads, idle ones included."),
+    (("Waiting for the GIL", |row| row.cost[Metric::GilWait]), "nanoseconds", "Summed over threads."),
 ];
-const MEMORY: [Measure<StackUsage>; 3] = [
-    (("Memory at the peak", |row| row.usage.peak_resident_bytes), "bytes", "Anonymous resident memory."),
-    (("Memory allocated", |row| row.usage.allocated_bytes), "bytes", "Over the whole run, touched or not."),
-    (("Memory copied", |row| row.usage.copied_bytes), "bytes", "A lower bound: memcpy and memmove only."),
+const MEMORY: [Measure<Usage>; 3] = [
+    (("Memory at the peak", |row| row.cost[Metric::PeakResident]), "bytes", "Anonymous resident memory."),
+    (("Memory allocated", |row| row.cost[Metric::Allocated]), "bytes", "Over the whole run, touched or not."),
+    (("Memory copied", |row| row.cost[Metric::Copied]), "bytes", "A lower bound: memcpy and memmove only."),
 ];
-const IO: [Measure<StackUsage>; 5] = [
-    (("I/O: bytes read", |row| row.usage.io.read_bytes), "bytes", ""),
-    (("I/O: bytes written", |row| row.usage.io.written_bytes), "bytes", ""),
-    (("I/O: reads", |row| row.usage.io.reads), "read", ""),
-    (("I/O: writes", |row| row.usage.io.writes), "write", ""),
-    (("I/O: seeks", |row| row.usage.io.seeks), "seek", ""),
+const IO: [Measure<Usage>; 5] = [
+    (("I/O: bytes read", |row| row.cost[Metric::ReadBytes]), "bytes", ""),
+    (("I/O: bytes written", |row| row.cost[Metric::WrittenBytes]), "bytes", ""),
+    (("I/O: reads", |row| row.cost[Metric::Reads]), "read", ""),
+    (("I/O: writes", |row| row.cost[Metric::Writes]), "write", ""),
+    (("I/O: seeks", |row| row.cost[Metric::Seeks]), "seek", ""),
 ];
 
 /// The packed data of a profile's page.
@@ -36,26 +36,27 @@ pub fn data(profile: &Profile) -> String {
     let measured = profile.measured;
     let has_calls = profile.functions.iter().any(|function| function.calls.is_some())
         || profile.sites.iter().any(|site| site.calls.is_some());
-    let main = match (measured.cpu, &profile.imported_from) {
+    let main = match (measured.has(Metric::Cpu), &profile.imported_from) {
         (false, _) => SAMPLES,
         (true, Some(_)) => TIME,
         (true, None) => CPU,
     };
-    let timed: Vec<_> = [main].into_iter().chain(WAITING.into_iter().filter(|_| measured.waiting)).collect();
-    let memory = MEMORY.into_iter().filter(|_| measured.memory);
-    let counted: Vec<_> = memory.chain(IO.into_iter().filter(|_| measured.io)).collect();
+    let timed: Vec<_> =
+        [main].into_iter().chain(WAITING.into_iter().filter(|_| measured.has(Metric::Wait))).collect();
+    let memory = MEMORY.into_iter().filter(|_| measured.has(Metric::Allocated));
+    let counted: Vec<_> = memory.chain(IO.into_iter().filter(|_| measured.has(Metric::Reads))).collect();
 
     let mut tree = CallTree::new(profile);
-    let mut metrics = add(&mut tree, "samples", &profile.samples, |row| (row.stack, row.thread), &timed);
+    let mut metrics = add(&mut tree, "samples", &profile.activities, |row| (row.stack, row.thread), &timed);
     metrics.extend(has_calls.then(|| json!({ "label": "Calls", "table": "calls" })));
-    let process = |row: &StackUsage| (row.stack, row.process.map_or(0, |process| process + 1));
+    let process = |row: &Usage| (row.stack, row.process.map_or(0, |process| process + 1));
     metrics.extend(add(&mut tree, "usage", &profile.usage, process, &counted));
 
     let unmeasured = [
-        (measured.waiting, "Waiting: not measured"),
+        (measured.has(Metric::Wait), "Waiting: not measured"),
         (has_calls, "Calls: record with --calls"),
-        (measured.memory, "Memory: record with --memory"),
-        (measured.io, "I/O: record with --io"),
+        (measured.has(Metric::Allocated), "Memory: record with --memory"),
+        (measured.has(Metric::Reads), "I/O: record with --io"),
     ];
     let threads = profile.threads.iter().map(|thread| json!([thread.process, thread_label(profile, thread)]));
     tree.finish(json!({

@@ -6,11 +6,11 @@ use super::page::Block;
 use crate::analysis::Summary;
 use crate::analysis::lines::Line;
 use crate::analysis::stages::RegionRow;
-use crate::model::{Io, Language, Profile};
+use crate::model::{Io, Language, Metric, Profile};
 use crate::report::Align::{self, Left, Right};
 use crate::report::comparison::Rows;
 use crate::report::outline::command_line;
-use crate::report::units::{MISSING, bytes, count, counted, or_missing, percent, seconds};
+use crate::wording::units::{MISSING, bytes, count, counted, or_missing, percent, seconds};
 
 /// Longer tables are cut, so that a page's size does not follow the number of ranks, files or regions.
 const MOST_ROWS: usize = 1000;
@@ -51,7 +51,7 @@ pub fn top_lines(summary: &Summary, most: usize) -> Vec<Block> {
     let row = |line: &Line| {
         let (place, share) = (summary.place(line.site), summary.share(&line.cost));
         let margin = summary.margin(share).map(|margin| format!(" ±{:.0}", (margin * 100.0).max(1.0)));
-        let time_s = profile.measured.cpu.then(|| line.cost.cpu_s());
+        let time_s = profile.measured.has(Metric::Cpu).then(|| line.cost.cpu_s());
         let calls = line.site.and_then(|site| profile.sites[site as usize].calls);
         let each_s =
             time_s.zip(calls.filter(|&calls| calls > 0)).map(|(time_s, calls)| time_s / calls as f64);
@@ -94,8 +94,8 @@ pub fn stages(summary: &Summary) -> Vec<Block> {
             seconds(row.total_s),
             seconds(row.self_s),
             percent(row.self_s / top.total_s),
-            count(row.calls),
-            seconds(row.total_s / row.calls as f64),
+            or_missing(row.calls, count),
+            or_missing(row.calls, |calls| seconds(row.total_s / calls as f64)),
             or_missing(row.threads, |threads| format!("{threads:.1}")),
             or_missing(row.allocations, count),
             or_missing(row.peak_heap_bytes, bytes),

@@ -4,7 +4,7 @@ use super::header::brief_command;
 use super::{Block, Entry, Room, labelled, places};
 use crate::analysis::Place;
 use crate::analysis::diff::{Diff, Side, Unit};
-use crate::report::units::{count, counted, percent, seconds, times};
+use crate::wording::units::{count, counted, percent, seconds, times};
 
 pub fn diff(diff: &Diff, room: Room) -> Vec<Vec<Block>> {
     let amount = |value: f64| match diff.unit {

@@ -4,9 +4,10 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Block, Room};
 use crate::analysis::Summary;
+use crate::model::{Metric, Profile, Selected};
 use crate::report::safe;
-use crate::report::style::shorten_middle;
-use crate::report::units::{bytes, count, counted, percent, seconds};
+use crate::wording::shorten_middle;
+use crate::wording::units::{bytes, count, counted, percent, seconds};
 
 /// The words as a shell would take them. Nothing for no words.
 pub fn command_line(words: &[String]) -> Option<String> {
@@ -31,9 +32,25 @@ pub fn brief_command(words: &[String], width: usize) -> Option<String> {
 /// Wall time in which no thread ran or blocked, if that is a large part.
 fn unexplained_s(summary: &Summary) -> Option<f64> {
     let profile = summary.profile;
-    let wall_s = profile.wall_s.filter(|_| profile.measured.waiting && profile.processes.len() == 1)?;
+    let is_whole = profile.selected.regions.is_empty() && profile.selected.threads.is_empty();
+    let wall_s = profile
+        .wall_s
+        .filter(|_| is_whole && profile.measured.has(Metric::Wait) && profile.processes.len() == 1)?;
     Some(wall_s - summary.cpu_s()? - summary.tree.all.wait_s())
         .filter(|&rest_s| rest_s > (wall_s / 4.0).max(0.2))
+}
+
+/// What was cut out of the run, if anything.
+pub fn selection(profile: &Profile) -> Option<String> {
+    let Selected { window, regions, threads } = &profile.selected;
+    let window = window.map(|window| format!("{:.3} s to {:.3} s of the run", window.from_s, window.to_s));
+    let named = |kind: &'static str| move |glob: &String| format!("{kind} {}", shorten_middle(glob, 60));
+    let parts: Vec<String> = window
+        .into_iter()
+        .chain(regions.iter().map(named("region")))
+        .chain(threads.iter().map(named("thread")))
+        .collect();
+    (!parts.is_empty()).then(|| format!("Only {}", parts.join(", ")))
 }
 
 pub fn header(summary: &Summary, room: Room) -> Vec<Block> {
@@ -46,7 +63,7 @@ pub fn header(summary: &Summary, room: Room) -> Vec<Block> {
     let totals = [
         profile.wall_s.map(|wall_s| format!("{} wall", seconds(wall_s))),
         summary.cpu_s().map(|cpu_s| format!("{} {kind}", seconds(cpu_s))),
-        profile.measured.waiting.then(|| format!("{} waiting{scope}", seconds(waited_s))),
+        profile.measured.has(Metric::Wait).then(|| format!("{} waiting{scope}", seconds(waited_s))),
         profile.memory.max_rss_bytes.map(|peak| format!("peak {} resident", bytes(peak))),
     ];
     let totals = totals.into_iter().flatten().collect::<Vec<_>>().join("   ");
@@ -56,6 +73,8 @@ pub fn header(summary: &Summary, room: Room) -> Vec<Block> {
     } else {
         vec![Block::Title(title), Block::Text(totals)]
     };
+
+    blocks.extend(selection(profile).map(Block::Text));
 
     let lost = profile
         .lost_samples

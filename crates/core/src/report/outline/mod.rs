@@ -11,10 +11,10 @@ use unicode_width::UnicodeWidthStr;
 pub use self::diff::diff;
 pub use self::header::command_line;
 pub use self::stages::slowest_regions;
-use super::style::{shorten, shorten_middle};
 use super::{Align, Table, safe};
-use crate::analysis::{Place, Summary, no_profiling};
+use crate::analysis::{Place, Summary, prepare};
 use crate::model::{Language, Profile};
+use crate::wording::{shorten, shorten_middle};
 
 pub enum Block {
     Title(String),
@@ -42,7 +42,7 @@ impl Room {
 }
 
 pub fn profile(profile: &Profile, room: Room) -> Vec<Vec<Block>> {
-    let profile = no_profiling::apply(profile);
+    let profile = prepare(profile);
     let summary = Summary::of(&profile);
     let mut details = stages::pipelines(&summary, room);
     let parts = [time::native, time::waiting, resources::memory, resources::io, resources::processes];
@@ -52,7 +52,7 @@ pub fn profile(profile: &Profile, room: Room) -> Vec<Vec<Block>> {
     let large = summary.lines.iter().take_while(|line| summary.share(&line.cost) >= 0.04).count();
     let rows = room.rows.saturating_sub(2 * details.len()).max(large).clamp(room.rows / 2, room.rows);
 
-    let findings = summary.findings.iter().map(|note| Block::Finding(note.message.clone()));
+    let findings = summary.findings.iter().map(|finding| Block::Finding(finding.note.message.clone()));
     let warnings = summary.warnings.iter().map(|note| Block::Warning(note.message.clone()));
     let mut sections = vec![header::header(&summary, room), time::cpu(&summary, Room { rows, ..room })];
     sections.extend(details);

@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 use super::header::brief_command;
 use super::{Block, Entry, Room, labelled, largest, places};
 use crate::analysis::Summary;
-use crate::model::{Io, Process, Usage};
-use crate::report::style::shorten_middle;
-use crate::report::units::{MISSING, bytes, count, counted, or_missing, seconds};
+use crate::model::{Io, Metric, Process};
 use crate::report::{Align, Table, safe};
+use crate::wording::shorten_middle;
+use crate::wording::units::{MISSING, bytes, count, counted, or_missing, seconds};
 
 const UNATTRIBUTED: &str = "unattributed";
 
 pub fn memory(summary: &Summary, room: Room) -> Vec<Block> {
     let (profile, memory) = (summary.profile, summary.profile.memory);
-    if !profile.measured.memory {
+    if !profile.measured.has(Metric::Allocated) {
         return Vec::new();
     }
     let peaks = [
@@ -26,21 +26,17 @@ pub fn memory(summary: &Summary, room: Room) -> Vec<Block> {
         peaks.iter().filter_map(|&(peak, kind)| Some(format!("{} {kind}", bytes(peak?)))).collect();
 
     // The peak leads, and the largest allocator and copier join it.
-    type Column = fn(&Usage) -> u64;
-    let columns: [(Column, usize); 3] = [
-        (|usage| usage.peak_resident_bytes, room.minor_rows),
-        (|usage| usage.allocated_bytes, room.minor_rows / 3),
-        (|usage| usage.copied_bytes, room.minor_rows / 3),
+    let columns = [
+        (Metric::PeakResident, room.minor_rows),
+        (Metric::Allocated, room.minor_rows / 3),
+        (Metric::Copied, room.minor_rows / 3),
     ];
     let mut seen = BTreeSet::new();
     let mut entries = Vec::new();
-    for (column, rows) in columns {
-        let notable = summary
-            .lines
-            .iter()
-            .filter(|line| column(&line.cost.usage) >= column(&summary.tree.all.usage) / 100);
-        for line in largest(notable, rows, |line| column(&line.cost.usage)) {
-            let figures = columns.map(|(column, _)| bytes(column(&line.cost.usage))).to_vec();
+    for (metric, rows) in columns {
+        let notable = summary.lines.iter().filter(|line| line.cost[metric] >= summary.tree.all[metric] / 100);
+        for line in largest(notable, rows, |line| line.cost[metric]) {
+            let figures = columns.map(|(metric, _)| bytes(line.cost[metric])).to_vec();
             entries.extend(seen.insert(line.site).then(|| Entry {
                 figures,
                 place: summary.place(line.site),
@@ -59,7 +55,7 @@ pub fn memory(summary: &Summary, room: Room) -> Vec<Block> {
 
 pub fn io(summary: &Summary, room: Room) -> Vec<Block> {
     let profile = summary.profile;
-    if !profile.measured.io {
+    if !profile.measured.has(Metric::Reads) {
         return Vec::new();
     }
     let figures = |io: Io| {
@@ -78,10 +74,10 @@ pub fn io(summary: &Summary, room: Room) -> Vec<Block> {
             .saturating_add(io.seeks)
             .saturating_add((io.read_bytes + io.written_bytes) / 4096)
     };
-    let lines = largest(&summary.lines, room.minor_rows, |line| effort(line.cost.usage.io));
+    let lines = largest(&summary.lines, room.minor_rows, |line| effort(line.cost.io()));
     let mut entries: Vec<Entry> = (lines.iter())
         .map(|line| Entry {
-            figures: figures(line.cost.usage.io),
+            figures: figures(line.cost.io()),
             place: summary.place(line.site),
             ..Entry::default()
         })

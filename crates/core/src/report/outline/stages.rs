@@ -4,11 +4,12 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Block, Entry, Room, largest, places};
 use crate::analysis::stages::{self, RegionRow};
-use crate::analysis::{Place, Summary, lines, no_profiling, tree};
+use crate::analysis::{Place, Summary, lines, prepare, tree};
+use crate::model::Metric;
 use crate::model::Profile;
-use crate::report::style::{shorten, shorten_middle};
-use crate::report::units::{bytes, count, counted, or_missing, percent, seconds};
 use crate::report::{Align, Table, safe};
+use crate::wording::units::{bytes, count, counted, or_missing, percent, seconds};
+use crate::wording::{shorten, shorten_middle};
 
 /// Deeper stages are indented no further.
 const INDENTS: usize = 8;
@@ -51,12 +52,10 @@ pub fn pipelines(summary: &Summary, room: Room) -> Vec<Vec<Block>> {
 
 fn pipeline(rows: &[RegionRow], room: Room) -> Vec<Block> {
     let top = &rows[0];
-    let mut facts = vec![
-        format!("{} wall", seconds(top.total_s)),
-        counted(top.samples, "sample"),
-        counted(top.calls, "run"),
-    ];
-    facts.extend((top.calls > 0).then(|| format!("{} per run", seconds(top.total_s / top.calls as f64))));
+    let mut facts = vec![format!("{} wall", seconds(top.total_s)), counted(top.samples, "sample")];
+    facts.extend(top.calls.map(|calls| counted(calls, "run")));
+    let calls = top.calls.filter(|&calls| calls > 0);
+    facts.extend(calls.map(|calls| format!("{} per run", seconds(top.total_s / calls as f64))));
     facts.extend(top.threads.map(|threads| format!("{threads:.1} threads")));
     facts.extend(top.allocations.map(|allocations| counted(allocations, "heap allocation")));
     facts.extend(top.peak_heap_bytes.map(|peak| format!("peak heap {}", bytes(peak))));
@@ -82,22 +81,63 @@ fn pipeline(rows: &[RegionRow], room: Room) -> Vec<Block> {
 struct Stages {
     table: Table,
     whole_s: f64,
-    with_memory: bool,
+    columns: Vec<Column>,
+    /// The entries' durations, where the table has no room for them.
+    durations: Option<Table>,
+    indent: usize,
     name_width: usize,
+}
+
+type Column = (&'static str, fn(&RegionRow) -> String);
+
+const COUNTS: [Column; 2] = [
+    ("entries", |row| or_missing(row.calls, count)),
+    ("threads", |row| or_missing(row.threads, |threads| format!("{threads:.1}"))),
+];
+const TOTAL: Column = ("total", |row| seconds(row.total_s));
+const DURATIONS: [Column; 3] = [
+    ("p50", |row| or_missing(row.p50_s, seconds)),
+    ("p99", |row| or_missing(row.p99_s, seconds)),
+    ("longest", |row| or_missing(row.max_s, seconds)),
+];
+const MEMORY: [Column; 3] = [
+    ("allocs", |row| or_missing(row.allocations, count)),
+    ("peak heap", |row| or_missing(row.peak_heap_bytes, bytes)),
+    ("stack", |row| or_missing(row.stack_bytes, bytes)),
+];
+
+/// One entry has no spread, and its length is the region's.
+fn has_durations(row: &RegionRow) -> bool {
+    row.calls != Some(1) && row.p99_s.is_some()
 }
 
 impl Stages {
     fn new(heading: &str, whole_s: f64, rows: &[&RegionRow], room: Room) -> Self {
+        const FIGURE_WIDTH: usize = 9;
         let with_memory = rows.iter().any(|row| row.allocations.is_some());
-        // Beside the memory columns, a screen has no room for the total time.
-        let figures: &[&str] = match with_memory {
-            true => &["self", "share", "entries", "threads", "allocs", "peak heap", "stack"],
-            false => &["self", "share", "entries", "threads", "total"],
+        let with_durations = rows.iter().any(|row| has_durations(row));
+        // Beside three more columns, a screen has no room for the total time.
+        let more = match (with_memory, with_durations) {
+            (true, _) => MEMORY.to_vec(),
+            (_, true) if room.width >= 100 => [TOTAL].into_iter().chain(DURATIONS).collect(),
+            (_, true) => DURATIONS.to_vec(),
+            _ => vec![TOTAL],
         };
-        let columns =
-            [(heading, Align::Left)].into_iter().chain(figures.iter().map(|&figure| (figure, Align::Right)));
-        let name_width = room.width.saturating_sub(if with_memory { 62 } else { 44 }).max(16);
-        Self { table: Table::new(columns), whole_s, with_memory, name_width }
+        let columns: Vec<Column> = COUNTS.into_iter().chain(more).collect();
+        let table = |first: &[&'static str], columns: &[Column]| {
+            let figures = first.iter().copied().chain(columns.iter().map(|column| column.0));
+            Table::new(
+                [(heading, Align::Left)].into_iter().chain(figures.map(|figure| (figure, Align::Right))),
+            )
+        };
+        Self {
+            table: table(&["self", "share"], &columns),
+            whole_s,
+            durations: (with_memory && with_durations).then(|| table(&[], &DURATIONS)),
+            indent: if with_memory { 1 } else { 2 },
+            name_width: room.width.saturating_sub(FIGURE_WIDTH * (2 + columns.len()) - 1).max(16),
+            columns,
+        }
     }
 
     fn time_and_share(&self, name: String, time_s: f64) -> Vec<String> {
@@ -105,16 +145,13 @@ impl Stages {
     }
 
     fn stage(&mut self, row: &RegionRow) {
-        let indent = " ".repeat((if self.with_memory { 1 } else { 2 }) * row.depth.min(INDENTS));
-        let name = fit(row.name, self.name_width.saturating_sub(indent.len()).max(8));
-        let mut cells = self.time_and_share(indent + &name, row.self_s);
-        cells.extend([count(row.calls), or_missing(row.threads, |threads| format!("{threads:.1}"))]);
-        if self.with_memory {
-            cells.push(or_missing(row.allocations, count));
-            cells.extend([row.peak_heap_bytes, row.stack_bytes].map(|size| or_missing(size, bytes)));
-        } else {
-            cells.push(seconds(row.total_s));
+        let indent = " ".repeat(self.indent * row.depth.min(INDENTS));
+        let name = format!("{indent}{}", fit(row.name, self.name_width.saturating_sub(indent.len()).max(8)));
+        if let Some(table) = self.durations.as_mut().filter(|_| has_durations(row)) {
+            table.row([name.clone()].into_iter().chain(DURATIONS.map(|column| column.1(row))));
         }
+        let mut cells = self.time_and_share(name, row.self_s);
+        cells.extend(self.columns.iter().map(|column| column.1(row)));
         self.table.row(cells);
     }
 
@@ -126,19 +163,28 @@ impl Stages {
     fn finish(self, left_out: usize) -> Vec<Block> {
         let note =
             format!("Not shown: {}. --format json has them all.", counted(left_out as u64, "shorter region"));
-        [Block::Table(self.table)].into_iter().chain((left_out > 0).then_some(Block::Text(note))).collect()
+        [self.table]
+            .into_iter()
+            .chain(self.durations)
+            .map(Block::Table)
+            .chain((left_out > 0).then_some(Block::Text(note)))
+            .collect()
     }
 }
 
 pub fn slowest_regions(profile: &Profile, count: usize, room: Room) -> Vec<Vec<Block>> {
-    let profile = &*no_profiling::apply(profile);
+    let profile = &*prepare(profile);
     let (rows, lines) = (stages::rows(profile), lines::by_pipeline(profile));
     let section = |row: &RegionRow| {
         let name = fit(row.name, room.width.saturating_sub(10).max(20));
         let entries: Vec<Entry> = (lines.get(&row.id).into_iter().flatten().take(LINES_PER_REGION))
-            .filter(|(_, weight)| tree::seconds(weight.cpu_ns + weight.wait_ns) >= row.total_s / 20.0)
+            .filter(|(_, weight)| {
+                tree::seconds(weight[Metric::Cpu] + weight[Metric::Wait]) >= row.total_s / 20.0
+            })
             .map(|&(site, weight)| Entry {
-                figures: [weight.cpu_ns, weight.wait_ns].map(|time| seconds(tree::seconds(time))).to_vec(),
+                figures: [weight[Metric::Cpu], weight[Metric::Wait]]
+                    .map(|time| seconds(tree::seconds(time)))
+                    .to_vec(),
                 place: Place::of(profile, Some(site)),
                 ..Entry::default()
             })

@@ -6,13 +6,14 @@ use rustc_hash::FxHashMap;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Block, Entry, Room, labelled, largest, places};
+use crate::analysis::Origin;
 use crate::analysis::lines::{self, Line};
 use crate::analysis::tree::{self, Cost};
 use crate::analysis::{Place, SiteRow, Summary};
-use crate::model::{Language, Origin};
+use crate::model::{Language, Metric};
 use crate::report::safe;
-use crate::report::style::shorten;
-use crate::report::units::{MISSING, bytes, count, counted, or_missing, percent, seconds};
+use crate::wording::shorten;
+use crate::wording::units::{MISSING, bytes, count, counted, or_missing, percent, seconds};
 
 /// Smaller shares get no row.
 const VISIBLE: f64 = 0.005;
@@ -31,7 +32,7 @@ pub fn cpu(summary: &Summary, room: Room) -> Vec<Block> {
     let shown =
         if lines.len() <= visible.min(room.rows) + 1 { lines.len() } else { visible.max(3).min(room.rows) };
     let (shown, rest) = lines.split_at(shown.min(lines.len()));
-    let has_calls = profile.measured.cpu && shown.iter().any(|line| calls(line).is_some());
+    let has_calls = profile.measured.has(Metric::Cpu) && shown.iter().any(|line| calls(line).is_some());
 
     let figures = |cost: &Cost, calls: Option<u64>| {
         let mut figures = share_and_time(summary, cost);
@@ -77,7 +78,7 @@ fn cpu_lines(summary: &Summary) -> Vec<Line> {
 }
 
 fn time_heading(summary: &Summary) -> &'static str {
-    match (summary.profile.measured.cpu, &summary.profile.imported_from) {
+    match (summary.profile.measured.has(Metric::Cpu), &summary.profile.imported_from) {
         (false, _) => "samples",
         (true, Some(_)) => "time",
         (true, None) => "CPU",
@@ -89,7 +90,11 @@ fn share_and_time(summary: &Summary, cost: &Cost) -> Vec<String> {
     let margin = summary.margin(share).map(|margin| format!(" ±{:.0}", (margin * 100.0).max(1.0)));
     // Margins of one and two digits would otherwise push the shares out of line.
     let width = if summary.margin(0.5).is_some_and(|widest| widest >= 0.095) { 4 } else { 0 };
-    let time = if summary.profile.measured.cpu { seconds(cost.cpu_s()) } else { count(cost.weight.samples) };
+    let time = if summary.profile.measured.has(Metric::Cpu) {
+        seconds(cost.cpu_s())
+    } else {
+        count(cost[Metric::Samples])
+    };
     vec![format!("{}{:width$}", percent(share), margin.unwrap_or_default()), time]
 }
 
@@ -97,8 +102,8 @@ fn entry<'a>(summary: &Summary<'a>, line: &Line, figures: Vec<String>) -> Entry<
     let profile = summary.profile;
     let place = summary.place(line.site);
     let callee = line.callee.map(|callee| format!("→ {}", profile.functions[callee as usize].name));
-    let copied = Some(line.cost.usage.copied_bytes)
-        .filter(|&copied| profile.measured.memory && copied >= NOTABLE_COPIES);
+    let copied = Some(line.cost[Metric::Copied])
+        .filter(|&copied| profile.measured.has(Metric::Allocated) && copied >= NOTABLE_COPIES);
     Entry {
         figures,
         place: Place { expression: whole_line(summary, place).or(place.expression), ..place },
@@ -148,7 +153,7 @@ fn is_runner(file: Option<&str>) -> bool {
 fn with_callees(summary: &Summary, room: Room) -> Option<Block> {
     let profile = summary.profile;
     let functions = summary.functions.iter().filter(|row| {
-        let is_users = profile.functions[row.id as usize].origin == Origin::User;
+        let is_users = profile.functions[row.id as usize].origin() == Origin::User;
         is_users
             && !is_runner(row.file)
             && row.name != "<module>"
@@ -194,15 +199,15 @@ pub fn native(summary: &Summary, room: Room) -> Vec<Block> {
 pub fn waiting(summary: &Summary, room: Room) -> Vec<Block> {
     let profile = summary.profile;
     let notable_s = (profile.wall_s.unwrap_or(0.0) * MAJOR / 2.0).max(0.01);
-    let lines =
-        summary.waiting_lines().filter(|line| profile.measured.waiting && line.cost.wait_s() >= notable_s);
-    let lines = largest(lines, room.minor_rows, |line| line.cost.weight.wait_ns);
-    let has_gil = lines.iter().any(|line| line.cost.weight.gil_wait_ns > line.cost.weight.wait_ns / 100);
+    let lines = summary
+        .waiting_lines()
+        .filter(|line| profile.measured.has(Metric::Wait) && line.cost.wait_s() >= notable_s);
+    let lines = largest(lines, room.minor_rows, |line| line.cost[Metric::Wait]);
+    let has_gil = lines.iter().any(|line| line.cost[Metric::GilWait] > line.cost[Metric::Wait] / 100);
     let entries: Vec<Entry> = (lines.iter())
         .map(|line| {
-            let gil = line
-                .site
-                .map_or(MISSING.to_owned(), |_| seconds(tree::seconds(line.cost.weight.gil_wait_ns)));
+            let gil =
+                line.site.map_or(MISSING.to_owned(), |_| seconds(tree::seconds(line.cost[Metric::GilWait])));
             let figures = [seconds(line.cost.wait_s())].into_iter().chain(has_gil.then_some(gil)).collect();
             Entry { figures, place: summary.place(line.site), ..Entry::default() }
         })

@@ -1,16 +1,14 @@
 //! Joins profiles into one, in time proportional to their size. Processes stay apart.
 
-mod tables;
-
 use std::collections::BTreeMap;
-
-pub(super) use tables::Tables;
 
 use super::no_profiling::Globs;
 use crate::model::saved::Document;
-use crate::model::{FileUsage, Io, Measured, Memory, Moment, Note, Profile};
+use crate::model::{
+    FileUsage, Function, Io, Measured, Memory, Metric, Moment, Note, Omit, Profile, ProfileBuilder, Selected,
+};
 
-const TIMELINE_POINTS: usize = 240;
+const TIMELINE_POINTS: usize = 4096;
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
@@ -23,12 +21,13 @@ pub enum Error {
 /// Takes profiles one at a time, so that they need not all be in memory.
 #[derive(Default)]
 pub struct Merger {
-    tables: Tables,
+    builder: ProfileBuilder,
     profiles: usize,
     /// What the first profile measured, and whether it has call counts.
     first: (Measured, bool),
     unlike: bool,
     lacks_calls: bool,
+    lacks_times: bool,
     files: BTreeMap<String, Io>,
     timelines: Vec<Vec<Moment>>,
     /// By code: the first message, the number of profiles that have it, and the last of them.
@@ -40,9 +39,9 @@ impl Merger {
         let has_calls = profile.functions.iter().any(|function| function.calls.is_some());
         if self.profiles == 0 {
             self.first = (profile.measured, has_calls);
-            self.tables.builder.profile = figures_of(&profile);
-        } else if self.first.0.cpu == profile.measured.cpu {
-            add_figures(&mut self.tables.builder.profile, &profile);
+            self.builder.profile = profile.figures();
+        } else if self.first.0.has(Metric::Cpu) == profile.measured.has(Metric::Cpu) {
+            add_figures(&mut self.builder.profile, &profile);
         } else {
             return Err(Error::UnlikeUnits);
         }
@@ -51,12 +50,17 @@ impl Merger {
         self.lacks_calls |= !has_calls;
 
         let hidden = Globs::new(&profile.no_profiling);
-        self.tables.add(&profile, |name| hidden.matches(name));
+        let function = &|function: &Function| hidden.matches(&function.name);
+        self.builder.copy(
+            &profile,
+            Omit { function, region: &|region| hidden.matches(&region.name), ..Omit::NOTHING },
+        );
+        self.lacks_times |= profile.slices.is_none();
         for file in profile.files {
             *self.files.entry(file.path).or_default() += file.io;
         }
         for (file, lines) in profile.sources {
-            self.tables.builder.profile.sources.entry(file).or_default().extend(lines);
+            self.builder.profile.sources.entry(file).or_default().extend(lines);
         }
         for Note { code, message } in profile.warnings {
             let (_, count, last) = self.warnings.entry(code).or_insert((message, 0, 0));
@@ -67,9 +71,10 @@ impl Merger {
     }
 
     pub fn finish(self) -> Result<Profile, Error> {
-        let mut merged = self.tables.builder.finish();
+        let mut merged = self.builder.finish();
+        merged.slices.take_if(|_| self.lacks_times);
         merged.timeline = summed(&self.timelines);
-        if merged.measured.io {
+        if merged.measured.has(Metric::Reads) {
             merged.files = self.files.into_iter().map(|(path, io)| FileUsage { path, io }).collect();
         }
         // Counts of some profiles beside the times of all would give wrong costs per call.
@@ -77,7 +82,7 @@ impl Merger {
             merged.functions.iter_mut().for_each(|function| function.calls = None);
             merged.sites.iter_mut().for_each(|site| site.calls = None);
         }
-        if !merged.measured.memory {
+        if !merged.measured.has(Metric::Allocated) {
             merged
                 .regions
                 .iter_mut()
@@ -95,25 +100,6 @@ impl Merger {
         }
         merged.check().map_err(Error::Invalid)?;
         Ok(merged)
-    }
-}
-
-/// A profile without its tables.
-fn figures_of(profile: &Profile) -> Profile {
-    Profile {
-        command: profile.command.clone(),
-        imported_from: profile.imported_from.clone(),
-        started_unix_s: profile.started_unix_s,
-        exit_code: profile.exit_code,
-        partial: profile.partial,
-        wall_s: profile.wall_s,
-        cpu_s: profile.cpu_s,
-        lost_samples: profile.lost_samples,
-        overhead: profile.overhead,
-        measured: profile.measured,
-        unattributed_io: profile.unattributed_io,
-        memory: profile.memory,
-        ..Profile::default()
     }
 }
 
@@ -138,13 +124,12 @@ fn add_figures(all: &mut Profile, one: &Profile) {
     all.overhead = both(all.overhead, one.overhead, |left, right| left * (1.0 - weight) + right * weight);
     all.cpu_s = both(all.cpu_s, one.cpu_s, |left, right| left + right);
     all.lost_samples = sum(all.lost_samples, one.lost_samples);
-    all.measured = Measured {
-        cpu: all.measured.cpu,
-        samples: all.measured.samples && one.measured.samples,
-        waiting: all.measured.waiting && one.measured.waiting,
-        memory: all.measured.memory && one.measured.memory,
-        io: all.measured.io && one.measured.io,
-    };
+    all.measured = all.measured.iter().filter(|&metric| one.measured.has(metric)).collect();
+    all.agent_loaded &= one.agent_loaded;
+    all.has_rare_calls &= one.has_rare_calls;
+    if all.selected != one.selected {
+        all.selected = Selected::default();
+    }
     all.unattributed_io = both(all.unattributed_io, one.unattributed_io, |mut left, right| {
         left += right;
         left

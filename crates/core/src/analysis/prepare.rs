@@ -1,0 +1,54 @@
+//! The opinions that every report starts from: what is hidden, and what is too rare to show.
+
+use std::borrow::Cow;
+
+use super::no_profiling::Globs;
+use super::{Origin, tree};
+use crate::model::{GARBAGE_COLLECTION, Metric, Omit, Profile, StackId};
+
+/// Of all samples, or of all waiting.
+const RARE_SHARE: f64 = 0.004;
+
+/// The profile as reports show it. Preparing it again changes nothing.
+///
+/// What is marked or named `no_profiling` goes to its caller, and so do rare calls inside the runtime.
+pub fn prepare(profile: &Profile) -> Cow<'_, Profile> {
+    let globs = Globs::new(&profile.no_profiling);
+    let hides =
+        globs.matches_any_in(profile) || profile.functions.iter().any(|function| function.no_profiling);
+    if !hides && !profile.has_rare_calls {
+        return Cow::Borrowed(profile);
+    }
+    let stand_ins = profile.has_rare_calls.then(|| without_rare_calls(profile));
+    let copy = profile.copy(Omit {
+        function: &|function| function.no_profiling || globs.matches(&function.name),
+        region: &|region| globs.matches(&region.name),
+        stand_in: &|stack| stand_ins.as_ref().map_or(stack, |stacks| stacks[stack as usize]),
+    });
+    Cow::Owned(Profile { has_rare_calls: false, ..copy })
+}
+
+/// For each stack, the one that shows its time.
+fn without_rare_calls(profile: &Profile) -> Vec<StackId> {
+    let mut is_common = vec![false; profile.stacks.len()];
+    for metric in [Metric::Samples, Metric::Wait] {
+        let (totals, all) = tree::totals(profile, |activity| activity.cost[metric]);
+        is_common
+            .iter_mut()
+            .zip(totals)
+            .for_each(|(is, total)| *is |= total as f64 > RARE_SHARE * all as f64);
+    }
+    let is_runtime: Vec<bool> =
+        profile.functions.iter().map(|function| function.origin() == Origin::Runtime).collect();
+    // The first call into the runtime stays, since it names the callee of the user's line.
+    let stand_ins = tree::inherit(profile, |caller: Option<(StackId, bool)>, id, site| {
+        let is_runtime = is_runtime[profile.sites[site as usize].function as usize];
+        // A collection has a track of its own, wherever it strikes.
+        let is_rare = !is_common[id as usize] && profile.function_of(site).name != GARBAGE_COLLECTION;
+        match caller {
+            Some((stand_in, true)) if is_runtime && is_rare => (stand_in, true),
+            _ => (id, is_runtime),
+        }
+    });
+    stand_ins.into_iter().map(|(stack, _)| stack).collect()
+}

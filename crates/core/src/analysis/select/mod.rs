@@ -1,0 +1,183 @@
+//! Cuts a window of time, a region or some threads out of a profile. What has no time or thread of its own is then missing.
+
+mod regions;
+mod window;
+
+use wildmatch::WildMatch;
+
+use super::place::name;
+use super::stages;
+use super::tree::seconds as to_seconds;
+use crate::model::{Cost, Memory, Metric, Omit, Profile, Series, Thread};
+use crate::wording::units::seconds;
+
+/// What the user asks for. Negative seconds count from the end.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Selection {
+    pub from_s: Option<f64>,
+    pub to_s: Option<f64>,
+    /// A name, or a glob. The regions below it are selected with it.
+    pub region: Option<String>,
+    /// A glob for a thread's name or id.
+    pub thread: Option<String>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Error {
+    #[error("it has no times, so no window can be chosen; only what this version of tare records has them")]
+    NoTimes,
+    #[error("{0} is not a number of seconds")]
+    NotSeconds(f64),
+    #[error(
+        "the window is outside the profile, which lasts from {} to {}; seconds count from the start, or from the end if negative",
+        seconds(*.0), seconds(*.1)
+    )]
+    Outside(f64, f64),
+    #[error("the window is empty: it would begin at {} and end at {}", seconds(*.0), seconds(*.1))]
+    Empty(f64, f64),
+    #[error("it has no regions; mark some with tare.region")]
+    NoRegions,
+    #[error("it has no region {0:?}; its regions are {1}")]
+    NoSuchRegion(String, String),
+    #[error("it has no thread whose name or id matches {0:?}; its threads are {1}")]
+    NoSuchThread(String, String),
+}
+
+/// Select first and [`prepare`](super::prepare) afterwards, since what is rare in a run may be common in a part of it.
+pub fn select(mut profile: Profile, selection: &Selection) -> Result<Profile, Error> {
+    if *selection == Selection::default() {
+        return Ok(profile);
+    }
+    let regions = selection.region.as_deref().map(|glob| matching_regions(&profile, glob)).transpose()?;
+    let threads = selection.thread.as_deref().map(|glob| matching_threads(&profile, glob)).transpose()?;
+    let has_window = selection.from_s.is_some() || selection.to_s.is_some();
+    let window = has_window.then(|| window::resolve(&profile, selection)).transpose()?;
+
+    let is_all_timed = regions::all_timed(&profile, threads.is_some());
+    drop_counts(&mut profile);
+    if let Some(window) = &window {
+        window::keep(&mut profile, window);
+    }
+    if let Some(threads) = &threads {
+        keep_rows(&mut profile, |thread, _| thread.is_some_and(|id| threads[id as usize]));
+        regions::from_activities(&mut profile);
+    }
+    if window.is_some() || threads.is_some() {
+        regions::count_entries(&mut profile, &is_all_timed);
+    }
+    if let Some(regions) = &regions {
+        keep_rows(&mut profile, |_, region| region.is_some_and(|id| regions[id as usize]));
+        regions::keep(&mut profile, regions);
+    }
+    if regions.is_some() || threads.is_some() {
+        (profile.memory, profile.timeline) = (Memory::default(), Vec::new());
+    }
+    profile.selected.regions.extend(selection.region.clone());
+    profile.selected.threads.extend(selection.thread.clone());
+    sum_cpu(&mut profile);
+    drop_empty_rows(&mut profile);
+    Ok(profile.copy(Omit::NOTHING))
+}
+
+fn matching_regions(profile: &Profile, glob: &str) -> Result<Vec<bool>, Error> {
+    // Names of tests may hold `*` and `?`.
+    let (pattern, is_name) = (WildMatch::new(glob), profile.regions.iter().any(|region| region.name == glob));
+    let inside =
+        stages::within(
+            profile,
+            |_, region| if is_name { region.name == glob } else { pattern.matches(&region.name) },
+        );
+    match inside.contains(&true) {
+        true => Ok(inside),
+        false if inside.is_empty() => Err(Error::NoRegions),
+        false => Err(Error::NoSuchRegion(
+            name(glob),
+            listed(profile.regions.iter().map(|region| region.name.clone())),
+        )),
+    }
+}
+
+fn matching_threads(profile: &Profile, glob: &str) -> Result<Vec<bool>, Error> {
+    let pattern = WildMatch::new(glob);
+    let matches = |thread: &Thread| {
+        pattern.matches(&thread.name) || thread.tid.is_some_and(|tid| pattern.matches(&tid.to_string()))
+    };
+    let label =
+        |thread: &Thread| thread.tid.map_or(thread.name.clone(), |tid| format!("{} ({tid})", thread.name));
+    let threads: Vec<bool> = profile.threads.iter().map(matches).collect();
+    match threads.contains(&true) {
+        true => Ok(threads),
+        false => Err(Error::NoSuchThread(name(glob), listed(profile.threads.iter().map(label)))),
+    }
+}
+
+/// The first few distinct names, safe to print.
+fn listed(names: impl Iterator<Item = String>) -> String {
+    const MOST: usize = 12;
+    let mut shown: Vec<String> = Vec::new();
+    for text in names.map(|text| format!("{:?}", name(&text))) {
+        if shown.len() == MOST && !shown.contains(&text) {
+            return shown.join(", ") + " and more";
+        }
+        shown.extend((!shown.contains(&text)).then_some(text));
+    }
+    if shown.is_empty() { "not known".to_owned() } else { shown.join(", ") }
+}
+
+/// Counts belong to a whole process and a whole run.
+fn drop_counts(profile: &mut Profile) {
+    profile.measured.set(Metric::MEMORY.into_iter().chain(Metric::IO), false);
+    (profile.usage, profile.files, profile.unattributed_io) = Default::default();
+    (profile.lost_samples, profile.overhead) = (profile.lost_samples.filter(|&lost| lost == 0), None);
+    profile.functions.iter_mut().for_each(|function| function.calls = None);
+    profile.sites.iter_mut().for_each(|site| site.calls = None);
+    for region in &mut profile.regions {
+        (region.allocations, region.peak_heap_bytes, region.stack_bytes) = (None, None, None);
+    }
+}
+
+/// Empties the rows whose thread and region are not wanted.
+fn keep_rows(profile: &mut Profile, is_wanted: impl Fn(Option<u32>, Option<u32>) -> bool) {
+    for activity in profile.activities.iter_mut().filter(|row| !is_wanted(Some(row.thread), row.region)) {
+        activity.cost = Cost::default();
+    }
+    profile
+        .entries
+        .iter_mut()
+        .filter(|row| !is_wanted(row.thread, Some(row.region)))
+        .for_each(|row| row.count = 0);
+    profile.slowest.retain(|entry| is_wanted(Some(entry.thread), Some(entry.region)));
+}
+
+fn drop_empty_rows(profile: &mut Profile) {
+    fn retain<T>(rows: &mut Vec<T>, is_kept: impl Fn(&T) -> bool) -> Vec<Option<u32>> {
+        let mut next = 0..;
+        let ids = rows.iter().map(|row| if is_kept(row) { next.next() } else { None }).collect();
+        rows.retain(is_kept);
+        ids
+    }
+    let activities = retain(&mut profile.activities, |activity| activity.cost != Cost::default());
+    let groups = retain(&mut profile.entries, |group| group.count > 0);
+    let Some(slices) = &mut profile.slices else { return };
+    slices.pieces.retain_mut(|piece| {
+        let row = match piece.series {
+            Series::Activity(_) => activities[piece.row as usize],
+            Series::Entries => groups[piece.row as usize],
+            _ => Some(piece.row),
+        };
+        row.map(|row| piece.row = row).is_some()
+    });
+}
+
+/// The kernel's figures are for the whole run, so the samples stand in.
+fn sum_cpu(profile: &mut Profile) {
+    let mut sums = vec![0; profile.processes.len()];
+    for activity in &profile.activities {
+        sums[profile.threads[activity.thread as usize].process as usize] += activity.cost[Metric::Cpu];
+    }
+    let has_cpu = profile.measured.has(Metric::Cpu);
+    profile.cpu_s = has_cpu.then(|| to_seconds(sums.iter().sum()));
+    for (process, cpu_ns) in profile.processes.iter_mut().zip(sums) {
+        process.cpu_s = has_cpu.then(|| to_seconds(cpu_ns));
+    }
+}

@@ -1,0 +1,181 @@
+//! Copies one profile's tables into another's, joining the rows that mean the same and dropping those that nothing uses.
+
+use super::{
+    Activity, Entry, EntryGroup, Function, Piece, ProcessId, Profile, ProfileBuilder, Region, RegionId,
+    Series, Site, Stack, StackId, Thread, ThreadId, Usage,
+};
+
+/// What a copy leaves out. No cost is lost: it goes to a caller or a parent.
+#[derive(Clone, Copy)]
+pub struct Omit<'a> {
+    pub function: &'a dyn Fn(&Function) -> bool,
+    pub region: &'a dyn Fn(&Region) -> bool,
+    /// The stack, itself or one of its callers, that takes a stack's time.
+    pub stand_in: &'a dyn Fn(StackId) -> StackId,
+}
+
+impl Omit<'_> {
+    pub const NOTHING: Self = Self { function: &|_| false, region: &|_| false, stand_in: &|stack| stack };
+}
+
+impl Profile {
+    pub fn copy(&self, omit: Omit) -> Self {
+        let mut builder = ProfileBuilder::like(self);
+        builder.copy(self, omit);
+        builder.finish()
+    }
+}
+
+impl ProfileBuilder {
+    /// A builder with all of a profile but the tables that [`copy`](Self::copy) fills.
+    pub fn like(from: &Profile) -> Self {
+        Self::new(Profile {
+            files: from.files.clone(),
+            timeline: from.timeline.clone(),
+            sources: from.sources.clone(),
+            no_profiling: from.no_profiling.clone(),
+            warnings: from.warnings.clone(),
+            ..from.figures()
+        })
+    }
+
+    /// Adds a profile's processes, with all that they did. Returns the new id of each stack that was kept.
+    pub fn copy(&mut self, from: &Profile, omit: Omit) -> Vec<Option<StackId>> {
+        let first_process = self.profile.processes.len() as ProcessId;
+        let first_thread = self.profile.threads.len() as ThreadId;
+        self.profile.processes.extend_from_slice(&from.processes);
+        let moved = |thread: &Thread| Thread { process: first_process + thread.process, ..thread.clone() };
+        self.profile.threads.extend(from.threads.iter().map(moved));
+
+        let in_entries = from.slowest.iter().flat_map(|entry| &entry.spent).map(|spent| spent.0);
+        let timed = from.activities.iter().filter_map(|activity| activity.stack).chain(in_entries);
+        let stacks = self.copy_code(from, timed.map(omit.stand_in), omit);
+        self.copy_usage(from, &stacks, |process| Some(first_process + process));
+        self.copy_times(from, first_thread, |stack| stacks[(omit.stand_in)(stack) as usize], omit);
+        stacks
+    }
+
+    /// Adds only what was counted, for the processes that `twin` names.
+    pub fn copy_counts(&mut self, from: &Profile, twin: impl Fn(ProcessId) -> Option<ProcessId>) {
+        let stacks = self.copy_code(from, std::iter::empty(), Omit::NOTHING);
+        self.copy_usage(from, &stacks, twin);
+    }
+
+    /// Copies these stacks, and all code that has counts.
+    fn copy_code(
+        &mut self,
+        from: &Profile,
+        timed: impl Iterator<Item = StackId>,
+        omit: Omit,
+    ) -> Vec<Option<StackId>> {
+        let mut has_stack = vec![false; from.stacks.len()];
+        let mut has_site: Vec<bool> = from.sites.iter().map(|site| site.calls.is_some()).collect();
+        let mut has_function: Vec<bool> =
+            from.functions.iter().map(|function| function.calls.is_some()).collect();
+        timed
+            .chain(from.usage.iter().filter_map(|row| row.stack))
+            .for_each(|id| has_stack[id as usize] = true);
+        for (id, &Stack(caller, site)) in from.stacks.iter().enumerate().rev() {
+            if has_stack[id] {
+                has_site[site as usize] = true;
+                caller.into_iter().for_each(|caller| has_stack[caller as usize] = true);
+            }
+        }
+        from.sites.iter().zip(&has_site).for_each(|(site, &has)| has_function[site.function as usize] |= has);
+
+        let functions: Vec<_> = (from.functions.iter().zip(has_function))
+            .map(|(function, has)| {
+                (has && !(omit.function)(function)).then(|| self.function(function.clone()))
+            })
+            .collect();
+        let sites: Vec<_> = (from.sites.iter().zip(has_site))
+            .map(|(site, has)| {
+                let function = functions[site.function as usize].filter(|_| has)?;
+                Some(self.site(Site { function, ..site.clone() }))
+            })
+            .collect();
+        let mut stacks: Vec<Option<StackId>> = Vec::with_capacity(from.stacks.len());
+        for (&Stack(caller, site), has) in from.stacks.iter().zip(has_stack) {
+            let caller = caller.and_then(|caller| stacks[caller as usize]);
+            stacks.push(sites[site as usize].filter(|_| has).map(|site| self.push(caller, site)).or(caller));
+        }
+        stacks
+    }
+
+    fn copy_usage(
+        &mut self,
+        from: &Profile,
+        stacks: &[Option<StackId>],
+        twin: impl Fn(ProcessId) -> Option<ProcessId>,
+    ) {
+        self.profile.usage.extend(from.usage.iter().map(|row| Usage {
+            process: row.process.and_then(&twin),
+            stack: row.stack.and_then(|stack| stacks[stack as usize]),
+            cost: row.cost,
+        }));
+    }
+
+    fn copy_times(
+        &mut self,
+        from: &Profile,
+        first_thread: ThreadId,
+        stack: impl Fn(StackId) -> Option<StackId>,
+        omit: Omit,
+    ) {
+        let heirs = self.copy_regions(from, omit);
+        let is_kept: Vec<bool> = from.regions.iter().map(|region| !(omit.region)(region)).collect();
+        let kept = |region: RegionId| heirs[region as usize].filter(|_| is_kept[region as usize]);
+
+        let activities: Vec<_> = (from.activities.iter())
+            .map(|activity| {
+                self.add(Activity {
+                    thread: first_thread + activity.thread,
+                    stack: activity.stack.and_then(&stack),
+                    region: activity.region.and_then(|region| heirs[region as usize]),
+                    cost: activity.cost,
+                })
+            })
+            .collect();
+        let groups: Vec<_> = (from.entries.iter())
+            .map(|group| {
+                let thread = group.thread.map(|thread| first_thread + thread);
+                Some(self.add_entries(EntryGroup { region: kept(group.region)?, thread, ..*group }))
+            })
+            .collect();
+        self.profile.slowest.extend(from.slowest.iter().filter_map(|entry| {
+            let spent = entry.spent.iter().filter_map(|&(id, time_ns)| Some((stack(id)?, time_ns))).collect();
+            Some(Entry { region: kept(entry.region)?, thread: first_thread + entry.thread, spent, ..*entry })
+        }));
+
+        let Some(slices) = &from.slices else { return };
+        let slicer = self.slicer();
+        slicer.widen_to(slices.width_ns);
+        for piece in &slices.pieces {
+            let row = match piece.series {
+                Series::Activity(_) => Some(activities[piece.row as usize]),
+                Series::RegionOpen | Series::RegionActive => kept(piece.row),
+                Series::RegionOwn => heirs[piece.row as usize],
+                Series::Entries => groups[piece.row as usize],
+            };
+            row.into_iter().for_each(|row| slicer.add(Piece { row, ..*piece }));
+        }
+    }
+
+    /// For each region, its copy, or that of the nearest region around it that has one.
+    fn copy_regions(&mut self, from: &Profile, omit: Omit) -> Vec<Option<RegionId>> {
+        let mut heirs: Vec<Option<RegionId>> = Vec::new();
+        for region in &from.regions {
+            let parent = region.parent.and_then(|parent| heirs[parent as usize]);
+            if !(omit.region)(region) {
+                heirs.push(Some(self.region(Region { parent, ..region.clone() })));
+                continue;
+            }
+            if let Some(parent) = parent.map(|parent| &mut self.profile.regions[parent as usize]) {
+                parent.self_s += region.self_s;
+                parent.stack_bytes = parent.stack_bytes.max(region.stack_bytes);
+            }
+            heirs.push(parent);
+        }
+        heirs
+    }
+}
