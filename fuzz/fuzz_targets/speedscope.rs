@@ -1,0 +1,5 @@
+//! speedscope's JSON.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| tare_fuzz::read_and_report(bytes));
