@@ -12,8 +12,10 @@ fn main() {
     let target = env::var("TARGET").expect("cargo sets TARGET");
     for (name, features) in [("sampling", ""), ("counting", "counting")] {
         let mut cargo = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"));
-        cargo.args(["build", "--manifest-path", "../agent/Cargo.toml", "--profile", "agent", "--locked"]);
+        cargo.args(["rustc", "--manifest-path", "../agent/Cargo.toml", "--profile", "agent", "--locked"]);
         cargo.args(["--features", features, "--target", &target, "--target-dir"]).arg(out.join("target"));
+        // The agent links to nothing, so that one build loads under every libc, and binds its own symbols to itself.
+        cargo.args(["--", "-Clink-args=-nostartfiles -Wl,-Bsymbolic"]);
         // The outer build's lints and instrumentation must not end up in other people's processes.
         for variable in ["RUSTC_WORKSPACE_WRAPPER", "RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS"] {
             cargo.env_remove(variable);

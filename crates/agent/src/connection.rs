@@ -5,23 +5,64 @@
 
 use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use tare_wire::record::Record;
+use tare_wire::regions::{Lane, MAX_LANES};
+use tare_wire::ring::Ring;
 use tare_wire::session::Session;
-use tare_wire::shared::{Hello, MAX_RING_WORDS, MAX_ROWS, View};
+use tare_wire::shared::{
+    Hello, MAX_NAMES_BYTES, MAX_RING_WORDS, MAX_ROWS, Plan, Row, SPILL_WORDS, Shortfall, View,
+};
 
 use crate::arch::syscall;
+use crate::space::{self, Lazy};
 use crate::sys::{self, Descriptor};
 
-/// Once set it stays at its address, since probes hold pointers into it.
-static VIEW: spin::Once<(View<'static>, Hello)> = spin::Once::new();
+const ROWS_IN_WINDOW: usize = 8192;
+const SPILL_BYTES: usize = 8 * SPILL_WORDS;
+
+/// Once set, each mapping stays at its address, since probes and hooks hold pointers into it.
+static VIEW: spin::Once<(View<'static>, Hello, Plan)> = spin::Once::new();
+static LANES: Windows<MAX_LANES, { size_of::<Lane>() }> = Windows::new();
+static ROWS: Windows<{ MAX_ROWS / ROWS_IN_WINDOW }, { ROWS_IN_WINDOW * size_of::<Row>() }> = Windows::new();
+static SPILL: Lazy = Lazy::new();
 static SESSION: [AtomicU64; 3] = [const { AtomicU64::new(0) }; 3];
+static IS_WITHDRAWN: AtomicBool = AtomicBool::new(false);
 static OWNER: AtomicU32 = AtomicU32::new(0);
+
+/// A part of the file that takes address space only as far as it is used.
+struct Windows<const COUNT: usize, const BYTES: usize>([Lazy; COUNT]);
+
+impl<const COUNT: usize, const BYTES: usize> Windows<COUNT, BYTES> {
+    const fn new() -> Self {
+        assert!(BYTES.is_multiple_of(crate::arch::PAGE as usize));
+        Self([const { Lazy::new() }; COUNT])
+    }
+
+    #[inline(always)]
+    fn get(&self, index: usize) -> Option<NonNull<u8>> {
+        self.0.get(index)?.get_or(BYTES, || space::map_further(self.0[0].get()?, index * BYTES, BYTES))
+    }
+
+    /// Turns the windows to the part of a new file at `offset`. The first is mapped now, and the others from it.
+    fn open(&self, file: Option<&Descriptor>, offset: usize) -> Option<()> {
+        for (index, window) in self.0.iter().enumerate() {
+            let backing = file.map(|file| (file, offset + index * BYTES));
+            match window.get() {
+                // SAFETY: a window is whole pages of atomics.
+                Some(start) => unsafe { space::replace(start, BYTES, backing)? },
+                None if index == 0 => _ = window.get_or(BYTES, || space::map(BYTES, backing))?,
+                None => {}
+            }
+        }
+        Some(())
+    }
+}
 
 #[inline]
 pub fn view() -> Option<&'static View<'static>> {
-    VIEW.get().map(|(view, _)| view)
+    VIEW.get().map(|(view, ..)| view)
 }
 
 /// The view, unless recording is over or this is a child that was made without the fork handlers.
@@ -33,8 +74,17 @@ pub fn is_owner() -> bool {
     OWNER.load(Relaxed) == sys::pid()
 }
 
-pub fn owner() -> u32 {
-    OWNER.load(Relaxed)
+/// Whether the agent must make no more system calls in this process and its forks.
+pub fn is_withdrawn() -> bool {
+    IS_WITHDRAWN.load(Relaxed)
+}
+
+pub fn withdraw() {
+    IS_WITHDRAWN.store(true, Relaxed);
+}
+
+pub fn note(shortfall: Shortfall) {
+    view().into_iter().for_each(|view| view.shared.header.note(shortfall));
 }
 
 #[inline]
@@ -43,32 +93,81 @@ pub fn session() -> Session {
     Session { socket, token, flags }
 }
 
-/// Puts fresh memory in place and sends it to tare. `carry_over` copies from the old memory, if any.
+pub fn lane(index: usize) -> Option<&'static Lane> {
+    // SAFETY: the window is a lane, for which any bits are valid, and stays mapped.
+    LANES.get(index).map(|lane| unsafe { lane.cast().as_ref() })
+}
+
+pub fn lane_index(lane: &Lane) -> Option<usize> {
+    LANES.0.iter().position(|window| window.get() == Some(NonNull::from_ref(lane).cast()))
+}
+
+#[cfg(feature = "counting")]
+#[inline(always)]
+pub fn row(row: u32) -> Option<&'static Row> {
+    let window = ROWS.get(row as usize / ROWS_IN_WINDOW)?;
+    // SAFETY: the window holds that many rows, for which any bits are valid, and stays mapped.
+    Some(unsafe { window.cast().add(row as usize % ROWS_IN_WINDOW).as_ref() })
+}
+
+/// Says whether there was room; it never waits for any.
+///
+/// Counts mean nothing without the records that describe them, so a counting process goes on in a second ring when
+/// tare falls behind. It stays there until tare has caught up, which keeps the records in order.
+pub fn write(record: &Record) -> bool {
+    let Some((view, _, plan)) = VIEW.get() else { return false };
+    let cursors = &view.shared.header.spill_cursors;
+    if !cfg!(feature = "counting") {
+        return record.write(&view.ring);
+    }
+    if cursors.are_level() && record.write(&view.ring) {
+        return true;
+    }
+    let spill = SPILL
+        .get_or(SPILL_BYTES, || space::map_further(ROWS.0[0].get()?, plan.spill - plan.rows, SPILL_BYTES));
+    // SAFETY: the mapping has that many words, and stays.
+    let ring = spill.map(|start| {
+        Ring::new(cursors, unsafe { core::slice::from_raw_parts(start.as_ptr().cast(), SPILL_WORDS) })
+    });
+    // Samples of a counting run matter less, and leave most of the room to the rest.
+    let is_crowding = matches!(record, Record::Sample { .. })
+        && cursors.head.load(Relaxed).wrapping_sub(cursors.tail.load(Relaxed)) > SPILL_WORDS as u64 / 8;
+    ring.is_some_and(|ring| !is_crowding && record.write(&ring))
+}
+
+/// Puts fresh memory in place and sends it to tare. The regions keep their ids; the lanes are empty.
 ///
 /// If this fails after a fork, the child still gets memory of its own, marked as stopped.
-pub fn connect(session: Session, carry_over: impl FnOnce(&View, &View)) -> Option<&'static View<'static>> {
+pub fn connect(session: Session) -> Option<&'static View<'static>> {
     SESSION
         .iter()
         .zip([session.socket, session.token, session.flags])
         .for_each(|(word, value)| word.store(value, Relaxed));
-    let hello = Hello { token: session.token, ..VIEW.get().map_or_else(sizes, |(_, hello)| *hello) };
-    let bytes = hello.bytes()?;
+    let hello = Hello { token: session.token, ..VIEW.get().map_or_else(sizes, |(_, hello, _)| *hello) };
+    let plan = hello.plan()?;
     let socket = dial(&session);
-    let file = socket.as_ref().and_then(|_| create_file(bytes));
-    if file.is_none() && view().is_none() {
-        return None;
+    let file = socket.as_ref().and_then(|_| create_file(plan.end));
+    if file.is_none() {
+        view()
+            .filter(|_| !is_owner() && session.socket != 0)
+            .into_iter()
+            .for_each(|old| old.shared.header.note(Shortfall::Child));
+        view()?;
     }
-    let base = sys::map(bytes, file.as_ref())?;
-    // SAFETY: the range is the mapping just made. A core dump would otherwise make all of it resident.
-    unsafe { syscall(libc::SYS_madvise, [base.addr().get(), bytes, libc::MADV_DONTDUMP as usize]) };
-    // SAFETY: the mapping has the right size. It is either kept for good, or moved after the view's last use.
-    let fresh = unsafe { View::new(base.as_ptr(), &hello) };
-    fresh.shared.header.stopped.store(1, Relaxed);
-    if let Some(old) = view() {
-        carry_over(old, &fresh);
-        replace(old, base, bytes)?;
+    let base = match view() {
+        Some(old) => replace(old, &plan, file.as_ref())?,
+        None => space::map(plan.lanes, file.as_ref().map(|file| (file, 0)))?,
+    };
+    LANES.open(file.as_ref(), plan.lanes)?;
+    if hello.rows > 0 {
+        ROWS.open(file.as_ref(), plan.rows)?;
     }
-    let (view, _) = VIEW.call_once(|| (fresh, hello));
+    if let Some(spill) = SPILL.get() {
+        // SAFETY: the ring is whole pages of atomics.
+        unsafe { space::replace(spill, SPILL_BYTES, file.as_ref().map(|file| (file, plan.spill)))? };
+    }
+    // SAFETY: the mapping has the right size, and is kept for good.
+    let (view, ..) = VIEW.call_once(|| (unsafe { View::new(base.as_ptr(), &plan) }, hello, plan));
     OWNER.store(sys::pid(), Relaxed);
     view.shared.header.stopped.store(0, Relaxed);
     if socket.zip(file).is_some_and(|(socket, file)| send(&socket, &file, &hello)) {
@@ -76,23 +175,6 @@ pub fn connect(session: Session, carry_over: impl FnOnce(&View, &View)) -> Optio
     }
     view.shared.header.stopped.store(1, Relaxed);
     None
-}
-
-/// Waits for room, for records that counts would be meaningless without. Never for a signal handler.
-pub fn write_patiently(view: &View, record: &Record) -> bool {
-    const TRIES: u32 = 20_000;
-    for _ in 0..TRIES {
-        if record.write(&view.ring) {
-            return true;
-        }
-        if view.shared.header.stopped.load(Relaxed) != 0 {
-            return false;
-        }
-        sys::sleep_ns(200_000);
-    }
-    // tare is gone or stuck, and the program must not wait for it again.
-    view.shared.header.stopped.store(1, Relaxed);
-    false
 }
 
 fn sizes() -> Hello {
@@ -103,24 +185,26 @@ fn sizes() -> Hello {
     unsafe { syscall(libc::SYS_sched_getaffinity, [0, size_of_val(&mask), mask.as_mut_ptr() as usize]) };
     let cores: usize = mask.iter().map(|word| word.count_ones() as usize).sum();
     let ring_words = (cores * WORDS_PER_CORE).next_power_of_two().clamp(FEWEST_WORDS, MAX_RING_WORDS);
+    let room = sys::limit(libc::RLIMIT_AS);
+    // Under `ulimit -v`, each takes at most a 256th of the address space.
+    let within = |bytes: usize| (bytes as u64).min(1 << (room / 256).max(1 << 17).ilog2());
     Hello {
         token: 0,
-        ring_words: ring_words as u64,
+        name_bytes: within(MAX_NAMES_BYTES),
+        ring_words: within(8 * ring_words) / 8,
         rows: if cfg!(feature = "counting") { MAX_ROWS as u64 } else { 0 },
     }
 }
 
 fn create_file(bytes: usize) -> Option<Descriptor> {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // Growing a file past the program's limit would raise SIGXFSZ.
+    if sys::limit(libc::RLIMIT_FSIZE) < bytes as u64 {
+        return None;
+    }
     let flags = (libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING) as usize;
     let seals = (libc::F_SEAL_SHRINK | libc::F_SEAL_SEAL) as usize;
-    // SAFETY: `limit` is writable, the name ends in NUL, and the other arguments are numbers.
+    // SAFETY: the name ends in NUL, and the other arguments are numbers.
     unsafe {
-        // Growing a file past the program's limit would raise SIGXFSZ.
-        syscall(libc::SYS_prlimit64, [0, libc::RLIMIT_FSIZE as usize, 0, &raw mut limit as usize]);
-        if limit.rlim_cur < bytes as u64 {
-            return None;
-        }
         let file =
             Descriptor::from_result(syscall(libc::SYS_memfd_create, [c"tare".as_ptr() as usize, flags]))?;
         let ready = syscall(libc::SYS_ftruncate, [file.0, bytes]) == 0
@@ -129,12 +213,18 @@ fn create_file(bytes: usize) -> Option<Descriptor> {
     }
 }
 
-fn replace(old: &View, fresh: NonNull<u8>, bytes: usize) -> Option<()> {
-    let flags = (libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED) as usize;
-    let target = core::ptr::from_ref(old.shared) as usize;
-    // SAFETY: both ranges are the agent's own and have the same size and layout. The swap is atomic.
-    (unsafe { syscall(libc::SYS_mremap, [fresh.addr().get(), bytes, bytes, flags, target]) } > 0)
-        .then_some(())
+fn replace(old: &View, plan: &Plan, file: Option<&Descriptor>) -> Option<NonNull<u8>> {
+    let target = NonNull::from_ref(old.shared).cast();
+    let paused = old.shared.header.paused.load(Relaxed);
+    let fill = |base: NonNull<u8>| {
+        // SAFETY: the mapping has the right size, and outlives this view.
+        let fresh = unsafe { View::new(base.as_ptr(), plan) };
+        fresh.shared.header.stopped.store(1, Relaxed);
+        fresh.shared.header.paused.store(paused, Relaxed);
+        fresh.shared.regions.inherit(fresh.names, &old.shared.regions, old.names);
+    };
+    // SAFETY: the range is the agent's own, and the fresh one has the same layout.
+    unsafe { space::replace_filled(target, plan.lanes, file.map(|file| (file, 0)), fill) }.map(|()| target)
 }
 
 fn dial(session: &Session) -> Option<Descriptor> {

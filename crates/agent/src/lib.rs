@@ -1,42 +1,45 @@
 //! The library that tare preloads into a profiled program, or that `tare.profile()` loads into one.
 //!
 //! The program is sacred. The agent has no thread, keeps no file descriptor, never uses the program's
-//! allocator, and goes quiet on any failure. `tare-record` builds it with the `agent` profile and embeds it.
+//! allocator, waits for nothing, and goes quiet on any failure. `tare-record` builds and embeds it.
+//!
+//! Each layer uses only those after it:
+//!
+//! 1. `entry`: every symbol that the program, the loader or the kernel calls.
+//! 2. `lifecycle`, `launch` and `sampler`.
+//! 3. `counting`, through its `mod.rs` alone.
+//! 4. What they share: threads, signals, regions, modules, Python, workspaces and the connection to tare.
+//! 5. `loader`, `space`, `sys`, and `arch`, which has all that is particular to x86-64.
 
 #![cfg_attr(panic = "abort", no_std)]
-
-#[cfg(feature = "counting")]
-extern crate alloc;
 
 mod arch;
 mod connection;
 #[cfg(feature = "counting")]
 mod counting;
+mod entry;
+mod launch;
 mod lifecycle;
+mod loader;
 mod local;
-mod memory;
+#[cfg(feature = "counting")]
+mod meter;
 mod modules;
 mod patch;
+mod peek;
 mod python;
 mod regions;
 mod sampler;
 mod signal;
-mod spawn;
+mod signal_stack;
+mod space;
 mod sys;
 mod threads;
-
-#[link(name = "c")]
-unsafe extern "C" {}
+mod timer;
+mod workspace;
 
 #[cfg(panic = "abort")]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo) -> ! {
-    // SAFETY: `abort` has no preconditions.
-    unsafe { libc::abort() }
-}
-
-/// AddressSanitizer refuses to start behind a preloaded library unless told that it may.
-#[unsafe(no_mangle)]
-extern "C" fn __asan_default_options() -> *const core::ffi::c_char {
-    c"verify_asan_link_order=0".as_ptr()
+    workspace::abandon()
 }

@@ -1,101 +1,122 @@
 //! Starting and stopping: at load, after a fork, at exit, and on request.
 
-use core::ffi::{CStr, c_char};
-use core::sync::atomic::AtomicBool;
+use core::ffi::{c_int, c_void};
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use tare_wire::record::Record;
 use tare_wire::session::{self, Session};
-use tare_wire::shared::{Shared, View};
+use tare_wire::shared::{Shortfall, View};
 
 use crate::connection::{self, own_view, view};
-use crate::{modules, patch, python, regions, signal, spawn, sys, threads};
+use crate::local::{StackBounds, local};
+use crate::workspace::{self, Workspace};
+use crate::{arch, launch, loader, modules, peek, python, regions, signal, sys, threads};
 
-#[used]
-#[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = start_once;
+type ForkHandler = Option<extern "C" fn()>;
 
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static ON_EXIT: extern "C" fn() = before_exit;
+loader::real_functions! {
+    AT_FORK = c"__register_atfork": fn(ForkHandler, ForkHandler, ForkHandler, *mut c_void) -> c_int;
+}
 
-/// Other libraries' constructors run first and may start threads or enter regions, so they call this too.
-pub extern "C" fn start_once() {
-    static STARTED: AtomicBool = AtomicBool::new(false);
-    if STARTED.swap(true, SeqCst) {
-        return;
-    }
-    // SAFETY: `errno` is this thread's own, and the handlers stay loaded for good.
-    let errno = unsafe {
-        libc::pthread_atfork(Some(before_fork), Some(after_fork_in_parent), Some(after_fork_in_child));
-        *libc::__errno_location()
-    };
-    threads::watch_exits();
-    spawn::prepare();
+/// glibc's `__libc_stack_end`, or zero where the agent stays out.
+static MAIN_STACK_TOP: AtomicU64 = AtomicU64::new(0);
+
+/// Looks up all that the agent will need, and starts recording if the environment asks for it.
+pub fn start() {
+    prepare();
+    threads::prepare();
+    launch::prepare();
+    peek::prepare();
+    python::discover();
     #[cfg(feature = "counting")]
     crate::counting::prepare();
-    if let Some(session) = sys::variable(session::VARIABLE).and_then(Session::parse) {
-        python::discover();
-        if let Some(view) = connection::connect(session, |_, _| {}) {
-            view.shared.header.paused.store(session.has(session::GATED).into(), Relaxed);
-            threads::learn_main_stack();
-            begin(view, false);
-            #[cfg(feature = "counting")]
-            crate::counting::begin(session);
-        }
+    // musl has its own use for the timers' signal, and valgrind its own for every signal and stack.
+    let stack_end =
+        loader::symbol(c"__libc_stack_end").filter(|_| loader::symbol(c"gnu_get_libc_version").is_some());
+    loader::end_start();
+    let Some((stack_end, at_fork)) = stack_end.zip(AT_FORK.known()).filter(|_| !arch::is_under_valgrind())
+    else {
+        return;
+    };
+    // SAFETY: the loader sets the variable before any library runs, and the handlers stay loaded for good.
+    unsafe {
+        MAIN_STACK_TOP.store(*(stack_end.address as *const u64), Relaxed);
+        at_fork(Some(before_fork), None, Some(after_fork_in_child), core::ptr::null_mut());
     }
-    // SAFETY: as above.
-    unsafe { *libc::__errno_location() = errno };
+    let session =
+        loader::variable(session::VARIABLE).and_then(|text| Session::parse(str::from_utf8(text).ok()?));
+    if let Some(session) = session
+        && let Some(view) = connection::connect(session)
+    {
+        view.shared.header.paused.store(session.has(session::GATED).into(), Relaxed);
+        learn_main_stack();
+        begin(view, false);
+        #[cfg(feature = "counting")]
+        crate::counting::begin(session);
+    }
+}
+
+fn learn_main_stack() {
+    // The kernel keeps at least this much below the stack free of other mappings.
+    const GAP: u64 = 64 << 20;
+    if sys::tid() == sys::pid() && local().stack.get().top == 0 {
+        let size = sys::limit(libc::RLIMIT_STACK).min(GAP);
+        local().stack.set(StackBounds { top: MAIN_STACK_TOP.load(Relaxed), size });
+    }
 }
 
 fn begin(view: &View, is_attached: bool) {
-    // A static, since a thread that forks may have little stack. No two threads begin at once.
-    static BUFFERS: sys::Lock<[[u8; 4096]; 2]> = sys::Lock::new([[0; 4096]; 2]);
-    if let Some(mut buffers) = BUFFERS.try_lock() {
-        let [command, folder] = &mut *buffers;
-        let ranks = [c"RANK", c"OMPI_COMM_WORLD_RANK", c"PMI_RANK", c"SLURM_PROCID"];
-        let start = Record::Start {
-            cpu_ns: sys::clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID),
-            is_attached,
-            rank: ranks.into_iter().find_map(|name| sys::variable(name)?.parse().ok()),
-            python: python::symbols(),
-            command: sys::read_file(c"/proc/self/cmdline", command),
-            folder: sys::current_folder(folder),
-        };
-        start.write(&view.ring);
-    }
     python::forget_announced();
-    modules::announce_all(view);
     signal::install();
-    threads::add_current(view);
+    threads::add_current();
+    launch::clean_up_at_exit();
+    workspace::with(|workspace| {
+        introduce(workspace, is_attached);
+        modules::announce_all(workspace);
+        if is_attached {
+            threads::add_existing(view, workspace.buffer.bytes());
+        }
+    });
+}
+
+fn introduce(workspace: &mut Workspace, is_attached: bool) {
+    let (command, folder) = workspace.buffer.bytes().split_at_mut(4096);
+    let ranks = [c"RANK", c"OMPI_COMM_WORLD_RANK", c"PMI_RANK", c"SLURM_PROCID"];
+    connection::write(&Record::Start {
+        cpu_ns: sys::clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID),
+        is_attached,
+        rank: ranks.into_iter().find_map(|name| str::from_utf8(loader::variable(name)?).ok()?.parse().ok()),
+        python: python::symbols(),
+        command: sys::read_file(c"/proc/self/cmdline", command),
+        folder: sys::current_folder(folder),
+    });
 }
 
 extern "C" fn before_fork() {
-    regions::before_fork();
-}
-
-extern "C" fn after_fork_in_parent() {
-    regions::after_fork();
-}
-
-extern "C" fn after_fork_in_child() {
-    regions::after_fork();
-    let Some(inherited) = view() else { return };
-    let was_stopped = inherited.shared.header.stopped.load(Relaxed) != 0;
-    // Even a stopped child needs memory of its own, or its probes would write to its parent's.
-    let session = if was_stopped { Session::default() } else { connection::session() };
-    #[cfg(feature = "counting")]
-    crate::counting::after_fork_in_child();
-    let connected = connection::connect(session, |old, new| {
-        new.shared.header.paused.store(old.shared.header.paused.load(Relaxed), Relaxed);
-        regions::carry_into_child(&old.shared.regions, &new.shared.regions);
-    });
-    if let Some(view) = connected {
-        begin(view, false);
+    if view().is_some() && !connection::is_withdrawn() {
+        local().at_fork.set((sys::tid(), regions::own_state()));
     }
 }
 
-pub extern "C" fn before_exit() {
+extern "C" fn after_fork_in_child() {
+    let Some(inherited) = view().filter(|_| !connection::is_withdrawn()) else { return };
+    let was_stopped = inherited.shared.header.stopped.load(Relaxed) != 0;
+    // Even a stopped child needs memory of its own, or its probes would write to its parent's.
+    let session = if was_stopped { Session::default() } else { connection::session() };
+    let (parent_tid, lane_state) = local().at_fork.get();
+    let _undisturbed = sys::Undisturbed::begin();
+    workspace::after_fork_in_child();
+    threads::after_fork_in_child(parent_tid);
+    let connect = |_: &mut Workspace| regions::carry_into_child(lane_state, || connection::connect(session));
+    if let Some(view) = workspace::with(connect).flatten() {
+        begin(view, false);
+        #[cfg(feature = "counting")]
+        crate::counting::after_fork_in_child(session);
+    }
+}
+
+pub fn before_exit() {
     if let Some(view) = own_view() {
         #[cfg(feature = "counting")]
         crate::counting::settle();
@@ -103,63 +124,50 @@ pub extern "C" fn before_exit() {
     }
 }
 
-/// Starts recording a process that was not started under tare. Says whether that worked.
-///
-/// # Safety
-/// `session` must end in NUL.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn tare_agent_attach(session: *const c_char) -> bool {
-    // SAFETY: the caller vouches for the string.
-    let Some(session) = unsafe { CStr::from_ptr(session) }.to_str().ok().and_then(Session::parse) else {
-        return false;
-    };
-    python::discover();
-    let carry_over =
-        |old: &View, new: &View| regions::carry_into_recording(&old.shared.regions, &new.shared.regions);
-    let Some(view) = connection::connect(session, carry_over) else { return false };
-    spawn::settle_libc_handlers();
-    patch::redirect(c"pthread_create", spawn::HOOK as usize);
-    threads::learn_main_stack();
+/// Starts recording a process that was not started under tare. `hook` puts the agent's hooks in place.
+pub fn attach(session: Session, hook: impl FnOnce()) -> Option<()> {
+    (MAIN_STACK_TOP.load(Relaxed) != 0 && !connection::is_withdrawn()).then_some(())?;
+    let view = regions::carry_into_recording(|| connection::connect(session))?;
+    launch::settle_libc_handlers();
+    hook();
+    learn_main_stack();
     begin(view, true);
-    threads::add_existing(view);
-    true
+    Some(())
 }
 
 /// Ends the recording, and removes the timers and the signal handler.
-#[unsafe(no_mangle)]
-extern "C" fn tare_agent_detach() {
+pub fn detach() {
     before_exit();
     if let Some(view) = view().filter(|_| connection::is_owner()) {
         view.shared.header.stopped.store(1, SeqCst);
-        threads::remove_all(view);
+        threads::stop_timers();
+        threads::find(sys::tid()).map(|thread| thread.signal_stack.withdraw());
         signal::uninstall();
     }
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn tare_agent_resume() {
-    if let Some(view) = view() {
-        view.shared.header.paused.store(0, SeqCst);
+/// Leaves the process and its descendants alone for good: it is about to forbid system calls that the agent makes,
+/// or to take the timers' signal.
+pub fn withdraw() {
+    if let Some(view) = own_view() {
+        if let Some(value) = loader::variable(session::VARIABLE).filter(|value| !value.is_empty()) {
+            // Programs that it executes inherit the filter. A session that does not parse keeps their agents out.
+            sys::overwrite_with_slash(value.as_ptr());
+        }
+        before_exit();
+        view.shared.header.note(Shortfall::Withdrawn);
+        view.shared.header.stopped.store(1, SeqCst);
+        connection::withdraw();
+        threads::stop_timers();
+        #[cfg(feature = "counting")]
+        crate::counting::end();
     }
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn tare_agent_pause() {
+pub fn set_paused(is_paused: bool) {
     if let Some(view) = view() {
         #[cfg(feature = "counting")]
         crate::counting::settle();
-        view.shared.header.paused.store(1, SeqCst);
+        view.shared.header.paused.store(is_paused.into(), SeqCst);
     }
-}
-
-/// The shared memory, once there is any. For the Python extension.
-#[unsafe(no_mangle)]
-extern "C" fn tare_agent_shared() -> Option<&'static Shared> {
-    view().map(|view| view.shared)
-}
-
-/// Which layout [`tare_agent_shared`] has: an extension that expects another must keep out.
-#[unsafe(no_mangle)]
-extern "C" fn tare_agent_layout() -> u64 {
-    tare_wire::shared::LAYOUT
 }

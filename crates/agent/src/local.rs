@@ -1,19 +1,29 @@
-//! Each thread's own state.
+//! Each thread's own state, for code that the program calls. The signal handler must not use it.
 
 use core::cell::Cell;
 
 use tare_wire::regions::Lane;
 
+#[cfg(feature = "counting")]
+use crate::meter::{AllocationMeter, CopyMeter};
+
 /// All zeros at first.
 #[repr(C)]
 pub struct Local {
     pub lane: Cell<Option<&'static Lane>>,
-    /// The last region id and the lane's state at the moment of a fork. The parent goes on changing both.
+    /// The thread's id and its lane's state at the moment of a fork. The parent goes on changing the lane.
     pub at_fork: Cell<(u32, (u32, u32))>,
     pub stack: Cell<StackBounds>,
     #[cfg(feature = "counting")]
-    pub counting: crate::counting::Local,
+    pub allocation_meter: AllocationMeter,
+    #[cfg(feature = "counting")]
+    pub copy_meter: CopyMeter,
+    /// The stack pointer of the hook that is inside the real allocator, or zero.
+    #[cfg(feature = "counting")]
+    pub allocator_frame: Cell<u64>,
 }
+
+crate::arch::thread_local_block!(address: Local);
 
 /// Zeros when unknown.
 #[derive(Clone, Copy)]
@@ -33,5 +43,5 @@ impl StackBounds {
 pub fn local() -> &'static Local {
     // SAFETY: the block is zeroed, which is a valid `Local`, and outlives all code on its thread. `Local` is
     // not `Sync`, so the reference cannot reach another thread.
-    unsafe { &*crate::arch::local_address() }
+    unsafe { &*address() }
 }

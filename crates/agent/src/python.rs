@@ -1,48 +1,40 @@
 //! Finds the process's Python interpreter, if any, and tells tare about its code objects.
 
-use core::ffi::c_void;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
-use tare_wire::python::{Interpreter, Symbols, Text};
+use tare_wire::memory::Memory;
+use tare_wire::python::{CodeParts, Interpreter, Symbols, Text};
 use tare_wire::record::Record;
-use tare_wire::shared::ThreadSlot;
 
-use crate::memory::Pages;
-use crate::{connection, sys};
+use crate::peek::{Peek, Sure};
+use crate::space::Pages;
+use crate::threads::Pace;
+use crate::workspace::Buffer;
+use crate::{connection, loader};
 
 static FOUND: spin::Once<(Symbols, Option<Interpreter>)> = spin::Once::new();
 
 /// Keys of the code objects that tare has been sent. One that is pushed out is simply sent again.
-static ANNOUNCED: [AtomicU64; 1 << 14] = [const { AtomicU64::new(0) }; 1 << 14];
+static ANNOUNCED: Pages<[AtomicU64; 1 << 14]> = Pages([const { AtomicU64::new(0) }; 1 << 14]);
 static ANY_ANNOUNCED: AtomicBool = AtomicBool::new(false);
 
-/// Uses `dlsym`, since the agent must not link to any one Python.
 pub fn discover() {
-    FOUND.call_once(|| {
-        let Some(code_type) = sys::symbol(c"PyCode_Type") else { return (Symbols::default(), None) };
-        let runtime = sys::symbol(c"_PyRuntime").map_or(core::ptr::null_mut(), |symbol| symbol.as_ptr());
-        let symbols = Symbols {
-            // SAFETY: `Py_Version` is a constant `unsigned long`.
-            version: sys::symbol(c"Py_Version").map_or(0, |version| unsafe { version.cast().read() }),
-            runtime: runtime as u64,
-            runtime_size: symbol_size(runtime),
-            code_type: code_type.as_ptr() as u64,
-            is_supported: false,
-        };
-        let interpreter = Interpreter::inspect(symbols, &mut &Pages::<4>::new());
-        (Symbols { is_supported: interpreter.is_some(), ..symbols }, interpreter)
-    });
-}
-
-fn symbol_size(address: *const c_void) -> u64 {
-    const RTLD_DL_SYMENT: i32 = 1;
-    let mut symbol: *const libc::Elf64_Sym = core::ptr::null();
-    // SAFETY: both results are writable, and `symbol` stays null or points into a loaded symbol table.
-    unsafe {
-        libc::dladdr1(address, &mut core::mem::zeroed(), (&raw mut symbol).cast(), RTLD_DL_SYMENT);
-        symbol.as_ref().map_or(0, |symbol| symbol.st_size)
-    }
+    let Some(code_type) = loader::symbol(c"PyCode_Type") else { return };
+    let runtime = loader::symbol(c"_PyRuntime");
+    // SAFETY: `Py_Version` is a constant word, and `inspect` reads only the start of `_PyRuntime`.
+    let mut statics = unsafe { Sure::new() };
+    let symbols = Symbols {
+        version: loader::symbol(c"Py_Version")
+            .and_then(|version| statics.word(version.address as u64))
+            .unwrap_or(0),
+        runtime: runtime.map_or(0, |runtime| runtime.address as u64),
+        runtime_size: runtime.map_or(0, |runtime| runtime.size),
+        code_type: code_type.address as u64,
+        is_supported: false,
+    };
+    let interpreter = Interpreter::inspect(symbols, &mut statics);
+    FOUND.call_once(|| (Symbols { is_supported: interpreter.is_some(), ..symbols }, interpreter));
 }
 
 pub fn symbols() -> Symbols {
@@ -54,90 +46,78 @@ pub fn interpreter() -> Option<&'static Interpreter> {
     FOUND.get()?.1.as_ref()
 }
 
-/// The state in which a thread runs Python code. Its slot remembers the answer, and spares a thread that has
-/// none from searching hundreds of other threads' states every time.
-pub fn thread_state<const N: usize>(
-    python: &Interpreter,
-    mut pages: &Pages<N>,
-    slot: &ThreadSlot,
-) -> Option<u64> {
-    let (tid, known, patience) = (slot.tid.load(Relaxed), &slot.python_state, &slot.python_patience);
+/// The state in which the calling thread runs Python code. The answer is remembered, and a thread that has none is
+/// spared from searching hundreds of other threads' states every time.
+pub fn thread_state(python: &Interpreter, peek: &mut Peek, pace: &Pace) -> Option<u64> {
+    let (tid, known, patience) = (peek.tid(), &pace.python_state, &pace.python_patience);
     let state = known.load(Relaxed);
-    if state != 0 && python.is_running_state(&mut pages, state, tid) {
+    if state != 0 && python.is_running_state(peek, state, tid) {
         return Some(state);
     }
     if patience.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
         return None;
     }
-    let found = python
-        .find_state(&mut pages, tid)
-        .inspect_err(|searched| patience.store(searched / 16, Relaxed))
-        .ok();
-    known.store(found.unwrap_or(0), Relaxed);
-    found
+    let found =
+        python.find_state(peek, tid).inspect_err(|searched| patience.store(searched / 16, Relaxed)).ok();
+    found.inspect(|&state| known.store(state, Relaxed))
 }
 
 pub fn forget_announced() {
     if ANY_ANNOUNCED.swap(false, Relaxed) {
-        ANNOUNCED.iter().filter(|key| key.load(Relaxed) != 0).for_each(|key| key.store(0, Relaxed));
+        ANNOUNCED.wipe();
     }
 }
 
-/// Sends a code object unless tare has it. Says whether tare has it now.
+/// Sends a code object unless tare has it. `None` if it cannot be read, and else whether tare has it now.
 #[inline]
-pub fn announce<const N: usize>(
+pub fn announce(
     python: &Interpreter,
-    mut pages: &Pages<N>,
+    peek: &mut Peek,
+    buffer: &mut Buffer,
     code: u64,
     key: u64,
-    send: impl FnOnce(&Record) -> bool,
-) -> bool {
-    let announced = &ANNOUNCED[(key >> 8) as usize % ANNOUNCED.len()];
-    if announced.load(Acquire) == key {
-        return true;
-    }
-    let record = python.code_parts(&mut pages, code).and_then(|parts| {
-        let text = |text: Text<_>| Some(Text { width: text.width, data: pages.bytes(text.data)? });
-        let positions = pages.bytes(parts.positions)?;
-        Some(Record::Code {
+) -> Option<bool> {
+    announce_with(key, || {
+        let parts = python.code_parts(peek, code)?;
+        let extents = [parts.name.data, parts.file.data, parts.positions];
+        let mut bytes = peek.copy(extents.map(|extent| (extent.address, extent.length)), buffer.bytes());
+        let [name, file, positions] = extents.map(|extent| bytes.split_off(..extent.length));
+        Some(record(key, &parts, [name?, file?, positions?]))
+    })
+}
+
+/// # Safety
+/// `code` must be a code object that stays alive meanwhile.
+#[cfg(feature = "counting")]
+pub unsafe fn announce_live(python: &Interpreter, code: u64, key: u64) -> Option<bool> {
+    // SAFETY: a code object keeps its name, its file and its positions alive.
+    announce_with(key, || unsafe {
+        let parts = python.code_parts(&mut Sure::new(), code)?;
+        let extents = [parts.name.data, parts.file.data, parts.positions];
+        Some(record(
             key,
-            first_line: parts.first_line,
-            name: text(parts.name)?,
-            file: text(parts.file)?,
-            positions,
-        })
-    });
-    let sent = record.is_some_and(|record| send(&record));
-    if sent {
+            &parts,
+            extents.map(|at| core::slice::from_raw_parts(at.address as *const u8, at.length)),
+        ))
+    })
+}
+
+#[inline]
+fn announce_with<'a>(key: u64, read: impl FnOnce() -> Option<Record<'a>>) -> Option<bool> {
+    let announced = &ANNOUNCED.0[(key >> 8) as usize % ANNOUNCED.0.len()];
+    if announced.load(Acquire) == key {
+        return Some(true);
+    }
+    let is_sent = connection::write(&read()?);
+    if is_sent {
         ANY_ANNOUNCED.store(true, Relaxed);
         announced.store(key, Release);
     }
-    sent
+    Some(is_sent)
 }
 
-/// Marks a Python function `no_profiling`.
-///
-/// # Safety
-/// Each pointer must be readable for its length.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn tare_agent_fold(
-    name: *const u8,
-    name_length: usize,
-    file: *const u8,
-    file_length: usize,
-    first_line: u32,
-) {
-    if let Some(view) = connection::own_view() {
-        // SAFETY: the caller vouches for both strings.
-        let (name, file) = unsafe {
-            (core::slice::from_raw_parts(name, name_length), core::slice::from_raw_parts(file, file_length))
-        };
-        connection::write_patiently(view, &Record::Folded { first_line, name, file });
-    }
-}
-
-/// Where a `PyThreadState` keeps the chain of its running generators, or zero if that is unknown.
-#[unsafe(no_mangle)]
-extern "C" fn tare_agent_generator_chain(state: u64) -> u64 {
-    interpreter().map_or(0, |python| python.generator_chain(state))
+fn record<'a>(key: u64, parts: &CodeParts, [name, file, positions]: [&'a [u8]; 3]) -> Record<'a> {
+    let (name, file) =
+        (Text { width: parts.name.width, data: name }, Text { width: parts.file.width, data: file });
+    Record::Code { key, first_line: parts.first_line, name, file, positions }
 }

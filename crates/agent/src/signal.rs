@@ -1,7 +1,7 @@
 //! The signal that the timers send.
 //!
 //! It is 33, which glibc keeps for spreading `setuid` to all threads. A program cannot block, handle or wait
-//! for it through libc, so all of the program's own signals and masks stay as they are, with no hook.
+//! for it through libc, so all of the program's own signals and masks stay as they are.
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
@@ -12,74 +12,67 @@ use crate::arch::{signal_return, syscall};
 pub const SIGNAL: c_int = 33;
 const SA_RESTORER: u64 = 0x400_0000;
 
-type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
-
+static OURS: AtomicUsize = AtomicUsize::new(0);
 /// glibc's handler, which it installs with the process's first thread.
 static PREVIOUS_HANDLER: AtomicUsize = AtomicUsize::new(0);
 static PREVIOUS_FLAGS: AtomicU64 = AtomicU64::new(0);
-/// `SA_ONSTACK`, once the program has added it to the agent's handler, as Go's runtime must.
-static ADDED_FLAGS: AtomicU64 = AtomicU64::new(0);
 
 /// The kernel's `sigaction`, which is not libc's.
 #[repr(C)]
-#[derive(Default)]
-struct Action {
-    handler: usize,
-    flags: u64,
-    restorer: usize,
-    mask: u64,
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Action {
+    pub handler: usize,
+    pub flags: u64,
+    pub restorer: usize,
+    pub mask: u64,
 }
 
-fn current() -> Action {
-    let mut action = Action::default();
-    // SAFETY: `action` is writable and has the kernel's layout.
-    unsafe { syscall(libc::SYS_rt_sigaction, [SIGNAL as usize, 0, &raw mut action as usize, 8]) };
-    action
+/// Returns the action that was in place.
+pub fn swap_action(signal: c_int, new: Option<&Action>) -> Action {
+    let mut old = Action::default();
+    let new = new.map_or(0, |new| core::ptr::from_ref(new) as usize);
+    // SAFETY: both have the kernel's layout. A new action's handler is the agent's or one that was found in place.
+    unsafe { syscall(libc::SYS_rt_sigaction, [signal as usize, new, &raw mut old as usize, 8]) };
+    old
 }
 
 fn set(handler: usize, flags: u64, mask: u64) {
     let restorer = signal_return as extern "C" fn() as usize;
-    let action = Action { handler, flags: flags | SA_RESTORER, restorer, mask };
-    // SAFETY: `action` has the kernel's layout, and its handler is the agent's or the one found in place.
-    unsafe { syscall(libc::SYS_rt_sigaction, [SIGNAL as usize, &raw const action as usize, 0, 8]) };
+    swap_action(SIGNAL, Some(&Action { handler, flags: flags | SA_RESTORER, restorer, mask }));
 }
 
-fn ours() -> usize {
-    handle as Handler as usize
+pub fn use_handler(handler: unsafe extern "C" fn()) {
+    OURS.store(handler as usize, SeqCst);
 }
 
 pub fn has_libc_handler() -> bool {
-    let handler = current().handler;
-    (if handler == ours() { PREVIOUS_HANDLER.load(SeqCst) } else { handler }) > libc::SIG_IGN
+    let handler = swap_action(SIGNAL, None).handler;
+    (if handler == OURS.load(SeqCst) { PREVIOUS_HANDLER.load(SeqCst) } else { handler }) > libc::SIG_IGN
 }
 
 /// Puts the agent's handler in front of whatever is there.
 pub fn install() {
-    let found = current();
-    if found.handler == ours() {
-        ADDED_FLAGS.store(found.flags & libc::SA_ONSTACK as u64, SeqCst);
-        return;
+    let (found, ours) = (swap_action(SIGNAL, None), OURS.load(SeqCst));
+    if found.handler != ours {
+        PREVIOUS_HANDLER.store(found.handler, SeqCst);
+        PREVIOUS_FLAGS.store(found.flags, SeqCst);
+        set(ours, (libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK) as u64, u64::MAX);
     }
-    PREVIOUS_HANDLER.store(found.handler, SeqCst);
-    PREVIOUS_FLAGS.store(found.flags, SeqCst);
-    // With all signals blocked, no handler of the program's can jump out of a half-written sample.
-    set(ours(), (libc::SA_SIGINFO | libc::SA_RESTART) as u64 | ADDED_FLAGS.load(SeqCst), u64::MAX);
 }
 
 /// Only glibc's handler can take over, since a timer's last signal may still be on its way.
 pub fn uninstall() {
-    if current().handler == ours() && has_libc_handler() {
-        set(PREVIOUS_HANDLER.load(SeqCst), PREVIOUS_FLAGS.load(SeqCst), 0);
+    if swap_action(SIGNAL, None).handler == OURS.load(SeqCst) && has_libc_handler() {
+        set(PREVIOUS_HANDLER.load(SeqCst), PREVIOUS_FLAGS.load(SeqCst) | libc::SA_ONSTACK as u64, 0);
     }
 }
 
-unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
-    // SAFETY: the kernel passes valid pointers, and the previous handler was installed for this signal.
-    unsafe {
-        if (*info).si_code == libc::SI_TIMER {
-            crate::sampler::on_tick((*info).si_value().sival_ptr as usize, &*context.cast());
-        } else if let previous @ 2.. = PREVIOUS_HANDLER.load(SeqCst) {
-            core::mem::transmute::<usize, Handler>(previous)(signal, info, context);
-        }
+/// # Safety
+/// The arguments must be those that the kernel gave the agent's handler.
+pub unsafe fn pass_on(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+    if let previous @ 2.. = PREVIOUS_HANDLER.load(SeqCst) {
+        // SAFETY: that handler was installed for this signal.
+        unsafe { core::mem::transmute::<usize, Handler>(previous)(signal, info, context) };
     }
 }

@@ -1,22 +1,10 @@
-//! Thin, signal-safe wrappers around system calls and the dynamic loader.
+//! Thin wrappers around system calls. They use neither libc nor thread-locals.
 
-use core::ffi::{CStr, c_void};
-use core::ptr::NonNull;
-use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use core::ffi::CStr;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::arch::syscall;
-
-/// The agent's locks are held for microseconds, but a holder may have lost its core.
-pub type Lock<T> = spin::mutex::SpinMutex<T, Yield>;
-
-pub struct Yield;
-
-impl spin::RelaxStrategy for Yield {
-    fn relax() {
-        // SAFETY: takes no arguments.
-        unsafe { syscall(libc::SYS_sched_yield, []) };
-    }
-}
 
 pub fn pid() -> u32 {
     // SAFETY: takes no arguments.
@@ -36,10 +24,64 @@ pub fn clock_ns(clock: libc::clockid_t) -> u64 {
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
 }
 
-pub fn sleep_ns(nanoseconds: i64) {
-    let time = libc::timespec { tv_sec: 0, tv_nsec: nanoseconds };
-    // SAFETY: `time` is readable, and the remainder is not asked for.
-    unsafe { syscall(libc::SYS_nanosleep, [&raw const time as usize, 0]) };
+/// The soft limit.
+pub fn limit(resource: libc::__rlimit_resource_t) -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+    // SAFETY: `limit` is writable.
+    unsafe { syscall(libc::SYS_prlimit64, [0, resource as usize, 0, &raw mut limit as usize]) };
+    limit.rlim_cur
+}
+
+/// Holds the calling thread's signals back until it is dropped, so that no handler of the program's can run on
+/// the agent's stack, or park the thread or jump out of it halfway.
+pub struct Undisturbed(u64);
+
+impl Undisturbed {
+    #[inline]
+    pub fn begin() -> Self {
+        Self(Self::swap_mask(u64::MAX))
+    }
+
+    #[inline]
+    fn swap_mask(mask: u64) -> u64 {
+        let mut old = 0u64;
+        let arguments = [libc::SIG_SETMASK as usize, &raw const mask as usize, &raw mut old as usize, 8];
+        // SAFETY: both sets have the kernel's size.
+        unsafe { syscall(libc::SYS_rt_sigprocmask, arguments) };
+        old
+    }
+}
+
+impl Drop for Undisturbed {
+    #[inline]
+    fn drop(&mut self) {
+        Self::swap_mask(self.0);
+    }
+}
+
+/// A job for one thread at a time. Nobody waits for it: a thread that finds it taken does without.
+pub struct Turn(AtomicBool);
+
+impl Turn {
+    pub const fn new() -> Self {
+        Self(AtomicBool::new(false))
+    }
+
+    #[inline]
+    pub fn take(&self) -> Option<impl Drop + '_> {
+        struct Taken<'a>(&'a Turn);
+        impl Drop for Taken<'_> {
+            fn drop(&mut self) {
+                self.0.free();
+            }
+        }
+        (!self.0.swap(true, Acquire)).then(|| Taken(self))
+    }
+
+    /// For a forked child, in which the holder is gone.
+    pub fn free(&self) {
+        self.0.store(false, Release);
+    }
 }
 
 /// A descriptor that is closed on drop.
@@ -88,70 +130,19 @@ pub fn current_folder(buffer: &mut [u8]) -> &[u8] {
     filled(buffer, length_with_nul - 1)
 }
 
+/// Through the kernel, which fails where the byte is read-only.
+pub fn overwrite_with_slash(byte: *const u8) {
+    let arguments = [libc::AT_FDCWD as usize, c"/proc/self/exe".as_ptr() as usize, byte.addr(), 1];
+    // SAFETY: it writes the first byte of an absolute path, and callers pass a byte of the agent's own variable.
+    unsafe { syscall(libc::SYS_readlinkat, arguments) };
+}
+
 fn filled(buffer: &[u8], length: isize) -> &[u8] {
     buffer.get(..length.max(0) as usize).unwrap_or_default()
 }
 
-/// Fresh memory, which is private and zeroed unless `file` is given.
-pub fn map(length: usize, file: Option<&Descriptor>) -> Option<NonNull<u8>> {
-    let access = (libc::PROT_READ | libc::PROT_WRITE) as usize;
-    let kind = if file.is_some() { libc::MAP_SHARED } else { libc::MAP_PRIVATE | libc::MAP_ANONYMOUS };
-    let (flags, descriptor) = ((kind | libc::MAP_NORESERVE) as usize, file.map_or(usize::MAX, |file| file.0));
-    // SAFETY: the kernel picks an unused address.
-    let address = unsafe { syscall(libc::SYS_mmap, [0, length, access, flags, descriptor, 0]) };
-    NonNull::new(usize::try_from(address).ok()? as *mut u8)
-}
-
-pub fn variable(name: &CStr) -> Option<&'static str> {
-    // SAFETY: the name ends in NUL. Callers use the value at once, before the environment can change.
-    unsafe { CStr::from_ptr(NonNull::new(libc::getenv(name.as_ptr()))?.as_ptr()) }.to_str().ok()
-}
-
-/// A symbol from anywhere in the process.
-pub fn symbol(name: &CStr) -> Option<NonNull<c_void>> {
-    find(libc::RTLD_DEFAULT, name)
-}
-
-fn find(scope: *mut c_void, name: &CStr) -> Option<NonNull<c_void>> {
-    // SAFETY: the name ends in NUL.
-    let found = NonNull::new(unsafe { libc::dlsym(scope, name.as_ptr()) });
-    if found.is_none() {
-        // SAFETY: no preconditions. The second call frees the message, which the program must not see.
-        unsafe { [libc::dlerror(), libc::dlerror()] };
-    }
-    found
-}
-
-/// The function that one of the agent's hooks stands in for.
-pub struct Real<F> {
-    name: &'static CStr,
-    address: AtomicPtr<c_void>,
-    signature: core::marker::PhantomData<F>,
-}
-
-impl<F: Copy> Real<F> {
-    /// # Safety
-    /// `F` must be the function pointer type of the symbol.
-    pub const unsafe fn new(name: &'static CStr) -> Self {
-        Self { name, address: AtomicPtr::new(core::ptr::null_mut()), signature: core::marker::PhantomData }
-    }
-
-    /// The function, if it has been looked up before.
-    #[inline(always)]
-    pub fn known(&self) -> Option<F> {
-        let address = NonNull::new(self.address.load(Relaxed))?;
-        // SAFETY: whoever called `new` vouched for the type.
-        Some(unsafe { core::mem::transmute_copy(&address) })
-    }
-
-    #[inline(always)]
-    pub fn get(&self) -> Option<F> {
-        self.known().or_else(|| self.look_up())
-    }
-
-    #[cold]
-    fn look_up(&self) -> Option<F> {
-        self.address.store(find(libc::RTLD_NEXT, self.name)?.as_ptr(), Relaxed);
-        self.known()
-    }
+/// The number at the start of some text.
+pub fn number(text: &[u8]) -> Option<u64> {
+    let digits = text.split(|byte| !byte.is_ascii_digit()).next()?;
+    str::from_utf8(digits).ok()?.parse().ok()
 }

@@ -21,7 +21,7 @@ use tare_core::model::saved;
 use tare_wire::session::{self, Session};
 
 use super::assemble::Ending;
-use super::{Error, Options, Recorder, agent_file};
+use super::{Error, Options, Recorder, agent_file, environ};
 
 #[derive(Serialize, Deserialize)]
 struct Ready {
@@ -94,7 +94,7 @@ impl Attachment {
     /// `helper` is a command that calls [`serve`].
     ///
     /// # Safety
-    /// This and the end of the recording change the environment, which no other thread may use meanwhile.
+    /// This and the end of the recording change the environment, which no other thread may change meanwhile.
     pub unsafe fn start(mut helper: Command) -> Result<Self, Error> {
         let agent = load_agent()?;
         detach_agent();
@@ -125,10 +125,9 @@ impl Attachment {
                 )
                 .into());
             }
-            for (name, value) in super::environment(agent, &ready.session) {
-                replaced.push((name.clone(), std::env::var_os(&name)));
-                std::env::set_var(name, value);
-            }
+            let variables = super::environment(agent, &ready.session);
+            replaced.extend(variables.iter().map(|(name, _)| (name.clone(), std::env::var_os(name))));
+            environ::change(variables.into_iter().map(|(name, value)| (name, Some(value))));
         }
         Ok(Self { channel, helper, replaced, start: Instant::now(), owner: process::getpid() })
     }
@@ -144,14 +143,7 @@ impl Attachment {
         if !self.replaced.is_empty() {
             detach_agent();
             // SAFETY: whoever called `start` vouched for the environment.
-            unsafe {
-                for (name, value) in self.replaced.drain(..) {
-                    match value {
-                        Some(value) => std::env::set_var(name, value),
-                        None => std::env::remove_var(name),
-                    }
-                }
-            }
+            unsafe { environ::change(self.replaced.drain(..)) };
         }
         wall_s
     }

@@ -1,7 +1,7 @@
 //! The records that travel through the ring.
 
 use crate::python::{Frame, Symbols, Text};
-use crate::ring::{Entry, Ring};
+use crate::ring::Ring;
 
 const START: u64 = 1;
 const MODULE: u64 = 2;
@@ -10,7 +10,7 @@ const SAMPLE: u64 = 4;
 const STACK_ROW: u64 = 5;
 const FILE_ROW: u64 = 6;
 const CALL_ROW: u64 = 7;
-const FOLDED: u64 = 8;
+const NO_PROFILING: u64 = 8;
 
 /// The `offset` of a [`Record::CallRow`] that counts the function's own calls.
 pub const WHOLE_FUNCTION: u64 = u64::MAX;
@@ -60,7 +60,7 @@ pub enum Record<'a> {
         offset: u64,
     },
     /// A Python function that is marked `no_profiling`.
-    Folded {
+    NoProfiling {
         first_line: u32,
         name: &'a [u8],
         file: &'a [u8],
@@ -71,6 +71,8 @@ pub enum Record<'a> {
 pub struct SampleHead {
     pub tid: u32,
     pub region: u32,
+    /// On the monotonic clock.
+    pub time_ns: u64,
     /// The CPU time that this sample stands for.
     pub cpu_ns: u64,
     pub registers: Registers,
@@ -100,20 +102,6 @@ impl Frames<'_> {
     }
 }
 
-impl SampleHead {
-    /// Starts a sample. The caller pushes the words of `frames` frames and then `stack_words` words.
-    pub fn begin<'a>(&self, ring: &Ring<'a>, frames: usize, stack_words: usize) -> Option<Entry<'a>> {
-        let Registers { ip, sp, bp } = self.registers;
-        let flags = u64::from(self.is_first) | u64::from(self.python_unreadable) << 1;
-        let (tid, region, fill) = (self.tid.into(), self.region.into(), optional(self.fill_row));
-        let fields =
-            [SAMPLE, tid, region, self.cpu_ns, ip, sp, bp, self.stack_bytes, fill, flags, frames as u64];
-        let mut entry = ring.reserve(fields.len() + 2 * frames + stack_words)?;
-        fields.into_iter().for_each(|word| entry.push(word));
-        Some(entry)
-    }
-}
-
 impl<'a> Record<'a> {
     /// Says whether there was room.
     pub fn write(&self, ring: &Ring) -> bool {
@@ -130,12 +118,17 @@ impl<'a> Record<'a> {
                 let fields = [CODE, key, first_line.into(), name.width.into(), file.width.into()];
                 write(ring, &fields, &[], &[name.data, file.data, positions])
             }
-            Self::Sample { head, frames, stack } => head
-                .begin(ring, frames.0.len(), stack.len())
-                .map(|mut entry| {
-                    frames.0.as_flattened().iter().chain(stack).for_each(|&word| entry.push(word))
-                })
-                .is_some(),
+            Self::Sample { head, frames, stack } => {
+                let Registers { ip, sp, bp } = head.registers;
+                let flags = u64::from(head.is_first) | u64::from(head.python_unreadable) << 1;
+                let lists = [
+                    &[head.tid.into(), head.region.into(), head.time_ns, head.cpu_ns, ip, sp, bp][..],
+                    &[head.stack_bytes, optional(head.fill_row), flags, frames.0.len() as u64],
+                    frames.0.as_flattened(),
+                    stack,
+                ];
+                write(ring, &[SAMPLE], &lists, &[])
+            }
             Self::StackRow { row, frames, addresses } => write(
                 ring,
                 &[STACK_ROW, row.into(), frames.0.len() as u64],
@@ -146,8 +139,8 @@ impl<'a> Record<'a> {
             Self::CallRow { row, code, offset } => {
                 write(ring, &[CALL_ROW, row.into(), code, offset], &[], &[])
             }
-            Self::Folded { first_line, name, file } => {
-                write(ring, &[FOLDED, first_line.into()], &[], &[name, file])
+            Self::NoProfiling { first_line, name, file } => {
+                write(ring, &[NO_PROFILING, first_line.into()], &[], &[name, file])
             }
         }
     }
@@ -177,10 +170,11 @@ impl<'a> Record<'a> {
                 Self::Code { key, first_line: first_line as u32, name, file, positions: body.bytes()? }
             }
             SAMPLE => {
-                let [tid, region, cpu_ns, ip, sp, bp, stack_bytes, fill, flags] = body.words()?;
+                let [tid, region, time_ns, cpu_ns, ip, sp, bp, stack_bytes, fill, flags] = body.words()?;
                 let head = SampleHead {
                     tid: tid as u32,
                     region: region as u32,
+                    time_ns,
                     cpu_ns,
                     registers: Registers { ip, sp, bp },
                     stack_bytes,
@@ -195,9 +189,11 @@ impl<'a> Record<'a> {
             }
             FILE_ROW => Self::FileRow { row: body.word()? as u32, path: body.bytes()? },
             CALL_ROW => Self::CallRow { row: body.word()? as u32, code: body.word()?, offset: body.word()? },
-            FOLDED => {
-                Self::Folded { first_line: body.word()? as u32, name: body.bytes()?, file: body.bytes()? }
-            }
+            NO_PROFILING => Self::NoProfiling {
+                first_line: body.word()? as u32,
+                name: body.bytes()?,
+                file: body.bytes()?,
+            },
             _ => return None,
         })
     }
@@ -215,7 +211,8 @@ fn write(ring: &Ring, fields: &[u64], lists: &[&[u64]], strings: &[&[u8]]) -> bo
     let list_words: usize = lists.iter().map(|list| list.len()).sum();
     let string_words: usize = strings.iter().map(|bytes| 1 + bytes.len().div_ceil(8)).sum();
     let Some(mut entry) = ring.reserve(fields.len() + list_words + string_words) else { return false };
-    fields.iter().chain(lists.iter().copied().flatten()).for_each(|&word| entry.push(word));
+    entry.extend(fields);
+    lists.iter().for_each(|list| entry.extend(list));
     for bytes in strings {
         entry.push(bytes.len() as u64);
         for chunk in bytes.chunks(8) {

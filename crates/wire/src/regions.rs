@@ -12,12 +12,13 @@ pub const MAX_NAME_BYTES: usize = 1024;
 const GENERATOR_SETS: usize = 4096;
 
 /// Where `_PyErr_StackItem` keeps its link, in every supported Python.
-const PREVIOUS_ITEM: u16 = 8;
+pub(crate) const PREVIOUS_ITEM: u16 = 8;
 
 #[repr(C, align(4096))]
 pub struct Regions {
     /// The highest id in use.
     pub last_id: AtomicU32,
+    pub name_bytes_used: AtomicU32,
     /// No lane past this many has been used.
     pub lanes_used: AtomicU32,
     /// The measured cost of a Python region's enter and exit.
@@ -26,13 +27,12 @@ pub struct Regions {
     pub lane_owners: [AtomicU32; MAX_LANES],
     pub generators: Generators,
     pub nodes: [Node; MAX_REGIONS],
-    pub names: [AtomicU8; 1 << 22],
-    /// The last lane is shared by the threads that found no other, and is never read.
-    pub lanes: [Lane; MAX_LANES + 1],
 }
 
 #[repr(C)]
 pub struct Node {
+    /// Set last. A node whose writer was forked away or jumped out of never gets it.
+    pub is_ready: AtomicU32,
     pub parent: AtomicU32,
     pub name_start: AtomicU32,
     pub name_length: AtomicU32,
@@ -44,7 +44,7 @@ pub struct Node {
 }
 
 /// One thread's probe state. `current` and `entries` keep their offsets for good: released probes use them.
-#[repr(C, align(64))]
+#[repr(C, align(4096))]
 pub struct Lane {
     pub current: AtomicU32,
     /// What Python's probes last stored in `current`. Any other value there is a native region.
@@ -98,6 +98,22 @@ impl Generators {
     }
 }
 
+impl Node {
+    pub fn name<'a>(&self, names: &'a [AtomicU8]) -> impl Iterator<Item = u8> + use<'a> {
+        let start = self.name_start.load(Relaxed) as usize;
+        let length = MAX_NAME_BYTES.min(self.name_length.load(Relaxed) as usize);
+        names.get(start..start + length).unwrap_or_default().iter().map(|byte| byte.load(Relaxed))
+    }
+
+    fn fill(&self, parent: u32, name_start: u32, name_length: u32, is_python: u32) {
+        self.parent.store(parent, Relaxed);
+        self.name_start.store(name_start, Relaxed);
+        self.name_length.store(name_length, Relaxed);
+        self.is_python.store(is_python, Relaxed);
+        self.is_ready.store(1, Release);
+    }
+}
+
 impl Regions {
     pub fn last(&self) -> u32 {
         self.last_id.load(Acquire).min(MAX_REGIONS as u32 - 1)
@@ -107,10 +123,9 @@ impl Regions {
         self.nodes.get(id as usize).filter(|_| id != 0)
     }
 
-    pub fn name(&self, node: &Node) -> impl Iterator<Item = u8> + '_ {
-        let start = node.name_start.load(Relaxed) as usize;
-        let length = MAX_NAME_BYTES.min(node.name_length.load(Relaxed) as usize);
-        self.names.get(start..start + length).unwrap_or_default().iter().map(|byte| byte.load(Relaxed))
+    /// A node whose parent and name may be read.
+    pub fn ready_node(&self, id: u32) -> Option<&Node> {
+        self.node(id).filter(|node| node.is_ready.load(Acquire) != 0)
     }
 
     /// A region and those around it, innermost first.
@@ -121,25 +136,45 @@ impl Regions {
         })
     }
 
-    /// Adds a region, unless the table is full. Writers hold the agent's lock.
-    pub fn add(&self, parent: u32, name: impl Iterator<Item = u8>, is_python: bool) -> Option<u32> {
-        let id = self.last() + 1;
-        let (before, node) = (self.nodes.get(id as usize - 1)?, self.node(id)?);
-        let start = before.name_start.load(Relaxed) as usize + before.name_length.load(Relaxed) as usize;
-        let room = self.names.get(start..start + MAX_NAME_BYTES)?;
-        let length = room.iter().zip(name).map(|(cell, byte)| cell.store(byte, Relaxed)).count();
-        node.parent.store(parent, Relaxed);
-        node.name_start.store(start as u32, Relaxed);
-        node.name_length.store(length as u32, Relaxed);
-        node.is_python.store(is_python.into(), Relaxed);
-        self.last_id.store(id, Release);
+    /// Adds a region, unless the table is full. Two threads may add the same one, which tare merges by name.
+    pub fn add(&self, names: &[AtomicU8], parent: u32, name: &[u8], is_python: bool) -> Option<u32> {
+        let take = |used: &AtomicU32, amount: usize, limit: usize| {
+            let more =
+                |used: u32| Some(used as usize + amount).filter(|&end| end <= limit).map(|end| end as u32);
+            used.fetch_update(Relaxed, Relaxed, more).ok()
+        };
+        let start = take(&self.name_bytes_used, name.len(), names.len())?;
+        let id = take(&self.last_id, 1, MAX_REGIONS - 1)? + 1;
+        names.get(start as usize..)?.iter().zip(name).for_each(|(cell, &byte)| cell.store(byte, Relaxed));
+        self.node(id)?.fill(parent, start, name.len() as u32, is_python.into());
         Some(id)
     }
 
-    /// Each lane that has been used, with the thread that holds it now, or zero.
-    pub fn used_lanes(&self) -> impl Iterator<Item = (u32, &Lane)> {
-        let owners = self.lane_owners.iter().map(|owner| owner.load(Relaxed));
-        owners.zip(&self.lanes).take(self.lanes_used.load(Relaxed) as usize)
+    /// Takes over another table's ids, which probes remember, without its counts.
+    pub fn inherit(&self, names: &[AtomicU8], old: &Self, old_names: &[AtomicU8]) {
+        let last = old.last();
+        for (node, old) in (1..=last).filter_map(|id| self.node(id).zip(old.ready_node(id))) {
+            let [parent, start, length, is_python] =
+                [&old.parent, &old.name_start, &old.name_length, &old.is_python]
+                    .map(|field| field.load(Relaxed));
+            let room = names.get(start as usize..).unwrap_or_default();
+            room.iter().zip(old.name(old_names)).for_each(|(cell, byte)| cell.store(byte, Relaxed));
+            node.fill(parent, start, length, is_python);
+        }
+        self.last_id.store(last, Release);
+        self.name_bytes_used.store(old.name_bytes_used.load(Relaxed), Relaxed);
+        self.python_probe_ns.store(old.python_probe_ns.load(Relaxed), Relaxed);
+        if old.generators.open.load(Relaxed) != 0 {
+            let cells = old.generators.sets.as_flattened().iter().map(|cell| cell.load(Relaxed));
+            for cell in cells.filter(|&cell| cell != 0) {
+                self.generators.insert(cell >> 16, u32::from(cell as u16));
+            }
+        }
+    }
+
+    /// For each lane that has been used, the thread that holds it now, or zero.
+    pub fn owners(&self) -> impl Iterator<Item = u32> {
+        self.lane_owners.iter().map(|owner| owner.load(Relaxed)).take(self.lanes_used.load(Relaxed) as usize)
     }
 
     /// The region that the lane's thread is in right now.

@@ -17,6 +17,14 @@ pub struct Cursors {
     pub tail: AtomicU64,
 }
 
+impl Cursors {
+    /// Whether the reader has taken all that was reserved.
+    #[inline]
+    pub fn are_level(&self) -> bool {
+        self.head.load(Relaxed) == self.tail.load(Acquire)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Ring<'a> {
     cursors: &'a Cursors,
@@ -71,17 +79,14 @@ impl Entry<'_> {
         }
     }
 
-    /// Fills with zeros until `left` words remain.
-    pub fn pad(&mut self, left: usize) {
-        while self.left > left {
-            self.push(0);
-        }
+    pub fn extend(&mut self, words: &[u64]) {
+        words.iter().for_each(|&word| self.push(word));
     }
 }
 
 impl Drop for Entry<'_> {
     fn drop(&mut self) {
-        self.pad(0);
+        (0..self.left).for_each(|_| self.push(0));
         self.ring.at(self.start).store(self.start ^ STAMP, Release);
     }
 }
@@ -104,9 +109,18 @@ impl Reader {
         true
     }
 
+    /// The words that writers have reserved and this reader has not taken.
+    pub fn pending(&self, ring: &Ring) -> u64 {
+        ring.cursors.head.load(Acquire).wrapping_sub(self.tail)
+    }
+
     /// Whether a writer has reserved words that [`Self::next`] does not return.
     pub fn is_behind(&self, ring: &Ring) -> bool {
-        ring.cursors.head.load(Relaxed) != self.tail
+        self.pending(ring) != 0
+    }
+
+    pub fn has_finished_entry(&self, ring: &Ring) -> bool {
+        self.finished_length(ring).is_some()
     }
 
     /// Gives up on an entry that is damaged or whose writer died, and moves to the next whole one.

@@ -1,17 +1,21 @@
-//! The memory that one process shares with tare: [`Shared`], then the ring, then the counting rows.
+//! The file that one process shares with tare. [`Hello::plan`] gives its parts.
 //!
 //! It starts as zeros and is touched only where it is used. The program can scribble on it, so every
 //! field is an atomic integer and no reader trusts one.
 
-use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use core::mem::offset_of;
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use crate::regions::Regions;
+use crate::regions::{Lane, MAX_LANES, Node, Regions};
 use crate::ring::{Cursors, Ring};
 
 pub const MAX_THREADS: usize = 4096;
 pub const MAX_ROWS: usize = 1 << 19;
 pub const COPY_SAMPLE_BYTES: u64 = 8 << 10;
 pub const MAX_RING_WORDS: usize = 1 << 21;
+pub const MAX_NAMES_BYTES: usize = 1 << 22;
+/// Only a counting process has this second ring, and touches it only while the first is full.
+pub const SPILL_WORDS: usize = 1 << 22;
 
 #[repr(C, align(4096))]
 pub struct Shared {
@@ -23,6 +27,7 @@ pub struct Shared {
 #[repr(C)]
 pub struct Header {
     pub cursors: Cursors,
+    pub spill_cursors: Cursors,
     /// Set by either side when recording is over for good.
     pub stopped: AtomicU32,
     pub paused: AtomicU32,
@@ -45,6 +50,7 @@ pub struct Header {
 #[repr(C)]
 pub struct CountingTotals {
     pub rows_used: AtomicU32,
+    pub heap_bytes: AtomicU64,
     pub peak_heap_bytes: AtomicU64,
     /// Anonymous resident memory when the rows' parts of the peak were last worked out.
     pub peak_anonymous_bytes: AtomicU64,
@@ -65,11 +71,40 @@ pub enum Shortfall {
     Generators,
     Rows,
     Calls,
+    /// tare did not empty the rings in time.
+    Behind,
+    /// The agent could not map memory to count in.
+    Room,
+    /// The process installed a seccomp filter, or took the timers' signal.
+    Withdrawn,
+    /// A forked child could not reach tare.
+    Child,
+    /// The kernel refuses the call by which the agent reads memory.
+    Unreadable,
+    /// The agent gave up a piece of its own work.
+    Fault,
 }
 
 impl Shortfall {
-    pub const ALL: [Self; 6] =
-        [Self::Threads, Self::Regions, Self::RegionThreads, Self::Generators, Self::Rows, Self::Calls];
+    pub const ALL: [Self; 12] = [
+        Self::Threads,
+        Self::Regions,
+        Self::RegionThreads,
+        Self::Generators,
+        Self::Rows,
+        Self::Calls,
+        Self::Behind,
+        Self::Room,
+        Self::Withdrawn,
+        Self::Child,
+        Self::Unreadable,
+        Self::Fault,
+    ];
+
+    /// Whether it leaves counts too low by an unknown amount, in places that cannot be told.
+    pub fn spoils_counts(self) -> bool {
+        matches!(self, Self::Rows | Self::Behind | Self::Room | Self::Unreadable | Self::Fault)
+    }
 }
 
 impl Header {
@@ -93,27 +128,14 @@ impl Shared {
     }
 }
 
-#[repr(C, align(64))]
+/// What tare needs to look at a thread from outside.
+#[repr(C)]
 pub struct ThreadSlot {
     /// Zero while the slot is free.
     pub tid: AtomicU32,
-    /// Set by tare when the thread has gone without freeing its slot.
-    pub gone: AtomicU32,
-    /// The kernel's timer id, plus one.
-    pub timer: AtomicU32,
-    pub samples: AtomicU32,
-    pub usual_cost_ns: AtomicU32,
-    /// The thread's CPU clock at its last sample.
-    pub last_cpu_ns: AtomicU64,
-    /// The CPU clock before which no sample is taken, since they are costly.
-    pub rest_until_ns: AtomicU64,
     /// Zero if unknown.
     pub stack_top: AtomicU64,
     pub python_state: AtomicU64,
-    /// Samples to let pass before looking for the Python thread state again.
-    pub python_patience: AtomicU32,
-    /// Samples in a row in which the Python frames made no sense.
-    pub python_failures: AtomicU32,
 }
 
 /// The counters of a stack, a file or a call site. A record says which.
@@ -130,6 +152,8 @@ pub struct Row {
     pub seeks: AtomicU64,
     pub read_bytes: AtomicU64,
     pub written_bytes: AtomicU64,
+    /// For the agent: one more than the next row that has a part of the peak.
+    pub next_in_peak: AtomicU32,
 }
 
 /// The message that goes to tare together with the memory's file descriptor.
@@ -137,55 +161,104 @@ pub struct Row {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hello {
     pub token: u64,
+    pub name_bytes: u64,
     pub ring_words: u64,
+    /// Zero unless the process counts.
     pub rows: u64,
+}
+
+/// Where each part of the file starts, on a page. The agent maps those from `lanes` on piece by piece, as it needs them.
+#[derive(Clone, Copy)]
+pub struct Plan {
+    pub names: usize,
+    pub ring: usize,
+    pub lanes: usize,
+    pub rows: usize,
+    pub spill: usize,
+    pub end: usize,
 }
 
 impl Hello {
     pub fn from_bytes(bytes: [u8; size_of::<Self>()]) -> Self {
         let (words, _) = bytes.as_chunks();
         let word = |index: usize| u64::from_ne_bytes(words[index]);
-        Self { token: word(0), ring_words: word(1), rows: word(2) }
+        Self { token: word(0), name_bytes: word(1), ring_words: word(2), rows: word(3) }
     }
 
-    /// The size of the whole mapping, unless the numbers are out of bounds.
-    pub fn bytes(&self) -> Option<usize> {
-        let (words, rows) = (self.ring_words as usize, self.rows as usize);
-        let sane = words.is_power_of_two() && (512..=MAX_RING_WORDS).contains(&words) && rows <= MAX_ROWS;
-        sane.then(|| size_of::<Shared>() + words * 8 + rows * size_of::<Row>())
+    /// `None` if the numbers are out of bounds.
+    pub fn plan(&self) -> Option<Plan> {
+        let [name_bytes, words, row_count] =
+            [self.name_bytes, self.ring_words, self.rows].map(|size| size as usize);
+        let fits = |size: usize, most| size.is_power_of_two() && (4096..=most).contains(&size);
+        if !fits(name_bytes, MAX_NAMES_BYTES)
+            || !fits(words, MAX_RING_WORDS)
+            || ![0, MAX_ROWS].contains(&row_count)
+        {
+            return None;
+        }
+        let names = size_of::<Shared>();
+        let ring = names + name_bytes;
+        let lanes = ring + 8 * words;
+        let rows = lanes + MAX_LANES * size_of::<Lane>();
+        let spill = rows + row_count * size_of::<Row>();
+        Some(Plan {
+            names,
+            ring,
+            lanes,
+            rows,
+            spill,
+            end: spill + if row_count > 0 { 8 * SPILL_WORDS } else { 0 },
+        })
     }
 }
 
-/// The parts of one mapping.
+/// The parts before [`Plan::lanes`], which both sides always have mapped.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub shared: &'a Shared,
+    pub names: &'a [AtomicU8],
     pub ring: Ring<'a>,
-    pub rows: &'a [Row],
 }
 
 impl View<'_> {
     /// # Safety
-    /// `base` is page-aligned, and `hello.bytes()` bytes from it stay mapped while the view lives.
-    pub unsafe fn new(base: *const u8, hello: &Hello) -> Self {
+    /// `base` is page-aligned, and `plan.lanes` bytes from it stay mapped while the view lives.
+    pub unsafe fn new(base: *const u8, plan: &Plan) -> Self {
         // SAFETY: the caller vouches for the extent. All parts consist of atomic integers, which any bits
         // make valid, and start at multiples of the page size.
         unsafe {
             let shared = &*base.cast::<Shared>();
-            let words = base.add(size_of::<Shared>()).cast::<AtomicU64>();
-            let rows = words.add(hello.ring_words as usize).cast::<Row>();
+            let words = core::slice::from_raw_parts(base.add(plan.ring).cast(), (plan.lanes - plan.ring) / 8);
             Self {
                 shared,
-                ring: Ring::new(
-                    &shared.header.cursors,
-                    core::slice::from_raw_parts(words, hello.ring_words as usize),
-                ),
-                rows: core::slice::from_raw_parts(rows, hello.rows as usize),
+                names: core::slice::from_raw_parts(base.add(plan.names).cast(), plan.ring - plan.names),
+                ring: Ring::new(&shared.header.cursors, words),
             }
         }
     }
 }
 
-/// Names the layout of the header and the regions, which the Python extension of another release may meet.
-/// Raise it with every change to them.
-pub const LAYOUT: u64 = 1;
+/// Names the layout of all that the Python extension touches, since it may meet the agent of another release.
+pub const LAYOUT: u64 = {
+    let facts = [
+        size_of::<Shared>(),
+        size_of::<Header>(),
+        size_of::<Node>(),
+        size_of::<Lane>(),
+        offset_of!(Header, stopped),
+        offset_of!(Header, shortfalls),
+        offset_of!(Shared, regions),
+        offset_of!(Regions, python_probe_ns),
+        offset_of!(Regions, generators),
+        offset_of!(Regions, nodes),
+        offset_of!(Lane, python_current),
+        offset_of!(Lane, generator_chain),
+        Shortfall::Generators as usize,
+    ];
+    let (mut hash, mut index) = (0, 0);
+    while index < facts.len() {
+        hash = crate::mix(hash, facts[index] as u64);
+        index += 1;
+    }
+    hash
+};

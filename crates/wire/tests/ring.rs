@@ -35,7 +35,7 @@ proptest! {
             Record::StackRow { row: small, frames, addresses: &words },
             Record::FileRow { row: small, path: &bytes },
             Record::CallRow { row: small, code: number, offset: 6 },
-            Record::Folded { first_line: small, name: &bytes, file: b"" },
+            Record::NoProfiling { first_line: small, name: &bytes, file: b"" },
         ];
         for record in records.iter().cycle().take(40) {
             prop_assert!(record.write(&ring));
@@ -77,10 +77,13 @@ proptest! {
 
     #[test]
     fn an_excerpt_keeps_both_ends(total in 1..5000usize) {
-        let mut excerpt = Excerpt::of(total);
+        let mut excerpt = Excerpt::default();
         let frame = |index: usize| Frame::Code { key: 9, offset: index as u32 };
-        let kept: Vec<Frame> = (0..total).filter_map(|index| excerpt.keep(frame(index))).collect();
-        prop_assert_eq!(kept.len(), excerpt.frames());
+        (0..total).for_each(|index| excerpt.push(frame(index)));
+        let kept: Vec<Frame> = excerpt.take().iter().collect();
+        prop_assert_eq!(kept.len(), total.min(Excerpt::MAX_FRAMES));
+        let outer = kept.iter().rev().take_while(|&&frame| frame != Frame::Gap);
+        prop_assert!(outer.zip((0..total).rev()).all(|(&kept, index)| kept == frame(index)));
         prop_assert_eq!((kept[0], kept[kept.len() - 1]), (frame(0), frame(total - 1)));
         prop_assert_eq!(kept.contains(&Frame::Gap), total > Excerpt::MAX_FRAMES);
     }

@@ -1,79 +1,128 @@
-//! The blocks that are live: every large one, and a sample of the small ones.
+//! Follows blocks from their allocation to their end.
 
-use core::sync::atomic::AtomicU8;
 use core::sync::atomic::Ordering::Relaxed;
 
 use tare_wire::regions::Regions;
-use tare_wire::session::EVERY_ALLOCATION;
+use tare_wire::session::{COUNT_IO, COUNT_MEMORY, EVERY_ALLOCATION};
 use tare_wire::shared::View;
 
-use super::peak::PeakWatch;
-use super::{FLAGS, Map, fills, reset, rows};
+use super::live::{self, Block};
+use super::{cpython, fills, flags, peak, resident, rows, stacks};
 use crate::local::local;
+use crate::peek::Sure;
 use crate::regions::note_stack_depth;
-use crate::sys::Lock;
+use crate::{arch, workspace};
 
-#[derive(Clone, Copy)]
-pub struct Block {
-    pub size: u64,
-    /// The bytes that it stands for among the heap's. Zero if it is kept only for its region's sake.
-    pub weight: u64,
-    pub row: Option<u32>,
-    pub region: u32,
-}
+const LARGE_MAPPING: u64 = 4 << 20;
 
-struct Blocks {
-    live: Map<u64, Block>,
-    heap_bytes: u64,
-    peak: PeakWatch,
-}
-
-const fn empty() -> Blocks {
-    Blocks { live: Map::with_hasher(rustc_hash::FxBuildHasher), heap_bytes: 0, peak: PeakWatch::new() }
-}
-
-static BLOCKS: Lock<Blocks> = Lock::new(empty());
-
-/// How many live blocks have addresses with each hash, so that freeing any other block takes no lock.
-/// It is small, to stay in the cache. A count that has reached its limit stays there.
-static FILTER: [AtomicU8; 1 << 14] = [const { AtomicU8::new(0) }; 1 << 14];
-
+/// Whether this is the real allocator's own call, such as its `mmap`, which must not be counted a second time.
+///
+/// It goes by the stack pointer, since a flag would stay set for good after a jump out of the allocator.
 #[inline(always)]
-fn filter(address: u64) -> &'static AtomicU8 {
-    &FILTER[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 50) as usize]
+pub fn is_inside_allocator() -> bool {
+    const DEEPEST_BYTES: u64 = 32 << 10;
+    (1..DEEPEST_BYTES).contains(&local().allocator_frame.get().wrapping_sub(arch::stack_pointer()))
 }
 
 #[inline(always)]
-pub fn may_be_live(address: u64) -> bool {
-    filter(address).load(Relaxed) != 0
+pub fn inside_allocator<T>(real: impl FnOnce() -> T) -> T {
+    local().allocator_frame.set(arch::stack_pointer());
+    let result = real();
+    local().allocator_frame.set(0);
+    result
 }
 
-pub fn forget() {
-    reset(&BLOCKS, empty());
-    FILTER.iter().filter(|count| count.load(Relaxed) != 0).for_each(|count| count.store(0, Relaxed));
+/// `real` returns the new block, or zero.
+#[inline(always)]
+pub fn allocate(size: usize, real: impl FnOnce() -> usize) -> usize {
+    if !flags::has(COUNT_MEMORY) || is_inside_allocator() {
+        return real();
+    }
+    let block = inside_allocator(real);
+    if block != 0 {
+        allocated(block as u64, size as u64, 0);
+    }
+    block
+}
+
+/// `real` returns the new block, or zero if the old one stays or the size is zero.
+#[inline(always)]
+pub fn reallocate(old: usize, size: usize, real: impl FnOnce() -> usize) -> usize {
+    let Some(view) = flags::counting(COUNT_MEMORY).filter(|_| !is_inside_allocator()) else { return real() };
+    let before = live::may_hold(old as u64).then(|| remove(view, old as u64)).flatten();
+    let block = inside_allocator(real);
+    match before {
+        _ if block != 0 => allocated(block as u64, size as u64, before.map_or(0, |before| before.size)),
+        Some(before) if size != 0 => insert(view, old as u64, before),
+        _ => {}
+    }
+    block
+}
+
+/// Must come before the real free, while the block is still resident: a peak ends at a free.
+#[inline(always)]
+pub fn freeing(block: usize) {
+    if live::may_hold(block as u64)
+        && let Some(view) = flags::counting(COUNT_MEMORY)
+    {
+        remove(view, block as u64);
+    }
+}
+
+pub fn is_block(address: usize) -> bool {
+    live::find(address as u64).is_some()
+}
+
+pub fn mapped(start: usize, size: usize) {
+    if flags::has(COUNT_MEMORY) && !is_inside_allocator() {
+        allocated(start as u64, size as u64, 0);
+    }
+}
+
+pub fn unmapping(start: usize, size: usize) {
+    let (start, size) = (start as u64, size as u64);
+    let Some(view) = flags::counting(COUNT_MEMORY | COUNT_IO).filter(|_| !is_inside_allocator()) else {
+        return;
+    };
+    // It may be a file, whose peak would end here unseen.
+    if size >= LARGE_MAPPING && view.shared.header.is_measuring() {
+        workspace::with(|_| resident::anonymous_bytes(view));
+    }
+    if let Some((block, rest @ 1..)) =
+        remove(view, start).map(|block| (block, block.size.saturating_sub(size)))
+    {
+        insert(view, start + size, Block { size: rest, weight: rest.min(block.weight), ..block });
+    }
 }
 
 /// Counts an allocation in the thread's region and those around it, and returns that region.
 #[inline(always)]
 pub fn count_in_region(regions: &Regions) -> u32 {
-    let Some(lane) = local().lane.get() else { return 0 };
-    let region = regions.open_region(lane, &mut &rows::PAGES);
-    regions.node(region).into_iter().for_each(note_stack_depth);
-    regions.ancestry(region).for_each(|(_, node)| _ = node.allocations.fetch_add(1, Relaxed));
-    region
+    #[inline(never)]
+    fn count(regions: &Regions, lane: &tare_wire::regions::Lane) -> u32 {
+        // The lane may point into a thread state that is gone, which is not so for the one that is current.
+        let chain = cpython::this_threads_state().zip(crate::python::interpreter());
+        let is_current = chain.is_some_and(|(state, python)| {
+            python.generator_chain(state) == lane.generator_chain.load(Relaxed)
+        });
+        // SAFETY: the interpreter keeps this thread's chain of running generators true between two calls.
+        let region = if is_current {
+            regions.open_region(lane, &mut unsafe { Sure::new() })
+        } else {
+            lane.current.load(Relaxed)
+        };
+        regions.node(region).into_iter().for_each(note_stack_depth);
+        regions.ancestry(region).for_each(|(_, node)| _ = node.allocations.fetch_add(1, Relaxed));
+        region
+    }
+    local().lane.get().map_or(0, |lane| count(regions, lane))
 }
 
-/// Notes a new block. Only `size` less `kept` counts as allocated: the rest was there before a resize.
+/// Only `size` less `kept` counts as allocated: the rest was there before a resize.
 #[inline(always)]
-pub fn allocated(view: &View, address: u64, size: u64, kept: u64) {
-    if !view.shared.header.is_measuring() {
-        return;
-    }
-    let weight = if FLAGS.load(Relaxed) & EVERY_ALLOCATION != 0 {
-        size
-    } else {
-        local().counting.allocation_meter.weigh(size)
-    };
+fn allocated(address: u64, size: u64, kept: u64) {
+    let Some(view) = flags::measuring(COUNT_MEMORY) else { return };
+    let weight = if flags::has(EVERY_ALLOCATION) { size } else { local().allocation_meter.weigh(size) };
     let region = count_in_region(&view.shared.regions);
     if weight != 0 || region != 0 {
         add(view, address, Block { size, weight, row: None, region }, size.saturating_sub(kept));
@@ -83,61 +132,59 @@ pub fn allocated(view: &View, address: u64, size: u64, kept: u64) {
 #[inline(never)]
 pub fn add(view: &View, address: u64, mut block: Block, new_bytes: u64) {
     if block.weight != 0 {
-        block.row = rows::of_this_stack(view);
-        let amount = u128::from(block.weight) * u128::from(new_bytes) / u128::from(block.size.max(1));
-        rows::get(view, block.row)
-            .into_iter()
-            .for_each(|row| _ = row.amount.fetch_add(amount as u64, Relaxed));
+        block.row = stacks::row();
+        // A weight is the size itself, or else both are small.
+        let amount = if block.weight == block.size {
+            new_bytes
+        } else {
+            block.weight.saturating_mul(new_bytes) / block.size.max(1)
+        };
+        block.row.and_then(rows::get).into_iter().for_each(|row| _ = row.amount.fetch_add(amount, Relaxed));
     }
     insert(view, address, block);
 }
 
-pub fn insert(view: &View, address: u64, block: Block) {
-    let mut blocks = BLOCKS.lock();
-    // A block that was freed unseen, as inside another hook, is still listed.
-    blocks.take(view, address);
-    if blocks.live.try_reserve(1).is_err() {
+#[inline(never)]
+fn insert(view: &View, address: u64, block: Block) {
+    // A block that was freed unseen is still listed.
+    if let Some(stale) = live::find(address) {
+        let block = stale.value.get();
+        stale.remove();
+        discount(view, address, block);
+    }
+    if live::insert(address, block).is_none() {
         return;
     }
-    blocks.live.insert(address, block);
-    filter(address).store(filter(address).load(Relaxed).saturating_add(1), Relaxed);
     fills::watch(address, block.size);
-    blocks.heap_bytes += block.weight;
-    view.shared.header.counting.peak_heap_bytes.fetch_max(blocks.heap_bytes, Relaxed);
-    for (_, node) in view.shared.regions.ancestry(block.region) {
-        let bytes = node.heap_bytes.fetch_add(block.size, Relaxed).wrapping_add(block.size);
-        node.peak_heap_bytes.fetch_max(bytes, Relaxed);
-    }
+    let raise = |now: &core::sync::atomic::AtomicU64, peak: &core::sync::atomic::AtomicU64, more: u64| {
+        let bytes = now.fetch_add(more, Relaxed).wrapping_add(more);
+        if bytes > peak.load(Relaxed) {
+            peak.fetch_max(bytes, Relaxed);
+        }
+    };
+    let totals = &view.shared.header.counting;
+    raise(&totals.heap_bytes, &totals.peak_heap_bytes, block.weight);
+    view.shared
+        .regions
+        .ancestry(block.region)
+        .for_each(|(_, node)| raise(&node.heap_bytes, &node.peak_heap_bytes, block.size));
 }
 
-/// Must come before the real free, while the block is still resident: a peak ends at a free.
 #[inline(never)]
-pub fn remove(view: &View, address: u64) -> Option<Block> {
-    let mut blocks = BLOCKS.lock();
-    let Blocks { live, heap_bytes, peak } = &mut *blocks;
-    let weight = live.get(&address)?.weight;
-    if view.shared.header.is_measuring() && peak.may_have_risen(*heap_bytes, weight) {
-        peak.update(view, live);
-    }
-    blocks.take(view, address)
+fn remove(view: &View, address: u64) -> Option<Block> {
+    let entry = live::find(address)?;
+    let block = entry.value.get();
+    peak::remove(view, entry, block);
+    discount(view, address, block);
+    Some(block)
 }
 
-pub fn settle(view: &View) {
-    let Blocks { live, peak, .. } = &mut *BLOCKS.lock();
-    peak.update(view, live);
-}
-
-impl Blocks {
-    fn take(&mut self, view: &View, address: u64) -> Option<Block> {
-        let block = self.live.remove(&address)?;
-        let count = filter(address).load(Relaxed);
-        filter(address).store(count - u8::from(count < u8::MAX), Relaxed);
-        fills::unwatch(address, block.size);
-        self.heap_bytes -= block.weight;
-        view.shared
-            .regions
-            .ancestry(block.region)
-            .for_each(|(_, node)| _ = node.heap_bytes.fetch_sub(block.size, Relaxed));
-        Some(block)
-    }
+fn discount(view: &View, address: u64, block: Block) {
+    live::discount(address);
+    fills::unwatch(address, block.size);
+    view.shared.header.counting.heap_bytes.fetch_sub(block.weight, Relaxed);
+    view.shared
+        .regions
+        .ancestry(block.region)
+        .for_each(|(_, node)| _ = node.heap_bytes.fetch_sub(block.size, Relaxed));
 }

@@ -1,76 +1,72 @@
 //! Counts Python calls: through `sys.monitoring` from 3.12 on, and in 3.11 by wrapping the frame evaluator.
 //! Neither gets in the way of the program's own profiler, tracer or coverage tool.
 
-use core::cell::UnsafeCell;
 use core::ffi::{c_char, c_int, c_void};
 use core::ptr::null_mut;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
-use tare_wire::memory::Memory;
+use tare_wire::mix;
 use tare_wire::record::{Record, WHOLE_FUNCTION};
-use tare_wire::shared::{Shortfall, View};
+use tare_wire::session::COUNT_CALLS;
+use tare_wire::shared::Shortfall;
 
-use super::cpython::{Object, function};
-use super::{Map, rows};
-use crate::connection::{self, write_patiently};
+use super::cpython::{self, Object};
+use super::{codes, flags, rows};
 use crate::local::local;
-use crate::{arch, python};
+use crate::peek::Sure;
+use crate::{arch, connection, python};
 
 /// 0 to 2 belong to debuggers, coverage and cProfile.
 const TOOL_IDS: [c_int; 2] = [3, 4];
 const PY_START: c_int = 1 << 0;
 const CALL: c_int = 1 << 4;
 
-type Evaluate = unsafe extern "C" fn(*mut c_void, u64, c_int) -> Object;
 type VectorCall = unsafe extern "C" fn(Object, *const Object, usize, Object) -> Object;
 
-struct Api {
-    keep: unsafe extern "C" fn(Object),
-    none: usize,
-    evaluate: Evaluate,
-    set_evaluator: unsafe extern "C" fn(*mut c_void, Evaluate),
-    interpreter: usize,
+/// The counter that was last used for a code object and an instruction. The GIL guards it.
+#[repr(align(32))]
+struct Recent {
+    code: AtomicU64,
+    /// The code objects' epoch in the high half, and the instruction in the low.
+    place: AtomicU64,
+    counter: AtomicPtr<AtomicU64>,
 }
 
-static API: spin::Once<Api> = spin::Once::new();
-
-/// The counter for each code object and instruction. Each code object is kept alive, so its address stays its own.
-struct Counters(UnsafeCell<Map<(u64, u64), &'static AtomicU64>>);
-
-// SAFETY: only callbacks of the one interpreter use it, with its GIL held, and a child just after a fork.
-unsafe impl Sync for Counters {}
-
-static COUNTERS: Counters = Counters(UnsafeCell::new(Map::with_hasher(rustc_hash::FxBuildHasher)));
-
-pub fn forget() {
-    // SAFETY: the child has one thread. The old table is leaked, as a vanished thread may have been changing it.
-    unsafe { COUNTERS.0.get().write(Map::with_hasher(rustc_hash::FxBuildHasher)) };
-}
-
-fn note_shortfall() {
-    connection::view().into_iter().for_each(|view| view.shared.header.note(Shortfall::Calls));
-}
+// SAFETY: every field is an atomic, and no code object lies at address zero.
+static RECENT: [Recent; 1 << 12] = unsafe { core::mem::zeroed() };
+/// The interpreter whose frame evaluator is the agent's, or zero.
+static EVALUATED: AtomicUsize = AtomicUsize::new(0);
 
 pub fn start() {
-    // SAFETY: these are the functions' signatures, and the GIL is held.
+    // SAFETY: the GIL is held, and the agent's evaluator passes each frame on.
     let install = || unsafe {
-        let api = Api {
-            keep: function!(c"Py_IncRef" as unsafe extern "C" fn(Object))?,
-            none: crate::sys::symbol(c"_Py_NoneStruct")?.addr().get(),
-            evaluate: function!(c"_PyEval_EvalFrameDefault" as Evaluate)?,
-            set_evaluator: function!(
-                c"_PyInterpreterState_SetEvalFrameFunc" as unsafe extern "C" fn(*mut c_void, Evaluate)
-            )?,
-            interpreter: function!(c"PyInterpreterState_Get" as unsafe extern "C" fn() -> usize)?(),
-        };
-        let api = API.call_once(|| api);
-        if python::symbols().minor_version() == 11 {
-            (api.set_evaluator)(api.interpreter as *mut c_void, evaluate);
-            return Some(());
+        if python::symbols().minor_version() > 11 {
+            return monitor();
         }
-        monitor()
+        let (interpreter, plain) = (cpython::INTERPRETER.known()?(), cpython::EVALUATE.known()?);
+        (cpython::GET_EVALUATOR.known()?(interpreter) == plain as usize).then_some(())?;
+        cpython::SET_EVALUATOR.known()?(interpreter, evaluate);
+        EVALUATED.store(interpreter, Relaxed);
+        Some(())
     };
-    install().unwrap_or_else(note_shortfall);
+    rows::or_note(install(), Shortfall::Calls);
+}
+
+/// Notices that the program has put an evaluator of its own in place, which may end the counting.
+///
+/// # Safety
+/// The GIL must be held.
+pub unsafe fn check_evaluator() {
+    let interpreter = EVALUATED.load(Relaxed);
+    // SAFETY: the main interpreter is a static, and this only reads one of its fields.
+    let current =
+        cpython::GET_EVALUATOR.known().filter(|_| interpreter != 0).map(|get| unsafe { get(interpreter) });
+    if current.is_some_and(|current| current != evaluate as cpython::Evaluate as usize)
+        && cpython::is_initialized()
+    {
+        connection::note(Shortfall::Calls);
+    }
 }
 
 /// # Safety
@@ -85,39 +81,29 @@ unsafe fn monitor() -> Option<()> {
     /// Where a builtin function keeps its `vectorcall`.
     const VECTORCALL: usize = 48;
 
-    // SAFETY: these are the functions' signatures, and each format matches its arguments. The callback reads only
+    // SAFETY: each format matches its arguments. The callback reads only
     // arguments that both calling conventions pass alike, and calling it directly saves a layer.
     unsafe {
-        let call = function!(
-            c"PyObject_CallMethod"
-                as unsafe extern "C" fn(Object, *const c_char, *const c_char, ...) -> Object
-        )?;
-        let new_function =
-            function!(c"PyCMethod_New" as unsafe extern "C" fn(&Method, Object, Object, Object) -> Object)?;
-        let clear_error = function!(c"PyErr_Clear" as unsafe extern "C" fn())?;
+        let (call, new_function) = (cpython::CALL_METHOD.known()?, cpython::NEW_FUNCTION.known()?);
+        let (clear_error, from_sys) = (cpython::CLEAR_ERROR.known()?, cpython::FROM_SYS.known()?);
+        (cpython::NONE.load(Relaxed) != 0).then_some(())?;
         let checked = |result: Object| {
             clear_error();
             Some(result).filter(|result| !result.is_null())
         };
-        let from_sys = function!(c"PySys_GetObject" as unsafe extern "C" fn(*const c_char) -> Object)?;
         let monitoring = checked(from_sys(c"monitoring".as_ptr()))?;
         let claim = |&id: &c_int| {
             checked(call(monitoring, c"use_tool_id".as_ptr(), c"is".as_ptr(), id, c"tare".as_ptr())).is_some()
         };
         let id = TOOL_IDS.into_iter().find(claim)?;
         for event in [PY_START, CALL] {
-            let callback = checked(new_function(&ON_EVENT, null_mut(), null_mut(), null_mut()))?;
+            let callback =
+                checked(new_function((&raw const ON_EVENT).cast(), null_mut(), null_mut(), null_mut()))?;
             callback.byte_add(VECTORCALL).cast::<VectorCall>().write(on_event);
             checked(call(monitoring, c"register_callback".as_ptr(), c"iiN".as_ptr(), id, event, callback))?;
         }
         checked(call(monitoring, c"set_events".as_ptr(), c"ii".as_ptr(), id, PY_START | CALL)).map(drop)
     }
-}
-
-#[inline(always)]
-fn api() -> &'static Api {
-    // SAFETY: the callbacks are installed only after it is set.
-    unsafe { API.get_unchecked() }
 }
 
 /// `None` is immortal wherever `sys.monitoring` exists, so it needs no new reference.
@@ -135,34 +121,27 @@ unsafe extern "C" fn on_event(
         // `PY_START` has two arguments and `CALL` four. The count's top bit is a flag.
         count(*arguments as u64, if argument_count as u8 == 2 { WHOLE_FUNCTION } else { offset.into() });
     }
-    api().none as Object
+    cpython::NONE.load(Relaxed) as Object
 }
 
 unsafe extern "C" fn evaluate(thread: *mut c_void, frame: u64, is_throwing: c_int) -> Object {
-    struct Trusted;
-    impl Memory for Trusted {
-        #[inline(always)]
-        fn aligned_word(&mut self, address: u64) -> Option<u64> {
-            // SAFETY: only used on a live frame and its code object.
-            Some(unsafe { (address as *const u64).read() })
-        }
-    }
     let stack = local().stack.get();
-    // SAFETY: the GIL is held, and the arguments are passed on as they came.
+    // SAFETY: the GIL is held, the frame and its code are live, and `start` found both functions.
     unsafe {
+        let (mut live, plain) = (Sure::new(), cpython::EVALUATE.known().unwrap_unchecked());
         // A generator that resumes has run its first instruction already.
         if let Some(python) = python::interpreter()
-            && let Some(code) = python.code_of(&mut Trusted, frame)
-            && python.instruction_offset(&mut Trusted, frame, code).is_some_and(|offset| offset < 0)
+            && let Some(code) = python.code_of(&mut live, frame)
+            && python.instruction_offset(&mut live, frame, code).is_some_and(|offset| offset < 0)
         {
             count(code, WHOLE_FUNCTION);
         }
         // With an evaluator in place each Python call takes C stack, which deep recursion would overflow.
-        if stack.depth(arch::stack_pointer()).is_some_and(|depth| depth > stack.size / 4 * 3) {
-            (api().set_evaluator)(api().interpreter as *mut c_void, api().evaluate);
-            note_shortfall();
+        if stack.depth(arch::stack_pointer()).is_none_or(|depth| depth > stack.size / 4 * 3) {
+            cpython::SET_EVALUATOR.known().unwrap_unchecked()(EVALUATED.load(Relaxed), plain);
+            connection::note(Shortfall::Calls);
         }
-        (api().evaluate)(thread, frame, is_throwing)
+        plain(thread, frame, is_throwing)
     }
 }
 
@@ -170,28 +149,33 @@ unsafe extern "C" fn evaluate(thread: *mut c_void, frame: u64, is_throwing: c_in
 /// The GIL must be held, and `code` must be a live code object.
 #[inline(always)]
 unsafe fn count(code: u64, offset: u64) {
-    let Some(view) = connection::view().filter(|view| view.shared.header.is_measuring()) else { return };
-    // SAFETY: the GIL guards the table, and the caller vouches for the code object.
-    let counter = unsafe {
-        (*COUNTERS.0.get()).get(&(code, offset)).copied().or_else(|| add_counter(view, code, offset))
-    };
-    counter.into_iter().for_each(|counter| counter.store(counter.load(Relaxed).wrapping_add(1), Relaxed));
+    if flags::measuring(COUNT_CALLS).is_none() {
+        return;
+    }
+    let place = u64::from(codes::epoch()) << 32 | u64::from(offset as u32);
+    let recent =
+        &RECENT[(code.wrapping_add(offset << 20).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 52) as usize];
+    // SAFETY: the caller vouches for the code object. A counter lies in a row, which stays mapped.
+    unsafe {
+        if recent.code.load(Relaxed) == code && recent.place.load(Relaxed) == place
+            || look_up(recent, code, offset, place).is_some()
+        {
+            let counter = &*recent.counter.load(Relaxed);
+            counter.store(counter.load(Relaxed).wrapping_add(1), Relaxed);
+        }
+    }
 }
 
+/// # Safety
+/// As for [`count`].
 #[cold]
-unsafe fn add_counter(view: &View<'static>, code: u64, offset: u64) -> Option<&'static AtomicU64> {
-    let python = python::interpreter()?;
-    let key = python.code_key(&mut &rows::PAGES, code)?;
-    python::announce(python, &rows::PAGES, code, key, |record| write_patiently(view, record));
-    let row = rows::new_row(view)?;
-    write_patiently(view, &Record::CallRow { row, code: key, offset });
-    let counter = &rows::get(view, Some(row))?.amount;
-    // SAFETY: as for `count`.
-    unsafe {
-        (api().keep)(code as Object);
-        let counters = &mut *COUNTERS.0.get();
-        counters.try_reserve(1).ok()?;
-        counters.insert((code, offset), counter);
-    }
-    Some(counter)
+unsafe fn look_up(recent: &Recent, code: u64, offset: u64, place: u64) -> Option<()> {
+    // SAFETY: the caller vouches for the code object.
+    let key =
+        unsafe { codes::learn_live(python::interpreter()?, code) }.filter(|&key| key != codes::HIDDEN)?;
+    let row = rows::find_or_add(mix(mix(3, key), offset), |row| Record::CallRow { row, code: key, offset })?;
+    recent.counter.store(core::ptr::from_ref(&rows::get(row)?.amount).cast_mut(), Relaxed);
+    recent.place.store(place, Relaxed);
+    recent.code.store(code, Relaxed);
+    Some(())
 }

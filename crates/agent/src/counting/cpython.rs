@@ -1,70 +1,52 @@
-//! The few CPython functions that counting needs, found at run time.
+//! The few CPython functions that counting needs. The agent must not link to any one Python.
 
-use core::ffi::{CStr, c_char, c_int, c_void};
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use core::ffi::{c_char, c_int, c_void};
+use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::loader::{self, Real};
 
 pub type Object = *mut c_void;
+pub type AuditHook = unsafe extern "C" fn(*const c_char, Object, *mut c_void) -> c_int;
+pub type Evaluate = unsafe extern "C" fn(*mut c_void, u64, c_int) -> Object;
 
-/// Looks up a CPython function, given its signature. The caller's `unsafe` vouches for that signature.
-macro_rules! function {
-    ($name:literal as $signature:ty) => {
-        $crate::sys::symbol($name)
-            .map(|address| core::mem::transmute::<*mut core::ffi::c_void, $signature>(address.as_ptr()))
-    };
+loader::real_functions! {
+    THIS_THREADS_STATE = c"PyGILState_GetThisThreadState": fn() -> u64;
+    IS_INITIALIZED = c"Py_IsInitialized": fn() -> c_int;
+    pub ADD_AUDIT_HOOK = c"PySys_AddAuditHook": fn(AuditHook, *mut c_void) -> c_int;
+    pub INTERPRETER = c"PyInterpreterState_Get": fn() -> usize;
+    pub EVALUATE = c"_PyEval_EvalFrameDefault": fn(*mut c_void, u64, c_int) -> Object;
+    pub GET_EVALUATOR = c"_PyInterpreterState_GetEvalFrameFunc": fn(usize) -> usize;
+    pub SET_EVALUATOR = c"_PyInterpreterState_SetEvalFrameFunc": fn(usize, Evaluate);
+    pub NEW_FUNCTION = c"PyCMethod_New": fn(*const c_void, Object, Object, Object) -> Object;
+    pub CLEAR_ERROR = c"PyErr_Clear": fn();
+    pub FROM_SYS = c"PySys_GetObject": fn(*const c_char) -> Object;
+    pub GET_ALLOCATOR = c"PyMem_GetAllocator": fn(c_int, *mut c_void);
+    pub SET_ALLOCATOR = c"PyMem_SetAllocator": fn(c_int, *const c_void);
+    pub GET_ARENA_ALLOCATOR = c"PyObject_GetArenaAllocator": fn(*mut c_void);
+    pub SET_ARENA_ALLOCATOR = c"PyObject_SetArenaAllocator": fn(*const c_void);
 }
-pub(super) use function;
 
-static THIS_THREADS_STATE: spin::Once<Option<unsafe extern "C" fn() -> u64>> = spin::Once::new();
+pub static CALL_METHOD: Real<unsafe extern "C" fn(Object, *const c_char, *const c_char, ...) -> Object> =
+    // SAFETY: this is the function's signature.
+    unsafe { Real::new(c"PyObject_CallMethod") };
+/// Python's `None`.
+pub static NONE: AtomicUsize = AtomicUsize::new(0);
 
-pub fn prepare() {
-    if crate::python::interpreter().is_some() {
-        // SAFETY: this is the function's signature.
-        let found = unsafe { function!(c"PyGILState_GetThisThreadState" as unsafe extern "C" fn() -> u64) };
-        THIS_THREADS_STATE.call_once(|| found);
-    }
+/// What [`prepare`] cannot declare.
+pub fn prepare_the_rest() {
+    CALL_METHOD.get();
+    NONE.store(loader::symbol(c"_Py_NoneStruct").map_or(0, |none| none.address), Relaxed);
+}
+
+/// From the end of start-up until finalisation begins to free other threads' states.
+#[inline]
+pub fn is_initialized() -> bool {
+    // SAFETY: it only reads a flag.
+    IS_INITIALIZED.known().is_some_and(|is_initialized| unsafe { is_initialized() } != 0)
 }
 
 #[inline]
 pub fn this_threads_state() -> Option<u64> {
-    // SAFETY: it only reads a thread-local, with or without the GIL, and gives null before start-up and after exit.
-    Some(unsafe { (*THIS_THREADS_STATE.get()?)?() }).filter(|&state| state != 0)
-}
-
-static WAITING: spin::Once<fn()> = spin::Once::new();
-
-/// Calls `start` once, with the GIL held, as soon as the interpreter is ready to run code.
-///
-/// An audit hook is the one way in that works before start-up, and touches neither `sys.path` nor any module.
-pub fn call_when_running(start: fn()) {
-    type AuditHook = unsafe extern "C" fn(*const c_char, Object, *mut c_void) -> c_int;
-    if crate::python::interpreter().is_none() {
-        return;
-    }
-    WAITING.call_once(|| start);
-    // SAFETY: this is the function's signature, and it may be called before the interpreter is initialised.
-    unsafe {
-        if let Some(add_hook) =
-            function!(c"PySys_AddAuditHook" as unsafe extern "C" fn(AuditHook, *mut c_void) -> c_int)
-        {
-            add_hook(audit, core::ptr::null_mut());
-        }
-    }
-}
-
-unsafe extern "C" fn audit(event: *const c_char, _: Object, _: *mut c_void) -> c_int {
-    static HAS_STARTED: AtomicBool = AtomicBool::new(false);
-    if HAS_STARTED.load(Relaxed) {
-        return 0;
-    }
-    // SAFETY: the event's name ends in NUL, and this is the function's signature.
-    let is_time = unsafe {
-        // `exec` comes before any code is run, also in a program that embeds Python.
-        CStr::from_ptr(event) == c"exec"
-            && function!(c"Py_IsInitialized" as unsafe extern "C" fn() -> c_int)
-                .is_some_and(|is_ready| is_ready() != 0)
-    };
-    if is_time && !HAS_STARTED.swap(true, Relaxed) {
-        WAITING.get().into_iter().for_each(|start| start());
-    }
-    0
+    // SAFETY: it only reads a thread-local, with or without the GIL.
+    is_initialized().then(|| Some(unsafe { THIS_THREADS_STATE.known()?() }))?.filter(|&state| state != 0)
 }

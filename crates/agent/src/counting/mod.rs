@@ -1,164 +1,98 @@
-//! The hooks of the counting run: calls, allocations, copies and I/O.
+//! The counting run: calls, allocations, copies and I/O. The hooks in `entry` come in through this file alone.
 //!
-//! They add to rows in shared memory, one for each distinct stack, file or call site, so tare's memory does
-//! not grow with the number of events and the counts outlive a crash.
+//! Events add to rows in shared memory, one for each distinct stack, file or call site, so tare's memory does not
+//! grow with the number of events, tare can read the counts at any time, and they outlive a crash.
+//!
+//! The usual event takes a few words of the program's stack and is safe to interrupt, re-enter, fork in or jump out
+//! of at any instruction. Whatever is new or slow moves to a workspace, with signals held back.
 
-mod allocations;
-mod backtrace;
 mod blocks;
 mod calls;
-mod copies;
+mod codes;
 mod cpython;
 mod files;
 mod fills;
-mod io;
-mod mappings;
-mod meter;
+mod flags;
+mod live;
+mod native;
 mod objects;
-mod own_heap;
 mod peak;
+mod resident;
 mod rows;
+mod stacks;
+mod startup;
+mod table;
+mod unwind_rules;
 
-use core::cell::Cell;
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
+pub use blocks::{allocate, freeing, is_block, mapped, reallocate, unmapping};
+pub use files::{Operation, count_io, forget_descriptor};
 pub use fills::fill_row;
-use tare_wire::session::{COUNT_CALLS, COUNT_IO, COUNT_MEMORY, Session};
-use tare_wire::shared::{COPY_SAMPLE_BYTES, View};
+use tare_wire::session::{COUNT_MEMORY, Session};
+use tare_wire::shared::COPY_SAMPLE_BYTES;
 
-use crate::connection;
 use crate::local::local;
-use crate::sys::Lock;
-use meter::{AllocationMeter, EXACT_BYTES, Meter};
+use crate::meter::EXACT_BYTES;
 
-type Map<K, V> = hashbrown::HashMap<K, V, rustc_hash::FxBuildHasher>;
-
-/// The session's flags, once all is ready.
-static FLAGS: AtomicU64 = AtomicU64::new(0);
-
-/// All zeros at first.
-#[repr(C)]
-pub struct Local {
-    /// Inside a hook. Whatever the hook or the real function calls in turn is not counted.
-    is_busy: Cell<bool>,
-    allocation_meter: AllocationMeter,
-    copy_meter: Meter<COPY_SAMPLE_BYTES>,
-    memos: Cell<*mut backtrace::Memos>,
-    /// The thread's page faults at its last sample.
-    faults: Cell<u64>,
-}
-
-/// Marks the thread as inside a hook until it is dropped.
-struct Hook {
-    view: &'static View<'static>,
-}
-
-impl Hook {
-    /// `None` if `flags` are not being counted, or if this is a call from inside another hook.
-    #[inline(always)]
-    fn enter(flags: u64) -> Option<Self> {
-        if FLAGS.load(Relaxed) & flags == 0 {
-            return None;
-        }
-        let view = connection::view()?;
-        (!local().counting.is_busy.replace(true)).then(|| Self { view })
-    }
-
-    #[inline(always)]
-    fn measuring(flags: u64) -> Option<Self> {
-        Self::enter(flags).filter(|hook| hook.view.shared.header.is_measuring())
-    }
-}
-
-impl Drop for Hook {
-    #[inline(always)]
-    fn drop(&mut self) {
-        local().counting.is_busy.set(false);
-    }
-}
-
-/// For the signal handler, whose own copies must not reach the hooks and their locks.
-pub fn suspend() -> Option<impl Drop> {
-    Hook::enter(u64::MAX)
-}
-
-/// Keeps `errno` as it was across the agent's own work.
-fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
-    // SAFETY: `errno` is this thread's own.
-    unsafe {
-        let errno = *libc::__errno_location();
-        let result = work();
-        *libc::__errno_location() = errno;
-        result
-    }
-}
-
-/// Finds the real functions while that is still safe: later a hook may be called from a signal handler.
+/// Finds the interpreter's functions while that takes no lock.
 pub fn prepare() {
-    allocations::prepare();
-    mappings::prepare();
-    copies::prepare();
-    io::prepare();
-    files::prepare();
+    if crate::python::interpreter().is_some() {
+        cpython::prepare();
+        cpython::prepare_the_rest();
+    }
 }
 
 pub fn begin(session: Session) {
-    backtrace::prepare();
-    cpython::prepare();
-    if session.has(COUNT_CALLS | COUNT_MEMORY) {
-        cpython::call_when_running(|| {
-            let session = connection::session();
-            if session.has(COUNT_CALLS) {
-                calls::start();
-            }
-            if session.has(COUNT_MEMORY) {
-                objects::start();
-            }
-        });
+    unwind_rules::prepare();
+    startup::watch_interpreter();
+    flags::set(session.flags);
+}
+
+/// For when a library may have been unloaded.
+pub fn forget_binaries() {
+    if flags::has(u64::MAX) {
+        unwind_rules::forget();
     }
-    FLAGS.store(session.flags, Relaxed);
+}
+
+pub fn end() {
+    flags::clear();
 }
 
 /// Works out the peak once more, since the process may end without another free.
 pub fn settle() {
-    if let Some(hook) = Hook::measuring(COUNT_MEMORY) {
-        blocks::settle(hook.view);
-    }
+    flags::measuring(COUNT_MEMORY).into_iter().for_each(peak::update);
 }
 
 /// A child starts with empty rows. The blocks that it inherits are its parent's.
-pub fn after_fork_in_child() {
-    backtrace::forget();
+pub fn after_fork_in_child(session: Session) {
     rows::forget();
-    blocks::forget();
+    codes::forget();
+    live::forget();
+    peak::forget();
     fills::forget();
-    calls::forget();
-    files::forget();
+    forget_descriptor(None);
+    flags::set(session.flags);
 }
 
-/// Replaces a table after a fork. The old one is leaked, since a vanished thread may have left it half changed.
-fn reset<T>(table: &Lock<T>, fresh: T) {
-    // SAFETY: the child has one thread, and hooks do not fork.
-    unsafe { table.force_unlock() };
-    core::mem::forget(core::mem::replace(&mut *table.lock(), fresh));
-}
-
-pub fn end_thread() {
-    if let Some(_hook) = Hook::enter(COUNT_MEMORY | COUNT_IO) {
-        backtrace::forget();
+#[inline(always)]
+pub fn count_copy(length: u64) {
+    #[cold]
+    #[inline(never)]
+    fn count(length: u64, weight: u64) {
+        if flags::measuring(COUNT_MEMORY).is_some()
+            && !blocks::is_inside_allocator()
+            && let Some(row) = stacks::row().and_then(rows::get)
+        {
+            match length {
+                EXACT_BYTES.. => row.copied_bytes.fetch_add(length, Relaxed),
+                _ => row.copy_samples.fetch_add(weight / COPY_SAMPLE_BYTES, Relaxed),
+            };
+        }
+    }
+    let weight = local().copy_meter.weigh(length);
+    if weight != 0 {
+        count(length, weight);
     }
 }
-
-/// Declares the real functions behind some hooks, and `prepare` to look them all up.
-macro_rules! real_functions {
-    ($($name:ident = $symbol:literal: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
-        // SAFETY: each is declared with its signature in libc.
-        $(static $name: $crate::sys::Real<unsafe extern "C" fn($($argument),*) $(-> $result)?> = unsafe { $crate::sys::Real::new($symbol) };)*
-
-        pub fn prepare() {
-            $($name.get();)*
-        }
-    };
-}
-use real_functions;

@@ -8,9 +8,10 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use tare_wire::session::COUNT_MEMORY;
 
-use super::blocks::{self, Block};
-use super::cpython::function;
-use super::{AllocationMeter, Hook, rows};
+use super::cpython::{GET_ALLOCATOR, GET_ARENA_ALLOCATOR, SET_ALLOCATOR, SET_ARENA_ALLOCATOR};
+use super::live::Block;
+use super::{blocks, flags, rows, stacks};
+use crate::meter::AllocationMeter;
 
 /// Larger objects go on to `malloc`.
 const LARGEST_SMALL_OBJECT: usize = 512;
@@ -51,31 +52,28 @@ static REAL: spin::Once<(Allocator, ArenaAllocator)> = spin::Once::new();
 
 pub fn start() {
     // With `malloc` as the object allocator, its hook sees everything.
-    if crate::sys::variable(c"PYTHONMALLOC").is_some_and(|name| name.starts_with("malloc")) {
+    if crate::loader::variable(c"PYTHONMALLOC").is_some_and(|name| name.starts_with(b"malloc")) {
         return;
     }
-    // SAFETY: these are the functions' signatures, each fills its structure, and the GIL is held. The context
+    // SAFETY: each function fills or copies its structure, and the GIL is held. The context
     // and the functions that free stay as they are, so blocks from before are freed as ever.
     let wrap = || unsafe {
-        let get = function!(c"PyMem_GetAllocator" as unsafe extern "C" fn(c_int, *mut Allocator))?;
-        let set = function!(c"PyMem_SetAllocator" as unsafe extern "C" fn(c_int, &Allocator))?;
-        let get_arenas =
-            function!(c"PyObject_GetArenaAllocator" as unsafe extern "C" fn(*mut ArenaAllocator))?;
-        let set_arenas = function!(c"PyObject_SetArenaAllocator" as unsafe extern "C" fn(&ArenaAllocator))?;
+        let (get, set) = (GET_ALLOCATOR.known()?, SET_ALLOCATOR.known()?);
+        let (get_arenas, set_arenas) = (GET_ARENA_ALLOCATOR.known()?, SET_ARENA_ALLOCATOR.known()?);
         let allocators = DOMAINS.map(|domain| {
-            let mut allocator = core::mem::MaybeUninit::uninit();
-            get(domain, allocator.as_mut_ptr());
+            let mut allocator = core::mem::MaybeUninit::<Allocator>::uninit();
+            get(domain, allocator.as_mut_ptr().cast());
             allocator.assume_init()
         });
-        let mut arenas = core::mem::MaybeUninit::uninit();
-        get_arenas(arenas.as_mut_ptr());
+        let mut arenas = core::mem::MaybeUninit::<ArenaAllocator>::uninit();
+        get_arenas(arenas.as_mut_ptr().cast());
         let (first, arenas) = REAL.call_once(|| (allocators[0], arenas.assume_init()));
         for (domain, allocator) in DOMAINS.into_iter().zip(allocators) {
             if core::ptr::fn_addr_eq(allocator.malloc, first.malloc) {
-                set(domain, &Allocator { malloc, calloc, ..allocator });
+                set(domain, core::ptr::from_ref(&Allocator { malloc, calloc, ..allocator }).cast());
             }
         }
-        set_arenas(&ArenaAllocator { allocate: allocate_arena, ..*arenas });
+        set_arenas(core::ptr::from_ref(&ArenaAllocator { allocate: allocate_arena, ..*arenas }).cast());
         Some(())
     };
     wrap();
@@ -99,8 +97,8 @@ fn meter(size: usize) {
 
 #[cold]
 fn count(weight: u64) {
-    if let Some(hook) = Hook::measuring(COUNT_MEMORY)
-        && let Some(row) = rows::get(hook.view, rows::of_this_stack(hook.view))
+    if flags::measuring(COUNT_MEMORY).is_some()
+        && let Some(row) = stacks::row().and_then(rows::get)
     {
         row.amount.fetch_add(weight, Relaxed);
     }
@@ -122,13 +120,13 @@ unsafe extern "C" fn calloc(context: Context, count: usize, each: usize) -> *mut
 unsafe extern "C" fn allocate_arena(context: Context, size: usize) -> *mut c_void {
     // The interpreter's frame stack comes from here too, in small pieces, in the middle of a call.
     const SMALLEST_ARENA: usize = 256 << 10;
-    let hook = Hook::measuring(COUNT_MEMORY);
     // SAFETY: the arguments are passed on as they came.
-    let arena = unsafe { (real().1.allocate)(context, size) };
-    if let Some(hook) = hook.filter(|_| !arena.is_null() && size >= SMALLEST_ARENA) {
-        let region = blocks::count_in_region(&hook.view.shared.regions);
+    let arena = blocks::inside_allocator(|| unsafe { (real().1.allocate)(context, size) });
+    if let Some(view) = flags::measuring(COUNT_MEMORY).filter(|_| !arena.is_null() && size >= SMALLEST_ARENA)
+    {
+        let region = blocks::count_in_region(&view.shared.regions);
         blocks::add(
-            hook.view,
+            view,
             arena as u64,
             Block { size: size as u64, weight: size as u64, row: None, region },
             0,

@@ -1,137 +1,150 @@
 //! Shares out the peak of anonymous resident memory among the stacks that hold it.
+//!
+//! One thread at a time does that, and no other waits for it. One that frees a block meanwhile leaves the block's
+//! entry behind as a note of what it held.
 
-use alloc::vec::Vec;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use tare_wire::shared::View;
+use tare_wire::shared::{MAX_ROWS, Row, Shortfall, View};
 
-use super::blocks::Block;
-use super::{EXACT_BYTES, Map, fills, own_heap, rows};
-use crate::arch::{PAGE, syscall};
-use crate::sys;
+use super::live::{BLOCKS, Block, Stored};
+use super::table::Entry;
+use super::{fills, resident, rows};
+use crate::meter::EXACT_BYTES;
+use crate::{sys, workspace};
 
 /// A peak is worked out anew when memory has risen by this part, which bounds both the error and the work.
 const RISE_DIVISOR: u64 = 100;
 const SMALLEST_STEP_BYTES: u64 = 512 << 10;
+/// With the number of an update, the key of a block that was freed during that.
+const DEPARTED: u64 = 1 << 63;
 
-pub struct PeakWatch {
-    anonymous_bytes: u64,
-    /// How much of that the live blocks accounted for.
-    attributed_bytes: u64,
-    faults: u64,
-    freed_bytes: u64,
-    tests: u32,
-    rows: Vec<u32>,
+/// Odd while an update runs.
+static UPDATES: AtomicU64 = AtomicU64::new(0);
+/// The most that any thread has found resident, the part of the last peak that live blocks accounted for, the page
+/// faults by then, and the bytes freed since the last test.
+static HIGHEST_BYTES: AtomicU64 = AtomicU64::new(0);
+static ATTRIBUTED_BYTES: AtomicU64 = AtomicU64::new(0);
+static FAULTS: AtomicU64 = AtomicU64::new(0);
+static FREED_BYTES: AtomicU64 = AtomicU64::new(0);
+static TESTS: AtomicU32 = AtomicU32::new(0);
+/// One more than the first row that has a part of the peak.
+static FIRST_PART: AtomicU32 = AtomicU32::new(0);
+
+pub fn forget() {
+    [&UPDATES, &HIGHEST_BYTES, &ATTRIBUTED_BYTES, &FAULTS, &FREED_BYTES]
+        .iter()
+        .for_each(|word| word.store(0, Relaxed));
+    FIRST_PART.store(0, Relaxed);
 }
 
-impl PeakWatch {
-    pub const fn new() -> Self {
-        Self {
-            anonymous_bytes: 0,
-            attributed_bytes: 0,
-            faults: 0,
-            freed_bytes: 0,
-            tests: 0,
-            rows: Vec::new(),
-        }
+/// Takes the entry of a block that is about to be freed out of the table.
+#[inline]
+pub fn remove(view: &View, entry: Entry<Stored>, block: Block) {
+    if block.row.is_none() {
+        return entry.remove();
     }
-
-    /// Cheap tests, before `weight` bytes are freed. Little is lost by letting small frees pass; and memory rises
-    /// only with the heap, or now and then unseen, and only through page faults.
-    pub fn may_have_risen(&mut self, heap_bytes: u64, weight: u64) -> bool {
-        let step = self.anonymous_bytes / RISE_DIVISOR;
-        self.freed_bytes += weight;
-        if self.freed_bytes < step.max(SMALLEST_STEP_BYTES) {
-            return false;
-        }
-        (self.freed_bytes, self.tests) = (0, self.tests.wrapping_add(1));
-        (heap_bytes > self.attributed_bytes + step || self.tests.is_multiple_of(16)) && {
-            let faults = page_faults(libc::RUSAGE_SELF);
-            core::mem::replace(&mut self.faults, faults) != faults
-        }
+    if view.shared.header.is_measuring() && may_have_risen(view, block.weight) {
+        update(view);
     }
-
-    pub fn update(&mut self, view: &View, live: &Map<u64, Block>) {
-        let anonymous_bytes = anonymous_bytes(view);
-        if anonymous_bytes <= self.anonymous_bytes + self.anonymous_bytes / RISE_DIVISOR {
-            return;
-        }
-        let part = |row| rows::get(view, Some(row)).map(|row| &row.peak_resident_bytes);
-        self.rows.drain(..).filter_map(part).for_each(|bytes| bytes.store(0, Relaxed));
-        let mut attributed_bytes = 0;
-        let mut credit = |row: u32, bytes: u64| {
-            attributed_bytes += bytes;
-            if bytes > 0
-                && self.rows.try_reserve(1).is_ok()
-                && part(row).is_some_and(|part| part.fetch_add(bytes, Relaxed) == 0)
-            {
-                self.rows.push(row);
-            }
-        };
-        for (&address, block) in live {
-            let Some(row) = block.row else { continue };
-            if block.size < EXACT_BYTES {
-                credit(row, block.weight);
-            } else {
-                fills::share_out(address, block.size, resident_bytes(address, block.size), row, &mut credit);
-            }
-        }
-        // Pages that were only read, and small blocks that were never touched, are not the process's memory.
-        if attributed_bytes > anonymous_bytes {
-            let scaled = |bytes| {
-                (u128::from(bytes) * u128::from(anonymous_bytes) / u128::from(attributed_bytes)) as u64
-            };
-            self.rows
-                .iter()
-                .filter_map(|&row| part(row))
-                .for_each(|bytes| bytes.store(scaled(bytes.load(Relaxed)), Relaxed));
-        }
-        (self.anonymous_bytes, self.attributed_bytes) =
-            (anonymous_bytes, attributed_bytes.min(anonymous_bytes));
-        let totals = &view.shared.header.counting;
-        totals.peak_anonymous_bytes.store(anonymous_bytes, Relaxed);
-        totals.peak_time_ns.store(sys::clock_ns(libc::CLOCK_MONOTONIC), Relaxed);
+    let running = UPDATES.load(SeqCst);
+    if running.is_multiple_of(2) {
+        return entry.remove();
     }
+    if block.size >= EXACT_BYTES {
+        let weight = workspace::with(|_| resident::bytes(entry.key(), block.size)).unwrap_or(0);
+        entry.value.set(Block { weight, ..block });
+    }
+    entry.rename(DEPARTED | running);
 }
 
-pub fn page_faults(whose: i32) -> u64 {
-    // SAFETY: zeros are a valid `rusage`, and it is writable.
-    unsafe {
-        let mut usage: libc::rusage = core::mem::zeroed();
-        syscall(libc::SYS_getrusage, [whose as usize, &raw mut usage as usize]);
-        (usage.ru_minflt + usage.ru_majflt) as u64
-    }
-}
-
-/// Also notes the peak of mapped files.
-pub fn anonymous_bytes(view: &View) -> u64 {
-    let mut buffer = [0; 128];
-    let line = sys::read_file(c"/proc/self/statm", &mut buffer);
+/// Cheap tests, before `weight` bytes are freed. Little is lost by letting small frees pass; and memory rises
+/// only with the heap, or now and then unseen, and only through page faults.
+#[inline(never)]
+fn may_have_risen(view: &View, weight: u64) -> bool {
     let totals = &view.shared.header.counting;
-    totals.own_reads.fetch_add(1, Relaxed);
-    totals.own_read_bytes.fetch_add(line.len() as u64, Relaxed);
-    let mut pages =
-        line.split(|&byte| byte == b' ').skip(1).map(|field| str::from_utf8(field).ok()?.parse::<u64>().ok());
-    let (resident, shared) = (pages.next().flatten().unwrap_or(0), pages.next().flatten().unwrap_or(0));
-    let ring_bytes = 8 * view.shared.header.cursors.head.load(Relaxed).min(view.ring.capacity());
-    totals.peak_file_bytes.fetch_max((shared * PAGE).saturating_sub(ring_bytes), Relaxed);
-    (resident.saturating_sub(shared) * PAGE).saturating_sub(own_heap::bytes())
+    let step = HIGHEST_BYTES.load(Relaxed) / RISE_DIVISOR;
+    let freed_bytes = FREED_BYTES.load(Relaxed).saturating_add(weight);
+    let is_due = freed_bytes >= step.max(SMALLEST_STEP_BYTES);
+    FREED_BYTES.store(if is_due { 0 } else { freed_bytes }, Relaxed);
+    is_due
+        && (TESTS.fetch_add(1, Relaxed).is_multiple_of(16)
+            || totals.heap_bytes.load(Relaxed) > ATTRIBUTED_BYTES.load(Relaxed) + step)
+        && resident::page_faults(libc::RUSAGE_SELF) != FAULTS.load(Relaxed)
 }
 
-pub fn resident_bytes(address: u64, size: u64) -> u64 {
-    let mut pages = [0u8; 1024];
-    let (end, chunk) = (address + size, pages.len() as u64 * PAGE);
-    let in_chunk = |start: u64| {
-        let length = chunk.min(end - start);
-        // SAFETY: `pages` has a byte for each page of the range, and the kernel checks the range itself.
-        let error = unsafe {
-            syscall(libc::SYS_mincore, [start as usize, length as usize, pages.as_mut_ptr() as usize])
+#[inline(never)]
+pub fn update(view: &View) {
+    let work = |_: &mut _| {
+        let totals = &view.shared.header.counting;
+        let (faults, known) =
+            (resident::page_faults(libc::RUSAGE_SELF), totals.peak_anonymous_bytes.load(Relaxed));
+        let is_new_peak = |bytes| bytes > known.saturating_add(known / RISE_DIVISOR);
+        let with_tables = resident::anonymous_bytes(view);
+        let bytes = if is_new_peak(with_tables) {
+            with_tables.saturating_sub(BLOCKS.resident_bytes() + rows::resident_bytes())
+        } else {
+            0
         };
-        pages
-            .iter()
-            .take(if error == 0 { length.div_ceil(PAGE) as usize } else { 0 })
-            .map(|&page| u64::from(page & 1))
-            .sum::<u64>()
+        if is_new_peak(bytes) {
+            HIGHEST_BYTES.fetch_max(bytes, SeqCst);
+            let Ok(before) =
+                UPDATES.fetch_update(SeqCst, SeqCst, |count| count.is_multiple_of(2).then_some(count + 1))
+            else {
+                return;
+            };
+            share_out(view, before + 1);
+            UPDATES.store(before + 2, SeqCst);
+        }
+        FAULTS.store(faults, Relaxed);
     };
-    size.min(PAGE * (address / PAGE * PAGE..end).step_by(chunk as usize).map(in_chunk).sum::<u64>())
+    rows::or_note(workspace::with(work), Shortfall::Room);
+}
+
+fn parts() -> impl Iterator<Item = &'static Row> {
+    let linked = |link: &AtomicU32| rows::get(link.load(Relaxed).checked_sub(1)?);
+    core::iter::successors(linked(&FIRST_PART), move |row| linked(&row.next_in_peak)).take(MAX_ROWS)
+}
+
+fn share_out(view: &View, update: u64) {
+    parts().for_each(|row| row.peak_resident_bytes.store(0, Relaxed));
+    FIRST_PART.store(0, Relaxed);
+    let mut attributed_bytes = 0u64;
+    let mut credit = |number: u32, bytes: u64| {
+        attributed_bytes = attributed_bytes.saturating_add(bytes);
+        if let Some(row) = rows::get(number)
+            .filter(|row| bytes > 0 && row.peak_resident_bytes.fetch_add(bytes, Relaxed) == 0)
+        {
+            row.next_in_peak.store(FIRST_PART.swap(number + 1, Relaxed), Relaxed);
+        }
+    };
+    for entry in BLOCKS.entries() {
+        let (address, block) = (entry.key(), entry.value.get());
+        let Some(row) = block.row else { continue };
+        let is_large = address & DEPARTED == 0 && block.size >= EXACT_BYTES;
+        let resident = if is_large { resident::bytes(address, block.size) } else { 0 };
+        // The key is read again, since the block may have gone while it was being measured.
+        match entry.key() {
+            key if key >> 62 == 2 => {
+                credit(row, if key == DEPARTED | update { entry.value.get().weight } else { 0 });
+                entry.remove();
+            }
+            _ if is_large => fills::share_out(address, block.size, resident, row, &mut credit),
+            _ => credit(row, block.weight),
+        }
+    }
+    let anonymous_bytes = HIGHEST_BYTES.load(SeqCst);
+    // Pages that were only read, and small blocks that were never touched, are not the process's memory.
+    if attributed_bytes > anonymous_bytes {
+        for part in parts().map(|row| &row.peak_resident_bytes) {
+            let scaled =
+                u128::from(part.load(Relaxed)) * u128::from(anonymous_bytes) / u128::from(attributed_bytes);
+            part.store(scaled as u64, Relaxed);
+        }
+    }
+    ATTRIBUTED_BYTES.store(attributed_bytes.min(anonymous_bytes), Relaxed);
+    let totals = &view.shared.header.counting;
+    totals.peak_anonymous_bytes.store(anonymous_bytes, Relaxed);
+    totals.peak_time_ns.store(sys::clock_ns(libc::CLOCK_MONOTONIC), Relaxed);
 }

@@ -14,7 +14,7 @@ pub struct Agent {
     pub lane: extern "C" fn() -> Option<&'static Lane>,
     pub generator_chain: extern "C" fn(u64) -> u64,
     region: unsafe extern "C" fn(u32, *const u8, usize) -> u32,
-    fold: unsafe extern "C" fn(*const u8, usize, *const u8, usize, u32),
+    no_profiling: unsafe extern "C" fn(*const u8, usize, *const u8, usize, u32) -> bool,
 }
 
 static AGENT: OnceLock<Agent> = OnceLock::new();
@@ -36,7 +36,7 @@ pub fn find() {
             lane: function(c"tare_probe_lane_v1")?,
             generator_chain: function(c"tare_agent_generator_chain")?,
             region: function(c"tare_agent_python_region")?,
-            fold: function(c"tare_agent_fold")?,
+            no_profiling: function(c"tare_agent_no_profiling")?,
         })
     };
     look().into_iter().for_each(|agent| _ = AGENT.set(agent));
@@ -62,6 +62,8 @@ impl Agent {
 
     pub fn fold(&self, name: &str, file: &str, first_line: u32) {
         // SAFETY: both strings are valid for the call.
-        unsafe { (self.fold)(name.as_ptr(), name.len(), file.as_ptr(), file.len(), first_line) }
+        if !unsafe { (self.no_profiling)(name.as_ptr(), name.len(), file.as_ptr(), file.len(), first_line) } {
+            self.shared.header.lost_samples.fetch_add(1, Relaxed);
+        }
     }
 }

@@ -121,7 +121,7 @@ impl Image {
             Record::Code { key, first_line, name, file, positions } => {
                 self.python.add_code(key, Code::new(first_line, name, file, positions))
             }
-            Record::Folded { first_line, name, file } => {
+            Record::NoProfiling { first_line, name, file } => {
                 common.folded.insert((text(name), self.python.path(&text(file)), first_line));
             }
             Record::Sample { head, frames, stack } => {

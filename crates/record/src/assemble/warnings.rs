@@ -3,6 +3,7 @@
 use tare_core::model::{Metric, Note, Profile};
 use tare_core::report::units::{count, counted, percent, seconds};
 use tare_wire::regions::{MAX_LANES, MAX_REGIONS};
+use tare_wire::session::{COUNT_CALLS, COUNT_IO, COUNT_MEMORY};
 use tare_wire::shared::{MAX_ROWS, MAX_THREADS, Shortfall};
 
 use super::Assembler;
@@ -26,8 +27,8 @@ impl Assembler {
             warn(
                 "not_sampled",
                 "Only the totals were measured: the program did not load tare's agent, so there are no stacks, counts or regions. \
-                 That happens to static and setuid programs, and under a file size limit (ulimit -f). Link the program dynamically \
-                 against glibc, and run it without setuid.",
+                 That happens to static and setuid programs, under musl or valgrind, and under a small `ulimit -f` or `-v`. Link the \
+                 program dynamically against glibc, and run it without those.",
             );
         } else if unsampled_s > UNSAMPLED_S && unsampled_share > UNSAMPLED_SHARE {
             let (time, share) = (seconds(unsampled_s), percent(unsampled_share));
@@ -35,7 +36,7 @@ impl Assembler {
                 "not_sampled",
                 &format!(
                     "{time} of CPU time ({share}) is in no sample. It went to starting and ending processes, or to a child that is \
-                     static or setuid, runs under another tare, or lost LD_PRELOAD and TARE_SESSION from its environment. Pass both \
+                     static or setuid, runs under musl, valgrind or another tare, or lost LD_PRELOAD and TARE_SESSION from its environment. Pass both \
                      variables on, or profile that child by itself."
                 ),
             );
@@ -89,7 +90,22 @@ impl Assembler {
                 ),
             );
         }
-        notes.extend(tally.shortfalls.iter().map(|&shortfall| describe(shortfall)));
+        let is_counting = self.session.has(COUNT_CALLS | COUNT_MEMORY | COUNT_IO);
+        for &shortfall in &tally.shortfalls {
+            let note = describe(shortfall);
+            // Of a counting run's warnings, only those about counts are kept.
+            let also = match shortfall {
+                Shortfall::Withdrawn | Shortfall::Child => {
+                    "The counts lack what that process did from then on."
+                }
+                Shortfall::Unreadable | Shortfall::Fault => "The counts are left out.",
+                _ => "",
+            };
+            notes.push(match is_counting && !also.is_empty() {
+                true => Note::new("counts_missing", format!("{} {also}", note.message)),
+                false => note,
+            });
+        }
         notes
     }
 }
@@ -99,7 +115,11 @@ fn describe(shortfall: Shortfall) -> Note {
     let (code, message) = match shortfall {
         Shortfall::Threads => (
             "not_sampled",
-            format!("Some threads got no timer. Keep a process under {} threads at once, and `ulimit -i` above that.", limit(MAX_THREADS)),
+            format!(
+                "Some threads were not sampled. tare samples up to {} threads of a process at once, and takes at most an eighth of \
+                 `ulimit -i` and a 32nd of `ulimit -v`; it skips a thread whose alternate signal stack is under 4 KiB. Raise those limits.",
+                limit(MAX_THREADS)
+            ),
         ),
         Shortfall::Regions => (
             "too_many_regions",
@@ -124,8 +144,38 @@ fn describe(shortfall: Shortfall) -> Note {
         Shortfall::Calls => (
             "counts_missing",
             "Calls could not be counted. From Python 3.12 on, leave the sys.monitoring id 3 or 4 free; on 3.11, raise `ulimit -s` for \
-             very deep recursion."
+             very deep recursion, and install no frame evaluator, as torch.compile does. Only a process's first interpreter is counted."
                 .to_owned(),
+        ),
+        Shortfall::Behind => (
+            "counts_missing",
+            "tare was stopped or fell behind while the program ran on, so counts are left out. Leave it a free core.".to_owned(),
+        ),
+        Shortfall::Room => (
+            "counts_missing",
+            "Counting needs more than the 32nd of `ulimit -v` that tare allows itself, so counts are left out. Raise that limit.".to_owned(),
+        ),
+        Shortfall::Withdrawn => (
+            "not_sampled",
+            "A process installed a seccomp filter or took signal 33, so tare left it and its descendants alone. Turn its sandbox off \
+             to measure it."
+                .to_owned(),
+        ),
+        Shortfall::Child => (
+            "not_sampled",
+            "A forked child could not reach tare, and was not measured. Leave it two free file descriptors, tare's network \
+             namespace and no `ulimit -f`."
+                .to_owned(),
+        ),
+        Shortfall::Unreadable => (
+            "not_sampled",
+            "This system refuses process_vm_writev, by which tare reads a threaded program's memory without risk, so Python \
+             frames and libraries are missing. Run it without qemu-user, or allow that call in the container."
+                .to_owned(),
+        ),
+        Shortfall::Fault => (
+            "recording_failed",
+            "A fault in tare's agent cost some measurements, and the program ran on unaffected. Please report it.".to_owned(),
         ),
     };
     Note::new(code, message)

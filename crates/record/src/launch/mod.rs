@@ -4,6 +4,7 @@
 mod inherited;
 mod signals;
 mod stdin;
+mod witness;
 
 use std::ffi::OsString;
 use std::io;

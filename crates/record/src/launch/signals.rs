@@ -1,35 +1,25 @@
-//! Lets each signal reach the program exactly once, as if tare were not there.
+//! Lets each signal reach the program exactly once, and job control work, as if tare were not there.
 //!
 //! A signal to the whole process group, such as Ctrl-C, reaches the program by itself, and a second copy would
-//! cut its clean-up short. One to tare alone must be passed on. Nothing in a signal tells the two apart, so an
-//! idle second process in the group, the witness, is asked whether it got one too.
+//! cut its clean-up short. One to tare alone must be passed on. And a shell sees only tare, so tare stops when the
+//! program does.
 
-use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
-use std::os::unix::net::UnixStream;
+use std::io;
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 use std::ptr::null_mut;
 
-use libc::{c_int, pid_t, sigset_t};
+use libc::{c_int, pid_t, signalfd_siginfo, sigset_t};
 
-const RELAYED: [c_int; 10] = [
-    libc::SIGHUP,
-    libc::SIGINT,
-    libc::SIGQUIT,
-    libc::SIGTERM,
-    libc::SIGUSR1,
-    libc::SIGUSR2,
-    libc::SIGALRM,
-    libc::SIGVTALRM,
-    libc::SIGPROF,
-    libc::SIGWINCH,
-];
+use super::witness::{Witness, next_signal};
+
 const ENDING: [c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+const STOPPING: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
 
 pub struct Relay {
-    held: sigset_t,
+    signals: OwnedFd,
     /// The mask that tare was started with, which is the program's.
     pub inherited_mask: sigset_t,
-    witness: (pid_t, UnixStream),
+    witness: Witness,
     /// The user or a supervisor has asked the program to end.
     pub was_told_to_end: bool,
 }
@@ -46,93 +36,92 @@ fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
 impl Relay {
     /// Must come before tare starts a thread, since threads inherit the mask.
     pub fn install() -> io::Result<Self> {
-        let held =
-            set_of(RELAYED.into_iter().chain(libc::SIGRTMIN()..=libc::SIGRTMAX()).chain([libc::SIGCHLD]));
-        let (ours, theirs) = UnixStream::pair()?;
+        // A fault of tare's own is fatal whether or not its signal is held.
+        let held = set_of(1..=libc::SIGRTMAX());
         let mut inherited_mask = set_of([]);
-        // SAFETY: the sets are valid. The child makes only async-signal-safe calls, and never returns.
-        let witness = unsafe {
+        // SAFETY: the sets are valid, the descriptor is new, and the caller has started no thread.
+        unsafe {
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);
             libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
             libc::pthread_sigmask(libc::SIG_BLOCK, &held, &mut inherited_mask);
-            match libc::fork() {
+            let signals = match libc::signalfd(-1, &held, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK) {
                 -1 => return Err(io::Error::last_os_error()),
-                0 => be_witness(theirs, ours.as_raw_fd()),
-                witness => witness,
-            }
-        };
-        Ok(Self { held, inherited_mask, witness: (witness, ours), was_told_to_end: false })
+                signals => OwnedFd::from_raw_fd(signals),
+            };
+            Ok(Self { witness: Witness::start(&signals)?, signals, inherited_mask, was_told_to_end: false })
+        }
     }
 
     /// Passes signals on until the child has ended. It is left for the caller to reap.
     pub fn wait_for(&mut self, child: pid_t) {
-        // SAFETY: zeros are a valid `siginfo_t`, and the child's id stays its own until it is reaped.
+        let change = |flags| {
+            // SAFETY: zeros are a valid `siginfo_t`, and the status is read only from one that was filled.
+            unsafe {
+                let mut info: libc::siginfo_t = std::mem::zeroed();
+                let has_failed = libc::waitid(libc::P_PID, child as libc::id_t, &mut info, flags | libc::WNOHANG) != 0;
+                (has_failed || info.si_pid() == child).then(|| info.si_status())
+            }
+        };
+        while change(libc::WEXITED | libc::WNOWAIT).is_none() {
+            if let Some(received) = next_signal(self.signals.as_fd()) {
+                self.pass_on(&received, child);
+            } else if let Some(signal @ 1..) = change(libc::WSTOPPED) {
+                self.witness.watch(Some(child));
+                stop_by(signal);
+                self.witness.watch(None);
+            } else {
+                self.witness.wait_for_signal(self.signals.as_fd());
+            }
+        }
+    }
+
+    fn pass_on(&mut self, received: &signalfd_siginfo, child: pid_t) {
+        let (signal, sender) = (received.ssi_signo as c_int, received.ssi_pid as pid_t);
+        let is_about_tare = match received.ssi_code {
+            1.. => [libc::SIGCHLD, libc::SIGXCPU].contains(&signal),
+            _ => [std::process::id() as pid_t, self.witness.pid].contains(&sender),
+        };
+        if is_about_tare {
+            return;
+        }
+        self.was_told_to_end |= ENDING.contains(&signal);
+        // SAFETY: the child's id stays its own until it is reaped, and the rest are numbers.
         unsafe {
-            loop {
-                let mut ended: libc::siginfo_t = std::mem::zeroed();
-                let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-                if libc::waitid(libc::P_PID, child as libc::id_t, &mut ended, flags) != 0
-                    || ended.si_pid() == child
-                {
-                    return;
-                }
-                let mut received: libc::siginfo_t = std::mem::zeroed();
-                let signal = libc::sigwaitinfo(&self.held, &mut received);
-                if signal > 0 && signal != libc::SIGCHLD {
-                    self.was_told_to_end |= ENDING.contains(&signal);
-                    let has_it = self.was_witnessed(signal) && libc::getpgid(child) == libc::getpgrp();
-                    // What the program sends to its parent is not meant for itself.
-                    if !has_it && (received.si_code > 0 || received.si_pid() != child) {
-                        libc::kill(child, signal);
-                    }
-                }
+            let has_it = self.witness.got(signal) && libc::getpgid(child) == libc::getpgrp();
+            // What the program sends to its parent is not meant for itself.
+            if has_it || received.ssi_code <= 0 && sender == child {
+                return;
+            }
+            if received.ssi_code == libc::SI_QUEUE {
+                libc::sigqueue(child, signal, libc::sigval { sival_ptr: received.ssi_ptr as *mut _ });
+            } else {
+                libc::kill(child, signal);
             }
         }
     }
 
     /// Notes the signals that came while no child was running.
     pub fn take_pending(&mut self) {
-        let now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: the set and the time are valid.
-        while let signal @ 1.. = unsafe { libc::sigtimedwait(&set_of(ENDING), null_mut(), &now) } {
-            self.was_told_to_end = true;
-            self.was_witnessed(signal);
-        }
-    }
-
-    fn was_witnessed(&mut self, signal: c_int) -> bool {
-        let mut message = [signal as u8];
-        let (_, channel) = &mut self.witness;
-        channel.write_all(&message).and_then(|()| channel.read_exact(&mut message)).is_ok() && message == [1]
-    }
-}
-
-impl Drop for Relay {
-    fn drop(&mut self) {
-        // SAFETY: the witness is tare's own child, and has not been reaped.
-        unsafe {
-            libc::kill(self.witness.0, libc::SIGKILL);
-            libc::waitpid(self.witness.0, null_mut(), 0);
+        while let Some(signal) = next_signal(self.signals.as_fd()).map(|received| received.ssi_signo as c_int) {
+            if ENDING.contains(&signal) {
+                self.was_told_to_end = true;
+                self.witness.got(signal);
+            } else if STOPPING.contains(&signal) {
+                stop_by(signal);
+            }
         }
     }
 }
 
-/// # Safety
-/// Only for a child that was just forked.
-unsafe fn be_witness(mut channel: UnixStream, other_end: c_int) -> ! {
-    // `timeout` signals its child and then, a moment later, the group.
-    let patience = libc::timespec { tv_sec: 0, tv_nsec: 20_000_000 };
-    let mut message = [0];
-    // SAFETY: the descriptors are this process's own copies, and all arguments are valid.
+/// Returns once tare has been continued.
+fn stop_by(signal: c_int) {
+    // SAFETY: all arguments are valid, and the action and the mask are put back.
     unsafe {
-        [0, 1, 2, other_end].into_iter().for_each(|descriptor| _ = libc::close(descriptor));
-        // So that `pkill tare` does not pass for a signal to the group.
-        libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr());
-        while channel.read_exact(&mut message).is_ok() {
-            let has_it = libc::sigtimedwait(&set_of([message[0].into()]), null_mut(), &patience) > 0;
-            _ = channel.write_all(&[has_it.into()]);
-        }
-        libc::_exit(0)
+        let action = libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set_of([signal]), null_mut());
+        libc::pthread_sigmask(libc::SIG_BLOCK, &set_of([signal]), null_mut());
+        libc::signal(signal, action);
     }
 }
 

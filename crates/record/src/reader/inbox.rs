@@ -3,6 +3,7 @@
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
+use std::sync::atomic::Ordering::Relaxed;
 
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::io::Errno;
@@ -10,8 +11,10 @@ use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketAddrUnix, SocketFlags,
     SocketType,
 };
+use tare_wire::regions::Lane;
+use tare_wire::ring::Ring;
 use tare_wire::session::Session;
-use tare_wire::shared::{Hello, View};
+use tare_wire::shared::{Hello, Plan, Row, View};
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 const MOST_PENDING: usize = 1024;
@@ -25,13 +28,41 @@ pub struct Inbox {
 
 pub struct Mapping {
     map: MmapRaw,
-    hello: Hello,
+    plan: Plan,
 }
 
 impl Mapping {
     pub fn view(&self) -> View<'_> {
-        // SAFETY: `map` has the size that `hello` asks for, and its file is sealed against shrinking.
-        unsafe { View::new(self.map.as_ptr(), &self.hello) }
+        // SAFETY: `map` has the size that `plan` asks for, and its file is sealed against shrinking.
+        unsafe { View::new(self.map.as_ptr(), &self.plan) }
+    }
+
+    /// Each lane that has been used, with the thread that holds it now, or zero.
+    pub fn used_lanes(&self) -> impl Iterator<Item = (u32, &Lane)> {
+        // SAFETY: the part holds lanes.
+        self.view().shared.regions.owners().zip(unsafe { self.part(self.plan.lanes, self.plan.rows) })
+    }
+
+    pub fn used_rows(&self) -> &[Row] {
+        // SAFETY: the part holds rows.
+        let rows = unsafe { self.part(self.plan.rows, self.plan.spill) };
+        &rows[..rows.len().min(self.view().shared.header.counting.rows_used.load(Relaxed) as usize)]
+    }
+
+    /// Where a counting process goes on when the ring is full.
+    pub fn spill(&self) -> Option<Ring<'_>> {
+        // SAFETY: the part holds the ring's words.
+        let words = unsafe { self.part(self.plan.spill, self.plan.end) };
+        (!words.is_empty()).then(|| Ring::new(&self.view().shared.header.spill_cursors, words))
+    }
+
+    /// # Safety
+    /// The offsets must be neighbours in the plan, and `T` must consist of atomic integers.
+    unsafe fn part<T>(&self, start: usize, end: usize) -> &[T] {
+        // SAFETY: as for `view`. Each part starts on a page.
+        unsafe {
+            std::slice::from_raw_parts(self.map.as_ptr().add(start).cast(), (end - start) / size_of::<T>())
+        }
     }
 }
 
@@ -72,14 +103,14 @@ impl Inbox {
             _ => None,
         });
         let hello = Hello::from_bytes(body);
-        let Some((file, bytes)) = file.zip(hello.bytes()).filter(|_| hello.token == self.token) else {
+        let Some((file, plan)) = file.zip(hello.plan()).filter(|_| hello.token == self.token) else {
             return Ok(None);
         };
         let is_sealed = rustix::fs::fcntl_get_seals(&file)?.contains(rustix::fs::SealFlags::SHRINK);
-        if !is_sealed || rustix::fs::fstat(&file)?.st_size as usize != bytes {
+        if !is_sealed || rustix::fs::fstat(&file)?.st_size as usize != plan.end {
             return Ok(None);
         }
         let pid = net::sockopt::socket_peercred(connection)?.pid.as_raw_pid() as u32;
-        Ok(MmapOptions::new().len(bytes).map_raw(&file).ok().map(|map| (pid, Mapping { map, hello })))
+        Ok(MmapOptions::new().len(plan.end).map_raw(&file).ok().map(|map| (pid, Mapping { map, plan })))
     }
 }

@@ -4,6 +4,7 @@ mod aliasing;
 mod inbox;
 mod regions;
 mod remote;
+mod rings;
 mod target;
 mod thread;
 mod timeline;
@@ -177,7 +178,7 @@ impl Reader {
             if progress.is_due(now, PROGRESS_NS) {
                 self.report_progress(false);
             }
-            // A counting hook waits when the ring is full, so that run is drained more often.
+            // A counting run writes in bursts, and loses its counts if both rings fill.
             let drain_ns = if self.is_counting { SHORT_LOOK_NS } else { DRAIN_NS };
             std::thread::park_timeout(Duration::from_nanos(next_look.saturating_sub(now_ns()).min(drain_ns)));
         }
@@ -242,8 +243,7 @@ impl Reader {
             target.flush(&mut self.outbox);
             target.add_to(&mut tally);
         }
-        let live =
-            self.targets.iter().map(|target| (&target.mapping.view().shared.regions, &target.region_ids));
+        let live = self.targets.iter().map(|target| (&target.mapping, &target.region_ids));
         self.outbox.batch.push(Event::Progress(Box::new(Progress {
             wall_ns: now_ns() - self.start_ns,
             tally,

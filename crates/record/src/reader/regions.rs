@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 use tare_core::model::{Region, RegionId};
-use tare_wire::regions::Regions;
 
+use super::inbox::Mapping;
 use crate::{cost, seconds};
 
 #[derive(Default)]
@@ -23,13 +23,17 @@ struct Occupancy {
     has_open_child: bool,
 }
 
-/// The tree's id for each of one process's ids, from 1 on.
+/// The tree's id for each of one process's ids, from 1 on. One that is still being added has none.
 #[derive(Default)]
-pub struct RegionIds(Vec<RegionId>);
+pub struct RegionIds {
+    ids: Vec<Option<RegionId>>,
+    /// There is no gap among this many.
+    settled: usize,
+}
 
 impl RegionIds {
     pub fn get(&self, id: u32) -> Option<RegionId> {
-        self.0.get(id.checked_sub(1)? as usize).copied()
+        *self.ids.get(id.checked_sub(1)? as usize)?
     }
 }
 
@@ -39,17 +43,23 @@ impl RegionTree {
     }
 
     /// Takes in the regions that a process has added.
-    pub fn learn(&mut self, shared: &Regions, ids: &mut RegionIds) {
-        for node in (ids.0.len() as u32 + 1..=shared.last()).filter_map(|id| shared.node(id)) {
-            let name = String::from_utf8_lossy(&shared.name(node).collect::<Vec<u8>>()).into_owned();
+    pub fn learn(&mut self, mapping: &Mapping, ids: &mut RegionIds) {
+        let (shared, names) = (&mapping.view().shared.regions, mapping.view().names);
+        ids.ids.resize(ids.ids.len().max(shared.last() as usize), None);
+        for index in ids.settled..ids.ids.len() {
+            let Some(node) = shared.ready_node(index as u32 + 1).filter(|_| ids.ids[index].is_none()) else {
+                continue;
+            };
+            let name = String::from_utf8_lossy(&node.name(names).collect::<Vec<u8>>()).into_owned();
             let id = self.ids.entry((ids.get(node.parent.load(Relaxed)), name)).or_insert_with_key(
                 |(parent, name)| {
                     self.regions.push(Region { name: name.clone(), parent: *parent, ..Region::default() });
                     self.regions.len() as RegionId - 1
                 },
             );
-            ids.0.push(*id);
+            ids.ids[index] = Some(*id);
         }
+        ids.settled += ids.ids[ids.settled..].iter().take_while(|id| id.is_some()).count();
     }
 
     /// Notes one thread's region in this round.
@@ -75,21 +85,23 @@ impl RegionTree {
     }
 
     /// Keeps the counts of a process that has ended.
-    pub fn retire(&mut self, shared: &Regions, ids: &RegionIds) {
-        add_counts(&mut self.regions, shared, ids);
+    pub fn retire(&mut self, mapping: &Mapping, ids: &RegionIds) {
+        add_counts(&mut self.regions, mapping, ids);
     }
 
-    pub fn snapshot<'a>(&self, live: impl Iterator<Item = (&'a Regions, &'a RegionIds)>) -> Vec<Region> {
+    pub fn snapshot<'a>(&self, live: impl Iterator<Item = (&'a Mapping, &'a RegionIds)>) -> Vec<Region> {
         let mut regions = self.regions.clone();
-        live.for_each(|(shared, ids)| add_counts(&mut regions, shared, ids));
+        live.for_each(|(mapping, ids)| add_counts(&mut regions, mapping, ids));
         regions
     }
 }
 
-fn add_counts(regions: &mut [Region], shared: &Regions, ids: &RegionIds) {
-    for (id, (&tree_id, node)) in (1..).zip(ids.0.iter().zip(&shared.nodes[1..])) {
+fn add_counts(regions: &mut [Region], mapping: &Mapping, ids: &RegionIds) {
+    let shared = &mapping.view().shared.regions;
+    for (id, (&tree_id, node)) in (1..).zip(ids.ids.iter().zip(&shared.nodes[1..])) {
+        let Some(tree_id) = tree_id else { continue };
         let region = &mut regions[tree_id as usize];
-        let entries = shared.used_lanes().map(|(_, lane)| lane.entries[id].load(Relaxed));
+        let entries = mapping.used_lanes().map(|(_, lane)| lane.entries[id].load(Relaxed));
         region.calls = Some(entries.fold(region.calls.unwrap_or(0), u64::saturating_add));
         region.allocations =
             Some(region.allocations.unwrap_or(0).saturating_add(node.allocations.load(Relaxed)));

@@ -6,20 +6,17 @@ use rustc_hash::FxHashMap;
 use tare_core::model::Io;
 use tare_wire::python::Interpreter;
 use tare_wire::record::Record;
-use tare_wire::ring;
 use tare_wire::shared::{COPY_SAMPLE_BYTES, Row, Shortfall};
 
 use super::inbox::Mapping;
 use super::regions::{RegionIds, RegionTree};
 use super::remote::{Live, ProcFile, is_gone};
+use super::rings::Rings;
 use super::timeline::Resident;
 use super::waits::Waits;
 use super::{Outbox, Round, now_ns};
 use crate::clock_ns;
 use crate::event::{Counts, ImageEvent, ImageId, RowCounts, Tally};
-
-/// An entry that stays unfinished this long is damaged, or its writer has died.
-const STALL_NS: u64 = 2_000_000_000;
 
 pub struct Target {
     pub image: ImageId,
@@ -27,9 +24,7 @@ pub struct Target {
     pub mapping: Mapping,
     pub region_ids: RegionIds,
     pub has_ended: bool,
-    ring: ring::Reader,
-    stalled_since_ns: Option<u64>,
-    damaged_entries: u64,
+    rings: Rings,
     waits: Waits,
     statm: Option<ProcFile>,
     cpu_clock_ns: Option<u64>,
@@ -44,9 +39,7 @@ impl Target {
             mapping,
             region_ids: RegionIds::default(),
             has_ended: false,
-            ring: ring::Reader::default(),
-            stalled_since_ns: None,
-            damaged_entries: 0,
+            rings: Rings::default(),
             waits: Waits::new(pid),
             statm: ProcFile::open(format!("/proc/{pid}/statm")).ok(),
             cpu_clock_ns: None,
@@ -55,13 +48,8 @@ impl Target {
     }
 
     pub fn drain(&mut self, tree: &mut RegionTree, outbox: &mut Outbox) {
-        let view = self.mapping.view();
-        // At most one ringful, so that a busy writer cannot keep the reader here.
-        let mut words_left = view.ring.capacity();
-        let mut body = Vec::new();
-        while words_left > 0 && self.ring.next(&view.ring, &mut body) {
-            self.stalled_since_ns = None;
-            words_left = words_left.saturating_sub(body.len() as u64 + 1);
+        let mut undecodable = 0;
+        self.rings.drain(&self.mapping, |body| {
             let mut region = None;
             match Record::decode(&body) {
                 Some(Record::Start { python, cpu_ns, .. }) => {
@@ -69,21 +57,16 @@ impl Target {
                     self.cpu_clock_ns = Some(cpu_ns);
                 }
                 Some(Record::Sample { head, .. }) => {
-                    tree.learn(&view.shared.regions, &mut self.region_ids);
+                    tree.learn(&self.mapping, &mut self.region_ids);
                     region = self.region_ids.get(head.region);
                 }
                 Some(Record::Module { .. } | Record::Code { .. }) => outbox.is_urgent = true,
                 Some(_) => {}
-                None => self.damaged_entries += 1,
+                None => undecodable += 1,
             }
-            outbox.send(self.image, ImageEvent::Record { body: std::mem::take(&mut body), region });
-        }
-        if !self.ring.is_behind(&view.ring) {
-            self.stalled_since_ns = None;
-        } else if words_left > 0 && *self.stalled_since_ns.get_or_insert_with(now_ns) + STALL_NS < now_ns() {
-            self.ring.skip_damage(&view.ring);
-            self.damaged_entries += 1;
-        }
+            outbox.send(self.image, ImageEvent::Record { body, region });
+        });
+        self.rings.damaged_entries += undecodable;
     }
 
     /// Sees what each thread does at this instant.
@@ -93,10 +76,10 @@ impl Target {
             return;
         }
         let memory = &mut Live(self.pid);
-        let lanes = shared.regions.used_lanes().filter(|&(tid, _)| tid != 0);
+        let lanes = self.mapping.used_lanes().filter(|&(tid, _)| tid != 0);
         let open: Vec<(u32, u32)> =
             lanes.map(|(tid, lane)| (tid, shared.regions.open_region(lane, memory))).collect();
-        tree.learn(&shared.regions, &mut self.region_ids);
+        tree.learn(&self.mapping, &mut self.region_ids);
         let regions: FxHashMap<_, _> =
             open.into_iter().map(|(tid, id)| (tid, self.region_ids.get(id))).collect();
 
@@ -129,7 +112,7 @@ impl Target {
         let Some(Ok([_, Some(resident @ 1..), Some(shared)])) = pages else { return (cpu_ns, None) };
         self.lifetime_ns.1 = now_ns();
         let page = rustix::param::page_size() as u64;
-        let file_bytes = (shared * page).saturating_sub(self.ring.touched_bytes(&self.mapping.view().ring));
+        let file_bytes = (shared * page).saturating_sub(self.rings.touched_bytes(&self.mapping));
         (cpu_ns, Some(Resident { anonymous_bytes: resident.saturating_sub(shared) * page, file_bytes }))
     }
 
@@ -151,10 +134,10 @@ impl Target {
         tally.lost_samples = tally
             .lost_samples
             .saturating_add(header.lost_samples.load(Relaxed))
-            .saturating_add(self.damaged_entries);
+            .saturating_add(self.rings.damaged_entries);
         tally.shortfalls.extend(Shortfall::ALL.into_iter().filter(|&shortfall| header.has(shortfall)));
         tally.waits_unreadable |= self.waits.was_denied;
-        tally.own_resident_bytes = tally.own_resident_bytes.max(self.ring.touched_bytes(&view.ring));
+        tally.own_resident_bytes = tally.own_resident_bytes.max(self.rings.touched_bytes(&self.mapping));
     }
 
     /// Takes all that is left. A process that lives on stops its timers at their next tick.
@@ -163,23 +146,20 @@ impl Target {
         self.mapping.view().shared.header.stopped.store(1, Relaxed);
         for _ in 0..MOST_DAMAGE {
             self.drain(tree, outbox);
-            let ring = self.mapping.view().ring;
-            if !self.ring.is_behind(&ring) {
+            if !self.rings.skip_unfinished(&self.mapping) {
                 break;
             }
-            self.ring.skip_damage(&ring);
-            self.damaged_entries += 1;
         }
         self.flush(outbox);
         self.add_to(tally);
         let view = self.mapping.view();
-        tree.learn(&view.shared.regions, &mut self.region_ids);
-        tree.retire(&view.shared.regions, &self.region_ids);
+        tree.learn(&self.mapping, &mut self.region_ids);
+        tree.retire(&self.mapping, &self.region_ids);
 
         let (header, totals) = (&view.shared.header, &view.shared.header.counting);
         let peak_time_ns = totals.peak_time_ns.load(Relaxed);
         let counts = Counts {
-            rows: view.rows.iter().take(totals.rows_used.load(Relaxed) as usize).map(read_row).collect(),
+            rows: self.mapping.used_rows().iter().map(read_row).collect(),
             peak_heap_bytes: totals.peak_heap_bytes.load(Relaxed),
             peak_anonymous_bytes: totals.peak_anonymous_bytes.load(Relaxed),
             peak_file_bytes: totals.peak_file_bytes.load(Relaxed),

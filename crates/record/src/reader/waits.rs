@@ -107,9 +107,6 @@ impl Waits {
                     (thread.region, thread.wait_ns) = (region, elapsed_ns);
                 }
                 State::StillParked => thread.wait_ns += elapsed_ns,
-                State::Gone | State::Unknown if self.shares_ids && thread.watch.name().is_none() => {
-                    slot.gone.store(1, Relaxed)
-                }
                 State::Running | State::Gone | State::Unknown => {}
             }
             if state != State::Gone {
@@ -176,7 +173,7 @@ impl Waits {
         if !python.is_running_state(&mut memory, *state, tid) {
             *state = python.find_state(&mut Live(self.pid), tid).ok()?;
         }
-        let mut frames = Vec::new();
+        let mut frames = Box::<Excerpt>::default();
         python.walk(&mut memory, *state, |memory, frame, address| {
             frames.push(frame);
             if let Frame::Code { key, .. } = frame
@@ -187,8 +184,7 @@ impl Waits {
                 send(ImageEvent::Code { key, code });
             }
         })?;
-        let mut excerpt = Excerpt::of(frames.len());
-        Some(frames.into_iter().filter_map(|frame| excerpt.keep(frame)).collect())
+        Some(frames.take().iter().collect())
     }
 }
 

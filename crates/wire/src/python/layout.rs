@@ -17,6 +17,10 @@ pub const CODE_NAME: u16 = 128;
 pub const CODE_POSITIONS: u16 = 136;
 pub const FRAME_INSTRUCTION: u16 = 56;
 pub const THREAD_NEXT: u16 = 8;
+pub const CHUNK_PREVIOUS: u16 = 0;
+pub const CHUNK_SIZE: u16 = 8;
+/// From a generator's exception state to its frame.
+pub const GENERATOR_FRAME: u64 = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
@@ -25,6 +29,8 @@ pub struct Layout {
     pub first_thread: u16,
     pub thread_id: u16,
     pub thread_exc_info: u16,
+    /// The newest of the blocks that hold the thread's frames.
+    pub thread_chunk: u16,
     /// The current frame, or the `_PyCFrame` that points to it.
     pub thread_frame: u16,
     pub c_frame_current: Option<u16>,
@@ -54,6 +60,7 @@ const V3_11: Layout = Layout {
     first_thread: 16,
     thread_id: 160,
     thread_exc_info: 120,
+    thread_chunk: 296,
     thread_frame: 56,
     c_frame_current: Some(8),
     frame_code: 32,
@@ -70,6 +77,7 @@ const V3_12: Layout = Layout {
     first_thread: 72,
     thread_id: 144,
     thread_exc_info: 104,
+    thread_chunk: 232,
     c_frame_current: Some(0),
     frame_code: 0,
     frame_previous: 8,
@@ -84,13 +92,13 @@ const V3_12: Layout = Layout {
 
 impl Layout {
     pub fn of(minor: u8, runtime: u64, memory: &mut impl Memory) -> Option<Self> {
-        // The places in `_Py_DebugOffsets` of the current frame, the thread id and the instructions.
+        // The places in `_Py_DebugOffsets` of the current frame, the thread id, the instructions and the chunk.
         let (places, owner, thread_exc_info) = match minor {
             11 => return Some(V3_11),
             12 => return Some(V3_12),
-            13 => ([184, 200, 344], 70, 120),
-            14 => ([208, 224, 384], 74, 120),
-            15 => ([208, 248, 448], 74, 144),
+            13 => ([184, 200, 344, 208], 70, 120),
+            14 => ([208, 224, 384, 232], 74, 120),
+            15 => ([208, 248, 448, 256], 74, 144),
             _ => return None,
         };
         let is_free_threaded = memory.field(runtime, 16)? != 0;
@@ -105,6 +113,7 @@ impl Layout {
             thread_frame: published(places[0])?,
             thread_id: published(places[1])?,
             code_instructions: published(places[2])?,
+            thread_chunk: published(places[3])?,
             thread_exc_info,
             c_frame_current: None,
             entry: EntryMark::Shim { owner },

@@ -3,20 +3,22 @@
 //! A thread can be caught while its frame pointer is still uninitialised, so every read may fail and
 //! every frame must lead to a real code object.
 
+mod excerpt;
 mod layout;
+mod own_frames;
 
+pub use excerpt::Excerpt;
 use layout::*;
 
 use crate::memory::Memory;
 use crate::mix;
 
-/// Frames kept from the inner and from the outer end of a deep stack.
-const INNER_FRAMES: usize = 896;
-const OUTER_FRAMES: usize = 128;
 /// The walk stops here, which also ends a cycle.
 const LONGEST_WALK: usize = 1 << 15;
 const MAX_TEXT_CHARACTERS: u64 = 2048;
 const MAX_POSITION_BYTES: u64 = 1 << 18;
+/// The most that the name, the file and the positions of a code object take together.
+pub const MAX_CODE_BYTES: usize = (2 * 4 * MAX_TEXT_CHARACTERS + MAX_POSITION_BYTES) as usize;
 /// `CO_NO_MONITORING_EVENTS`, which marks the interpreter's own trampolines.
 const HIDDEN_CODE: u32 = 0x200_0000;
 /// `FRAME_OWNED_BY_CSTACK`, or later `FRAME_OWNED_BY_INTERPRETER`.
@@ -186,7 +188,7 @@ impl Interpreter {
             } else {
                 let code = self.code_of(memory, frame)?;
                 let key = self.code_key(memory, code)?;
-                if memory.narrow_field(code, CODE_FLAGS)? & HIDDEN_CODE == 0 {
+                if !self.is_hidden(memory, code)? {
                     let offset = self.instruction_offset(memory, frame, code)?.max(0) as u32;
                     visit(memory, Frame::Code { key, offset }, code);
                 }
@@ -214,6 +216,11 @@ impl Interpreter {
     pub fn code_of(&self, memory: &mut impl Memory, frame: u64) -> Option<u64> {
         // From 3.14 on, the low bits are tags.
         Some(memory.field(frame, self.layout.frame_code)? & !7)
+    }
+
+    #[inline]
+    pub fn is_hidden(&self, memory: &mut impl Memory, code: u64) -> Option<bool> {
+        Some(memory.narrow_field(code, CODE_FLAGS)? & HIDDEN_CODE != 0)
     }
 
     /// In bytes. Negative before the frame's first instruction.
@@ -266,36 +273,5 @@ impl Interpreter {
         };
         let characters = memory.field(string, STRING_LENGTH)?.min(MAX_TEXT_CHARACTERS) as usize;
         Some(Text { width, data: Extent { address, length: characters * usize::from(width) } })
-    }
-}
-
-/// Which of a walk's frames to keep: both ends, around one [`Frame::Gap`].
-#[derive(Clone, Copy)]
-pub struct Excerpt {
-    total: usize,
-    seen: usize,
-}
-
-impl Excerpt {
-    pub const MAX_FRAMES: usize = INNER_FRAMES + 1 + OUTER_FRAMES;
-
-    pub fn of(total: usize) -> Self {
-        Self { total, seen: 0 }
-    }
-
-    pub fn frames(&self) -> usize {
-        self.total.min(Self::MAX_FRAMES)
-    }
-
-    /// What to keep in place of the walk's next frame.
-    #[inline]
-    pub fn keep(&mut self, frame: Frame) -> Option<Frame> {
-        let index = self.seen;
-        self.seen += 1;
-        if self.total <= Self::MAX_FRAMES || index < INNER_FRAMES || index + OUTER_FRAMES >= self.total {
-            Some(frame)
-        } else {
-            (index == INNER_FRAMES).then_some(Frame::Gap)
-        }
     }
 }

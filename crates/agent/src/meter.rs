@@ -3,6 +3,7 @@
 use core::cell::Cell;
 
 pub type AllocationMeter = Meter<{ 32 << 10 }>;
+pub type CopyMeter = Meter<{ tare_wire::shared::COPY_SAMPLE_BYTES }>;
 
 /// From this size on each one is counted.
 pub const EXACT_BYTES: u64 = 64 << 10;

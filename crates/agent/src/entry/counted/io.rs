@@ -1,24 +1,11 @@
 //! Hooks for reads, writes and seeks. C's stdio calls the kernel without them, and shows as unattributed.
 
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::Ordering::Relaxed;
 
-use tare_wire::session::COUNT_IO;
+use crate::counting::{Operation, count_io};
+use crate::loader::real_functions;
 
-use super::{Hook, files, real_functions, rows};
-
-#[derive(Clone, Copy)]
-enum Operation {
-    Read,
-    Write,
-    Seek,
-    /// The kernel counts it as both a read and a write.
-    Transfer {
-        to: c_int,
-    },
-}
-
-/// The real call is outside the hook: it may block for long, and cancellation may unwind through it.
+/// Nothing is held across the real call: it may block for long, and cancellation may unwind through it.
 macro_rules! hooks {
     ($($real:ident = $symbol:literal $name:ident($($argument:ident: $kind:ty),*) => $file:ident, $operation:expr;)*) => {
         real_functions! {
@@ -28,7 +15,7 @@ macro_rules! hooks {
         unsafe extern "C" fn $name($($argument: $kind),*) -> isize {
             // SAFETY: the arguments are passed on as they came.
             let result = $real.get().map_or(-1, |real| unsafe { real($($argument),*) });
-            count($file, $operation, result);
+            count_io($file, $operation, result);
             result
         })*
     };
@@ -61,26 +48,4 @@ hooks! {
     SENDFILE = c"sendfile" sendfile(to: c_int, file: c_int, at: Data, size: usize) => file, Operation::Transfer { to };
     SENDFILE64 = c"sendfile64" sendfile64(to: c_int, file: c_int, at: Data, size: usize) => file, Operation::Transfer { to };
     COPY_RANGE = c"copy_file_range" copy_file_range(file: c_int, at: Data, to: c_int, to_at: Data, size: usize, flags: u32) => file, Operation::Transfer { to };
-}
-
-#[inline(never)]
-fn count(file: c_int, operation: Operation, result: isize) {
-    let Some(hook) = Hook::measuring(COUNT_IO) else { return };
-    let Some(file_row) = files::row(hook.view, file) else { return };
-    let (stack_row, bytes) = (rows::of_this_stack(hook.view), result.max(0) as u64);
-    let add = |operation, file_row| {
-        for row in [stack_row, file_row].into_iter().filter_map(|row| rows::get(hook.view, row)) {
-            let (calls, total) = match operation {
-                Operation::Read | Operation::Transfer { .. } => (&row.reads, Some(&row.read_bytes)),
-                Operation::Write => (&row.writes, Some(&row.written_bytes)),
-                Operation::Seek => (&row.seeks, None),
-            };
-            calls.fetch_add(1, Relaxed);
-            total.into_iter().for_each(|total| _ = total.fetch_add(bytes, Relaxed));
-        }
-    };
-    add(operation, Some(file_row));
-    if let Operation::Transfer { to } = operation {
-        add(Operation::Write, files::row(hook.view, to));
-    }
 }

@@ -1,0 +1,74 @@
+//! The blocks that are live: every large one, and a sample of the small ones.
+
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+
+use super::table::{Entry, Table};
+use crate::space::Pages;
+
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub size: u64,
+    /// The bytes that it stands for among the heap's. Zero if it is kept only for its region's sake.
+    pub weight: u64,
+    pub row: Option<u32>,
+    pub region: u32,
+}
+
+pub struct Stored {
+    size: AtomicU64,
+    weight: AtomicU64,
+    row: AtomicU32,
+    region: AtomicU32,
+}
+
+impl Stored {
+    pub fn get(&self) -> Block {
+        let (size, weight) = (self.size.load(Relaxed), self.weight.load(Relaxed));
+        Block { size, weight, row: self.row.load(Relaxed).checked_sub(1), region: self.region.load(Relaxed) }
+    }
+
+    pub fn set(&self, block: Block) {
+        self.size.store(block.size, Relaxed);
+        self.weight.store(block.weight, Relaxed);
+        self.row.store(block.row.map_or(0, |row| row + 1), Relaxed);
+        self.region.store(block.region, Relaxed);
+    }
+}
+
+pub static BLOCKS: Table<Stored> = Table::new();
+
+/// How many live blocks have addresses with each hash, so that freeing any other block needs no search.
+/// It is small, to stay in the cache. A count that has reached its limit stays there.
+static FILTER: Pages<[AtomicU8; 1 << 15]> = Pages([const { AtomicU8::new(0) }; 1 << 15]);
+
+#[inline(always)]
+fn filter(address: u64) -> &'static AtomicU8 {
+    &FILTER.0[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 49) as usize]
+}
+
+pub fn forget() {
+    BLOCKS.wipe();
+    FILTER.wipe();
+}
+
+#[inline(always)]
+pub fn may_hold(address: u64) -> bool {
+    filter(address).load(Relaxed) != 0
+}
+
+#[inline]
+pub fn find(address: u64) -> Option<Entry<Stored>> {
+    (address != 0 && may_hold(address)).then(|| BLOCKS.find(address))?
+}
+
+pub fn insert(address: u64, block: Block) -> Option<()> {
+    _ = filter(address).fetch_update(Relaxed, Relaxed, |count| count.checked_add(1));
+    BLOCKS.insert(address, |stored| stored.set(block))
+}
+
+/// For a block whose entry has been removed or renamed.
+pub fn discount(address: u64) {
+    _ = filter(address)
+        .fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1).filter(|_| count < u8::MAX));
+}

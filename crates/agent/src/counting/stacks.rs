@@ -1,0 +1,93 @@
+//! Finds the row for the calling thread's stack.
+
+use core::ops::Range;
+
+use tare_wire::memory::Memory;
+use tare_wire::mix;
+use tare_wire::python::{Frame, Interpreter};
+use tare_wire::record::Record;
+use tare_wire::shared::Shortfall;
+
+use super::{codes, cpython, native, rows};
+use crate::arch::frames::here;
+use crate::local::local;
+use crate::peek::Sure;
+use crate::python;
+use crate::workspace::{self, Workspace};
+
+/// For the quick walk, which gives up on any address that it is not sure of.
+struct Nothing;
+
+impl Memory for Nothing {
+    #[inline(always)]
+    fn aligned_word(&mut self, _: u64) -> Option<u64> {
+        None
+    }
+}
+
+/// The key of a stack without frames.
+const EMPTY: u64 = 0;
+
+/// A thread that runs Python is billed by its Python frames alone, which is far quicker than unwinding.
+#[inline(never)]
+pub fn row() -> Option<u32> {
+    let (registers, bounds) = (here(), local().stack.get());
+    let in_use = registers.sp..bounds.depth(registers.sp).map_or(0, |_| bounds.top);
+    let python = python::interpreter().and_then(|python| Some((python, cpython::this_threads_state()?)));
+    let key = match python.map_or(Some(EMPTY), |(python, state)| quick_key(python, state, in_use.clone())) {
+        Some(EMPTY) => native::quick_key(registers, in_use.clone()),
+        key => key,
+    };
+    key.and_then(rows::find).or_else(|| {
+        let describe = |workspace: &mut Workspace| {
+            let in_python =
+                python.and_then(|(python, state)| python_row(workspace, python, state, in_use.clone()));
+            in_python.or_else(|| native::row(workspace, registers, in_use))
+        };
+        rows::or_note(workspace::with(describe), Shortfall::Room)?
+    })
+}
+
+#[inline(always)]
+fn extend(key: u64, code: u64, offset: u32) -> u64 {
+    mix(key, code.wrapping_add(offset.into()))
+}
+
+#[inline(never)]
+fn quick_key(python: &Interpreter, state: u64, stack: Range<u64>) -> Option<u64> {
+    let mut key = EMPTY;
+    // SAFETY: the state is this thread's own, and `walk_own` keeps to what that vouches for.
+    python.walk_own((&mut unsafe { Sure::new() }, &mut Nothing), state, stack, |_, code, offset| {
+        let code = codes::known(code)?;
+        if code != codes::HIDDEN {
+            key = extend(key, code, offset);
+        }
+        Some(())
+    })?;
+    Some(key)
+}
+
+fn python_row(
+    Workspace { peek, frames, buffer }: &mut Workspace,
+    python: &Interpreter,
+    state: u64,
+    stack: Range<u64>,
+) -> Option<u32> {
+    let mut key = EMPTY;
+    // SAFETY: as in `quick_key`.
+    let is_whole =
+        python.walk_own((&mut unsafe { Sure::new() }, peek), state, stack, |peek, code, offset| {
+            let code = codes::learn(python, peek, buffer, code)?;
+            if code != codes::HIDDEN {
+                key = extend(key, code, offset);
+                frames.push(Frame::Code { key: code, offset });
+            }
+            Some(())
+        })?;
+    if !is_whole {
+        frames.push(Frame::Gap);
+    }
+    (key != EMPTY).then(|| {
+        rows::find_or_add(key, |row| Record::StackRow { row, frames: frames.take(), addresses: &[] })
+    })?
+}

@@ -1,0 +1,99 @@
+//! Hooks for anonymous mappings, for unloading a library, and for an exit that skips the exit handlers.
+
+use core::ffi::c_int;
+
+use crate::{counting, lifecycle};
+
+crate::loader::real_functions! {
+    MMAP = c"mmap": fn(usize, usize, c_int, c_int, c_int, i64) -> usize;
+    MUNMAP = c"munmap": fn(usize, usize) -> c_int;
+    MREMAP = c"mremap": fn(usize, usize, usize, c_int, usize) -> usize;
+    DLCLOSE = c"dlclose": fn(usize) -> c_int;
+    EXIT = c"_exit": fn(c_int) -> !;
+}
+
+const FAILED: usize = usize::MAX;
+
+/// Allocators that tare cannot see into reserve their arenas like this, and stacks are not the heap. Billing
+/// either to the line that happened to need more would mislead.
+const NOT_A_BLOCK: c_int =
+    libc::MAP_NORESERVE | libc::MAP_STACK | libc::MAP_GROWSDOWN | libc::MAP_FIXED | libc::MAP_SHARED;
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mmap(
+    hint: usize,
+    size: usize,
+    access: c_int,
+    flags: c_int,
+    file: c_int,
+    offset: i64,
+) -> usize {
+    // SAFETY: the arguments are passed on as they came.
+    let start = MMAP.get().map_or(FAILED, |real| unsafe { real(hint, size, access, flags, file, offset) });
+    let is_block =
+        flags & libc::MAP_ANONYMOUS != 0 && flags & NOT_A_BLOCK == 0 && access & libc::PROT_WRITE != 0;
+    if is_block && start != FAILED {
+        counting::mapped(start, size);
+    }
+    start
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mmap64(
+    hint: usize,
+    size: usize,
+    access: c_int,
+    flags: c_int,
+    file: c_int,
+    offset: i64,
+) -> usize {
+    // SAFETY: the two are the same function on a 64-bit system.
+    unsafe { mmap(hint, size, access, flags, file, offset) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn munmap(start: usize, size: usize) -> c_int {
+    counting::unmapping(start, size);
+    // SAFETY: the arguments are passed on as they came.
+    MUNMAP.get().map_or(-1, |real| unsafe { real(start, size) })
+}
+
+/// Variadic in C, where the fifth argument arrives in the same register.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn mremap(old: usize, old_size: usize, size: usize, flags: c_int, target: usize) -> usize {
+    let Some(real) = MREMAP.get() else { return FAILED };
+    // SAFETY: the arguments are passed on as they came.
+    let remap = || unsafe { real(old, old_size, size, flags, target) };
+    if !counting::is_block(old) {
+        return remap();
+    }
+    let mut start = FAILED;
+    counting::reallocate(old, size.max(1), || {
+        start = remap();
+        if start == FAILED { 0 } else { start }
+    });
+    start
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn dlclose(handle: usize) -> c_int {
+    // SAFETY: the argument is passed on as it came.
+    let result = DLCLOSE.get().map_or(-1, |real| unsafe { real(handle) });
+    counting::forget_binaries();
+    result
+}
+
+/// Workers of `multiprocessing` end this way, often with their memory still in use.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn _exit(code: c_int) -> ! {
+    lifecycle::before_exit();
+    // SAFETY: either call ends the process.
+    unsafe {
+        if let Some(real) = EXIT.known() {
+            real(code);
+        }
+        loop {
+            crate::arch::syscall(libc::SYS_exit_group, [code as usize]);
+        }
+    }
+}

@@ -1,0 +1,47 @@
+//! Keeps both ends of a deep stack, around one [`Frame::Gap`].
+
+use super::Frame;
+use crate::record::Frames;
+
+const INNER_FRAMES: usize = 896;
+const OUTER_FRAMES: usize = 128;
+const FIRST_OUTER: usize = INNER_FRAMES + 1;
+
+/// All zeros is an empty one.
+pub struct Excerpt {
+    seen: usize,
+    frames: [[u64; 2]; Self::MAX_FRAMES],
+}
+
+impl Default for Excerpt {
+    fn default() -> Self {
+        Self { seen: 0, frames: [[0; 2]; _] }
+    }
+}
+
+impl Excerpt {
+    pub const MAX_FRAMES: usize = FIRST_OUTER + OUTER_FRAMES;
+
+    pub fn clear(&mut self) {
+        self.seen = 0;
+    }
+
+    /// Frames come innermost first.
+    #[inline]
+    pub fn push(&mut self, frame: Frame) {
+        let place =
+            self.seen.checked_sub(FIRST_OUTER).map_or(self.seen, |outer| FIRST_OUTER + outer % OUTER_FRAMES);
+        self.frames[place] = frame.to_words();
+        self.seen += 1;
+    }
+
+    /// What was pushed. The excerpt is empty afterwards.
+    pub fn take(&mut self) -> Frames<'_> {
+        let seen = core::mem::take(&mut self.seen);
+        if seen > Self::MAX_FRAMES {
+            self.frames[INNER_FRAMES] = Frame::Gap.to_words();
+            self.frames[FIRST_OUTER..].rotate_left((seen - FIRST_OUTER) % OUTER_FRAMES);
+        }
+        Frames(&self.frames[..seen.min(Self::MAX_FRAMES)])
+    }
+}
