@@ -202,14 +202,13 @@ def test_a_daemon_outlives_tare_unharmed(sh):
 def test_a_program_that_scribbles_on_the_shared_memory_still_gets_a_readable_profile(sh):
     source = """
         import ctypes, random, sys, spend
-        line = next(line for line in open("/proc/self/maps") if "memfd:tare" in line)
-        first = int(line.split("-")[0], 16)
-        size = int(line.split()[0].split("-")[1], 16) - first
+        spans = [line.split()[0].split("-") for line in open("/proc/self/maps") if "memfd:tare" in line]
+        size, first = max((int(end, 16) - int(start, 16), int(start, 16)) for start, end in spans)
         random.seed(int(sys.argv[1]))
         for _ in range(40):
             spend.spend(0.003)
             in_ring = size - random.randrange(1 << 21)
-            for place in (random.randrange(4096), random.randrange(300_000), in_ring):
+            for place in (random.randrange(4096), random.randrange(400_000), in_ring):
                 ctypes.memmove(first + min(place, size - 8), random.randbytes(8), 8)
         print("survived")
     """
