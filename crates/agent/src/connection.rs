@@ -125,8 +125,8 @@ pub fn write(record: &Record) -> bool {
     }
     let spill = SPILL
         .get_or(SPILL_BYTES, || space::map_further(ROWS.0[0].get()?, plan.spill - plan.rows, SPILL_BYTES));
-    // SAFETY: the mapping has that many words, and stays.
     let ring = spill.map(|start| {
+        // SAFETY: the mapping has that many words, and stays.
         Ring::new(cursors, unsafe { core::slice::from_raw_parts(start.as_ptr().cast(), SPILL_WORDS) })
     });
     // Samples of a counting run matter less, and leave most of the room to the rest.

@@ -45,8 +45,8 @@ impl SignalStack {
             self.bytes.store(if space::is_tight() { TIGHT_BYTES } else { BYTES }, Relaxed);
         }
         let bytes = self.bytes.load(Relaxed);
-        // SAFETY: the page is the first of the mapping just made.
         let protect = |start: &core::ptr::NonNull<u8>| {
+            // SAFETY: the page is the first of the mapping just made.
             _ = unsafe { syscall(libc::SYS_mprotect, [start.addr().get(), guard, 0]) }
         };
         let start = self.memory.get_or(guard + bytes, || space::map(guard + bytes, None).inspect(protect))?;

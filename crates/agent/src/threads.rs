@@ -47,6 +47,7 @@ pub struct Pace {
     /// The CPU clock before which no sample is taken, since they are costly.
     pub rest_until_ns: AtomicU64,
     /// The thread's page faults at its last sample.
+    #[cfg(feature = "counting")]
     pub faults: AtomicU64,
     pub python_state: AtomicU64,
     /// Samples to let pass before looking for the Python thread state again.

@@ -19,7 +19,8 @@ pub unsafe fn change(variables: impl IntoIterator<Item = (OsString, Option<OsStr
     // SAFETY: `environ` is null or a list of strings that ends in null, and the caller vouches that it holds still.
     unsafe {
         let old = environ.load(SeqCst);
-        let entries = (0..).map_while(|index| (!old.is_null()).then(|| *old.add(index)).filter(|entry| !entry.is_null()));
+        let entries = (0..)
+            .map_while(|index| (!old.is_null()).then(|| *old.add(index)).filter(|entry| !entry.is_null()));
         let mut list: Vec<*const c_char> = entries.collect();
         for (name, value) in variables {
             let prefix = [name.as_bytes(), b"="].concat();

@@ -105,8 +105,8 @@ pub fn count_in_region(regions: &Regions) -> u32 {
         let is_current = chain.is_some_and(|(state, python)| {
             python.generator_chain(state) == lane.generator_chain.load(Relaxed)
         });
-        // SAFETY: the interpreter keeps this thread's chain of running generators true between two calls.
         let region = if is_current {
+            // SAFETY: the interpreter keeps this thread's chain of running generators true between two calls.
             regions.open_region(lane, &mut unsafe { Sure::new() })
         } else {
             lane.current.load(Relaxed)

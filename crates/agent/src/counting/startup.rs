@@ -54,8 +54,8 @@ unsafe extern "C" fn deallocate(code: Object) {
 }
 
 unsafe extern "C" fn audit(event: *const c_char, _: Object, _: *mut c_void) -> c_int {
-    // SAFETY: the event's name ends in NUL, and the comparison stops at the first byte that differs.
     let is = |name: &CStr| {
+        // SAFETY: the event's name ends in NUL, and the comparison stops at the first byte that differs.
         (0..).zip(name.to_bytes_with_nul()).all(|(at, &byte)| unsafe { *event.add(at) } as u8 == byte)
     };
     // `exec` comes before any code is run, also in a program that embeds Python.

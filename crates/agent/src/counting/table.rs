@@ -118,8 +118,8 @@ impl<V: 'static> Table<V> {
 
     /// A thread that holds an entry meanwhile reads zeros from it.
     pub fn wipe(&self) {
-        // SAFETY: a level is whole pages of atomics.
         self.levels()
+            // SAFETY: a level is whole pages of atomics.
             .for_each(|Level(level, start)| _ = unsafe { space::replace(start, Self::bytes(level), None) });
     }
 

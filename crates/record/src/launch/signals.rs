@@ -58,7 +58,8 @@ impl Relay {
             // SAFETY: zeros are a valid `siginfo_t`, and the status is read only from one that was filled.
             unsafe {
                 let mut info: libc::siginfo_t = std::mem::zeroed();
-                let has_failed = libc::waitid(libc::P_PID, child as libc::id_t, &mut info, flags | libc::WNOHANG) != 0;
+                let has_failed =
+                    libc::waitid(libc::P_PID, child as libc::id_t, &mut info, flags | libc::WNOHANG) != 0;
                 (has_failed || info.si_pid() == child).then(|| info.si_status())
             }
         };
@@ -102,7 +103,8 @@ impl Relay {
 
     /// Notes the signals that came while no child was running.
     pub fn take_pending(&mut self) {
-        while let Some(signal) = next_signal(self.signals.as_fd()).map(|received| received.ssi_signo as c_int) {
+        while let Some(signal) = next_signal(self.signals.as_fd()).map(|received| received.ssi_signo as c_int)
+        {
             if ENDING.contains(&signal) {
                 self.was_told_to_end = true;
                 self.witness.got(signal);

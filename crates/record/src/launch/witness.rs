@@ -53,7 +53,9 @@ impl Witness {
             match libc::fork() {
                 -1 => Err(io::Error::last_os_error()),
                 0 => {
-                    [0, 1, 2, channel.as_raw_fd()].into_iter().for_each(|descriptor| _ = libc::close(descriptor));
+                    [0, 1, 2, channel.as_raw_fd()]
+                        .into_iter()
+                        .for_each(|descriptor| _ = libc::close(descriptor));
                     // So that `pkill tare` does not pass for a signal to the group.
                     libc::prctl(libc::PR_SET_NAME, c"signal-witness".as_ptr());
                     _ = serve(theirs, signals.as_fd());
@@ -125,8 +127,12 @@ impl Drop for Witness {
 fn serve(mut channel: UnixStream, signals: BorrowedFd) -> io::Result<()> {
     let (mut watched, tare) = (0, rustix::process::getppid());
     let report = |mut channel: &UnixStream| {
-        let is_from_tare = |info: &libc::signalfd_siginfo| Some(info.ssi_pid as i32) == tare.map(|tare| tare.as_raw_pid());
-        let got: Vec<u8> = std::iter::from_fn(|| next_signal(signals)).filter(|info| !is_from_tare(info)).map(|info| info.ssi_signo as u8).collect();
+        let is_from_tare =
+            |info: &libc::signalfd_siginfo| Some(info.ssi_pid as i32) == tare.map(|tare| tare.as_raw_pid());
+        let got: Vec<u8> = std::iter::from_fn(|| next_signal(signals))
+            .filter(|info| !is_from_tare(info))
+            .map(|info| info.ssi_signo as u8)
+            .collect();
         channel.write_all(&got).map(|()| got)
     };
     loop {
