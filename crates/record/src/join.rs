@@ -6,10 +6,18 @@ use tare_core::model::{Memory, Metric, Note, Omit, ProcessId, Profile, ProfileBu
 
 /// The timed profile with the counts, or, if the two runs went differently, with a warning in their place.
 pub fn join_counts(mut timed: Profile, counted: &Profile) -> Profile {
+    if let Some(signal) = crash(counted).filter(|_| crash(&timed).is_none()) {
+        let message = format!(
+            "The counting run crashed with signal {signal} and the timed run did not, so tare's counting is the likely cause. \
+             The counts are left out and the times stand. Please report it; counting one kind at a time may get around it."
+        );
+        timed.warnings.push(Note::new("counts_missing", message));
+        return timed;
+    }
     if let Some(difference) = difference(&timed, counted) {
         let message = format!(
-            "{difference}, so its counts are left out and the times stand alone. Make the program do the same each time, or \
-             count during the timed run with --one-run."
+            "{difference}, so its counts are left out and the times stand alone. If the program does not do the same each \
+             time, count during the timed run with --one-run. If it does, tare's counting may have changed it: please report that."
         );
         timed.warnings.push(Note::new("runs_differ", message));
         return timed;
@@ -33,6 +41,16 @@ pub fn join_counts(mut timed: Profile, counted: &Profile) -> Profile {
     }
     joined.warnings.extend(counted.warnings.iter().filter(|note| note.code == "counts_missing").cloned());
     joined
+}
+
+/// The signal of a crash, be it the program's or, as a shell passes it on, its child's.
+fn crash(profile: &Profile) -> Option<i32> {
+    const CRASHES: [i32; 7] =
+        [libc::SIGILL, libc::SIGTRAP, libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGSEGV, libc::SIGSYS];
+    profile
+        .exit_code
+        .map(|code| if code < 0 { -code } else { code - 128 })
+        .filter(|signal| CRASHES.contains(signal))
 }
 
 fn difference(timed: &Profile, counted: &Profile) -> Option<String> {

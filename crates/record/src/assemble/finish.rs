@@ -50,7 +50,9 @@ impl Assembler {
         profile.timeline.clone_from(&self.progress.timeline);
 
         // Counts are gathered when their process ends.
-        let has_counts = has_agent && !profile.partial && !tally.shortfalls.iter().any(|shortfall| shortfall.spoils_counts());
+        let has_counts = has_agent
+            && !profile.partial
+            && !tally.shortfalls.iter().any(|shortfall| shortfall.spoils_counts());
         (profile.agent_loaded, profile.has_rare_calls) = (has_agent, true);
         profile.measured.set([Metric::Cpu, Metric::Samples], true);
         profile.measured.set(Metric::WAITING, has_agent);

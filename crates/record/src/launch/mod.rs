@@ -123,14 +123,8 @@ fn reap(pid: u32) -> Ending {
 fn children_io() -> Option<(Io, u64)> {
     let mut buffer = [0; 512];
     let length = io::Read::read(&mut std::fs::File::open("/proc/self/io").ok()?, &mut buffer).ok()?;
-    let text = str::from_utf8(&buffer[..length]).ok()?;
-    let field = |name| text.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
-    let io = Io {
-        reads: field("syscr:")?,
-        writes: field("syscw:")?,
-        seeks: 0,
-        read_bytes: field("rchar:")?,
-        written_bytes: field("wchar:")?,
-    };
+    let procfs::process::Io { syscr: reads, syscw: writes, rchar: read_bytes, wchar: written_bytes, .. } =
+        procfs::FromBufRead::from_buf_read(&buffer[..length]).ok()?;
+    let io = Io { reads, writes, seeks: 0, read_bytes, written_bytes };
     Some((io, length as u64))
 }
