@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 
+use arbitrary::Unstructured;
 use tare_wire::memory::Memory;
 use tare_wire::python::{Excerpt, Frame, Interpreter, Symbols};
 
@@ -13,37 +14,18 @@ const TID: u32 = 4242;
 /// Far more than the walker's own bounds allow, and still a small part of a second.
 const MOST_READS: u32 = 4_000_000;
 
-/// Words that mean something to the walker have short names, so that mutations find them.
-#[derive(Debug, arbitrary::Arbitrary)]
-enum Word {
-    Unmapped,
-    Zero,
-    Small(u8),
-    Pointer(u8),
-    Near(i16),
-    CodeType,
-    Tid,
-    Any(u64),
-}
-
-#[derive(Debug, arbitrary::Arbitrary)]
-struct Process {
-    minor: u8,
-    /// Whether a word keeps its value, which makes cycles, or changes under the walker.
-    holds_still: bool,
-    state: u64,
-    /// What the reads find, in the order in which they are made.
-    words: Vec<Word>,
-}
-
-struct Made {
-    words: std::vec::IntoIter<Word>,
+/// Memory whose words are made from the input, in the order in which they are read.
+///
+/// The version in its type gives each layout a copy of the walker, and so coverage of its own to seek.
+struct Made<'a, const MINOR: u64> {
+    input: Unstructured<'a>,
     seen: BTreeMap<u64, Option<u64>>,
+    /// Whether a word keeps its value, which makes cycles, or changes under the walker.
     holds_still: bool,
     reads: u32,
 }
 
-impl Memory for Made {
+impl<const MINOR: u64> Memory for Made<'_, MINOR> {
     fn aligned_word(&mut self, address: u64) -> Option<u64> {
         assert!(address.is_multiple_of(8));
         self.reads += 1;
@@ -51,15 +33,18 @@ impl Memory for Made {
         if let Some(&word) = self.seen.get(&address) {
             return word;
         }
-        let word = match self.words.next()? {
-            Word::Unmapped => None,
-            Word::Zero => Some(0),
-            Word::Small(value) => Some(value.into()),
-            Word::Pointer(page) => Some(0x10_0000 + 4096 * u64::from(page)),
-            Word::Near(offset) => Some(address.wrapping_add_signed(offset.into())),
-            Word::CodeType => Some(CODE_TYPE),
-            Word::Tid => Some(TID.into()),
-            Word::Any(word) => Some(word),
+        // Words that mean something to the walker take one byte, so that mutations find them.
+        let byte = u64::from(self.input.bytes(1).ok()?[0]);
+        let word = match (byte % 8, byte / 8) {
+            (0, 0..16) => Some(0),
+            (0, _) => None,
+            (1, value) => Some(value),
+            (2 | 3, words) => Some(8 * words),
+            (4, page) => Some(4096 * (page + 1)),
+            (5, _) => Some(CODE_TYPE),
+            (6, 0..16) => Some(TID.into()),
+            (6, _) => self.input.arbitrary::<i16>().ok().map(|by| address.wrapping_add_signed(by.into())),
+            _ => self.input.arbitrary().ok(),
         };
         if self.holds_still {
             self.seen.insert(address, word);
@@ -68,15 +53,20 @@ impl Memory for Made {
     }
 }
 
-libfuzzer_sys::fuzz_target!(|process: Process| {
-    let Process { minor, holds_still, state, words } = process;
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let [minor, stillness, input @ ..] = bytes else { return };
+    let walks = [walk::<11>, walk::<12>, walk::<13>, walk::<14>, walk::<15>];
+    walks[usize::from(*minor) % walks.len()](input, *stillness < 32);
+});
+
+fn walk<const MINOR: u64>(input: &[u8], holds_still: bool) {
     let seen = [(RUNTIME, Some(u64::from_ne_bytes(*b"xdebugpy")))].into();
-    let memory = &mut Made { words: words.into_iter(), seen, holds_still, reads: 0 };
-    let version = 3 << 24 | u64::from(10 + minor % 7) << 16;
+    let memory = &mut Made::<MINOR> { input: Unstructured::new(input), seen, holds_still, reads: 0 };
+    let version = 3 << 24 | MINOR << 16;
     let symbols = Symbols { version, runtime: RUNTIME, code_type: CODE_TYPE, ..Symbols::default() };
     let Some(interpreter) = Interpreter::inspect(symbols, memory) else { return };
 
-    let state = interpreter.find_state(memory, TID).unwrap_or(state);
+    let state = interpreter.find_state(memory, TID).unwrap_or(4096);
     let mut frames = Vec::new();
     _ = interpreter.walk(memory, state, |memory, frame, code| {
         assert_eq!(Frame::from_words(frame.to_words()), Some(frame));
@@ -94,4 +84,4 @@ libfuzzer_sys::fuzz_target!(|process: Process| {
     let kept = frames.into_iter().filter_map(|frame| excerpt.keep(frame)).count();
     assert_eq!(kept, excerpt.frames());
     _ = interpreter.running_code(memory, state);
-});
+}

@@ -17,9 +17,18 @@ enum Step {
     Read,
     Abandon { length: u8 },
     Overwrite { index: u8, word: u64 },
+    Nudge { index: u8, by: i8 },
     MoveHead(i64),
     MoveTail(i64),
     SkipDamage,
+}
+
+fn read(reader: &mut Reader, ring: &Ring) -> Option<Vec<u64>> {
+    let mut body = Vec::new();
+    let found = reader.next(ring, &mut body);
+    assert!(body.len() < WORDS);
+    _ = Record::decode(&body);
+    found.then_some(body)
 }
 
 libfuzzer_sys::fuzz_target!(|steps: Vec<Step>| {
@@ -37,16 +46,18 @@ libfuzzer_sys::fuzz_target!(|steps: Vec<Step>| {
                 }
             }
             Step::Read => {
-                let mut body = Vec::new();
-                let found = reader.next(&ring, &mut body);
-                assert!(body.len() < WORDS);
-                _ = Record::decode(&body);
+                let body = read(&mut reader, &ring);
                 if is_intact {
-                    assert_eq!(found.then_some(body), queue.pop_front());
+                    assert_eq!(body, queue.pop_front());
                 }
             }
             Step::Abandon { length } => std::mem::forget(ring.reserve(length.into())),
             Step::Overwrite { index, word } => words[usize::from(index) % WORDS].store(word, Relaxed),
+            Step::Nudge { index, by } => {
+                // Near the next entry's start, where its stamp and its length are.
+                let place = cursors.tail.load(Relaxed).wrapping_add(u64::from(index % 4));
+                words[place as usize % WORDS].fetch_add(by as u64, Relaxed);
+            }
             Step::MoveHead(by) => _ = cursors.head.fetch_add(by as u64, Relaxed),
             Step::MoveTail(by) => _ = cursors.tail.fetch_add(by as u64, Relaxed),
             Step::SkipDamage => reader.skip_damage(&ring),
@@ -54,7 +65,7 @@ libfuzzer_sys::fuzz_target!(|steps: Vec<Step>| {
     }
     // Whatever happened, the reader catches up.
     let is_caught_up = (0..4 * WORDS).any(|_| {
-        if !reader.next(&ring, &mut Vec::new()) {
+        if read(&mut reader, &ring).is_none() {
             reader.skip_damage(&ring);
         }
         !reader.is_behind(&ring)
