@@ -34,6 +34,7 @@ GO_LIBRARY = go(
     'CGO_ENABLED=1 go build -buildmode=c-shared -o libwork.so "$SOURCES/work.go" "$SOURCES/with_cgo.go"\n'
     'gcc "$SOURCES/go_host.c" -L. -lwork -Wl,-rpath,"$PWD" -o go-library'
 )
+LFS = Needs(debian="git", conda="git-lfs")
 CHURN = churn("churn", "gcc churn.c")
 
 PROGRAMS = [
@@ -64,8 +65,10 @@ PROGRAMS = [
         GO_LIBRARY,
         repeats=10,
     ),
-    Program("git-lfs-start", "git-lfs version", Needs("git git-lfs"), repeats=OFTEN),
-    Program("git-lfs", "bash $SOURCES/git_lfs.sh", Needs("git git-lfs"), repeats=5),
+    # conda-forge's is position-independent and has no libc, while Debian's uses cgo.
+    Program("git-lfs-start", "$INSTALLED/conda/git-lfs/bin/git-lfs version", LFS, OFTEN, is_sampled=False),
+    Program("git-lfs", "bash $SOURCES/git_lfs.sh $INSTALLED/conda/git-lfs/bin", LFS, repeats=5),
+    Program("git-lfs-cgo", "bash $SOURCES/git_lfs.sh /usr/bin", Needs("git git-lfs"), repeats=5),
     Program("erlang", "escript $SOURCES/ring.erl", Needs("erlang-base"), repeats=5),
     Program("jvm", "java -Xmx128m $SOURCES/Pool.java", Needs("default-jdk-headless")),
     Program("node", "$INSTALLED/conda/nodejs22/bin/node $SOURCES/workers.js", Needs(conda="nodejs=22")),

@@ -1,6 +1,6 @@
-# Stores large files through git-lfs's filters, and gets them back.
+# Stores large files through git-lfs's filters, and gets them back. The argument is git-lfs's folder.
 set -euo pipefail
-export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
+export PATH=$1:$PATH GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
 git init -q -b main .
 git lfs install --local
 git lfs track '*.bin'

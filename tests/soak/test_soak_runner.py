@@ -21,7 +21,7 @@ def soak_with(sh, after_run, *words, samples=100_000, warnings=()):
         """,
     )
     fake.chmod(0o755)
-    command = [ROOT / "scripts/soak", "git-lfs-start", "--repeats", 1, "--keep", "kept", *words]
+    command = [ROOT / "scripts/soak", "perl", "--repeats", 1, "--keep", "kept", *words]
     return sh.call(*command, env={"TARE": str(fake)})
 
 
@@ -46,7 +46,7 @@ def test_harm_fails_and_is_kept(sh, harm, fault):
     assert done.returncode == 1
     [kept] = (sh.folder / "kept").iterdir()
     assert (kept / "faults").read_text() == fault + "\n"
-    assert (kept / "stdout").read_text().startswith("git-lfs/")
+    assert (kept / "stdout").read_text().count("alarm") == 1
 
 
 def test_failed_recording_fails(sh):
