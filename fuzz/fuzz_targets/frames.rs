@@ -80,8 +80,8 @@ fn walk<const MINOR: u64>(input: &[u8], holds_still: bool) {
         }
         frames.push(frame);
     });
-    let mut excerpt = Excerpt::of(frames.len());
-    let kept = frames.into_iter().filter_map(|frame| excerpt.keep(frame)).count();
-    assert_eq!(kept, excerpt.frames());
+    let mut excerpt = Excerpt::default();
+    frames.iter().for_each(|&frame| excerpt.push(frame));
+    assert_eq!(excerpt.take().iter().count(), frames.len().min(Excerpt::MAX_FRAMES));
     _ = interpreter.running_code(memory, state);
 }
