@@ -52,3 +52,8 @@ def show(sh, tab):
 
     yield show
     assert not faults
+
+
+@pytest.fixture
+def open_run(sh, show):
+    return lambda run, *flags: show("report", run.save(sh.folder / "in.tare"), *flags)

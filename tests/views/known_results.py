@@ -15,9 +15,9 @@ ODD_NAMES = [
 ]
 
 
-def save(path, kind, data):
+def save(path, kind, data, version=1):
     path.write_bytes(
-        gzip.compress(json.dumps({"format": "tare", "version": 1, "kind": kind, "data": data}).encode())
+        gzip.compress(json.dumps({"format": "tare", "version": version, "kind": kind, "data": data}).encode())
     )
     return path
 

@@ -5,34 +5,11 @@ import random
 import pytest
 from known_results import ODD_NAMES, Recording, deep, odd, training
 from playwright.sync_api import expect
-
-
-@pytest.fixture
-def open_run(sh, show):
-    return lambda run, *flags: show("report", run.save(sh.folder / "in.tare"), *flags)
-
-
-def walk(page, *keys):
-    """Presses keys in the flame graph, and returns what it says of the box that they lead to."""
-    page.locator("#flame").focus()
-    for key in keys:
-        page.keyboard.press(key if key in ("Enter", "Escape", "End", "Home") else f"Arrow{key}")
-    return page.locator("#status").inner_text()
-
-
-def rows(page, table):
-    script = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
-    return page.locator(f"{table} tbody tr").evaluate_all(script)
+from reading import pixel, regions, rows, walk
 
 
 def colour_at(page, across, row):
-    # Reading a copy avoids Chromium's console warning about repeated reads.
-    script = """(canvas, [across, row]) => {
-        const copy = new OffscreenCanvas(1, 1).getContext("2d");
-        copy.drawImage(canvas, -Math.round(canvas.width * across), -(row * 20 + 3));
-        return [...copy.getImageData(0, 0, 1, 1).data];
-    }"""
-    return page.locator("canvas").evaluate(script, [across, row])
+    return pixel(page.locator("#flame canvas"), across, row * 20 + 3)
 
 
 def test_keyboard_walks_and_zooms(open_run):
@@ -126,14 +103,15 @@ def test_findings_lead_and_lines_stages_and_plots_follow(sh, open_run):
         "größe = rng.choice(keys) + 1",
     ]
     expect(page.locator("#lines mark")).to_have_text("rng.choice(keys)")
-    assert rows(page, "h2:text('Stages') + div")[1][:6] == [
-        "└ blur",
-        "6.00 s",
-        "6.00 s",
-        "75%",
-        "40",
-        "150 ms",
-    ]
+    blur = {
+        "self": "6.00 s",
+        "share": "75%",
+        "entries": "40",
+        "threads": "1.0",
+        "total": "6.00 s",
+        "mean": "150 ms",
+    }
+    assert regions(page)["blur"] == blur
     expect(page.get_by_role("img", name="Resident memory")).to_contain_text("200 MiB")
     expect(page.get_by_role("img", name="CPU")).to_contain_text("10.0 s")
 

@@ -6,19 +6,19 @@ use crate::analysis::diff::Diff;
 use crate::model::Profile;
 
 pub fn profile(profile: &Profile) -> String {
-    render(&outline::profile(profile, Room::PAGE))
+    render(&outline::profile(profile, Room::DOCUMENT))
 }
 
 pub fn diff(diff: &Diff) -> String {
-    render(&outline::diff(diff, Room::PAGE))
+    render(&outline::diff(diff, Room::DOCUMENT))
 }
 
 fn render(sections: &[Vec<Block>]) -> String {
     let block = |block: &Block| match block {
         Block::Title(text) => format!("### {}\n", safe::markdown(text)),
         Block::Text(text) => safe::markdown(text) + "\n",
-        Block::Finding(text) => format!("- {}\n", safe::markdown(text)),
-        Block::Warning(text) => format!("> **Warning:** {}\n", safe::markdown(text)),
+        Block::Finding(finding) => format!("- {}\n", safe::markdown(&finding.note.message)),
+        Block::Warning(note) => format!("> **Warning:** {}\n", safe::markdown(&note.message)),
         Block::Table(table) => table.markdown(),
     };
     sections.iter().flatten().map(block).collect::<Vec<_>>().join("\n")

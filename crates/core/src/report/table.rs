@@ -1,9 +1,10 @@
-//! A table of plain-text cells, for a terminal or for Markdown.
+//! A table of plain-text cells, for a terminal, Markdown or a page.
 
 use unicode_width::UnicodeWidthStr;
 
 use super::Style;
 use super::{Align::Left, safe};
+use crate::model::RegionId;
 use crate::wording::shorten;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,12 +24,14 @@ pub struct Table {
     aligns: Vec<Align>,
     /// The headings come first.
     rows: Vec<Vec<String>>,
+    /// For each row below the headings, the region that it is about.
+    regions: Vec<Option<RegionId>>,
 }
 
 impl Table {
     pub fn new<S: Into<String>>(columns: impl IntoIterator<Item = (S, Align)>) -> Self {
         let (headings, aligns) = columns.into_iter().map(|(heading, align)| (heading.into(), align)).unzip();
-        Self { aligns, rows: vec![headings] }
+        Self { aligns, rows: vec![headings], regions: Vec::new() }
     }
 
     /// Adds a row. Pass the text as it is: the table escapes it.
@@ -36,6 +39,24 @@ impl Table {
         let mut row: Vec<String> = cells.into_iter().map(Into::into).collect();
         row.resize(self.aligns.len(), String::new());
         self.rows.push(row);
+        self.regions.push(None);
+    }
+
+    /// Adds a row whose figures a page works out again for a range of time.
+    pub(super) fn region_row(&mut self, region: RegionId, cells: impl IntoIterator<Item = String>) {
+        self.row(cells);
+        self.regions.pop();
+        self.regions.push(Some(region));
+    }
+
+    pub(super) fn headings(&self) -> impl Iterator<Item = (&String, &Align)> {
+        self.rows.iter().take(1).flatten().zip(&self.aligns)
+    }
+
+    pub(super) fn body(
+        &self,
+    ) -> impl Iterator<Item = (Option<RegionId>, impl Iterator<Item = (&String, &Align)>)> {
+        self.regions.iter().copied().zip(self.rows.iter().skip(1).map(|row| row.iter().zip(&self.aligns)))
     }
 
     pub fn is_empty(&self) -> bool {

@@ -23,8 +23,9 @@ fn render(sections: &[Vec<Block>], style: Style) -> String {
     let paragraph = |text: &str| wrap(&safe::terminal(text), style.width, "  ");
     let block = |block: &Block| match block {
         Block::Title(text) => style.bold(&paragraph(text)) + "\n",
-        Block::Text(text) | Block::Finding(text) => paragraph(text) + "\n",
-        Block::Warning(text) => style.warning(&paragraph(&format!("Warning: {text}"))) + "\n",
+        Block::Text(text) => paragraph(text) + "\n",
+        Block::Finding(finding) => paragraph(&finding.note.message) + "\n",
+        Block::Warning(note) => style.warning(&paragraph(&format!("Warning: {}", note.message))) + "\n",
         Block::Table(table) => table.text(style),
     };
     let sections = sections.iter().filter(|blocks| !blocks.is_empty());

@@ -15,7 +15,7 @@ use crate::report::safe;
 /// Node 0 is the root. The last node, site and function stand for what has no stack.
 pub struct CallTree<'a> {
     profile: &'a Profile,
-    pack: Pack,
+    pub pack: Pack,
     node_of: Vec<u32>,
 }
 
@@ -43,19 +43,20 @@ impl<'a> CallTree<'a> {
         Self { profile, pack, node_of }
     }
 
-    /// Adds a table whose rows each have a stack and an owner, such as a thread.
+    /// Adds a table whose rows each have a stack and an owner, such as a thread. Returns the rows' new order.
     pub fn table<T>(
         &mut self,
         name: &str,
         rows: &[T],
         key: impl Fn(&T) -> (Option<StackId>, u32),
         columns: &[Column<T>],
-    ) {
+    ) -> Vec<usize> {
         let node = |stack: Option<StackId>| {
             stack.map_or(self.node_of.len() as u32 + 1, |id| self.node_of[id as usize])
         };
-        let mut rows: Vec<_> = rows.iter().map(|row| (node(key(row).0), key(row).1, row)).collect();
-        rows.sort_by_key(|&(node, owner, _)| (node, owner));
+        let mut rows: Vec<_> =
+            rows.iter().zip(0..).map(|(row, id)| (node(key(row).0), key(row).1, row, id)).collect();
+        rows.sort_by_key(|&(node, owner, ..)| (node, owner));
         let previous = [0].into_iter().chain(rows.iter().map(|row| row.0));
         self.pack.column(
             format!("{name}.steps"),
@@ -65,6 +66,7 @@ impl<'a> CallTree<'a> {
         for (column, value) in columns {
             self.pack.column(*column, rows.iter().map(|row| value(row.2)));
         }
+        rows.iter().map(|row| row.3).collect()
     }
 
     /// Adds the functions and sites to `header`, and packs it all.

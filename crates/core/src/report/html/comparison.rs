@@ -44,7 +44,7 @@ fn blocks(results: &Comparisons, in_full: bool) -> Vec<Block> {
         blocks.extend(sentence(comparison).map(Block::Verdict));
         blocks.extend(details(comparison).into_iter().map(Block::Paragraph));
         blocks.extend(comparison.warnings.iter().cloned().map(Block::Warning));
-        blocks.push(Block::Table(time_rows(comparison)));
+        blocks.push(Block::Table(time_rows(comparison).table()));
         if !comparison.round_ends_s.is_empty() {
             let names = names(results.kind, comparison);
             let mut plots = vec![distributions(comparison, &names)];
@@ -55,7 +55,10 @@ fn blocks(results: &Comparisons, in_full: bool) -> Vec<Block> {
             blocks.push(Block::Plots(plots));
         }
         blocks.extend(
-            resource_rows(comparison).into_iter().chain(explanation_rows(comparison)).map(Block::Table),
+            resource_rows(comparison)
+                .into_iter()
+                .chain(explanation_rows(comparison))
+                .map(|rows| Block::Table(rows.table())),
         );
     }
     blocks.extend(machine(&results.machine).map(Block::Paragraph));
@@ -197,6 +200,6 @@ fn sweep(results: &Comparisons) -> Vec<Block> {
     }
     let cells: Vec<_> = all.iter().filter_map(|c| Some(vec![heading(c)?, sentence(c)?])).collect();
     let verdicts = Rows { columns: vec![("parameters", Align::Left), ("verdict", Align::Left)], cells };
-    let table = (!verdicts.cells.is_empty()).then_some(Block::Table(verdicts));
+    let table = (!verdicts.cells.is_empty()).then(|| Block::Table(verdicts.table()));
     table.into_iter().chain([Block::Plots(plots)]).collect()
 }

@@ -5,13 +5,13 @@ use serde_json::json;
 
 use super::call_tree::{CallTree, Column};
 use super::page::{self, Block, Explorer};
-use super::tables::command;
 use crate::analysis::diff::{Diff, Side, Unit, matching_functions};
 use crate::analysis::prepare;
 use crate::analysis::tree::{Cost, inherit};
 use crate::model::{Function, Profile, ProfileBuilder, Site, StackId};
+use crate::report::outline::{Room, brief_command, diff_title};
 use crate::report::safe;
-use crate::wording::units::{count, seconds, times};
+use crate::wording::units::{count, seconds};
 
 /// A stack of the joined tree, with its old and its new amount.
 type Row = (Option<StackId>, [u64; 2]);
@@ -48,21 +48,13 @@ pub fn diff(diff: &Diff, old: &Profile, new: &Profile) -> String {
         "changes": changes.collect::<Vec<_>>(),
     }));
 
-    let mut blocks = vec![Block::Verdict(headline(diff)), Block::Facts(facts(diff))];
+    let mut blocks = vec![Block::Verdict(diff_title(diff)), Block::Facts(facts(diff))];
     blocks.extend(diff.warnings.iter().cloned().map(Block::Warning));
     blocks.push(Block::Explorer(Explorer::Diff));
-    let name = |side: &Side, otherwise: &str| command(&side.command).unwrap_or_else(|| otherwise.to_owned());
+    let name = |side: &Side, otherwise: &str| {
+        brief_command(&side.command, Room::PAGE.width).unwrap_or_else(|| otherwise.to_owned())
+    };
     page::page(&format!("{} → {}", name(&diff.old, "old"), name(&diff.new, "new")), &blocks, Some(data))
-}
-
-fn headline(diff: &Diff) -> String {
-    let (old, new) = (diff.old.total, diff.new.total);
-    let ratio = if old > 0.0 { format!(", {} as much", times(new / old)) } else { String::new() };
-    match diff.unit {
-        Unit::Seconds => format!("CPU time: {} → {}{ratio}", seconds(old), seconds(new)),
-        Unit::Samples => format!("Samples: {} → {}{ratio}", count(old as u64), count(new as u64)),
-        Unit::Share => "Shares of each profile".to_owned(),
-    }
 }
 
 fn facts(diff: &Diff) -> Vec<(&'static str, String)> {

@@ -1,7 +1,7 @@
 //! Pages that are one file and work offline, and script-free fragments for notebook cells.
 //!
-//! Text, tables and plots are rendered here. The flame graph and the tables that follow its switches are
-//! drawn by `script/` from a packed call tree.
+//! Text, tables and plots are rendered here. The timeline, the flame graph and the tables that follow
+//! them are drawn by `script/` from a packed call tree.
 
 mod call_tree;
 mod comparison;
@@ -11,7 +11,7 @@ mod page;
 mod plot;
 mod profile;
 mod switches;
-mod tables;
+mod timeline;
 
 pub use comparison::{comparison, comparison_cell};
 pub use diff::diff;

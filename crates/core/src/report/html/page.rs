@@ -6,8 +6,7 @@ use askama::Template;
 
 use super::plot::{Mark, Plot};
 use crate::model::Note;
-use crate::report::comparison::Rows;
-use crate::report::{Align, safe};
+use crate::report::{Align, Table, safe};
 
 pub enum Block {
     Heading(String),
@@ -16,7 +15,16 @@ pub enum Block {
     Facts(Vec<(&'static str, String)>),
     Finding(Note),
     Warning(Note),
-    Table(Rows),
+    /// Links to the moments of slow entries, each with its label.
+    Moments(Vec<(String, String)>),
+    Table(Table),
+    /// The heading of figures that follow a range of time.
+    RangeHeading(&'static str),
+    /// The heading of figures that do not follow a range of time.
+    WholeRunHeading(&'static str),
+    /// Text that is left out while a range of time is selected.
+    WholeRunText(String),
+    Timeline,
     Plots(Vec<Plot>),
     Explorer(Explorer),
 }
@@ -35,10 +43,12 @@ macro_rules! scripts {
 
 const THEME: &str = scripts!("theme");
 const FLAME: &str = scripts!("text", "unpack", "tree", "boxes", "flame", "table");
-const PROFILE: &str = scripts!("functions", "lines", "calls", "profile");
+const PROFILE: &str =
+    scripts!("functions", "lines", "calls", "pieces", "regions", "tracks", "timeline", "address", "profile");
 const DIFF: &str = scripts!("diff");
 const PAGE_STYLE: &str = include_str!("style/page.css");
 const EXPLORER_STYLE: &str = include_str!("style/explorer.css");
+const TIMELINE_STYLE: &str = include_str!("style/timeline.css");
 
 #[derive(Template)]
 #[template(path = "page.html")]
@@ -64,7 +74,9 @@ pub fn page(title: &str, blocks: &[Block], data: Option<String>) -> String {
         blocks.iter().find_map(|block| if let Block::Explorer(kind) = block { Some(kind) } else { None });
     let (style, script) = match explorer {
         None => (PAGE_STYLE.to_owned(), THEME.to_owned()),
-        Some(Explorer::Profile) => ([PAGE_STYLE, EXPLORER_STYLE].concat(), [THEME, FLAME, PROFILE].concat()),
+        Some(Explorer::Profile) => {
+            ([PAGE_STYLE, EXPLORER_STYLE, TIMELINE_STYLE].concat(), [THEME, FLAME, PROFILE].concat())
+        }
         Some(Explorer::Diff) => ([PAGE_STYLE, EXPLORER_STYLE].concat(), [THEME, FLAME, DIFF].concat()),
     };
     Page { title, blocks, in_cell: false, style, script, data }.to_string() + "\n"

@@ -1,72 +1,74 @@
-//! The page of a profile.
+//! The page of a profile: its outline, around the timeline and the flame graph.
 
 use super::page::{self, Block, Explorer};
 use super::plot::{Axis, Plot};
-use super::{switches, tables};
+use super::{switches, timeline};
 use crate::analysis::{Summary, prepare};
-use crate::model::{Metric, Moment, Profile};
-use crate::wording::units::{bytes, count, percent, seconds};
+use crate::model::{Moment, Profile};
+use crate::report::outline::{self, Header, Outline, Room};
+use crate::wording::units::{bytes, seconds};
 
-/// Findings, the flame graph, functions, source lines, stages, and CPU and memory over time.
 pub fn profile(profile: &Profile) -> String {
     let profile = &*prepare(profile);
-    let summary = Summary::of(profile);
-    let mut blocks = overview(&summary, 3);
-    blocks.push(Block::Explorer(Explorer::Profile));
-    for (heading, section) in [
-        ("Stages", tables::stages(&summary)),
-        ("Over time", over_time(&profile.timeline)),
-        ("Files", tables::files(profile)),
-        ("Processes", tables::processes(profile)),
-    ] {
-        blocks.extend((!section.is_empty()).then(|| Block::Heading(heading.to_owned())));
-        blocks.extend(section);
+    let Outline { header, lines, pipelines, details, notes } = Outline::of(&Summary::of(profile), Room::PAGE);
+    let has_timeline = timeline::slices(profile).is_some();
+    let mut blocks = overview(&header);
+    for note in notes {
+        let region = if let outline::Block::Finding(finding) = &note { finding.region } else { None };
+        blocks.push(note.into());
+        let links = region.map(|region| timeline::links(profile, region));
+        blocks.extend(links.filter(|links| !links.is_empty()).map(Block::Moments));
     }
-    let source = profile.imported_from.as_ref().map(|format| format!("Imported from {format}"));
-    let title = tables::command(&profile.command).or(source).unwrap_or_else(|| "Profile".to_owned());
-    page::page(&title, &blocks, Some(switches::data(profile)))
+    blocks.extend(lines.into_iter().map(Block::from));
+    blocks.extend(has_timeline.then_some(Block::Timeline));
+    blocks.push(Block::Explorer(Explorer::Profile));
+
+    blocks.extend((!pipelines.is_empty()).then_some(Block::RangeHeading("Regions")));
+    for section in pipelines {
+        // The line above a pipeline's table has figures; the one below it says what was left out.
+        blocks.extend(section.into_iter().enumerate().map(|(at, block)| match block {
+            outline::Block::Text(text) if at == 0 => Block::WholeRunText(text),
+            other => other.into(),
+        }));
+    }
+    if !has_timeline {
+        blocks.extend(over_time(&profile.timeline));
+    }
+    for (heading, section) in details {
+        blocks.push(Block::WholeRunHeading(heading));
+        blocks.extend(section.into_iter().map(Block::from));
+    }
+    page::page(&header.title, &blocks, Some(switches::data(profile)))
 }
 
-/// For a notebook: the totals, findings, top lines and stages, with no script or style sheet.
+/// For a notebook: the outline alone, with no script or style sheet.
 pub fn profile_cell(profile: &Profile) -> String {
-    let profile = prepare(profile);
-    let summary = Summary::of(&profile);
-    let mut blocks = overview(&summary, 10);
-    blocks.extend(tables::stages(&summary));
+    let Outline { header, lines, pipelines, details, notes } =
+        Outline::of(&Summary::of(&prepare(profile)), Room::CELL);
+    let sections = [notes, lines].into_iter().chain(pipelines).chain(details.into_iter().map(|part| part.1));
+    let mut blocks = overview(&header);
+    blocks.extend(sections.flatten().map(Block::from));
     page::cell(&blocks)
 }
 
-fn overview(summary: &Summary, lines: usize) -> Vec<Block> {
-    let mut blocks = vec![Block::Facts(facts(summary))];
-    blocks.extend(summary.findings.iter().map(|finding| Block::Finding(finding.note.clone())));
-    blocks.extend(summary.warnings.iter().cloned().map(Block::Warning));
-    blocks.extend(tables::top_lines(summary, lines));
-    blocks
+fn overview(header: &Header) -> Vec<Block> {
+    let remarks = header.remarks.iter().cloned().map(Block::Paragraph);
+    [Block::Facts(header.totals.clone())].into_iter().chain(remarks).collect()
 }
 
-fn facts(summary: &Summary) -> Vec<(&'static str, String)> {
-    let (profile, memory) = (summary.profile, summary.profile.memory);
-    let waited_s = summary.waiting_lines().fold(0.0, |sum, line| sum + line.cost.wait_s());
-    let waiting = if profile.threads.len() > 1 { "waiting, all threads" } else { "waiting" };
-    let facts = [
-        ("wall", profile.wall_s.map(seconds)),
-        (if profile.imported_from.is_some() { "profiled" } else { "CPU" }, summary.cpu_s().map(seconds)),
-        (waiting, profile.measured.has(Metric::Wait).then(|| seconds(waited_s))),
-        ("peak resident", memory.max_rss_bytes.map(bytes)),
-        ("peak allocated", memory.peak_heap_bytes.map(bytes)),
-        ("samples", summary.samples().map(count)),
-        ("samples lost", profile.lost_samples.map(count)),
-        ("profiling cost", profile.overhead.map(percent)),
-        ("exit code", profile.exit_code.filter(|&code| code > 0).map(|code| code.to_string())),
-        (
-            "ended by signal",
-            profile.exit_code.filter(|&code| code < 0).map(|code| code.unsigned_abs().to_string()),
-        ),
-        ("recording", profile.partial.then(|| "partial".to_owned())),
-    ];
-    facts.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+impl From<outline::Block> for Block {
+    fn from(block: outline::Block) -> Self {
+        match block {
+            outline::Block::Title(text) => Self::Heading(text),
+            outline::Block::Text(text) => Self::Paragraph(text),
+            outline::Block::Finding(finding) => Self::Finding(finding.note),
+            outline::Block::Warning(note) => Self::Warning(note),
+            outline::Block::Table(table) => Self::Table(table),
+        }
+    }
 }
 
+/// Files of version 1 have no timeline, but they do have these.
 fn over_time(timeline: &[Moment]) -> Vec<Block> {
     let Some(last) = timeline.last() else { return Vec::new() };
     let time = || Axis::from_zero(last.time_s, 1.0, seconds);
@@ -89,5 +91,5 @@ fn over_time(timeline: &[Moment]) -> Vec<Block> {
     for (series, size) in kinds.into_iter().enumerate() {
         memory.marked_line(series, &timeline.iter().map(|m| (m.time_s, size(m) as f64)).collect::<Vec<_>>());
     }
-    vec![Block::Plots(vec![cpu, memory])]
+    vec![Block::Heading("Over time".to_owned()), Block::Plots(vec![cpu, memory])]
 }

@@ -1,10 +1,12 @@
-//! What a profile's flame graph can be switched between: measures, processes and threads.
+//! What a profile's flame graph can be switched between: measures, processes, threads and regions.
 
 use serde_json::{Value, json};
 
 use super::call_tree::{CallTree, Column};
 use super::plot::shorten;
+use super::timeline;
 use crate::model::{Activity, Metric, Process, Profile, Thread, Usage};
+use crate::report::outline::brief_command;
 use crate::report::safe;
 
 /// A column, whose name is its label, with its unit and what the reader should know about it.
@@ -47,10 +49,14 @@ pub fn data(profile: &Profile) -> String {
     let counted: Vec<_> = memory.chain(IO.into_iter().filter(|_| measured.has(Metric::Reads))).collect();
 
     let mut tree = CallTree::new(profile);
-    let mut metrics = add(&mut tree, "samples", &profile.activities, |row| (row.stack, row.thread), &timed);
+    let order = tree.table("samples", &profile.activities, |row| (row.stack, row.thread), &columns(&timed));
+    let region = |&row: &usize| profile.activities[row].region.map_or(0, |id| u64::from(id) + 1);
+    tree.pack.column("samples.regions", order.iter().map(region));
+    let mut metrics = describe("samples", &timed);
     metrics.extend(has_calls.then(|| json!({ "label": "Calls", "table": "calls" })));
     let process = |row: &Usage| (row.stack, row.process.map_or(0, |process| process + 1));
-    metrics.extend(add(&mut tree, "usage", &profile.usage, process, &counted));
+    tree.table("usage", &profile.usage, process, &columns(&counted));
+    metrics.extend(describe("usage", &counted));
 
     let unmeasured = [
         (measured.has(Metric::Wait), "Waiting: not measured"),
@@ -59,7 +65,14 @@ pub fn data(profile: &Profile) -> String {
         (measured.has(Metric::Reads), "I/O: record with --io"),
     ];
     let threads = profile.threads.iter().map(|thread| json!([thread.process, thread_label(profile, thread)]));
+    let regions = profile
+        .regions
+        .iter()
+        .map(|row| json!([row.parent, safe::terminal(&shorten(&row.name, 60)), row.calls]));
+    let timeline = timeline::pack(profile, &order, &mut tree.pack);
     tree.finish(json!({
+        "timeline": timeline,
+        "regions": regions.collect::<Vec<_>>(),
         "metrics": metrics,
         "unmeasured": unmeasured.iter().filter(|(has, _)| !has).map(|(_, label)| label).collect::<Vec<_>>(),
         "processes": profile.processes.iter().map(process_label).collect::<Vec<_>>(),
@@ -67,14 +80,11 @@ pub fn data(profile: &Profile) -> String {
     }))
 }
 
-fn add<T>(
-    tree: &mut CallTree,
-    table: &str,
-    rows: &[T],
-    key: impl Fn(&T) -> (Option<u32>, u32),
-    measures: &[Measure<T>],
-) -> Vec<Value> {
-    tree.table(table, rows, key, &measures.iter().map(|measure| measure.0).collect::<Vec<_>>());
+fn columns<T>(measures: &[Measure<T>]) -> Vec<Column<T>> {
+    measures.iter().map(|measure| measure.0).collect()
+}
+
+fn describe<T>(table: &str, measures: &[Measure<T>]) -> Vec<Value> {
     let describe = |((label, _), unit, hint): &Measure<T>| json!({ "label": label, "table": table, "unit": unit, "hint": hint });
     measures.iter().map(describe).collect()
 }
@@ -84,7 +94,7 @@ fn process_label(process: &Process) -> String {
         process.rank.map(|rank| format!("rank {rank}")),
         process.rank.and(process.host.clone()),
         process.pid.map(|pid| format!("pid {pid}")),
-        super::tables::command(&process.command).map(|command| shorten(&command, 60)),
+        brief_command(&process.command, 60),
     ];
     label(parts, "process")
 }

@@ -6,30 +6,41 @@ use crate::analysis::Place;
 use crate::analysis::diff::{Diff, Side, Unit};
 use crate::wording::units::{count, counted, percent, seconds, times};
 
-pub fn diff(diff: &Diff, room: Room) -> Vec<Vec<Block>> {
-    let amount = |value: f64| match diff.unit {
+fn amount(unit: Unit, value: f64) -> String {
+    match unit {
         Unit::Seconds => seconds(value),
         Unit::Samples => count(value.round() as u64),
         Unit::Share => percent(value),
-    };
-    let signed = |change: f64| match change {
-        0.0 => amount(0.0),
-        ..0.0 => format!("-{}", amount(-change)),
-        _ => format!("+{}", amount(change)),
-    };
-    let (old, new) = (diff.old.total, diff.new.total);
+    }
+}
+
+fn signed(unit: Unit, change: f64) -> String {
+    match change {
+        0.0 => amount(unit, 0.0),
+        ..0.0 => format!("-{}", amount(unit, -change)),
+        _ => format!("+{}", amount(unit, change)),
+    }
+}
+
+pub fn diff_title(diff: &Diff) -> String {
+    let (unit, old, new) = (diff.unit, diff.old.total, diff.new.total);
     let ratio = if old > 0.0 { format!(", {} as much", times(new / old)) } else { String::new() };
-    let totals = format!("{} → {} ({}{ratio})", amount(old), amount(new), signed(new - old));
-    let title = match diff.unit {
+    let totals =
+        format!("{} → {} ({}{ratio})", amount(unit, old), amount(unit, new), signed(unit, new - old));
+    match unit {
         Unit::Seconds => format!("CPU time: {totals}"),
         Unit::Samples => format!("Samples: {totals}"),
         Unit::Share => "Shares of each profile".to_owned(),
-    };
+    }
+}
+
+pub fn diff(diff: &Diff, room: Room) -> Vec<Vec<Block>> {
+    let (title, unit) = (diff_title(diff), diff.unit);
     let header = vec![Block::Title(title), side("old", &diff.old, room), side("new", &diff.new, room)];
 
     let (shown, rest) = diff.changes.split_at(diff.changes.len().min(room.rows + 2));
     let figures = |old: f64, new: f64, mark: &str| {
-        vec![format!("{mark}{}", signed(new - old)), amount(old), amount(new)]
+        vec![format!("{mark}{}", signed(unit, new - old)), amount(unit, old), amount(unit, new)]
     };
     let mut entries: Vec<Entry> = (shown.iter())
         .map(|change| {
@@ -61,7 +72,7 @@ pub fn diff(diff: &Diff, room: Room) -> Vec<Vec<Block>> {
             "~ is within sampling error. Runs also vary; tare compare allows for that.".to_owned(),
         ));
     }
-    vec![header, changes, diff.warnings.iter().map(|note| Block::Warning(note.message.clone())).collect()]
+    vec![header, changes, diff.warnings.iter().cloned().map(Block::Warning).collect()]
 }
 
 fn side(label: &str, side: &Side, room: Room) -> Block {

@@ -41,7 +41,7 @@ fn unexplained_s(summary: &Summary) -> Option<f64> {
 }
 
 /// What was cut out of the run, if anything.
-pub fn selection(profile: &Profile) -> Option<String> {
+fn selection(profile: &Profile) -> Option<String> {
     let Selected { window, regions, threads } = &profile.selected;
     let window = window.map(|window| format!("{:.3} s to {:.3} s of the run", window.from_s, window.to_s));
     let named = |kind: &'static str| move |glob: &String| format!("{kind} {}", shorten_middle(glob, 60));
@@ -53,29 +53,64 @@ pub fn selection(profile: &Profile) -> Option<String> {
     (!parts.is_empty()).then(|| format!("Only {}", parts.join(", ")))
 }
 
-pub fn header(summary: &Summary, room: Room) -> Vec<Block> {
+pub struct Header {
+    pub title: String,
+    /// Each figure, with what it is.
+    pub totals: Vec<(&'static str, String)>,
+    /// What was selected, and how far to trust the figures.
+    pub remarks: Vec<String>,
+}
+
+const PEAK: &str = "peak resident";
+
+impl Header {
+    pub fn of(summary: &Summary, room: Room) -> Self {
+        let profile = summary.profile;
+        Self {
+            title: brief_command(&profile.command, room.width).unwrap_or_else(|| "Profile".to_owned()),
+            totals: totals(summary),
+            remarks: selection(profile).into_iter().chain(trust(summary)).collect(),
+        }
+    }
+
+    /// As lines of text.
+    pub fn blocks(self, room: Room) -> Vec<Block> {
+        let Self { title, totals, remarks } = self;
+        let phrase = |(name, figure): &(&str, String)| match *name {
+            PEAK => format!("peak {figure} resident"),
+            _ => format!("{figure} {name}"),
+        };
+        let totals = totals.iter().map(phrase).collect::<Vec<_>>().join("   ");
+        let mut blocks = if totals.is_empty() || title.width() + 3 + totals.width() <= room.width.min(120) {
+            vec![Block::Title(format!("{title}   {totals}").trim_end().to_owned())]
+        } else {
+            vec![Block::Title(title), Block::Text(totals)]
+        };
+        blocks.extend(remarks.into_iter().map(Block::Text));
+        blocks
+    }
+}
+
+fn totals(summary: &Summary) -> Vec<(&'static str, String)> {
     let profile = summary.profile;
     let waited_s = summary.waiting_lines().fold(0.0, |sum, line| sum + line.cost.wait_s());
     let overlaps = profile.wall_s.is_some_and(|wall_s| waited_s + summary.tree.all.cpu_s() > 1.1 * wall_s);
-    let scope = if overlaps && waited_s > 0.0 && profile.threads.len() > 1 { " (all threads)" } else { "" };
-    // The kind of time in other tools' files is not known.
-    let kind = if profile.imported_from.is_some() { "profiled" } else { "CPU" };
+    let is_summed = overlaps && waited_s > 0.0 && profile.threads.len() > 1;
     let totals = [
-        profile.wall_s.map(|wall_s| format!("{} wall", seconds(wall_s))),
-        summary.cpu_s().map(|cpu_s| format!("{} {kind}", seconds(cpu_s))),
-        profile.measured.has(Metric::Wait).then(|| format!("{} waiting{scope}", seconds(waited_s))),
-        profile.memory.max_rss_bytes.map(|peak| format!("peak {} resident", bytes(peak))),
+        ("wall", profile.wall_s.map(seconds)),
+        // The kind of time in other tools' files is not known.
+        (if profile.imported_from.is_some() { "profiled" } else { "CPU" }, summary.cpu_s().map(seconds)),
+        (
+            if is_summed { "waiting (all threads)" } else { "waiting" },
+            profile.measured.has(Metric::Wait).then(|| seconds(waited_s)),
+        ),
+        (PEAK, profile.memory.max_rss_bytes.map(bytes)),
     ];
-    let totals = totals.into_iter().flatten().collect::<Vec<_>>().join("   ");
-    let title = brief_command(&profile.command, room.width).unwrap_or_else(|| "Profile".to_owned());
-    let mut blocks = if totals.is_empty() || title.width() + 3 + totals.width() <= room.width.min(120) {
-        vec![Block::Title(format!("{title}   {totals}").trim_end().to_owned())]
-    } else {
-        vec![Block::Title(title), Block::Text(totals)]
-    };
+    totals.into_iter().filter_map(|(name, figure)| Some((name, figure?))).collect()
+}
 
-    blocks.extend(selection(profile).map(Block::Text));
-
+fn trust(summary: &Summary) -> Option<String> {
+    let profile = summary.profile;
     let lost = profile
         .lost_samples
         .map(|lost| if lost == 0 { ", none lost".to_owned() } else { format!(", {} lost", count(lost)) });
@@ -95,6 +130,5 @@ pub fn header(summary: &Summary, room: Room) -> Vec<Block> {
         profile.partial.then(|| "partial: recording ended before the program did".to_owned()),
     ];
     let remarks: Vec<String> = remarks.into_iter().flatten().collect();
-    blocks.extend((!remarks.is_empty()).then(|| Block::Text(remarks.join("; "))));
-    blocks
+    (!remarks.is_empty()).then(|| remarks.join("; "))
 }

@@ -1,4 +1,4 @@
-//! What the text and Markdown reports say, before it is laid out. Nothing here is escaped yet.
+//! What the text, Markdown and HTML reports say, before it is laid out. Nothing here is escaped yet.
 
 mod diff;
 mod header;
@@ -8,19 +8,19 @@ mod time;
 
 use unicode_width::UnicodeWidthStr;
 
-pub use self::diff::diff;
-pub use self::header::command_line;
+pub use self::diff::{diff, diff_title};
+pub use self::header::{Header, brief_command, command_line};
 pub use self::stages::slowest_regions;
 use super::{Align, Table, safe};
-use crate::analysis::{Place, Summary, prepare};
-use crate::model::{Language, Profile};
+use crate::analysis::{Finding, Place, Summary, prepare};
+use crate::model::{Language, Note, Profile};
 use crate::wording::{shorten, shorten_middle};
 
 pub enum Block {
     Title(String),
     Text(String),
-    Finding(String),
-    Warning(String),
+    Finding(Finding),
+    Warning(Note),
     Table(Table),
 }
 
@@ -31,33 +31,70 @@ pub struct Room {
     pub rows: usize,
     /// For each of the others.
     pub minor_rows: usize,
+    /// Where tables scroll: the rows for regions, files and processes.
+    pub scrolling_rows: usize,
 }
 
 impl Room {
-    pub const PAGE: Self = Self { width: 200, rows: 25, minor_rows: 10 };
+    pub const DOCUMENT: Self = Self { width: 200, rows: 25, minor_rows: 10, scrolling_rows: 0 };
+    /// The main table is brief, since the flame graph and its own table of lines follow.
+    pub const PAGE: Self = Self { rows: 5, scrolling_rows: 1000, ..Self::DOCUMENT };
+    pub const CELL: Self = Self { rows: 10, minor_rows: 3, scrolling_rows: 0, ..Self::PAGE };
 
     pub fn screen(width: usize) -> Self {
-        Self { width, rows: 10, minor_rows: 3 }
+        Self { width, rows: 10, minor_rows: 3, scrolling_rows: 0 }
+    }
+
+    /// The rows for a list that has this many where nothing scrolls.
+    fn listed(self, rows: usize) -> usize {
+        rows.max(self.scrolling_rows)
     }
 }
 
-pub fn profile(profile: &Profile, room: Room) -> Vec<Vec<Block>> {
-    let profile = prepare(profile);
-    let summary = Summary::of(&profile);
-    let mut details = stages::pipelines(&summary, room);
-    let parts = [time::native, time::waiting, resources::memory, resources::io, resources::processes];
-    details.extend(parts.map(|part| part(&summary, room)));
-    details.retain(|blocks| !blocks.is_empty());
-    // The main table's small rows give way, so that all still fits a screen.
-    let large = summary.lines.iter().take_while(|line| summary.share(&line.cost) >= 0.04).count();
-    let rows = room.rows.saturating_sub(2 * details.len()).max(large).clamp(room.rows / 2, room.rows);
+/// The parts of a profile's report. Those with nothing to say are empty.
+pub struct Outline {
+    pub header: Header,
+    pub lines: Vec<Block>,
+    pub pipelines: Vec<Vec<Block>>,
+    /// Each with its heading.
+    pub details: Vec<(&'static str, Vec<Block>)>,
+    /// Findings, then warnings.
+    pub notes: Vec<Block>,
+}
 
-    let findings = summary.findings.iter().map(|finding| Block::Finding(finding.note.message.clone()));
-    let warnings = summary.warnings.iter().map(|note| Block::Warning(note.message.clone()));
-    let mut sections = vec![header::header(&summary, room), time::cpu(&summary, Room { rows, ..room })];
-    sections.extend(details);
-    sections.push(findings.chain(warnings).collect());
-    sections
+impl Outline {
+    pub fn of(summary: &Summary, room: Room) -> Self {
+        let pipelines = stages::pipelines(summary, room);
+        let mut details = vec![
+            ("Native code", time::native(summary, room)),
+            ("Waiting", time::waiting(summary, room)),
+            ("Memory", resources::memory(summary, room)),
+            ("I/O", resources::io(summary, room)),
+            ("Processes", resources::processes(summary, room)),
+        ];
+        details.retain(|(_, blocks)| !blocks.is_empty());
+        // The main table's small rows give way, so that all still fits a screen.
+        let large = summary.lines.iter().take_while(|line| summary.share(&line.cost) >= 0.04).count();
+        let rows = room.rows.saturating_sub(2 * (pipelines.len() + details.len()));
+        let rows = rows.max(large).clamp(room.rows / 2, room.rows);
+
+        let findings = summary.findings.iter().cloned().map(Block::Finding);
+        Self {
+            header: Header::of(summary, room),
+            lines: time::cpu(summary, Room { rows, ..room }),
+            pipelines,
+            details,
+            notes: findings.chain(summary.warnings.iter().cloned().map(Block::Warning)).collect(),
+        }
+    }
+}
+
+/// The sections in the order for a terminal, where what comes last stays in view.
+pub fn profile(profile: &Profile, room: Room) -> Vec<Vec<Block>> {
+    let Outline { header, lines, pipelines, details, notes } =
+        Outline::of(&Summary::of(&prepare(profile)), room);
+    let details = details.into_iter().map(|(_, blocks)| blocks);
+    [header.blocks(room), lines].into_iter().chain(pipelines).chain(details).chain([notes]).collect()
 }
 
 /// A row of figures about a place in the code.

@@ -84,7 +84,7 @@ pub fn io(summary: &Summary, room: Room) -> Vec<Block> {
         .collect();
     // Python reads hundreds of these in every run; the lines above show what its imports cost.
     let data = profile.files.iter().filter(|file| !file.path.ends_with(".pyc"));
-    let files = largest(data, room.minor_rows, |file| effort(file.io));
+    let files = largest(data, room.listed(room.minor_rows), |file| effort(file.io));
     let width = room.width.saturating_sub(55).max(16);
     let labels: Vec<_> =
         files.iter().map(|file| format!("file {}", path_end(&safe::terminal(&file.path), width))).collect();
@@ -125,7 +125,7 @@ pub fn processes(summary: &Summary, room: Room) -> Vec<Block> {
         heading += &format!(" on {}", counted(hosts as u64, "host"));
     }
     let cpu_us = |process: &&Process| ((process.cpu_s.unwrap_or(0.0) * 1e6) as u64).max(1);
-    let shown = largest(all, room.minor_rows + 1, cpu_us);
+    let shown = largest(all, room.listed(room.minor_rows + 1), cpu_us);
     if shown.len() < all.len() {
         heading += ", busiest first";
     }

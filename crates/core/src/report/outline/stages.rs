@@ -37,11 +37,16 @@ pub fn pipelines(summary: &Summary, room: Room) -> Vec<Vec<Block>> {
         staged.append(&mut plain);
     }
     let longest = largest(&staged, staged.len(), |rows| microseconds(&rows[0]));
-    let (detailed, others) = longest.split_at(longest.len().min(room.minor_rows));
+    let ends = longest.iter().scan(0, |end, rows| {
+        *end += rows.len();
+        Some(*end)
+    });
+    let fitting = ends.take_while(|&end| end <= room.scrolling_rows).count();
+    let (detailed, others) = longest.split_at(longest.len().min(room.minor_rows).max(fitting));
     let mut sections: Vec<_> = detailed.iter().map(|rows| pipeline(rows, room)).collect();
     let others: Vec<&RegionRow> = plain.iter().chain(others.iter().copied()).map(|rows| &rows[0]).collect();
     if !others.is_empty() {
-        let mut shown = largest(others.iter().copied(), room.rows, |row| microseconds(row));
+        let mut shown = largest(others.iter().copied(), room.listed(room.rows), |row| microseconds(row));
         shown.sort_by_key(|row| row.id);
         let mut table = Stages::new("region", others.iter().map(|row| row.total_s).sum(), &shown, room);
         shown.iter().for_each(|row| table.stage(row));
@@ -63,7 +68,8 @@ fn pipeline(rows: &[RegionRow], room: Room) -> Vec<Block> {
     let mut blocks = vec![Block::Text(format!("Pipeline {name}: {}", facts.join(", ")))];
 
     // A parent lasts at least as long as its children and comes before them, so it is kept with them.
-    let mut shown = largest(rows.iter().enumerate(), 2 * room.rows, |(_, row)| microseconds(row));
+    let mut shown =
+        largest(rows.iter().enumerate(), room.listed(2 * room.rows), |(_, row)| microseconds(row));
     shown.sort_by_key(|&(position, _)| position);
     let shown: Vec<&RegionRow> = shown.into_iter().map(|(_, row)| row).collect();
     let mut table = Stages::new("stage", top.total_s, &shown, room);
@@ -88,6 +94,7 @@ struct Stages {
     name_width: usize,
 }
 
+/// `html/script/regions.js` knows the columns by their headings.
 type Column = (&'static str, fn(&RegionRow) -> String);
 
 const COUNTS: [Column; 2] = [
@@ -95,6 +102,9 @@ const COUNTS: [Column; 2] = [
     ("threads", |row| or_missing(row.threads, |threads| format!("{threads:.1}"))),
 ];
 const TOTAL: Column = ("total", |row| seconds(row.total_s));
+const MEAN: Column = ("mean", |row| {
+    or_missing(row.calls.filter(|&calls| calls > 0), |calls| seconds(row.total_s / calls as f64))
+});
 const DURATIONS: [Column; 3] = [
     ("p50", |row| or_missing(row.p50_s, seconds)),
     ("p99", |row| or_missing(row.p99_s, seconds)),
@@ -117,7 +127,12 @@ impl Stages {
         let with_memory = rows.iter().any(|row| row.allocations.is_some());
         let with_durations = rows.iter().any(|row| has_durations(row));
         // Beside three more columns, a screen has no room for the total time.
+        let has_room_for_all = room.width >= 160;
         let more = match (with_memory, with_durations) {
+            _ if has_room_for_all => ([TOTAL, MEAN].into_iter())
+                .chain(DURATIONS.into_iter().filter(|_| with_durations))
+                .chain(MEMORY.into_iter().filter(|_| with_memory))
+                .collect(),
             (true, _) => MEMORY.to_vec(),
             (_, true) if room.width >= 100 => [TOTAL].into_iter().chain(DURATIONS).collect(),
             (_, true) => DURATIONS.to_vec(),
@@ -133,8 +148,8 @@ impl Stages {
         Self {
             table: table(&["self", "share"], &columns),
             whole_s,
-            durations: (with_memory && with_durations).then(|| table(&[], &DURATIONS)),
-            indent: if with_memory { 1 } else { 2 },
+            durations: (with_memory && with_durations && !has_room_for_all).then(|| table(&[], &DURATIONS)),
+            indent: if with_memory && !has_room_for_all { 1 } else { 2 },
             name_width: room.width.saturating_sub(FIGURE_WIDTH * (2 + columns.len()) - 1).max(16),
             columns,
         }
@@ -152,7 +167,7 @@ impl Stages {
         }
         let mut cells = self.time_and_share(name, row.self_s);
         cells.extend(self.columns.iter().map(|column| column.1(row)));
-        self.table.row(cells);
+        self.table.region_row(row.id, cells);
     }
 
     /// Time that the stages above already include.

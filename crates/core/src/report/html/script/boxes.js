@@ -3,10 +3,9 @@
 
 class Boxes {
   /** `change` is optional: new minus old for each node. `hides` picks frames to bill to their callers. */
-  constructor(tree, own, { inverted, change, hides }) {
+  constructor(tree, own, { inverted, change, hides, total = tree.accumulate(own) }) {
     Object.assign(this, { tree, inverted });
     this.hidden = Uint8Array.from(tree.frames, (frame) => Boolean(hides?.(frame)));
-    const total = tree.accumulate(own);
     const totalChange = change && tree.accumulate(change);
     this.total = total;
     this.weights = inverted ? own : total;

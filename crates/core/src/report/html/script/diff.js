@@ -3,7 +3,7 @@
 const data = await unpack();
 const { "node.site": siteOf, "node.climb": climbs, "site.function": functionOf } = data.columns;
 const tree = new CallTree(climbs, readFrames(data), siteOf.map((site) => functionOf[site]));
-const [before, after] = data.metrics.map((metric) => weigh(data, metric, tree.size));
+const [before, after] = data.metrics.map((metric) => weigh(data, metric.table, data.columns[metric.label], tree.size));
 const format = formatter(data.metrics[0].unit);
 const signed = (change) => (change > 0 ? "+" : change < 0 ? "−" : "") + format(Math.abs(change));
 

@@ -64,10 +64,7 @@ class Flame {
 
     const pen = canvas.getContext("2d");
     const style = getComputedStyle(scroller);
-    const palette = { ink: style.color, paper: style.backgroundColor, font: `12px ${style.fontFamily}` };
-    for (const swatch of document.querySelectorAll("[data-kind]")) {
-      palette[swatch.dataset.kind] = getComputedStyle(swatch).backgroundColor;
-    }
+    const palette = { ...swatchColours(), ink: style.color, font: `12px ${style.fontFamily}` };
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.translate(0, -scroller.scrollTop);
     pen.textBaseline = "middle";
@@ -175,6 +172,12 @@ class Flame {
     const top = this.cursor.depth * ROW;
     this.scroller.scrollTop = Math.min(top, Math.max(this.scroller.scrollTop, top + ROW - this.height));
   }
+}
+
+/** The legends' colours by kind, in the current theme. */
+function swatchColours() {
+  const swatches = [...document.querySelectorAll("[data-kind]")];
+  return Object.fromEntries(swatches.map((swatch) => [swatch.dataset.kind, getComputedStyle(swatch).backgroundColor]));
 }
 
 function matcher(text) {

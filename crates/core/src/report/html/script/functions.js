@@ -19,13 +19,14 @@ class FunctionPanel {
     this.search(byId("search").value, sortTitle);
   }
 
-  callsOf = (row) => (this.calls[row] ? this.calls[row] - 1 : null);
+  /** Calls are counted for the whole run, and are missing in any part of it. */
+  callsOf = (row) => (this.view.isWhole && this.calls[row] ? this.calls[row] - 1 : null);
 
   search(text, sortTitle) {
     const { own, total, view, callsOf } = this;
     const { frames } = this.tree;
     const matches = text ? matcher(text) : () => true;
-    const isShown = (row) => (total[row] > 0 || (view.isWhole && callsOf(row) > 0)) && matches(frames[row]);
+    const isShown = (row) => (total[row] > 0 || callsOf(row) > 0) && matches(frames[row]);
     const perCall = (row) => (callsOf(row) && total[row] ? total[row] / callsOf(row) : null);
     const columns = [
       figureColumn("Self", (row) => own[row], view.format, "In the function itself"),

@@ -16,7 +16,7 @@ class LinePanel {
     }
   }
 
-  callsOf = (site) => (this.calls[site] ? this.calls[site] - 1 : null);
+  callsOf = (site) => (this.view.isWhole && this.calls[site] ? this.calls[site] - 1 : null);
 
   update(view, byCalls) {
     this.view = view;
@@ -27,7 +27,7 @@ class LinePanel {
   }
 
   showFunction(chosen) {
-    const isShown = (site) => this.total[site] > 0 || (this.view.isWhole && this.callsOf(site) > 0);
+    const isShown = (site) => this.total[site] > 0 || this.callsOf(site) > 0;
     const rows = [...this.functions.keys()].filter((site) => this.functions[site] === chosen && isShown(site));
     const columns = this.#columns(this.total).filter(({ title }) => title !== "Own" && title !== "Function");
     this.ofChosen.show(columns, rows, "Total");

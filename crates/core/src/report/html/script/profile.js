@@ -1,4 +1,4 @@
-// The page of a profile: ties the switches to the flame graph and the tables.
+// The page of a profile: ties the timeline and the switches to the flame graph and the tables.
 
 const data = await unpack();
 const frames = readFrames(data);
@@ -6,6 +6,9 @@ const { "node.site": siteOf, "node.climb": climbs, "site.function": functionOf }
 const tree = new CallTree(climbs, frames, siteOf.map((site) => functionOf[site]));
 const functionPanel = new FunctionPanel(tree, data.columns["function.calls"], choose);
 const linePanel = new LinePanel(data, tree);
+const times = data.timeline && new Times(data);
+const timeline = times && new Timeline(data, times, { changed: update, settled: remember });
+const regionTables = times && new RegionTables(data, times);
 let metric, graph, chosen;
 
 const flame = new Flame({
@@ -26,40 +29,94 @@ function choose(index) {
   linePanel.showFunction(index);
 }
 
-/** Which owners of the metric's rows pass the switches: threads for samples, processes plus one for usage. */
-function ownerFilter(table) {
-  const [process, thread] = [byId("process").value, byId("thread").value];
-  if (table === "usage") return (owner) => process === "" || owner === Number(process) + 1;
-  if (thread !== "") return (owner) => owner === Number(thread);
-  return (owner) => process === "" || data.threads[owner][0] === Number(process);
+/** Which rows pass the switches. Their owners are threads for samples, and processes plus one for usage. */
+function rowFilter(table) {
+  const [process, thread, region] = ["process", "thread", "region"].map((id) => Number(byId(id).value || -1));
+  const { [`${table}.owners`]: owners, "samples.regions": regions } = data.columns;
+  if (process < 0 && thread < 0 && region < 0) return null;
+  if (table === "usage") return (row) => owners[row] === process + 1;
+  const isOwned = data.threads.map(([owner], id) => (thread < 0 ? process < 0 || owner === process : id === thread));
+  const isInside = regionsWithin(data.regions, region);
+  return (row) => isOwned[owners[row]] && (region < 0 || isInside[regions[row]]);
+}
+
+/** For each row of the metric's table, what lies in the range. */
+function amounts({ label, series }, range) {
+  if (!range && data.columns[label]) return data.columns[label];
+  const sums = new Float64Array(data.columns["samples.steps"].length);
+  for (const name of series) times[name].addTo(sums, times.window(range));
+  return sums;
+}
+
+/** Leaves only the choices that go together. */
+function settleSwitches(range) {
+  data.metrics.forEach(({ series }, index) => (byId("metric").options[index].disabled = Boolean(range) && !series));
+  if (byId("metric").selectedOptions[0].disabled) byId("metric").value = 0;
+  const { table } = data.metrics[byId("metric").value];
+  for (const id of ["process", "thread", "region"]) {
+    byId(id).disabled = id === "process" ? table === "calls" : table !== "samples";
+    if (byId(id).disabled) byId(id).value = "";
+  }
 }
 
 function update() {
-  const previous = metric;
+  const [previous, range] = [metric, timeline?.range];
+  settleSwitches(range);
   metric = data.metrics[byId("metric").value];
   const byCalls = metric.table === "calls";
   const weighed = byCalls ? data.metrics[0] : metric;
-  for (const [id, applies] of [["process", !byCalls], ["thread", metric.table === "samples"]]) {
-    byId(id).disabled = !applies;
-    if (!applies) byId(id).value = "";
-  }
-  const own = weigh(data, weighed, tree.size, ownerFilter(weighed.table));
-  const format = formatter(weighed.unit);
-  const isWhole = !byId("process").value && !byId("thread").value;
-  const view = { own, total: tree.accumulate(own), format, isWhole };
-  graph = byCalls ? { ...callCountTree(data, frames), format: formatter("call") } : { tree, own, format };
-  byId("hint").textContent = graph.hint ?? metric.hint;
+  const keeps = rowFilter(weighed.table);
+  const own = weigh(data, weighed.table, amounts(weighed, range), tree.size, keeps);
+  const view = { own, total: tree.accumulate(own), format: formatter(weighed.unit), isWhole: !keeps && !range };
+  graph = byCalls ? { ...callCountTree(data, frames), format: formatter("call") } : { tree, ...view };
+  const hasUntimed = range && data.metrics.some(({ series }) => !series);
+  const untimed = hasUntimed ? " Calls, allocations and I/O have no time of their own, and are missing in a range." : "";
+  byId("hint").textContent = (graph.hint ?? metric.hint) + untimed;
   byId("native").disabled = byCalls;
   for (const label of document.querySelectorAll(".measure")) label.textContent = weighed.label;
+  timeline?.show();
   drawGraph();
   functionPanel.update(view, metric === previous ? undefined : byCalls ? "Calls" : "Total");
   linePanel.update(view, byCalls);
+  regionTables?.show(range);
   if (chosen !== undefined) choose(chosen);
 }
 
 function drawGraph() {
-  const hides = (frame) => graph.tree === tree && frame.kind === "native" && !byId("native").checked;
-  flame.show(new Boxes(graph.tree, graph.own, { inverted: byId("invert").checked, hides }));
+  const hidesNative = graph.tree === tree && !byId("native").checked;
+  const hides = (frame) => hidesNative && frame.kind === "native";
+  flame.show(new Boxes(graph.tree, graph.own, { inverted: byId("invert").checked, hides, total: graph.total }));
+}
+
+function remember() {
+  const [process, thread, region] = ["process", "thread", "region"].map((id) => byId(id).value);
+  const measure = metric === data.metrics[usualMetric] ? "" : metric.label;
+  writeAddress({ range: timeline?.range, zoom: timeline?.zoom, process, thread, region, measure });
+}
+
+/** Shows what the address names. What this profile does not have is passed over. */
+function recall() {
+  const address = readAddress();
+  const set = (id) => {
+    byId(id).value = byId(id).hidden ? "" : (address[id] ?? "");
+    if (byId(id).selectedIndex < 0) byId(id).value = "";
+  };
+  set("process");
+  listThreads();
+  ["thread", "region"].forEach(set);
+  const index = data.metrics.findIndex(({ label }) => label === address.measure);
+  byId("metric").value = index < 0 ? usualMetric : index;
+  timeline?.set(address.range, address.zoom);
+  update();
+}
+
+/** Says which pieces each measure of time is made of, and adds the one that has them all. */
+function addSeries(metrics) {
+  const [cpu, waiting, gil] = metrics.filter(({ table }) => table === "samples");
+  cpu.series = ["running"];
+  if (!waiting) return;
+  [waiting.series, gil.series] = [["waiting", "gil"], ["gil"]];
+  metrics.splice(3, 0, { ...waiting, label: "Running and waiting", series: ["running", "waiting", "gil"] });
 }
 
 function fill(select, everything, options) {
@@ -73,22 +130,31 @@ function listThreads() {
   fill(byId("thread"), "All threads", threads.filter(([, , owner]) => process === "" || owner === Number(process)));
 }
 
+if (times) addSeries(data.metrics);
 data.metrics.forEach((metric, index) => byId("metric").append(new Option(metric.label, index)));
 for (const label of data.unmeasured) byId("metric").append(element("option", { disabled: true }, label));
 // A program that only waited would otherwise open on an empty graph.
-byId("metric").value = Math.max(0, data.metrics.findIndex((metric) => data.columns[metric.label]?.some(Boolean)));
+const usualMetric = Math.max(0, data.metrics.findIndex((metric) => data.columns[metric.label]?.some(Boolean)));
 fill(byId("process"), "All processes", data.processes.map((label, index) => [label, index]));
-listThreads();
+const regionOption = ([region, depth]) => [indented(data.regions[region][1], depth), region];
+fill(byId("region"), "Whole program", regionOrder(data.regions).map(regionOption));
 byId("process").hidden = data.processes.length < 2;
 byId("thread").hidden = data.threads.length < 2;
+byId("region").hidden = !data.columns["samples.regions"].some(Boolean);
 byId("native").parentElement.hidden = !["python", "native"].every((kind) => frames.some((f) => f.kind === kind));
 
 byId("process").addEventListener("change", listThreads);
-for (const id of ["metric", "process", "thread"]) byId(id).addEventListener("change", update);
+for (const id of ["metric", "process", "thread", "region"]) {
+  for (const listener of [update, remember]) byId(id).addEventListener("change", listener);
+}
 for (const id of ["invert", "native"]) byId(id).addEventListener("change", drawGraph);
+for (const link of document.querySelectorAll(".moments a")) {
+  link.addEventListener("click", () => byId("timeline").scrollIntoView());
+}
+addEventListener("hashchange", recall);
 onSearch((text) => {
   flame.search(text);
   functionPanel.search(text);
 });
-update();
+recall();
 document.documentElement.dataset.ready = "";

@@ -31,7 +31,7 @@ class CallTree {
   totalsBy(keyOf, keys, total) {
     const sums = new Float64Array(keys);
     const countedUntil = new Int32Array(keys);
-    for (let node = 1; node < this.size; node++) {
+    for (let node = 1; node < this.size; node = total[node] ? node + 1 : this.end[node]) {
       const key = keyOf[node];
       if (key >= 0 && node >= countedUntil[key]) {
         sums[key] += total[node];
@@ -44,15 +44,18 @@ class CallTree {
   /** What passed between this frame and each of its callers and callees. */
   neighbours(frame, total) {
     const { frameOf, parent, frames } = this;
-    const callers = frameOf.map((own, node) => (own === frame && parent[node] ? frameOf[parent[node]] : -1));
-    const callees = frameOf.map((own, node) => (parent[node] && frameOf[parent[node]] === frame ? own : -1));
-    return [callers, callees].map((keyOf) => this.totalsBy(keyOf, frames.length, total));
+    if (this.chosen?.frame !== frame) {
+      const callers = frameOf.map((own, node) => (own === frame && parent[node] ? frameOf[parent[node]] : -1));
+      const callees = frameOf.map((own, node) => (parent[node] && frameOf[parent[node]] === frame ? own : -1));
+      this.chosen = { frame, sides: [callers, callees] };
+    }
+    return this.chosen.sides.map((keyOf) => this.totalsBy(keyOf, frames.length, total));
   }
 }
 
 function sumBy(keyOf, keys, amounts) {
   const sums = new Float64Array(keys);
-  for (let node = 1; node < amounts.length; node++) if (keyOf[node] >= 0) sums[keyOf[node]] += amounts[node];
+  for (let node = 1; node < amounts.length; node++) if (amounts[node] && keyOf[node] >= 0) sums[keyOf[node]] += amounts[node];
   return sums;
 }
 
@@ -63,15 +66,13 @@ function ranked(amounts) {
   return indices.sort((a, b) => amounts[b] - amounts[a]);
 }
 
-/** Spreads the rows of a table of weights over the nodes. */
-function weigh(data, metric, size, keeps = () => true) {
-  const steps = data.columns[`${metric.table}.steps`];
-  const owners = data.columns[`${metric.table}.owners`];
-  const amounts = data.columns[metric.label];
+/** Spreads the amounts of a table's rows over the nodes. */
+function weigh(data, table, amounts, size, keeps) {
+  const steps = data.columns[`${table}.steps`];
   const own = new Float64Array(size);
   for (let row = 0, node = 0; row < steps.length; row++) {
     node += steps[row];
-    if (keeps(owners[row])) own[node] += amounts[row];
+    if (amounts[row] && (!keeps || keeps(row))) own[node] += amounts[row];
   }
   return own;
 }

@@ -1,0 +1,131 @@
+"""Saved profiles with times, whose every moment is known. Times are whole milliseconds."""
+
+import random
+from collections import Counter, defaultdict
+
+from known_results import MIB, Recording, save
+
+MS = 1_000_000
+
+
+class Timed(Recording):
+    def __init__(self, threads=("MainThread",)):
+        super().__init__()
+        self.data["measured"] = ["samples", "cpu_ns", "wait_ns", "gil_wait_ns"]
+        self.data["threads"] = [{"tid": 10 + index, "name": name} for index, name in enumerate(threads)]
+        self.data["processes"][0]["command"] = self.data["command"]
+        self.data |= {"regions": [], "slowest": [], "wall_s": 0}
+        self.costs, self.groups, self.pieces = {}, {}, defaultdict(list)
+
+    def at(self, start, end, names, state="cpu_ns", thread=0, region=None, amount=None):
+        key, amount = (thread, self.stack(names), region), round((amount or end - start) * MS)
+        row, cost = self.costs.setdefault(key, (len(self.costs), Counter()))
+        cost[state] += amount
+        cost["wait_ns"] += amount * (state == "gil_wait_ns")
+        cost["samples"] += amount // MS * (state == "cpu_ns")
+        self.pieces[state].append((start, end, row, amount))
+        self.data["wall_s"] = max(self.data["wall_s"], end / 1000)
+        return self
+
+    def region(self, name, parent=None):
+        figures = {"calls": 0, "self_s": 0, "total_s": 0, "active_s": 0}
+        self.data["regions"].append({"name": name, "parent": parent, **figures})
+        return len(self.data["regions"]) - 1
+
+    def enter(self, region, start, end, below=0, spent=None):
+        """One entry, with `below` in the regions under it. With `spent`, by stack, it is kept whole."""
+        row, length = self.data["regions"][region], (end - start) * MS
+        row["calls"] += 1
+        own = length - below * MS
+        for figure, series, amount in [
+            ("total", "open", length),
+            ("active", "active", length),
+            ("self", "own", own),
+        ]:
+            row[f"{figure}_s"] += amount / 1e9
+            self.pieces[f"region_{series}_ns"].append((start, end, region, amount))
+        group = {
+            "region": region,
+            "thread": 0,
+            "count": 0,
+            "total_ns": 0,
+            "queued_ns": 0,
+            "longest_ns": length,
+        }
+        index, group = self.groups.setdefault((region, length), (len(self.groups), group))
+        group["count"] += 1
+        group["total_ns"] += length
+        self.pieces["entries_ns"].append((start, start + 1, index, length))
+        if spent:
+            entry = {
+                "region": region,
+                "thread": 0,
+                "start_ns": start * MS,
+                "duration_ns": length,
+                "queued_ns": 0,
+            }
+            self.data["slowest"].append(
+                entry | {"spent": [(self.stack(names), ms * MS) for names, ms in spent]}
+            )
+
+    def save(self, path):
+        def columns(pieces):
+            starts, ends, rows, amounts = zip(*sorted(pieces), strict=True)
+            steps = [late - early for early, late in zip((0, *starts), starts, strict=False)]
+            lengths = [end - start for start, end in zip(starts, ends, strict=True)]
+            return {"rows": rows, "steps": steps, "lengths": lengths, "amounts": amounts}
+
+        activities = [
+            {"thread": thread, "stack": stack, "region": region, "cost": cost}
+            for (thread, stack, region), (_, cost) in self.costs.items()
+        ]
+        slices = {"width_ns": MS, "series": {name: columns(pieces) for name, pieces in self.pieces.items()}}
+        entries = [group for _, group in self.groups.values()]
+        return save(
+            path, "profile", self.data | {"activities": activities, "slices": slices, "entries": entries}, 2
+        )
+
+
+def job():
+    """Ten seconds. The main thread loads for 2, collects garbage for 1, and then takes steps of 10 ms.
+
+    Every 50th step also saves for 200 ms. A server runs for 1, waits for the GIL for 1, then for a request.
+    """
+    run = Timed(["MainThread", "server"])
+    run.at(0, 2000, ["main", "load"]).at(2000, 3000, ["main", "load", "[garbage collection]"])
+    step, now = run.region("step"), 3000
+    forward = run.region("forward", step)
+    for number in range(1, 501):
+        run.at(now, now + 6, ["main", "train", "c_dot"], region=forward).enter(forward, now, now + 6)
+        run.at(now + 6, now + 10, ["main", "train"], region=step)
+        end, spent = now + 10, None
+        if number % 50 == 0:
+            end, spent = now + 210, [(["main", "save"], 200), (["main", "train"], 10)]
+            run.at(now + 10, end, ["main", "save"], "wait_ns", region=step)
+        run.enter(step, now, end, below=6, spent=spent)
+        now = end
+    run.at(0, 1000, ["serve"], thread=1).at(1000, 2000, ["serve"], "gil_wait_ns", thread=1)
+    run.at(2000, 10_000, ["serve", "accept"], "wait_ns", thread=1)
+    run.data["functions"][run.site("train")]["calls"] = 500
+    run.data["timeline"] = [
+        {"time_s": second, "cores": 1, "anonymous_bytes": second * 20 * MIB, "file_bytes": 8 * MIB}
+        for second in range(1, 11)
+    ]
+    return run
+
+
+def jumble(seed):
+    """Three seconds of entries of random lengths, with random stacks and states."""
+    rng, run, now = random.Random(seed), Timed(), 0
+    outer = run.region("outer")
+    inner = run.region("inner", outer)
+    while now < 3000:
+        middle = now + rng.choice([2, 3, 5, 40])
+        end = middle + rng.choice([1, 2, 7])
+        for start, stop, region in [(now, middle, inner), (middle, end, outer)]:
+            state = rng.choice(["cpu_ns", "cpu_ns", "wait_ns", "gil_wait_ns"])
+            run.at(start, stop, rng.choices("fghij", k=rng.randint(1, 4)), state, region=region)
+        run.enter(inner, now, middle)
+        run.enter(outer, now, end, below=middle - now)
+        now = end
+    return run

@@ -1,0 +1,32 @@
+"""What a reader does on the page of a profile, and sees there."""
+
+
+def walk(page, *keys):
+    """Presses keys in the flame graph, and returns what it says of the box that they lead to."""
+    page.locator("#flame").focus()
+    for key in keys:
+        page.keyboard.press(key if key in ("Enter", "Escape", "End", "Home") else f"Arrow{key}")
+    return page.locator("#status").inner_text()
+
+
+def rows(page, table):
+    script = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    return page.locator(f"{table} tbody tr").evaluate_all(script)
+
+
+def regions(page):
+    """The first table of regions, by name and then by heading."""
+    table = "table:has([data-region])"
+    headings = page.locator(table).first.locator("th").all_text_contents()
+    return {row[0].strip(): dict(zip(headings[1:], row[1:], strict=True)) for row in rows(page, table)}
+
+
+def pixel(canvas, across, down):
+    """The colour at a share of the width, and so many pixels from the top."""
+    # Reading a copy avoids Chromium's console warning about repeated reads.
+    script = """(canvas, [across, down]) => {
+        const copy = new OffscreenCanvas(1, 1).getContext("2d");
+        copy.drawImage(canvas, -Math.round(canvas.width * across), -down);
+        return [...copy.getImageData(0, 0, 1, 1).data];
+    }"""
+    return canvas.evaluate(script, [across, down])

@@ -1,0 +1,243 @@
+"""The page's timeline, and what follows its range."""
+
+import random
+import re
+
+import pytest
+from known_results import ODD_NAMES, training
+from known_times import Timed, job, jumble
+from playwright.sync_api import expect
+from reading import pixel, regions, rows, walk
+
+
+def chosen(page):
+    return [float(page.locator(edge).input_value()) for edge in ("#from", "#to")]
+
+
+def type_range(page, start, end):
+    for edge, time in (("#to", end), ("#from", start)):
+        page.locator(edge).fill(str(time))
+        page.keyboard.press("Enter")
+
+
+def point(page, share):
+    page.locator("#ruler").scroll_into_view_if_needed()
+    box = page.locator("#ruler").bounding_box()
+    page.mouse.move(box["x"] + share * box["width"], box["y"] + 10, steps=3)
+
+
+def drag(page, start, end):
+    point(page, start)
+    page.mouse.down()
+    point(page, end)
+    page.mouse.up()
+
+
+def track(page, name):
+    return page.locator(".track").filter(has_text=name).first
+
+
+def state_at(page, name, share):
+    """The legend's name for the colour of a track."""
+    red, green, blue, alpha = pixel(track(page, name).locator("canvas"), share, 10)
+    script = (
+        "spans => spans.map(span => [getComputedStyle(span).backgroundColor, span.parentNode.textContent])"
+    )
+    legend = dict(page.locator("#timeline [data-kind]").evaluate_all(script))
+    return legend[f"rgb({red}, {green}, {blue})"].strip() if alpha else None
+
+
+def totals(page):
+    return {row[-2]: row[1] for row in rows(page, "#functions")}
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_tracks_show_states_regions_and_memory(open_run, scheme, tab):
+    tab.emulate_media(color_scheme=scheme)
+    page = open_run(job())
+    main = [state_at(page, "MainThread", share) for share in (0.1, 0.25, 0.36)]
+    assert main == ["running", "garbage collection", "waiting"]
+    assert [state_at(page, "server", at) for at in (0.05, 0.15, 0.5)] == [
+        "running",
+        "waiting for the GIL",
+        "waiting",
+    ]
+    assert [state_at(page, "step", share) for share in (0.2, 0.5)] == [None, "region open"]
+    track(page, "Memory").locator("canvas").hover(position={"x": 5, "y": 5})
+    expect(page.locator("#moment")).to_contain_text("20.0 MiB anonymous")
+    expect(track(page, "Memory")).to_contain_text("up to 200 MiB")
+
+
+def test_dragging_drives_the_graph_and_the_tables(open_run):
+    page = open_run(job())
+    drag(page, 0.19, 0.11)
+    assert chosen(page) == pytest.approx([1.1, 1.9], abs=0.02)
+    assert set(totals(page)) == {"main", "load"}
+    assert [row[-1] for row in rows(page, "#lines")] == ["load"]
+    assert re.match(r"load (79|80|81)\d ms · 100%", walk(page, "End"))
+    assert regions(page)["step"]["entries"] == "0"
+    drag(page, 0.9, 1.02)
+    assert chosen(page)[1] == 10 and "load" not in totals(page)
+    drag(page, 0.5, 0.5)
+    assert walk(page).startswith("all 9.00 s") and regions(page)["step"]["entries"] == "500"
+
+
+def test_the_keyboard_selects_moves_resizes_and_zooms(open_run):
+    page = open_run(job())
+    page.locator("#tracks").focus()
+    for key, edges in [
+        ("ArrowRight", [0, 1]),
+        ("ArrowRight", [0.2, 1.2]),
+        ("Shift+ArrowRight", [0.2, 1.4]),
+        ("End", [8.8, 10]),
+        ("ArrowRight", [8.8, 10]),
+        ("Shift+Home", [0, 10]),
+        ("Home", [0, 1]),
+        ("Enter", [0, 1]),
+    ]:
+        page.keyboard.press(key)
+        assert chosen(page) == edges, key
+    assert totals(page) == {"main": "1.00 s", "load": "1.00 s", "serve": "1.00 s"}
+    assert state_at(page, "server", 0.9) == "running"
+    page.keyboard.press("Escape")
+    assert chosen(page) == [0, 10] and state_at(page, "server", 0.9) == "waiting"
+
+
+def test_the_selection_survives_reload_and_back(open_run):
+    page = open_run(job())
+    type_range(page, 1, 2.5)
+    page.get_by_role("button", name="Zoom to range").click()
+    track(page, "server").get_by_role("button").click()
+    page.get_by_label("Measure").select_option(label="Waiting")
+    page.reload()
+    expect(page.locator("html[data-ready]")).to_be_attached()
+    assert chosen(page) == [1, 2.5] and totals(page) == {"serve": "1.50 s", "accept": "500 ms"}
+    assert state_at(page, "server", 0.5) == "waiting for the GIL"
+    page.go_back()
+    page.go_back()
+    expect(page.locator("#status")).to_contain_text("all 1.50 s")
+    expect(page.locator("#thread")).to_have_value("")
+    for _ in range(3):
+        page.go_back()
+    expect(page.locator("#status")).to_contain_text("all 9.00 s")
+
+
+@pytest.mark.parametrize(
+    "fragment", ["from=x&to=NaN", "from=50", "from=3&to=1", "thread=9&region=<b>&zoom=_&measure=?"]
+)
+def test_an_address_that_fits_nothing_shows_the_whole_run(open_run, fragment):
+    page = open_run(job())
+    type_range(page, 1, 2)
+    page.evaluate("fragment => location.hash = fragment", fragment)
+    expect(page.locator("#status")).to_contain_text("all 9.00 s")
+
+
+def test_slow_entries_link_to_their_moment(open_run):
+    page = open_run(job())
+    expect(page.locator(".note").first).to_contain_text("Slow entries: 10 of 500 entries of step")
+    page.locator(".moments").get_by_role("link", name="210 ms at 4.190 s").click()
+    expect(page.locator("#to")).to_have_value("4.400")
+    assert totals(page) == {"main": "210 ms", "save": "200 ms", "train": "10.0 ms", "c_dot": "6.00 ms"}
+    assert regions(page)["step"].items() >= {"entries": "1", "longest": "210 ms"}.items()
+    expect(track(page, "step").locator("a")).to_have_count(10)
+    track(page, "step").get_by_role("link", name="at 8.390 s").click()
+    expect(page.locator("#from")).to_have_value("8.390")
+
+
+def test_counts_are_missing_in_a_selection(open_run):
+    page = open_run(job())
+
+    def calls():
+        return next(row[3] for row in rows(page, "#functions") if row[-2] == "train")
+
+    page.get_by_label("Measure").select_option(label="Calls")
+    assert calls() == "500"
+    type_range(page, -5, -1)
+    assert chosen(page) == [5, 9] and calls() == "–"
+    expect(page.get_by_role("option", name="Calls", exact=True)).to_be_disabled()
+    expect(page.locator("#hint")).to_contain_text("missing in a range")
+    page.get_by_role("button", name="Whole run").click()
+    assert calls() == "500"
+    track(page, "forward").get_by_role("button").click()
+    assert calls() == "–" and walk(page).startswith("all 3.00 s")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_range_has_the_figures_of_from_and_to(open_run, seed):
+    rng, page, seen = random.Random(seed), open_run(jumble(seed)), {}
+    for start, end in [
+        (0, rng.uniform(0.5, 1)),
+        (rng.uniform(1, 1.4), rng.uniform(1.6, 2)),
+        (rng.uniform(2, 2.5), 9),
+    ]:
+        type_range(page, round(start, 4), round(end, 4))
+        seen[round(start, 4), round(end, 4)] = totals(page), regions(page)
+    for (start, end), (functions, stages) in seen.items():
+        page = open_run(jumble(seed), "--from", start, "--to", end)
+        assert (functions, stages) == (totals(page), regions(page))
+        assert chosen(page)[0] == pytest.approx(start, abs=0.001)
+
+
+def test_a_range_says_when_it_is_approximate(open_run):
+    page = open_run(Timed().at(0, 1000, ["busy"]).at(1000, 9000, ["rare"], amount=80))
+    type_range(page, 0.2, 0.8)
+    expect(page.locator("#blurred")).to_be_hidden()
+    type_range(page, 2, 4)
+    expect(page.locator("#blurred")).to_contain_text("100% of this range's CPU time")
+
+
+def test_a_thousand_threads_come_a_page_at_a_time(open_run):
+    run = Timed([f"worker {number}" for number in range(999)] + [ODD_NAMES[0]])
+    for number in range(1000):
+        run.at(0, number + 1, [f"task_{number}"], thread=number)
+    page = open_run(run)
+    labels = page.locator("#thread-tracks .track button")
+    expect(labels).to_have_count(10)
+    expect(labels.first).to_contain_text(ODD_NAMES[0])
+    page.get_by_role("button", name="Next threads").press("Enter")
+    page.keyboard.press("Enter")
+    expect(labels.first).to_contain_text("worker 979")
+    page.get_by_label("Thread", exact=True).select_option("499")
+    assert [state_at(page, "worker 499", share) for share in (0.45, 0.55)] == ["running", None]
+    assert totals(page) == {"task_499": "500 ms"}
+    page.set_viewport_size({"width": 400, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400
+    assert page.locator("#planted").count() == 0
+
+
+def test_a_profile_without_times_has_no_timeline(open_run):
+    page = open_run(training())
+    page.evaluate("location.hash = 'from=1&to=2&thread=1'")
+    expect(page.locator("#status")).to_contain_text("all 1.00 s")
+    assert page.locator("#timeline").count() == 0
+
+
+def test_the_page_says_what_markdown_says(sh, open_run):
+    page = open_run(job())
+    lines = sh.check("tare", "report", "in.tare", "--format", "markdown").stdout.splitlines()
+    cells = [
+        line.replace("&nbsp;", " ").replace("\\", "")[2:-2].split(" | ")
+        for line in lines
+        if line.startswith("| ")
+    ]
+    shown = rows(page, "div:not([id]) > table")
+    assert len(shown) > 5 and all(row in cells for row in shown)
+    assert regions(page)["step"].items() >= {"p50": "10.0 ms", "p99": "210 ms", "longest": "210 ms"}.items()
+
+
+def test_a_real_recording(sh, show):
+    source = """
+        import time
+        from spend import spend
+        def early(): spend(0.3)
+        def late(): spend(0.3)
+        early(), time.sleep(0.3), late()
+    """
+    sh.profile_python(source)
+    page = show("report", "out.tare")
+    seen = []
+    for eighth in range(8):
+        drag(page, eighth / 8 + 0.001, (eighth + 1) / 8)
+        page.locator("#search").fill("s.py")
+        seen += sorted({"early", "late"} & set(totals(page)))
+    assert seen == sorted(seen) and set(seen) == {"early", "late"}
