@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 from tare import _native
 from tare._recorder import Recorder
 
-TextFormat = Literal["text", "markdown", "json", "html", "speedscope", "folded"]
+TextFormat = Literal["text", "markdown", "json", "html", "speedscope", "firefox", "folded"]
 Format = TextFormat | Literal["pstats", "pprof", "tare"]
 StrPath = str | os.PathLike[str]
 
@@ -96,7 +96,7 @@ def profile(*, no_profiling: str | Iterable[str] = ()) -> Profile:
 
 
 def load(path: StrPath, *more: StrPath) -> Profile:
-    """Reads a saved profile, or a pstats, folded or speedscope file. Several, or a folder, are merged.
+    """Reads a saved profile, or a pstats, pprof, folded or speedscope file. Several, or a folder, are merged.
 
     Raises `OSError` or `ValueError` with the name of a file that cannot be read.
     """

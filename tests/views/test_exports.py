@@ -13,6 +13,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 from known_results import ODD_NAMES, Recording, deep, odd, training
+from known_times import Timed, job
 from playwright.sync_api import expect
 
 SPEEDSCOPE = Path(__file__).parent / "node_modules/speedscope/dist/release"
@@ -83,6 +84,33 @@ def test_speedscope_shows_the_totals(sh, tab):
     expect(in_speedscope(tab, path)).to_contain_text(
         re.compile(r"6\.00s \(75%\)\s*0\.00ns \(<0\.01%\)\s*train")
     )
+
+
+def stretches(path, track=0):
+    """Each sample's start and end in milliseconds, and its innermost function."""
+    document = json.loads(path.read_text())
+    names, track, end = document["shared"]["frames"], document["profiles"][track], 0
+    for frames, weight in zip(track["samples"], track["weights"], strict=True):
+        start, end = end, end + 1000 * weight
+        yield round(start), round(end), names[frames[-1]]["name"] if frames else None
+
+
+def test_speedscope_has_the_order_of_time_and_leaves_waiting_blank(sh, tab):
+    path = export(sh, job(), "speedscope")
+    seen = list(stretches(path))
+    assert seen[:3] == [(0, 2000, "load"), (2000, 3000, "[garbage collection]"), (3000, 3006, "c_dot")]
+    assert (4200, 4400, None) in seen and seen[-1] == (9796, 9800, "train")
+    jsonschema.validate(
+        json.loads(path.read_text()), json.loads((SPEEDSCOPE / "file-format-schema.json").read_text())
+    )
+    expect(in_speedscope(tab, path)).to_contain_text(re.compile(r"5\.00s \(63%\)\s*2\.00s \(25%\)\s*train"))
+    assert sh.report(path)["cpu_s"] == pytest.approx(9)
+
+
+def test_speedscope_spreads_what_is_known_only_roughly(sh):
+    run = Timed().at(1000, 9000, ["rare"], amount=80)
+    starts = [start for start, _, name in stretches(export(sh, run, "speedscope")) if name]
+    assert {start // 1000 for start in starts} == set(range(1, 9))
 
 
 def test_speedscope_keeps_odd_names(sh, tab):

@@ -53,6 +53,8 @@ fn is_system_binary(file: &str) -> bool {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Owner {
     pub pid: Option<u32>,
+    pub host: Option<String>,
+    pub rank: Option<u32>,
     pub command: Option<String>,
     pub tid: Option<u32>,
     pub thread: String,
@@ -86,7 +88,8 @@ impl Owner {
 #[derive(Default)]
 pub struct Tables {
     pub builder: ProfileBuilder,
-    processes: FxHashMap<Option<u32>, ProcessId>,
+    /// By owners without a thread or a command.
+    processes: FxHashMap<Owner, ProcessId>,
     threads: FxHashMap<(ProcessId, Option<u32>, String), ThreadId>,
 }
 
@@ -105,15 +108,24 @@ impl Tables {
         Ok(stack)
     }
 
-    pub fn thread(&mut self, owner: Owner) -> Result<ThreadId, Fault> {
-        let Profile { processes, threads, .. } = &mut self.builder.profile;
-        let process = *self.processes.entry(owner.pid).or_insert_with(|| {
-            processes.push(Process { pid: owner.pid, ..Process::default() });
+    pub fn process(&mut self, owner: &Owner) -> Result<ProcessId, Fault> {
+        let processes = &mut self.builder.profile.processes;
+        let (pid, rank) = (owner.pid, owner.rank);
+        let key = Owner { pid, rank, host: owner.host.clone(), ..Owner::default() };
+        let process = *self.processes.entry(key).or_insert_with(|| {
+            processes.push(Process { pid, rank, host: owner.host.clone(), ..Process::default() });
             processes.len() as ProcessId - 1
         });
-        if let Some(command) = owner.command {
+        if let Some(command) = &owner.command {
             processes[process as usize].command = command.split(' ').map(str::to_owned).collect();
         }
+        within(processes.len(), MAX_NAMES, "processes")?;
+        Ok(process)
+    }
+
+    pub fn thread(&mut self, owner: Owner) -> Result<ThreadId, Fault> {
+        let process = self.process(&owner)?;
+        let threads = &mut self.builder.profile.threads;
         let thread = *self.threads.entry((process, owner.tid, owner.thread)).or_insert_with_key(|key| {
             threads.push(Thread { process, tid: key.1, name: key.2.clone() });
             threads.len() as ThreadId - 1

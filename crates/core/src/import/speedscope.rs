@@ -111,6 +111,7 @@ pub fn read(text: &str) -> Result<Profile, Fault> {
         sites: vec![None; file.shared.frames.len()],
         lines_are_definitions: exporter.starts_with("pyinstrument") || exporter.starts_with("tare"),
         rows_are_samples: exporter.starts_with("py-spy"),
+        has_gaps: exporter.starts_with("tare"),
         remainder: 0.0,
     };
     for (index, track) in file.profiles.iter().enumerate().filter(|(_, track)| usable(track)) {
@@ -149,6 +150,8 @@ struct Reader<'a> {
     lines_are_definitions: bool,
     /// Each row is one sample. Other writers merge equal stacks, which loses the count.
     rows_are_samples: bool,
+    /// A sample without frames is a time in which the thread did not run.
+    has_gaps: bool,
     /// What rounding has left over, so that many small fractions still add up.
     remainder: f64,
 }
@@ -164,6 +167,9 @@ impl<'a> Reader<'a> {
         let mut owner = owner(track);
         let mut thread = None;
         for (sample, &weight) in samples.iter().zip(weights) {
+            if self.has_gaps && sample.is_empty() {
+                continue;
+            }
             let mut stack = None;
             for &frame in sample {
                 // All rows of a track name the same thread, so only the first one needs to be believed.
@@ -258,5 +264,5 @@ fn owner(track: &Track) -> Owner {
     let (pid, rest) = number(name, "Process ").map_or((None, name), |(pid, rest)| (Some(pid), rest));
     let (tid, rest) =
         number(rest, "Thread ").map_or((None, rest), |(tid, rest)| (Some(tid), rest.trim_matches('"')));
-    Owner { pid, command: None, tid, thread: rest.to_owned() }
+    Owner { pid, tid, thread: rest.to_owned(), ..Owner::default() }
 }

@@ -17,6 +17,7 @@ pub enum Format {
     Html,
     Pstats,
     Speedscope,
+    Firefox,
     Pprof,
     Folded,
     /// The saved file, for keeping what was merged or imported.
@@ -24,11 +25,12 @@ pub enum Format {
 }
 
 /// Each format with its name and the endings that imply it. The first ending that fits wins.
-const FORMATS: [(Format, &str, &[&str]); 9] = [
+const FORMATS: [(Format, &str, &[&str]); 10] = [
     (Format::Text, "text", &[".txt"]),
     (Format::Markdown, "markdown", &[".md", ".markdown"]),
     (Format::Html, "html", &[".html", ".htm"]),
     (Format::Speedscope, "speedscope", &[".speedscope", ".speedscope.json"]),
+    (Format::Firefox, "firefox", &[".firefox", ".firefox.json"]),
     (Format::Json, "json", &[".json"]),
     (Format::Pstats, "pstats", &[".pstats", ".prof"]),
     (Format::Pprof, "pprof", &[".pprof", ".pb.gz"]),
@@ -70,6 +72,7 @@ impl Format {
     pub fn notes(self, saved: &Saved) -> Vec<Note> {
         match (self, saved) {
             (Self::Pstats, Saved::Profile(profile)) => export::pstats_notes(&prepare(profile)),
+            (Self::Firefox, Saved::Profile(profile)) => export::firefox_notes(profile),
             _ => Vec::new(),
         }
     }
@@ -95,6 +98,7 @@ impl Format {
             Self::Json => json::profile(profile).into(),
             Self::Pstats => export::pstats(profile),
             Self::Speedscope => export::speedscope(profile).into(),
+            Self::Firefox => export::firefox(profile).into(),
             Self::Pprof => export::pprof(profile),
             Self::Folded => export::folded(profile).into(),
             Self::Tare => saved::encode(whole),

@@ -1,10 +1,13 @@
-//! Writes a profile in other tools' formats. Apply `no_profiling` before calling these.
+//! Writes a profile in other tools' formats. Apply `prepare` before calling these.
 
+mod firefox;
 mod folded;
-mod pprof;
+pub(crate) mod pprof;
 mod pstats;
+mod sequence;
 mod speedscope;
 
+pub use firefox::{firefox, firefox_notes};
 pub use folded::folded;
 pub use pprof::pprof;
 pub(crate) use pstats::{PSTATS_ROOT, PSTATS_ROOT_SAMPLED};
@@ -14,7 +17,7 @@ pub use speedscope::speedscope;
 use crate::model::{Cost, Metric, Process, Profile, StackId};
 
 /// Stands for the frames of time whose stack could not be read.
-const NO_STACK: &str = "[no stack]";
+pub(crate) const NO_STACK: &str = "[no stack]";
 
 /// What a format with a single column shows: CPU nanoseconds, or samples where there are no times.
 fn amount(profile: &Profile, weight: &Cost) -> u64 {
@@ -24,6 +27,10 @@ fn amount(profile: &Profile, weight: &Cost) -> u64 {
 /// The sites of a stack, outermost first.
 fn from_root(profile: &Profile, stack: Option<StackId>) -> impl Iterator<Item = usize> {
     profile.frames(stack).collect::<Vec<_>>().into_iter().rev().map(|site| site as usize)
+}
+
+fn title(profile: &Profile) -> String {
+    if profile.command.is_empty() { "profile".to_owned() } else { profile.command.join(" ") }
 }
 
 /// What tells a process from those of other ranks and hosts, as `rank 3 on node7`.

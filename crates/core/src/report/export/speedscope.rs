@@ -1,9 +1,9 @@
-//! speedscope's JSON: one sampled profile for each thread.
+//! speedscope's JSON: one sampled profile for each thread, in the order of time where that is known.
 
 use serde::Serialize;
 
-use super::{NO_STACK, amount, from_root, placement};
-use crate::model::{Metric, Profile, Thread};
+use super::{NO_STACK, amount, from_root, placement, sequence};
+use crate::model::{Activity, Metric, Profile, Thread};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -42,6 +42,26 @@ struct Track {
     end_value: f64,
     samples: Vec<Vec<u32>>,
     weights: Vec<f64>,
+    /// What makes one of `unit`.
+    #[serde(skip)]
+    divisor: f64,
+    #[serde(skip)]
+    busy: u64,
+}
+
+impl Track {
+    fn add(&mut self, frames: Vec<u32>, amount: u64) {
+        let weight = amount as f64 / self.divisor;
+        self.end_value += weight;
+        match self.weights.last_mut() {
+            _ if amount == 0 => {}
+            Some(last) if self.samples.last() == Some(&frames) => *last += weight,
+            _ => {
+                self.samples.push(frames);
+                self.weights.push(weight);
+            }
+        }
+    }
 }
 
 /// CPU seconds by thread, or sample counts where the profile has no times.
@@ -55,28 +75,45 @@ pub fn speedscope(profile: &Profile) -> String {
         end_value: 0.0,
         samples: Vec::new(),
         weights: Vec::new(),
+        divisor,
+        busy: 0,
     };
     let mut tracks: Vec<_> = profile.threads.iter().map(|thread| track(title(profile, thread))).collect();
     let no_stack = profile.functions.len() as u32;
-    for activity in profile.activities.iter().filter(|activity| amount(profile, &activity.cost) > 0) {
+    let mut add = |activity: &Activity, gap: u64, amount: u64| {
         let track = &mut tracks[activity.thread as usize];
         let functions = from_root(profile, activity.stack).map(|site| profile.sites[site].function);
-        track.samples.push(functions.chain(activity.stack.is_none().then_some(no_stack)).collect());
-        let weight = amount(profile, &activity.cost) as f64 / divisor;
-        track.weights.push(weight);
-        track.end_value += weight;
+        // speedscope leaves a sample without frames blank, and out of its totals.
+        track.add(Vec::new(), gap);
+        track.add(functions.chain(activity.stack.is_none().then_some(no_stack)).collect(), amount);
+        track.busy = track.busy.saturating_add(amount);
+    };
+    if profile.slices.is_some() && profile.measured.has(Metric::Cpu) {
+        for stretches in sequence::by_thread(profile, &[Metric::Cpu]) {
+            let mut end_ns = (profile.span().from_s * 1e9) as u64;
+            for stretch in stretches {
+                add(
+                    &profile.activities[stretch.activity],
+                    stretch.start_ns.saturating_sub(end_ns),
+                    stretch.length_ns,
+                );
+                end_ns = stretch.start_ns.saturating_add(stretch.length_ns);
+            }
+        }
+    } else {
+        profile.activities.iter().for_each(|activity| add(activity, 0, amount(profile, &activity.cost)));
     }
     tracks.retain(|track| !track.samples.is_empty());
     if tracks.is_empty() {
         tracks.push(track("No CPU samples".to_owned()));
     }
-    let busiest = (0..tracks.len()).max_by(|&a, &b| tracks[a].end_value.total_cmp(&tracks[b].end_value));
+    let busiest = (0..tracks.len()).max_by_key(|&track| tracks[track].busy);
     let frames =
         profile.functions.iter().map(|f| Frame { name: &f.name, file: f.file.as_deref(), line: f.line });
     let file = File {
         schema: "https://www.speedscope.app/file-format-schema.json",
         exporter: concat!("tare@", env!("CARGO_PKG_VERSION")),
-        name: if profile.command.is_empty() { "profile".to_owned() } else { profile.command.join(" ") },
+        name: super::title(profile),
         active_profile_index: busiest.unwrap_or(0),
         shared: Shared { frames: frames.chain([Frame { name: NO_STACK, file: None, line: None }]).collect() },
         profiles: tracks,

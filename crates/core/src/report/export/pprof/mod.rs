@@ -1,5 +1,7 @@
 //! pprof's gzipped protocol buffer, with a column for everything that was measured.
 
+pub(crate) mod wire;
+
 use std::io::Write;
 
 use flate2::{Compression, write::GzEncoder};
@@ -10,7 +12,7 @@ use super::{NO_STACK, one_line};
 use crate::model::{Cost, Metric, ProcessId, Profile, StackId, Unit};
 
 /// The metric's name and unit, as pprof's own profiles spell them.
-fn value_type(metric: Metric) -> (&'static str, &'static str) {
+pub(crate) fn value_type(metric: Metric) -> (&'static str, &'static str) {
     let name = match metric {
         Metric::Allocated => "alloc_space",
         Metric::PeakResident => "peak_resident",
@@ -77,7 +79,8 @@ impl Writer<'_> {
         } else {
             value_type(self.columns[0]).0
         });
-        self.message.time_nanos = (profile.started_unix_s.unwrap_or(0.0) * 1e9) as i64;
+        self.message.time_nanos =
+            profile.started_unix_s.map_or(0, |start_s| ((start_s + profile.span().from_s) * 1e9) as i64);
         self.message.duration_nanos = (profile.wall_s.unwrap_or(0.0) * 1e9) as i64;
         self.message.comment = profile.warnings.iter().map(|warning| self.string(&warning.message)).collect();
         // A mapping that claims its symbols keeps pprof from looking for the binary.
@@ -109,7 +112,7 @@ impl Writer<'_> {
         let sites = profile.sites.iter().map(|site| (u64::from(site.function), site.line));
         for (id, (function, line)) in (1..).zip(sites.chain([(profile.functions.len() as u64, None)])) {
             let line = vec![wire::Line { function_id: function + 1, line: line.unwrap_or(0).into() }];
-            self.message.location.push(wire::Location { id, mapping_id: 1, line });
+            self.message.location.push(wire::Location { id, mapping_id: 1, address: 0, line });
         }
     }
 
@@ -137,104 +140,5 @@ impl Writer<'_> {
                 .collect(),
         };
         self.message.sample.push(sample);
-    }
-}
-
-/// The fields of pprof's `profile.proto` that tare fills. Every `i64` name is an index into the string table.
-mod wire {
-    use prost::Message;
-
-    #[derive(Message)]
-    pub struct Profile {
-        #[prost(message, repeated, tag = "1")]
-        pub sample_type: Vec<ValueType>,
-        #[prost(message, repeated, tag = "2")]
-        pub sample: Vec<Sample>,
-        #[prost(message, repeated, tag = "3")]
-        pub mapping: Vec<Mapping>,
-        #[prost(message, repeated, tag = "4")]
-        pub location: Vec<Location>,
-        #[prost(message, repeated, tag = "5")]
-        pub function: Vec<Function>,
-        #[prost(string, repeated, tag = "6")]
-        pub string_table: Vec<String>,
-        #[prost(int64, tag = "9")]
-        pub time_nanos: i64,
-        #[prost(int64, tag = "10")]
-        pub duration_nanos: i64,
-        #[prost(int64, repeated, tag = "13")]
-        pub comment: Vec<i64>,
-        #[prost(int64, tag = "14")]
-        pub default_sample_type: i64,
-    }
-
-    #[derive(Message)]
-    pub struct ValueType {
-        #[prost(int64, tag = "1")]
-        pub kind: i64,
-        #[prost(int64, tag = "2")]
-        pub unit: i64,
-    }
-
-    #[derive(Message)]
-    pub struct Sample {
-        #[prost(uint64, repeated, tag = "1")]
-        pub location_id: Vec<u64>,
-        #[prost(int64, repeated, tag = "2")]
-        pub value: Vec<i64>,
-        #[prost(message, repeated, tag = "3")]
-        pub label: Vec<Label>,
-    }
-
-    #[derive(Message)]
-    pub struct Label {
-        #[prost(int64, tag = "1")]
-        pub key: i64,
-        #[prost(int64, tag = "2")]
-        pub text: i64,
-    }
-
-    #[derive(Message)]
-    pub struct Mapping {
-        #[prost(uint64, tag = "1")]
-        pub id: u64,
-        #[prost(int64, tag = "5")]
-        pub filename: i64,
-        #[prost(bool, tag = "7")]
-        pub has_functions: bool,
-        #[prost(bool, tag = "8")]
-        pub has_filenames: bool,
-        #[prost(bool, tag = "9")]
-        pub has_line_numbers: bool,
-    }
-
-    #[derive(Message)]
-    pub struct Location {
-        #[prost(uint64, tag = "1")]
-        pub id: u64,
-        #[prost(uint64, tag = "2")]
-        pub mapping_id: u64,
-        #[prost(message, repeated, tag = "4")]
-        pub line: Vec<Line>,
-    }
-
-    #[derive(Message)]
-    pub struct Line {
-        #[prost(uint64, tag = "1")]
-        pub function_id: u64,
-        #[prost(int64, tag = "2")]
-        pub line: i64,
-    }
-
-    #[derive(Message)]
-    pub struct Function {
-        #[prost(uint64, tag = "1")]
-        pub id: u64,
-        #[prost(int64, tag = "2")]
-        pub name: i64,
-        #[prost(int64, tag = "4")]
-        pub filename: i64,
-        #[prost(int64, tag = "5")]
-        pub start_line: i64,
     }
 }
