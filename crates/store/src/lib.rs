@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 pub use destination::Destination;
 pub use open::{Opened, open};
 use tare_core::analysis::merge;
-use tare_core::import::ImportError;
+use tare_core::import::{FORMATS, ImportError};
 use tare_core::model::saved::{self, Kind, MAX_BYTES, Saved};
 use tare_core::report::safe;
 
@@ -29,7 +29,7 @@ pub enum Error {
     Write(PathBuf, io::Error),
     #[error("cannot read {}: {}", shown(.0), safe::terminal(&.1.to_string()))]
     Import(PathBuf, ImportError),
-    #[error("cannot read {}: it is not a file of tare's, nor in the pstats, folded or speedscope format", shown(.0))]
+    #[error("cannot read {}: it is not a file of tare's, nor of another format that tare reads: {FORMATS}", shown(.0))]
     Unknown(PathBuf),
     #[error("cannot use {}: it holds a comparison, not a profile; give it to `tare report` alone", shown(.0))]
     NotProfile(PathBuf),

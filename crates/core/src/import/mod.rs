@@ -1,7 +1,8 @@
-//! Reads other profilers' files: pstats, folded stacks and speedscope.
+//! Reads other profilers' files: pstats, pprof, folded stacks and speedscope.
 
 mod folded;
 mod frames;
+mod pprof;
 mod pstats;
 mod speedscope;
 #[cfg(test)]
@@ -11,6 +12,8 @@ use std::borrow::Cow;
 
 use crate::model::{Note, Profile};
 
+/// For telling a user what can be read.
+pub const FORMATS: &str = "pstats, pprof, speedscope and folded stacks";
 /// The largest file that is read.
 pub const MAX_BYTES: usize = 256 << 20;
 /// The most nodes that an imported call tree may have.
@@ -55,6 +58,8 @@ pub fn read(bytes: &[u8]) -> Result<Option<Profile>, ImportError> {
         ("speedscope", |bytes| speedscope::read(&text(bytes)))
     } else if folded::recognises(&head) {
         ("folded", |bytes| folded::read(&text(bytes)))
+    } else if pprof::recognises(bytes) {
+        ("pprof", pprof::read)
     } else {
         return Ok(None);
     };

@@ -1,5 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Read;
 
+use flate2::read::GzDecoder;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::*;
@@ -87,6 +89,7 @@ fn every_function_keeps_its_figures_through_each_format() {
         let profile = random_profile(&mut SmallRng::seed_from_u64(seed));
         assert_survives_pstats(&profile);
         assert_eq!(totals(&imported(export::speedscope(&profile))), totals(&profile), "seed {seed}");
+        assert_eq!(totals(&imported(export::pprof(&profile))), totals(&profile), "seed {seed}");
         let counts = Profile { measured: Measured::from_iter([Metric::Samples]), ..profile.clone() };
         assert_eq!(totals(&imported(export::folded(&profile))), totals(&counts), "seed {seed}");
     }
@@ -199,10 +202,15 @@ fn mutated_files_are_read_or_refused() {
     let (mut accepted, mut refused) = (0, 0);
     for seed in 0..rounds {
         let rng = &mut SmallRng::seed_from_u64(seed);
-        let mut bytes = match seed % 4 {
+        let mut bytes = match seed % 5 {
             0 => export::pstats(&random_profile(rng)),
             1 => export::folded(&random_profile(rng)).into_bytes(),
             2 => export::speedscope(&random_profile(rng)).into_bytes(),
+            3 => {
+                let mut plain = Vec::new();
+                GzDecoder::new(&export::pprof(&random_profile(rng))[..]).read_to_end(&mut plain).unwrap();
+                plain
+            }
             _ => EVENTED.into(),
         };
         for _ in 0..rng.random_range(1..4) {

@@ -1,0 +1,102 @@
+//! Unpacks a pprof file and cuts it into fields, in bounded time and space.
+
+use std::borrow::Cow;
+use std::io::{ErrorKind, Read};
+
+use flate2::read::MultiGzDecoder;
+use prost::Message;
+
+use crate::import::{Fault, MAX_BYTES, MAX_NAMES, MAX_STACKS, damaged, within};
+use crate::report::export::pprof::wire;
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// A file that unpacks to more than this may grow at most [`MAX_RATIO`] times.
+const FREE_BYTES: usize = 16 << 20;
+const MAX_RATIO: usize = 100;
+/// Of one sample, location or string. Decoded, it can be many times larger.
+const MAX_FIELD_BYTES: usize = 1 << 20;
+const SAMPLE_TAG: usize = 2;
+
+struct Field<'a> {
+    tag: usize,
+    /// With its key.
+    whole: &'a [u8],
+    content: &'a [u8],
+}
+
+enum Flaw {
+    Cut,
+    Foreign,
+}
+
+fn take_field<'a>(bytes: &mut &'a [u8]) -> Result<Field<'a>, Flaw> {
+    let start = *bytes;
+    let mut number = || prost::decode_length_delimiter(&mut *bytes).map_err(|_| Flaw::Cut);
+    let key = number()?;
+    let length = match (key >> 3, key & 7) {
+        (1..=6 | 11 | 13, 2) => number()?,
+        (7..=10 | 12..=15, 0) => number().map(|_| 0)?,
+        // Fields that later versions add.
+        (16..=31, 0) => number().map(|_| 0)?,
+        (16..=31, 2) => number()?,
+        _ => return Err(Flaw::Foreign),
+    };
+    let content = bytes.split_off(..length).ok_or(Flaw::Cut)?;
+    Ok(Field { tag: key >> 3, whole: &start[..start.len() - bytes.len()], content })
+}
+
+/// The format has no signature, but few other files start with several of its fields.
+pub fn recognises(bytes: &[u8]) -> bool {
+    let mut unpacked = Vec::new();
+    // What comes before a fault is enough to tell the format by.
+    let _ = MultiGzDecoder::new(bytes).take(1 << 16).read_to_end(&mut unpacked);
+    let mut head = if bytes.starts_with(&GZIP_MAGIC) { &unpacked[..] } else { bytes };
+    let mut message = wire::Profile::default();
+    (0..4).all(|_| {
+        take_field(&mut head).is_ok_and(|field| field.tag < 16 && message.merge(field.whole).is_ok())
+    })
+}
+
+pub fn unpack(file: &[u8]) -> Result<Cow<'_, [u8]>, Fault> {
+    if !file.starts_with(&GZIP_MAGIC) {
+        return Ok(Cow::Borrowed(file));
+    }
+    let limit = file.len().saturating_mul(MAX_RATIO).clamp(FREE_BYTES, MAX_BYTES);
+    let mut bytes = Vec::new();
+    match MultiGzDecoder::new(file).take(limit as u64 + 1).read_to_end(&mut bytes) {
+        Err(error) if error.kind() == ErrorKind::UnexpectedEof => damaged("it ends early"),
+        Err(error) => damaged(error.to_string()),
+        Ok(length) if length <= limit => Ok(Cow::Owned(bytes)),
+        Ok(_) if limit == MAX_BYTES => Err(Fault::TooLarge(MAX_BYTES >> 20, "MiB unpacked")),
+        Ok(_) => Err(Fault::Unusable("unpacks to over 100 times its size. If you trust it, gunzip it first")),
+    }
+}
+
+/// The message without its samples, and those still encoded.
+pub fn decode(mut bytes: &[u8]) -> Result<(wire::Profile, Vec<&[u8]>), Fault> {
+    let (mut message, mut samples, mut lines) = (wire::Profile::default(), Vec::new(), 0);
+    while !bytes.is_empty() {
+        let field = match take_field(&mut bytes) {
+            Ok(field) => field,
+            Err(Flaw::Cut) => return damaged("it ends early"),
+            Err(Flaw::Foreign) => return damaged("it has a field that the format does not"),
+        };
+        within(field.content.len(), MAX_FIELD_BYTES, "bytes in one field")?;
+        if field.tag == SAMPLE_TAG {
+            samples.push(field.content);
+            within(samples.len(), MAX_STACKS, "samples")?;
+            continue;
+        }
+        let known = message.location.len();
+        message.merge(field.whole).map_err(undecodable)?;
+        lines += message.location[known..].iter().map(|location| location.line.len().max(1)).sum::<usize>();
+        within(lines.max(message.function.len()).max(message.mapping.len()), MAX_NAMES, "distinct frames")?;
+        within(message.string_table.len().max(message.comment.len()), MAX_STACKS, "strings")?;
+        within(message.sample_type.len(), 1000, "kinds of value")?;
+    }
+    Ok((message, samples))
+}
+
+pub fn undecodable(error: prost::DecodeError) -> Fault {
+    Fault::Damaged(error.to_string())
+}
