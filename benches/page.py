@@ -1,21 +1,24 @@
-"""The HTML page beside speedscope, and how it grows with the number of stacks.
+"""The HTML page beside speedscope: loading, selecting a range, and growth with the number of stacks.
 
 Needs `tare` and `chromium` on the path, playwright, and `npm install --prefix tests/views`.
 """
 
 import argparse
 import base64
+import gzip
+import json
 import random
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from playwright.sync_api import Browser, sync_playwright
+from playwright.sync_api import Browser, Page, sync_playwright
 
 SPEEDSCOPE = (
     Path(__file__).resolve().parents[1] / "tests/views/node_modules/speedscope/dist/release/index.html"
@@ -37,6 +40,17 @@ window.ready = new Promise((done) => {
   look();
 });
 """
+
+# From an input to the second frame after it, by which its result has been drawn.
+REACTION = """
+(type) => {
+  window.reaction = new Promise((done) => addEventListener(type, (event) => {
+    const drawn = () => done((performance.now() - event.timeStamp) / 1000);
+    requestAnimationFrame(() => requestAnimationFrame(drawn));
+  }, { capture: true, once: true }));
+}
+"""
+MOVES = 9
 
 # A child's peak includes its launcher's, so a small process of its own does the launching.
 LAUNCH = """
@@ -63,6 +77,22 @@ def write_stacks(path: Path, count: int) -> None:
             seen.add(stack)
             stacks.append(stack)
     path.write_text("".join(f"{';'.join(stack)} {int(rng.paretovariate(1.2))}\n" for stack in stacks))
+
+
+def give_times(saved: Path, timed: Path) -> None:
+    """The same stacks, one after another in random order, with 4 ms for each sample."""
+    document = json.loads(gzip.decompress(saved.read_bytes()))
+    data = document["data"]
+    rows = random.Random(1).sample(range(len(data["activities"])), len(data["activities"]))
+    costs = [data["activities"][row]["cost"] for row in rows]
+    lengths = [cost["samples"] for cost in costs]
+    amounts = [length * 4_000_000 for length in lengths]
+    for cost, amount in zip(costs, amounts, strict=True):
+        cost["cpu_ns"] = amount
+    pieces = {"rows": rows, "steps": [0, *lengths[:-1]], "lengths": lengths, "amounts": amounts}
+    data["slices"] = {"width_ns": 4_000_000, "series": {"cpu_ns": pieces}}
+    data |= {"measured": ["samples", "cpu_ns"], "wall_s": sum(amounts) / 1e9, "imported_from": None}
+    timed.write_bytes(gzip.compress(json.dumps(document).encode(), 1))
 
 
 @dataclass
@@ -100,22 +130,56 @@ class Case:
         self.write_bytes.append(float(peak))
         self.ready_s.append(ready_s(browser, self.page.as_uri()))
 
-    def in_speedscope(self) -> str:
-        """The address that speedscope's own command would open."""
-        export, script = self.saved.with_suffix(".speedscope"), self.saved.with_suffix(".js")
-        subprocess.run(["tare", "report", self.saved, "-o", export], check=True)
-        encoded = base64.b64encode(export.read_bytes()).decode()
-        script.write_text(f"speedscope.loadFileFromBase64('profile.json', '{encoded}')")
-        return f"{SPEEDSCOPE.as_uri()}#localProfilePath={script}"
+
+def in_speedscope(saved: Path) -> str:
+    """The address that speedscope's own command would open."""
+    export, script = saved.with_suffix(".speedscope"), saved.with_suffix(".js")
+    subprocess.run(["tare", "report", saved, "-o", export], check=True)
+    encoded = base64.b64encode(export.read_bytes()).decode()
+    script.write_text(f"speedscope.loadFileFromBase64('profile.json', '{encoded}')")
+    return f"{SPEEDSCOPE.as_uri()}#localProfilePath={script}"
 
 
-def ready_s(browser: Browser, address: str) -> float:
+@contextmanager
+def opened(browser: Browser, address: str) -> Iterator[Page]:
     with browser.new_context(viewport={"width": 1280, "height": 900}, offline=True) as context:
         context.add_init_script(WATCH)
         tab = context.new_page()
-        tab.goto(address, timeout=120_000)
-        late = "new Promise((_, fail) => setTimeout(fail, 120000, 'the page never became ready'))"
-        return float(tab.evaluate(f"Promise.race([window.ready, {late}])"))
+        tab.goto(address, timeout=300_000)
+        late = "new Promise((_, fail) => setTimeout(fail, 300000, 'the page never became ready'))"
+        tab.evaluate(f"Promise.race([window.ready, {late}])")
+        yield tab
+
+
+def ready_s(browser: Browser, address: str) -> float:
+    with opened(browser, address) as tab:
+        return float(tab.evaluate("window.ready"))
+
+
+def selecting_s(browser: Browser, address: str, strip: str) -> float:
+    """The median time to follow a drag along a strip: tare's ruler, or speedscope's minimap, which zooms."""
+    with opened(browser, address) as tab:
+        box = tab.locator(strip).evaluate_all(
+            "all => all.map(one => one.getBoundingClientRect().toJSON()).find(box => box.height < 200)"
+        )
+        across = [box["x"] + box["width"] * (0.1 + 0.08 * step) for step in range(MOVES + 2)]
+        down = box["y"] + box["height"] / 2
+        tab.mouse.move(across[0], down)
+        tab.mouse.down()
+        tab.mouse.move(across[1], down)
+        times, pictures = [], set()
+        for place in across[2:]:
+            pictures.add(
+                tab.screenshot(
+                    clip={"x": 0, "y": box["bottom"], "width": 1280, "height": 400}, timeout=120_000
+                )
+            )
+            tab.evaluate(REACTION, "pointermove")
+            tab.mouse.move(place, down)
+            times.append(float(tab.evaluate("window.reaction")))
+        if len(pictures) < MOVES:
+            raise SystemExit(f"{address} did not follow the drag")
+        return statistics.median(times)
 
 
 def row(name: str, values: Sequence[float], unit: str, limit: float | None = None) -> str:
@@ -128,32 +192,38 @@ def ratios(over: Sequence[float], under: Sequence[float]) -> list[float]:
     return [a / b for a, b in zip(over, under, strict=True)]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a tenth of the stacks, and two rounds")
-    stacks, rounds = (10_000, 2) if parser.parse_args().quick else (100_000, 7)
-    chromium = shutil.which("chromium")
-    if not chromium or not SPEEDSCOPE.exists():
-        parser.error("install chromium, and run: npm install --prefix tests/views")
+def selecting(browser: Browser, folder: Path, stacks: int, rounds: int) -> list[str]:
+    timed, page = folder / "timed.tare", folder / "timed.html"
+    give_times(Case.of(folder, stacks).saved, timed)
+    subprocess.run(["tare", "report", timed, "-o", page], check=True)
+    own_s, peer_s = list[float](), list[float]()
+    sides = [(own_s, page.as_uri(), "#ruler"), (peer_s, in_speedscope(timed), "canvas")]
+    for _ in range(rounds):
+        for times, address, strip in random.sample(sides, len(sides)):
+            times.append(selecting_s(browser, address, strip))
+    return [
+        row("Size, with times", [page.stat().st_size / 1e6], " MB", 5),
+        row("Selecting a range", [1000 * time_s for time_s in own_s], " ms"),
+        row("speedscope's zoom", [1000 * time_s for time_s in peer_s], " ms"),
+        row("Selecting, over speedscope's zoom", ratios(own_s, peer_s), "×", 1),
+    ]
 
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-        small, large = Case.of(Path(folder), stacks // 10), Case.of(Path(folder), stacks)
-        address, peer_s = large.in_speedscope(), list[float]()
-        steps: list[Callable[[], None]] = [
-            lambda: small.measure(browser),
-            lambda: large.measure(browser),
-            lambda: peer_s.append(ready_s(browser, address)),
-        ]
-        for _ in range(rounds):
-            for step in random.sample(steps, len(steps)):
-                step()
-        small_mb, large_mb = (case.page.stat().st_size / 1e6 for case in (small, large))
+
+def loading(browser: Browser, folder: Path, stacks: int, rounds: int) -> list[str]:
+    small, large = Case.of(folder, stacks // 10), Case.of(folder, stacks)
+    address, peer_s = in_speedscope(large.saved), list[float]()
+    steps: list[Callable[[], None]] = [
+        lambda: small.measure(browser),
+        lambda: large.measure(browser),
+        lambda: peer_s.append(ready_s(browser, address)),
+    ]
+    for _ in range(rounds):
+        for step in random.sample(steps, len(steps)):
+            step()
+    small_mb, large_mb = (case.page.stat().st_size / 1e6 for case in (small, large))
 
     growth = f"{stacks // 10:,} → {stacks:,} stacks"
-    lines = [
-        f"| Page for {stacks:,} distinct stacks | Median | Range of {rounds} rounds | Target |",
-        "|---|---:|---:|---|",
+    return [
         row("Size", [large_mb], " MB", 5),
         row("Time to write it", large.write_s, " s"),
         row("Ready in Chromium", large.ready_s, " s"),
@@ -164,7 +234,25 @@ def main() -> None:
         row(f"Memory to write, {growth}", ratios(large.write_bytes, small.write_bytes), "×", 12),
         row(f"Time to be ready, {growth}", ratios(large.ready_s, small.ready_s), "×", 12),
     ]
-    print("\n".join(lines))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="a tenth of the stacks, and two rounds")
+    parser.add_argument("--only", choices=["loading", "selecting"])
+    options = parser.parse_args()
+    stacks, rounds = (10_000, 2) if options.quick else (100_000, 7)
+    chromium = shutil.which("chromium")
+    if not chromium or not SPEEDSCOPE.exists():
+        parser.error("install chromium, and run: npm install --prefix tests/views")
+
+    print(f"| Page for {stacks:,} distinct stacks | Median | Range of {rounds} rounds | Target |")
+    print("|---|---:|---:|---|")
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+        for part in (loading, selecting):
+            if options.only in (None, part.__name__):
+                print("\n".join(part(browser, Path(folder), stacks, rounds)), flush=True)
 
 
 if __name__ == "__main__":
