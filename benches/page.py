@@ -17,8 +17,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, FloatRect, Page, sync_playwright
 
 SPEEDSCOPE = (
     Path(__file__).resolve().parents[1] / "tests/views/node_modules/speedscope/dist/release/index.html"
@@ -50,7 +51,7 @@ REACTION = """
   }, { capture: true, once: true }));
 }
 """
-MOVES = 9
+MOVES = 5
 
 # A child's peak includes its launcher's, so a small process of its own does the launching.
 LAUNCH = """
@@ -156,30 +157,57 @@ def ready_s(browser: Browser, address: str) -> float:
         return float(tab.evaluate("window.ready"))
 
 
-def selecting_s(browser: Browser, address: str, strip: str) -> float:
-    """The median time to follow a drag along a strip: tare's ruler, or speedscope's minimap, which zooms."""
+class Reaction(NamedTuple):
+    wall_ms: float
+    # Of the page's own thread. It leaves out the drawing, which without a graphics card is slow in WebGL.
+    cpu_ms: float
+
+
+def reaction(tab: Page, event: str, graph: FloatRect, move: Callable[[int], None]) -> Reaction:
+    """The median time to follow an input, each of which must change the graph."""
+    session = tab.context.new_cdp_session(tab)
+    session.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+    def used_s() -> float:
+        metrics = session.send("Performance.getMetrics")["metrics"]
+        return next(float(metric["value"]) for metric in metrics if metric["name"] == "TaskDuration")
+
+    wall_s, cpu_s, pictures = [], [], set()
+    for step in range(MOVES):
+        tab.evaluate(REACTION, event)
+        before_s = used_s()
+        move(step)
+        wall_s.append(float(tab.evaluate("window.reaction")))
+        cpu_s.append(used_s() - before_s)
+        pictures.add(tab.screenshot(clip=graph, timeout=120_000))
+    if len(pictures) < MOVES:
+        raise SystemExit(f"{tab.url} did not follow every {event}")
+    return Reaction(1000 * statistics.median(wall_s), 1000 * statistics.median(cpu_s))
+
+
+def drag(browser: Browser, address: str) -> Reaction:
+    """A drag that grows from a quarter to most of the run."""
     with opened(browser, address) as tab:
-        box = tab.locator(strip).evaluate_all(
-            "all => all.map(one => one.getBoundingClientRect().toJSON()).find(box => box.height < 200)"
-        )
-        across = [box["x"] + box["width"] * (0.1 + 0.08 * step) for step in range(MOVES + 2)]
-        down = box["y"] + box["height"] / 2
-        tab.mouse.move(across[0], down)
+        ruler, graph = (tab.locator(part).bounding_box() for part in ("#ruler", "#flame"))
+        assert ruler and graph
+
+        def move(step: int) -> None:
+            tab.mouse.move(ruler["x"] + ruler["width"] * (0.42 + 0.14 * step), ruler["y"] + 10)
+
+        move(-2)
         tab.mouse.down()
-        tab.mouse.move(across[1], down)
-        times, pictures = [], set()
-        for place in across[2:]:
-            pictures.add(
-                tab.screenshot(
-                    clip={"x": 0, "y": box["bottom"], "width": 1280, "height": 400}, timeout=120_000
-                )
-            )
-            tab.evaluate(REACTION, "pointermove")
-            tab.mouse.move(place, down)
-            times.append(float(tab.evaluate("window.reaction")))
-        if len(pictures) < MOVES:
-            raise SystemExit(f"{address} did not follow the drag")
-        return statistics.median(times)
+        move(-1)
+        return reaction(tab, "pointermove", graph, move)
+
+
+def zoom(browser: Browser, address: str) -> Reaction:
+    """Control and the wheel, in speedscope's time order view."""
+    with opened(browser, address) as tab:
+        tab.mouse.move(640, 400)
+        tab.keyboard.down("Control")
+        tab.mouse.wheel(0, -20)
+        graph = FloatRect(x=0, y=200, width=1280, height=400)
+        return reaction(tab, "wheel", graph, lambda _: tab.mouse.wheel(0, -20))
 
 
 def row(name: str, values: Sequence[float], unit: str, limit: float | None = None) -> str:
@@ -196,16 +224,19 @@ def selecting(browser: Browser, folder: Path, stacks: int, rounds: int) -> list[
     timed, page = folder / "timed.tare", folder / "timed.html"
     give_times(Case.of(folder, stacks).saved, timed)
     subprocess.run(["tare", "report", timed, "-o", page], check=True)
-    own_s, peer_s = list[float](), list[float]()
-    sides = [(own_s, page.as_uri(), "#ruler"), (peer_s, in_speedscope(timed), "canvas")]
+    own, peer = list[Reaction](), list[Reaction]()
+    sides = [(own, page.as_uri(), drag), (peer, in_speedscope(timed), zoom)]
     for _ in range(rounds):
-        for times, address, strip in random.sample(sides, len(sides)):
-            times.append(selecting_s(browser, address, strip))
+        for reactions, address, measure in random.sample(sides, len(sides)):
+            reactions.append(measure(browser, address))
+    (own_wall, own_cpu), (peer_wall, peer_cpu) = zip(*own, strict=True), zip(*peer, strict=True)
     return [
         row("Size, with times", [page.stat().st_size / 1e6], " MB", 5),
-        row("Selecting a range", [1000 * time_s for time_s in own_s], " ms"),
-        row("speedscope's zoom", [1000 * time_s for time_s in peer_s], " ms"),
-        row("Selecting, over speedscope's zoom", ratios(own_s, peer_s), "×", 1),
+        row("Selecting a range", own_wall, " ms"),
+        row("speedscope's zoom", [time / 1000 for time in peer_wall], " s"),
+        row("Selecting, over speedscope's zoom", ratios(own_wall, peer_wall), "×", 1),
+        row("Selecting, CPU time of the page's thread", own_cpu, " ms"),
+        row("speedscope's zoom, CPU time of the page's thread", peer_cpu, " ms"),
     ]
 
 
@@ -240,8 +271,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a tenth of the stacks, and two rounds")
     parser.add_argument("--only", choices=["loading", "selecting"])
+    parser.add_argument("--rounds", type=int)
     options = parser.parse_args()
     stacks, rounds = (10_000, 2) if options.quick else (100_000, 7)
+    rounds = options.rounds or rounds
     chromium = shutil.which("chromium")
     if not chromium or not SPEEDSCOPE.exists():
         parser.error("install chromium, and run: npm install --prefix tests/views")
