@@ -15,12 +15,12 @@ use crate::report::outline::brief_command;
 /// The format's weights are whole numbers, and its unit of time is this.
 const WEIGHT_NS: u64 = SAMPLE_NS;
 /// Long stretches are cut into samples, so that a range takes its part. All threads together get this many.
-const MOST_CUTS: u64 = 300_000;
+const MOST_CUTS: f64 = 300_000.0;
 
 pub fn firefox(profile: &Profile) -> String {
     let stretches = sequence::by_thread(profile, &[Metric::Cpu, Metric::Wait, Metric::GilWait]);
-    let all_ns = stretches.iter().flatten().fold(0u64, |sum, stretch| sum.saturating_add(stretch.length_ns));
-    let interval_ns = (all_ns / MOST_CUTS).max(1).next_multiple_of(WEIGHT_NS);
+    let all_ns: f64 = stretches.iter().flatten().map(|stretch| stretch.length_ns as f64).sum();
+    let interval_ns = ((all_ns / MOST_CUTS) as u64).clamp(1, 1 << 62).next_multiple_of(WEIGHT_NS);
     let mut writer = Writer::new(profile, interval_ns);
     let (processes, threads) = writer.threads(&stretches);
     for (&thread, stretches) in threads.iter().zip(&stretches) {
