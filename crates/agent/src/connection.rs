@@ -185,7 +185,7 @@ fn sizes() -> Hello {
     unsafe { syscall(libc::SYS_sched_getaffinity, [0, size_of_val(&mask), mask.as_mut_ptr() as usize]) };
     let cores: usize = mask.iter().map(|word| word.count_ones() as usize).sum();
     let ring_words = (cores * WORDS_PER_CORE).next_power_of_two().clamp(FEWEST_WORDS, MAX_RING_WORDS);
-    let room = sys::limit(libc::RLIMIT_AS);
+    let room = space::limit();
     // Under `ulimit -v`, each takes at most a 256th of the address space.
     let within = |bytes: usize| (bytes as u64).min(1 << (room / 256).max(1 << 17).ilog2());
     Hello {

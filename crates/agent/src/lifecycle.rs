@@ -135,25 +135,30 @@ pub fn attach(session: Session, hook: impl FnOnce()) -> Option<()> {
     Some(())
 }
 
-/// Ends the recording, and removes the timers and the signal handler.
+/// Ends the recording, and removes the timers and the signal handler. The alternate stacks stay: Go adopts the one
+/// that it finds, and crashes if that is taken away.
 pub fn detach() {
     before_exit();
     if let Some(view) = view().filter(|_| connection::is_owner()) {
         view.shared.header.stopped.store(1, SeqCst);
         threads::stop_timers();
-        threads::find(sys::tid()).map(|thread| thread.signal_stack.withdraw());
         signal::uninstall();
     }
 }
 
-/// Leaves the process and its descendants alone for good: it is about to forbid system calls that the agent makes,
-/// or to take the timers' signal.
+/// The process is about to forbid system calls that the agent may make, also in the programs that it executes.
+pub fn enter_sandbox() {
+    let session = loader::variable(session::VARIABLE).filter(|value| !value.is_empty());
+    if let Some(value) = session.filter(|_| !connection::is_withdrawn()) {
+        // A session that does not parse keeps their agents out.
+        sys::overwrite_with_slash(value.as_ptr());
+    }
+    withdraw();
+}
+
+/// Leaves the process and its forks alone for good.
 pub fn withdraw() {
     if let Some(view) = own_view() {
-        if let Some(value) = loader::variable(session::VARIABLE).filter(|value| !value.is_empty()) {
-            // Programs that it executes inherit the filter. A session that does not parse keeps their agents out.
-            sys::overwrite_with_slash(value.as_ptr());
-        }
         before_exit();
         view.shared.header.note(Shortfall::Withdrawn);
         view.shared.header.stopped.store(1, SeqCst);

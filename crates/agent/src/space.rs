@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicPtr, AtomicUsize};
 use crate::arch::syscall;
 use crate::sys::{self, Descriptor};
 
-/// Under `ulimit -v` the agent maps no more than one part in this many.
+/// Under `ulimit -v` or `-d` the agent maps no more than one part in this many.
 const SHARE: u64 = 32;
 
 static MAPPED_BYTES: AtomicUsize = AtomicUsize::new(0);
@@ -15,12 +15,16 @@ static MAPPED_BYTES: AtomicUsize = AtomicUsize::new(0);
 /// A part of the file that is shared with tare: the file and an offset.
 pub type Backing<'a> = Option<(&'a Descriptor, usize)>;
 
+pub fn limit() -> u64 {
+    sys::limit(libc::RLIMIT_AS).min(sys::limit(libc::RLIMIT_DATA))
+}
+
 pub fn is_tight() -> bool {
-    sys::limit(libc::RLIMIT_AS) < 4 << 30
+    limit() < 4 << 30
 }
 
 fn within_share(bytes: usize, map: impl FnOnce() -> Option<NonNull<u8>>) -> Option<NonNull<u8>> {
-    let fits = (MAPPED_BYTES.load(Relaxed) + bytes) as u64 <= sys::limit(libc::RLIMIT_AS) / SHARE;
+    let fits = (MAPPED_BYTES.load(Relaxed) + bytes) as u64 <= limit() / SHARE;
     fits.then(map)?.inspect(|_| _ = MAPPED_BYTES.fetch_add(bytes, Relaxed))
 }
 

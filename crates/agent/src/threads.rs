@@ -131,7 +131,7 @@ impl Thread {
         if !self.signal_stack.provide() {
             self.timer.stop();
             connection::note(Shortfall::Threads);
-        } else if !self.timer.is_running() {
+        } else if !self.timer.is_running() && connection::own_view().is_some() {
             self.start_timer(self.tid());
         }
     }

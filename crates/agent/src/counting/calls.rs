@@ -50,7 +50,7 @@ pub fn start() {
         EVALUATED.store(interpreter, Relaxed);
         Some(())
     };
-    rows::or_note(install(), Shortfall::Calls);
+    flags::or_note(install(), Shortfall::Calls);
 }
 
 /// Notices that the program has put an evaluator of its own in place, which may end the counting.

@@ -9,7 +9,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64};
 use tare_wire::python::Interpreter;
 use tare_wire::shared::Shortfall;
 
-use super::rows::or_note;
+use super::flags::or_note;
 use super::table::Table;
 use crate::peek::{Peek, Sure};
 use crate::python;

@@ -82,7 +82,7 @@ fn new_row(file: c_int) -> Option<u32> {
         let path = path(file, workspace.buffer.bytes())?;
         rows::find_or_add(key(path), |row| Record::FileRow { row, path })
     };
-    rows::or_note(workspace::with(add), Shortfall::Room)?
+    flags::or_note(workspace::with(add), Shortfall::Room)?
 }
 
 fn key(path: &[u8]) -> u64 {

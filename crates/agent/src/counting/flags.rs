@@ -3,7 +3,7 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use tare_wire::shared::View;
+use tare_wire::shared::{Shortfall, View};
 
 use crate::connection;
 use crate::space::{self, Pages};
@@ -36,4 +36,15 @@ pub fn counting(flags: u64) -> Option<&'static View<'static>> {
 #[inline(always)]
 pub fn measuring(flags: u64) -> Option<&'static View<'static>> {
     counting(flags).filter(|view| view.shared.header.is_measuring())
+}
+
+/// Notes a failure. If the counts are then of no use, the program is spared the rest of them.
+pub fn or_note<T>(result: Option<T>, shortfall: Shortfall) -> Option<T> {
+    if result.is_none() {
+        connection::note(shortfall);
+        if shortfall.spoils_counts() {
+            clear();
+        }
+    }
+    result
 }

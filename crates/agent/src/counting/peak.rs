@@ -10,7 +10,7 @@ use tare_wire::shared::{MAX_ROWS, Row, Shortfall, View};
 
 use super::live::{BLOCKS, Block, Stored};
 use super::table::Entry;
-use super::{fills, resident, rows};
+use super::{fills, flags, resident, rows};
 use crate::meter::EXACT_BYTES;
 use crate::{sys, workspace};
 
@@ -99,7 +99,7 @@ pub fn update(view: &View) {
         }
         FAULTS.store(faults, Relaxed);
     };
-    rows::or_note(workspace::with(work), Shortfall::Room);
+    flags::or_note(workspace::with(work), Shortfall::Room);
 }
 
 fn parts() -> impl Iterator<Item = &'static Row> {

@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use tare_wire::record::Record;
 use tare_wire::shared::{MAX_ROWS, Row, Shortfall};
 
+use super::flags::or_note;
 use super::table::Table;
 use crate::connection;
 
@@ -36,7 +37,7 @@ pub fn fresh() -> Option<u32> {
         .counting
         .rows_used
         .fetch_update(Relaxed, Relaxed, |used| ((used as usize) < MAX_ROWS).then(|| used + 1));
-    let row = row.inspect_err(|_| header.note(Shortfall::Rows)).ok()?;
+    let row = or_note(row.ok(), Shortfall::Rows)?;
     or_note(get(row), Shortfall::Room).map(|_| row)
 }
 
@@ -47,11 +48,4 @@ pub fn find_or_add<'a>(key: u64, describe: impl FnOnce(u32) -> Record<'a>) -> Op
         or_note(connection::write(&describe(row)).then_some(()), Shortfall::Behind)?;
         ROWS.insert(key | 1, |value| value.store(row, Relaxed)).map(|()| row)
     })
-}
-
-pub fn or_note<T>(result: Option<T>, shortfall: Shortfall) -> Option<T> {
-    if result.is_none() {
-        connection::note(shortfall);
-    }
-    result
 }

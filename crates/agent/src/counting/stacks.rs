@@ -8,7 +8,7 @@ use tare_wire::python::{Frame, Interpreter};
 use tare_wire::record::Record;
 use tare_wire::shared::Shortfall;
 
-use super::{codes, cpython, native, rows};
+use super::{codes, cpython, flags, native, rows};
 use crate::arch::frames::here;
 use crate::local::local;
 use crate::peek::Sure;
@@ -44,7 +44,7 @@ pub fn row() -> Option<u32> {
                 python.and_then(|(python, state)| python_row(workspace, python, state, in_use.clone()));
             in_python.or_else(|| native::row(workspace, registers, in_use))
         };
-        rows::or_note(workspace::with(describe), Shortfall::Room)?
+        flags::or_note(workspace::with(describe), Shortfall::Room)?
     })
 }
 

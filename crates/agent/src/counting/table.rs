@@ -10,8 +10,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use tare_wire::shared::Shortfall;
 
-use super::resident;
-use crate::connection;
+use super::{flags, resident};
 use crate::space::{self, Lazy};
 
 const LEVELS: usize = 8;
@@ -101,10 +100,8 @@ impl<V: 'static> Table<V> {
             let bytes = Self::bytes(level);
             Some(Level(level, memory.get_or(bytes, || space::map(bytes, None))?))
         });
-        let Some(entry) = levels.find_map(|level| level.places(key).find(is_claimed)) else {
-            connection::note(Shortfall::Room);
-            return None;
-        };
+        let entry = levels.find_map(|level| level.places(key).find(is_claimed));
+        let entry = flags::or_note(entry, Shortfall::Room)?;
         fill(entry.value);
         entry.rename(key);
         Some(())

@@ -25,6 +25,7 @@ pub fn redirect() {
         (c"sigaltstack", sigaltstack as *const () as usize),
         (c"sigaction", sigaction as *const () as usize),
         (c"prctl", prctl as *const () as usize),
+        (c"syscall", syscall as *const () as usize),
     ]);
 }
 
@@ -75,7 +76,7 @@ unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_in
                 .filter(|old| thread.signal_stack.is(old))
                 .into_iter()
                 .for_each(|old| *old = signal_stack::NONE);
-            if !new.is_null() && connection::own_view().is_some() {
+            if !new.is_null() {
                 thread.fit_timer();
             }
         }
@@ -125,23 +126,24 @@ fn is_confining(option: usize, mode: usize, filter: usize) -> bool {
 
 extern "C" fn before_prctl(&mut [option, mode, filter, ..]: &mut [usize; 6]) -> usize {
     if is_confining(option, mode, filter) {
-        lifecycle::withdraw();
+        lifecycle::enter_sandbox();
     }
     PRCTL.get().map_or(0, |real| real as usize)
 }
 
 extern "C" fn before_syscall(&mut [number, first, second, third, ..]: &mut [usize; 6]) -> usize {
-    let is_hostile = match number as i64 {
+    let is_sandbox = match number as i64 {
         libc::SYS_prctl => is_confining(first, second, third),
         libc::SYS_seccomp => match first as u32 {
             libc::SECCOMP_SET_MODE_STRICT => second as u32 == 0,
             libc::SECCOMP_SET_MODE_FILTER => third != 0,
             _ => false,
         },
-        libc::SYS_rt_sigaction => first as c_int == SIGNAL && second != 0,
         _ => false,
     };
-    if is_hostile {
+    if is_sandbox {
+        lifecycle::enter_sandbox();
+    } else if number as i64 == libc::SYS_rt_sigaction && first as c_int == SIGNAL && second != 0 {
         lifecycle::withdraw();
     }
     SYSCALL.get().map_or(0, |real| real as usize)
