@@ -4,7 +4,11 @@ Needs tare and strace on the path, and memray and NumPy in this interpreter, whi
 """
 
 import json
+import os
+import statistics
+import subprocess
 import sys
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -40,6 +44,46 @@ def cost(quick: bool) -> None:
         added = ratios(*(differences(times[side], times["plain"]) for side in ("tare", "peer")))
         rows.append([f"`{flag}`", ours, f"{peer}: {theirs}", figure(added, 2, "×"), targets[flag]])
     table(["Counting", "tare over plain", "Peer over plain", "tare adds, over the peer", "Target"], rows)
+
+
+def baseline(quick: bool) -> None:
+    """Against the tare that TARE_BASELINE names. Both run at once and take turns of a few milliseconds on one
+    core, which resolves far smaller differences than whole runs do."""
+    other = os.environ.get("TARE_BASELINE")
+    if not other:
+        print("Set TARE_BASELINE to another build of tare to compare the hooks' cost with it.\n")
+        return
+
+    def turn(worker: subprocess.Popen[bytes]) -> float:
+        assert worker.stdin and worker.stdout
+        worker.stdin.write(b"\n")
+        return float(worker.stdout.readline())
+
+    def ratio(flag: str, name: str, count: int) -> float:
+        work: Command = [
+            "taskset",
+            "-c",
+            "0",
+            PYTHON,
+            PROGRAMS / "counted.py",
+            name,
+            str(count),
+            "repeatedly",
+        ]
+        with ExitStack() as workers:
+            trials = {}
+            for side, program in {"ours": "tare", "other": other}.items():
+                command = [program, "run", "-q", "-o", f"{side}.tare", flag, "--one-run", *work]
+                worker = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+                trials[side] = partial(turn, workers.enter_context(worker))
+            times = rounds(100, trials)
+        return statistics.median(ratios(times["ours"], times["other"]))
+
+    cases = [("--calls", "calls", 20_000), ("--memory", "allocate", 3_000), ("--io", "read", 2_000)]
+    rows = (
+        [f"`{case[0]}`", figure([ratio(*case) for _ in range(1 if quick else 9)], 3, "×")] for case in cases
+    )
+    table(["Counting", "CPU time over the baseline's; target at most 1×"], rows)
 
 
 def undisturbed(quick: bool) -> None:
@@ -95,4 +139,7 @@ def growth(quick: bool) -> None:
 
 
 if __name__ == "__main__":
-    choose({"cost": cost, "undisturbed": undisturbed, "peak": peak, "growth": growth}, __doc__)
+    choose(
+        {"cost": cost, "baseline": baseline, "undisturbed": undisturbed, "peak": peak, "growth": growth},
+        __doc__,
+    )

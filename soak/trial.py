@@ -37,7 +37,9 @@ class Trial:
         work = self.folder / "work"
         work.mkdir()
         if self.mode.is_fast:
-            environment = environment | {"LD_PRELOAD": str(BUILT / "hurry.so")}
+            # AddressSanitizer refuses to start behind that library, with or without tare.
+            hurried = {"LD_PRELOAD": str(BUILT / "hurry.so"), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+            environment = environment | hurried
         command = [*prefix, *self.command()]
         settings = [f"{name}={value}" for name, value in environment.items()]
         (self.folder / "command").write_text(shlex.join(["env", *settings, *command]) + "\n")

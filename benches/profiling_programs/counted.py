@@ -1,4 +1,7 @@
-"""Work for the counting hooks, which writes down what it took: `counted.py NAME COUNT`."""
+"""Work for the counting hooks, which writes down what it took: `counted.py NAME COUNT`.
+
+With `repeatedly` after that, it works once for each line of input, and prints the CPU time.
+"""
 
 import os
 import sys
@@ -44,6 +47,13 @@ def peak(_: int) -> None:
     del filled, untouched
 
 
-start = time.perf_counter()
-{"calls": calls, "allocate": allocate, "read": read, "peak": peak}[sys.argv[1]](int(sys.argv[2]))
-Path("seconds.txt").write_text(str(time.perf_counter() - start))
+work = {"calls": calls, "allocate": allocate, "read": read, "peak": peak}[sys.argv[1]]
+if sys.argv[3:] == ["repeatedly"]:
+    for _ in sys.stdin:
+        start = time.thread_time()
+        work(int(sys.argv[2]))
+        print(time.thread_time() - start, flush=True)
+else:
+    start = time.perf_counter()
+    work(int(sys.argv[2]))
+    Path("seconds.txt").write_text(str(time.perf_counter() - start))

@@ -24,4 +24,5 @@ if __name__ == "__main__":
             print(method, sum(processes.map(work, range(8))))
     with ThreadPoolExecutor(4) as threads:
         print(sum(threads.map(work, range(16))))
-    print(asyncio.run(child()))
+    # In debug mode asyncio complains of slow steps, which depends on the load.
+    print(asyncio.run(child(), debug=False))

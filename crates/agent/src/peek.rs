@@ -15,7 +15,7 @@ use crate::{connection, loader, sys};
 
 const LINE_BYTES: u64 = 256;
 const LINE_WORDS: usize = LINE_BYTES as usize / 8;
-const LINES: usize = 256;
+const LINES: usize = 512;
 
 /// glibc's flag, from 2.32 on.
 static HAS_ONE_THREAD: AtomicPtr<AtomicU8> = AtomicPtr::new(core::ptr::null_mut());
@@ -30,6 +30,8 @@ pub struct Peek {
     /// The calling thread's id, or zero. It is never kept longer: after a fork it would name another process.
     tid: u32,
     count: usize,
+    /// The address and the place of the line that was read last.
+    last: (u64, usize),
     addresses: [u64; LINES],
     was_read: [bool; LINES],
     /// One more than a line's place, by a hash of its address.
@@ -44,7 +46,7 @@ fn extent(address: u64, length: usize) -> iovec {
 impl Peek {
     /// Forgets all that was copied. [`Self::fetch_again`] may follow.
     pub fn begin(&mut self) {
-        (self.tid, self.count) = (0, 0);
+        (self.tid, self.count, self.last) = (0, 0, (0, 0));
         self.index.fill(0);
     }
 
@@ -107,7 +109,7 @@ impl Peek {
         let start = if is_descending { address / PAGE * PAGE } else { address };
         let length = (address + LINE_BYTES - start) as usize;
         if self.count + length / LINE_BYTES as usize > LINES {
-            self.count = 0;
+            (self.count, self.last) = (0, (0, 0));
             self.index.fill(0);
         }
         self.fetch(&[extent(start, length)]);
@@ -147,9 +149,11 @@ impl Memory for Peek {
     #[inline]
     fn aligned_word(&mut self, address: u64) -> Option<u64> {
         let start = Some(address / LINE_BYTES * LINE_BYTES).filter(|&start| start >= PAGE)?;
-        let place = self.place(start).ok().or_else(|| self.miss(start))?;
-        self.was_read[place] = true;
-        Some(self.lines[place][(address % LINE_BYTES / 8) as usize])
+        if start != self.last.0 {
+            self.last = (start, self.place(start).ok().or_else(|| self.miss(start))?);
+            self.was_read[self.last.1] = true;
+        }
+        Some(self.lines[self.last.1 % LINES][(address % LINE_BYTES / 8) as usize])
     }
 }
 

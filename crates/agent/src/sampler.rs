@@ -18,6 +18,8 @@ const FOREIGN_STACK_COPY_BYTES: u64 = 32 << 10;
 /// A thread runs at least this many times as long as its samples usually take, between two of them.
 const REST_FACTOR: u64 = 64;
 const LONGEST_REST_NS: u64 = 100_000_000;
+/// Ticks from elsewhere can come faster than they are handled, and the thread must still get on.
+const SHORTEST_REST_NS: u64 = 50_000;
 /// Python frames that make no sense are passing, unless they do so this often in a row.
 const PYTHON_RETRIES: u32 = 4;
 
@@ -42,7 +44,11 @@ pub fn on_tick(workspace: &mut Workspace, timer_value: Option<usize>, context: &
     }
     header.signals.fetch_add(1, Relaxed);
     let (pace, start) = (&thread.pace, sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID));
-    if timer_value.is_some() && start < pace.rest_until_ns.load(Relaxed) {
+    let rest_until_ns = match timer_value {
+        Some(_) => pace.rest_until_ns.load(Relaxed),
+        None => pace.last_cpu_ns.load(Relaxed) + SHORTEST_REST_NS,
+    };
+    if start < rest_until_ns {
         return;
     }
     let cpu_ns = start.saturating_sub(pace.last_cpu_ns.load(Relaxed));

@@ -80,7 +80,14 @@ impl Entry<'_> {
     }
 
     pub fn extend(&mut self, words: &[u64]) {
-        words.iter().for_each(|&word| self.push(word));
+        let words = &words[..words.len().min(self.left)];
+        let (after_wrap, before_wrap) =
+            self.ring.words.split_at(self.next as usize & (self.ring.words.len() - 1));
+        let (first, second) = words.split_at(words.len().min(before_wrap.len()));
+        for (cells, words) in [(before_wrap, first), (after_wrap, second)] {
+            cells.iter().zip(words).for_each(|(cell, &word)| cell.store(word, Relaxed));
+        }
+        (self.next, self.left) = (self.next.wrapping_add(words.len() as u64), self.left - words.len());
     }
 }
 

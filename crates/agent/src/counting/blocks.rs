@@ -59,14 +59,15 @@ pub fn reallocate(old: usize, size: usize, real: impl FnOnce() -> usize) -> usiz
     block
 }
 
-/// Must come before the real free, while the block is still resident: a peak ends at a free.
+/// Whether [`freeing`] has anything to do. For most blocks it has not.
 #[inline(always)]
+pub fn may_be_block(address: usize) -> bool {
+    live::may_hold(address as u64)
+}
+
+/// Must come before the real free, while the block is still resident: a peak ends at a free.
 pub fn freeing(block: usize) {
-    if live::may_hold(block as u64)
-        && let Some(view) = flags::counting(COUNT_MEMORY)
-    {
-        remove(view, block as u64);
-    }
+    flags::counting(COUNT_MEMORY).and_then(|view| remove(view, block as u64));
 }
 
 pub fn is_block(address: usize) -> bool {
@@ -121,11 +122,18 @@ pub fn count_in_region(regions: &Regions) -> u32 {
 /// Only `size` less `kept` counts as allocated: the rest was there before a resize.
 #[inline(always)]
 fn allocated(address: u64, size: u64, kept: u64) {
-    let Some(view) = flags::measuring(COUNT_MEMORY) else { return };
+    #[cold]
+    #[inline(never)]
+    fn count(address: u64, size: u64, kept: u64, weight: u64) {
+        let Some(view) = flags::measuring(COUNT_MEMORY) else { return };
+        let region = count_in_region(&view.shared.regions);
+        if weight != 0 || region != 0 {
+            add(view, address, Block { size, weight, row: None, region }, size.saturating_sub(kept));
+        }
+    }
     let weight = if flags::has(EVERY_ALLOCATION) { size } else { local().allocation_meter.weigh(size) };
-    let region = count_in_region(&view.shared.regions);
-    if weight != 0 || region != 0 {
-        add(view, address, Block { size, weight, row: None, region }, size.saturating_sub(kept));
+    if weight != 0 || local().lane.get().is_some() {
+        count(address, size, kept, weight);
     }
 }
 

@@ -40,11 +40,11 @@ pub static BLOCKS: Table<Stored> = Table::new();
 
 /// How many live blocks have addresses with each hash, so that freeing any other block needs no search.
 /// It is small, to stay in the cache. A count that has reached its limit stays there.
-static FILTER: Pages<[AtomicU8; 1 << 15]> = Pages([const { AtomicU8::new(0) }; 1 << 15]);
+static FILTER: Pages<[AtomicU8; 1 << 14]> = Pages([const { AtomicU8::new(0) }; 1 << 14]);
 
 #[inline(always)]
 fn filter(address: u64) -> &'static AtomicU8 {
-    &FILTER.0[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 49) as usize]
+    &FILTER.0[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 50) as usize]
 }
 
 pub fn forget() {

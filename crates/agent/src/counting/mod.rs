@@ -26,7 +26,7 @@ mod unwind_rules;
 
 use core::sync::atomic::Ordering::Relaxed;
 
-pub use blocks::{allocate, freeing, is_block, mapped, reallocate, unmapping};
+pub use blocks::{allocate, freeing, is_block, mapped, may_be_block, reallocate, unmapping};
 pub use files::{Operation, count_io, forget_descriptor};
 pub use fills::fill_row;
 use tare_wire::session::{COUNT_MEMORY, Session};

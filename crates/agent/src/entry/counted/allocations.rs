@@ -53,9 +53,16 @@ unsafe extern "C" fn realloc(old: usize, size: usize) -> usize {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn free(block: usize) {
-    counting::freeing(block);
-    if let Some(real) = FREE.get() {
+    #[cold]
+    #[inline(never)]
+    fn free_counted(block: usize) {
+        counting::freeing(block);
         // SAFETY: the argument is passed on as it came.
-        unsafe { real(block) }
+        FREE.get().into_iter().for_each(|real| unsafe { real(block) });
+    }
+    match FREE.known() {
+        // SAFETY: as above.
+        Some(real) if !counting::may_be_block(block) => unsafe { real(block) },
+        _ => free_counted(block),
     }
 }
