@@ -39,7 +39,12 @@ class Forced(NamedTuple):
     reason: str
 
 
-FORCED: list[Forced] = []
+FORCED = [
+    Forced(
+        "test.test_sys.SysModuleTest.test_debugmallocstats", True, "prints nothing once pymalloc is wrapped"
+    ),
+    Forced("test.test_profile.ProfileTest.*", True, "beside a CALL monitor, setprofile sees its own return"),
+]
 
 
 def interpreters() -> list[str]:
