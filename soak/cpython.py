@@ -44,6 +44,7 @@ FORCED = [
         "test.test_sys.SysModuleTest.test_debugmallocstats", True, "prints nothing once pymalloc is wrapped"
     ),
     Forced("test.test_profile.ProfileTest.*", True, "beside a CALL monitor, setprofile sees its own return"),
+    Forced("test.test_monitoring.*", True, "asserts that no monitoring tool is active"),
 ]
 
 
