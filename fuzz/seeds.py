@@ -38,6 +38,7 @@ def files() -> Iterator[tuple[str, bytes]]:
         yield "saved", gzip.decompress(Path("out.tare").read_bytes())
         for name in ("folded", "speedscope", "pstats"):
             yield name, tare("report", "out.tare", "--format", name)
+        yield "pprof", gzip.decompress(tare("report", "out.tare", "--format", "pprof"))
     subprocess.run(
         ["tare", "compare", "-o", "two.tare", "--budget", "1", "true", "sleep 0.01"], capture_output=True
     )
