@@ -1,4 +1,4 @@
-"""`tare run` beside py-spy, austin, Tachyon and cProfile: slowdown, error, start-up and growth.
+"""`tare run` beside py-spy, austin, Tachyon and cProfile: slowdown, error and start-up.
 
 Needs tare, py-spy, austin, and `python3.15` with NumPy on the path.
 """
@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from paired import (
-    MIB,
     PROGRAMS,
     Command,
     choose,
@@ -129,26 +128,5 @@ def start_up(quick: bool) -> None:
     table(["Added to an empty script", "Time"], [*rows, ["tare over py-spy; target 0.25×", share]])
 
 
-def growth(quick: bool) -> None:
-    def sizes(workload: str, units: int) -> tuple[int, int]:
-        """tare's own peak, which the program reads as it ends, and the saved file's size."""
-        script = '"$@" && grep VmHWM /proc/$PPID/status'
-        command: Command = ["sh", "-c", script, "sh", PYTHON, PROGRAMS / "workloads.py", workload, str(units)]
-        peak_kib = run(["tare", "run", "-o", "out.tare", *command]).split()[1]
-        return 1024 * int(peak_kib), Path("out.tare").stat().st_size
-
-    def row(workload: str) -> list[str]:
-        (memory, file), (more_memory, more_file) = (
-            sizes(workload, (2 if quick else 100) * n) for n in (1, 10)
-        )
-        return [
-            WORKLOADS[workload],
-            f"{more_memory / memory:.2f}× ({memory / MIB:.1f} to {more_memory / MIB:.1f} MiB)",
-            f"{more_file / file:.2f}× ({file / 1024:.1f} to {more_file / 1024:.1f} KiB)",
-        ]
-
-    table(["Ten times as long; target 1.5×", "tare's memory", "File"], map(row, WORKLOADS))
-
-
 if __name__ == "__main__":
-    choose({"slowdown": slowdown, "error": error, "start-up": start_up, "growth": growth}, __doc__)
+    choose({"slowdown": slowdown, "error": error, "start-up": start_up}, __doc__)

@@ -47,6 +47,23 @@ class Profile:
             raise RuntimeError("this profile has no result yet; use it after its `with` block has ended")
         return self._saved
 
+    def select(
+        self,
+        *,
+        from_s: float | None = None,
+        to_s: float | None = None,
+        region: str | None = None,
+        thread: str | None = None,
+    ) -> "Profile":
+        """A part of this profile, as `tare report --from --to --region --thread` shows it.
+
+        Seconds count from the start, or from the end if negative. What has no time of its own, such as call
+        counts, is missing in the result. Raises `ValueError` if there is no such window, region or thread.
+        """
+        part = Profile()
+        part._saved = self._result().select(from_s, to_s, region, thread)
+        return part
+
     def report(self, format: TextFormat = "text", *, width: int | None = None) -> str:
         """The report, as `tare report` gives it. Text is as wide as the terminal unless `width` is given."""
         if format in ("pstats", "pprof", "tare"):

@@ -114,10 +114,16 @@ fn a_window_that_cannot_be_is_refused() {
     assert_eq!((last.span(), total(&last, "f").wait_s()), (Window { from_s: 3.0, to_s: 5.0 }, 2.0));
 }
 
-/// Steps of 2 ms, of which every fiftieth takes 100 ms more: waiting on line 19, or queued for a core.
+/// Steps of 2 ms, of which every fiftieth takes 100 ms more: waiting in a package below line 19, or queued for a core.
 fn steps(is_queued: bool) -> Profile {
     let mut run = Run::new(&["main", "helper"]);
     let (work, save) = (run.stack("train", 12), run.stack("train", 19));
+    let save = {
+        let home = Home::Package("torch".into());
+        let function = run.0.function(Function { name: "save".into(), home, ..Function::default() });
+        let site = run.0.site(Site { function, line: Some(900), ..Site::default() });
+        run.0.push(Some(save), site)
+    };
     let region =
         run.0.region(Region { name: "step".into(), calls: Some(2000), total_s: 8.0, ..Region::default() });
     let mut now = 0;

@@ -7,7 +7,7 @@
  *   tare_region stage = tare_current();   in the caller
  *   TARE_ADOPT(stage);                    in a worker: it is in that region to the end of the scope
  *
- * A probe reads no clock: it stores an id that tare samples from outside. Without tare it is one branch.
+ * A probe reads no clock: it stores an id that tare samples from outside. Without tare it stores nothing.
  * Names are string literals. Define TARE_DISABLE to compile every probe out.
  */
 #ifndef TARE_H
@@ -51,14 +51,23 @@ typedef struct {
     uint64_t outer;
 } tare_guard_;
 
-/* 0: not asked yet. 1: tare is absent. Otherwise the lane's address. */
-static __thread uintptr_t tare_lane_address_ __attribute__((unused));
+/* tare.profile() can load the agent at any time, and then moves the environment. So a thread that finds no
+ * agent remembers where the environment was, and asks again once it is elsewhere. */
+extern char **tare_environ_ __asm__("environ");
+
+/* The lane's address; or, if odd, what tare_era_() was when there was none. */
+static __thread uintptr_t tare_lane_address_ __attribute__((unused)) = 3;
 static tare_region_function_ tare_region_id_ __attribute__((unused));
 
-TARE_COLD_ uintptr_t tare_ask_for_lane_(void) {
-    static int absent;
+TARE_INLINE_ uintptr_t tare_era_(void) {
+    return (uintptr_t)__atomic_load_n(&tare_environ_, __ATOMIC_RELAXED) | 1;
+}
+
+TARE_COLD_ uint64_t *tare_ask_for_lane_(void) {
+    static uintptr_t absent_in;
+    uintptr_t era = tare_era_();
     uint64_t *lane = NULL;
-    if (tare_dlsym_ && !__atomic_load_n(&absent, __ATOMIC_RELAXED)) {
+    if (tare_dlsym_ && __atomic_load_n(&absent_in, __ATOMIC_RELAXED) != era) {
         void *found_lane = tare_dlsym_(NULL, "tare_probe_lane_v1");
         void *found_region = tare_dlsym_(NULL, "tare_probe_region_v1");
         if (found_lane && found_region) {
@@ -69,18 +78,17 @@ TARE_COLD_ uintptr_t tare_ask_for_lane_(void) {
             __atomic_store_n(&tare_region_id_, region_function, __ATOMIC_RELAXED);
             lane = lane_function();
         } else {
-            __atomic_store_n(&absent, 1, __ATOMIC_RELAXED);
+            __atomic_store_n(&absent_in, era, __ATOMIC_RELAXED);
         }
     }
-    return tare_lane_address_ = lane ? (uintptr_t)lane : 1;
+    tare_lane_address_ = lane ? (uintptr_t)lane : era;
+    return lane;
 }
 
 TARE_INLINE_ uint64_t *tare_lane_(void) {
     uintptr_t address = tare_lane_address_;
-    if (address <= 1) {
-        if (__builtin_expect(address == 0, 0)) address = tare_ask_for_lane_();
-        if (address == 1) return NULL;
-    }
+    if (address & 1) return __builtin_expect(address == tare_era_(), 1) ? NULL : tare_ask_for_lane_();
+    if (!address) __builtin_unreachable();
     return (uint64_t *)address;
 }
 

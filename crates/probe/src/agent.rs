@@ -3,15 +3,12 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ptr::NonNull;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::OnceLock;
 
-const UNKNOWN: usize = 0;
-const ABSENT: usize = 1;
-
 thread_local! {
-    /// The address of this thread's lane, or one of the two values above.
-    pub static LANE: Cell<usize> = const { Cell::new(UNKNOWN) };
+    /// The address of this thread's lane; or, if odd, the [`era`] in which there was none.
+    pub static LANE: Cell<usize> = const { Cell::new(3) };
 }
 
 /// The agent's memory for one thread: the current region, and from byte 16 on a counter for each region.
@@ -21,16 +18,15 @@ pub struct Lane(NonNull<AtomicU64>);
 impl Lane {
     #[inline(always)]
     pub fn of_this_thread() -> Option<Self> {
-        let mut address = LANE.with(Cell::get);
-        if address <= ABSENT {
-            if address == UNKNOWN {
-                address = ask_for_lane();
-            }
-            if address == ABSENT {
-                return None;
-            }
+        let address = LANE.with(Cell::get);
+        if address & 1 == 0 {
+            // SAFETY: the only even value that is ever stored there is a lane's address.
+            return Some(Self(unsafe { NonNull::new_unchecked(address as *mut AtomicU64) }));
         }
-        NonNull::new(address as *mut AtomicU64).map(Self)
+        if address == era() {
+            return None;
+        }
+        NonNull::new(ask_for_lane() as *mut AtomicU64).map(Self)
     }
 
     #[inline(always)]
@@ -76,15 +72,37 @@ fn find_agent() -> Option<Agent> {
     None
 }
 
-fn agent() -> Option<&'static Agent> {
-    static AGENT: OnceLock<Option<Agent>> = OnceLock::new();
-    AGENT.get_or_init(find_agent).as_ref()
+/// `tare.profile()` can load the agent at any time, and then moves the environment. So a thread that finds no agent
+/// remembers where the environment was, and asks again once it is elsewhere.
+#[inline(always)]
+fn era() -> usize {
+    #[cfg(all(target_os = "linux", not(miri)))]
+    {
+        extern "C" {
+            static environ: AtomicUsize;
+        }
+        // SAFETY: every libc has this pointer, and it is not followed.
+        unsafe { environ.load(Relaxed) | 1 }
+    }
+    #[cfg(not(all(target_os = "linux", not(miri))))]
+    1
 }
 
+static AGENT: OnceLock<Agent> = OnceLock::new();
+
+/// Zero if there is none.
 #[cold]
 fn ask_for_lane() -> usize {
-    let address = agent().map_or(ABSENT, |agent| ABSENT.max((agent.lane)() as usize));
-    LANE.with(|lane| lane.set(address));
+    static ABSENT_IN: AtomicUsize = AtomicUsize::new(0);
+    let era = era();
+    if AGENT.get().is_none() && ABSENT_IN.load(Relaxed) != era {
+        match find_agent() {
+            Some(agent) => drop(AGENT.set(agent)),
+            None => ABSENT_IN.store(era, Relaxed),
+        }
+    }
+    let address = AGENT.get().map_or(0, |agent| (agent.lane)() as usize);
+    LANE.with(|lane| lane.set(if address == 0 { era } else { address }));
     address
 }
 
@@ -92,5 +110,5 @@ fn ask_for_lane() -> usize {
 #[cold]
 pub fn ask_for_region(parent: u32, name: &str, cell: &AtomicU64) -> u32 {
     // SAFETY: the name and the cell are valid for the call, and the agent keeps neither.
-    agent().map_or(0, |agent| unsafe { (agent.region)(parent, name.as_ptr(), name.len(), cell) })
+    AGENT.get().map_or(0, |agent| unsafe { (agent.region)(parent, name.as_ptr(), name.len(), cell) })
 }

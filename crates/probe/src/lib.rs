@@ -25,7 +25,7 @@
 //! assert_eq!(image[1][3], 2.0);
 //! ```
 //!
-//! A probe reads no clock: it stores an id that tare samples from outside. Without tare it is one branch.
+//! A probe reads no clock: it stores an id that tare samples from outside. Without tare it stores nothing.
 
 mod agent;
 

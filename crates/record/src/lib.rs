@@ -4,11 +4,13 @@
 //! the processes on a tight schedule; another, in [`assemble`], does the slow work of unwinding and naming.
 
 mod agent_file;
-mod assemble;
-pub mod attach;
+pub mod assemble;
+mod checkpoints;
+mod code;
 mod cost;
 mod environ;
-mod event;
+pub mod event;
+pub mod inside;
 mod join;
 pub mod launch;
 mod native;
@@ -20,8 +22,10 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
+use std::time::UNIX_EPOCH;
 use std::{env, io};
 
+pub use checkpoints::Checkpoint;
 pub use join::join_counts;
 use tare_core::model::{Note, Profile};
 use tare_wire::session::{self, Session};
@@ -51,9 +55,6 @@ impl Counting {
         self != Self::default()
     }
 }
-
-/// Receives the profile so far, about twice a second.
-pub type Checkpoint = Box<dyn FnMut(Profile) + Send>;
 
 #[derive(Default)]
 pub struct Options {
@@ -95,9 +96,10 @@ impl Recorder {
         let stop = Arc::new(AtomicBool::new(false));
         let (sender, events) = mpsc::sync_channel(if counting.any() { COUNTING_BACKLOG } else { BACKLOG });
         let reader = reader::Reader::listen(session, sender)?;
-        let assembler = thread::Builder::new()
-            .name("tare-assemble".into())
-            .spawn(move || Assembler::new(session).run(&events, checkpoint))?;
+        let started_unix_s = UNIX_EPOCH.elapsed().ok().map(|since| since.as_secs_f64());
+        let assembler = thread::Builder::new().name("tare-assemble".into()).spawn(move || {
+            checkpoints::assemble(Assembler::new(session, tick_ns(), started_unix_s), &events, checkpoint)
+        })?;
         let reader = thread::Builder::new().name("tare-read".into()).spawn({
             let stop = Arc::clone(&stop);
             move || reader.run(&stop)

@@ -5,6 +5,7 @@
 
 #![no_std]
 
+pub mod durations;
 pub mod memory;
 pub mod python;
 pub mod record;

@@ -3,6 +3,7 @@
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
+use crate::durations::Durations;
 use crate::memory::Memory;
 
 /// Distinct pairs of name and parent. Id 0 means "in no region".
@@ -27,6 +28,7 @@ pub struct Regions {
     pub lane_owners: [AtomicU32; MAX_LANES],
     pub generators: Generators,
     pub nodes: [Node; MAX_REGIONS],
+    pub durations: Durations,
 }
 
 #[repr(C)]
@@ -37,6 +39,8 @@ pub struct Node {
     pub name_start: AtomicU32,
     pub name_length: AtomicU32,
     pub is_python: AtomicU32,
+    /// For [`Durations::count`].
+    pub histogram: AtomicU32,
     pub allocations: AtomicU64,
     pub heap_bytes: AtomicU64,
     pub peak_heap_bytes: AtomicU64,

@@ -6,6 +6,7 @@
 use core::mem::offset_of;
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use crate::durations::Durations;
 use crate::regions::{Lane, MAX_LANES, Node, Regions};
 use crate::ring::{Cursors, Ring};
 
@@ -251,6 +252,9 @@ pub const LAYOUT: u64 = {
         offset_of!(Regions, python_probe_ns),
         offset_of!(Regions, generators),
         offset_of!(Regions, nodes),
+        offset_of!(Regions, durations),
+        size_of::<Durations>(),
+        offset_of!(Node, histogram),
         offset_of!(Lane, python_current),
         offset_of!(Lane, generator_chain),
         Shortfall::Generators as usize,

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::lines::{USER_LINE, owners};
+use super::lines::{PROGRAM_LINE, owners};
 use super::tree::seconds;
 use crate::model::{Entry, EntryGroup, Metric, Profile, Region, RegionId, SiteId};
 
@@ -80,13 +80,18 @@ impl Durations<'_> {
         let untimed_ns = if untimed > 0 { open_ns.saturating_sub(timed_ns) } else { 0 };
         let median = self.quantile(0.5, EntryGroup::mean_busy_ns);
         let usual_ns = median.or(untimed_ns.checked_div(untimed)).filter(|&usual_ns| usual_ns > 0)?;
-        let slow = || self.groups.iter().filter(|group| group.mean_busy_ns() / SLOW >= usual_ns);
+        let slow = || self.groups.iter().filter(|group| is_slow(group, usual_ns));
         let (count, total_ns) = (slow().map(|group| group.count).sum(), slow().map(busy_ns).sum::<u64>());
         let share =
             total_ns as f64 / (self.groups.iter().map(busy_ns).sum::<u64>() as f64 + untimed_ns as f64);
         let is_usual_untimed = median.is_none();
         (count > 0).then_some(Slow { region, count, entries, usual_ns, is_usual_untimed, total_ns, share })
     }
+}
+
+/// Of entries that were only counted by their length, it is not known whether they were queued or suspended.
+fn is_slow(group: &EntryGroup, usual_ns: u64) -> bool {
+    group.thread.is_some() && group.mean_busy_ns() / SLOW >= usual_ns
 }
 
 /// The regions that have slow entries.
@@ -111,12 +116,12 @@ impl Slow {
         let mut octaves = [(0.0, 0.0); 64];
         let octave = |busy_ns: u64| busy_ns.max(1).ilog2() as usize;
         let groups = profile.entries.iter().filter(|group| group.region == self.region);
-        for group in groups.filter(|group| group.mean_busy_ns() / SLOW >= self.usual_ns) {
+        for group in groups.filter(|group| is_slow(group, self.usual_ns)) {
             octaves[octave(group.mean_busy_ns())].0 += group.total_ns.saturating_sub(group.queued_ns) as f64;
         }
         self.kept(profile).for_each(|entry| octaves[octave(entry.busy_ns())].1 += entry.busy_ns() as f64);
 
-        let owners = owners(profile, USER_LINE);
+        let owners = owners(profile, PROGRAM_LINE);
         let mut in_slow = FxHashMap::<SiteId, f64>::default();
         for entry in self.kept(profile) {
             let (all_ns, kept_ns) = octaves[octave(entry.busy_ns())];
@@ -142,7 +147,9 @@ impl Slow {
         };
         let mut lines: Vec<_> = in_slow.into_iter().filter_map(extra).collect();
         lines.sort_by(|left, right| right.1.total_cmp(&left.1).then(left.0.cmp(&right.0)));
-        let extra_ns: f64 = lines.iter().map(|line| line.1).sum();
+        // Time that no sample explains is on no line.
+        let measured_ns = self.total_ns.saturating_sub(self.count.saturating_mul(self.usual_ns)) as f64;
+        let extra_ns = lines.iter().map(|line| line.1).sum::<f64>().max(measured_ns);
         lines.into_iter().map(|(site, time_ns)| (site, time_ns / extra_ns)).collect()
     }
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::tree::{self, Cost, Tree};
 use crate::analysis::Origin;
-use crate::model::{Function, FunctionId, Language, Metric, Profile, RegionId, SiteId};
+use crate::model::{Function, FunctionId, Home, Language, Metric, Profile, RegionId, SiteId};
 
 /// How strongly a frame attracts cost. A stack is billed to the innermost of its strongest frames.
 pub type Rule = fn(&Function) -> u8;
@@ -18,6 +18,12 @@ pub const USER_LINE: Rule = |function| match (function.origin(), function.langua
     (Origin::Runtime, Language::Python) => 2,
     (Origin::Runtime, Language::Native) => 1,
     (Origin::Marker, _) => 0,
+};
+
+/// As [`USER_LINE`], but a line of the program itself comes before any in a package.
+pub const PROGRAM_LINE: Rule = |function| {
+    USER_LINE(function)
+        + if function.origin() == Origin::User && function.home == Home::Program { 4 } else { 0 }
 };
 
 /// The user's innermost line in any language.

@@ -22,5 +22,5 @@ mod waits;
 pub use findings::Finding;
 pub use origin::Origin;
 pub use place::Place;
-pub use prepare::prepare;
+pub use prepare::{RARE_SHARE, prepare};
 pub use summary::*;

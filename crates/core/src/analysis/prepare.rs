@@ -7,7 +7,7 @@ use super::{Origin, tree};
 use crate::model::{GARBAGE_COLLECTION, Metric, Omit, Profile, StackId};
 
 /// Of all samples, or of all waiting.
-const RARE_SHARE: f64 = 0.004;
+pub const RARE_SHARE: f64 = 0.004;
 
 /// The profile as reports show it. Preparing it again changes nothing.
 ///

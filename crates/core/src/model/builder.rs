@@ -5,8 +5,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Activity, ActivityId, Cost, EntryGroup, Function, FunctionId, Piece, Profile, Region, RegionId, Series,
-    Site, SiteId, Slicer, Stack, StackId, ThreadId, Unit,
+    Activity, ActivityId, Cost, EntryGroup, Function, FunctionId, Metric, Piece, Profile, Region, RegionId,
+    Series, Site, SiteId, Slicer, Stack, StackId, ThreadId, Unit, part,
 };
 
 #[derive(Clone, Default)]
@@ -100,6 +100,57 @@ impl ProfileBuilder {
             self.slicer().add(Piece { series, row, start_ns, end_ns, amount });
         }
         row
+    }
+
+    /// Adds to the totals of activities, and spreads that over their pieces in proportion.
+    pub fn top_up(&mut self, metric: Metric, amounts: impl Iterator<Item = (ActivityId, u64)>) {
+        // What each row has yet to hand out, and the sum of the pieces that have yet to get their part.
+        let mut left = FxHashMap::default();
+        for (row, amount) in amounts {
+            let cost = &mut self.profile.activities[row as usize].cost;
+            if cost.exclusive(metric) > 0 {
+                left.insert(row, (amount, cost.exclusive(metric)));
+                *cost += Cost::of(metric, amount);
+            }
+        }
+        for piece in
+            self.slicer().pieces_mut().iter_mut().filter(|piece| piece.series == Series::Activity(metric))
+        {
+            if let Some((amount, whole)) = left.get_mut(&piece.row) {
+                let extra = part(*amount, piece.amount, *whole);
+                (*amount, *whole) = (*amount - extra, whole.saturating_sub(piece.amount));
+                piece.amount += extra;
+            }
+        }
+    }
+
+    /// Gives each stack's activities to its stand-in, and drops the stacks that no stand-in needs. Returns the new ids of
+    /// all stacks and of all activities. Other tables that name stacks must still be empty.
+    pub fn replace_stacks(&mut self, stand_ins: &[StackId]) -> (Vec<StackId>, Vec<ActivityId>) {
+        let old = std::mem::take(&mut self.profile.stacks);
+        let mut is_needed = vec![false; old.len()];
+        stand_ins.iter().for_each(|&id| is_needed[id as usize] = true);
+        for (id, stack) in old.iter().enumerate().rev() {
+            stack.0.into_iter().for_each(|caller| is_needed[caller as usize] |= is_needed[id]);
+        }
+        self.stacks.clear();
+        let mut ids: Vec<StackId> = Vec::with_capacity(old.len());
+        for (Stack(caller, site), is_needed) in old.into_iter().zip(is_needed) {
+            ids.push(if is_needed { self.push(caller.map(|caller| ids[caller as usize]), site) } else { 0 });
+        }
+        let stacks: Vec<StackId> = stand_ins.iter().map(|&id| ids[id as usize]).collect();
+
+        self.activities.clear();
+        let activities: Vec<ActivityId> = (std::mem::take(&mut self.profile.activities).into_iter())
+            .map(|activity| {
+                self.add(Activity { stack: activity.stack.map(|id| stacks[id as usize]), ..activity })
+            })
+            .collect();
+        let pieces = self.slicer.iter_mut().flat_map(Slicer::pieces_mut);
+        for piece in pieces.filter(|piece| matches!(piece.series, Series::Activity(_))) {
+            piece.row = activities[piece.row as usize];
+        }
+        (stacks, activities)
     }
 
     /// Adds entries to the group of their length, and not to its pieces.

@@ -35,7 +35,7 @@ pub struct Region {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EntryGroup {
     pub region: RegionId,
-    /// Brief entries are counted for all threads together.
+    /// Brief entries, and those of generators and coroutines, are counted for all threads together.
     pub thread: Option<ThreadId>,
     pub count: u64,
     pub total_ns: u64,

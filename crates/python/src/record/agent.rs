@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tare_record::attach::agent_function;
+use tare_record::inside::agent_function;
 use tare_wire::regions::Lane;
 use tare_wire::shared::{LAYOUT, Shared};
 

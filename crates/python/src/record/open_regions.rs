@@ -14,6 +14,7 @@ use tare_wire::regions::{Lane, running_generators};
 use tare_wire::shared::Shortfall;
 
 use super::agent::Agent;
+use super::durations::Stopwatch;
 
 /// The address of the region's Python object, by which its exit is matched to its entry.
 pub type Key = usize;
@@ -21,15 +22,19 @@ pub type Key = usize;
 struct Thread {
     lane: Option<&'static Lane>,
     /// Each open region, with the lane's `current` and `python_current` from before it.
-    open: Vec<(Key, (u32, u32))>,
+    open: Vec<(Key, (u32, u32), Stopwatch)>,
 }
 
 thread_local! {
     static THREAD: RefCell<Thread> = const { RefCell::new(Thread { lane: None, open: Vec::new() }) };
 }
 
-/// The open regions of each generator, with their ids. A generator may move from thread to thread.
-static GENERATORS: Mutex<FxHashMap<u64, Vec<(Key, u32)>>> = Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
+/// An open region, with its id.
+type InGenerator = (Key, u32, Stopwatch);
+
+/// The open regions of each generator. A generator may move from thread to thread.
+static GENERATORS: Mutex<FxHashMap<u64, Vec<InGenerator>>> =
+    Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
 
 /// The calling thread's own interpreter state, read with the GIL held.
 struct OwnState;
@@ -77,16 +82,16 @@ pub fn enter(agent: &Agent, py: Python<'_>, key: Key, look_up: impl FnOnce(u32) 
         }
         match owner {
             Some(generator) => {
-                GENERATORS
-                    .lock()
-                    .into_iter()
-                    .for_each(|mut open| open.entry(generator).or_default().push((key, id)));
+                GENERATORS.lock().into_iter().for_each(|mut open| {
+                    open.entry(generator).or_default().push((key, id, Stopwatch::start(counter)))
+                });
                 if !regions.generators.insert(generator, id) {
                     agent.shared.header.note(Shortfall::Generators);
                 }
             }
             None => {
-                thread.open.push((key, (lane.current.load(Relaxed), lane.python_current.load(Relaxed))));
+                let before = (lane.current.load(Relaxed), lane.python_current.load(Relaxed));
+                thread.open.push((key, before, Stopwatch::start(counter)));
                 set(lane, (id, id));
             }
         }
@@ -105,11 +110,12 @@ pub fn exit(agent: &Agent, py: Python<'_>, key: Key) {
     }
     let was_the_threads = THREAD.try_with(|thread| {
         let thread = &mut *thread.borrow_mut();
-        let index = thread.open.iter().rposition(|&(open, _)| open == key)?;
-        let (_, before) = thread.open.remove(index);
+        let index = thread.open.iter().rposition(|&(open, ..)| open == key)?;
+        let (_, before, stopwatch) = thread.open.remove(index);
+        stopwatch.stop(agent, false);
         match thread.open.get_mut(index) {
             // It ends before a region that was entered after it.
-            Some((_, later_before)) => *later_before = before,
+            Some((_, later_before, _)) => *later_before = before,
             None => set(thread.lane?, before),
         }
         Some(())
@@ -127,17 +133,17 @@ fn set(lane: &Lane, (current, python_current): (u32, u32)) {
 /// Ends the region in this generator, or in whichever has it open. Says whether it was there.
 fn exit_generator(agent: &Agent, generator: Option<u64>, key: Key) -> bool {
     let Ok(mut generators) = GENERATORS.lock() else { return false };
-    let position = |open: &[(Key, u32)]| open.iter().rposition(|&(open, _)| open == key);
+    let position = |open: &[InGenerator]| open.iter().rposition(|&(open, ..)| open == key);
     let any = || generators.iter().find_map(|(&generator, open)| position(open).map(|_| generator));
     let Some(generator) = generator.or_else(any) else { return false };
     let Some((index, open)) = generators.get_mut(&generator).and_then(|open| Some((position(open)?, open)))
     else {
         return false;
     };
-    open.remove(index);
+    open.remove(index).2.stop(agent, true);
     let shared = &agent.shared.regions.generators;
     match open.last() {
-        Some(&(_, id)) => _ = shared.insert(generator, id),
+        Some(&(_, id, _)) => _ = shared.insert(generator, id),
         None => {
             shared.remove(generator);
             generators.remove(&generator);

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use tare_record::attach::{self, Attachment};
+use tare_record::inside::{self, OwnRecording};
 
-use super::{agent, folded};
+use super::{agent, no_profiling};
 
 /// Loads this extension by its path, so that the helper needs neither `site` nor the package.
 const HELPER: &str = "\
@@ -25,7 +25,7 @@ static OWNER: AtomicU32 = AtomicU32::new(0);
 
 /// Records this process, with all its threads and new children, from now until `stop`.
 #[pyclass(module = "tare._native")]
-pub struct Recording(Option<Attachment>);
+pub struct Recording(Option<OwnRecording>);
 
 #[pymethods]
 impl Recording {
@@ -49,11 +49,11 @@ impl Recording {
             .args(["-S", "-P", "-c", HELPER])
             .arg(py.import("tare._native")?.getattr("__file__")?.extract::<OsString>()?);
         // SAFETY: Python code changes the environment only with the GIL, which is held here and in `stop`.
-        let attachment = unsafe { Attachment::start(helper) }.map_err(failure)?;
+        let recording = unsafe { OwnRecording::start(helper) }.map_err(failure)?;
         OWNER.store(std::process::id(), Relaxed);
         agent::find();
-        folded::tell_new_recording();
-        Ok(Self(Some(attachment)))
+        no_profiling::tell_new_recording();
+        Ok(Self(Some(recording)))
     }
 
     /// End the recording, and return a saved profile's bytes. `sources` has the text of files that are not on disk.
@@ -62,16 +62,16 @@ impl Recording {
         py: Python<'py>,
         sources: BTreeMap<String, String>,
     ) -> PyResult<Bound<'py, PyBytes>> {
-        let attachment =
+        let recording =
             self.0.take().ok_or_else(|| PyRuntimeError::new_err("the recording has been stopped already"))?;
-        if !attachment.is_owner() {
+        if !recording.is_owner() {
             // The child's time goes on into its parent's recording.
-            std::mem::forget(attachment);
+            std::mem::forget(recording);
             return Err(PyRuntimeError::new_err(
                 "the recording belongs to the parent of this forked process",
             ));
         }
-        Ok(PyBytes::new(py, &attachment.stop(sources).map_err(failure)?))
+        Ok(PyBytes::new(py, &recording.stop(sources).map_err(failure)?))
     }
 }
 
@@ -84,12 +84,12 @@ fn failure(error: tare_record::Error) -> PyErr {
 /// A parent's `Recording` gives way, so that `pytest --tare` does not fail a test whose child profiles itself.
 #[pyfunction]
 pub fn recording_active() -> bool {
-    agent::recording().is_some() && (!attach::is_from_inside() || OWNER.load(Relaxed) == std::process::id())
+    agent::recording().is_some() && (!inside::is_from_inside() || OWNER.load(Relaxed) == std::process::id())
 }
 
 /// The helper process of a `Recording`. It never returns.
 #[pyfunction]
 pub fn serve_recording() {
     // SAFETY: only `HELPER` calls this, in a fresh interpreter that has started no thread.
-    unsafe { attach::serve() }
+    unsafe { inside::serve() }
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use tare_core::analysis::merge::Merger;
+use tare_core::analysis::select::{Selection, select};
 use tare_core::model::saved::{self, Kind, Saved};
 use tare_core::model::{Note, Profile};
 use tare_core::report::{Format, Style, html, text};
@@ -56,6 +57,22 @@ impl SavedProfile {
                 Some(failure) => Err(store_error(failure)),
                 None => only_profile(opened.saved).map(Self),
             }
+        })
+    }
+
+    fn select(
+        &self,
+        py: Python,
+        from_s: Option<f64>,
+        to_s: Option<f64>,
+        region: Option<String>,
+        thread: Option<String>,
+    ) -> PyResult<Self> {
+        guarded(py, || {
+            let selected = select(self.0.clone(), &Selection { from_s, to_s, region, thread });
+            selected
+                .map(Self)
+                .map_err(|error| value_error(format!("cannot select from this profile: {error}")))
         })
     }
 

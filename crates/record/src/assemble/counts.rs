@@ -15,8 +15,10 @@ pub enum Subject {
     Site(SiteId),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Totals {
+    function_calls: FxHashMap<FunctionId, u64>,
+    site_calls: FxHashMap<SiteId, u64>,
     usage: BTreeMap<(ProcessId, Option<StackId>), Cost>,
     files: BTreeMap<String, Io>,
     peaks: Vec<Peak>,
@@ -26,6 +28,7 @@ pub struct Totals {
 }
 
 /// One image's memory at its highest.
+#[derive(Clone)]
 struct Peak {
     process: ProcessId,
     time_ns: u64,
@@ -36,24 +39,17 @@ struct Peak {
 }
 
 impl Totals {
-    pub fn add(
-        &mut self,
-        profile: &mut Profile,
-        process: ProcessId,
-        subjects: FxHashMap<u32, Subject>,
-        counts: &Counts,
-    ) {
-        let add_calls =
-            |calls: &mut Option<u64>, more: u64| *calls = Some(calls.unwrap_or(0).saturating_add(more));
+    pub fn add(&mut self, process: ProcessId, subjects: &FxHashMap<u32, Subject>, counts: &Counts) {
+        let add_calls = |calls: &mut u64, more: u64| *calls = calls.saturating_add(more);
         let mut parts = Vec::new();
-        for (row, subject) in subjects {
+        for (&row, subject) in subjects {
             let Some(row) = counts.rows.get(row as usize) else { continue };
-            match subject {
+            match *subject {
                 Subject::Function(function) => {
-                    add_calls(&mut profile.functions[function as usize].calls, row.amount)
+                    add_calls(self.function_calls.entry(function).or_default(), row.amount)
                 }
-                Subject::Site(site) => add_calls(&mut profile.sites[site as usize].calls, row.amount),
-                Subject::File(path) => *self.files.entry(path).or_default() += row.io,
+                Subject::Site(site) => add_calls(self.site_calls.entry(site).or_default(), row.amount),
+                Subject::File(ref path) => *self.files.entry(path.clone()).or_default() += row.io,
                 Subject::Stack(stack) => {
                     let usage = Cost::from(row.io)
                         .with(Metric::Allocated, row.amount)
@@ -73,8 +69,24 @@ impl Totals {
         }
     }
 
+    pub fn stacks(&self) -> impl Iterator<Item = StackId> {
+        self.usage.keys().filter_map(|&(_, stack)| stack)
+    }
+
+    pub fn renumber(&mut self, stacks: &[StackId]) {
+        let renumbered = |stack: Option<StackId>| stack.map(|stack| stacks[stack as usize]);
+        for ((process, stack), cost) in std::mem::take(&mut self.usage) {
+            *self.usage.entry((process, renumbered(stack))).or_default() += cost;
+        }
+        self.peaks.iter_mut().flat_map(|peak| &mut peak.parts).for_each(|part| part.0 = renumbered(part.0));
+    }
+
     /// `kernel_io` is what the kernel counted for all processes.
     pub fn fill(&self, profile: &mut Profile, kernel_io: Option<Io>) {
+        self.function_calls
+            .iter()
+            .for_each(|(&id, &calls)| profile.functions[id as usize].calls = Some(calls));
+        self.site_calls.iter().for_each(|(&id, &calls)| profile.sites[id as usize].calls = Some(calls));
         let mut usage = self.usage.clone();
         if profile.measured.has(Metric::Allocated) {
             let together = self.highest_together();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tare_core::model::{Activity, Cost, Function, Io, Memory, Metric, Omit, Profile, ProfileBuilder};
+use tare_core::model::{Function, Io, Memory, Metric, Omit, Profile, ProfileBuilder};
 use tare_wire::session;
 use tare_wire::shared::Shortfall;
 
@@ -49,19 +49,14 @@ impl Assembler {
         profile.lost_samples = Some(tally.lost_samples.min(u32::MAX.into()));
         profile.timeline.clone_from(&self.progress.timeline);
 
-        // Counts are gathered when their process ends.
         let has_counts = has_agent
-            && !profile.partial
+            && !self.is_cut_short
             && !tally.shortfalls.iter().any(|shortfall| shortfall.spoils_counts());
         (profile.agent_loaded, profile.has_rare_calls) = (has_agent, true);
         profile.measured.set([Metric::Cpu, Metric::Samples], true);
         profile.measured.set(Metric::WAITING, has_agent);
         profile.measured.set(Metric::MEMORY, has_counts && self.session.has(session::COUNT_MEMORY));
         profile.measured.set(Metric::IO, has_counts && self.session.has(session::COUNT_IO));
-        if !has_counts || tally.shortfalls.contains(&Shortfall::Calls) {
-            profile.functions.iter_mut().for_each(|function| function.calls = None);
-            profile.sites.iter_mut().for_each(|site| site.calls = None);
-        }
         let peaks = self.progress.peaks;
         let kernel_peak = ending
             .and_then(|ending| ending.max_rss_bytes)
@@ -75,13 +70,22 @@ impl Assembler {
             peak_file_bytes: peaks.map(|peaks| peaks.file_bytes),
             ..Memory::default()
         };
-        self.common.totals.fill(&mut profile, ending.and_then(|ending| ending.io));
+        let mut totals = self.common.totals.clone();
+        self.images.values().for_each(|image| image.add_counts(&mut totals));
+        totals.fill(&mut profile, ending.and_then(|ending| ending.io));
+        if !has_counts || tally.shortfalls.contains(&Shortfall::Calls) {
+            profile.functions.iter_mut().for_each(|function| function.calls = None);
+            profile.sites.iter_mut().for_each(|site| site.calls = None);
+        }
+        profile.slowest = self.common.entries.slowest();
         self.fill_regions(&mut profile);
         profile.overhead = self.overhead(&profile).filter(|_| has_agent);
         profile.warnings = self.warnings(&profile, unsampled_s);
+        profile.warnings.extend(self.common.thinning.warning(&profile));
         let is_marked = |function: &Function| {
             let mark = || Some((function.name.clone(), function.file.clone()?, function.line?));
-            !self.common.folded.is_empty() && mark().is_some_and(|mark| self.common.folded.contains(&mark))
+            !self.common.no_profiling.is_empty()
+                && mark().is_some_and(|mark| self.common.no_profiling.contains(&mark))
         };
         profile.functions.iter_mut().for_each(|function| function.no_profiling = is_marked(function));
         let mut profile = profile.copy(Omit::NOTHING);
@@ -119,15 +123,19 @@ impl Assembler {
         // The tails that threads reported correct that average, within a bound on what one sample may stand for.
         let wanted_s = seconds(self.progress.tally.thread_tails_ns).clamp(deficit_s, 3.0 * deficit_s);
         let covered = if deficit_s > 0.0 { wanted_s.min(unsampled_s) / deficit_s } else { 0.0 };
-        for (&(thread, stack, region), &deficit_ns) in &self.common.first_sample_deficits {
-            let cpu_ns = (deficit_ns as f64 * covered) as u64 / 1000 * 1000;
-            builder.add(Activity { thread, stack, region, cost: Cost::of(Metric::Cpu, cpu_ns) });
-        }
+        let top_up =
+            |(&activity, &deficit_ns)| (activity, (deficit_ns as f64 * covered) as u64 / 1000 * 1000);
+        builder.top_up(Metric::Cpu, self.common.first_sample_deficits.iter().map(top_up));
         unsampled_s - deficit_s * covered
     }
 
     fn fill_regions(&self, profile: &mut Profile) {
-        profile.regions.clone_from(&self.progress.regions);
+        // A reader that failed may not have reported on its last regions.
+        profile
+            .regions
+            .iter_mut()
+            .zip(&self.progress.regions)
+            .for_each(|(region, figures)| region.clone_from(figures));
         for (id, region) in (0..).zip(&mut profile.regions) {
             region.stack_bytes = region
                 .stack_bytes
@@ -136,12 +144,6 @@ impl Assembler {
                 (region.allocations, region.peak_heap_bytes, region.stack_bytes) = (None, None, None);
             }
         }
-        // A reader that failed may not have reported its last regions.
-        let known = profile.regions.len();
-        profile
-            .activities
-            .iter_mut()
-            .for_each(|sample| sample.region = sample.region.filter(|&id| (id as usize) < known));
     }
 
     /// What the signals, their handler and the probes took from the program's threads.

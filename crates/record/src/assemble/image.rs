@@ -1,19 +1,16 @@
 //! Takes in the events of one image.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Activity, Cost, Metric, ProcessId, RegionId, StackId, Thread, ThreadId};
-use tare_wire::python::{Frame, Symbols};
-use tare_wire::record::{Record, Registers, SampleHead, WHOLE_FUNCTION};
+use tare_core::model::{Activity, ActivityId, Cost, Metric, ProcessId, RegionId, StackId, Thread, ThreadId};
 
-use super::counts::Subject;
+use super::Common;
+use super::counts::{Subject, Totals};
+use super::history::History;
 use super::python::PythonSites;
 use super::stacks::Frames;
-use super::{Code, Common};
-use crate::event::ImageEvent;
+use crate::event::{Counts, Description, ImageEvent, Place, RowSubject, Sample};
 use crate::native::{AddressSpace, MOST_FRAMES, NativeFrame};
 
 /// Further threads of a process share one row.
@@ -28,17 +25,14 @@ pub struct Image {
     threads: FxHashMap<u32, LiveThread>,
     thread_rows: FxHashMap<Option<u32>, ThreadId>,
     subjects: FxHashMap<u32, Subject>,
+    counts: Counts,
 }
 
 #[derive(Default)]
 struct LiveThread {
     name: String,
     parked_at: Option<StackId>,
-    waited_until_ns: u64,
-}
-
-fn text(bytes: &[u8]) -> String {
-    String::from_utf8_lossy(bytes).into_owned()
+    history: History,
 }
 
 impl Image {
@@ -49,10 +43,15 @@ impl Image {
     pub fn apply(&mut self, event: ImageEvent, common: &mut Common) {
         match event {
             ImageEvent::Began { .. } => {}
-            ImageEvent::Record { body, region } => {
-                Record::decode(&body).into_iter().for_each(|record| self.record(record, region, common))
+            ImageEvent::Described(description) => self.describe(*description, common),
+            ImageEvent::Module { bias, path } => {
+                common.binaries.open(&path).into_iter().for_each(|binary| self.space.load(bias, binary))
             }
             ImageEvent::Code { key, code } => self.python.add_code(key, code),
+            ImageEvent::NoProfiling { name, file, first_line } => {
+                common.no_profiling.insert((name, self.python.path(&file), first_line));
+            }
+            ImageEvent::Sample(sample) => self.sample(&sample, common),
             ImageEvent::ThreadNamed { tid, name } => {
                 if let Some(&row) = self.thread_rows.get(&Some(tid)) {
                     common.stacks.builder.profile.threads[row as usize].name.clone_from(&name);
@@ -60,150 +59,151 @@ impl Image {
                 self.threads.entry(tid).or_default().name = name;
             }
             ImageEvent::Parked { tid, place } => {
-                let stack = place.and_then(|place| {
-                    self.stack(common, &place.frames, place.registers, &place.stack, place.stack_bytes)
-                });
-                let thread = self.threads.entry(tid).or_default();
-                (thread.parked_at, thread.waited_until_ns) = (stack, common.now_ns);
+                let stack = place.and_then(|place| self.stack(common, &place));
+                self.threads.entry(tid).or_default().parked_at = stack;
             }
-            ImageEvent::Waited { tid, region, wait_ns, is_gil } => {
-                let cost = Cost::of(if is_gil { Metric::GilWait } else { Metric::Wait }, wait_ns);
-                let (thread, stack) = (
-                    self.thread_row(tid, common),
-                    self.threads.get(&tid).and_then(|thread| thread.parked_at),
-                );
-                let until_ns = &mut self.threads.entry(tid).or_default().waited_until_ns;
-                *until_ns += wait_ns;
-                common
-                    .stacks
-                    .builder
-                    .add_at(Activity { thread, stack, region, cost }, *until_ns - wait_ns..*until_ns);
+            ImageEvent::Waited { tid, region, when, is_gil } => {
+                let cost =
+                    Cost::of(if is_gil { Metric::GilWait } else { Metric::Wait }, when.end - when.start);
+                let stack = self.threads.get(&tid).and_then(|thread| thread.parked_at);
+                self.spend(common, tid, stack, region, cost, when);
+            }
+            ImageEvent::Queued { tid, seen, queued_ns } => {
+                self.threads.entry(tid).or_default().history.queue(seen, queued_ns)
+            }
+            ImageEvent::Entry(entry) => {
+                // The last entry of a thread may come after its end.
+                let (thread, none) = (self.thread_row(entry.tid, common), History::default());
+                let history = self.threads.get(&entry.tid).map_or(&none, |thread| &thread.history);
+                common.entries.add(&mut common.stacks.builder, thread, history, &entry);
             }
             ImageEvent::ThreadEnded { tid } => drop(self.threads.remove(&tid)),
             ImageEvent::Cpu { clock_ns } => {
                 let clocks = &mut common.clocks[self.process as usize];
                 clocks.latest_ns = clocks.latest_ns.max(clock_ns);
             }
-            ImageEvent::Ended(counts) => {
-                common.totals.add(
-                    &mut common.stacks.builder.profile,
-                    self.process,
-                    std::mem::take(&mut self.subjects),
-                    &counts,
-                );
+            ImageEvent::Row { row, subject } => {
+                let subject = self.subject(subject, common);
+                self.subjects.extend(subject.map(|subject| (row, subject)));
             }
+            ImageEvent::Counted(counts) => self.counts = *counts,
+            ImageEvent::Ended => self.add_counts(&mut common.totals),
         }
     }
 
-    fn record(&mut self, record: Record, region: Option<RegionId>, common: &mut Common) {
-        match record {
-            Record::Start { cpu_ns, is_attached, rank, python, command, folder } => {
-                let command: Vec<String> = command
-                    .strip_suffix(b"\0")
-                    .unwrap_or(command)
-                    .split(|&byte| byte == 0)
-                    .map(text)
-                    .collect();
-                self.python.begin(Path::new(OsStr::from_bytes(folder)), &command);
-                self.has_python_frames = python.is_supported;
-                common.note_interpreter(python);
-                if is_attached {
-                    common.clocks[self.process as usize].start_ns = cpu_ns;
-                }
-                let process = &mut common.stacks.builder.profile.processes[self.process as usize];
-                (process.rank, process.command) = (rank, command);
+    pub fn add_counts(&self, totals: &mut Totals) {
+        totals.add(self.process, &self.subjects, &self.counts);
+    }
+
+    /// The stacks that later events may add to.
+    pub fn stacks_in_use(&self) -> impl Iterator<Item = StackId> {
+        let counted = self.subjects.values().filter_map(|subject| match subject {
+            Subject::Stack(stack) => *stack,
+            _ => None,
+        });
+        counted.chain(self.threads.values().filter_map(|thread| thread.parked_at))
+    }
+
+    pub fn renumber(&mut self, stacks: &[StackId]) {
+        for subject in self.subjects.values_mut() {
+            if let Subject::Stack(Some(stack)) = subject {
+                *stack = stacks[*stack as usize];
             }
-            Record::Module { bias, path } => {
-                if let Some(binary) = common.binaries.open(Path::new(OsStr::from_bytes(path))) {
-                    self.space.load(bias, binary);
-                }
-            }
-            Record::Code { key, first_line, name, file, positions } => {
-                self.python.add_code(key, Code::new(first_line, name, file, positions))
-            }
-            Record::NoProfiling { first_line, name, file } => {
-                common.folded.insert((text(name), self.python.path(&text(file)), first_line));
-            }
-            Record::Sample { head, frames, stack } => {
-                let stack = self.stack(
-                    common,
-                    &frames.iter().collect::<Vec<_>>(),
-                    head.registers,
-                    stack,
-                    head.stack_bytes,
-                );
-                self.sample(head, stack, region, common);
-            }
-            Record::StackRow { row, frames, addresses } => {
+        }
+        for thread in self.threads.values_mut() {
+            thread.parked_at = thread.parked_at.map(|stack| stacks[stack as usize]);
+            thread.history.renumber(stacks);
+        }
+    }
+
+    fn describe(
+        &mut self,
+        Description { command, folder, rank, python, earlier_cpu_ns }: Description,
+        common: &mut Common,
+    ) {
+        self.python.begin(&folder, &command);
+        self.has_python_frames = python.is_supported;
+        if python.code_type != 0 && !python.is_supported {
+            common.unsupported_python = Some(python);
+        }
+        if let Some(cpu_ns) = earlier_cpu_ns {
+            common.clocks[self.process as usize].start_ns = cpu_ns;
+        }
+        let process = &mut common.stacks.builder.profile.processes[self.process as usize];
+        (process.rank, process.command) = (rank, command);
+    }
+
+    /// Nothing if the record of its code was lost.
+    fn subject(&mut self, subject: RowSubject, common: &mut Common) -> Option<Subject> {
+        let stacks = &mut common.stacks;
+        match subject {
+            RowSubject::Stack { frames, addresses } => {
                 let known = addresses.iter().filter_map(|address| self.space.find(address.wrapping_sub(1)));
                 let native: Vec<_> = known.map(|code| NativeFrame { code: Some(code), end: None }).collect();
-                let python: Vec<_> = frames.iter().collect();
                 let frames = Frames {
                     in_python: self.has_python_frames,
-                    python: &python,
+                    python: &frames,
                     native: &native,
                     is_cut: false,
                 };
-                self.subjects.insert(row, Subject::Stack(common.stacks.intern(&mut self.python, &frames)));
+                Some(Subject::Stack(stacks.intern(&mut self.python, &frames)))
             }
-            Record::FileRow { row, path } => drop(self.subjects.insert(row, Subject::File(text(path)))),
-            Record::CallRow { row, code, offset } => {
-                let stacks = &mut common.stacks;
-                let subject = match offset {
-                    WHOLE_FUNCTION => self.python.function(&mut stacks.builder, code).map(Subject::Function),
-                    _ => self
-                        .python
-                        .call_site(&mut stacks.builder, &mut stacks.sources, code, offset as u32)
-                        .map(Subject::Site),
-                };
-                self.subjects.extend(subject.map(|subject| (row, subject)));
+            RowSubject::File(path) => Some(Subject::File(path)),
+            RowSubject::Calls { code, offset: None } => {
+                self.python.function(&mut stacks.builder, code).map(Subject::Function)
             }
+            RowSubject::Calls { code, offset: Some(offset) } => self
+                .python
+                .call_site(&mut stacks.builder, &mut stacks.sources, code, offset)
+                .map(Subject::Site),
         }
     }
 
-    fn stack(
-        &mut self,
-        common: &mut Common,
-        python: &[Frame],
-        registers: Registers,
-        stack: &[u64],
-        stack_bytes: u64,
-    ) -> Option<StackId> {
-        let native = common.unwinder.unwind(&self.space, registers, stack);
-        let is_cut = stack_bytes > 8 * stack.len() as u64 + 8 || native.len() == MOST_FRAMES;
-        common.stacks.intern(
-            &mut self.python,
-            &Frames { in_python: self.has_python_frames, python, native: &native, is_cut },
-        )
+    fn stack(&mut self, common: &mut Common, place: &Place) -> Option<StackId> {
+        let has_native = place.registers.ip != 0;
+        let native = if has_native {
+            common.unwinder.unwind(&self.space, place.registers, &place.stack)
+        } else {
+            Vec::new()
+        };
+        let is_cut = place.stack_bytes > 8 * place.stack.len() as u64 + 8 || native.len() == MOST_FRAMES;
+        let frames =
+            Frames { in_python: self.has_python_frames, python: &place.frames, native: &native, is_cut };
+        common.stacks.intern(&mut self.python, &frames)
     }
 
-    fn sample(
+    fn sample(&mut self, sample: &Sample, common: &mut Common) {
+        let (stack, cpu_ns) = (self.stack(common, &sample.place), sample.cpu_ns / 1000 * 1000);
+        let when = sample.time_ns.saturating_sub(cpu_ns)..sample.time_ns;
+        let activity = self.spend(common, sample.tid, stack, sample.region, Cost::sampled(1, cpu_ns), when);
+        common.clocks[self.process as usize].sampled_ns += cpu_ns;
+        if sample.is_first {
+            *common.first_sample_deficits.entry(activity).or_default() +=
+                common.tick_ns.saturating_sub(cpu_ns);
+        }
+        if let Some(region) = sample.region {
+            let deepest = common.region_stack_bytes.entry(region).or_default();
+            *deepest = sample.place.stack_bytes.max(*deepest);
+        }
+        common.unreadable_python_samples += u64::from(sample.python_unreadable);
+        self.subjects.extend(sample.fill_row.map(|row| (row, Subject::Stack(stack))));
+    }
+
+    fn spend(
         &mut self,
-        head: SampleHead,
+        common: &mut Common,
+        tid: u32,
         stack: Option<StackId>,
         region: Option<RegionId>,
-        common: &mut Common,
-    ) {
-        // No tick's worth of CPU time is this long, so the program has scribbled on the sample.
-        const LONGEST_NS: u64 = 3600 * 1_000_000_000;
-        if head.cpu_ns > LONGEST_NS {
-            return;
+        cost: Cost,
+        when: Range<u64>,
+    ) -> ActivityId {
+        // A sample that is read after its thread has ended must not bring the thread back.
+        if let (Some(stack), Some(region), Some(thread)) = (stack, region, self.threads.get_mut(&tid)) {
+            thread.history.spend(when.clone(), stack, region);
         }
-        let thread = self.thread_row(head.tid, common);
-        let cost = Cost::sampled(1, head.cpu_ns / 1000 * 1000);
-        let when = common.now_ns.saturating_sub(head.cpu_ns)..common.now_ns;
-        common.stacks.builder.add_at(Activity { thread, stack, region, cost }, when);
-        common.clocks[self.process as usize].sampled_ns += cost[Metric::Cpu];
-        if head.is_first {
-            *common.first_sample_deficits.entry((thread, stack, region)).or_default() +=
-                common.tick_ns.saturating_sub(head.cpu_ns);
-        }
-        if let Some(region) = region {
-            let deepest = common.region_stack_bytes.entry(region).or_default();
-            *deepest = head.stack_bytes.max(*deepest);
-        }
-        common.unreadable_python_samples += u64::from(head.python_unreadable);
-        self.subjects.extend(head.fill_row.map(|row| (row, Subject::Stack(stack))));
+        let thread = self.thread_row(tid, common);
+        common.stacks.builder.add_at(Activity { thread, stack, region, cost }, when)
     }
 
     fn thread_row(&mut self, tid: u32, common: &mut Common) -> ThreadId {
@@ -219,13 +219,5 @@ impl Image {
             threads.push(Thread { process: self.process, tid, name });
             threads.len() as ThreadId - 1
         })
-    }
-}
-
-impl Common {
-    fn note_interpreter(&mut self, python: Symbols) {
-        if python.code_type != 0 && !python.is_supported {
-            self.unsupported_python = Some(python);
-        }
     }
 }

@@ -1,26 +1,25 @@
-//! Builds the profile from the reader's events.
+//! Builds the profile from a source's events. It reads no clock, so the same events always give the same profile.
 
-mod code;
 mod counts;
+mod entries;
 mod finish;
+mod history;
 mod image;
 mod native;
 mod python;
 mod sources;
 mod stacks;
+#[cfg(test)]
+mod tests;
+mod thinning;
 mod warnings;
 
-use std::sync::mpsc::Receiver;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
-
-pub use code::Code;
 pub use finish::Ending;
 use rustc_hash::{FxHashMap, FxHashSet};
-use tare_core::model::{Process, ProcessId, RegionId, StackId, ThreadId};
+use tare_core::model::{ActivityId, Home, Process, ProcessId, Region, RegionId, TRUNCATED};
 use tare_wire::python::Symbols;
 use tare_wire::session::Session;
 
-use super::Checkpoint;
 use super::event::{Event, ImageEvent, ImageId, Progress};
 use super::native::{Binaries, Unwinder};
 use image::Image;
@@ -43,13 +42,14 @@ struct Common {
     totals: counts::Totals,
     /// One for each process.
     clocks: Vec<CpuClock>,
-    now_ns: u64,
+    entries: entries::Entries,
+    thinning: thinning::Thinning,
     tick_ns: u64,
     /// How far each thread's first sample fell short of a whole tick.
-    first_sample_deficits: FxHashMap<(ThreadId, Option<StackId>, Option<RegionId>), u64>,
+    first_sample_deficits: FxHashMap<ActivityId, u64>,
     region_stack_bytes: FxHashMap<RegionId, u64>,
     /// The name, file and first line of each function that some process marked `no_profiling`.
-    folded: FxHashSet<(String, String, u32)>,
+    no_profiling: FxHashSet<(String, String, u32)>,
     unsupported_python: Option<Symbols>,
     unreadable_python_samples: u64,
 }
@@ -62,10 +62,12 @@ struct CpuClock {
 }
 
 impl Assembler {
-    pub fn new(session: Session) -> Self {
-        let mut common = Common { tick_ns: super::tick_ns(), ..Common::default() };
-        common.stacks.builder.profile.started_unix_s =
-            SystemTime::now().duration_since(UNIX_EPOCH).ok().map(|since| since.as_secs_f64());
+    /// `tick_ns` is the period of the samples.
+    pub fn new(session: Session, tick_ns: u64, started_unix_s: Option<f64>) -> Self {
+        let mut common = Common { tick_ns, ..Common::default() };
+        common.stacks.builder.profile.started_unix_s = started_unix_s;
+        // A run without a single sample still has times.
+        common.stacks.builder.slicer();
         Self {
             session,
             images: FxHashMap::default(),
@@ -75,42 +77,46 @@ impl Assembler {
         }
     }
 
-    pub fn run(mut self, batches: &Receiver<Vec<Event>>, mut checkpoint: Option<Checkpoint>) -> Self {
-        /// Checkpoints get rarer as they get slower, to take little of a core, but most of a run is always saved.
-        const REST_FACTOR: u64 = 200;
-        let mut next_checkpoint = Instant::now();
-        for event in batches.iter().flatten() {
-            match event {
-                Event::Now(time_ns) => self.common.now_ns = time_ns,
-                Event::Image(id, event) => self.apply(id, event),
-                Event::Progress(progress) => {
-                    self.progress = *progress;
-                    let start = Instant::now();
-                    if let Some(save) =
-                        checkpoint.as_mut().filter(|_| start >= next_checkpoint && !self.progress.is_last)
-                    {
-                        let cpu_ns = || super::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0);
-                        let before = cpu_ns();
-                        save(self.snapshot(None));
-                        let rest_ns =
-                            (REST_FACTOR * cpu_ns().saturating_sub(before)).min(self.progress.wall_ns / 2);
-                        next_checkpoint =
-                            start + Duration::from_nanos(rest_ns).max(Duration::from_millis(400));
-                    }
-                }
+    pub fn apply(&mut self, event: Event) {
+        let builder = &mut self.common.stacks.builder;
+        match event {
+            Event::Image(id, event) => self.apply_to_image(id, event),
+            Event::Region { name, parent } => {
+                builder.profile.regions.push(Region { name, parent, ..Region::default() })
             }
+            Event::RegionTime(piece) => builder.slicer().add(piece),
+            Event::Entries { group, when } => builder.add_entries_at(group, when),
+            Event::Progress(progress) => self.progress = *progress,
         }
-        self
+        if self.common.thinning.is_due(&self.common.stacks.builder.profile) {
+            self.thin();
+        }
     }
 
-    fn apply(&mut self, id: ImageId, event: ImageEvent) {
+    fn thin(&mut self) {
+        let common = &mut self.common;
+        let cut = common.stacks.marker(TRUNCATED, Home::Marker);
+        let pinned = self.images.values().flat_map(Image::stacks_in_use).chain(common.totals.stacks());
+        let stand_ins = thinning::stand_ins(&mut common.stacks.builder, pinned, cut);
+        common.thinning.note_cuts(&common.stacks.builder.profile, &stand_ins, cut);
+        let (stacks, activities) = common.stacks.builder.replace_stacks(&stand_ins);
+        self.images.values_mut().for_each(|image| image.renumber(&stacks));
+        common.totals.renumber(&stacks);
+        common.entries.renumber(&stacks);
+        for (activity, deficit_ns) in std::mem::take(&mut common.first_sample_deficits) {
+            *common.first_sample_deficits.entry(activities[activity as usize]).or_default() += deficit_ns;
+        }
+        common.thinning.note_left(&common.stacks.builder.profile);
+    }
+
+    fn apply_to_image(&mut self, id: ImageId, event: ImageEvent) {
         if let ImageEvent::Began { pid, after_exec } = event {
             let process =
                 after_exec.and_then(|earlier| self.images.get(&earlier)).map(|earlier| earlier.process);
             let image = Image::new(process.unwrap_or_else(|| self.add_process(pid)));
             self.images.insert(id, image);
         }
-        let has_ended = matches!(event, ImageEvent::Ended(_));
+        let has_ended = matches!(event, ImageEvent::Ended);
         if let Some(image) = self.images.get_mut(&id) {
             image.apply(event, &mut self.common);
         }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 use tare_core::model::{Function, FunctionId, Home, Language, ProfileBuilder, Site, SiteId};
 
-use super::code::Code;
 use super::sources::{Source, Sources};
+use crate::code::Code;
 
 /// The file name of code that was compiled from a string, `python -c` included.
 const FROM_STRING: &str = "<string>";

@@ -95,7 +95,7 @@ impl Stacks {
         self.builder.stack(sites)
     }
 
-    fn marker(&mut self, name: &str, home: Home) -> SiteId {
+    pub fn marker(&mut self, name: &str, home: Home) -> SiteId {
         let function = self.builder.function(Function { name: name.to_owned(), home, ..Function::default() });
         self.builder.site(Site { function, ..Site::default() })
     }

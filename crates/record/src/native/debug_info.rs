@@ -7,7 +7,7 @@ use std::path::Path;
 use gimli::{EndianReader, LittleEndian};
 use object::Object;
 
-use super::binary::{Bytes, Elf};
+use super::bytes::{Bytes, Elf};
 
 #[derive(Default)]
 pub struct Location {

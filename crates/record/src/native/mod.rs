@@ -1,6 +1,7 @@
 //! Native code: binaries, their symbols, and unwinding.
 
 mod binary;
+mod bytes;
 mod debug_info;
 pub mod names;
 mod symbols;

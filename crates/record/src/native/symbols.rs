@@ -5,7 +5,7 @@ use std::path::Path;
 use object::read::elf::Sym;
 use object::{LittleEndian, elf};
 
-use super::binary::{Bytes, Elf};
+use super::bytes::{Bytes, Elf};
 use super::debug_info::separate_debug_file;
 
 pub struct Symbols {

@@ -9,7 +9,8 @@ use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder as _};
 use gimli::{BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
 use tare_wire::record::Registers;
 
-use super::binary::{Binary, Bytes, Elf};
+use super::binary::Binary;
+use super::bytes::{Bytes, Elf};
 
 pub const MOST_FRAMES: usize = 1024;
 const POINTER_SEARCH_WORDS: usize = 2048;

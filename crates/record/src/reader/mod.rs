@@ -1,6 +1,9 @@
 //! Drains the agents' rings, and looks at random moments at what holds still: regions and waiting threads.
 
 mod aliasing;
+mod clock;
+mod decode;
+mod entries;
 mod inbox;
 mod regions;
 mod remote;
@@ -11,6 +14,7 @@ mod timeline;
 mod waits;
 
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::SyncSender;
 use std::time::Duration;
@@ -21,6 +25,7 @@ use tare_wire::session::{self, Session};
 use super::event::{Event, ImageEvent, ImageId, Progress, Tally};
 use super::{clock_ns, tick_ns};
 use aliasing::Aliasing;
+use clock::{Clock, monotonic_ns as now_ns};
 use inbox::Inbox;
 use regions::RegionTree;
 use target::Target;
@@ -48,7 +53,7 @@ pub struct Reader {
     aliasing: Aliasing,
     /// Of the images that have ended.
     tally: Tally,
-    start_ns: u64,
+    clock: Clock,
     is_counting: bool,
 }
 
@@ -62,9 +67,13 @@ pub struct Outbox {
 
 impl Outbox {
     fn send(&mut self, image: ImageId, event: ImageEvent) {
-        const LARGEST_BATCH: usize = 64;
-        self.is_urgent |= matches!(event, ImageEvent::Code { .. });
-        self.batch.push(Event::Image(image, event));
+        self.is_urgent |= matches!(event, ImageEvent::Code { .. } | ImageEvent::Module { .. });
+        self.push(Event::Image(image, event));
+    }
+
+    fn push(&mut self, event: Event) {
+        const LARGEST_BATCH: usize = 128;
+        self.batch.push(event);
         if self.batch.len() >= LARGEST_BATCH {
             self.flush();
         }
@@ -80,7 +89,8 @@ impl Outbox {
 
 /// One look at all threads.
 pub struct Round {
-    elapsed_ns: u64,
+    /// From the look before to this one.
+    since: Range<u64>,
     /// One for each running thread.
     activities: Vec<u64>,
     /// Some thread has begun to wait since the last look.
@@ -98,10 +108,6 @@ impl Every {
         }
         is_due
     }
-}
-
-fn now_ns() -> u64 {
-    clock_ns(libc::CLOCK_MONOTONIC).unwrap_or(0)
 }
 
 /// A thread that asks for short time slices is let in as soon as it wakes. Otherwise, with all cores busy, the
@@ -130,26 +136,30 @@ impl Reader {
             timeline: Timeline::default(),
             aliasing: Aliasing::default(),
             tally: Tally::default(),
-            start_ns: now_ns(),
+            clock: Clock::start(),
             is_counting: session.has(session::COUNT_CALLS | session::COUNT_MEMORY | session::COUNT_IO),
         })
     }
 
     pub fn run(mut self, stop: &AtomicBool) {
-        let mut random = SmallRng::seed_from_u64(self.start_ns);
+        let start_ns = now_ns();
+        let mut random = SmallRng::seed_from_u64(start_ns);
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let tick_ns = tick_ns().max(1);
-        let (mut usage, mut orphans, mut progress) = (Every(0), Every(0), Every(self.start_ns + PROGRESS_NS));
-        let (mut last_look, mut next_look, mut last_pause) = (self.start_ns, 0, self.start_ns);
+        let (mut usage, mut orphans, mut progress) = (Every(0), Every(0), Every(start_ns + PROGRESS_NS));
+        let (mut last_look, mut next_look, mut last_pause) = (start_ns, 0, start_ns);
+        let mut next_counts = start_ns + PROGRESS_NS;
         let (mut look_cost_ns, mut busy_cores) = (0, 0.0);
         ask_to_be_punctual();
         while !stop.load(Relaxed) {
             let now = now_ns();
-            self.outbox.batch.push(Event::Now(now - self.start_ns));
             self.drain();
             if now >= next_look {
-                let mut round =
-                    Round { elapsed_ns: now - last_look, activities: Vec::new(), has_pauses: false };
+                let mut round = Round {
+                    since: self.clock.at(last_look)..self.clock.at(now),
+                    activities: Vec::new(),
+                    has_pauses: false,
+                };
                 let cost_ns = self.look(&mut round);
                 // Smoothed, since a pause that followed what was just seen would bias the shares.
                 look_cost_ns = (15 * look_cost_ns + cost_ns) / 16;
@@ -174,6 +184,10 @@ impl Reader {
             }
             if orphans.is_due(now, ORPHANS_NS * (1 + self.targets.len() as u64 / 16)) {
                 self.targets.iter().for_each(Target::report_orphans);
+            }
+            if self.is_counting && now >= next_counts {
+                self.targets.iter().for_each(|target| target.send_counts(&mut self.outbox));
+                next_counts = now + PROGRESS_NS.max(REST_FACTOR * (now_ns() - now).min(PROGRESS_NS / 4));
             }
             if progress.is_due(now, PROGRESS_NS) {
                 self.report_progress(false);
@@ -203,7 +217,7 @@ impl Reader {
             if let Some(earlier) = earlier {
                 earlier.close(&mut self.tree, &mut self.tally, &mut self.outbox);
             }
-            self.targets.push(Target::new(self.images, pid, mapping));
+            self.targets.push(Target::new(self.images, pid, mapping, self.clock));
             self.images += 1;
         }
         self.targets.iter_mut().for_each(|target| target.drain(&mut self.tree, &mut self.outbox));
@@ -217,17 +231,18 @@ impl Reader {
         let cpu_ns = || clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0);
         let before = cpu_ns();
         self.targets.iter_mut().for_each(|target| target.look(round, &mut self.tree, &mut self.outbox));
-        self.tree.end_round(round.elapsed_ns);
+        self.tree.end_round(&round.since);
         cpu_ns().saturating_sub(before)
     }
 
     fn read_usage(&mut self, now: u64) {
         let readings: Vec<_> =
             self.targets.iter_mut().map(|target| target.read_usage(&mut self.outbox)).collect();
+        self.tree.flush(&mut self.outbox);
         let resident: Vec<_> = readings.iter().filter_map(|&(_, resident)| resident).collect();
         if !resident.is_empty() {
             self.timeline.add(
-                now - self.start_ns,
+                self.clock.at(now),
                 readings.iter().map(|&(cpu_ns, _)| cpu_ns).sum(),
                 &resident,
             );
@@ -238,6 +253,7 @@ impl Reader {
     }
 
     fn report_progress(&mut self, is_last: bool) {
+        self.tree.flush(&mut self.outbox);
         let mut tally = self.tally.clone();
         for target in &mut self.targets {
             target.flush(&mut self.outbox);
@@ -245,7 +261,7 @@ impl Reader {
         }
         let live = self.targets.iter().map(|target| (&target.mapping, &target.region_ids));
         self.outbox.batch.push(Event::Progress(Box::new(Progress {
-            wall_ns: now_ns() - self.start_ns,
+            wall_ns: self.clock.now_ns(),
             tally,
             regions: self.tree.snapshot(live),
             timeline: self.timeline.moments(),

@@ -1,11 +1,14 @@
 //! One tree of regions for all processes, and the wall time that each was seen open.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Region, RegionId};
+use tare_core::model::{Piece, Region, RegionId, Series};
 
+use super::Outbox;
 use super::inbox::Mapping;
+use crate::event::Event;
 use crate::{cost, seconds};
 
 #[derive(Default)]
@@ -15,6 +18,8 @@ pub struct RegionTree {
     ids: FxHashMap<(Option<RegionId>, String), RegionId>,
     /// The regions that are open in this round.
     open: FxHashMap<RegionId, Occupancy>,
+    /// Time that the assembler has not been told of.
+    unsent: FxHashMap<(RegionId, Series), Piece>,
 }
 
 #[derive(Default)]
@@ -43,7 +48,7 @@ impl RegionTree {
     }
 
     /// Takes in the regions that a process has added.
-    pub fn learn(&mut self, mapping: &Mapping, ids: &mut RegionIds) {
+    pub fn learn(&mut self, mapping: &Mapping, ids: &mut RegionIds, outbox: &mut Outbox) {
         let (shared, names) = (&mapping.view().shared.regions, mapping.view().names);
         ids.ids.resize(ids.ids.len().max(shared.last() as usize), None);
         for index in ids.settled..ids.ids.len() {
@@ -53,6 +58,7 @@ impl RegionTree {
             let name = String::from_utf8_lossy(&node.name(names).collect::<Vec<u8>>()).into_owned();
             let id = self.ids.entry((ids.get(node.parent.load(Relaxed)), name)).or_insert_with_key(
                 |(parent, name)| {
+                    outbox.push(Event::Region { name: name.clone(), parent: *parent });
                     self.regions.push(Region { name: name.clone(), parent: *parent, ..Region::default() });
                     self.regions.len() as RegionId - 1
                 },
@@ -73,15 +79,27 @@ impl RegionTree {
 
     /// A region's own time is that in which no thread is in a region below it, so that a caller which waits
     /// for its workers is not billed beside them.
-    pub fn end_round(&mut self, elapsed_ns: u64) {
-        let elapsed = seconds(elapsed_ns);
-        for (id, occupancy) in self.open.drain() {
-            let region = &mut self.regions[id as usize];
+    pub fn end_round(&mut self, since: &Range<u64>) {
+        let elapsed_ns = since.end - since.start;
+        for (row, occupancy) in self.open.drain() {
+            let region = &mut self.regions[row as usize];
             region.samples += 1;
-            region.total_s += elapsed;
-            region.self_s += if occupancy.has_open_child { 0.0 } else { elapsed };
-            region.active_s += elapsed * f64::from(occupancy.running_threads);
+            let parts = [
+                (Series::RegionOpen, &mut region.total_s, 1),
+                (Series::RegionOwn, &mut region.self_s, u64::from(!occupancy.has_open_child)),
+                (Series::RegionActive, &mut region.active_s, u64::from(occupancy.running_threads)),
+            ];
+            for (series, total_s, times) in parts.into_iter().filter(|part| part.2 > 0) {
+                *total_s += seconds(times * elapsed_ns);
+                let first = Piece { series, row, start_ns: since.start, end_ns: since.end, amount: 0 };
+                let piece = self.unsent.entry((row, series)).or_insert(first);
+                (piece.end_ns, piece.amount) = (since.end, piece.amount + times * elapsed_ns);
+            }
         }
+    }
+
+    pub fn flush(&mut self, outbox: &mut Outbox) {
+        self.unsent.drain().for_each(|(_, piece)| outbox.push(Event::RegionTime(piece)));
     }
 
     /// Keeps the counts of a process that has ended.

@@ -8,13 +8,14 @@ use tare_wire::python::Interpreter;
 use tare_wire::record::Record;
 use tare_wire::shared::{COPY_SAMPLE_BYTES, Row, Shortfall};
 
+use super::entries::Entries;
 use super::inbox::Mapping;
 use super::regions::{RegionIds, RegionTree};
 use super::remote::{Live, ProcFile, is_gone};
 use super::rings::Rings;
 use super::timeline::Resident;
 use super::waits::Waits;
-use super::{Outbox, Round, now_ns};
+use super::{Clock, Outbox, Round, decode, now_ns};
 use crate::clock_ns;
 use crate::event::{Counts, ImageEvent, ImageId, RowCounts, Tally};
 
@@ -24,6 +25,9 @@ pub struct Target {
     pub mapping: Mapping,
     pub region_ids: RegionIds,
     pub has_ended: bool,
+    clock: Clock,
+    last_look_ns: u64,
+    entries: Entries,
     rings: Rings,
     waits: Waits,
     statm: Option<ProcFile>,
@@ -32,15 +36,18 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn new(image: ImageId, pid: u32, mapping: Mapping) -> Self {
+    pub fn new(image: ImageId, pid: u32, mapping: Mapping, clock: Clock) -> Self {
         Self {
             image,
             pid,
             mapping,
             region_ids: RegionIds::default(),
             has_ended: false,
+            clock,
+            last_look_ns: clock.now_ns(),
+            entries: Entries::new(clock.now_ns()),
             rings: Rings::default(),
-            waits: Waits::new(pid),
+            waits: Waits::new(pid, clock),
             statm: ProcFile::open(format!("/proc/{pid}/statm")).ok(),
             cpu_clock_ns: None,
             lifetime_ns: (now_ns(), now_ns()),
@@ -48,23 +55,23 @@ impl Target {
     }
 
     pub fn drain(&mut self, tree: &mut RegionTree, outbox: &mut Outbox) {
+        let mut region = |id, outbox: &mut Outbox| {
+            tree.learn(&self.mapping, &mut self.region_ids, outbox);
+            self.region_ids.get(id)
+        };
+        // First, so that the samples within these entries are in the ring by now.
+        self.entries.take_long(&self.mapping.view().shared.regions, self.clock, |id| region(id, outbox));
         let mut undecodable = 0;
         self.rings.drain(&self.mapping, |body| {
-            let mut region = None;
-            match Record::decode(&body) {
-                Some(Record::Start { python, cpu_ns, .. }) => {
-                    self.waits.python = Interpreter::inspect(python, &mut Live(self.pid));
-                    self.cpu_clock_ns = Some(cpu_ns);
-                }
-                Some(Record::Sample { head, .. }) => {
-                    tree.learn(&self.mapping, &mut self.region_ids);
-                    region = self.region_ids.get(head.region);
-                }
-                Some(Record::Module { .. } | Record::Code { .. }) => outbox.is_urgent = true,
-                Some(_) => {}
+            let record = Record::decode(&body);
+            if let Some(Record::Start { python, cpu_ns, .. }) = record {
+                self.waits.python = Interpreter::inspect(python, &mut Live(self.pid));
+                self.cpu_clock_ns = Some(cpu_ns);
+            }
+            match record.and_then(|record| decode::event(record, self.clock, |id| region(id, outbox))) {
+                Some(event) => outbox.send(self.image, event),
                 None => undecodable += 1,
             }
-            outbox.send(self.image, ImageEvent::Record { body, region });
         });
         self.rings.damaged_entries += undecodable;
     }
@@ -76,15 +83,20 @@ impl Target {
             return;
         }
         let memory = &mut Live(self.pid);
-        let lanes = self.mapping.used_lanes().filter(|&(tid, _)| tid != 0);
-        let open: Vec<(u32, u32)> =
-            lanes.map(|(tid, lane)| (tid, shared.regions.open_region(lane, memory))).collect();
-        tree.learn(&self.mapping, &mut self.region_ids);
+        let seen =
+            |(tid, lane)| (lane, tid, if tid == 0 { 0 } else { shared.regions.open_region(lane, memory) });
+        let lanes: Vec<_> = self.mapping.used_lanes().map(seen).collect();
+        tree.learn(&self.mapping, &mut self.region_ids, outbox);
+        for (index, &(lane, tid, id)) in lanes.iter().enumerate() {
+            self.entries.watch(&shared.regions, &self.region_ids, (index, lane), (tid, id), &round.since);
+        }
         let regions: FxHashMap<_, _> =
-            open.into_iter().map(|(tid, id)| (tid, self.region_ids.get(id))).collect();
+            lanes.into_iter().map(|(_, tid, id)| (tid, self.region_ids.get(id))).collect();
 
         let sightings =
-            self.waits.look(shared, round.elapsed_ns, &regions, &mut |event| outbox.send(self.image, event));
+            self.waits.look(shared, &round.since, &regions, &mut |event| outbox.send(self.image, event));
+        self.entries.ended.drain(..).for_each(|entry| outbox.send(self.image, ImageEvent::Entry(entry)));
+        self.last_look_ns = round.since.end;
         for sighting in sightings {
             round.has_pauses |= sighting.has_moved;
             if let Some(region) = sighting.region {
@@ -100,6 +112,7 @@ impl Target {
 
     /// The CPU time since the last reading, and the memory that is resident now.
     pub fn read_usage(&mut self, outbox: &mut Outbox) -> (u64, Option<Resident>) {
+        self.send_brief_entries(outbox);
         let pages = self.statm.as_ref().map(ProcFile::numbers::<3>);
         // This is the kernel's `MAKE_PROCESS_CPUCLOCK(pid, CPUCLOCK_SCHED)`.
         let clock = clock_ns(!(self.pid as i32) << 3 | 2);
@@ -114,6 +127,11 @@ impl Target {
         let page = rustix::param::page_size() as u64;
         let file_bytes = (shared * page).saturating_sub(self.rings.touched_bytes(&self.mapping));
         (cpu_ns, Some(Resident { anonymous_bytes: resident.saturating_sub(shared) * page, file_bytes }))
+    }
+
+    fn send_brief_entries(&mut self, outbox: &mut Outbox) {
+        let regions = &self.mapping.view().shared.regions;
+        self.entries.take_brief(regions, &self.region_ids, self.clock.now_ns(), |event| outbox.push(event));
     }
 
     pub fn report_orphans(&self) {
@@ -152,11 +170,19 @@ impl Target {
         }
         self.flush(outbox);
         self.add_to(tally);
-        let view = self.mapping.view();
-        tree.learn(&self.mapping, &mut self.region_ids);
+        tree.learn(&self.mapping, &mut self.region_ids, outbox);
         tree.retire(&self.mapping, &self.region_ids);
+        self.entries.end_all(&self.region_ids, &(self.last_look_ns..self.clock.now_ns()));
+        self.entries.ended.drain(..).for_each(|entry| outbox.send(self.image, ImageEvent::Entry(entry)));
+        self.send_brief_entries(outbox);
+        self.send_counts(outbox);
+        let clock_ns = self.mapping.view().shared.header.final_cpu_ns.load(Relaxed);
+        outbox.send(self.image, ImageEvent::Cpu { clock_ns });
+        outbox.send(self.image, ImageEvent::Ended);
+    }
 
-        let (header, totals) = (&view.shared.header, &view.shared.header.counting);
+    pub fn send_counts(&self, outbox: &mut Outbox) {
+        let totals = &self.mapping.view().shared.header.counting;
         let peak_time_ns = totals.peak_time_ns.load(Relaxed);
         let counts = Counts {
             rows: self.mapping.used_rows().iter().map(read_row).collect(),
@@ -171,8 +197,7 @@ impl Target {
                 ..Io::default()
             },
         };
-        outbox.send(self.image, ImageEvent::Cpu { clock_ns: header.final_cpu_ns.load(Relaxed) });
-        outbox.send(self.image, ImageEvent::Ended(Box::new(counts)));
+        outbox.send(self.image, ImageEvent::Counted(Box::new(counts)));
     }
 }
 

@@ -1,7 +1,10 @@
 //! Tells whether a thread runs or waits, from `/proc`.
 
+use std::ops::Range;
+
 use tare_wire::record::Registers;
 
+use super::Clock;
 use super::remote::{ProcFile, is_gone};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,6 +33,16 @@ pub struct ThreadWatch {
     status: Status,
     /// The scheduler's counters when the thread was last found waiting.
     parked_at: Option<[Option<u64>; 3]>,
+    /// All the time that it has been queued for a core, and the moment before that was read.
+    queue: Option<(u64, u64)>,
+    /// What the last look added to that.
+    pub queued: Option<Queued>,
+}
+
+pub struct Queued {
+    /// The moments of the readings themselves, since on a full machine a look may be held up halfway.
+    pub seen: Range<u64>,
+    pub queued_ns: u64,
 }
 
 enum Status {
@@ -45,7 +58,7 @@ impl ThreadWatch {
         let schedstat = ProcFile::open(format!("{folder}/schedstat")).ok();
         let status =
             ProcFile::open(format!("{folder}/syscall")).map_or_else(|_| stat(&folder), Status::Syscall);
-        Self { folder, schedstat, status, parked_at: None }
+        Self { folder, schedstat, status, parked_at: None, queue: None, queued: None }
     }
 
     pub fn name(&self) -> Option<String> {
@@ -53,11 +66,18 @@ impl ThreadWatch {
         Some(String::from_utf8_lossy(&name).trim_end_matches('\n').to_owned())
     }
 
-    pub fn look(&mut self) -> State {
+    /// With a clock, it also notes how long the thread was queued.
+    pub fn look(&mut self, clock: Option<Clock>) -> State {
         // A kernel without scheduler statistics reports zeros.
         let counters = || self.schedstat.as_ref()?.numbers().ok().filter(|counters| counters[2] != Some(0));
         // Read before the state, so that a thread which moves in between is read again next time.
-        let before = counters();
+        let (read_ns, before) = (clock.map(Clock::now_ns), counters());
+        if let (Some(clock), Some(read_ns), Some([_, Some(all_ns), _])) = (clock, read_ns, before)
+            && let Some((earlier_ns, since_ns)) = self.queue.replace((all_ns, read_ns))
+            && all_ns > earlier_ns
+        {
+            self.queued = Some(Queued { seen: since_ns..clock.now_ns(), queued_ns: all_ns - earlier_ns });
+        }
         if before.is_some() && before == self.parked_at {
             return State::StillParked;
         }

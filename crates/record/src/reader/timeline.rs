@@ -5,7 +5,7 @@ use tare_core::model::Moment;
 use crate::event::Peaks;
 use crate::seconds;
 
-const MOST_POINTS: usize = 128;
+const MOST_POINTS: usize = 4096;
 
 #[derive(Clone, Copy, Default)]
 pub struct Resident {

@@ -1,5 +1,6 @@
 //! Follows the threads of one process, and reads the stacks of those that wait.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -7,10 +8,10 @@ use tare_core::model::RegionId;
 use tare_wire::python::{Excerpt, Frame, Interpreter, Text};
 use tare_wire::shared::{Shared, ThreadSlot};
 
+use super::Clock;
 use super::remote::{Live, Still};
-use super::thread::{BlockedCall, State, ThreadWatch};
-use crate::assemble::Code;
-use crate::event::{ImageEvent, Place};
+use super::thread::{BlockedCall, Queued, State, ThreadWatch};
+use crate::event::{Code, ImageEvent, Place};
 
 const STACK_COPY_BYTES: u64 = 64 << 10;
 /// Threads are often named just after they start.
@@ -18,12 +19,15 @@ const LOOKS_BEFORE_NAMING: [u64; 2] = [0, 16];
 
 pub struct Waits {
     pid: u32,
+    clock: Clock,
     pub python: Option<Interpreter>,
     /// Whether some thread's stack could not be read.
     pub was_denied: bool,
     /// Whether the process's thread ids mean the same to tare, which they do not in another PID namespace.
     shares_ids: bool,
     threads: FxHashMap<u32, Thread>,
+    /// They are reported one look late, after their last entries.
+    ended: Vec<u32>,
     known_code: FxHashSet<u64>,
     round: u64,
 }
@@ -36,7 +40,7 @@ struct Thread {
     is_gil: bool,
     /// Waiting that has not been sent yet.
     region: Option<RegionId>,
-    wait_ns: u64,
+    waited: Range<u64>,
 }
 
 /// One look at one thread.
@@ -49,28 +53,40 @@ pub struct Sighting<'a> {
 
 impl Thread {
     fn flush(&mut self, tid: u32, send: &mut impl FnMut(ImageEvent)) {
-        if self.wait_ns > 0 {
-            let wait_ns = std::mem::take(&mut self.wait_ns);
-            send(ImageEvent::Waited { tid, region: self.region, wait_ns, is_gil: self.is_gil });
+        let when = self.waited.clone();
+        self.waited.start = when.end;
+        if !when.is_empty() {
+            send(ImageEvent::Waited { tid, region: self.region, when, is_gil: self.is_gil });
         }
     }
 }
 
 impl Waits {
-    pub fn new(pid: u32) -> Self {
-        let (threads, known_code) = Default::default();
-        Self { pid, python: None, was_denied: false, shares_ids: false, threads, known_code, round: 0 }
+    pub fn new(pid: u32, clock: Clock) -> Self {
+        let (threads, ended, known_code) = Default::default();
+        Self {
+            pid,
+            clock,
+            python: None,
+            was_denied: false,
+            shares_ids: false,
+            threads,
+            ended,
+            known_code,
+            round: 0,
+        }
     }
 
-    /// Looks at every thread, and bills `elapsed_ns` to those that wait.
+    /// Looks at every thread, and bills the time since the last look to those that wait.
     pub fn look<'a>(
         &mut self,
         shared: &'a Shared,
-        elapsed_ns: u64,
+        since: &Range<u64>,
         regions: &FxHashMap<u32, Option<RegionId>>,
         send: &mut impl FnMut(ImageEvent),
     ) -> Vec<Sighting<'a>> {
         self.round += 1;
+        self.ended.drain(..).for_each(|tid| send(ImageEvent::ThreadEnded { tid }));
         let mut sightings = Vec::new();
         for slot in shared.used_threads() {
             let tid = slot.tid.load(Relaxed);
@@ -84,7 +100,7 @@ impl Waits {
                 python_state: 0,
                 is_gil: false,
                 region: None,
-                wait_ns: 0,
+                waited: 0..0,
             });
             if LOOKS_BEFORE_NAMING.contains(&thread.looks)
                 && let Some(name) = thread.watch.name()
@@ -93,7 +109,12 @@ impl Waits {
                 send(ImageEvent::ThreadNamed { tid, name });
             }
             (thread.looks, thread.last_round) = (thread.looks + 1, self.round);
-            let (state, region) = (thread.watch.look(), regions.get(&tid).copied().flatten());
+            // Only the entries of regions need to know of queueing.
+            let state = thread.watch.look(Some(self.clock).filter(|_| regions.contains_key(&tid)));
+            let region = regions.get(&tid).copied().flatten();
+            if let Some(Queued { seen, queued_ns }) = thread.watch.queued.take() {
+                send(ImageEvent::Queued { tid, seen, queued_ns });
+            }
             match state {
                 State::Parked { call } => {
                     thread.flush(tid, send);
@@ -104,10 +125,17 @@ impl Waits {
                         call.and_then(|call| self.read_place(slot, &mut thread.python_state, call, send));
                     self.was_denied |= place.is_none() && Live(self.pid).is_denied();
                     send(ImageEvent::Parked { tid, place });
-                    (thread.region, thread.wait_ns) = (region, elapsed_ns);
+                    (thread.region, thread.waited) = (region, since.clone());
                 }
-                State::StillParked => thread.wait_ns += elapsed_ns,
-                State::Running | State::Gone | State::Unknown => {}
+                State::StillParked => {
+                    // There are no looks while a recording is paused.
+                    if thread.waited.end != since.start {
+                        thread.flush(tid, send);
+                        thread.waited = since.clone();
+                    }
+                    thread.waited.end = since.end;
+                }
+                State::Running | State::Gone | State::Unknown => thread.flush(tid, send),
             }
             if state != State::Gone {
                 let is_running = matches!(state, State::Running | State::Unknown);
@@ -122,7 +150,7 @@ impl Waits {
         }
         for (tid, mut thread) in self.threads.extract_if(|_, thread| thread.last_round != self.round) {
             thread.flush(tid, send);
-            send(ImageEvent::ThreadEnded { tid });
+            self.ended.push(tid);
         }
         sightings
     }

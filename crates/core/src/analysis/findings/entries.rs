@@ -6,7 +6,7 @@ use super::Finding;
 use crate::analysis::entries::{self, Slow};
 use crate::analysis::place::name;
 use crate::analysis::{Place, Summary, stages, tree};
-use crate::model::SiteId;
+use crate::model::{Entry, SiteId};
 use crate::wording::units::{count, percent, seconds, times};
 
 /// Of the region's time.
@@ -16,12 +16,18 @@ const NOTABLE_NS: u64 = 30_000_000;
 /// Of the extra time: a line with less is not named, and one with more needs no figure.
 const SOME: f64 = 0.2;
 const NEARLY_ALL: f64 = 0.85;
+/// With less of their time seen running or waiting, entries were held up from outside, as by a virtual machine's host.
+const SEEN: f64 = 0.3;
 const MOST_FINDINGS: usize = 3;
 
 pub fn slow_entries(summary: &Summary) -> Vec<Finding> {
     let profile = summary.profile;
     let mut all = entries::slow(profile);
     all.retain(|slow| slow.share >= NOTABLE_SHARE && slow.total_ns >= NOTABLE_NS);
+    all.retain(|slow| {
+        let spent_ns: u64 = slow.kept(profile).flat_map(|entry| &entry.spent).map(|spent| spent.1).sum();
+        spent_ns as f64 >= SEEN * slow.kept(profile).map(Entry::busy_ns).sum::<u64>() as f64
+    });
     all.sort_by_key(|slow| std::cmp::Reverse(slow.total_ns));
     let pipelines = stages::pipelines(profile);
     let (mut findings, mut told) = (Vec::new(), Vec::new());
@@ -64,8 +70,11 @@ fn finding(summary: &Summary, slow: &Slow, lines: &[(Place, f64)]) -> Finding {
             percent(*less)
         ),
     };
+    // The table's median includes that time, and would seem to disagree.
+    let p50_s = summary.regions.iter().find(|row| row.id == slow.region).and_then(|row| row.p50_s);
+    let was_queued = p50_s > Some(1.25 * tree::seconds(slow.usual_ns));
     let message = format!(
-        "Slow entries: {} of {} entries of {} {take} {} the {} {}, and {} of its time.{cause}",
+        "Slow entries: {} of {} entries of {} {take} {} the {} {}, and {} of its time{}.{cause}",
         count(slow.count),
         count(slow.entries),
         name(&summary.profile.regions[slow.region as usize].name),
@@ -73,6 +82,7 @@ fn finding(summary: &Summary, slow: &Slow, lines: &[(Place, f64)]) -> Finding {
         if slow.is_usual_untimed { "usual" } else { "median of" },
         seconds(tree::seconds(slow.usual_ns)),
         percent(slow.share),
+        if was_queued { ", not counting time queued for a core" } else { "" },
     );
     Finding {
         region: Some(slow.region),

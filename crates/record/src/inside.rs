@@ -81,7 +81,7 @@ fn load_agent() -> Result<&'static OsString, Error> {
     Ok(&LOADED.get_or_init(|| (handle as usize, path)).1)
 }
 
-pub struct Attachment {
+pub struct OwnRecording {
     channel: BufReader<UnixStream>,
     helper: Option<OwnedFd>,
     /// The variables that were set for children, with what they held before.
@@ -90,7 +90,7 @@ pub struct Attachment {
     owner: Pid,
 }
 
-impl Attachment {
+impl OwnRecording {
     /// `helper` is a command that calls [`serve`].
     ///
     /// # Safety
@@ -161,7 +161,7 @@ impl Attachment {
     }
 }
 
-impl Drop for Attachment {
+impl Drop for OwnRecording {
     fn drop(&mut self) {
         self.detach();
         if self.is_owner() {

@@ -1,0 +1,268 @@
+//! The assembler on made events, without a clock or a process.
+
+use std::ops::Range;
+
+use tare_core::analysis::select::{Selection, select};
+use tare_core::analysis::{Summary, prepare};
+use tare_core::model::saved::Document;
+use tare_core::model::{Metric, Profile, Series, TRUNCATED};
+use tare_wire::python::{Frame, Symbols, Text};
+use tare_wire::session::{self, Session};
+
+use super::{Assembler, Ending};
+use crate::event::*;
+
+const MS: u64 = 1_000_000;
+const TID: u32 = 7;
+const STEP: Option<u32> = Some(0);
+
+/// One Python process with one thread and one region. The code with key `n` is the function `fn`.
+struct Run {
+    assembler: Assembler,
+    now_ns: u64,
+    entries: u64,
+}
+
+impl Run {
+    fn new(flags: u64, functions: u64) -> Self {
+        let assembler = Assembler::new(Session { flags, ..Session::default() }, 4 * MS, None);
+        let mut run = Self { assembler, now_ns: 0, entries: 0 };
+        let python = Symbols { is_supported: true, ..Symbols::default() };
+        run.send(ImageEvent::Began { pid: TID, after_exec: None });
+        run.send(ImageEvent::Described(Box::new(Description { python, ..Description::default() })));
+        run.send(ImageEvent::ThreadNamed { tid: TID, name: "main".into() });
+        run.assembler.apply(Event::Region { name: "step".into(), parent: None });
+        for key in 1..=functions {
+            let name = format!("f{key}");
+            let [name, file] = [name.as_bytes(), b"/job.py"].map(|data| Text { width: 1, data });
+            // One entry of the table, which puts the first instruction on the first line.
+            run.send(ImageEvent::Code { key, code: Code::new(key as u32, name, file, &[0x80 | 13 << 3, 0]) });
+        }
+        run
+    }
+
+    fn send(&mut self, event: ImageEvent) {
+        self.assembler.apply(Event::Image(0, event));
+    }
+
+    fn pass(&mut self, time_ns: u64) -> Range<u64> {
+        self.now_ns += time_ns;
+        self.now_ns - time_ns..self.now_ns
+    }
+
+    fn sample(&mut self, keys: &[u64], cpu_ns: u64) -> Sample {
+        Sample {
+            tid: TID,
+            region: STEP,
+            time_ns: self.pass(cpu_ns).end,
+            cpu_ns,
+            place: place(keys),
+            ..Sample::default()
+        }
+    }
+
+    fn compute(&mut self, keys: &[u64], cpu_ns: u64) {
+        let sample = self.sample(keys, cpu_ns);
+        self.send(ImageEvent::Sample(Box::new(sample)));
+    }
+
+    fn wait(&mut self, keys: &[u64], time_ns: u64) {
+        let when = self.pass(time_ns);
+        self.send(ImageEvent::Parked { tid: TID, place: Some(Box::new(place(keys))) });
+        self.send(ImageEvent::Waited { tid: TID, region: STEP, when, is_gil: false });
+    }
+
+    /// The reader learns of it only at a look, here some way into the next entry.
+    fn queue(&mut self, queued_ns: u64) {
+        let end_ns = self.pass(queued_ns).end;
+        self.send(ImageEvent::Queued {
+            tid: TID,
+            seen: end_ns.saturating_sub(MS)..end_ns + 3 * MS,
+            queued_ns,
+        });
+    }
+
+    fn step(&mut self, is_among_brief: bool, work: impl FnOnce(&mut Self)) {
+        let start_ns = self.now_ns;
+        work(self);
+        self.entries += 1;
+        self.send(ImageEvent::Entry(TimedEntry {
+            tid: TID,
+            region: 0,
+            when: start_ns..self.now_ns,
+            margin_ns: 0,
+            is_among_brief,
+        }));
+    }
+
+    fn progress(&mut self, tally: Tally) {
+        let (name, total_s) = ("step".into(), crate::seconds(self.now_ns));
+        let regions =
+            vec![tare_core::model::Region { name, calls: Some(self.entries), total_s, ..Default::default() }];
+        let tally = Tally { images: 1, ..tally };
+        self.assembler.apply(Event::Progress(Box::new(Progress {
+            wall_ns: self.now_ns,
+            tally,
+            regions,
+            ..Progress::default()
+        })));
+    }
+
+    fn finish(mut self) -> Profile {
+        self.progress(Tally::default());
+        self.send(ImageEvent::Ended);
+        whole(self.assembler.finish(Ending::default()))
+    }
+}
+
+fn place(keys: &[u64]) -> Place {
+    Place {
+        frames: keys.iter().rev().map(|&key| Frame::Code { key, offset: 0 }).collect(),
+        ..Place::default()
+    }
+}
+
+/// Checks that the profile can be read, and that its pieces add up to its totals.
+fn whole(profile: Profile) -> Profile {
+    assert_eq!(profile.check(), Ok(()));
+    let mut sums = vec![0; profile.activities.len()];
+    let pieces = profile.slices.iter().flat_map(|slices| &slices.pieces);
+    pieces
+        .filter(|piece| matches!(piece.series, Series::Activity(_)))
+        .for_each(|piece| sums[piece.row as usize] += piece.amount);
+    assert!(
+        sums.into_iter()
+            .eq(profile.activities.iter().map(|row| row.cost[Metric::Cpu] + row.cost[Metric::Wait]))
+    );
+    profile
+}
+
+fn total(profile: &Profile, function: &str, metric: Metric) -> u64 {
+    Summary::of(profile).functions.iter().find(|row| row.name == function).map_or(0, |row| row.total[metric])
+}
+
+fn slow_lines(profile: &Profile) -> Vec<Option<u32>> {
+    let findings = Summary::of(&prepare(profile)).findings;
+    findings
+        .iter()
+        .filter(|finding| finding.note.code == "slow_entries")
+        .map(|finding| finding.line)
+        .collect()
+}
+
+#[test]
+fn samples_and_waits_keep_their_moments() {
+    let mut run = Run::new(0, 3);
+    (0..250).for_each(|_| run.compute(&[1, 2], 4 * MS));
+    run.wait(&[1, 3], 700 * MS);
+    let selection = Selection { from_s: Some(0.9), to_s: Some(1.25), ..Selection::default() };
+    let window = select(run.finish(), &selection).unwrap();
+    assert_eq!([Metric::Cpu, Metric::Samples].map(|metric| total(&window, "f2", metric)), [100 * MS, 25]);
+    assert_eq!(total(&window, "f3", Metric::Wait), 250 * MS);
+}
+
+#[test]
+fn the_line_on_which_slow_entries_differ_is_named_and_not_their_heaviest() {
+    let mut run = Run::new(0, 3);
+    for step in 1..=20_000 {
+        run.step(false, |run| {
+            run.compute(&[1, 2], 4 * MS);
+            if step % 50 == 0 {
+                run.wait(&[1, 3], 60 * MS);
+            }
+        });
+    }
+    let profile = run.finish();
+    assert_eq!(slow_lines(&profile), [Some(3)]);
+    let row = &Summary::of(&profile).regions[0];
+    assert_eq!([row.p50_s, row.p99_s, row.max_s], [0.004, 0.064, 0.064].map(Some));
+    assert!(profile.slowest.len() <= 128);
+}
+
+#[test]
+fn queueing_makes_no_entry_slow_and_hides_none() {
+    for (usual_ns, is_among_brief, saves) in
+        [(MS / 5, true, false), (3 * MS, false, false), (3 * MS, false, true)]
+    {
+        let mut run = Run::new(0, 3);
+        for step in 1..=1000 {
+            run.step(is_among_brief, |run| {
+                run.compute(&[1, 2], usual_ns);
+                if step % 7 == 0 {
+                    run.queue(usual_ns * (step % 30));
+                }
+                if saves && step % 50 == 0 {
+                    (0..10).for_each(|_| run.compute(&[1, 3], 4 * MS));
+                }
+            });
+        }
+        assert_eq!(slow_lines(&run.finish()), if saves { vec![Some(3)] } else { vec![] });
+    }
+}
+
+#[test]
+fn an_entry_of_many_minutes_keeps_the_shares_of_its_lines() {
+    let mut run = Run::new(0, 3);
+    run.step(false, |run| {
+        (0..100_000).for_each(|tick| run.compute(&[if tick < 30_000 { 2 } else { 3 }], 4 * MS))
+    });
+    let profile = run.finish();
+    let spent: Vec<f64> = profile.slowest[0].spent.iter().map(|spent| crate::seconds(spent.1)).collect();
+    assert!((spent[0] - 120.0).abs() < 5.0 && (spent[1] - 280.0).abs() < 5.0, "{spent:?}");
+}
+
+#[test]
+fn what_a_short_thread_ran_after_its_sample_is_added_at_that_moment() {
+    let mut run = Run::new(0, 1);
+    for _ in 0..3 {
+        let sample = Sample { is_first: true, ..run.sample(&[1], MS) };
+        run.send(ImageEvent::Sample(Box::new(sample)));
+        run.pass(50 * MS);
+    }
+    run.send(ImageEvent::Cpu { clock_ns: 20 * MS });
+    let first = select(run.finish(), &Selection { to_s: Some(0.02), ..Selection::default() }).unwrap();
+    assert_eq!(total(&first, "f1", Metric::Cpu), 4 * MS);
+}
+
+#[test]
+fn a_checkpoint_holds_the_counts_so_far_and_the_end_counts_them_once() {
+    let mut run = Run::new(session::COUNT_CALLS | session::COUNT_MEMORY, 1);
+    run.send(ImageEvent::Row { row: 0, subject: RowSubject::Calls { code: 1, offset: None } });
+    run.send(ImageEvent::Row {
+        row: 1,
+        subject: RowSubject::Stack { frames: place(&[1]).frames, addresses: vec![] },
+    });
+    let counted = |amounts: [u64; 2]| {
+        let rows = amounts.map(|amount| RowCounts { amount, ..RowCounts::default() }).to_vec();
+        ImageEvent::Counted(Box::new(Counts { rows, ..Counts::default() }))
+    };
+    let counts = |profile: &Profile| (profile.functions[0].calls, total(profile, "f1", Metric::Allocated));
+    run.send(counted([3, 1001]));
+    run.progress(Tally::default());
+    let checkpoint = run.assembler.snapshot(None);
+    assert!(checkpoint.partial && checkpoint.measured.has(Metric::Allocated));
+    assert_eq!(counts(&checkpoint), (Some(3), 1001));
+    run.send(counted([5, 2003]));
+    assert_eq!(counts(&run.finish()), (Some(5), 2003));
+}
+
+#[test]
+fn endless_new_stacks_are_cut_short_and_their_time_stays() {
+    let mut run = Run::new(0, 100);
+    run.wait(&[1, 4], MS);
+    for tick in 0..100_000 {
+        let rare = [1, 3, 10 + tick % 47, 10 + tick % 53, 10 + tick % 59];
+        run.compute(if tick % 4 == 0 { &[1, 2] } else { &rare }, 4 * MS);
+    }
+    let when = run.pass(MS);
+    run.send(ImageEvent::Waited { tid: TID, region: STEP, when, is_gil: false });
+    let profile = run.finish();
+    assert!(profile.activities.len() <= 40_000);
+    assert_eq!(
+        ["f1", "f2", "f3"].map(|name| total(&profile, name, Metric::Samples)),
+        [100_000, 25_000, 75_000]
+    );
+    assert_eq!(total(&profile, "f4", Metric::Wait), 2 * MS);
+    assert!(total(&profile, TRUNCATED, Metric::Samples) > 0);
+    assert_eq!(profile.warnings[0].code, "stacks_truncated");
+}

@@ -1,0 +1,108 @@
+//! Keeps the call tree within bounds, since a longer run keeps finding more rare stacks.
+//!
+//! Calls inside the runtime go first, and only those so rare that a report of the whole run would not show them. If that
+//! is not enough, the rarest of the other stacks are cut short and marked.
+
+use tare_core::analysis::{Origin, RARE_SHARE, tree};
+use tare_core::model::{Metric, Note, Profile, ProfileBuilder, SiteId, StackId, TRUNCATED};
+use tare_core::wording::units::percent;
+
+const MOST_STACKS: usize = 120_000;
+const MOST_ACTIVITIES: usize = 40_000;
+
+#[derive(Default)]
+pub struct Thinning {
+    /// What was left the last time. Counted stacks, threads and regions may keep that above the limits.
+    stacks_left: usize,
+    activities_left: usize,
+    /// The CPU time of the stacks that were cut short.
+    cut_ns: u64,
+}
+
+impl Thinning {
+    pub fn is_due(&self, profile: &Profile) -> bool {
+        profile.stacks.len() > MOST_STACKS.max(self.stacks_left * 3 / 2)
+            || profile.activities.len() > MOST_ACTIVITIES.max(self.activities_left * 3 / 2)
+    }
+
+    pub fn note_cuts(&mut self, profile: &Profile, stand_ins: &[StackId], cut: SiteId) {
+        let site = |stack: StackId| profile.stacks[stack as usize].1;
+        let is_cut = |stack: StackId| site(stack) != cut && site(stand_ins[stack as usize]) == cut;
+        let activities = profile.activities.iter().filter(|activity| activity.stack.is_some_and(is_cut));
+        self.cut_ns += activities.map(|activity| activity.cost[Metric::Cpu]).sum::<u64>();
+    }
+
+    pub fn warning(&self, profile: &Profile) -> Option<Note> {
+        let share = crate::seconds(self.cut_ns) / profile.cpu_s?;
+        let message = format!(
+            "The run has more distinct stacks than a profile holds. The rarest, with {} of the CPU time, end in \
+             {TRUNCATED} under their last common caller. To see them, record a shorter run.",
+            percent(share)
+        );
+        (share >= 0.01).then(|| Note::new("stacks_truncated", message))
+    }
+
+    pub fn note_left(&mut self, profile: &Profile) {
+        (self.stacks_left, self.activities_left) = (profile.stacks.len(), profile.activities.len());
+    }
+}
+
+/// For each stack, the one that takes its place. Those that are `pinned` stay. `cut` is the marker's site.
+pub fn stand_ins(
+    builder: &mut ProfileBuilder,
+    pinned: impl Iterator<Item = StackId>,
+    cut: SiteId,
+) -> Vec<StackId> {
+    let profile = &builder.profile;
+    let (mut times, _) =
+        tree::totals(profile, |activity| activity.cost[Metric::Cpu] + activity.cost[Metric::Wait]);
+    for stack in pinned {
+        let mut next = Some(stack as usize);
+        while let Some(id) = next.filter(|&id| times[id] < u64::MAX) {
+            (times[id], next) = (u64::MAX, profile.stacks[id].0.map(|caller| caller as usize));
+        }
+    }
+    let is_runtime: Vec<bool> =
+        profile.stacks.iter().map(|stack| profile.function_of(stack.1).origin() == Origin::Runtime).collect();
+    let is_inner =
+        |id: usize| is_runtime[id] && profile.stacks[id].0.is_some_and(|caller| is_runtime[caller as usize]);
+    let cpu_ns: u64 = profile.activities.iter().map(|activity| activity.cost[Metric::Cpu]).sum();
+    let unseen_ns = (RARE_SHARE * cpu_ns as f64) as u64;
+
+    // The most time that a stack inside the runtime, and any other, may have and be dropped.
+    let kept_with = |inner_ns: u64, other_ns: u64| {
+        let mut kept: Vec<bool> = (times.iter().enumerate())
+            .map(|(id, &time_ns)| time_ns > if is_inner(id) { inner_ns } else { other_ns })
+            .collect();
+        for (id, stack) in profile.stacks.iter().enumerate().rev() {
+            stack.0.into_iter().for_each(|caller| kept[caller as usize] |= kept[id]);
+        }
+        kept
+    };
+    let fits = |kept: &Vec<bool>| {
+        let activities =
+            profile.activities.iter().filter(|row| row.stack.is_some_and(|id| kept[id as usize]));
+        kept.iter().filter(|&&is_kept| is_kept).count() <= MOST_STACKS / 3
+            && activities.count() <= MOST_ACTIVITIES / 3
+    };
+    let limits = || {
+        std::iter::successors(Some(1_000_000u64), |&ns| Some(ns + ns / 4)).take_while(|&ns| ns < unseen_ns)
+    };
+    let trials = limits().map(|limit_ns| (limit_ns, 0)).chain(limits().map(|limit_ns| (unseen_ns, limit_ns)));
+    let trials: Vec<(u64, u64)> = trials.chain([(unseen_ns, unseen_ns)]).collect();
+    let first_fit = trials.partition_point(|&(inner_ns, other_ns)| !fits(&kept_with(inner_ns, other_ns)));
+    let (inner_ns, other_ns) = trials[first_fit.min(trials.len() - 1)];
+    let kept = kept_with(inner_ns, other_ns);
+
+    // The nearest caller that is kept, and whether more than the runtime's inner calls lie between.
+    let heirs = tree::inherit(profile, |caller: Option<(Option<StackId>, bool)>, id, site| match caller {
+        _ if kept[id as usize] && site != cut => (Some(id), false),
+        Some((heir, is_cut)) => (heir, is_cut || !is_inner(id as usize)),
+        None => (None, true),
+    });
+    let mut stand_ins: Vec<StackId> = (heirs.into_iter())
+        .map(|(heir, is_cut)| heir.filter(|_| !is_cut).unwrap_or_else(|| builder.push(heir, cut)))
+        .collect();
+    stand_ins.extend(stand_ins.len() as StackId..builder.profile.stacks.len() as StackId);
+    stand_ins
+}

@@ -1,0 +1,70 @@
+//! Turns the agent's records into events. The program can scribble on them, so no figure is trusted.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use tare_core::model::RegionId;
+use tare_wire::record::{Record, WHOLE_FUNCTION};
+
+use super::Clock;
+use crate::event::{Code, Description, ImageEvent, Place, RowSubject, Sample};
+
+/// No tick's worth of CPU time is this long.
+const LONGEST_SAMPLE_NS: u64 = 3600 * 1_000_000_000;
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+/// `region` gives the profile's number for one of the process's.
+pub fn event(
+    record: Record,
+    clock: Clock,
+    region: impl FnOnce(u32) -> Option<RegionId>,
+) -> Option<ImageEvent> {
+    Some(match record {
+        Record::Start { cpu_ns, is_attached, rank, python, command, folder } => {
+            let words = command.strip_suffix(b"\0").unwrap_or(command).split(|&byte| byte == 0);
+            ImageEvent::Described(Box::new(Description {
+                command: words.map(text).collect(),
+                folder: OsStr::from_bytes(folder).into(),
+                rank,
+                python,
+                earlier_cpu_ns: is_attached.then_some(cpu_ns),
+            }))
+        }
+        Record::Module { bias, path } => ImageEvent::Module { bias, path: OsStr::from_bytes(path).into() },
+        Record::Code { key, first_line, name, file, positions } => {
+            ImageEvent::Code { key, code: Code::new(first_line, name, file, positions) }
+        }
+        Record::NoProfiling { first_line, name, file } => {
+            ImageEvent::NoProfiling { name: text(name), file: text(file), first_line }
+        }
+        Record::Sample { head, .. } if head.cpu_ns > LONGEST_SAMPLE_NS => return None,
+        Record::Sample { head, frames, stack } => ImageEvent::Sample(Box::new(Sample {
+            tid: head.tid,
+            region: region(head.region),
+            time_ns: clock.recent(head.time_ns),
+            cpu_ns: head.cpu_ns,
+            place: Place {
+                registers: head.registers,
+                stack: stack.to_vec(),
+                stack_bytes: head.stack_bytes,
+                frames: frames.iter().collect(),
+            },
+            fill_row: head.fill_row,
+            is_first: head.is_first,
+            python_unreadable: head.python_unreadable,
+        })),
+        Record::StackRow { row, frames, addresses } => {
+            let subject =
+                RowSubject::Stack { frames: frames.iter().collect(), addresses: addresses.to_vec() };
+            ImageEvent::Row { row, subject }
+        }
+        Record::FileRow { row, path } => ImageEvent::Row { row, subject: RowSubject::File(text(path)) },
+        Record::CallRow { row, code, offset } => {
+            let offset = (offset != WHOLE_FUNCTION).then_some(offset as u32);
+            ImageEvent::Row { row, subject: RowSubject::Calls { code, offset } }
+        }
+    })
+}
