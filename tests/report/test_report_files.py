@@ -15,8 +15,10 @@ HEADER = {"format": "tare", "version": 1, "kind": "profile"}
 WORK = py("work", 2, "step()")
 
 
-def sample(sh, name):
-    (sh.folder / f"{name}.tare").write_bytes(gzip.compress((SAMPLES / f"{name}-v1.json").read_bytes()))
+def sample(sh, name, version=1):
+    (sh.folder / f"{name}.tare").write_bytes(
+        gzip.compress((SAMPLES / f"{name}-v{version}.json").read_bytes())
+    )
     return f"{name}.tare"
 
 
@@ -35,6 +37,16 @@ def test_a_profile_of_version_1_keeps_the_figures_that_its_release_reported(sh):
     assert sh.tare("report", "profile.tare", "-o", "again.tare").returncode == 0
     assert json.loads(gzip.decompress((sh.folder / "again.tare").read_bytes()))["version"] == 2
     assert only(released, sh.report("again.tare")) == released
+
+
+def test_a_profile_of_version_2_is_read_with_its_times(sh):
+    whole = sh.report(sample(sh, "profile", 2))
+    assert [row["name"] for row in whole["functions"]] == ["train", "gemm", "save"]
+    finding = whole["findings"][0]
+    assert (finding["code"], finding["file"], finding["line"]) == ("slow_entries", "/app/train.py", 7)
+    late = sh.report("profile.tare", "--from", -1.5)
+    assert (late["cpu_s"], late["samples"], late["memory"]["peak_anonymous_bytes"]) == (1, 250, 300)
+    assert [late["regions"][0][field] for field in ("calls", "total_s", "p50_s")] == [50, 1.5, 0.02]
 
 
 def test_a_comparison_of_version_1_is_still_read(sh):

@@ -11,12 +11,14 @@ use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
 use tare_core::analysis::merge::Merger;
+use tare_core::analysis::select::{Selection, select};
 use tare_core::model::saved::{self, Saved};
 use tare_core::report::{Format, Style};
 
-const SAMPLES: [&str; 2] = [
+const SAMPLES: [&str; 3] = [
     include_str!("../../../tests/report/samples/profile-v1.json"),
     include_str!("../../../tests/report/samples/comparisons-v1.json"),
+    include_str!("../../../tests/report/samples/profile-v2.json"),
 ];
 
 fn cases() -> u64 {
@@ -70,6 +72,14 @@ fn exercise(file: &[u8], rng: &mut SmallRng) -> bool {
         for format in [Format::Text, Format::Json, Format::Html] {
             format.diff(&other, &profile, style).unwrap();
         }
+        let mut maybe = |text: &str| rng.random_bool(0.3).then(|| text.to_owned());
+        let (region, thread) = (maybe("*"), maybe("*"));
+        let [from_s, to_s] = [(); 2].map(|()| rng.random_bool(0.5).then(|| rng.random_range(-3.0..3.0)));
+        if let Ok(part) = select((*profile).clone(), &Selection { from_s, to_s, region, thread }) {
+            for format in [Format::Text, Format::Json, Format::Html] {
+                format.profile(&part, style);
+            }
+        }
         let mut merger = Merger::default();
         let added =
             [profile.clone(), profile, other].into_iter().try_for_each(|profile| merger.add(*profile));
@@ -84,12 +94,14 @@ fn exercise(file: &[u8], rng: &mut SmallRng) -> bool {
 fn odd_values_are_refused_or_reported() {
     let accepted = (0..cases()).filter(|&seed| {
         let rng = &mut SmallRng::seed_from_u64(seed);
-        let sample: Value = serde_json::from_str(SAMPLES[usize::from(seed % 4 == 0)]).unwrap();
-        let (kind, mut data) = (&sample["kind"], sample["data"].clone());
+        let sample: Value = serde_json::from_str(SAMPLES[[1, 0, 2, 2][seed as usize % 4]]).unwrap();
+        let (version, kind, mut data) = (&sample["version"], &sample["kind"], sample["data"].clone());
         (0..rng.random_range(1..6)).for_each(|_| mutate(&mut data, rng));
         println!("seed {seed}");
         exercise(
-            &gzip(format!(r#"{{"format":"tare","version":1,"kind":{kind},"data":{data}}}"#).as_bytes()),
+            &gzip(
+                format!(r#"{{"format":"tare","version":{version},"kind":{kind},"data":{data}}}"#).as_bytes(),
+            ),
             rng,
         )
     });
