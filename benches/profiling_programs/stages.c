@@ -1,4 +1,4 @@
-/* `stages cost` prints what a probe adds to a loop, in nanoseconds.
+/* `stages cost` prints what a probe adds to a loop, in nanoseconds of CPU time.
  * `stages free|paced FRAMES` runs two stages, back to back or at 50 Hz, and prints the first one's share. */
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,11 +9,14 @@
 
 #define TURNS 50000000
 
-static double now(void) {
+static double read_clock(clockid_t clock) {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(clock, &time);
     return time.tv_sec + time.tv_nsec * 1e-9;
 }
+
+static double now(void) { return read_clock(CLOCK_MONOTONIC); }
+static double cpu(void) { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 
 static double work(double seconds) {
     double start = now();
@@ -22,14 +25,14 @@ static double work(double seconds) {
 }
 
 static double probe_ns(void) {
-    double start = now();
+    double start = cpu();
     for (int turn = 0; turn < TURNS; turn++) __asm__ volatile("" : : "r"(turn) : "memory");
-    double middle = now();
+    double middle = cpu();
     for (int turn = 0; turn < TURNS; turn++) {
         TARE_REGION("turn");
         __asm__ volatile("" : : "r"(turn) : "memory");
     }
-    return 1e9 * (now() - middle - (middle - start)) / TURNS;
+    return 1e9 * (cpu() - middle - (middle - start)) / TURNS;
 }
 
 static double first_share(int frames, int is_paced) {
