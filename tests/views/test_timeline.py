@@ -241,3 +241,20 @@ def test_a_real_recording(sh, show):
         page.locator("#search").fill("s.py")
         seen += sorted({"early", "late"} & set(totals(page)))
     assert seen == sorted(seen) and set(seen) == {"early", "late"}
+
+
+def test_a_real_slow_entry_leads_to_its_line(sh, show):
+    source = """
+        import time, tare
+        from spend import spend
+        for step in range(60):
+            with tare.region("step"):
+                spend(0.002)
+                if step == 40:
+                    time.sleep(1.5)
+    """
+    sh.profile_python(source)
+    page = show("report", "out.tare")
+    page.locator(".moments a").first.click()
+    expect(page.locator("#lines mark").first).to_have_text("time.sleep(1.5)")
+    assert regions(page)["step"]["longest"].endswith(" s")
