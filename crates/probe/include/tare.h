@@ -87,7 +87,8 @@ TARE_COLD_ uint64_t *tare_ask_for_lane_(void) {
 
 TARE_INLINE_ uint64_t *tare_lane_(void) {
     uintptr_t address = tare_lane_address_;
-    if (address & 1) return __builtin_expect(address == tare_era_(), 1) ? NULL : tare_ask_for_lane_();
+    if (__builtin_expect(address & 1, 0))
+        return __builtin_expect(address == tare_era_(), 1) ? NULL : tare_ask_for_lane_();
     if (!address) __builtin_unreachable();
     return (uint64_t *)address;
 }
