@@ -44,6 +44,8 @@ FORCED = [
         "test.test_sys.SysModuleTest.test_debugmallocstats", True, "prints nothing once pymalloc is wrapped"
     ),
     Forced("test.test_profile.ProfileTest.*", True, "beside a CALL monitor, setprofile sees its own return"),
+    Forced("test.test_sys_setprofile.TestEdgeCases.test_method_with_c_function", True, "the same"),
+    Forced("test.test_tracemalloc.*.test_get_traced_memory", True, "a monitor's offset is a new int"),
     Forced("test.test_monitoring.*", True, "asserts that no monitoring tool is active"),
 ]
 
