@@ -6,7 +6,7 @@ use tare_wire::python::Text;
 
 // Its crate keeps it private.
 #[allow(dead_code)]
-#[path = "../../crates/record/src/assemble/code.rs"]
+#[path = "../../crates/record/src/code.rs"]
 mod code;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

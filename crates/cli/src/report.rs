@@ -16,7 +16,7 @@ use tare_store::{self as store, DEFAULT_FOLDER};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Saved results, or pstats, folded or speedscope files. Several profiles are merged
+    /// Saved results, or pstats, pprof, folded or speedscope files. Several profiles are merged
     /// [default: the newest result in .tare/]
     #[arg(value_name = "FILE|FOLDER")]
     inputs: Vec<PathBuf>,
