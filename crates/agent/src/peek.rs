@@ -3,6 +3,7 @@
 //! The kernel does the copying, and fails where an instruction would fault. The call is `process_vm_writev` to the
 //! process itself: that pins only the one destination, so it gathers many places for little more than the price of one.
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicPtr, AtomicU8};
 
@@ -29,6 +30,8 @@ pub fn prepare() {
 pub struct Peek {
     /// The calling thread's id, or zero. It is never kept longer: after a fork it would name another process.
     tid: u32,
+    /// The part of the thread's own stack that is in use, which is read directly.
+    pub own_stack: Range<u64>,
     count: usize,
     /// The address and the place of the line that was read last.
     last: (u64, usize),
@@ -47,6 +50,7 @@ impl Peek {
     /// Forgets all that was copied. [`Self::fetch_again`] may follow.
     pub fn begin(&mut self) {
         (self.tid, self.count, self.last) = (0, 0, (0, 0));
+        self.own_stack = 0..0;
         self.index.fill(0);
     }
 
@@ -148,6 +152,10 @@ impl Peek {
 impl Memory for Peek {
     #[inline]
     fn aligned_word(&mut self, address: u64) -> Option<u64> {
+        if self.own_stack.contains(&address) {
+            // SAFETY: the word lies between this thread's stack pointer and the top of its stack.
+            return Some(unsafe { (address as *const u64).read_volatile() });
+        }
         let start = Some(address / LINE_BYTES * LINE_BYTES).filter(|&start| start >= PAGE)?;
         if start != self.last.0 {
             self.last = (start, self.place(start).ok().or_else(|| self.miss(start))?);

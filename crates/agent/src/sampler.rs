@@ -18,8 +18,6 @@ const FOREIGN_STACK_COPY_BYTES: u64 = 32 << 10;
 /// A thread runs at least this many times as long as its samples usually take, between two of them.
 const REST_FACTOR: u64 = 64;
 const LONGEST_REST_NS: u64 = 100_000_000;
-/// Ticks from elsewhere can come faster than they are handled, and the thread must still get on.
-const SHORTEST_REST_NS: u64 = 50_000;
 /// Python frames that make no sense are passing, unless they do so this often in a row.
 const PYTHON_RETRIES: u32 = 4;
 
@@ -46,7 +44,8 @@ pub fn on_tick(workspace: &mut Workspace, timer_value: Option<usize>, context: &
     let (pace, start) = (&thread.pace, sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID));
     let rest_until_ns = match timer_value {
         Some(_) => pace.rest_until_ns.load(Relaxed),
-        None => pace.last_cpu_ns.load(Relaxed) + SHORTEST_REST_NS,
+        // Ticks from elsewhere can come faster than they are handled, and the thread must still get on.
+        None => pace.last_cpu_ns.load(Relaxed) + u64::from(pace.usual_cost_ns.load(Relaxed)),
     };
     if start < rest_until_ns {
         return;
@@ -80,6 +79,10 @@ fn take_sample(
     workspace.peek.fetch_again();
     modules::announce_new(workspace);
     let (pace, registers) = (&thread.pace, arch::registers(context));
+    let start = registers.sp & !7;
+    let depth = thread.stack().depth(start);
+    // Each call from C into Python leaves a link there, and fetching hundreds one by one would take a millisecond.
+    workspace.peek.own_stack = start..start + depth.unwrap_or(0);
     let python_unreadable = walk_python(view, workspace, thread).is_none();
     if !python_unreadable {
         pace.python_failures.store(0, Relaxed);
@@ -90,8 +93,6 @@ fn take_sample(
     }
 
     let Workspace { peek, frames, buffer } = workspace;
-    let start = registers.sp & !7;
-    let depth = thread.stack().depth(start);
     let head = SampleHead {
         tid: thread.tid(),
         region: regions::open_region(&view.shared.regions, thread.tid(), peek),
