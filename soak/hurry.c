@@ -1,4 +1,4 @@
-/* Speeds up tare's sampling, for LD_PRELOAD: each thread gets the agent's signal after every 100 µs that it runs.
+/* Speeds up tare's sampling, for LD_PRELOAD: each thread gets the agent's signal after every 40 µs that it runs.
  *
  * The clock is a perf event that fires only in user mode. So, unlike a wall-clock timer, it cuts no system call
  * short. Without the agent this library does nothing.
@@ -18,7 +18,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { TICK_SIGNAL = 33, PERIOD_NS = 100000, PAGE = 4096 };
+enum { TICK_SIGNAL = 33, PERIOD_NS = 40000, PAGE = 4096 };
 
 typedef void *Start(void *);
 typedef int Main(int, char **, char **);
