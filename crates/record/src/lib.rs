@@ -76,8 +76,6 @@ pub struct Recorder {
 
 /// Batches of events that may wait for the assembler. Beyond that the rings fill, and samples count as lost.
 const BACKLOG: usize = 64;
-/// A counting run may lose nothing and is never kept waiting, so its bursts wait here.
-const COUNTING_BACKLOG: usize = 8192;
 
 impl Recorder {
     pub fn start(options: Options) -> Result<Self, Error> {
@@ -94,7 +92,7 @@ impl Recorder {
         let agent = agent_file::unpack(counting.any()).map_err(Error::Agent)?;
 
         let stop = Arc::new(AtomicBool::new(false));
-        let (sender, events) = mpsc::sync_channel(if counting.any() { COUNTING_BACKLOG } else { BACKLOG });
+        let (sender, events) = mpsc::sync_channel(BACKLOG);
         let reader = reader::Reader::listen(session, sender)?;
         let started_unix_s = UNIX_EPOCH.elapsed().ok().map(|since| since.as_secs_f64());
         let assembler = thread::Builder::new().name("tare-assemble".into()).spawn(move || {

@@ -5,6 +5,7 @@ mod clock;
 mod decode;
 mod entries;
 mod inbox;
+mod outbox;
 mod regions;
 mod remote;
 mod rings;
@@ -27,6 +28,7 @@ use super::{clock_ns, tick_ns};
 use aliasing::Aliasing;
 use clock::{Clock, monotonic_ns as now_ns};
 use inbox::Inbox;
+use outbox::Outbox;
 use regions::RegionTree;
 use target::Target;
 use timeline::Timeline;
@@ -55,36 +57,6 @@ pub struct Reader {
     tally: Tally,
     clock: Clock,
     is_counting: bool,
-}
-
-/// Gathers events, so that the assembler wakes seldom.
-pub struct Outbox {
-    batch: Vec<Event>,
-    /// The batch names a file, which the program may soon delete.
-    is_urgent: bool,
-    sender: SyncSender<Vec<Event>>,
-}
-
-impl Outbox {
-    fn send(&mut self, image: ImageId, event: ImageEvent) {
-        self.is_urgent |= matches!(event, ImageEvent::Code { .. } | ImageEvent::Module { .. });
-        self.push(Event::Image(image, event));
-    }
-
-    fn push(&mut self, event: Event) {
-        const LARGEST_BATCH: usize = 128;
-        self.batch.push(event);
-        if self.batch.len() >= LARGEST_BATCH {
-            self.flush();
-        }
-    }
-
-    fn flush(&mut self) {
-        if !self.batch.is_empty() {
-            // If the assembler has failed, draining on still keeps the program from waiting.
-            self.sender.send(std::mem::take(&mut self.batch)).ok();
-        }
-    }
 }
 
 /// One look at all threads.
@@ -127,9 +99,10 @@ fn ask_to_be_punctual() {
 
 impl Reader {
     pub fn listen(session: Session, sender: SyncSender<Vec<Event>>) -> io::Result<Self> {
+        let is_counting = session.has(session::COUNT_CALLS | session::COUNT_MEMORY | session::COUNT_IO);
         Ok(Self {
             inbox: Inbox::open(&session)?,
-            outbox: Outbox { batch: Vec::new(), is_urgent: false, sender },
+            outbox: Outbox::new(sender, is_counting),
             targets: Vec::new(),
             images: 0,
             tree: RegionTree::default(),
@@ -137,7 +110,7 @@ impl Reader {
             aliasing: Aliasing::default(),
             tally: Tally::default(),
             clock: Clock::start(),
-            is_counting: session.has(session::COUNT_CALLS | session::COUNT_MEMORY | session::COUNT_IO),
+            is_counting,
         })
     }
 
@@ -259,8 +232,9 @@ impl Reader {
             target.flush(&mut self.outbox);
             target.add_to(&mut tally);
         }
+        tally.lost_samples = tally.lost_samples.saturating_add(self.outbox.dropped_samples);
         let live = self.targets.iter().map(|target| (&target.mapping, &target.region_ids));
-        self.outbox.batch.push(Event::Progress(Box::new(Progress {
+        self.outbox.push(Event::Progress(Box::new(Progress {
             wall_ns: self.clock.now_ns(),
             tally,
             regions: self.tree.snapshot(live),
@@ -269,6 +243,6 @@ impl Reader {
             is_aliased: self.aliasing.is_detected(),
             is_last,
         })));
-        self.outbox.flush();
+        if is_last { self.outbox.close() } else { self.outbox.flush() }
     }
 }

@@ -1,0 +1,93 @@
+//! Gathers events, so that the assembler wakes seldom.
+
+use std::collections::VecDeque;
+use std::sync::mpsc::{SyncSender, TrySendError};
+
+use crate::event::{Event, ImageEvent, ImageId};
+
+const LARGEST_BATCH: usize = 128;
+/// A counting run loses its counts if its rings fill, so its bursts wait here while the assembler is busy.
+const MOST_WAITING: usize = 8192;
+
+pub struct Outbox {
+    batch: Vec<Event>,
+    /// The batch names a file, which the program may soon delete.
+    pub is_urgent: bool,
+    /// Batches for which the channel had no room.
+    waiting: VecDeque<Vec<Event>>,
+    most_waiting: usize,
+    pub dropped_samples: u64,
+    sender: SyncSender<Vec<Event>>,
+}
+
+impl Outbox {
+    pub fn new(sender: SyncSender<Vec<Event>>, is_counting: bool) -> Self {
+        let (batch, waiting) = Default::default();
+        let most_waiting = if is_counting { MOST_WAITING } else { 0 };
+        Self { batch, is_urgent: false, waiting, most_waiting, dropped_samples: 0, sender }
+    }
+
+    pub fn send(&mut self, image: ImageId, mut event: ImageEvent) {
+        self.is_urgent |= matches!(event, ImageEvent::Code { .. } | ImageEvent::Module { .. });
+        // Copies of stacks are too large to pile up.
+        match &mut event {
+            _ if self.waiting.is_empty() => {}
+            ImageEvent::Sample(sample) if sample.fill_row.is_none() => {
+                self.dropped_samples += 1;
+                return;
+            }
+            ImageEvent::Parked { place: Some(place), .. } => place.stack = Vec::new(),
+            _ => {}
+        }
+        self.push(Event::Image(image, event));
+    }
+
+    pub fn push(&mut self, event: Event) {
+        self.batch.push(event);
+        if self.batch.len() >= LARGEST_BATCH {
+            self.flush();
+        }
+    }
+
+    /// If the assembler has failed, draining on still keeps the rings empty.
+    pub fn flush(&mut self) {
+        self.waiting.extend(Some(std::mem::take(&mut self.batch)).filter(|batch| !batch.is_empty()));
+        while let Some(batch) = self.waiting.pop_front() {
+            if self.waiting.len() >= self.most_waiting {
+                self.sender.send(batch).ok();
+            } else if let Err(TrySendError::Full(batch)) = self.sender.try_send(batch) {
+                self.waiting.push_front(batch);
+                break;
+            }
+        }
+    }
+
+    /// Waits until the channel has taken everything.
+    pub fn close(&mut self) {
+        self.most_waiting = 0;
+        self.flush();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_counting_run_drops_only_samples_while_the_assembler_is_busy() {
+        let (sender, batches) = std::sync::mpsc::sync_channel(1);
+        let mut outbox = Outbox::new(sender, true);
+        for clock_ns in 0..10 {
+            outbox.send(0, ImageEvent::Sample(Box::default()));
+            outbox.send(0, ImageEvent::Cpu { clock_ns });
+            outbox.flush();
+        }
+        assert_eq!(outbox.dropped_samples, 8);
+        std::thread::spawn(move || outbox.close());
+        let clocks = batches.iter().flatten().filter_map(|event| match event {
+            Event::Image(_, ImageEvent::Cpu { clock_ns }) => Some(clock_ns),
+            _ => None,
+        });
+        assert_eq!(clocks.collect::<Vec<_>>(), Vec::from_iter(0..10));
+    }
+}
