@@ -1,6 +1,7 @@
 //! `tare report`.
 
 pub mod output;
+pub mod shape;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -81,6 +82,11 @@ pub fn open(paths: &[PathBuf]) -> Result<(Saved, ExitCode)> {
         .for_each(|path| say(&format!("skipped {}: not a saved profile", store::shown(path))));
     opened.failures.iter().for_each(|failure| say(&failure.to_string()));
     Ok((opened.saved, ExitCode::from(if opened.failures.is_empty() { 0 } else { crate::FAILED })))
+}
+
+/// Adds the globs of `--own`.
+pub fn claim(profiles: &mut [&mut Profile], globs: &[String]) {
+    profiles.iter_mut().for_each(|profile| profile.own.extend_from_slice(globs));
 }
 
 /// Adds the globs of `--no-profiling`, and points out those that do nothing.

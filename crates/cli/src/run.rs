@@ -13,8 +13,9 @@ use tare_record::launch::{self, Launcher, Replay, Streams, die_by};
 use tare_record::{Checkpoint, Counting, Options, join_counts};
 use tare_store::{self as store, Destination};
 
-use crate::report::opt_out;
 use crate::report::output::{say, style_of};
+use crate::report::shape::Shape;
+use crate::report::{claim, opt_out};
 
 /// As with `env` and `timeout`, so that they are unlikely to be taken for the program's own.
 pub const FAILED: u8 = 125;
@@ -50,9 +51,11 @@ pub struct Args {
     /// Count during the timed run, for a program that cannot run twice. This distorts the times
     #[arg(long, requires = "counts")]
     one_run: bool,
-    /// Bill functions and regions with a matching name to their caller (repeatable)
+    /// Bill functions and regions with a matching name or path to their caller (repeatable)
     #[arg(long, value_name = "GLOB")]
     no_profiling: Vec<String>,
+    #[command(flatten)]
+    shape: Shape,
     /// Save without printing the report
     #[arg(short, long)]
     quiet: bool,
@@ -123,6 +126,7 @@ fn record(args: &Args) -> Result<Option<i32>> {
     }
     profile.no_profiling.clear();
     opt_out(&mut [&mut profile], &args.no_profiling);
+    claim(&mut [&mut profile], &args.shape.own);
 
     let saved = destination.save(&profile);
     if !args.quiet || saved.is_err() {
@@ -130,7 +134,8 @@ fn record(args: &Args) -> Result<Option<i32>> {
             .as_ref()
             .map(|()| format!("Saved to {}\n", store::shown(destination.path())))
             .unwrap_or_default();
-        _ = write!(io::stderr(), "\n{}{place}", text::profile(&profile, style_of(&io::stderr())));
+        let style = args.shape.applied_to(style_of(&io::stderr()));
+        _ = write!(io::stderr(), "\n{}{place}", text::profile(&profile, style));
     }
     if let Err(error) = &saved {
         say(&error.to_string());

@@ -61,7 +61,7 @@ fn mutate(value: &mut Value, rng: &mut SmallRng) {
 /// Whether the file was accepted.
 fn exercise(file: &[u8], rng: &mut SmallRng) -> bool {
     let Ok(saved) = saved::decode(file) else { return false };
-    let style = Style { width: rng.random_range(0..130), colour: false };
+    let style = Style { width: rng.random_range(0..130), ..Style::default() };
     for format in Format::names().map(|name| name.parse::<Format>().unwrap()) {
         let Ok(report) = format.render(&saved, style) else { continue };
         assert!(format.is_binary() || !report.contains(&0x1b), "an escape code in {format}");

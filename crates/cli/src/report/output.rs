@@ -30,6 +30,7 @@ pub fn style_of(stream: &(impl RawStream + AsFd)) -> Style {
     Style {
         width: width.map_or(Style::default().width, |width| width.clamp(40, 160)),
         colour: AutoStream::choice(stream) != ColorChoice::Never,
+        ..Style::default()
     }
 }
 

@@ -140,6 +140,7 @@ fn add_figures(all: &mut Profile, one: &Profile) {
         peak_file_bytes: sum(all.memory.peak_file_bytes, one.memory.peak_file_bytes),
         peak_heap_bytes: sum(all.memory.peak_heap_bytes, one.memory.peak_heap_bytes),
         unattributed_bytes: sum(all.memory.unattributed_bytes, one.memory.unattributed_bytes),
+        limit_bytes: both(all.memory.limit_bytes, one.memory.limit_bytes, u64::min),
     };
 }
 

@@ -8,6 +8,7 @@ pub mod diff;
 pub mod entries;
 mod findings;
 pub mod lines;
+pub mod memory;
 pub mod merge;
 pub mod no_profiling;
 mod origin;

@@ -17,7 +17,7 @@ impl Function {
     pub fn origin(&self) -> Origin {
         match &self.home {
             Home::Marker => Origin::Marker,
-            Home::Standard | Home::System => Origin::Runtime,
+            Home::Standard | Home::System | Home::Generated => Origin::Runtime,
             Home::Package(name) if name == "numpy" || name == "tare" => Origin::Runtime,
             // Under Python, the expression that made the call says more than a function without a line.
             _ if self.is_bare_extension => Origin::Runtime,

@@ -9,7 +9,7 @@ use super::stages::{self, RegionRow};
 use super::tree::{self, Cost, Tree};
 use super::{Finding, Place, findings, waits};
 use crate::analysis::Origin;
-use crate::model::{FunctionId, Language, Metric, Note, Profile, SiteId, Stack};
+use crate::model::{FunctionId, Language, Metric, Note, Profile, SiteId, Stack, StackId};
 
 pub struct Summary<'a> {
     pub profile: &'a Profile,
@@ -19,6 +19,9 @@ pub struct Summary<'a> {
     pub sites: Vec<SiteRow<'a>>,
     /// All cost, each part billed to one line of the user's.
     pub lines: Vec<Line>,
+    /// For each of those lines, how fast its memory grows, in bytes a second.
+    pub growth: Vec<Option<f64>>,
+    line_of_stack: Vec<Option<usize>>,
     waits: Vec<Line>,
     pub regions: Vec<RegionRow<'a>>,
     /// Those of the recording, then those of the analysis.
@@ -74,20 +77,31 @@ pub struct SiteRow<'a> {
 impl<'a> Summary<'a> {
     pub fn of(profile: &'a Profile) -> Self {
         let tree = Tree::of(profile);
+        let lines = lines::billed(profile, &tree, lines::USER_LINE);
+        let rows: rustc_hash::FxHashMap<_, _> = lines.iter().map(|line| line.site).zip(0..).collect();
+        let owners = lines::owners(profile, lines::USER_LINE).into_iter().map(|owner| Some(owner.site));
         let mut summary = Self {
+            line_of_stack: owners.chain([None]).map(|site| rows.get(&site).copied()).collect(),
+            growth: Vec::new(),
             profile,
             functions: functions(profile, &tree),
             sites: sites(profile, &tree),
-            lines: lines::billed(profile, &tree, lines::USER_LINE),
+            lines,
             waits: waits::lines(profile),
             regions: stages::rows(profile),
             warnings: Vec::new(),
             findings: Vec::new(),
             tree,
         };
+        summary.growth = super::memory::growth(&summary);
         summary.warnings = findings::warnings(&summary);
         summary.findings = findings::all(&summary);
         summary
+    }
+
+    /// The row of [`lines`](Self::lines) that pays for a stack, unless that line has no cost at all.
+    pub fn line_of(&self, stack: Option<StackId>) -> Option<usize> {
+        self.line_of_stack[stack.map_or(self.profile.stacks.len(), |stack| stack as usize)]
     }
 
     /// The number of CPU samples.

@@ -27,8 +27,10 @@ pub enum Home {
     Package(String),
     /// A language's standard library, or its interpreter.
     Standard,
-    /// One of the system's shared libraries.
+    /// An installed library or executable.
     System,
+    /// Code that a library wrote while the program ran, such as a dataclass's methods.
+    Generated,
     /// A marker such as [`TRUNCATED`], and not code.
     Marker,
 }

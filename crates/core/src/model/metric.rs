@@ -38,9 +38,17 @@ metrics! {
     Cpu: "cpu_ns", Nanoseconds, "CPU time";
     Wait: "wait_ns", Nanoseconds, "Waiting";
     GilWait: "gil_wait_ns", Nanoseconds, "Waiting for the GIL";
+    /// Never recorded: the waiting that `analysis::Billing` sets aside, since the thread had nothing to do.
+    Idle: "idle_ns", Nanoseconds, "Idle";
+    /// Ready to run, with no core free. It has no stack.
+    Queued: "queued_ns", Nanoseconds, "Queued for a core";
+    /// The time that other threads waited for the GIL while this stack held it.
+    GilHeld: "gil_held_ns", Nanoseconds, "Others waiting for its GIL";
     Allocated: "allocated_bytes", Bytes, "Allocated";
     /// A stack's part of the peak of anonymous resident memory.
     PeakResident: "peak_resident_bytes", Bytes, "Resident at the peak";
+    /// Still held at the end, before the interpreter shuts down.
+    Live: "live_bytes", Bytes, "Held at the end";
     /// A lower bound: only `memcpy` and `memmove` are seen.
     Copied: "copied_bytes", Bytes, "Copied";
     Reads: "reads", Count, "Reads";

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cost, Entry, EntryGroup, Function, Io, Measured, Note, Region, RegionId, Site, SiteId, Slices, Stack,
-    StackId, ThreadId,
+    Cost, Entry, EntryGroup, Function, Holdings, Io, Measured, Note, Region, RegionId, Site, SiteId, Slices,
+    Stack, StackId, ThreadId,
 };
 
 pub type ProcessId = u32;
@@ -47,6 +47,7 @@ pub struct Profile {
     /// What the kernel counted beyond the hooks. It does not count seeks.
     pub unattributed_io: Option<Io>,
     pub memory: Memory,
+    pub holdings: Option<Holdings>,
     pub regions: Vec<Region>,
     pub entries: Vec<EntryGroup>,
     /// Of each region, the longest few entries of every order of length.
@@ -58,6 +59,8 @@ pub struct Profile {
     pub sources: BTreeMap<String, BTreeMap<u32, String>>,
     /// Globs for the functions and regions that reports bill to their callers.
     pub no_profiling: Vec<String>,
+    /// Globs for the packages and files that reports also count as the user's.
+    pub own: Vec<String>,
     pub warnings: Vec<Note>,
 }
 
@@ -85,6 +88,8 @@ pub struct Process {
     pub pid: Option<u32>,
     pub rank: Option<u32>,
     pub command: Vec<String>,
+    /// What it is to the program, such as `worker` or `resource tracker`.
+    pub role: Option<String>,
     pub cpu_s: Option<f64>,
 }
 
@@ -134,6 +139,8 @@ pub struct Memory {
     pub peak_heap_bytes: Option<u64>,
     /// The part of the anonymous peak that no site accounts for.
     pub unattributed_bytes: Option<u64>,
+    /// The machine's memory, or its cgroup's limit if that is less.
+    pub limit_bytes: Option<u64>,
 }
 
 /// The whole program over the interval that ends at `time_s`.
@@ -158,6 +165,7 @@ impl Profile {
             agent_loaded: self.agent_loaded,
             has_rare_calls: self.has_rare_calls,
             selected: self.selected.clone(),
+            own: self.own.clone(),
             wall_s: self.wall_s,
             cpu_s: self.cpu_s,
             lost_samples: self.lost_samples,

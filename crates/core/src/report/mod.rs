@@ -14,5 +14,5 @@ pub mod text;
 
 pub use crate::wording::units;
 pub use format::{Format, FormatError};
-pub use style::Style;
+pub use style::{Layout, Style, View};
 pub use table::{Align, Table};

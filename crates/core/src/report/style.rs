@@ -8,11 +8,44 @@ pub struct Style {
     /// In columns.
     pub width: usize,
     pub colour: bool,
+    pub layout: Layout,
+}
+
+/// What the user asks of a profile's main table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Layout {
+    pub view: View,
+    /// Without it, as many as suit the format.
+    pub rows: Option<usize>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum View {
+    #[default]
+    Lines,
+    Functions,
+    Tree,
+    Threads,
+    Imports,
+}
+
+impl View {
+    pub const NAMED: [(&str, Self); 5] = [
+        ("lines", Self::Lines),
+        ("functions", Self::Functions),
+        ("tree", Self::Tree),
+        ("threads", Self::Threads),
+        ("imports", Self::Imports),
+    ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::NAMED.iter().find(|known| known.0 == name).map(|known| known.1)
+    }
 }
 
 impl Default for Style {
     fn default() -> Self {
-        Self { width: 80, colour: false }
+        Self { width: 80, colour: false, layout: Layout::default() }
     }
 }
 

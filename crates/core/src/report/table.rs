@@ -128,7 +128,7 @@ mod tests {
     #[test]
     fn text_is_shortened_and_figures_are_not() {
         assert_eq!(
-            table().text(Style { width: 22, colour: false }),
+            table().text(Style { width: 22, ..Style::default() }),
             "   CPU  where\n1.75 s  a|b\\x1b and a…\n"
         );
     }

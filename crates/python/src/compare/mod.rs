@@ -92,7 +92,7 @@ struct SavedComparison(Saved);
 #[pymethods]
 impl SavedComparison {
     fn render(&self, format: &str, width: usize) -> PyResult<Vec<u8>> {
-        let style = Style { width: width.clamp(40, 1000), colour: false };
+        let style = Style { width: width.clamp(40, 1000), ..Style::default() };
         guarded(|| {
             format.parse::<Format>().and_then(|format| format.render(&self.0, style)).map_err(value_error)
         })

@@ -125,7 +125,7 @@ fn guarded<T: Send>(py: Python, work: impl FnOnce() -> PyResult<T> + Send) -> Py
 }
 
 fn plain(width: usize) -> Style {
-    Style { width: width.clamp(40, 1000), colour: false }
+    Style { width: width.clamp(40, 1000), ..Style::default() }
 }
 
 fn only_profile(saved: Saved) -> PyResult<Profile> {

@@ -6,12 +6,12 @@ use rustc_hash::FxHashMap;
 use tare_core::model::{Activity, ActivityId, Cost, Metric, ProcessId, RegionId, StackId, Thread, ThreadId};
 
 use super::Common;
-use super::counts::{Subject, Totals};
+use super::counted::Counted;
 use super::history::History;
 use super::python::PythonSites;
 use super::stacks::Frames;
-use crate::event::{Counts, Description, ImageEvent, Place, RowSubject, Sample};
-use crate::native::{AddressSpace, MOST_FRAMES, NativeFrame};
+use crate::event::{Description, ImageEvent, Place, Sample};
+use crate::native::{AddressSpace, MOST_FRAMES};
 
 /// Further threads of a process share one row.
 const MOST_THREAD_ROWS: usize = 64;
@@ -19,19 +19,18 @@ const MOST_THREAD_ROWS: usize = 64;
 #[derive(Default)]
 pub struct Image {
     pub process: ProcessId,
-    python: PythonSites,
-    has_python_frames: bool,
-    space: AddressSpace,
-    threads: FxHashMap<u32, LiveThread>,
+    pub python: PythonSites,
+    pub has_python_frames: bool,
+    pub space: AddressSpace,
+    pub threads: FxHashMap<u32, LiveThread>,
     thread_rows: FxHashMap<Option<u32>, ThreadId>,
-    subjects: FxHashMap<u32, Subject>,
-    counts: Counts,
+    pub counted: Counted,
 }
 
 #[derive(Default)]
-struct LiveThread {
+pub struct LiveThread {
     name: String,
-    parked_at: Option<StackId>,
+    pub parked_at: Option<StackId>,
     history: History,
 }
 
@@ -82,34 +81,18 @@ impl Image {
                 let clocks = &mut common.clocks[self.process as usize];
                 clocks.latest_ns = clocks.latest_ns.max(clock_ns);
             }
-            ImageEvent::Row { row, subject } => {
-                let subject = self.subject(subject, common);
-                self.subjects.extend(subject.map(|subject| (row, subject)));
-            }
-            ImageEvent::Counted(counts) => self.counts = *counts,
+            ImageEvent::Count(event) => self.count(event, common),
             ImageEvent::Ended => self.add_counts(&mut common.totals),
         }
     }
 
-    pub fn add_counts(&self, totals: &mut Totals) {
-        totals.add(self.process, &self.subjects, &self.counts);
-    }
-
     /// The stacks that later events may add to.
     pub fn stacks_in_use(&self) -> impl Iterator<Item = StackId> {
-        let counted = self.subjects.values().filter_map(|subject| match subject {
-            Subject::Stack(stack) => *stack,
-            _ => None,
-        });
-        counted.chain(self.threads.values().filter_map(|thread| thread.parked_at))
+        self.counted.stacks().chain(self.threads.values().filter_map(|thread| thread.parked_at))
     }
 
     pub fn renumber(&mut self, stacks: &[StackId]) {
-        for subject in self.subjects.values_mut() {
-            if let Subject::Stack(Some(stack)) = subject {
-                *stack = stacks[*stack as usize];
-            }
-        }
+        self.counted.renumber(stacks);
         for thread in self.threads.values_mut() {
             thread.parked_at = thread.parked_at.map(|stack| stacks[stack as usize]);
             thread.history.renumber(stacks);
@@ -131,32 +114,6 @@ impl Image {
         }
         let process = &mut common.stacks.builder.profile.processes[self.process as usize];
         (process.rank, process.command) = (rank, command);
-    }
-
-    /// Nothing if the record of its code was lost.
-    fn subject(&mut self, subject: RowSubject, common: &mut Common) -> Option<Subject> {
-        let stacks = &mut common.stacks;
-        match subject {
-            RowSubject::Stack { frames, addresses } => {
-                let known = addresses.iter().filter_map(|address| self.space.find(address.wrapping_sub(1)));
-                let native: Vec<_> = known.map(|code| NativeFrame { code: Some(code), end: None }).collect();
-                let frames = Frames {
-                    in_python: self.has_python_frames,
-                    python: &frames,
-                    native: &native,
-                    is_cut: false,
-                };
-                Some(Subject::Stack(stacks.intern(&mut self.python, &frames)))
-            }
-            RowSubject::File(path) => Some(Subject::File(path)),
-            RowSubject::Calls { code, offset: None } => {
-                self.python.function(&mut stacks.builder, code).map(Subject::Function)
-            }
-            RowSubject::Calls { code, offset: Some(offset) } => self
-                .python
-                .call_site(&mut stacks.builder, &mut stacks.sources, code, offset)
-                .map(Subject::Site),
-        }
     }
 
     fn stack(&mut self, common: &mut Common, place: &Place) -> Option<StackId> {
@@ -186,7 +143,7 @@ impl Image {
             *deepest = sample.place.stack_bytes.max(*deepest);
         }
         common.unreadable_python_samples += u64::from(sample.python_unreadable);
-        self.subjects.extend(sample.fill_row.map(|row| (row, Subject::Stack(stack))));
+        self.count_sample(sample, stack, common);
     }
 
     fn spend(

@@ -1,5 +1,6 @@
 //! Builds the profile from a source's events. It reads no clock, so the same events always give the same profile.
 
+mod counted;
 mod counts;
 mod entries;
 mod finish;

@@ -227,14 +227,17 @@ fn what_a_short_thread_ran_after_its_sample_is_added_at_that_moment() {
 #[test]
 fn a_checkpoint_holds_the_counts_so_far_and_the_end_counts_them_once() {
     let mut run = Run::new(session::COUNT_CALLS | session::COUNT_MEMORY, 1);
-    run.send(ImageEvent::Row { row: 0, subject: RowSubject::Calls { code: 1, offset: None } });
-    run.send(ImageEvent::Row {
+    run.send(ImageEvent::Count(CountEvent::Row {
+        row: 0,
+        subject: RowSubject::Calls { code: 1, offset: None },
+    }));
+    run.send(ImageEvent::Count(CountEvent::Row {
         row: 1,
         subject: RowSubject::Stack { frames: place(&[1]).frames, addresses: vec![] },
-    });
+    }));
     let counted = |amounts: [u64; 2]| {
         let rows = amounts.map(|amount| RowCounts { amount, ..RowCounts::default() }).to_vec();
-        ImageEvent::Counted(Box::new(Counts { rows, ..Counts::default() }))
+        ImageEvent::Count(CountEvent::Counted(Box::new(Counts { rows, ..Counts::default() })))
     };
     let counts = |profile: &Profile| (profile.functions[0].calls, total(profile, "f1", Metric::Allocated));
     run.send(counted([3, 1001]));

@@ -4,15 +4,15 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use tare_core::model::RegionId;
-use tare_wire::record::{Record, WHOLE_FUNCTION};
+use tare_wire::record::Record;
 
 use super::Clock;
-use crate::event::{Code, Description, ImageEvent, Place, RowSubject, Sample};
+use crate::event::{Code, Description, ImageEvent, Place, Sample};
 
 /// No tick's worth of CPU time is this long.
 const LONGEST_SAMPLE_NS: u64 = 3600 * 1_000_000_000;
 
-fn text(bytes: &[u8]) -> String {
+pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
@@ -56,15 +56,6 @@ pub fn event(
             is_first: head.is_first,
             python_unreadable: head.python_unreadable,
         })),
-        Record::StackRow { row, frames, addresses } => {
-            let subject =
-                RowSubject::Stack { frames: frames.iter().collect(), addresses: addresses.to_vec() };
-            ImageEvent::Row { row, subject }
-        }
-        Record::FileRow { row, path } => ImageEvent::Row { row, subject: RowSubject::File(text(path)) },
-        Record::CallRow { row, code, offset } => {
-            let offset = (offset != WHOLE_FUNCTION).then_some(offset as u32);
-            ImageEvent::Row { row, subject: RowSubject::Calls { code, offset } }
-        }
+        record => ImageEvent::Count(super::usage::count_event(record)?),
     })
 }

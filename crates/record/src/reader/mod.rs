@@ -12,6 +12,7 @@ mod rings;
 mod target;
 mod thread;
 mod timeline;
+mod usage;
 mod waits;
 
 use std::io;

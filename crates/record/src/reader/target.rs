@@ -3,21 +3,19 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::Io;
 use tare_wire::python::Interpreter;
 use tare_wire::record::Record;
-use tare_wire::shared::{COPY_SAMPLE_BYTES, Row, Shortfall};
+use tare_wire::shared::Shortfall;
 
 use super::entries::Entries;
 use super::inbox::Mapping;
 use super::regions::{RegionIds, RegionTree};
-use super::remote::{Live, ProcFile, is_gone};
+use super::remote::Live;
 use super::rings::Rings;
-use super::timeline::Resident;
+use super::usage::Usage;
 use super::waits::Waits;
-use super::{Clock, Outbox, Round, decode, now_ns};
-use crate::clock_ns;
-use crate::event::{Counts, ImageEvent, ImageId, RowCounts, Tally};
+use super::{Clock, Outbox, Round, decode};
+use crate::event::{ImageEvent, ImageId, Tally};
 
 pub struct Target {
     pub image: ImageId,
@@ -28,11 +26,9 @@ pub struct Target {
     clock: Clock,
     last_look_ns: u64,
     entries: Entries,
-    rings: Rings,
+    pub rings: Rings,
     waits: Waits,
-    statm: Option<ProcFile>,
-    cpu_clock_ns: Option<u64>,
-    lifetime_ns: (u64, u64),
+    pub usage: Usage,
 }
 
 impl Target {
@@ -48,9 +44,7 @@ impl Target {
             entries: Entries::new(clock.now_ns()),
             rings: Rings::default(),
             waits: Waits::new(pid, clock),
-            statm: ProcFile::open(format!("/proc/{pid}/statm")).ok(),
-            cpu_clock_ns: None,
-            lifetime_ns: (now_ns(), now_ns()),
+            usage: Usage::open(pid),
         }
     }
 
@@ -66,7 +60,7 @@ impl Target {
             let record = Record::decode(&body);
             if let Some(Record::Start { python, cpu_ns, .. }) = record {
                 self.waits.python = Interpreter::inspect(python, &mut Live(self.pid));
-                self.cpu_clock_ns = Some(cpu_ns);
+                self.usage.cpu_clock_ns = Some(cpu_ns);
             }
             match record.and_then(|record| decode::event(record, self.clock, |id| region(id, outbox))) {
                 Some(event) => outbox.send(self.image, event),
@@ -110,26 +104,7 @@ impl Target {
         }
     }
 
-    /// The CPU time since the last reading, and the memory that is resident now.
-    pub fn read_usage(&mut self, outbox: &mut Outbox) -> (u64, Option<Resident>) {
-        self.send_brief_entries(outbox);
-        let pages = self.statm.as_ref().map(ProcFile::numbers::<3>);
-        // This is the kernel's `MAKE_PROCESS_CPUCLOCK(pid, CPUCLOCK_SCHED)`.
-        let clock = clock_ns(!(self.pid as i32) << 3 | 2);
-        self.has_ended = clock.is_none() || matches!(&pages, Some(Err(error)) if is_gone(error));
-        let Some(clock_ns) = clock.filter(|_| !self.has_ended) else { return (0, None) };
-        let cpu_ns = clock_ns.saturating_sub(self.cpu_clock_ns.replace(clock_ns).unwrap_or(clock_ns));
-        if cpu_ns > 0 {
-            outbox.send(self.image, ImageEvent::Cpu { clock_ns });
-        }
-        let Some(Ok([_, Some(resident @ 1..), Some(shared)])) = pages else { return (cpu_ns, None) };
-        self.lifetime_ns.1 = now_ns();
-        let page = rustix::param::page_size() as u64;
-        let file_bytes = (shared * page).saturating_sub(self.rings.touched_bytes(&self.mapping));
-        (cpu_ns, Some(Resident { anonymous_bytes: resident.saturating_sub(shared) * page, file_bytes }))
-    }
-
-    fn send_brief_entries(&mut self, outbox: &mut Outbox) {
+    pub fn send_brief_entries(&mut self, outbox: &mut Outbox) {
         let regions = &self.mapping.view().shared.regions;
         self.entries.take_brief(regions, &self.region_ids, self.clock.now_ns(), |event| outbox.push(event));
     }
@@ -179,42 +154,5 @@ impl Target {
         let clock_ns = self.mapping.view().shared.header.final_cpu_ns.load(Relaxed);
         outbox.send(self.image, ImageEvent::Cpu { clock_ns });
         outbox.send(self.image, ImageEvent::Ended);
-    }
-
-    pub fn send_counts(&self, outbox: &mut Outbox) {
-        let totals = &self.mapping.view().shared.header.counting;
-        let peak_time_ns = totals.peak_time_ns.load(Relaxed);
-        let counts = Counts {
-            rows: self.mapping.used_rows().iter().map(read_row).collect(),
-            peak_heap_bytes: totals.peak_heap_bytes.load(Relaxed),
-            peak_anonymous_bytes: totals.peak_anonymous_bytes.load(Relaxed),
-            peak_file_bytes: totals.peak_file_bytes.load(Relaxed),
-            peak_time_ns,
-            lifetime_ns: self.lifetime_ns,
-            own_io: Io {
-                reads: totals.own_reads.load(Relaxed),
-                read_bytes: totals.own_read_bytes.load(Relaxed),
-                ..Io::default()
-            },
-        };
-        outbox.send(self.image, ImageEvent::Counted(Box::new(counts)));
-    }
-}
-
-fn read_row(row: &Row) -> RowCounts {
-    // Copies are shown as a lower bound, so their samples are taken at the low end of their 95% interval.
-    let samples = row.copy_samples.load(Relaxed) as f64;
-    let sampled_bytes = ((samples - 1.65 * samples.sqrt()) * COPY_SAMPLE_BYTES as f64) as u64;
-    RowCounts {
-        amount: row.amount.load(Relaxed),
-        peak_resident_bytes: row.peak_resident_bytes.load(Relaxed),
-        copied_bytes: row.copied_bytes.load(Relaxed).saturating_add(sampled_bytes),
-        io: Io {
-            reads: row.reads.load(Relaxed),
-            writes: row.writes.load(Relaxed),
-            seeks: row.seeks.load(Relaxed),
-            read_bytes: row.read_bytes.load(Relaxed),
-            written_bytes: row.written_bytes.load(Relaxed),
-        },
     }
 }

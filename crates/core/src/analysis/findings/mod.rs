@@ -33,7 +33,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn new(code: &str, message: String, place: Option<Place>) -> Self {
+    pub(super) fn new(code: &str, message: String, place: Option<Place>) -> Self {
         let Place { file, line, .. } = place.filter(|place| place.line.is_some()).unwrap_or_default();
         Self { note: Note::new(code, message), file: file.map(str::to_owned), line, region: None }
     }
@@ -52,6 +52,7 @@ pub fn all(summary: &Summary) -> Vec<Finding> {
     entries::slow_entries(summary)
         .into_iter()
         .chain(rules.into_iter().filter_map(|rule| rule(summary)))
+        .chain(super::memory::findings(summary))
         .collect()
 }
 

@@ -2,6 +2,7 @@
 
 mod diff;
 mod header;
+mod memory;
 mod resources;
 mod stages;
 mod time;
@@ -15,6 +16,8 @@ use super::{Align, Table, safe};
 use crate::analysis::{Finding, Place, Summary, prepare};
 use crate::model::{Language, Note, Profile};
 use crate::wording::{shorten, shorten_middle};
+
+const UNATTRIBUTED: &str = "unattributed";
 
 pub enum Block {
     Title(String),
@@ -68,7 +71,7 @@ impl Outline {
         let mut details = vec![
             ("Native code", time::native(summary, room)),
             ("Waiting", time::waiting(summary, room)),
-            ("Memory", resources::memory(summary, room)),
+            ("Memory", memory::memory(summary, room)),
             ("I/O", resources::io(summary, room)),
             ("Processes", resources::processes(summary, room)),
         ];

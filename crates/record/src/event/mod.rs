@@ -1,15 +1,18 @@
 //! What a source of measurements tells the assembler. Times are nanoseconds since the recording began, and regions have
 //! the profile's numbers.
 
+mod counts;
+
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
 
-use tare_core::model::{EntryGroup, Io, Moment, Piece, Region, RegionId};
+use tare_core::model::{EntryGroup, Moment, Piece, Region, RegionId};
 use tare_wire::python::{Frame, Symbols};
 use tare_wire::record::Registers;
 use tare_wire::shared::Shortfall;
 
+pub use self::counts::*;
 pub use crate::code::Code;
 
 /// One program in one process: each fork and each exec makes a new image.
@@ -88,13 +91,7 @@ pub enum ImageEvent {
     Cpu {
         clock_ns: u64,
     },
-    /// What one of the rows of [`Counts`] counts.
-    Row {
-        row: u32,
-        subject: RowSubject,
-    },
-    /// The counts so far, in place of any earlier ones.
-    Counted(Box<Counts>),
+    Count(CountEvent),
     Ended,
 }
 
@@ -146,42 +143,6 @@ pub struct TimedEntry {
     pub is_among_brief: bool,
 }
 
-pub enum RowSubject {
-    /// Python frames or native return addresses, innermost first.
-    Stack {
-        frames: Vec<Frame>,
-        addresses: Vec<u64>,
-    },
-    File(String),
-    /// The calls of a code object, or those that it makes at an instruction.
-    Calls {
-        code: u64,
-        offset: Option<u32>,
-    },
-}
-
-/// What the counting hooks of one image came to.
-#[derive(Default)]
-pub struct Counts {
-    pub rows: Vec<RowCounts>,
-    pub peak_heap_bytes: u64,
-    pub peak_anonymous_bytes: u64,
-    pub peak_file_bytes: u64,
-    /// The peak's moment, and the image's first and last, on the monotonic clock.
-    pub peak_time_ns: u64,
-    pub lifetime_ns: (u64, u64),
-    pub own_io: Io,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct RowCounts {
-    /// Calls, or bytes allocated.
-    pub amount: u64,
-    pub peak_resident_bytes: u64,
-    pub copied_bytes: u64,
-    pub io: Io,
-}
-
 #[derive(Clone, Default)]
 pub struct Progress {
     pub wall_ns: u64,
@@ -205,11 +166,4 @@ pub struct Tally {
     pub waits_unreadable: bool,
     /// The most that one process had resident of tare's shared memory.
     pub own_resident_bytes: u64,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Peaks {
-    pub largest_process_bytes: u64,
-    pub anonymous_bytes: u64,
-    pub file_bytes: u64,
 }
