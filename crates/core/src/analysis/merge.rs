@@ -73,6 +73,7 @@ impl Merger {
     pub fn finish(self) -> Result<Profile, Error> {
         let mut merged = self.builder.finish();
         merged.slices.take_if(|_| self.lacks_times);
+        merged.holdings.take_if(|_| !merged.measured.has(Metric::Live));
         merged.timeline = summed(&self.timelines);
         if merged.measured.has(Metric::Reads) {
             merged.files = self.files.into_iter().map(|(path, io)| FileUsage { path, io }).collect();

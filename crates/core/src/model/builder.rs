@@ -5,8 +5,8 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Activity, ActivityId, Cost, EntryGroup, Function, FunctionId, Metric, Piece, Profile, Region, RegionId,
-    Series, Site, SiteId, Slicer, Stack, StackId, ThreadId, Unit, part,
+    Activity, ActivityId, Cost, EntryGroup, Function, FunctionId, Holdings, Metric, Piece, Profile, Region,
+    RegionId, Series, Site, SiteId, Slicer, Stack, StackId, ThreadId, Unit, part,
 };
 
 #[derive(Clone, Default)]
@@ -180,7 +180,8 @@ impl ProfileBuilder {
         self.slicer.get_or_insert_default()
     }
 
-    pub fn finish(self) -> Profile {
+    pub fn finish(mut self) -> Profile {
+        self.profile.holdings.iter_mut().for_each(Holdings::shrink);
         Profile { slices: self.slicer.map(Slicer::finish), ..self.profile }
     }
 }

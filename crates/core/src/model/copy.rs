@@ -50,15 +50,17 @@ impl ProfileBuilder {
         let in_entries = from.slowest.iter().flat_map(|entry| &entry.spent).map(|spent| spent.0);
         let timed = from.activities.iter().filter_map(|activity| activity.stack).chain(in_entries);
         let stacks = self.copy_code(from, timed.map(omit.stand_in), omit);
-        self.copy_usage(from, &stacks, |process| Some(first_process + process));
+        self.copy_usage(from, &stacks, |process| Some(first_process + process), 1.0);
         self.copy_times(from, first_thread, |stack| stacks[(omit.stand_in)(stack) as usize], omit);
         stacks
     }
 
-    /// Adds only what was counted, for the processes that `twin` names.
+    /// Adds only what was counted, for the processes that `twin` names. The hooks slowed that run, so its holdings are
+    /// fitted to the length of this one.
     pub fn copy_counts(&mut self, from: &Profile, twin: impl Fn(ProcessId) -> Option<ProcessId>) {
         let stacks = self.copy_code(from, std::iter::empty(), Omit::NOTHING);
-        self.copy_usage(from, &stacks, twin);
+        let stretch = self.profile.wall_s.zip(from.wall_s).map(|(timed_s, counted_s)| timed_s / counted_s);
+        self.copy_usage(from, &stacks, twin, stretch.filter(|stretch| stretch.is_normal()).unwrap_or(1.0));
     }
 
     /// Copies these stacks, and all code that has counts.
@@ -74,6 +76,7 @@ impl ProfileBuilder {
             from.functions.iter().map(|function| function.calls.is_some()).collect();
         timed
             .chain(from.usage.iter().filter_map(|row| row.stack))
+            .chain(from.holdings.iter().flat_map(|holdings| &holdings.rows).filter_map(|row| row.stack))
             .for_each(|id| has_stack[id as usize] = true);
         for (id, &Stack(caller, site)) in from.stacks.iter().enumerate().rev() {
             if has_stack[id] {
@@ -107,12 +110,20 @@ impl ProfileBuilder {
         from: &Profile,
         stacks: &[Option<StackId>],
         twin: impl Fn(ProcessId) -> Option<ProcessId>,
+        stretch: f64,
     ) {
         self.profile.usage.extend(from.usage.iter().map(|row| Usage {
             process: row.process.and_then(&twin),
             stack: row.stack.and_then(|stack| stacks[stack as usize]),
             cost: row.cost,
         }));
+        let Some(mut holdings) = from.holdings.clone() else { return };
+        for row in &mut holdings.rows {
+            row.process = row.process.and_then(&twin);
+            row.stack = row.stack.and_then(|stack| stacks[stack as usize]);
+        }
+        holdings.step_ns = ((holdings.step_ns as f64 * stretch) as u64).max(1);
+        self.profile.holdings.get_or_insert_default().append(holdings);
     }
 
     fn copy_times(

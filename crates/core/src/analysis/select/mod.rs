@@ -1,5 +1,6 @@
 //! Cuts a window of time, a region or some threads out of a profile. What has no time or thread of its own is then missing.
 
+mod holdings;
 mod regions;
 mod window;
 
@@ -8,7 +9,7 @@ use wildmatch::WildMatch;
 use super::place::name;
 use super::stages;
 use super::tree::seconds as to_seconds;
-use crate::model::{Cost, Memory, Metric, Omit, Profile, Series, Thread};
+use crate::model::{Cost, Metric, Omit, Profile, Series, Thread};
 use crate::wording::units::seconds;
 
 /// What the user asks for. Negative seconds count from the end.
@@ -56,6 +57,7 @@ pub fn select(mut profile: Profile, selection: &Selection) -> Result<Profile, Er
     let is_all_timed = regions::all_timed(&profile, threads.is_some());
     drop_counts(&mut profile);
     if let Some(window) = &window {
+        holdings::keep(&mut profile, window);
         window::keep(&mut profile, window);
     }
     if let Some(threads) = &threads {
@@ -70,7 +72,8 @@ pub fn select(mut profile: Profile, selection: &Selection) -> Result<Profile, Er
         regions::keep(&mut profile, regions);
     }
     if regions.is_some() || threads.is_some() {
-        (profile.memory, profile.timeline) = (Memory::default(), Vec::new());
+        (profile.memory, profile.timeline, profile.holdings, profile.usage) = Default::default();
+        profile.measured.set([Metric::Live], false);
     }
     profile.selected.regions.extend(selection.region.clone());
     profile.selected.threads.extend(selection.thread.clone());
@@ -126,7 +129,7 @@ fn listed(names: impl Iterator<Item = String>) -> String {
 
 /// Counts belong to a whole process and a whole run.
 fn drop_counts(profile: &mut Profile) {
-    profile.measured.set(Metric::MEMORY.into_iter().chain(Metric::IO), false);
+    profile.measured.set(Metric::MEMORY.into_iter().chain([Metric::Live]).chain(Metric::IO), false);
     (profile.usage, profile.files, profile.unattributed_io) = Default::default();
     (profile.lost_samples, profile.overhead) = (profile.lost_samples.filter(|&lost| lost == 0), None);
     profile.functions.iter_mut().for_each(|function| function.calls = None);

@@ -116,6 +116,7 @@ fn keep_memory(profile: &mut Profile, span: Window) {
     profile.memory = Memory {
         peak_anonymous_bytes: profile.timeline.iter().map(|moment| moment.anonymous_bytes).max(),
         peak_file_bytes: profile.timeline.iter().map(|moment| moment.file_bytes).max(),
+        limit_bytes: profile.memory.limit_bytes,
         ..Memory::default()
     };
 }

@@ -12,6 +12,7 @@ pub fn profile(profile: &Profile) -> Result<(), String> {
     indices(profile)?;
     figures(profile)?;
     slices(profile)?;
+    holdings(profile)?;
     totals(profile)
 }
 
@@ -69,6 +70,28 @@ fn slices(profile: &Profile) -> Result<(), String> {
     let is_possible = (1..=LATEST_NS).contains(&slices.width_ns)
         && slices.pieces.iter().all(|piece| piece.start_ns < piece.end_ns && piece.end_ns <= LATEST_NS);
     if is_possible { Ok(()) } else { Err("a slice is not at a possible time".to_owned()) }
+}
+
+fn holdings(profile: &Profile) -> Result<(), String> {
+    let Some(holdings) = &profile.holdings else { return Ok(()) };
+    let is_in_time =
+        |step: u32| (1..=LATEST_NS).contains(&holdings.step_ns.saturating_mul(u64::from(step) + 1));
+    let is_possible = |points: &[(u32, u64)]| {
+        points.is_sorted_by_key(|point| point.0) && points.last().is_none_or(|last| is_in_time(last.0))
+    };
+    let mut bytes = holdings.sample_bytes;
+    for row in &holdings.rows {
+        index("process", row.process, profile.processes.len())?;
+        index("stack", row.stack, profile.stacks.len())?;
+        bytes =
+            row.survivors.iter().map(|point| point.1).chain([row.most()]).fold(bytes, u64::saturating_add);
+    }
+    if !is_in_time(0)
+        || !holdings.rows.iter().all(|row| is_possible(&row.held) && is_possible(&row.survivors))
+    {
+        return Err("memory is held at an impossible time".to_owned());
+    }
+    if bytes > MAX_TOTAL { Err("it holds more memory than is possible".to_owned()) } else { Ok(()) }
 }
 
 fn figures(profile: &Profile) -> Result<(), String> {

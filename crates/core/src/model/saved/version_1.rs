@@ -109,7 +109,7 @@ impl From<Function> for model::Function {
         };
         let is_bare_extension =
             matches!((origin, &home), (Origin::Runtime, Home::Package(_))) && !was_runtime(&home);
-        Self { name, file, line, language, home, is_bare_extension, no_profiling: false, calls }
+        Self { name, file, line, language, home, is_bare_extension, calls, ..Self::default() }
     }
 }
 
