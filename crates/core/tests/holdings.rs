@@ -27,9 +27,8 @@ fn random_profile(seed: u64, functions: usize, steps: u32, step_ns: u64) -> Prof
             builder.site(Site { function, ..Site::default() })
         });
         let mut points = || -> Vec<_> {
-            (0..steps)
-                .filter_map(|step| rng.random_bool(0.5).then(|| (step, rng.random_range(1..1 << 20))))
-                .collect()
+            let amounts = (0..steps).map(|step| (step, rng.random_range(1..1 << 20)));
+            amounts.filter(|point| point.1 % 2 == 0).collect()
         };
         let row =
             Holding { process: Some(0), stack: builder.stack(sites), held: points(), survivors: points() };

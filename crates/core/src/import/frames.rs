@@ -127,7 +127,7 @@ impl Tables {
         let process = self.process(&owner)?;
         let threads = &mut self.builder.profile.threads;
         let thread = *self.threads.entry((process, owner.tid, owner.thread)).or_insert_with_key(|key| {
-            threads.push(Thread { process, tid: key.1, name: key.2.clone() });
+            threads.push(Thread { process, tid: key.1, name: key.2.clone(), ..Thread::default() });
             threads.len() as ThreadId - 1
         });
         within(threads.len(), MAX_NAMES, "threads")?;

@@ -154,7 +154,10 @@ fn folded_frames_give_up_their_file_line_and_thread() {
         ("h", Some("s.py"), Some(9), true),
     ];
     assert_eq!(frames, expected);
-    assert_eq!(profile.threads[1], Thread { process: 1, tid: Some(6), name: "Thread-1 (w)".into() });
+    assert_eq!(
+        profile.threads[1],
+        Thread { process: 1, tid: Some(6), name: "Thread-1 (w)".into(), ..Thread::default() }
+    );
     assert_eq!((profile.activities[0].stack, profile.processes[1].pid), (None, Some(5)));
 }
 

@@ -86,6 +86,8 @@ pub struct Window {
 pub struct Process {
     pub host: Option<String>,
     pub pid: Option<u32>,
+    /// The process that started it, on the same host.
+    pub parent_pid: Option<u32>,
     pub rank: Option<u32>,
     pub command: Vec<String>,
     /// What it is to the program, such as `worker` or `resource tracker`.
@@ -100,6 +102,9 @@ pub struct Thread {
     pub process: ProcessId,
     pub tid: Option<u32>,
     pub name: String,
+    /// It had not ended when its process or the recording did, as with a daemon.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub was_left_running: bool,
 }
 
 /// All the time that one thread spent in exactly this stack and region.

@@ -173,7 +173,7 @@ impl Image {
                 None => "other threads".to_owned(),
             };
             let threads = &mut common.stacks.builder.profile.threads;
-            threads.push(Thread { process: self.process, tid, name });
+            threads.push(Thread { process: self.process, tid, name, ..Thread::default() });
             threads.len() as ThreadId - 1
         })
     }
