@@ -1,12 +1,45 @@
 //! How the memory that lines hold changes over a run.
 
-use super::{Finding, Summary};
+mod findings;
+mod grid;
+mod trend;
 
-/// For each of the summary's lines, in bytes a second. Missing where it was not measured.
+use std::collections::BTreeMap;
+
+pub use self::findings::findings;
+pub use self::grid::Grid;
+use self::trend::{FEWEST_POINTS, Rise};
+use super::{Summary, tree};
+use crate::model::{Holding, Home, Profile};
+
+/// For each of the summary's lines, in bytes a second: zero unless it keeps growing, and missing where it was not measured.
 pub fn growth(summary: &Summary) -> Vec<Option<f64>> {
-    vec![None; summary.lines.len()]
+    let Some((grid, rises)) = rises(summary) else { return vec![None; summary.lines.len()] };
+    let mut rates = vec![Some(0.0); summary.lines.len()];
+    rises.into_iter().for_each(|(line, rise)| rates[line] = Some(rise.bytes_per_point / grid.interval_s));
+    rates
 }
 
-pub fn findings(_: &Summary) -> Vec<Finding> {
-    Vec::new()
+/// The lines that keep growing, over all their stacks and processes.
+fn rises(summary: &Summary) -> Option<(Grid, Vec<(usize, Rise)>)> {
+    let (profile, holdings) = (summary.profile, summary.profile.holdings.as_ref()?);
+    let grid = Some(Grid::of_holdings(profile, holdings)).filter(|grid| grid.points >= FEWEST_POINTS)?;
+    let (is_import, rests) = (imports(profile), grid.rests(&profile.timeline));
+    let mut lines = BTreeMap::<usize, Vec<&Holding>>::new();
+    for row in holdings.rows.iter().filter(|row| !row.stack.is_some_and(|id| is_import[id as usize])) {
+        summary.line_of(row.stack).into_iter().for_each(|line| lines.entry(line).or_default().push(row));
+    }
+    let rise = |(line, rows)| {
+        Some((line, trend::rise(&grid.held(holdings.step_ns, rows), holdings.sample_bytes, &rests)?))
+    };
+    Some((grid, lines.into_iter().filter_map(rise).collect()))
+}
+
+/// For each stack, whether it is importing a library, which is warm-up however long it takes.
+fn imports(profile: &Profile) -> Vec<bool> {
+    tree::inherit(profile, |caller: Option<bool>, _, site| {
+        let function = profile.function_of(site);
+        let is_importer = function.file.as_ref().is_some_and(|file| file.starts_with("<frozen importlib"));
+        is_importer || (caller == Some(true) && function.home != Home::Program)
+    })
 }

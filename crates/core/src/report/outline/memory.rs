@@ -1,49 +1,100 @@
 //! Where memory went.
 
-use std::collections::BTreeSet;
-
 use super::{Block, Entry, Room, UNATTRIBUTED, labelled, largest, places};
 use crate::analysis::Summary;
 use crate::model::Metric;
-use crate::wording::units::{MISSING, bytes};
+use crate::wording::units::{MISSING, bytes, counted};
+
+/// A line with less than this part of a column earns no row by it.
+const MINOR: u64 = 100;
+
+struct Column {
+    heading: &'static str,
+    /// One for each of the summary's lines.
+    amounts: Vec<u64>,
+    suffix: &'static str,
+    /// How many lines it may bring into the table.
+    rows: usize,
+}
 
 pub fn memory(summary: &Summary, room: Room) -> Vec<Block> {
-    let (profile, memory) = (summary.profile, summary.profile.memory);
-    if !profile.measured.has(Metric::Allocated) {
+    let columns = columns(summary, room);
+    if columns.is_empty() {
         return Vec::new();
     }
+    let mut shown: Vec<usize> = Vec::new();
+    for Column { amounts, rows, .. } in &columns {
+        let least = sum(amounts.iter().copied()) / MINOR;
+        for line in
+            largest((0..amounts.len()).filter(|&line| amounts[line] >= least), *rows, |&line| amounts[line])
+        {
+            shown.extend((!shown.contains(&line)).then_some(line));
+        }
+    }
+    let figures = |lines: &[usize]| {
+        let total = |column: &Column| sum(lines.iter().map(|&line| column.amounts[line]));
+        columns.iter().map(|column| bytes(total(column)) + column.suffix).collect()
+    };
+    let mut entries: Vec<Entry> = (shown.iter())
+        .map(|&line| Entry {
+            figures: figures(&[line]),
+            place: summary.place(summary.lines[line].site),
+            ..Entry::default()
+        })
+        .collect();
+
+    let has_any = |line: &usize| columns.iter().any(|column| column.amounts[*line] > 0);
+    let others: Vec<usize> =
+        (0..summary.lines.len()).filter(|line| has_any(line) && !shown.contains(line)).collect();
+    let label = counted(others.len() as u64, "other line");
+    entries.extend((!others.is_empty()).then(|| labelled(&label, figures(&others))));
+    if let Some(rest) = summary.profile.memory.unattributed_bytes.filter(|&rest| rest > 0)
+        && let Some(at) = columns.iter().position(|column| column.heading == AT_PEAK)
+    {
+        let mut figures = vec![MISSING.to_owned(); columns.len()];
+        figures[at] = bytes(rest);
+        entries.push(labelled(UNATTRIBUTED, figures));
+    }
+    let headings: Vec<_> = columns.iter().map(|column| column.heading).collect();
+    let table = (!entries.is_empty()).then(|| places(&headings, "where", &entries, room));
+    peaks(summary).into_iter().chain(table).collect()
+}
+
+const AT_PEAK: &str = "at peak";
+
+/// Those that were measured. Growth leads, where there is any to speak of.
+fn columns(summary: &Summary, room: Room) -> Vec<Column> {
+    let (profile, few) = (summary.profile, room.minor_rows / 3);
+    let of = |metric, heading, rows| {
+        let amounts = summary.lines.iter().map(|line| line.cost[metric]).collect();
+        profile.measured.has(metric).then_some(Column { heading, amounts, suffix: "", rows })
+    };
+    let grows = summary.findings.iter().any(|finding| finding.note.code == "memory_growth")
+        && summary.growth.iter().any(|&rate| rate > Some(0.0));
+    let rates = summary.growth.iter().map(|rate| rate.unwrap_or(0.0) as u64).collect();
+    let live = if profile.selected.window.is_some() { "lived on" } else { "at end" };
+    let columns = [
+        grows.then_some(Column { heading: "growth", amounts: rates, suffix: "/s", rows: room.minor_rows }),
+        of(Metric::PeakResident, AT_PEAK, room.minor_rows),
+        of(Metric::Live, live, if profile.measured.has(Metric::Allocated) { few } else { room.minor_rows }),
+        of(Metric::Allocated, "allocated", few),
+        of(Metric::Copied, "copied ≥", few),
+    ];
+    columns.into_iter().flatten().collect()
+}
+
+fn sum(amounts: impl Iterator<Item = u64>) -> u64 {
+    amounts.fold(0, u64::saturating_add)
+}
+
+fn peaks(summary: &Summary) -> Option<Block> {
+    let memory = summary.profile.memory;
     let peaks = [
         (memory.peak_anonymous_bytes, "anonymous"),
         (memory.peak_file_bytes, "of mapped files"),
-        (memory.peak_heap_bytes, "allocated"),
+        (memory.peak_heap_bytes, "of heap, touched or not"),
     ];
     let peaks: Vec<_> =
         peaks.iter().filter_map(|&(peak, kind)| Some(format!("{} {kind}", bytes(peak?)))).collect();
-
-    // The peak leads, and the largest allocator and copier join it.
-    let columns = [
-        (Metric::PeakResident, room.minor_rows),
-        (Metric::Allocated, room.minor_rows / 3),
-        (Metric::Copied, room.minor_rows / 3),
-    ];
-    let mut seen = BTreeSet::new();
-    let mut entries = Vec::new();
-    for (metric, rows) in columns {
-        let notable = summary.lines.iter().filter(|line| line.cost[metric] >= summary.tree.all[metric] / 100);
-        for line in largest(notable, rows, |line| line.cost[metric]) {
-            let figures = columns.map(|(metric, _)| bytes(line.cost[metric])).to_vec();
-            entries.extend(seen.insert(line.site).then(|| Entry {
-                figures,
-                place: summary.place(line.site),
-                ..Entry::default()
-            }));
-        }
-    }
-    if let Some(rest) = memory.unattributed_bytes.filter(|&rest| rest > 0) {
-        entries.push(labelled(UNATTRIBUTED, vec![bytes(rest), MISSING.to_owned(), MISSING.to_owned()]));
-    }
-    let peaks = (!peaks.is_empty()).then(|| Block::Text(format!("Peak memory: {}", peaks.join(", "))));
-    let table =
-        (!entries.is_empty()).then(|| places(&["at peak", "allocated", "copied ≥"], "where", &entries, room));
-    peaks.into_iter().chain(table).collect()
+    (!peaks.is_empty()).then(|| Block::Text(format!("Peak memory: {}", peaks.join(", "))))
 }

@@ -1,0 +1,140 @@
+//! Says which growth matters, and when memory would be full.
+
+use std::collections::BTreeSet;
+
+use super::trend::{self, Rise};
+use super::{Grid, imports, rises};
+use crate::analysis::{Finding, Summary};
+use crate::model::{Metric, Profile, Series};
+use crate::wording::units::bytes;
+
+const CODE: &str = "memory_growth";
+const MOST_LINES: usize = 3;
+/// Of the fastest line's rate.
+const MINOR_RATE: f64 = 0.1;
+
+/// What a line must gain after the warm-up, in bytes and in samples, and in how long.
+const LINE_BYTES: u64 = 2 << 20;
+const LINE_SAMPLES: u64 = 8;
+const LINE_S: f64 = 1.0;
+/// For a rise that is partial, or was freed at the end: the loading of a data set can look the same.
+const DOUBTFUL_LINE_S: f64 = 2.0;
+/// Growth below this share of the peak matters only if it fills the memory within a day.
+const LINE_SHARE: f64 = 0.01;
+const DAY_S: f64 = 86_400.0;
+
+/// The same for resident memory, in which a program's phases can add up to a ramp.
+const RESIDENT_BYTES: f64 = (32 << 20) as f64;
+const RESIDENT_SHARE: f64 = 0.1;
+const RESIDENT_S: f64 = 2.5;
+const DOUBTFUL_RESIDENT_S: f64 = 10.0;
+
+pub fn findings(summary: &Summary) -> Vec<Finding> {
+    let lines = growing_lines(summary);
+    if lines.is_empty() { growing_resident(summary.profile).into_iter().collect() } else { lines }
+}
+
+fn growing_lines(summary: &Summary) -> Vec<Finding> {
+    let profile = summary.profile;
+    let (Some(holdings), Some((grid, mut rises))) = (&profile.holdings, rises(summary)) else {
+        return Vec::new();
+    };
+    let rate = |rise: &Rise| rise.bytes_per_point / grid.interval_s;
+    rises.retain(|(line, rise)| {
+        let was_freed = summary.lines[*line].cost[Metric::Live] < rise.last_bytes / 2;
+        let (lasted_s, grown) =
+            (rise.points as f64 * grid.interval_s, rise.points as f64 * rise.bytes_per_point);
+        lasted_s >= if rise.is_partial || was_freed { DOUBTFUL_LINE_S } else { LINE_S }
+            && grown as u64 >= LINE_BYTES.max(holdings.sample_bytes.saturating_mul(LINE_SAMPLES))
+            && (grown >= LINE_SHARE * peak_bytes(profile) as f64
+                || until_full(profile, rate(rise)).is_some_and(|(_, left_s)| left_s < DAY_S))
+    });
+    rises.sort_by(|left, right| rate(&right.1).total_cmp(&rate(&left.1)));
+    let rates: Vec<f64> = rises.iter().map(|(_, rise)| rate(rise)).collect();
+    let named = rates.iter().take(MOST_LINES).take_while(|&&rate| rate >= MINOR_RATE * rates[0]).count();
+    let finding = |(rank, (line, rise)): (usize, &(usize, Rise))| {
+        let site = summary.lines[*line].site;
+        let outlook = match (rank, rates.len()) {
+            (0, 1) => outlook(profile, "At that rate", rates[0]),
+            (0, count) => outlook(profile, &format!("With all {count} lines that grow,"), rates.iter().sum()),
+            _ => String::new(),
+        };
+        let (place, kept, held) = (summary.place(site), more_each(rate(rise)), bytes(rise.last_bytes));
+        let message = format!("Memory growth: {place} keeps {kept}, {held} by the end.{outlook}");
+        Finding::new(CODE, message, summary.users_place(site))
+    };
+    rises.iter().take(named).enumerate().map(finding).collect()
+}
+
+fn growing_resident(profile: &Profile) -> Option<Finding> {
+    let grid = Grid::of_timeline(profile);
+    let rise = trend::rise(&grid.resident(&profile.timeline), 0, &grid.rests(&profile.timeline))?;
+    let (lasted_s, grown) = (rise.points as f64 * grid.interval_s, rise.points as f64 * rise.bytes_per_point);
+    let is_notable = lasted_s >= if rise.is_partial { DOUBTFUL_RESIDENT_S } else { RESIDENT_S }
+        && grown >= RESIDENT_BYTES.max(RESIDENT_SHARE * rise.last_bytes as f64)
+        && importing_s(profile, grid.from_s + (grid.points - rise.points) as f64 * grid.interval_s)
+            < lasted_s / 4.0;
+    let advice = match &profile.holdings {
+        None => "tare run --leaks names the line.",
+        Some(holdings) => {
+            // Otherwise lines account for it, each of which has been found not to leak.
+            let held = grid.held(holdings.step_ns, &holdings.rows);
+            let gained = held.iter().max()? - held[grid.points - rise.points];
+            ((gained as f64) < grown / 2.0).then_some(
+                "No line holds it, so look for fragmentation, or for a library with an allocator of its own.",
+            )?
+        }
+    };
+    let rate = rise.bytes_per_point / grid.interval_s;
+    let (kept, held, outlook) =
+        (more_each(rate), bytes(rise.last_bytes), outlook(profile, "At that rate", rate));
+    let message =
+        format!("Memory growth: the program keeps {kept} resident, {held} by the end.{outlook} {advice}");
+    is_notable.then(|| Finding::new(CODE, message, None))
+}
+
+/// The time that imports took after a moment.
+fn importing_s(profile: &Profile, from_s: f64) -> f64 {
+    let is_import = imports(profile);
+    let pieces = profile.slices.iter().flat_map(|slices| &slices.pieces).filter(|piece| {
+        matches!(piece.series, Series::Activity(_))
+            && profile.activities[piece.row as usize].stack.is_some_and(|id| is_import[id as usize])
+    });
+    pieces.map(|piece| piece.within(&((from_s * 1e9) as u64..u64::MAX)) as f64 / 1e9).sum()
+}
+
+fn peak_bytes(profile: &Profile) -> u64 {
+    profile.timeline.iter().map(|moment| moment.anonymous_bytes).max().unwrap_or(0)
+}
+
+/// The limit, and the seconds from the profile's end until it is reached.
+fn until_full(profile: &Profile, bytes_per_s: f64) -> Option<(u64, f64)> {
+    // The figures of several hosts are summed, and each has a limit of its own.
+    let hosts: BTreeSet<_> = profile.processes.iter().map(|process| &process.host).collect();
+    let limit = profile.memory.limit_bytes.filter(|_| hosts.len() <= 1)?;
+    Some((limit, limit.saturating_sub(peak_bytes(profile)) as f64 / bytes_per_s))
+}
+
+fn outlook(profile: &Profile, opening: &str, bytes_per_s: f64) -> String {
+    match until_full(profile, bytes_per_s) {
+        None => String::new(),
+        Some((limit, ..1.0)) => format!(" The limit of {} has been reached.", bytes(limit)),
+        Some((limit, left_s)) => format!(" {opening} {} are full in {}.", bytes(limit), duration(left_s)),
+    }
+}
+
+/// `2.40 MiB more each second`, or each minute or hour where that is little.
+fn more_each(bytes_per_s: f64) -> String {
+    let units = [(1.0, "second"), (60.0, "minute"), (3600.0, "hour")];
+    let (seconds, unit) =
+        units.into_iter().find(|unit| unit.0 * bytes_per_s >= 100.0 * 1024.0).unwrap_or(units[2]);
+    format!("{} more each {unit}", bytes((seconds * bytes_per_s) as u64))
+}
+
+/// `1.9 hours`: two digits are more than a forecast has.
+fn duration(time_s: f64) -> String {
+    let units = [(DAY_S, "days"), (3600.0, "hours"), (60.0, "minutes"), (1.0, "seconds")];
+    let (seconds, unit) = units.into_iter().find(|unit| time_s >= 1.5 * unit.0).unwrap_or(units[3]);
+    let number = time_s / seconds;
+    format!("{number:.*} {unit}", usize::from(number < 9.95))
+}

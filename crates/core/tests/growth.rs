@@ -1,0 +1,245 @@
+//! Leaks and their look-alikes, in made runs whose every allocation is known.
+
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use tare_core::analysis::Summary;
+use tare_core::analysis::select::{Selection, select};
+use tare_core::model::*;
+
+const MIB: f64 = (1 << 20) as f64;
+const STEPS: u32 = 800;
+const WALL_S: f64 = 80.0;
+const SAMPLE: f64 = MIB / 4.0;
+const SEEDS: u64 = 100;
+
+/// Bytes, by the share of the run that has passed.
+type Shape<'a> = &'a mut dyn FnMut(f64) -> f64;
+
+struct Run(ProfileBuilder);
+
+impl Run {
+    fn new() -> Self {
+        let mut builder = ProfileBuilder::new(Profile {
+            measured: Measured::from_iter([Metric::Live]),
+            processes: vec![Process::default(); 4],
+            wall_s: Some(WALL_S),
+            memory: Memory { limit_bytes: Some(16 << 30), ..Memory::default() },
+            ..Profile::default()
+        });
+        builder.slicer();
+        Self(builder)
+    }
+
+    /// A line of `job.py`, which goes on to a function of the standard library in the file `via`.
+    fn holds_via(mut self, line: u32, via: &str, process: u32, shape: Shape) -> Self {
+        let sites = [("job.py", Home::Program), (via, Home::Standard)].map(|(file, home)| {
+            let (name, file, language) = ("<module>".to_owned(), Some(file.to_owned()), Language::Python);
+            let function = self.0.function(Function { name, file, home, language, ..Function::default() });
+            self.0.site(Site { function, line: Some(line), ..Site::default() })
+        });
+        let (process, stack) = (Some(process), self.0.stack(sites));
+        let held: Vec<_> = (0..STEPS).map(|step| (step, shape(share(step)) as u64)).collect();
+        let live = held[held.len() - 1].1.max(1);
+        self.0.profile.usage.push(Usage { process, stack, cost: Cost::of(Metric::Live, live) });
+        let empty = Holdings { step_ns: 100_000_000, sample_bytes: SAMPLE as u64, rows: Vec::new() };
+        let row = Holding { process, stack, held, survivors: vec![(STEPS - 1, live)] };
+        self.0.profile.holdings.get_or_insert(empty).rows.push(row);
+        self
+    }
+
+    fn holds(self, line: u32, shape: Shape) -> Self {
+        self.holds_via(line, "json.py", 0, shape)
+    }
+
+    /// The program works until `busy` of the run has passed, and then rests.
+    fn resident(mut self, busy: f64, shape: Shape) -> Self {
+        let moment = |step| Moment {
+            time_s: share(step) * WALL_S,
+            cores: if share(step) <= busy { 1.0 } else { 0.0 },
+            anonymous_bytes: shape(share(step)) as u64,
+            file_bytes: 0,
+        };
+        self.0.profile.timeline = (0..STEPS).map(moment).collect();
+        self
+    }
+
+    fn findings(self) -> Vec<(Option<u32>, String)> {
+        findings(&self.0.finish())
+    }
+
+    /// What line 1 gains over the whole run, if it is found to leak.
+    fn leak(self) -> Option<f64> {
+        let profile = self.0.finish();
+        let summary = Summary::of(&profile);
+        let row = summary.lines.iter().position(|line| summary.place(line.site).line == Some(1))?;
+        summary
+            .findings
+            .iter()
+            .any(|finding| finding.line == Some(1))
+            .then(|| summary.growth[row].unwrap() * WALL_S)
+    }
+}
+
+fn findings(profile: &Profile) -> Vec<(Option<u32>, String)> {
+    Summary::of(profile).findings.into_iter().map(|finding| (finding.line, finding.note.message)).collect()
+}
+
+fn share(step: u32) -> f64 {
+    f64::from(step + 1) / f64::from(STEPS)
+}
+
+fn poisson(rng: &mut SmallRng, mean: f64) -> f64 {
+    let mut left = mean;
+    let arrives = |_: &u32| {
+        left += rng.random::<f64>().ln();
+        left > 0.0
+    };
+    (0..).take_while(arrives).count() as f64
+}
+
+/// What sampling sees of a line that keeps `bytes` over the run.
+fn sampled_leak(seed: u64, bytes: f64) -> impl FnMut(f64) -> f64 {
+    let (mut rng, mut held) = (SmallRng::seed_from_u64(seed), 0.0);
+    move |_| {
+        held += SAMPLE * poisson(&mut rng, bytes / SAMPLE / f64::from(STEPS));
+        held
+    }
+}
+
+/// What sampling sees of a steady `bytes`, in blocks that are replaced so many times in the run.
+fn sampled_churn(seed: u64, bytes: f64, turnovers: f64) -> impl FnMut(f64) -> f64 {
+    let (mut rng, mut held, each) = (SmallRng::seed_from_u64(!seed), bytes, turnovers / f64::from(STEPS));
+    move |_| {
+        held += SAMPLE * (poisson(&mut rng, each * bytes / SAMPLE) - poisson(&mut rng, each * held / SAMPLE));
+        held
+    }
+}
+
+fn for_seeds(mut check: impl FnMut(u64, &mut SmallRng)) {
+    (0..SEEDS).for_each(|seed| check(seed, &mut SmallRng::seed_from_u64(seed)));
+}
+
+#[track_caller]
+fn assert_leaks(run: Run, bytes: f64, seed: u64) {
+    let found = run.leak().map(|found| found / bytes);
+    assert!(found.is_some_and(|ratio| (ratio - 1.0).abs() < 0.2), "seed {seed}: {found:?} of the truth");
+}
+
+#[test]
+fn look_alikes_are_no_leak() {
+    for_seeds(|seed, rng| {
+        let (size, at) = (rng.random_range(20.0..2000.0) * MIB, rng.random_range(0.02..0.8));
+        let (teeth, slowness) = (1.7 * 200f64.powf(rng.random()), rng.random_range(0.02..0.3));
+        let (mut level, mut churn) = (0.0, sampled_churn(seed, 60.0 * MIB, rng.random_range(0.5..20.0)));
+        let run = Run::new()
+            .holds(1, &mut |t| size * (t / at).min(1.0))
+            .holds(2, &mut |t| if t > at + 0.19 { size } else { 0.0 })
+            .holds(3, &mut |t| size * (t * teeth).fract())
+            .holds(4, &mut |t| size * (1.0 - (-t / slowness).exp()))
+            .holds(5, &mut churn)
+            .holds(6, &mut |t| size * (t - 0.65 - at / 3.0).max(0.0))
+            .holds(7, &mut |t| size * (t * 3.3).floor())
+            .holds(8, &mut |_| size * rng.random::<f64>())
+            .holds(9, &mut |_| {
+                level = if rng.random_bool(0.03) { 0.0 } else { level + MIB };
+                level
+            })
+            .holds_via(10, "<frozen importlib._bootstrap>", 0, &mut |t| size * t);
+        assert_eq!(run.findings(), [], "seed {seed}");
+    });
+}
+
+#[test]
+fn a_sampled_leak_has_its_rate_beside_churn() {
+    for_seeds(|seed, rng| {
+        let bytes = rng.random_range(100.0..400.0) * MIB;
+        let (mut leak, mut churn) = (sampled_leak(seed, bytes), sampled_churn(seed, 10.0 * MIB, 200.0));
+        assert_leaks(Run::new().holds(1, &mut |t| leak(t) + churn(t)), bytes, seed);
+    });
+}
+
+#[test]
+fn one_percent_of_a_sawtooth_is_found() {
+    for_seeds(|seed, rng| {
+        let (tooth, teeth) = (500.0 * MIB, rng.random_range(40.0..1000.0));
+        let bytes = 0.01 * tooth * teeth;
+        let mut done = 0.0;
+        let mut shape = |t| {
+            done += teeth / f64::from(STEPS) * rng.random_range(0.75..1.25);
+            bytes * t + tooth * done.fract()
+        };
+        assert_leaks(Run::new().holds(1, &mut shape), bytes, seed);
+    });
+}
+
+#[test]
+fn a_leak_is_found_after_a_warm_up_beside_a_step_and_before_a_shutdown() {
+    for_seeds(|seed, rng| {
+        let (bytes, warm, step) = (100.0 * MIB, rng.random_range(0.01..0.4), rng.random_range(0.5..0.9));
+        let end = rng.random_range(0.88..1.0);
+        let shapes: [Shape; 5] = [
+            &mut |t| bytes * t + 20.0 * bytes * (t / warm).min(1.0),
+            &mut |t| bytes * (t - warm).max(0.0),
+            &mut |t| bytes * t + if t > step { 5.0 * bytes } else { 0.0 },
+            &mut |t| if t < end { bytes * t } else { 0.0 },
+            &mut |t| bytes * (t * (12.0 + 20.0 * warm)).floor() / (12.0 + 20.0 * warm),
+        ];
+        shapes.into_iter().for_each(|shape| assert_leaks(Run::new().holds(1, shape), bytes, seed));
+    });
+}
+
+#[test]
+fn workers_add_up_and_those_that_are_replaced_do_not() {
+    for_seeds(|seed, _| {
+        let worker = |run: Run, id| {
+            run.holds_via(1, "json.py", id, &mut sampled_leak(4 * seed + u64::from(id), 50.0 * MIB))
+        };
+        assert_leaks((0..4).fold(Run::new(), worker), 200.0 * MIB, seed);
+    });
+    let in_turn = |run: Run, id| {
+        run.holds_via(1, "json.py", id, &mut |t| {
+            99.0 * MIB * Some(4.0 * t - f64::from(id)).filter(|&age| age < 1.0).unwrap_or(0.0)
+        })
+    };
+    assert_eq!((0..4).fold(Run::new(), in_turn).findings(), []);
+}
+
+#[test]
+fn a_server_that_has_gone_quiet_still_leaks_and_a_busy_one_with_a_full_cache_does_not() {
+    let run = |busy| Run::new().holds(1, &mut |t| 100.0 * MIB * t.min(0.4)).resident(busy, &mut |_| 0.0);
+    assert_leaks(run(0.4), 100.0 * MIB, 0);
+    assert_eq!(run(1.0).leak(), None);
+}
+
+#[test]
+fn the_finding_names_the_line_the_rate_and_the_day() {
+    let run = || Run::new().holds(14, &mut |t| 160.0 * MIB * t).resident(1.0, &mut |t| 4096.0 * MIB * t);
+    let said = "Memory growth: job.py:14 keeps 2.00 MiB more each second, 160 MiB by the end. \
+                At that rate 16.0 GiB are full in 1.7 hours.";
+    assert_eq!(run().findings(), [(Some(14), said.to_owned())]);
+    let both = run().holds(9, &mut |t| 80.0 * MIB * t).findings();
+    assert!(both[0].1.ends_with("With all 2 lines that grow, 16.0 GiB are full in 68 minutes."), "{both:?}");
+    assert_eq!(both[1].0, Some(9));
+}
+
+#[test]
+fn a_window_is_judged_by_itself() {
+    let profile = Run::new().holds(1, &mut |t| 400.0 * MIB * (t - 0.7).max(0.0)).0.finish();
+    assert_eq!(findings(&profile), []);
+    let late = select(profile, &Selection { from_s: Some(-20.0), ..Selection::default() }).unwrap();
+    assert!(findings(&late)[0].1.contains("5.00 MiB more each second"));
+}
+
+#[test]
+fn resident_memory_that_keeps_growing_says_what_to_do() {
+    let grows = || Run::new().resident(1.0, &mut |t| (50.0 + 160.0 * t + 30.0 * (t * 37.0).fract()) * MIB);
+    assert!(matches!(&grows().findings()[..], [(None, said)] if said.ends_with("--leaks names the line.")));
+    let unseen = grows().holds(1, &mut |_| MIB).findings();
+    assert!(matches!(&unseen[..], [(None, said)] if said.contains("No line holds it")));
+
+    let phase = |from: f64| move |t: f64| 160.0 * MIB * (t - from).clamp(0.0, 0.25);
+    let phases = (0..4).fold(grows(), |run, line| run.holds(line, &mut phase(f64::from(line) / 4.0)));
+    assert_eq!(phases.findings(), []);
+    assert_eq!(Run::new().resident(1.0, &mut |t| 900.0 * MIB * t.min(0.7)).findings(), []);
+    assert_eq!(Run::new().resident(1.0, &mut |t| (4000.0 + 50.0 * t) * MIB).findings(), []);
+}
