@@ -21,11 +21,17 @@ impl Code {
         Self { name: decode(name), file: decode(file), first_line, positions: positions.to_vec() }
     }
 
-    /// Reads `co_linetable`. Each entry starts with a byte that holds its form and how many instructions it covers.
     pub fn position(&self, byte_offset: u32) -> Option<Position> {
+        self.positions().find(|&(end_offset, _)| byte_offset < end_offset).map(|(_, position)| position)
+    }
+
+    /// Each run of instructions, with the offset at which it ends.
+    ///
+    /// Reads `co_linetable`. Each entry starts with a byte that holds its form and how many instructions it covers.
+    pub fn positions(&self) -> impl Iterator<Item = (u32, Position)> {
         let mut table = Table(&self.positions);
         let (mut line, mut end_offset) = (self.first_line, 0u32);
-        loop {
+        std::iter::from_fn(move || {
             let first = table.byte()?;
             let form = first >> 3 & 15;
             let on_one_line = |line, column, end_column| Some(Span { column, end_line: line, end_column });
@@ -46,12 +52,10 @@ impl Code {
                 _ => None,
             };
             end_offset = end_offset.checked_add(2 * ((first & 7) + 1))?;
-            if byte_offset < end_offset {
-                // An instruction without a place, such as a jump that the compiler added, goes with the last line.
-                let span = span.filter(|span| span.end_line > line || span.end_column > span.column);
-                return Some(Position { line: line.max(1), span: span.filter(|_| line > 0) });
-            }
-        }
+            // An instruction without a place, such as a jump that the compiler added, goes with the last line.
+            let span = span.filter(|span| span.end_line > line || span.end_column > span.column);
+            Some((end_offset, Position { line: line.max(1), span: span.filter(|_| line > 0) }))
+        })
     }
 }
 
@@ -87,7 +91,7 @@ impl Table<'_> {
     }
 }
 
-fn decode(text: Text<&[u8]>) -> String {
+pub fn decode(text: Text<&[u8]>) -> String {
     let characters = text.data.chunks_exact(text.width.clamp(1, 4).into());
     let point = |bytes: &[u8]| bytes.iter().rfold(0, |point, &byte| point << 8 | u32::from(byte));
     characters.map(|bytes| char::from_u32(point(bytes)).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()

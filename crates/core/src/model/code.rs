@@ -23,7 +23,7 @@ pub enum Home {
     /// None of the others.
     #[default]
     Program,
-    /// An installed Python package, by the name that imports it, with its native libraries.
+    /// An installed package, crate or module, by the name that imports it. A Python package includes its native libraries.
     Package(String),
     /// A language's standard library, or its interpreter.
     Standard,
@@ -75,6 +75,9 @@ pub struct Function {
     pub file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
+    /// The number of the notebook's cell that the file stands for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cell: Option<u32>,
     pub language: Language,
     pub home: Home,
     /// Native code that ran under Python and has no line information.

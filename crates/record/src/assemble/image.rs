@@ -13,8 +13,8 @@ use super::stacks::Frames;
 use crate::event::{Description, ImageEvent, Place, Sample};
 use crate::native::{AddressSpace, MOST_FRAMES};
 
-/// Further threads of a process share one row.
-const MOST_THREAD_ROWS: usize = 64;
+/// A process has a row for as many threads as it runs at once, within these bounds. Further ones share one row.
+const THREAD_ROWS: [usize; 2] = [64, 512];
 
 #[derive(Default)]
 pub struct Image {
@@ -32,6 +32,9 @@ pub struct LiveThread {
     name: String,
     pub parked_at: Option<StackId>,
     history: History,
+    /// Where it was last sampled with the GIL, and what others waited for it before it ever was.
+    held_gil_at: Option<StackId>,
+    unplaced_gil: Option<(Range<u64>, u64)>,
 }
 
 impl Image {
@@ -57,6 +60,22 @@ impl Image {
                 }
                 self.threads.entry(tid).or_default().name = name;
             }
+            ImageEvent::Parent(pid) => {
+                // By the time of an exec it may be an orphan.
+                common.stacks.builder.profile.processes[self.process as usize].parent_pid.get_or_insert(pid);
+            }
+            ImageEvent::LeftRunning { tid } => {
+                if let Some(&row) = self.thread_rows.get(&Some(tid)) {
+                    common.stacks.builder.profile.threads[row as usize].was_left_running = true;
+                }
+            }
+            ImageEvent::Role(role) => {
+                common.stacks.builder.profile.processes[self.process as usize].role = role
+            }
+            ImageEvent::Cell { file, number, text } => {
+                self.python.add_cell(&file, number);
+                text.into_iter().for_each(|text| common.stacks.sources.supply(file.clone(), &text));
+            }
             ImageEvent::Parked { tid, place } => {
                 let stack = place.and_then(|place| self.stack(common, &place));
                 self.threads.entry(tid).or_default().parked_at = stack;
@@ -67,8 +86,21 @@ impl Image {
                 let stack = self.threads.get(&tid).and_then(|thread| thread.parked_at);
                 self.spend(common, tid, stack, region, cost, when);
             }
+            ImageEvent::GilHeld { tid, when, waiters, is_parked } => {
+                let (thread, held_ns) =
+                    (self.threads.entry(tid).or_default(), waiters * (when.end - when.start));
+                match if is_parked { thread.parked_at } else { thread.held_gil_at } {
+                    None => {
+                        let (earlier, earlier_ns) = thread.unplaced_gil.take().unwrap_or((when.clone(), 0));
+                        thread.unplaced_gil = Some((earlier.start..when.end, earlier_ns + held_ns));
+                    }
+                    stack => self.note(common, tid, stack, Cost::of(Metric::GilHeld, held_ns), when),
+                }
+            }
             ImageEvent::Queued { tid, seen, queued_ns } => {
-                self.threads.entry(tid).or_default().history.queue(seen, queued_ns)
+                let when = seen.start.min(seen.end.saturating_sub(queued_ns))..seen.end;
+                self.threads.entry(tid).or_default().history.queue(seen, queued_ns);
+                self.note(common, tid, None, Cost::of(Metric::Queued, queued_ns), when);
             }
             ImageEvent::Entry(entry) => {
                 // The last entry of a thread may come after its end.
@@ -76,7 +108,10 @@ impl Image {
                 let history = self.threads.get(&entry.tid).map_or(&none, |thread| &thread.history);
                 common.entries.add(&mut common.stacks.builder, thread, history, &entry);
             }
-            ImageEvent::ThreadEnded { tid } => drop(self.threads.remove(&tid)),
+            ImageEvent::ThreadEnded { tid } => {
+                self.place_gil(common, tid, None);
+                self.threads.remove(&tid);
+            }
             ImageEvent::Cpu { clock_ns } => {
                 let clocks = &mut common.clocks[self.process as usize];
                 clocks.latest_ns = clocks.latest_ns.max(clock_ns);
@@ -88,13 +123,17 @@ impl Image {
 
     /// The stacks that later events may add to.
     pub fn stacks_in_use(&self) -> impl Iterator<Item = StackId> {
-        self.counted.stacks().chain(self.threads.values().filter_map(|thread| thread.parked_at))
+        self.counted
+            .stacks()
+            .chain(self.threads.values().flat_map(|thread| [thread.parked_at, thread.held_gil_at]).flatten())
     }
 
     pub fn renumber(&mut self, stacks: &[StackId]) {
         self.counted.renumber(stacks);
         for thread in self.threads.values_mut() {
-            thread.parked_at = thread.parked_at.map(|stack| stacks[stack as usize]);
+            for stack in [&mut thread.parked_at, &mut thread.held_gil_at].into_iter().flatten() {
+                *stack = stacks[*stack as usize];
+            }
             thread.history.renumber(stacks);
         }
     }
@@ -116,7 +155,7 @@ impl Image {
         (process.rank, process.command) = (rank, command);
     }
 
-    fn stack(&mut self, common: &mut Common, place: &Place) -> Option<StackId> {
+    pub fn stack(&mut self, common: &mut Common, place: &Place) -> Option<StackId> {
         let has_native = place.registers.ip != 0;
         let native = if has_native {
             common.unwinder.unwind(&self.space, place.registers, &place.stack)
@@ -134,6 +173,9 @@ impl Image {
         let when = sample.time_ns.saturating_sub(cpu_ns)..sample.time_ns;
         let activity = self.spend(common, sample.tid, stack, sample.region, Cost::sampled(1, cpu_ns), when);
         common.clocks[self.process as usize].sampled_ns += cpu_ns;
+        if !sample.lacks_gil && !sample.place.frames.is_empty() {
+            self.place_gil(common, sample.tid, stack);
+        }
         if sample.is_first {
             *common.first_sample_deficits.entry(activity).or_default() +=
                 common.tick_ns.saturating_sub(cpu_ns);
@@ -144,6 +186,19 @@ impl Image {
         }
         common.unreadable_python_samples += u64::from(sample.python_unreadable);
         self.count_sample(sample, stack, common);
+    }
+
+    fn place_gil(&mut self, common: &mut Common, tid: u32, stack: Option<StackId>) {
+        let Some(thread) = self.threads.get_mut(&tid) else { return };
+        thread.held_gil_at = stack;
+        if let Some((when, held_ns)) = thread.unplaced_gil.take() {
+            self.note(common, tid, stack, Cost::of(Metric::GilHeld, held_ns), when);
+        }
+    }
+
+    /// Adds a cost that says nothing of where the thread's own time went.
+    fn note(&mut self, common: &mut Common, tid: u32, stack: Option<StackId>, cost: Cost, when: Range<u64>) {
+        self.spend(common, tid, stack, None, cost, when);
     }
 
     fn spend(
@@ -164,8 +219,8 @@ impl Image {
     }
 
     fn thread_row(&mut self, tid: u32, common: &mut Common) -> ThreadId {
-        let has_own_row =
-            self.thread_rows.len() < MOST_THREAD_ROWS || self.thread_rows.contains_key(&Some(tid));
+        let most_rows = (self.threads.len() + 1).clamp(THREAD_ROWS[0], THREAD_ROWS[1]);
+        let has_own_row = self.thread_rows.len() < most_rows || self.thread_rows.contains_key(&Some(tid));
         let tid = has_own_row.then_some(tid);
         *self.thread_rows.entry(tid).or_insert_with(|| {
             let name = match tid {

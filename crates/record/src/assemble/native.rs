@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tare_core::analysis::Origin;
 use tare_core::model::{Function, Home, Language, ProfileBuilder, Site, SiteId};
 
 use super::sources::Sources;
@@ -26,7 +25,9 @@ impl NativeSites {
             let site = |location: Location| {
                 let function = function(binary, address, &location, in_python)?;
                 // One row for each of the runtime's functions is enough, and keeps the number of stacks down.
-                let line = location.line.filter(|_| function.origin() == Origin::User);
+                let is_runtime = function.home == Home::Standard
+                    || function.home == Home::System && binary.home != Home::System;
+                let line = location.line.filter(|_| !is_runtime);
                 location.file.iter().filter(|_| line.is_some()).for_each(|file| sources.load(file));
                 let function = builder.function(function);
                 Some(builder.site(Site { function, line, ..Site::default() }))
@@ -44,10 +45,7 @@ fn function(binary: &Binary, address: u64, location: &Location, in_python: bool)
         Some(name) => names::in_library(&name, binary.path.to_string_lossy().contains("/numpy/"))?.to_owned(),
         None => binary.offset_name(address),
     };
-    let home = match binary.role {
-        Role::User if names::is_standard_library(&name, location.file.as_deref()) => Home::Standard,
-        _ => binary.home(),
-    };
+    let home = binary.home_of(&name, location.file.as_deref());
     Some(Function {
         name,
         file: Some(location.file.clone().unwrap_or_else(|| binary.path.to_string_lossy().into_owned())),

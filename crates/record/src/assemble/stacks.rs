@@ -49,13 +49,7 @@ impl Stacks {
         for item in without_thread_start(&items).iter().rev() {
             match *item {
                 Item::Python { key, offset } => {
-                    sites.extend(python_sites.site(
-                        &mut self.builder,
-                        &mut self.sources,
-                        key,
-                        offset,
-                        !is_under_python,
-                    ));
+                    sites.extend(python_sites.site(&mut self.builder, &mut self.sources, key, offset));
                     (is_under_python, may_name_builtin) = (true, true);
                 }
                 Item::Gap => sites.push(self.marker(TRUNCATED, Home::Marker)),
@@ -106,15 +100,14 @@ fn interleave<'a>(frames: &Frames<'a>) -> Vec<Item<'a>> {
     let mut items = Vec::with_capacity(frames.python.len() + frames.native.len() + 1);
     let mut native = frames.native.iter().peekable();
     for run in frames.python.split_inclusive(|frame| matches!(frame, Frame::Entry { .. })) {
-        let evaluator = match run {
-            [Frame::Entry { .. }] => continue,
-            [.., Frame::Entry { stack_address }] if !run.contains(&Frame::Gap) => *stack_address,
-            // The entry was lost with the frames that were left out.
-            _ => u64::MAX,
+        let is_inside = |frame: &&NativeFrame| match run {
+            [Frame::Entry { .. }] => false,
+            [.., Frame::Entry { stack_address }] => frame.end.is_none_or(|end| end <= *stack_address),
+            // The walk gave up before it came to the call from C.
+            [.., Frame::Gap] => frame.code.is_none_or(|(binary, _)| binary.role != Role::Interpreter),
+            _ => true,
         };
-        while let Some(frame) = native.next_if(|frame| frame.end.is_none_or(|end| end <= evaluator)) {
-            items.push(Item::Native(frame));
-        }
+        items.extend(std::iter::from_fn(|| native.next_if(is_inside)).map(Item::Native));
         items.extend(run.iter().filter_map(|frame| match *frame {
             Frame::Code { key, offset } => Some(Item::Python { key, offset }),
             Frame::Gap => Some(Item::Gap),

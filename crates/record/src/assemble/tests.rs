@@ -14,6 +14,7 @@ use crate::event::*;
 
 const MS: u64 = 1_000_000;
 const TID: u32 = 7;
+const TIMES: [Metric; 4] = [Metric::Cpu, Metric::Wait, Metric::Queued, Metric::GilHeld];
 const STEP: Option<u32> = Some(0);
 
 /// One Python process with one thread and one region. The code with key `n` is the function `fn`.
@@ -131,8 +132,10 @@ fn whole(profile: Profile) -> Profile {
         .filter(|piece| matches!(piece.series, Series::Activity(_)))
         .for_each(|piece| sums[piece.row as usize] += piece.amount);
     assert!(
-        sums.into_iter()
-            .eq(profile.activities.iter().map(|row| row.cost[Metric::Cpu] + row.cost[Metric::Wait]))
+        sums.into_iter().eq(profile
+            .activities
+            .iter()
+            .map(|row| TIMES.map(|metric| row.cost[metric]).iter().sum::<u64>()))
     );
     profile
 }

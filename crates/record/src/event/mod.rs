@@ -64,6 +64,16 @@ pub enum ImageEvent {
         tid: u32,
         name: String,
     },
+    /// The id of the process that started this one.
+    Parent(u32),
+    /// What the process is to the program, in place of what was said before.
+    Role(Option<String>),
+    /// A notebook's cell, before the code objects that have it as their file.
+    Cell {
+        file: String,
+        number: Option<u32>,
+        text: Option<String>,
+    },
     /// The thread waits at a new place, which is `None` if it cannot be read.
     Parked {
         tid: u32,
@@ -76,6 +86,13 @@ pub enum ImageEvent {
         when: Range<u64>,
         is_gil: bool,
     },
+    /// The thread had the GIL while this many others waited for it: where it is parked, or else where it ran.
+    GilHeld {
+        tid: u32,
+        when: Range<u64>,
+        waiters: u64,
+        is_parked: bool,
+    },
     /// The thread was queued for a core, in spells that ended within `seen`.
     Queued {
         tid: u32,
@@ -85,6 +102,10 @@ pub enum ImageEvent {
     /// It comes after the samples, waits and queueing that fell within it.
     Entry(TimedEntry),
     ThreadEnded {
+        tid: u32,
+    },
+    /// The thread had not ended when the image or the recording did.
+    LeftRunning {
         tid: u32,
     },
     /// The process's CPU clock.
@@ -118,6 +139,8 @@ pub struct Sample {
     /// The thread's first, which covers only part of a tick.
     pub is_first: bool,
     pub python_unreadable: bool,
+    /// The thread is inside a call from Python that let go of the GIL.
+    pub lacks_gil: bool,
 }
 
 /// Where a thread is.
@@ -164,6 +187,8 @@ pub struct Tally {
     pub lost_samples: u64,
     pub shortfalls: BTreeSet<Shortfall>,
     pub waits_unreadable: bool,
+    /// The kernel counts the time that threads are queued for a core.
+    pub has_queueing: bool,
     /// The most that one process had resident of tare's shared memory.
     pub own_resident_bytes: u64,
 }

@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use object::{Object, ObjectSegment, SegmentFlags};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tare_core::model::Home;
 use tare_wire::session::AGENT_PREFIX;
 
 use super::bytes::{Bytes, Elf};
 use super::debug_info::{DebugInfo, Location};
+use super::home;
 use super::symbols::Symbols;
 use super::unwind::UnwindTable;
 
@@ -30,12 +31,15 @@ pub struct Binary {
     pub path: PathBuf,
     pub role: Role,
     pub code: Range<u64>,
+    pub home: Home,
+    pub is_go: bool,
     code_offset: u64,
     entry_point: u64,
     bytes: Bytes,
     // All that is slow to build waits until a sample needs it.
     unwind_table: OnceLock<UnwindTable>,
     symbols: OnceLock<Symbols>,
+    crates: OnceLock<FxHashSet<String>>,
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
 }
 
@@ -76,32 +80,64 @@ impl Binary {
             .filter(|segment| matches!(segment.flags(), SegmentFlags::Elf { p_flags } if p_flags & object::elf::PF_X != 0))
             .map(|segment| (segment.address()..segment.address().saturating_add(segment.size()), segment.file_range().0))
             .reduce(|(first, offset), (later, _)| (first.start..later.end, offset))?;
-        let entry_point = elf.entry();
-        let (unwind_table, symbols, debug_info) = Default::default();
+        let (entry_point, is_go) = (elf.entry(), elf.section_by_name(".go.buildinfo").is_some());
+        let (unwind_table, symbols, crates, debug_info) = Default::default();
+        let (path, role) = (tidy(path), role(path));
         Some(Arc::new(Self {
             id,
-            path: tidy(path),
-            role: role(path),
+            home: home_of_file(&path, role),
+            path,
+            role,
             code,
+            is_go,
             code_offset,
             entry_point,
             bytes,
             unwind_table,
             symbols,
+            crates,
             debug_info,
         }))
     }
 
-    pub fn home(&self) -> Home {
-        let path = self.path.to_string_lossy();
-        match (self.role, Home::package_of(&path)) {
-            (Role::User, package) => package.unwrap_or(Home::Program),
-            (Role::Interpreter, _) => Home::Standard,
-            _ if path.contains("/lib-dynload/") => Home::Standard,
-            _ if path.contains("/tare/_native.") => Home::Package("tare".to_owned()),
-            (_, Some(Home::Package(name))) if name == "numpy" => Home::Package(name),
-            _ => Home::System,
+    /// Of one of its functions, which may have been compiled in from elsewhere.
+    pub fn home_of(&self, name: &str, file: Option<&str>) -> Home {
+        if self.role != Role::User {
+            return self.home.clone();
         }
+        let is_standard = match file {
+            _ if self.is_go => home::is_standard_go(name),
+            Some(_) => false,
+            None => home::is_standard_name(name) || name == "main" && self.is_started_by_rust(),
+        };
+        if is_standard {
+            return Home::Standard;
+        }
+        match (&self.home, file.map(|file| (Path::new(file), home::of_source(file)))) {
+            (Home::Package(_), Some((_, Some(Home::Package(_))))) => self.home.clone(),
+            (_, Some((_, Some(home)))) => home,
+            // Whoever has its source built it, and then installed it.
+            (Home::System, Some((file, None))) if file.is_absolute() && file.is_file() => Home::Program,
+            (Home::Program, None) if self.has_crate(home::namespace(name)) => {
+                Home::Package(home::namespace(name).to_owned())
+            }
+            (home, _) => home.clone(),
+        }
+    }
+
+    /// Then `main` is the compiler's, and calls the crate's own.
+    fn is_started_by_rust(&self) -> bool {
+        let has_start = |names: Bytes| memchr::memmem::find(&names, b"lang_start_internal").is_some();
+        self.section(".strtab").is_some_and(has_start)
+    }
+
+    fn section(&self, name: &str) -> Option<Bytes> {
+        Some(self.bytes.section(&Elf::parse(&self.bytes).ok()?, name)?.0)
+    }
+
+    fn has_crate(&self, name: &str) -> bool {
+        let find = || home::crates_in(&self.section(".rodata").unwrap_or_default());
+        !name.is_empty() && self.crates.get_or_init(find).contains(name)
     }
 
     pub fn unwind_table(&self) -> &UnwindTable {
@@ -143,6 +179,19 @@ impl Binary {
     pub fn offset_name(&self, address: u64) -> String {
         let start = self.unwind_table().function_start(address).unwrap_or(address & !0xfff);
         format!("{}+{start:#x}", self.path.file_name().unwrap_or_default().display())
+    }
+}
+
+fn home_of_file(path: &Path, role: Role) -> Home {
+    let text = path.to_string_lossy();
+    match (role, Home::package_of(&text)) {
+        (Role::User, Some(package)) => package,
+        (Role::User, None) if !home::is_installed(path) => Home::Program,
+        (Role::Interpreter, _) => Home::Standard,
+        _ if text.contains("/lib-dynload/") => Home::Standard,
+        _ if text.contains("/tare/_native.") => Home::Package("tare".to_owned()),
+        (_, Some(Home::Package(name))) if name == "numpy" => Home::Package(name),
+        _ => Home::System,
     }
 }
 

@@ -3,6 +3,7 @@
 mod binary;
 mod bytes;
 mod debug_info;
+pub mod home;
 pub mod names;
 mod symbols;
 mod unwind;

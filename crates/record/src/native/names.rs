@@ -115,28 +115,6 @@ pub fn in_library(name: &str, is_numpy: bool) -> Option<&str> {
     Some(name.strip_prefix("array_").filter(|_| is_numpy).unwrap_or(name))
 }
 
-/// Whether a function that was compiled into the user's binary comes from a standard library or from rayon.
-pub fn is_standard_library(name: &str, file: Option<&str>) -> bool {
-    const ROOTS: [&str; 4] = ["/rustc/", "/rust/deps/", "/usr/include/", "/usr/lib/"];
-    const FOLDERS: [&str; 5] = ["/include/c++/", "/rustlib/src/", "/rayon-1", "/rayon-core-", "/crossbeam-"];
-    const NAMES: [&str; 8] =
-        ["std::", "core::", "alloc::", "__rust", "__gnu_cxx::", "rayon::", "rayon_core::", "crossbeam_"];
-    match file {
-        Some(file) => {
-            ROOTS.iter().any(|root| file.starts_with(root))
-                || FOLDERS.iter().any(|folder| file.contains(folder))
-        }
-        None => {
-            // A trait's method on a type without a path, such as a slice, is known by the trait.
-            let owner = name
-                .split_once(" as ")
-                .filter(|(kind, _)| !kind.contains("::"))
-                .map_or(name, |(_, rest)| rest);
-            NAMES.iter().any(|start| owner.trim_start_matches('<').starts_with(start))
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -55,6 +55,7 @@ pub fn event(
             fill_row: head.fill_row,
             is_first: head.is_first,
             python_unreadable: head.python_unreadable,
+            ..Sample::default()
         })),
         record => ImageEvent::Count(super::usage::count_event(record)?),
     })

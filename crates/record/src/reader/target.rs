@@ -1,5 +1,8 @@
 //! One image, as the reader sees it.
 
+mod naming;
+mod objects;
+
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
@@ -7,6 +10,7 @@ use tare_wire::python::Interpreter;
 use tare_wire::record::Record;
 use tare_wire::shared::Shortfall;
 
+use self::naming::Naming;
 use super::entries::Entries;
 use super::inbox::Mapping;
 use super::regions::{RegionIds, RegionTree};
@@ -28,6 +32,7 @@ pub struct Target {
     entries: Entries,
     pub rings: Rings,
     waits: Waits,
+    naming: Naming,
     pub usage: Usage,
 }
 
@@ -44,6 +49,7 @@ impl Target {
             entries: Entries::new(clock.now_ns()),
             rings: Rings::default(),
             waits: Waits::new(pid, clock),
+            naming: Naming::default(),
             usage: Usage::open(pid),
         }
     }
@@ -63,7 +69,14 @@ impl Target {
                 self.usage.cpu_clock_ns = Some(cpu_ns);
             }
             match record.and_then(|record| decode::event(record, self.clock, |id| region(id, outbox))) {
-                Some(event) => outbox.send(self.image, event),
+                Some(ImageEvent::Described(description)) => {
+                    self.naming = Naming::new(self.pid, &description);
+                    outbox.send(self.image, ImageEvent::Described(description));
+                    self.naming.introduction().for_each(|event| outbox.send(self.image, event));
+                }
+                Some(event) => {
+                    self.naming.pass_on(self.waits.python, event, |event| outbox.send(self.image, event))
+                }
                 None => undecodable += 1,
             }
         });
@@ -87,8 +100,11 @@ impl Target {
         let regions: FxHashMap<_, _> =
             lanes.into_iter().map(|(_, tid, id)| (tid, self.region_ids.get(id))).collect();
 
-        let sightings =
-            self.waits.look(shared, &round.since, &regions, &mut |event| outbox.send(self.image, event));
+        let (python, mut send) = (self.waits.python, |event| outbox.send(self.image, event));
+        let sightings = self
+            .waits
+            .look(shared, &round.since, &regions, &mut |event| self.naming.pass_on(python, event, &mut send));
+        self.naming.look(python, &sightings, round.since.end, &mut send);
         self.entries.ended.drain(..).for_each(|entry| outbox.send(self.image, ImageEvent::Entry(entry)));
         self.last_look_ns = round.since.end;
         for sighting in sightings {
@@ -114,7 +130,7 @@ impl Target {
     }
 
     pub fn flush(&mut self, outbox: &mut Outbox) {
-        self.waits.flush(&mut |event| outbox.send(self.image, event));
+        self.waits.flush(false, &mut |event| outbox.send(self.image, event));
     }
 
     pub fn add_to(&self, tally: &mut Tally) {
@@ -129,6 +145,7 @@ impl Target {
             .saturating_add(header.lost_samples.load(Relaxed))
             .saturating_add(self.rings.damaged_entries);
         tally.shortfalls.extend(Shortfall::ALL.into_iter().filter(|&shortfall| header.has(shortfall)));
+        tally.has_queueing |= self.waits.has_queueing;
         tally.waits_unreadable |= self.waits.was_denied;
         tally.own_resident_bytes = tally.own_resident_bytes.max(self.rings.touched_bytes(&self.mapping));
     }
@@ -143,7 +160,12 @@ impl Target {
                 break;
             }
         }
-        self.flush(outbox);
+        self.waits.flush(true, &mut |event| outbox.send(self.image, event));
+        // A thread that ends by itself gives up its slot.
+        let tids = self.mapping.view().shared.used_threads().iter().map(|slot| slot.tid.load(Relaxed));
+        for tid in tids.filter(|&tid| tid != 0 && tid != self.pid) {
+            outbox.send(self.image, ImageEvent::LeftRunning { tid });
+        }
         self.add_to(tally);
         tree.learn(&self.mapping, &mut self.region_ids, outbox);
         tree.retire(&self.mapping, &self.region_ids);

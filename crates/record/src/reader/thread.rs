@@ -32,10 +32,12 @@ pub struct ThreadWatch {
     schedstat: Option<ProcFile>,
     status: Status,
     /// The scheduler's counters when the thread was last found waiting.
-    parked_at: Option<[Option<u64>; 3]>,
-    /// All the time that it has been queued for a core, and the moment before that was read.
-    queue: Option<(u64, u64)>,
-    /// What the last look added to that.
+    parked_at: Option<[u64; 3]>,
+    /// The last reading of those counters, and the moment before it.
+    reading: Option<([u64; 3], u64)>,
+    /// Since when it has been ready without getting a core.
+    starved: Range<u64>,
+    /// What the last look added to its time in the queue.
     pub queued: Option<Queued>,
 }
 
@@ -43,6 +45,7 @@ pub struct Queued {
     /// The moments of the readings themselves, since on a full machine a look may be held up halfway.
     pub seen: Range<u64>,
     pub queued_ns: u64,
+    pub spells: u64,
 }
 
 enum Status {
@@ -58,32 +61,63 @@ impl ThreadWatch {
         let schedstat = ProcFile::open(format!("{folder}/schedstat")).ok();
         let status =
             ProcFile::open(format!("{folder}/syscall")).map_or_else(|_| stat(&folder), Status::Syscall);
-        Self { folder, schedstat, status, parked_at: None, queue: None, queued: None }
+        Self { folder, schedstat, status, parked_at: None, reading: None, starved: 0..0, queued: None }
     }
 
-    pub fn name(&self) -> Option<String> {
-        let name = std::fs::read(format!("{}/comm", self.folder)).ok()?;
-        Some(String::from_utf8_lossy(&name).trim_end_matches('\n').to_owned())
+    /// For a thread that started after this moment, so that all its queueing counts.
+    pub fn count_from(&mut self, time_ns: u64) {
+        self.reading = Some(([0; 3], time_ns));
     }
 
-    /// With a clock, it also notes how long the thread was queued.
-    pub fn look(&mut self, clock: Option<Clock>) -> State {
-        // A kernel without scheduler statistics reports zeros.
-        let counters = || self.schedstat.as_ref()?.numbers().ok().filter(|counters| counters[2] != Some(0));
+    /// Its queueing until the next look does not count.
+    pub fn skip_queueing(&mut self) {
+        self.reading = None;
+    }
+
+    pub fn has_counters(&self) -> bool {
+        self.reading.is_some_and(|(counters, _)| counters[2] > 0)
+    }
+
+    /// The kernel counts a spell in the queue when it ends, which is too late for a thread's last.
+    pub fn unfinished_spell(&self) -> Option<Queued> {
+        // The counters of a thread that runs move with the kernel's tick.
+        const LONGEST_TICK_NS: u64 = 10_000_000;
+        let queued_ns = self.starved.end - self.starved.start;
+        (queued_ns > LONGEST_TICK_NS).then(|| Queued { seen: self.starved.clone(), queued_ns, spells: 1 })
+    }
+
+    pub fn is_readable(&self) -> bool {
+        !matches!(self.status, Status::Unreadable)
+    }
+
+    pub fn look(&mut self, clock: Clock) -> State {
         // Read before the state, so that a thread which moves in between is read again next time.
-        let (read_ns, before) = (clock.map(Clock::now_ns), counters());
-        if let (Some(clock), Some(read_ns), Some([_, Some(all_ns), _])) = (clock, read_ns, before)
-            && let Some((earlier_ns, since_ns)) = self.queue.replace((all_ns, read_ns))
+        let (read_ns, counters) = (clock.now_ns(), self.counters());
+        let earlier = counters.and_then(|counters| self.reading.replace((counters, read_ns)));
+        if let Some(([_, all_ns, all_spells], ([_, earlier_ns, spells], since_ns))) = counters.zip(earlier)
             && all_ns > earlier_ns
         {
-            self.queued = Some(Queued { seen: since_ns..clock.now_ns(), queued_ns: all_ns - earlier_ns });
+            let (queued_ns, spells) = (all_ns - earlier_ns, all_spells.saturating_sub(spells).max(1));
+            self.queued = Some(Queued { seen: since_ns..clock.now_ns(), queued_ns, spells });
         }
-        if before.is_some() && before == self.parked_at {
+        if counters.is_some() && counters == self.parked_at {
             return State::StillParked;
         }
         let state = self.read_state();
-        self.parked_at = before.filter(|_| matches!(state, State::Parked { .. }));
+        self.parked_at = counters.filter(|_| matches!(state, State::Parked { .. }));
+        let has_stood_still = counters.is_some() && counters == earlier.map(|(counters, _)| counters);
+        match state {
+            State::Running if has_stood_still => self.starved.end = read_ns,
+            State::Gone if counters.is_none() => {}
+            _ => self.starved = read_ns..read_ns,
+        }
         state
+    }
+
+    /// Its time on a core, its time in the queue, and its spells. A kernel that does not count them reports zeros.
+    fn counters(&self) -> Option<[u64; 3]> {
+        let [ran_ns, queued_ns, spells] = self.schedstat.as_ref()?.numbers().ok()?;
+        Some([ran_ns?, queued_ns?, spells.filter(|&spells| spells > 0)?])
     }
 
     fn read_state(&mut self) -> State {

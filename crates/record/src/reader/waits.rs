@@ -14,8 +14,10 @@ use super::thread::{BlockedCall, Queued, State, ThreadWatch};
 use crate::event::{Code, ImageEvent, Place};
 
 const STACK_COPY_BYTES: u64 = 64 << 10;
-/// Threads are often named just after they start.
-const LOOKS_BEFORE_NAMING: [u64; 2] = [0, 16];
+/// Every wake-up is queued for some microseconds, so outside regions those are gathered up to this much.
+const LEAST_QUEUED_NS: u64 = 2_000_000;
+/// The end of a wait is sent late, since it may yet turn out to have been spent in the queue.
+const HELD_BACK_NS: u64 = 250_000_000;
 
 pub struct Waits {
     pid: u32,
@@ -23,6 +25,7 @@ pub struct Waits {
     pub python: Option<Interpreter>,
     /// Whether some thread's stack could not be read.
     pub was_denied: bool,
+    pub has_queueing: bool,
     /// Whether the process's thread ids mean the same to tare, which they do not in another PID namespace.
     shares_ids: bool,
     threads: FxHashMap<u32, Thread>,
@@ -30,21 +33,26 @@ pub struct Waits {
     ended: Vec<u32>,
     known_code: FxHashSet<u64>,
     round: u64,
+    last_look_ns: Option<u64>,
 }
 
 struct Thread {
     watch: ThreadWatch,
-    looks: u64,
     last_round: u64,
     python_state: u64,
     is_gil: bool,
     /// Waiting that has not been sent yet.
     region: Option<RegionId>,
     waited: Range<u64>,
+    /// The last look that saw it waiting. After that only its counters said so.
+    surely_waited_ns: u64,
+    /// Queueing that has not been sent yet.
+    queued: Option<Queued>,
 }
 
 /// One look at one thread.
 pub struct Sighting<'a> {
+    pub tid: u32,
     pub slot: &'a ThreadSlot,
     pub region: Option<RegionId>,
     pub is_running: bool,
@@ -53,11 +61,43 @@ pub struct Sighting<'a> {
 
 impl Thread {
     fn flush(&mut self, tid: u32, send: &mut impl FnMut(ImageEvent)) {
-        let when = self.waited.clone();
-        self.waited.start = when.end;
+        self.flush_until(self.waited.end, tid, send);
+    }
+
+    fn flush_until(&mut self, end_ns: u64, tid: u32, send: &mut impl FnMut(ImageEvent)) {
+        let when = self.waited.start..end_ns.min(self.waited.end);
         if !when.is_empty() {
+            self.waited.start = when.end;
             send(ImageEvent::Waited { tid, region: self.region, when, is_gil: self.is_gil });
         }
+    }
+
+    fn flush_queued(&mut self, tid: u32, send: &mut impl FnMut(ImageEvent)) {
+        if let Some(Queued { seen, queued_ns, .. }) = self.queued.take() {
+            send(ImageEvent::Queued { tid, seen, queued_ns });
+        }
+    }
+
+    fn end(&mut self, tid: u32, send: &mut impl FnMut(ImageEvent)) {
+        self.flush(tid, send);
+        self.flush_queued(tid, send);
+        self.queued = self.watch.unfinished_spell();
+        self.flush_queued(tid, send);
+    }
+
+    /// Takes in what the last look saw of the queue, and returns how much is unsent.
+    fn note_queueing(&mut self) -> u64 {
+        let Some(mut queued) = self.watch.queued.take() else { return 0 };
+        // A thread that is woken seems parked until it gets a core, which on average it did halfway since the last look.
+        let before_look_ns =
+            (queued.queued_ns / queued.spells).saturating_sub((queued.seen.end - queued.seen.start) / 2);
+        let least_ns = self.surely_waited_ns.max(self.waited.start).min(self.waited.end);
+        self.waited.end = self.waited.end.saturating_sub(before_look_ns).max(least_ns);
+        if let Some(earlier) = self.queued.take() {
+            (queued.seen.start, queued.queued_ns) =
+                (earlier.seen.start, queued.queued_ns + earlier.queued_ns);
+        }
+        self.queued.insert(queued).queued_ns
     }
 }
 
@@ -69,11 +109,13 @@ impl Waits {
             clock,
             python: None,
             was_denied: false,
+            has_queueing: false,
             shares_ids: false,
             threads,
             ended,
             known_code,
             round: 0,
+            last_look_ns: None,
         }
     }
 
@@ -86,6 +128,9 @@ impl Waits {
         send: &mut impl FnMut(ImageEvent),
     ) -> Vec<Sighting<'a>> {
         self.round += 1;
+        // There are no looks before an exec or an attach, nor while a recording is paused.
+        let is_unbroken = self.last_look_ns.replace(since.end) == Some(since.start);
+        let mut gil_waiters = 0;
         self.ended.drain(..).for_each(|tid| send(ImageEvent::ThreadEnded { tid }));
         let mut sightings = Vec::new();
         for slot in shared.used_threads() {
@@ -93,27 +138,30 @@ impl Waits {
             if tid == 0 {
                 continue;
             }
-            let mut thread = self.threads.remove(&tid).unwrap_or_else(|| Thread {
-                watch: ThreadWatch::open(self.pid, tid),
-                looks: 0,
-                last_round: 0,
-                python_state: 0,
-                is_gil: false,
-                region: None,
-                waited: 0..0,
+            let mut thread = self.threads.remove(&tid).unwrap_or_else(|| {
+                let mut watch = ThreadWatch::open(self.pid, tid);
+                watch.count_from(since.start);
+                self.shares_ids |= tid == self.pid && watch.is_readable();
+                Thread {
+                    watch,
+                    last_round: 0,
+                    python_state: 0,
+                    is_gil: false,
+                    region: None,
+                    waited: 0..0,
+                    surely_waited_ns: 0,
+                    queued: None,
+                }
             });
-            if LOOKS_BEFORE_NAMING.contains(&thread.looks)
-                && let Some(name) = thread.watch.name()
-            {
-                self.shares_ids |= tid == self.pid;
-                send(ImageEvent::ThreadNamed { tid, name });
+            if !is_unbroken {
+                thread.watch.skip_queueing();
             }
-            (thread.looks, thread.last_round) = (thread.looks + 1, self.round);
-            // Only the entries of regions need to know of queueing.
-            let state = thread.watch.look(Some(self.clock).filter(|_| regions.contains_key(&tid)));
+            thread.last_round = self.round;
+            let state = thread.watch.look(self.clock);
+            self.has_queueing |= thread.watch.has_counters();
             let region = regions.get(&tid).copied().flatten();
-            if let Some(Queued { seen, queued_ns }) = thread.watch.queued.take() {
-                send(ImageEvent::Queued { tid, seen, queued_ns });
+            if thread.note_queueing() >= LEAST_QUEUED_NS || regions.contains_key(&tid) {
+                thread.flush_queued(tid, send);
             }
             match state {
                 State::Parked { call } => {
@@ -126,9 +174,9 @@ impl Waits {
                     self.was_denied |= place.is_none() && Live(self.pid).is_denied();
                     send(ImageEvent::Parked { tid, place });
                     (thread.region, thread.waited) = (region, since.clone());
+                    thread.surely_waited_ns = since.end;
                 }
                 State::StillParked => {
-                    // There are no looks while a recording is paused.
                     if thread.waited.end != since.start {
                         thread.flush(tid, send);
                         thread.waited = since.clone();
@@ -139,7 +187,9 @@ impl Waits {
             }
             if state != State::Gone {
                 let is_running = matches!(state, State::Running | State::Unknown);
+                gil_waiters += u64::from(thread.is_gil && !is_running);
                 sightings.push(Sighting {
+                    tid,
                     slot,
                     region,
                     is_running,
@@ -149,14 +199,35 @@ impl Waits {
             self.threads.insert(tid, thread);
         }
         for (tid, mut thread) in self.threads.extract_if(|_, thread| thread.last_round != self.round) {
-            thread.flush(tid, send);
+            thread.end(tid, send);
             self.ended.push(tid);
+        }
+        if gil_waiters > 0 {
+            self.gil_held(since, gil_waiters, &sightings).into_iter().for_each(send);
         }
         sightings
     }
 
-    pub fn flush(&mut self, send: &mut impl FnMut(ImageEvent)) {
-        self.threads.iter_mut().for_each(|(&tid, thread)| thread.flush(tid, send));
+    /// Between two holders, the waiting goes to the last.
+    fn gil_held(&self, since: &Range<u64>, waiters: u64, sightings: &[Sighting]) -> Option<ImageEvent> {
+        let (python, memory) = (self.python?, &mut Live(self.pid));
+        let (state, is_locked) = python.gil_holder(memory)?;
+        let tid = python.thread_id(memory, state)?;
+        let is_running = sightings.iter().find(|sighting| sighting.tid == tid)?.is_running;
+        let is_parked = is_locked && !is_running && !self.threads.get(&tid)?.is_gil;
+        Some(ImageEvent::GilHeld { tid, when: since.clone(), waiters, is_parked })
+    }
+
+    pub fn flush(&mut self, is_last: bool, send: &mut impl FnMut(ImageEvent)) {
+        let settled_ns = self.clock.now_ns().saturating_sub(HELD_BACK_NS);
+        for (&tid, thread) in &mut self.threads {
+            if is_last {
+                thread.end(tid, send);
+            } else {
+                thread.flush_until(settled_ns.max(thread.surely_waited_ns), tid, send);
+                thread.flush_queued(tid, send);
+            }
+        }
     }
 
     /// Asks the agent to give timers to the threads that it did not see start.

@@ -43,6 +43,17 @@ pub struct Layout {
     pub code_instructions: u16,
     pub ascii_data: u16,
     pub wide_data: u16,
+    pub modules: u16,
+    /// In a class, the keys of its instances' attributes.
+    pub shared_keys: u16,
+    pub gil_holder: GilHolder,
+}
+
+/// Where the GIL notes its last holder. The next word says whether it is locked.
+#[derive(Clone, Copy, Debug)]
+pub enum GilHolder {
+    InRuntime(u16),
+    InInterpreter(u16),
 }
 
 /// How to tell where C called into Python.
@@ -71,6 +82,9 @@ const V3_11: Layout = Layout {
     code_instructions: 184,
     ascii_data: 48,
     wide_data: 72,
+    modules: 888,
+    shared_keys: 872,
+    gil_holder: GilHolder::InRuntime(368),
 };
 
 const V3_12: Layout = Layout {
@@ -87,18 +101,22 @@ const V3_12: Layout = Layout {
     code_instructions: 192,
     ascii_data: 40,
     wide_data: 56,
+    modules: 944,
+    shared_keys: 880,
+    gil_holder: GilHolder::InInterpreter(1048),
     ..V3_11
 };
 
 impl Layout {
     pub fn of(minor: u8, runtime: u64, memory: &mut impl Memory) -> Option<Self> {
-        // The places in `_Py_DebugOffsets` of the current frame, the thread id, the instructions and the chunk.
+        // The places in `_Py_DebugOffsets` of the current frame, the thread id, the instructions, the chunk,
+        // the modules and the GIL's holder.
         let (places, owner, thread_exc_info) = match minor {
             11 => return Some(V3_11),
             12 => return Some(V3_12),
-            13 => ([184, 200, 344, 208], 70, 120),
-            14 => ([208, 224, 384, 232], 74, 120),
-            15 => ([208, 248, 448, 256], 74, 144),
+            13 => ([184, 200, 344, 208, 88, 144], 70, 120),
+            14 => ([208, 224, 384, 232, 96, 152], 74, 120),
+            15 => ([208, 248, 448, 256, 96, 152], 74, 144),
             _ => return None,
         };
         let is_free_threaded = memory.field(runtime, 16)? != 0;
@@ -114,6 +132,9 @@ impl Layout {
             thread_id: published(places[1])?,
             code_instructions: published(places[2])?,
             thread_chunk: published(places[3])?,
+            modules: published(places[4])?,
+            gil_holder: GilHolder::InInterpreter(published(places[5])?),
+            shared_keys: if minor >= 15 { 888 } else { 880 },
             thread_exc_info,
             c_frame_current: None,
             entry: EntryMark::Shim { owner },

@@ -5,6 +5,7 @@
 
 mod excerpt;
 mod layout;
+mod objects;
 mod own_frames;
 
 pub use excerpt::Excerpt;
@@ -112,6 +113,11 @@ impl Interpreter {
     /// Whether a futex belongs to the GIL, which is the only one that threads wait on inside `_PyRuntime`.
     pub fn is_gil(&self, futex: u64) -> bool {
         futex.wrapping_sub(self.symbols.runtime) < self.symbols.runtime_size
+    }
+
+    /// Whether the thread with this state has the GIL. It does if that cannot be read.
+    pub fn holds_gil(&self, memory: &mut impl Memory, state: u64) -> bool {
+        self.gil_holder(memory).is_none_or(|holder| holder == (state, true))
     }
 
     pub fn generator_chain(&self, state: u64) -> u64 {
@@ -264,6 +270,10 @@ impl Interpreter {
 
     fn text(&self, memory: &mut impl Memory, code: u64, field: u16) -> Option<Text<Extent>> {
         let string = memory.field(code, field)?;
+        self.characters(memory, string)
+    }
+
+    fn characters(&self, memory: &mut impl Memory, string: u64) -> Option<Text<Extent>> {
         let state = memory.narrow_field(string, STRING_STATE)?;
         let (width, is_compact, is_ascii) = ((state >> 2) as u8 & 7, state & 0x20 != 0, state & 0x40 != 0);
         let address = match (is_compact, is_ascii) {

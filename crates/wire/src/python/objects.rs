@@ -1,0 +1,185 @@
+//! Reads modules, dictionaries and attributes from another process, to learn what the program calls things.
+//!
+//! Nothing holds still meanwhile, so every answer may be missing and none is trusted further than a name.
+
+use super::layout::*;
+use super::{Extent, Interpreter, Text};
+use crate::memory::Memory;
+
+const TYPE_SIZE: u16 = 32;
+const TYPE_FLAGS: u16 = 168;
+const TYPE_DICT_OFFSET: u16 = 288;
+const INLINE_VALUES: u64 = 1 << 2;
+const MANAGED_DICT: u64 = 1 << 4;
+const IS_INTEGER: u64 = 1 << 24;
+const IS_LIST: u64 = 1 << 25;
+const IS_TUPLE: u64 = 1 << 26;
+const IS_STRING: u64 = 1 << 28;
+const IS_DICT: u64 = 1 << 29;
+const DICT_USED: u16 = 16;
+const DICT_KEYS: u16 = 32;
+const DICT_VALUES: u16 = 40;
+const KEYS_SHAPE: u16 = 8;
+const KEYS_COUNT: u16 = 24;
+const KEYS_INDICES: u64 = 32;
+const ITEMS: u16 = 24;
+const METHOD_SELF: u16 = 24;
+const MOST_ENTRIES: u64 = 1 << 16;
+
+/// The entries of a dictionary, or the attributes of an object.
+#[derive(Clone, Copy)]
+pub struct Table {
+    entries: u64,
+    entry_bytes: u64,
+    /// Where the values are, if the keys are shared.
+    values: Option<u64>,
+    /// It includes entries that were deleted.
+    pub length: u64,
+}
+
+impl Table {
+    fn new(memory: &mut impl Memory, keys: u64, values: Option<u64>) -> Option<Self> {
+        let [_, index_bits, kind, ..] = memory.field(keys, KEYS_SHAPE)?.to_le_bytes();
+        // Keys that are not all strings come after their hashes.
+        let hash_bytes = if kind == 0 { 8 } else { 0 };
+        let entries =
+            keys.checked_add(1u64.checked_shl(index_bits.into())?)?.checked_add(KEYS_INDICES + hash_bytes)?;
+        let length = memory.field(keys, KEYS_COUNT)?.min(MOST_ENTRIES);
+        Some(Self { entries, entry_bytes: 16 + hash_bytes, values, length })
+    }
+
+    /// The key and the value.
+    pub fn entry(&self, memory: &mut impl Memory, index: u64) -> Option<(u64, u64)> {
+        let entry = self.entries.checked_add(index * self.entry_bytes)?;
+        let value = self.values.map_or(entry.checked_add(8), |values| values.checked_add(8 * index))?;
+        Some((memory.word(entry)?, memory.word(value)?)).filter(|&(key, value)| key != 0 && value != 0)
+    }
+}
+
+fn flags(memory: &mut impl Memory, object: u64) -> Option<u64> {
+    let kind = memory.field(object, OBJECT_TYPE)?;
+    memory.field(kind, TYPE_FLAGS)
+}
+
+fn checked(memory: &mut impl Memory, object: u64, flag: u64) -> Option<u64> {
+    (flags(memory, object)? & flag != 0).then_some(object)
+}
+
+impl Interpreter {
+    /// `sys.modules`, and how many it holds.
+    pub fn modules(&self, memory: &mut impl Memory) -> Option<(Table, u64)> {
+        let interpreter = self.main_interpreter(memory)?;
+        let modules = memory.field(interpreter, self.layout.modules)?;
+        Some((self.dict(memory, modules)?, memory.field(modules, DICT_USED)?))
+    }
+
+    /// It is the last in the list.
+    fn main_interpreter(&self, memory: &mut impl Memory) -> Option<u64> {
+        let first = memory.field(self.symbols.runtime, self.layout.first_interpreter);
+        let next = |&this: &u64| memory.field(this, self.layout.next_interpreter).filter(|&next| next != 0);
+        core::iter::successors(first, next).take(256).last()
+    }
+
+    /// The state that took the GIL last, and whether it still has it.
+    pub fn gil_holder(&self, memory: &mut impl Memory) -> Option<(u64, bool)> {
+        let holder = match self.layout.gil_holder {
+            GilHolder::InRuntime(offset) => self.symbols.runtime.checked_add(offset.into())?,
+            GilHolder::InInterpreter(offset) => self.main_interpreter(memory)?.checked_add(offset.into())?,
+        };
+        Some((memory.word(holder)?, memory.narrow_field(holder, 8)? == 1))
+    }
+
+    pub fn thread_id(&self, memory: &mut impl Memory, state: u64) -> Option<u32> {
+        memory.field(state, self.layout.thread_id)?.try_into().ok()
+    }
+
+    pub fn dict(&self, memory: &mut impl Memory, dict: u64) -> Option<Table> {
+        checked(memory, dict, IS_DICT)?;
+        let (keys, values) = (memory.field(dict, DICT_KEYS)?, memory.field(dict, DICT_VALUES)?);
+        Table::new(memory, keys, (values != 0).then(|| self.first_value(values)))
+    }
+
+    fn first_value(&self, values: u64) -> u64 {
+        values.wrapping_add(if self.symbols.minor_version() >= 13 { 8 } else { 0 })
+    }
+
+    /// An instance's own attributes, or a module's.
+    fn attributes(&self, memory: &mut impl Memory, object: u64) -> Option<Table> {
+        let kind = memory.field(object, OBJECT_TYPE)?;
+        let flags = memory.field(kind, TYPE_FLAGS)?;
+        if flags & MANAGED_DICT == 0 {
+            let offset =
+                memory.field(kind, TYPE_DICT_OFFSET)?.try_into().ok().filter(|&offset| offset > 0)?;
+            let dict = memory.field(object, offset)?;
+            return self.dict(memory, dict);
+        }
+        // Until someone asks for its dictionary, an instance has only values, and its class has the keys.
+        let dict = memory.word(object.checked_sub(24)?)?;
+        let values = match self.symbols.minor_version() {
+            11 if dict == 0 => memory.word(object.checked_sub(32)?)?,
+            12 if dict & 1 == 1 => dict.checked_add(1)?,
+            13.. if dict == 0 && flags & INLINE_VALUES != 0 => {
+                object.checked_add(memory.field(kind, TYPE_SIZE)?)?
+            }
+            _ => return self.dict(memory, dict),
+        };
+        let keys = memory.field(kind, self.layout.shared_keys)?;
+        Table::new(memory, keys, Some(self.first_value(values)))
+    }
+
+    pub fn attribute(&self, memory: &mut impl Memory, object: u64, name: &str) -> Option<u64> {
+        let table = self.attributes(memory, object)?;
+        self.item(memory, table, name)
+    }
+
+    /// The newest entries are searched first.
+    pub fn item(&self, memory: &mut impl Memory, table: Table, key: &str) -> Option<u64> {
+        (0..table.length).rev().find_map(|index| {
+            let (found, value) = table.entry(memory, index)?;
+            self.is_text(memory, found, key)?.then_some(value)
+        })
+    }
+
+    pub fn is_text(&self, memory: &mut impl Memory, string: u64, wanted: &str) -> Option<bool> {
+        if memory.field(string, STRING_LENGTH)? != wanted.chars().count() as u64 {
+            return Some(false);
+        }
+        let Text { width, data } = self.string(memory, string)?;
+        for (index, letter) in (0..).zip(wanted.chars()) {
+            let at = data.address.checked_add(index * u64::from(width))?;
+            let bits = memory.word(at & !7)? >> (at % 8 * 8);
+            if bits & ((1 << (8 * width.min(4))) - 1) != u64::from(letter) {
+                return Some(false);
+            }
+        }
+        Some(true)
+    }
+
+    pub fn string(&self, memory: &mut impl Memory, string: u64) -> Option<Text<Extent>> {
+        checked(memory, string, IS_STRING)?;
+        self.characters(memory, string)
+    }
+
+    /// One from 1 to below 2³⁰.
+    pub fn small_number(&self, memory: &mut impl Memory, number: u64) -> Option<u32> {
+        checked(memory, number, IS_INTEGER)?;
+        let size = memory.field(number, OBJECT_SIZE)?;
+        let digits = if self.symbols.minor_version() >= 12 { size >> 3 } else { size };
+        memory.narrow_field(number, ITEMS).filter(|_| digits == 1)
+    }
+
+    /// Of a list or a tuple.
+    pub fn element(&self, memory: &mut impl Memory, sequence: u64, index: u64) -> Option<u64> {
+        let first = match flags(memory, sequence)? & (IS_LIST | IS_TUPLE) {
+            IS_LIST => memory.field(sequence, ITEMS)?,
+            IS_TUPLE => sequence.checked_add(if self.symbols.minor_version() >= 14 { 32 } else { 24 })?,
+            _ => return None,
+        };
+        (index < memory.field(sequence, OBJECT_SIZE)?).then(|| memory.word(first.checked_add(8 * index)?))?
+    }
+
+    /// The object that a method is bound to.
+    pub fn receiver(&self, memory: &mut impl Memory, method: u64) -> Option<u64> {
+        memory.field(method, METHOD_SELF)
+    }
+}
