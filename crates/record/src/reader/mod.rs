@@ -5,6 +5,8 @@ mod clock;
 mod decode;
 mod entries;
 mod inbox;
+mod naming;
+mod objects;
 mod outbox;
 mod regions;
 mod remote;

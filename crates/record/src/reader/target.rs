@@ -1,8 +1,5 @@
 //! One image, as the reader sees it.
 
-mod naming;
-mod objects;
-
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
@@ -10,9 +7,9 @@ use tare_wire::python::Interpreter;
 use tare_wire::record::Record;
 use tare_wire::shared::Shortfall;
 
-use self::naming::Naming;
 use super::entries::Entries;
 use super::inbox::Mapping;
+use super::naming::Naming;
 use super::regions::{RegionIds, RegionTree};
 use super::remote::Live;
 use super::rings::Rings;

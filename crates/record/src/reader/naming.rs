@@ -1,0 +1,170 @@
+//! Keeps up with the names of one process's threads, with its role, and with its notebook cells.
+
+use procfs::FromRead;
+use procfs::process::Stat;
+use rustc_hash::{FxHashMap, FxHashSet};
+use tare_wire::python::Interpreter;
+
+use super::decode::text;
+use super::objects::Objects;
+use super::remote::ProcFile;
+use super::waits::Sighting;
+use crate::event::{Description, ImageEvent};
+use crate::launch::command::{FORK_SERVER, WORKER, helper_role};
+
+/// Names are mostly given just after a start, so the pauses between readings double from the first to the second.
+const PAUSES_NS: [u64; 2] = [4_000_000, 500_000_000];
+/// What `threading` calls it.
+const MAIN_THREAD: &str = "MainThread";
+const LONGEST_TITLE: usize = 120;
+
+#[derive(Default)]
+pub struct Naming {
+    pid: u32,
+    parent_pid: Option<u32>,
+    threads: FxHashMap<u32, Named>,
+    objects: Objects,
+    /// The command's first word, which a title replaces.
+    program: String,
+    /// What the command and the manner of its start say.
+    first_role: Option<&'static str>,
+    role: Option<String>,
+    cells: FxHashSet<String>,
+}
+
+#[derive(Default)]
+struct Named {
+    name: String,
+    /// The name is Python's.
+    is_given: bool,
+    born_ns: u64,
+    due_ns: u64,
+    seen_ns: u64,
+    has_run: bool,
+}
+
+impl Naming {
+    pub fn new(pid: u32, description: &Description) -> Self {
+        let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok();
+        let is_before_exec = stat.as_ref().is_some_and(|stat| stat.flags & libc::PF_FORKNOEXEC as u32 != 0);
+        let is_forked = is_before_exec && description.earlier_cpu_ns.is_none();
+        let first_role = match helper_role(&description.command) {
+            Some(FORK_SERVER | WORKER) if is_forked => Some(WORKER),
+            _ if is_forked => Some("forked"),
+            role => role,
+        };
+        let program = description.command.first().cloned().unwrap_or_default();
+        Self {
+            pid,
+            parent_pid: stat.map(|stat| stat.ppid as u32),
+            program,
+            first_role,
+            role: first_role.map(str::to_owned),
+            ..Self::default()
+        }
+    }
+
+    pub fn introduction(&self) -> impl Iterator<Item = ImageEvent> {
+        self.parent_pid.map(ImageEvent::Parent).into_iter().chain([ImageEvent::Role(self.role.clone())])
+    }
+
+    pub fn look(
+        &mut self,
+        python: Option<Interpreter>,
+        sightings: &[Sighting],
+        now_ns: u64,
+        send: &mut impl FnMut(ImageEvent),
+    ) {
+        let mut due = Vec::new();
+        for sighting in sightings {
+            let tid = sighting.tid;
+            let new = || Named { born_ns: now_ns, has_run: true, ..Named::default() };
+            let thread = self.threads.entry(tid).or_insert_with(new);
+            thread.seen_ns = now_ns;
+            thread.has_run |= sighting.is_running || sighting.has_moved;
+            let age_ns = now_ns - thread.born_ns;
+            // An old thread that sleeps on is hardly ever renamed, and there may be thousands.
+            if now_ns >= thread.due_ns && (thread.has_run || age_ns < PAUSES_NS[1] / 4) {
+                (thread.due_ns, thread.has_run) = (now_ns + age_ns.clamp(PAUSES_NS[0], PAUSES_NS[1]), false);
+                due.push(tid);
+            }
+        }
+        if self.threads.len() > sightings.len() {
+            let ended = self.threads.extract_if(|_, thread| thread.seen_ns != now_ns);
+            ended.for_each(|(tid, _)| self.objects.forget_thread(tid));
+        }
+
+        let pid = self.pid;
+        let mut inquiry = python.map(|python| self.objects.inquire(python, pid));
+        for tid in due {
+            let Some(kernel_name) = kernel_name(pid, tid) else { continue };
+            let is_main = tid == pid;
+            if is_main {
+                let given = || inquiry.as_mut().filter(|_| self.first_role.is_some())?.process_name();
+                if let Some(role) = title(pid, &self.program).or_else(given)
+                    && self.role.replace(role.clone()).as_ref() != Some(&role)
+                {
+                    send(ImageEvent::Role(Some(role)));
+                }
+            }
+            let Some(thread) = self.threads.get_mut(&tid) else { continue };
+            // A thread that is alone is not worth a search through the program's modules.
+            let given = inquiry.as_mut().filter(|_| sightings.len() > 1).and_then(|it| it.thread_name(tid));
+            let was_given = thread.is_given;
+            thread.is_given |= given.is_some();
+            let name = match given {
+                Some(name) => name,
+                // Python forgets a thread just before it ends.
+                None if was_given => continue,
+                None if is_main && python.is_some() => MAIN_THREAD.to_owned(),
+                None => kernel_name,
+            };
+            if name != thread.name {
+                thread.name.clone_from(&name);
+                send(ImageEvent::ThreadNamed { tid, name });
+            }
+        }
+    }
+
+    /// Sends an event, after what the process knows of it.
+    pub fn pass_on(
+        &mut self,
+        python: Option<Interpreter>,
+        event: ImageEvent,
+        mut send: impl FnMut(ImageEvent),
+    ) {
+        if let ImageEvent::Code { code, .. } = &event {
+            self.cell(python, &code.file).into_iter().for_each(&mut send);
+        }
+        send(event);
+    }
+
+    fn cell(&mut self, python: Option<Interpreter>, file: &str) -> Option<ImageEvent> {
+        let is_cell = file.starts_with("<ipython-input-")
+            || file.contains("/ipykernel_") && !file.contains("-packages/");
+        if !is_cell || !self.cells.insert(file.to_owned()) {
+            return None;
+        }
+        let mut inquiry = self.objects.inquire(python?, self.pid);
+        let in_name = || file.strip_prefix("<ipython-input-")?.split('-').next()?.parse().ok();
+        let number = in_name().or_else(|| inquiry.cell_number(file));
+        Some(ImageEvent::Cell { file: file.to_owned(), number, text: inquiry.cached_source(file) })
+    }
+}
+
+fn kernel_name(pid: u32, tid: u32) -> Option<String> {
+    let name = read(format!("/proc/{pid}/task/{tid}/comm"))?;
+    Some(name.trim_end_matches('\n').to_owned())
+}
+
+/// What the program wrote over its command line, for `ps` to show.
+fn title(pid: u32, program: &str) -> Option<String> {
+    let command = read(format!("/proc/{pid}/cmdline"))?;
+    let first = command.split('\0').next()?;
+    let is_title = !first.trim().is_empty() && !program.is_empty() && !program.starts_with(first);
+    is_title.then(|| first.trim().chars().take(LONGEST_TITLE).collect())
+}
+
+fn read(path: String) -> Option<String> {
+    ProcFile::open(path).ok()?.read(&mut [0; _]).ok().map(text)
+}
