@@ -2,7 +2,6 @@
 
 import argparse
 import ast
-import itertools
 import linecache
 import os
 import shlex
@@ -10,8 +9,6 @@ from typing import Any, NoReturn, cast
 
 from tare import _native
 from tare._profile import Profile
-
-_runs = itertools.count(1)
 
 
 class Options(argparse.ArgumentParser):
@@ -53,7 +50,10 @@ def run(shell: Any, source: str, options: argparse.Namespace) -> object:
     from IPython.display import display
 
     output = _native.Output(options.output) if options.output else None
-    name, source = f"<cell-{next(_runs)}>", shell.transform_cell(source)
+    # Named as IPython names a cell, so that reports give its number.
+    number = len(shell.history_manager.input_hist_raw) - 1
+    name = f"<ipython-input-{number}-{hash(source) % 16**12:012x}>"
+    source = shell.transform_cell(source)
     linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
     module = shell.transform_ast(shell.compile.ast_parse(source, name))
     last = module.body.pop() if module.body and isinstance(module.body[-1], ast.Expr) else None

@@ -12,6 +12,7 @@ from tare._recorder import Recorder
 
 TextFormat = Literal["text", "markdown", "json", "html", "speedscope", "firefox", "folded"]
 Format = TextFormat | Literal["pstats", "pprof", "tare"]
+View = Literal["lines", "functions", "tree", "threads", "imports"]
 StrPath = str | os.PathLike[str]
 
 
@@ -64,12 +65,27 @@ class Profile:
         part._saved = self._result().select(from_s, to_s, region, thread)
         return part
 
-    def report(self, format: TextFormat = "text", *, width: int | None = None) -> str:
+    def own(self, *globs: str) -> "Profile":
+        """This profile with more packages or paths counted as yours, as with `tare report --own`."""
+        claimed = Profile()
+        claimed._saved = self._result().owning(list(globs))
+        return claimed
+
+    def report(
+        self,
+        format: TextFormat = "text",
+        *,
+        width: int | None = None,
+        view: View = "lines",
+        rows: int | None = None,
+    ) -> str:
         """The report, as `tare report` gives it. Text is as wide as the terminal unless `width` is given."""
+        if rows is not None and rows < 1:
+            raise ValueError(f"rows must be at least 1, not {rows}")
         if format in ("pstats", "pprof", "tare"):
             raise ValueError(f"the {format} format is binary; write it with save(path, format={format!r})")
         columns = min(shutil.get_terminal_size().columns, 160) if width is None else max(width, 0)
-        return self._result().render(format, columns).decode()
+        return self._result().render(format, columns, view, rows).decode()
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON report. Times are seconds, sizes are bytes, and what was not measured is `None`."""

@@ -82,7 +82,7 @@ def test_without_arguments_it_takes_the_newest_two(sh):
         os.utime(sh.folder / version("/a", 0, train_s).save(sh, f".tare/{name}.tare"), (time, time))
     words = " ".join(sh.check("tare", "diff").stdout.split())
     assert words.startswith("CPU time: 4.50 s → 2.50 s (-2.00 s")
-    assert "-2.00 s 3.00 s 1.00 s s.py:5 fit(x) in train ~ 0 s" in words
+    assert "-2.00 s 3.00 s 1.00 s s.py:5 fit(x) in train 0 s 1.50 s 1.50 s 2 other lines" in words
     sh.check("tare", "diff", "-o", "diff.md")
     assert "| -2.00 s | 3.00 s | 1.00 s |" in (sh.folder / "diff.md").read_text()
     assert sh.report()["cpu_s"] == 2.5

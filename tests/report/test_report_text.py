@@ -29,7 +29,7 @@ def test_everything_fits_one_screen(sh):
     assert words.startswith("python s.py 2.70 s wall 2.40 s CPU 300 ms waiting peak 212 MiB resident")
     assert "600 samples, none lost; profiling cost about 0.9%" in words
     assert "73% ±4 1.76 s 160,000 11.0 µs mux.py:447 self.rng.choice(...) → RandomState.choice" in words
-    assert "maps.py:29 np.array(...) copies ≥ 10.0 MiB" in words
+    assert "maps.py:29 np.array(...) in batch copies ≥ 10.0 MiB" in words
     assert "300 ms s.py:4 file.read(size)" in words
     assert "190 MiB anonymous, 22.0 MiB of mapped files" in words
     assert "40 40.0 MiB 0 0 B 3 file /data/train.bin" in words

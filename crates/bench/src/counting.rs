@@ -2,6 +2,7 @@
 
 use std::io;
 
+use tare_core::analysis::billing::THE_CALL;
 use tare_core::analysis::comparison::wall_summary;
 use tare_core::analysis::diff;
 use tare_core::model::comparison::{Change, Comparison, Resources};
@@ -17,8 +18,6 @@ use tare_record::{Counting, Options, Recorder};
 
 /// The most runs of a command that are profiled for an explanation.
 const EXPLAINED_RUNS: f64 = 500.0;
-/// The row for what a call costs outside the user's Python functions, such as forcing its result.
-const THE_CALL: &str = "[the call itself]";
 
 pub(crate) fn add(
     context: &Context,
@@ -111,8 +110,9 @@ fn explain(
     let ((old, old_share), (new, new_share)) = (profile(0)?, profile(1)?);
     let are_sampled =
         [&old, &new].iter().all(|profile| !profile.processes.is_empty() && profile.measured.has(Metric::Cpu));
-    comparison.explanation =
-        are_sampled.then(|| changes(diff::scaled([&old, &new], [old_share, new_share]).changes));
+    let diff = are_sampled.then(|| diff::scaled([&old, &new], [old_share, new_share]));
+    (comparison.explanation, comparison.lines) =
+        diff.map(|diff| (changes(diff.changes), changes(diff.lines))).unzip();
     Ok(())
 }
 

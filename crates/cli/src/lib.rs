@@ -15,7 +15,7 @@ use report::output::{Output, say};
 
 const EXAMPLES: &str = "\
 Examples:
-  tare run train.py                      which expression takes the time?
+  tare run train.py                      which of your lines takes the time?
   tare run --all train.py                and how many calls, bytes, copies and reads?
   tare compare old.py:load new.py:load   is the new one faster, with the same output?
   tare compare --rev main --rev . ./app  is the working tree faster than main?
@@ -58,7 +58,7 @@ enum Command {
     /// Show a saved result, or convert it
     #[command(after_help = REPORT_EXAMPLES)]
     Report(report::Args),
-    /// Show which call sites account for the difference between two profiles
+    /// Show which of your lines account for the difference between two profiles
     #[command(after_help = DIFF_EXAMPLES)]
     Diff(diff::Args),
     /// Print tare.h, which marks regions in C and C++

@@ -8,8 +8,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
 use output::{Output, say};
-use tare_core::analysis::no_profiling::Globs;
-use tare_core::analysis::select::{Selection, select};
+use tare_core::analysis::globs::Globs;
+use tare_core::analysis::part;
+use tare_core::analysis::select::Selection;
 use tare_core::model::Profile;
 use tare_core::model::saved::Saved;
 use tare_core::report::Format;
@@ -27,9 +28,11 @@ pub struct Args {
     /// Write to this file instead of stdout
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
-    /// Bill functions and regions with a matching name to their caller (repeatable)
+    /// Bill functions and regions with a matching name or path to their caller (repeatable)
     #[arg(long, value_name = "GLOB")]
     no_profiling: Vec<String>,
+    #[command(flatten)]
+    shape: shape::Shape,
     /// Leave out what came before this second of the run; a negative one counts from the end
     #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
     from: Option<f64>,
@@ -57,18 +60,22 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     match &mut saved {
         Saved::Profile(profile) => {
             opt_out(&mut [profile], &args.no_profiling);
+            claim(&mut [profile], &args.shape.own);
             let names: Vec<String> = args.inputs.iter().take(3).map(|path| store::shown(path)).collect();
             let more = if args.inputs.len() > names.len() { ", …" } else { "" };
-            **profile = select(std::mem::take(profile), &selection)
+            **profile = part(std::mem::take(profile), &selection)
                 .map_err(|error| anyhow!("cannot select from {}{more}: {error}", names.join(", ")))?;
         }
         Saved::Comparisons(_) if selection != Selection::default() => {
             bail!("--from, --to, --region and --thread apply to profiles, and this is a comparison")
         }
+        Saved::Comparisons(_) if !args.shape.is_usual() => {
+            bail!("--own, --view and --rows apply to profiles, and this is a comparison")
+        }
         Saved::Comparisons(_) if args.no_profiling.is_empty() => {}
         Saved::Comparisons(_) => bail!("--no-profiling applies to profiles, and this is a comparison"),
     }
-    output.write(&output.format.render(&saved, output.style())?)?;
+    output.write(&output.format.render(&saved, args.shape.applied_to(output.style()))?)?;
     output.format.notes(&saved).iter().for_each(|note| say(&note.message));
     Ok(status)
 }
@@ -84,8 +91,16 @@ pub fn open(paths: &[PathBuf]) -> Result<(Saved, ExitCode)> {
     Ok((opened.saved, ExitCode::from(if opened.failures.is_empty() { 0 } else { crate::FAILED })))
 }
 
-/// Adds the globs of `--own`.
+/// Adds the globs of `--own`, and points out those that do nothing.
 pub fn claim(profiles: &mut [&mut Profile], globs: &[String]) {
+    for glob in globs {
+        let pattern = Globs::new(std::slice::from_ref(glob));
+        if !profiles.iter().flat_map(|profile| &profile.functions).any(|function| pattern.claims(function)) {
+            say(&format!(
+                "--own {glob:?} matches nothing; give a package by the name that imports it, or a path"
+            ));
+        }
+    }
     profiles.iter_mut().for_each(|profile| profile.own.extend_from_slice(globs));
 }
 
@@ -93,8 +108,10 @@ pub fn claim(profiles: &mut [&mut Profile], globs: &[String]) {
 pub fn opt_out(profiles: &mut [&mut Profile], globs: &[String]) {
     for glob in globs {
         let pattern = Globs::new(std::slice::from_ref(glob));
-        if !profiles.iter().any(|profile| pattern.matches_any_in(profile)) {
-            say(&format!("--no-profiling {glob:?} matches nothing; names are qualified, as in Class.method"));
+        if !profiles.iter().any(|profile| pattern.hides_any_in(profile)) {
+            say(&format!(
+                "--no-profiling {glob:?} matches nothing; names are qualified, as in Class.method, and paths have a slash or an ending"
+            ));
         }
     }
     profiles.iter_mut().for_each(|profile| profile.no_profiling.extend_from_slice(globs));

@@ -23,6 +23,10 @@ fn views() -> impl TypedValueParser<Value = View> {
 }
 
 impl Shape {
+    pub fn is_usual(&self) -> bool {
+        self.own.is_empty() && self.view == View::Lines && self.rows.is_none()
+    }
+
     pub fn applied_to(&self, style: Style) -> Style {
         Style { layout: Layout { view: self.view, rows: self.rows.map(usize::from) }, ..style }
     }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::lines::{PROGRAM_LINE, owners};
+use super::owners::{self, USER_LINE};
 use super::tree::seconds;
 use crate::model::{Entry, EntryGroup, Metric, Profile, Region, RegionId, SiteId};
 
@@ -121,7 +121,7 @@ impl Slow {
         }
         self.kept(profile).for_each(|entry| octaves[octave(entry.busy_ns())].1 += entry.busy_ns() as f64);
 
-        let owners = owners(profile, PROGRAM_LINE);
+        let owners = owners::of_stacks(profile, USER_LINE);
         let mut in_slow = FxHashMap::<SiteId, f64>::default();
         for entry in self.kept(profile) {
             let (all_ns, kept_ns) = octaves[octave(entry.busy_ns())];

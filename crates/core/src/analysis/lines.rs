@@ -1,130 +1,258 @@
-//! Bills every cost to one line, so that the lines add up to the whole.
+//! Adds up a billed profile by the user's source lines, so that the lines add up to the whole.
 
 use std::cmp::Reverse;
+use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 
+use super::billing::{ELSEWHERE, is_wrapper, library};
 use super::tree::{self, Cost, Tree};
-use crate::analysis::Origin;
-use crate::model::{Function, FunctionId, Home, Language, Metric, Profile, RegionId, SiteId};
+use super::{Origin, owners};
+use crate::model::{Function, FunctionId, Home, Metric, Profile, RegionId, SiteId, ThreadId};
 
-/// How strongly a frame attracts cost. A stack is billed to the innermost of its strongest frames.
-pub type Rule = fn(&Function) -> u8;
+pub use super::owners::USER_LINE;
 
-/// The user's Python expression; failing that, their native line; failing that, whatever ran.
-pub const USER_LINE: Rule = |function| match (function.origin(), function.language) {
-    (Origin::User, Language::Python) => 4,
-    (Origin::User, Language::Native) => 3,
-    (Origin::Runtime, Language::Python) => 2,
-    (Origin::Runtime, Language::Native) => 1,
-    (Origin::Marker, _) => 0,
-};
-
-/// As [`USER_LINE`], but a line of the program itself comes before any in a package.
-pub const PROGRAM_LINE: Rule = |function| {
-    USER_LINE(function)
-        + if function.origin() == Origin::User && function.home == Home::Program { 4 } else { 0 }
-};
-
-/// The user's innermost line in any language.
-pub const USER_FRAME: Rule = |function| u8::from(function.origin() == Origin::User);
-
-/// The innermost Python site, whoever wrote it; failing that, the innermost frame.
-pub const PYTHON_SITE: Rule = |function| match (function.origin(), function.language) {
-    (Origin::Marker, _) => 0,
-    (_, Language::Native) => 1,
-    (_, Language::Python) => 2,
-};
-
-#[derive(Clone, Copy, Debug)]
-pub struct Owner {
-    pub site: SiteId,
-    /// The function that the site went on to.
-    pub callee: Option<FunctionId>,
-}
-
-/// Who pays for each stack.
-pub fn owners(profile: &Profile, rule: Rule) -> Vec<Owner> {
-    tree::inherit(profile, |caller: Option<Owner>, _, site| match caller {
-        Some(owner) if rule(profile.function_of(owner.site)) > rule(profile.function_of(site)) => {
-            Owner { callee: owner.callee.or(Some(profile.sites[site as usize].function)), ..owner }
-        }
-        _ => Owner { site, callee: None },
-    })
-}
+/// The part of a line's CPU time that one line inside a library must hold to be named.
+const MUCH: f64 = 0.25;
+/// The part of a line's CPU time that makes a thread one of those that worked for it.
+const WORKED: u64 = 50;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Line {
-    /// Missing for the cost that has no stack.
+    /// Its heaviest expression, or a label. Missing for the cost that has no stack.
     pub site: Option<SiteId>,
     pub cost: Cost,
-    /// The function in which most of this line's time went.
+    /// The function in which most of its CPU time went.
+    pub callee: Option<FunctionId>,
+    /// The part of its CPU time that other threads or processes spent for it.
+    pub pool_cpu_ns: u64,
+    /// How many threads that took, with the line's own.
+    pub threads: usize,
+    pub inside: Option<Inside>,
+}
+
+impl Line {
+    /// Whether its waiting is mostly the work that others did for it, seen from the other side.
+    pub fn waits_for_workers(&self) -> bool {
+        self.pool_cpu_ns > self.cost[Metric::Wait] / 2
+    }
+}
+
+/// A line of a library, with what it cost under one line of the user's.
+#[derive(Clone, Copy, Debug)]
+pub struct Inside {
+    pub site: SiteId,
+    pub cost: Cost,
     pub callee: Option<FunctionId>,
 }
 
-/// Every line that has a cost, with the most CPU time first.
-pub fn billed(profile: &Profile, tree: &Tree, rule: Rule) -> Vec<Line> {
-    let mut costs = vec![Cost::default(); profile.sites.len()];
-    let mut callees = Callees::default();
-    for (owner, &cost) in owners(profile, rule).iter().zip(&tree.own) {
-        costs[owner.site as usize] += cost;
-        if let Some(callee) = owner.callee {
-            callees.add(profile, owner.site, callee, &cost);
+pub struct Lines {
+    /// With the most CPU time first.
+    pub rows: Vec<Line>,
+    /// The expressions of each row, with their costs.
+    pub expressions: Vec<Vec<(SiteId, Cost)>>,
+    /// For each stack, and last for none.
+    pub of_stack: Vec<Option<usize>>,
+}
+
+/// Sites with the same key are on one source line. Without a line, it is one function.
+pub type Key<'a> = Result<(&'a str, u32), FunctionId>;
+
+pub fn key(profile: &Profile, site: SiteId) -> Key<'_> {
+    let row = &profile.sites[site as usize];
+    profile.function_of(site).file.as_deref().zip(row.line).ok_or(row.function)
+}
+
+/// The way from a stack's line of the user's to its end.
+#[derive(Clone, Copy)]
+struct Path {
+    line: Call,
+    inside: Option<Call>,
+    is_elsewhere: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Call {
+    site: SiteId,
+    callee: Option<FunctionId>,
+    is_open: bool,
+}
+
+impl Call {
+    fn at(site: SiteId) -> Self {
+        Self { site, callee: None, is_open: true }
+    }
+
+    /// A decorator's inner function gives way to the one that it calls.
+    fn then(self, id: FunctionId, function: &Function) -> Self {
+        match (self.is_open, function.origin()) {
+            (true, Origin::Marker) => Self { is_open: false, ..self },
+            (true, _) if is_wrapper(function) => Self { callee: self.callee.or(Some(id)), ..self },
+            (true, _) => Self { callee: Some(id), is_open: false, ..self },
+            (false, _) => self,
         }
     }
-    let callees = callees.dominant(profile, &costs);
-    let sites =
-        (0..).zip(costs).zip(callees).map(|((site, cost), callee)| Line { site: Some(site), cost, callee });
-    let mut lines: Vec<Line> = sites
-        .chain([Line { cost: tree.stackless, ..Line::default() }])
-        .filter(|line| line.cost != Cost::default())
-        .collect();
-    lines.sort_by_key(|line| Reverse(line.cost.size(profile)));
-    lines
+}
+
+fn paths(profile: &Profile) -> Vec<Path> {
+    let owners = owners::of_stacks(profile, USER_LINE);
+    let libraries: Vec<_> = profile.functions.iter().map(library).collect();
+    tree::inherit(profile, |caller: Option<Path>, id, site| {
+        let (row, function) = (&profile.sites[site as usize], profile.function_of(site));
+        let Some(caller) = caller.filter(|_| owners[id as usize].callee.is_some()) else {
+            return Path { line: Call::at(site), inside: None, is_elsewhere: false };
+        };
+        let language = |call: Call| profile.function_of(call.site).language;
+        let is_inside = matches!(function.home, Home::Package(_))
+            && function.origin() == Origin::User
+            && row.line.is_some()
+            && function.language == language(caller.line);
+        // A line that only hands over to its own library's compiled code says no more than the call of that library.
+        let hands_over = |call: &Call| {
+            let is_its_own = || {
+                libraries[row.function as usize]
+                    == libraries[profile.sites[call.site as usize].function as usize]
+            };
+            function.name == ELSEWHERE || call.is_open && function.language != language(*call) && is_its_own()
+        };
+        let inside =
+            caller.inside.filter(|call| !hands_over(call)).map(|call| call.then(row.function, function));
+        Path {
+            line: caller.line.then(row.function, function),
+            inside: if is_inside { Some(Call::at(site)) } else { inside },
+            is_elsewhere: caller.is_elsewhere || function.name == ELSEWHERE,
+        }
+    })
+}
+
+/// Costs by some key, in the order in which the keys first came.
+struct Tally<K>(FxHashMap<K, usize>, Vec<(K, Cost)>);
+
+impl<K> Default for Tally<K> {
+    fn default() -> Self {
+        Self(FxHashMap::default(), Vec::new())
+    }
+}
+
+impl<K: Copy + Eq + Hash> Tally<K> {
+    fn add(&mut self, key: K, cost: Cost) {
+        let at = *self.0.entry(key).or_insert(self.1.len());
+        self.1.extend((at == self.1.len()).then(|| (key, Cost::default())));
+        self.1[at].1 += cost;
+    }
+
+    fn heaviest(&self, profile: &Profile) -> Option<(K, Cost)> {
+        self.1.iter().rev().max_by_key(|(_, cost)| weight(profile, cost)).copied()
+    }
+}
+
+fn weight(profile: &Profile, cost: &Cost) -> impl Ord + use<> {
+    let others =
+        [Metric::Wait, Metric::PeakResident, Metric::Live, Metric::Allocated, Metric::Reads, Metric::Writes];
+    (cost.size(profile), others.map(|metric| cost[metric]))
+}
+
+/// What one source line comes to.
+#[derive(Default)]
+struct Sum {
+    cost: Cost,
+    sites: Tally<SiteId>,
+    callees: Tally<Option<FunctionId>>,
+}
+
+impl Sum {
+    fn add(&mut self, call: Call, cost: Cost) {
+        self.cost += cost;
+        self.sites.add(call.site, cost);
+        self.callees.add(call.callee, cost);
+    }
+
+    fn callee(&self, profile: &Profile) -> Option<FunctionId> {
+        self.callees.heaviest(profile).filter(|(_, cost)| cost.size(profile) > self.cost.size(profile) / 2)?.0
+    }
+}
+
+#[derive(Default)]
+struct Account<'a> {
+    own: Sum,
+    inside: FxHashMap<Key<'a>, Sum>,
+    pool_cpu_ns: u64,
+    threads: FxHashMap<ThreadId, u64>,
+}
+
+impl Account<'_> {
+    fn line(&self, profile: &Profile) -> Line {
+        let cost = self.own.cost;
+        let inside = |(_, sum): (&Key, &Sum)| {
+            Some(Inside { site: sum.sites.heaviest(profile)?.0, cost: sum.cost, callee: sum.callee(profile) })
+        };
+        let heaviest = self.inside.iter().max_by_key(|(key, sum)| (sum.cost.size(profile), **key));
+        Line {
+            site: self.own.sites.heaviest(profile).map(|(site, _)| site),
+            cost,
+            callee: self.own.callee(profile),
+            pool_cpu_ns: self.pool_cpu_ns,
+            threads: self.threads.values().filter(|&&cpu_ns| cpu_ns > cost[Metric::Cpu] / WORKED).count(),
+            inside: heaviest
+                .and_then(inside)
+                .filter(|inside| inside.cost.size(profile) as f64 > MUCH * cost.size(profile) as f64),
+        }
+    }
+}
+
+impl Lines {
+    pub fn of(profile: &Profile, tree: &Tree) -> Self {
+        let paths = paths(profile);
+        let mut accounts = FxHashMap::<Key, Account>::default();
+        for (path, &cost) in paths.iter().zip(&tree.own).filter(|(_, cost)| **cost != Cost::default()) {
+            let account = accounts.entry(key(profile, path.line.site)).or_default();
+            account.own.add(path.line, cost);
+            account.pool_cpu_ns += if path.is_elsewhere { cost[Metric::Cpu] } else { 0 };
+            if let Some(call) = path.inside {
+                account.inside.entry(key(profile, call.site)).or_default().add(call, cost);
+            }
+        }
+        for activity in profile.activities.iter().filter(|activity| activity.cost[Metric::Cpu] > 0) {
+            let key = activity.stack.map(|stack| key(profile, paths[stack as usize].line.site));
+            if let Some(account) = key.and_then(|key| accounts.get_mut(&key)) {
+                *account.threads.entry(activity.thread).or_default() += activity.cost[Metric::Cpu];
+            }
+        }
+        // Memory that grew and was freed before the end has no cost, and still has its line.
+        for stack in profile.holdings.iter().flat_map(|holdings| &holdings.rows).filter_map(|row| row.stack) {
+            let call = paths[stack as usize].line;
+            accounts.entry(key(profile, call.site)).or_default().own.add(call, Cost::default());
+        }
+        let stackless = Line { cost: tree.stackless, ..Line::default() };
+        let mut rows: Vec<_> =
+            (accounts.into_values().map(|account| (account.line(profile), account.own.sites.1)))
+                .chain((tree.stackless != Cost::default()).then(|| (stackless, Vec::new())))
+                .collect();
+        rows.sort_by_key(|(line, _)| (Reverse(weight(profile, &line.cost)), line.site));
+        let (rows, expressions): (Vec<Line>, _) = rows.into_iter().unzip();
+
+        let numbers: FxHashMap<_, _> =
+            rows.iter().map(|line| line.site.map(|site| key(profile, site))).zip(0..).collect();
+        let keys = paths.iter().map(|path| Some(key(profile, path.line.site))).chain([None]);
+        Self { of_stack: keys.map(|key| numbers.get(&key).copied()).collect(), rows, expressions }
+    }
 }
 
 /// The lines of each outermost region, its stages included, with the most time first.
 pub fn by_pipeline(profile: &Profile) -> FxHashMap<RegionId, Vec<(SiteId, Cost)>> {
-    let (owners, pipelines) = (owners(profile, USER_LINE), super::stages::pipelines(profile));
-    let mut weights: FxHashMap<RegionId, FxHashMap<SiteId, Cost>> = FxHashMap::default();
-    for activity in &profile.activities {
-        if let (Some(region), Some(stack)) = (activity.region, activity.stack) {
-            let sites = weights.entry(pipelines[region as usize]).or_default();
-            *sites.entry(owners[stack as usize].site).or_default() += activity.cost;
-        }
+    let (owners, pipelines) = (owners::of_stacks(profile, USER_LINE), super::stages::pipelines(profile));
+    let mut sums: FxHashMap<RegionId, FxHashMap<Key, Sum>> = FxHashMap::default();
+    let placed = profile.activities.iter().filter_map(|row| Some((row.region?, row.stack?, row.cost)));
+    for (region, stack, cost) in placed {
+        let site = owners[stack as usize].site;
+        let lines = sums.entry(pipelines[region as usize]).or_default();
+        lines.entry(key(profile, site)).or_default().add(Call::at(site), cost);
     }
-    let sorted = |sites: FxHashMap<SiteId, Cost>| {
-        let mut sites: Vec<_> = sites.into_iter().collect();
-        sites.sort_by_key(|&(site, weight)| (Reverse(weight[Metric::Cpu] + weight[Metric::Wait]), site));
-        sites
+    let sorted = |lines: FxHashMap<Key, Sum>| {
+        let line = |sum: Sum| Some((sum.sites.heaviest(profile)?.0, sum.cost));
+        let mut lines: Vec<_> = lines.into_values().filter_map(line).collect();
+        lines.sort_by_key(|&(site, cost)| (Reverse(cost[Metric::Cpu] + cost[Metric::Wait]), site));
+        lines
     };
-    weights.into_iter().map(|(region, sites)| (region, sorted(sites))).collect()
-}
-
-/// The time that sites spent in each function that they called.
-#[derive(Default)]
-pub(super) struct Callees(FxHashMap<(SiteId, FunctionId), u64>);
-
-impl Callees {
-    pub fn add(&mut self, profile: &Profile, site: SiteId, callee: FunctionId, cost: &Cost) {
-        if profile.functions[callee as usize].origin() != Origin::Marker {
-            *self.0.entry((site, callee)).or_default() += Self::time(profile, cost);
-        }
-    }
-
-    /// For each site, the callee that has over half of its cost.
-    pub fn dominant(self, profile: &Profile, costs: &[Cost]) -> Vec<Option<FunctionId>> {
-        let mut dominant = vec![None; costs.len()];
-        for ((site, callee), time) in self.0 {
-            if time > Self::time(profile, &costs[site as usize]) / 2 {
-                dominant[site as usize] = Some(callee);
-            }
-        }
-        dominant
-    }
-
-    /// A thread can lose the GIL anywhere, so that wait says nothing about what it calls.
-    fn time(profile: &Profile, cost: &Cost) -> u64 {
-        cost.size(profile) + cost[Metric::Wait].saturating_sub(cost[Metric::GilWait])
-    }
+    sums.into_iter().map(|(region, lines)| (region, sorted(lines))).collect()
 }

@@ -1,27 +1,45 @@
 //! Passes that turn the saved model into the figures that reports show.
 //!
 //! They expect a profile that passes [`Document::check`](crate::model::saved::Document::check), and that
-//! has been through [`prepare`].
+//! has been through [`bill`] or [`prepare`].
 
+pub mod billing;
+pub mod branches;
 pub mod comparison;
 pub mod diff;
 pub mod entries;
 mod findings;
+pub mod globs;
+pub mod imports;
 pub mod lines;
 pub mod memory;
 pub mod merge;
-pub mod no_profiling;
 mod origin;
+pub mod owners;
 mod place;
 mod prepare;
 pub mod select;
 pub mod stages;
 mod summary;
+pub mod tables;
+pub mod threads;
 pub mod tree;
-mod waits;
 
+pub use billing::bill;
 pub use findings::Finding;
+pub use globs as no_profiling;
 pub use origin::Origin;
 pub use place::Place;
 pub use prepare::{RARE_SHARE, prepare};
-pub use summary::*;
+pub use summary::Summary;
+
+/// A part of a saved profile. A region keeps the work that pools did for it.
+pub fn part(
+    profile: crate::model::Profile,
+    selection: &select::Selection,
+) -> Result<crate::model::Profile, select::Error> {
+    select::select(
+        if selection.region.is_some() { billing::with_pools_in_regions(profile) } else { profile },
+        selection,
+    )
+}

@@ -1,8 +1,10 @@
-//! Decides whose code a function is, from where it comes from.
+//! Tells the code that is worth keeping by line from the runtime under it.
 
-use crate::model::{Function, Home};
+use crate::model::{Function, Home, Language};
 
-/// Whose code a function is, which decides whether the report gives it a row.
+const RUNTIME_PACKAGES: [&str; 4] = ["numpy", "tare", "rayon", "crossbeam"];
+
+/// Which of the program and its packages is the user's, is for [`billing`](super::billing) to decide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     /// The program and the packages that it uses.
@@ -15,10 +17,17 @@ pub enum Origin {
 
 impl Function {
     pub fn origin(&self) -> Origin {
+        let is_library = |file: &str| [".so", "vdso", "/usr/include/"].iter().any(|part| file.contains(part));
         match &self.home {
             Home::Marker => Origin::Marker,
+            Home::Generated if self.language == Language::Python => Origin::User,
+            Home::System if !self.file.as_deref().is_none_or(is_library) => Origin::User,
             Home::Standard | Home::System | Home::Generated => Origin::Runtime,
-            Home::Package(name) if name == "numpy" || name == "tare" => Origin::Runtime,
+            Home::Package(name)
+                if RUNTIME_PACKAGES.iter().any(|start| name.split('_').next() == Some(start)) =>
+            {
+                Origin::Runtime
+            }
             // Under Python, the expression that made the call says more than a function without a line.
             _ if self.is_bare_extension => Origin::Runtime,
             Home::Package(_) | Home::Program => Origin::User,

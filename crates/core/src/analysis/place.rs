@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::model::{Language, Profile, SiteId};
-use crate::wording::shorten_middle;
+use crate::wording::{function_name, shorten_middle};
 
 /// Expressions longer than this lose their arguments.
 const BRIEF: usize = 36;
@@ -13,6 +13,7 @@ pub struct Place<'a> {
     pub function: &'a str,
     pub file: Option<&'a str>,
     pub line: Option<u32>,
+    pub cell: Option<u32>,
     pub expression: Option<&'a str>,
     pub language: Language,
 }
@@ -28,25 +29,51 @@ impl<'a> Place<'a> {
             function: &function.name,
             file: function.file.as_deref(),
             line: site.line,
+            cell: function.cell,
             expression: site.expression.as_deref(),
             language: function.language,
         }
     }
 
-    /// `mux.py:447`. File names that many packages share keep their folder.
+    /// `pescador/mux.py:447`. A library's files carry its name, and those that many folders have carry their folder.
     pub fn location(&self) -> Option<String> {
         let path = self.file?;
-        let name = path.rsplit('/').next().unwrap_or(path);
+        let mut parts = path.rsplit('/');
+        let name = parts.next().unwrap_or(path);
         let is_common = ["__init__.py", "__main__.py", "mod.rs"].contains(&name);
-        let start = path.rmatch_indices('/').nth(usize::from(is_common)).map_or(0, |(at, _)| at + 1);
-        let name = &path[start..];
-        Some(self.line.map_or_else(|| name.to_owned(), |line| format!("{name}:{line}")))
+        let file = match (library_path(path), parts.next().filter(|_| is_common)) {
+            _ if self.cell.is_some() => format!("cell {}", self.cell?),
+            (Some((library, inside)), _) if inside == name || is_common => format!("{library}/{inside}"),
+            (Some((library, _)), _) => format!("{library}/…/{name}"),
+            (None, Some(folder)) => format!("{folder}/{name}"),
+            (None, None) => name.to_owned(),
+        };
+        Some(self.line.map_or(file.clone(), |line| format!("{file}:{line}")))
+    }
+
+    /// The text of its source line, without a comment at the end.
+    pub fn whole_line(&self, profile: &'a Profile) -> Option<&'a str> {
+        let text = profile.sources.get(self.file?)?.get(&self.line?)?.trim();
+        Some(without_comment(text, self.language))
+    }
+
+    /// The function that its line stands in, which a comprehension or a lambda is not.
+    pub fn scope(&self) -> &'a str {
+        let mut scope = self.function;
+        while let Some((outer, _)) = scope.rsplit_once(".<locals>.<") {
+            scope = outer;
+        }
+        if self.line.is_some() && scope.starts_with('<') && !scope.contains("::") {
+            "<module>"
+        } else {
+            scope
+        }
     }
 
     /// The expression, with `(...)` for its arguments if it is long.
     pub fn brief_expression(&self) -> Option<String> {
-        let expression = self.expression?;
-        Some(if expression.chars().count() > BRIEF {
+        let expression = without_comment(self.expression?, self.language);
+        Some(if expression.chars().count() > BRIEF && !starts_with_long_text(expression) {
             without_arguments(expression)
         } else {
             expression.to_owned()
@@ -62,8 +89,44 @@ impl fmt::Display for Place<'_> {
         if let Some(expression) = self.brief_expression() {
             write!(out, " {}", name(&expression))?;
         }
-        if self.function == "<module>" { Ok(()) } else { write!(out, " in {}", name(self.function)) }
+        if self.scope() == "<module>" {
+            Ok(())
+        } else {
+            write!(out, " in {}", function_name(self.scope(), 60))
+        }
     }
+}
+
+/// Such as a query, which says more than the name of the call.
+fn starts_with_long_text(expression: &str) -> bool {
+    let argument = expression.split_once('(').map_or("", |(_, rest)| rest.trim_start_matches('f'));
+    argument
+        .strip_prefix(['"', '\''])
+        .is_some_and(|text| text.split(['"', '\'']).next().is_some_and(|text| text.len() > BRIEF / 2))
+}
+
+fn without_comment(line: &str, language: Language) -> &str {
+    let start = if language == Language::Python { "  # " } else { " // " };
+    line.split(start).next().unwrap_or(line).trim_end()
+}
+
+/// The package, crate or standard module that a file belongs to, and its path in that.
+fn library_path(path: &str) -> Option<(&str, &str)> {
+    let after = |mark| path.rsplit_once(mark).map(|(_, rest)| rest);
+    let below = |mark| Some(after(mark)?.split_once('/')?.1);
+    if let Some((release, inside)) = below("/registry/src/").and_then(|rest| rest.split_once('/')) {
+        let mut ends = release
+            .match_indices('-')
+            .filter(|(at, _)| release[at + 1..].starts_with(|c: char| c.is_ascii_digit()));
+        return Some((
+            &release[..ends.next().map_or(release.len(), |(at, _)| at)],
+            inside.trim_start_matches("src/"),
+        ));
+    }
+    after("-packages/")
+        .or_else(|| below("/lib/python3."))
+        .filter(|rest| !rest.starts_with("lib-dynload"))?
+        .split_once('/')
 }
 
 /// A name that leaves room for the sentence around it.
@@ -118,5 +181,18 @@ mod tests {
             ["/a/b/c.py", "/a/b/__init__.py", "mod.rs"].map(at),
             ["c.py:3", "b/__init__.py:3", "mod.rs:3"]
         );
+    }
+
+    #[test]
+    fn a_librarys_files_carry_its_name() {
+        for (file, location) in [
+            ("/env/lib/python3.12/site-packages/pescador/mux.py", "pescador/mux.py"),
+            ("/env/lib/python3.12/site-packages/pandas/core/flags.py", "pandas/…/flags.py"),
+            ("/env/lib/python3.12/site-packages/six.py", "six.py"),
+            ("/usr/lib/python3.11/json/encoder.py", "json/encoder.py"),
+            ("/c/registry/src/index-1/serde-json-1.0.1-rc/src/de.rs", "serde-json/de.rs"),
+        ] {
+            assert_eq!(Place { file: Some(file), ..Place::default() }.location().unwrap(), location);
+        }
     }
 }

@@ -2,36 +2,45 @@
 
 use std::borrow::Cow;
 
-use super::no_profiling::Globs;
+use super::globs::Globs;
 use super::{Origin, tree};
 use crate::model::{GARBAGE_COLLECTION, Metric, Omit, Profile, StackId};
 
 /// Of all samples, or of all waiting.
 pub const RARE_SHARE: f64 = 0.004;
 
-/// The profile as reports show it. Preparing it again changes nothing.
+/// The stacks as they were recorded, for exports and the tables of functions and sites. Preparing it again changes nothing.
 ///
 /// What is marked or named `no_profiling` goes to its caller, and so do rare calls inside the runtime.
 pub fn prepare(profile: &Profile) -> Cow<'_, Profile> {
+    match without_hidden(profile) {
+        shown if shown.has_rare_calls => Cow::Owned(without_rare_calls(&shown)),
+        shown => shown,
+    }
+}
+
+pub(super) fn without_hidden(profile: &Profile) -> Cow<'_, Profile> {
     let globs = Globs::new(&profile.no_profiling);
-    let hides =
-        globs.matches_any_in(profile) || profile.functions.iter().any(|function| function.no_profiling);
-    if !hides && !profile.has_rare_calls {
+    if !globs.hides_any_in(profile) && !profile.functions.iter().any(|function| function.no_profiling) {
         return Cow::Borrowed(profile);
     }
-    let stand_ins = profile.has_rare_calls.then(|| without_rare_calls(profile));
-    let copy = profile.copy(Omit {
-        function: &|function| function.no_profiling || globs.matches(&function.name),
+    Cow::Owned(profile.copy(Omit {
+        function: &|function| function.no_profiling || globs.hides(function),
         region: &|region| globs.matches(&region.name),
-        stand_in: &|stack| stand_ins.as_ref().map_or(stack, |stacks| stacks[stack as usize]),
-    });
-    Cow::Owned(Profile { has_rare_calls: false, ..copy })
+        ..Omit::NOTHING
+    }))
+}
+
+pub(super) fn without_rare_calls(profile: &Profile) -> Profile {
+    let stand_ins = profile.has_rare_calls.then(|| stand_ins(profile));
+    let stand_in = &|stack| stand_ins.as_ref().map_or(stack, |stacks| stacks[stack as usize]);
+    Profile { has_rare_calls: false, ..profile.copy(Omit { stand_in, ..Omit::NOTHING }) }
 }
 
 /// For each stack, the one that shows its time.
-fn without_rare_calls(profile: &Profile) -> Vec<StackId> {
+fn stand_ins(profile: &Profile) -> Vec<StackId> {
     let mut is_common = vec![false; profile.stacks.len()];
-    for metric in [Metric::Samples, Metric::Wait] {
+    for metric in [Metric::Samples, Metric::Wait, Metric::Idle] {
         let (totals, all) = tree::totals(profile, |activity| activity.cost[metric]);
         is_common
             .iter_mut()

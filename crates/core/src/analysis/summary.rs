@@ -1,15 +1,13 @@
-//! All that reports say about one profile. The rows serialise as they stand in the JSON report.
+//! All that reports say about one profile.
 
-use std::cmp::Reverse;
+use rustc_hash::FxHashMap;
 
-use serde::Serialize;
-
-use super::lines::{self, Callees, Line};
+use super::lines::{Line, Lines};
 use super::stages::{self, RegionRow};
-use super::tree::{self, Cost, Tree};
-use super::{Finding, Place, findings, waits};
-use crate::analysis::Origin;
-use crate::model::{FunctionId, Language, Metric, Note, Profile, SiteId, Stack, StackId};
+use super::tables::{self, FunctionRow, SiteRow};
+use super::tree::{Cost, Tree};
+use super::{Finding, Place, findings};
+use crate::model::{Metric, Note, Profile, SiteId, StackId};
 
 pub struct Summary<'a> {
     pub profile: &'a Profile,
@@ -17,77 +15,35 @@ pub struct Summary<'a> {
     /// With the most total CPU time first. Totals count recursion once.
     pub functions: Vec<FunctionRow<'a>>,
     pub sites: Vec<SiteRow<'a>>,
-    /// All cost, each part billed to one line of the user's.
+    /// All cost, each part billed to one line of the user's or to a label, with the most CPU time first.
     pub lines: Vec<Line>,
     /// For each of those lines, how fast its memory grows, in bytes a second.
     pub growth: Vec<Option<f64>>,
+    expressions: FxHashMap<SiteId, Vec<(SiteId, Cost)>>,
     line_of_stack: Vec<Option<usize>>,
-    waits: Vec<Line>,
     pub regions: Vec<RegionRow<'a>>,
     /// Those of the recording, then those of the analysis.
     pub warnings: Vec<Note>,
     pub findings: Vec<Finding>,
 }
 
-#[derive(Clone, Debug, Serialize)]
-pub struct FunctionRow<'a> {
-    #[serde(skip)]
-    pub id: FunctionId,
-    #[serde(skip)]
-    pub total: Cost,
-    pub name: &'a str,
-    pub file: Option<&'a str>,
-    pub line: Option<u32>,
-    pub language: Language,
-    pub self_cpu_s: Option<f64>,
-    pub total_cpu_s: Option<f64>,
-    pub total_wait_s: Option<f64>,
-    pub gil_wait_s: Option<f64>,
-    pub calls: Option<u64>,
-    pub self_samples: Option<u64>,
-    pub total_samples: Option<u64>,
-}
-
-/// Every figure includes what the site's callees did.
-#[derive(Clone, Debug, Serialize)]
-pub struct SiteRow<'a> {
-    #[serde(skip)]
-    pub id: SiteId,
-    #[serde(skip)]
-    pub total: Cost,
-    pub function: &'a str,
-    pub file: Option<&'a str>,
-    pub line: Option<u32>,
-    pub expression: Option<&'a str>,
-    pub callee: Option<&'a str>,
-    pub total_cpu_s: Option<f64>,
-    pub total_wait_s: Option<f64>,
-    pub total_samples: Option<u64>,
-    pub calls: Option<u64>,
-    pub allocated_bytes: Option<u64>,
-    pub peak_resident_bytes: Option<u64>,
-    pub copied_bytes: Option<u64>,
-    pub reads: Option<u64>,
-    pub writes: Option<u64>,
-    pub seeks: Option<u64>,
-    pub read_bytes: Option<u64>,
-    pub written_bytes: Option<u64>,
-}
-
 impl<'a> Summary<'a> {
+    /// Takes what [`bill`](super::bill) returns.
     pub fn of(profile: &'a Profile) -> Self {
         let tree = Tree::of(profile);
-        let lines = lines::billed(profile, &tree, lines::USER_LINE);
-        let rows: rustc_hash::FxHashMap<_, _> = lines.iter().map(|line| line.site).zip(0..).collect();
-        let owners = lines::owners(profile, lines::USER_LINE).into_iter().map(|owner| Some(owner.site));
+        let Lines { rows: lines, expressions, of_stack } = Lines::of(profile, &tree);
         let mut summary = Self {
-            line_of_stack: owners.chain([None]).map(|site| rows.get(&site).copied()).collect(),
-            growth: Vec::new(),
             profile,
-            functions: functions(profile, &tree),
-            sites: sites(profile, &tree),
+            functions: tables::functions(profile, &tree),
+            sites: tables::sites(profile, &tree),
+            expressions: lines
+                .iter()
+                .zip(expressions)
+                .filter_map(|(line, sites)| Some((line.site?, sites)))
+                .collect(),
             lines,
-            waits: waits::lines(profile),
+            growth: Vec::new(),
+            line_of_stack: of_stack,
             regions: stages::rows(profile),
             warnings: Vec::new(),
             findings: Vec::new(),
@@ -114,17 +70,51 @@ impl<'a> Summary<'a> {
         self.profile.cpu_s.or(self.profile.measured.has(Metric::Cpu).then(|| self.tree.all.cpu_s()))
     }
 
-    /// Waiting, summed over threads, without that of libraries' idle helpers.
-    pub fn waiting_lines(&self) -> impl Iterator<Item = &Line> {
-        self.waits.iter()
+    /// The CPU time that the kernel counted beyond the samples.
+    pub fn unsampled_s(&self) -> Option<f64> {
+        let cpu_s = self.profile.cpu_s.filter(|_| self.profile.measured.has(Metric::Cpu))?;
+        Some(cpu_s - self.tree.all.cpu_s()).filter(|&rest_s| rest_s > 1e-6)
     }
 
     pub fn is_users(&self, site: SiteId) -> bool {
-        self.profile.function_of(site).origin() == Origin::User
+        self.profile.function_of(site).is_yours()
     }
 
     pub fn place(&self, site: Option<SiteId>) -> Place<'a> {
         Place::of(self.profile, site)
+    }
+
+    /// The expression of a line that has the most of a metric, with its cost.
+    pub fn heaviest(&self, line: &Line, metric: Metric) -> Option<(SiteId, Cost)> {
+        self.expressions.get(&line.site?)?.iter().rev().max_by_key(|(_, cost)| cost[metric]).copied()
+    }
+
+    /// A line, by the expression that has most of a metric, or else whole.
+    pub fn place_by(&self, line: &Line, metric: Metric) -> Place<'a> {
+        let Some((site, cost)) = self.heaviest(line, metric) else { return self.place(line.site) };
+        let place = self.place(Some(site));
+        let is_bare_name =
+            place.expression.is_some_and(|text| text.chars().all(|c| c.is_alphanumeric() || c == '_'));
+        let whole = place
+            .whole_line(self.profile)
+            .filter(|_| is_bare_name || cost[metric] < line.cost[metric] / 3 * 2);
+        Place { expression: whole.or(place.expression), ..place }
+    }
+
+    /// The line that pays for the most CPU time at or under the chosen sites.
+    pub fn line_above(&self, is_chosen: impl Fn(SiteId) -> bool) -> Option<&Line> {
+        let mut times = vec![0; self.lines.len()];
+        for (id, _) in (0..).zip(&self.profile.stacks).filter(|(_, stack)| is_chosen(stack.1)) {
+            self.line_of(Some(id))
+                .into_iter()
+                .for_each(|line| times[line] += self.tree.total[id as usize].size(self.profile));
+        }
+        self.lines
+            .iter()
+            .zip(times)
+            .filter(|&(_, time)| time > 0)
+            .max_by_key(|&(_, time)| time)
+            .map(|(line, _)| line)
     }
 
     /// Nothing unless the site is the user's.
@@ -143,88 +133,4 @@ impl<'a> Summary<'a> {
         let centre = (share * samples + 2.0) / (samples + 4.0);
         Some(1.96 * (centre * (1.0 - centre) / (samples + 4.0)).sqrt())
     }
-}
-
-fn functions<'a>(profile: &'a Profile, tree: &Tree) -> Vec<FunctionRow<'a>> {
-    let function_of = |site: SiteId| profile.sites[site as usize].function;
-    let outermost = tree::outermost(profile, profile.functions.len(), function_of);
-    let mut costs = vec![(Cost::default(), Cost::default()); profile.functions.len()];
-    for (id, &Stack(_, site)) in profile.stacks.iter().enumerate() {
-        let (own, total) = &mut costs[function_of(site) as usize];
-        *own += tree.own[id];
-        if outermost[id] {
-            *total += tree.total[id];
-        }
-    }
-    let measured = profile.measured;
-    let mut rows: Vec<_> = ((0..).zip(&profile.functions).zip(costs))
-        .filter(|((_, function), (_, total))| *total != Cost::default() || function.calls > Some(0))
-        .map(|((id, function), (own, total))| FunctionRow {
-            id,
-            total,
-            name: &function.name,
-            file: function.file.as_deref(),
-            line: function.line,
-            language: function.language,
-            self_cpu_s: measured.has(Metric::Cpu).then(|| own.cpu_s()),
-            total_cpu_s: measured.has(Metric::Cpu).then(|| total.cpu_s()),
-            total_wait_s: measured.has(Metric::Wait).then(|| total.wait_s()),
-            gil_wait_s: measured.has(Metric::Wait).then(|| tree::seconds(total[Metric::GilWait])),
-            calls: function.calls,
-            self_samples: measured.has(Metric::Samples).then_some(own[Metric::Samples]),
-            total_samples: measured.has(Metric::Samples).then_some(total[Metric::Samples]),
-        })
-        .collect();
-    rows.sort_by_cached_key(|row| Reverse((row.total.size(profile), row.total[Metric::Wait], row.calls)));
-    rows
-}
-
-fn sites<'a>(profile: &'a Profile, tree: &Tree) -> Vec<SiteRow<'a>> {
-    let outermost = tree::outermost(profile, profile.sites.len(), |site| site);
-    let mut totals = vec![Cost::default(); profile.sites.len()];
-    let mut callees = Callees::default();
-    for (id, &Stack(caller, site)) in profile.stacks.iter().enumerate() {
-        if outermost[id] {
-            totals[site as usize] += tree.total[id];
-        }
-        if let Some(caller) = caller.map(|caller| caller as usize).filter(|&caller| outermost[caller]) {
-            callees.add(
-                profile,
-                profile.stacks[caller].1,
-                profile.sites[site as usize].function,
-                &tree.total[id],
-            );
-        }
-    }
-    let callees = callees.dominant(profile, &totals);
-    let measured = profile.measured;
-    let mut rows: Vec<_> = ((0..).zip(&profile.sites).zip(totals))
-        .filter(|((_, site), total)| *total != Cost::default() || site.calls > Some(0))
-        .map(|((id, site), total)| {
-            let (place, io) = (Place::of(profile, Some(id)), total.io());
-            SiteRow {
-                id,
-                total,
-                function: place.function,
-                file: place.file,
-                line: place.line,
-                expression: place.expression,
-                callee: callees[id as usize].map(|callee| profile.functions[callee as usize].name.as_str()),
-                total_cpu_s: measured.has(Metric::Cpu).then(|| total.cpu_s()),
-                total_wait_s: measured.has(Metric::Wait).then(|| total.wait_s()),
-                total_samples: measured.has(Metric::Samples).then_some(total[Metric::Samples]),
-                calls: site.calls,
-                allocated_bytes: measured.has(Metric::Allocated).then_some(total[Metric::Allocated]),
-                peak_resident_bytes: measured.has(Metric::Allocated).then_some(total[Metric::PeakResident]),
-                copied_bytes: measured.has(Metric::Allocated).then_some(total[Metric::Copied]),
-                reads: measured.has(Metric::Reads).then_some(io.reads),
-                writes: measured.has(Metric::Reads).then_some(io.writes),
-                seeks: measured.has(Metric::Reads).then_some(io.seeks),
-                read_bytes: measured.has(Metric::Reads).then_some(io.read_bytes),
-                written_bytes: measured.has(Metric::Reads).then_some(io.written_bytes),
-            }
-        })
-        .collect();
-    rows.sort_by_cached_key(|row| Reverse((row.total.size(profile), row.total[Metric::Wait], row.calls)));
-    rows
 }

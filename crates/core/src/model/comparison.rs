@@ -57,7 +57,10 @@ pub struct Comparison {
     /// Missing in a benchmark.
     pub judgement: Option<Judgement>,
     pub warnings: Vec<Note>,
+    /// By innermost site.
     pub explanation: Option<Vec<Change>>,
+    /// The same by line of the user's. Files of version 1 lack it.
+    pub lines: Option<Vec<Change>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

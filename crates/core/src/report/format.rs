@@ -78,29 +78,27 @@ impl Format {
     }
 
     pub fn diff(self, old: &Profile, new: &Profile, style: Style) -> Result<String, FormatError> {
-        let (old, new) = (prepare(old), prepare(new));
-        let diff = diff::between(&old, &new);
+        let diff = diff::between(old, new);
         match self {
             Self::Text => Ok(text::diff(&diff, style)),
-            Self::Markdown => Ok(markdown::diff(&diff)),
+            Self::Markdown => Ok(markdown::diff(&diff, style.layout)),
             Self::Json => Ok(json::diff(&diff)),
-            Self::Html => Ok(html::diff(&diff, &old, &new)),
+            Self::Html => Ok(html::diff(&diff, old, new)),
             _ => Err(FormatError::Unfit("a diff", self)),
         }
     }
 
     pub fn profile(self, whole: &Profile, style: Style) -> Vec<u8> {
-        let profile = &*prepare(whole);
         match self {
-            Self::Text => text::profile(profile, style).into(),
-            Self::Html => html::profile(profile).into(),
-            Self::Markdown => markdown::profile(profile).into(),
-            Self::Json => json::profile(profile).into(),
-            Self::Pstats => export::pstats(profile),
-            Self::Speedscope => export::speedscope(profile).into(),
-            Self::Firefox => export::firefox(profile).into(),
-            Self::Pprof => export::pprof(profile),
-            Self::Folded => export::folded(profile).into(),
+            Self::Text => text::profile(whole, style).into(),
+            Self::Html => html::profile(whole, style.layout).into(),
+            Self::Markdown => markdown::profile(whole, style.layout).into(),
+            Self::Json => json::profile(whole).into(),
+            Self::Pstats => export::pstats(&prepare(whole)),
+            Self::Speedscope => export::speedscope(&prepare(whole)).into(),
+            Self::Firefox => export::firefox(&prepare(whole)).into(),
+            Self::Pprof => export::pprof(&prepare(whole)),
+            Self::Folded => export::folded(&prepare(whole)).into(),
             Self::Tare => saved::encode(whole),
         }
     }

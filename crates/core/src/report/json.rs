@@ -2,11 +2,15 @@
 
 use serde::Serialize;
 
-use super::outline::command_line;
-use crate::analysis::diff::Diff;
+use crate::analysis::diff::{Diff, NOT_SAMPLED};
+use crate::analysis::lines::Line;
 use crate::analysis::stages::RegionRow;
-use crate::analysis::{Finding, FunctionRow, SiteRow, Summary, prepare};
+use crate::analysis::tables::{self, FunctionRow, SiteRow};
+use crate::analysis::threads::{self, ThreadRow};
+use crate::analysis::tree::{Cost, Tree, seconds};
+use crate::analysis::{Finding, Place, Summary, bill, prepare};
 use crate::model::{Io, Memory, Metric, Note, Profile, Window};
+use crate::wording::command_line;
 
 pub const SCHEMA: u32 = 1;
 
@@ -33,6 +37,8 @@ struct ProfileJson<'a> {
     warnings: &'a [Note],
     findings: &'a [Finding],
     memory: Memory,
+    lines: Vec<LineJson<'a>>,
+    threads: Vec<ThreadRow<'a>>,
     processes: Vec<ProcessJson<'a>>,
     regions: &'a [RegionRow<'a>],
     files: Option<Vec<FileJson<'a>>>,
@@ -42,10 +48,38 @@ struct ProfileJson<'a> {
 }
 
 #[derive(Serialize)]
+struct LineJson<'a> {
+    #[serde(flatten)]
+    place: PlaceJson<'a>,
+    pool_cpu_s: Option<f64>,
+    wait_s: Option<f64>,
+    idle_s: Option<f64>,
+    gil_wait_s: Option<f64>,
+    gil_held_s: Option<f64>,
+    await_s: Option<f64>,
+    samples: Option<u64>,
+    peak_resident_bytes: Option<u64>,
+    live_bytes: Option<u64>,
+    growth_bytes_per_s: Option<f64>,
+    inside: Option<PlaceJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct PlaceJson<'a> {
+    file: Option<&'a str>,
+    line: Option<u32>,
+    function: &'a str,
+    expression: Option<&'a str>,
+    cpu_s: Option<f64>,
+}
+
+#[derive(Serialize)]
 struct ProcessJson<'a> {
     host: Option<&'a str>,
     pid: Option<u32>,
     rank: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    role: Option<&'a str>,
     command: Option<String>,
     cpu_s: Option<f64>,
 }
@@ -67,13 +101,14 @@ struct UnattributedIo {
     written_bytes: u64,
 }
 
-pub fn profile(profile: &Profile) -> String {
-    let profile = &*prepare(profile);
-    let summary = Summary::of(profile);
+pub fn profile(whole: &Profile) -> String {
+    let (profile, billed) = (&*prepare(whole), bill(whole));
+    let (summary, tree) = (Summary::of(&billed), Tree::of(profile));
     let processes = profile.processes.iter().map(|process| ProcessJson {
         host: process.host.as_deref(),
         pid: process.pid,
         rank: process.rank,
+        role: process.role.as_deref(),
         command: command_line(&process.command),
         cpu_s: process.cpu_s,
     });
@@ -92,6 +127,8 @@ pub fn profile(profile: &Profile) -> String {
         warnings: &summary.warnings,
         findings: &summary.findings,
         memory: profile.memory,
+        lines: lines(&summary),
+        threads: threads::rows(&billed),
         processes: processes.collect(),
         regions: &summary.regions,
         files: profile.measured.has(Metric::Reads).then(|| files.collect()),
@@ -104,10 +141,52 @@ pub fn profile(profile: &Profile) -> String {
                 written_bytes,
             },
         ),
-        functions: &summary.functions,
-        sites: &summary.sites,
+        functions: &tables::functions(profile, &tree),
+        sites: &tables::sites(profile, &tree),
     };
     document("profile", content)
+}
+
+fn lines<'a>(summary: &Summary<'a>) -> Vec<LineJson<'a>> {
+    let profile = summary.profile;
+    let amount = |cost: &Cost, metric| profile.measured.has(metric).then_some(cost[metric]);
+    let place = |site, cost: &Cost| {
+        let Place { function, file, line, expression, .. } = summary.place(site);
+        PlaceJson { file, line, function, expression, cpu_s: amount(cost, Metric::Cpu).map(seconds) }
+    };
+    let row = |Line { site, cost, pool_cpu_ns, inside, .. }: &Line, growth_bytes_per_s| {
+        let time = |metric| amount(cost, metric).map(seconds);
+        LineJson {
+            place: place(*site, cost),
+            // Without times, nothing says for which line a pool worked.
+            pool_cpu_s: profile.slices.as_ref().map(|_| seconds(*pool_cpu_ns)),
+            wait_s: time(Metric::Wait),
+            idle_s: time(Metric::Idle),
+            gil_wait_s: time(Metric::GilWait),
+            gil_held_s: time(Metric::GilHeld),
+            await_s: None,
+            samples: amount(cost, Metric::Samples),
+            peak_resident_bytes: amount(cost, Metric::PeakResident),
+            live_bytes: amount(cost, Metric::Live),
+            growth_bytes_per_s,
+            inside: inside.map(|inside| place(Some(inside.site), &inside.cost)),
+        }
+    };
+    let rest = |function, cost| {
+        let row = row(&Line { cost, ..Line::default() }, None);
+        LineJson { place: PlaceJson { function, ..row.place }, ..row }
+    };
+    let unsampled =
+        summary.unsampled_s().map(|cpu_s| rest(NOT_SAMPLED, Cost::of(Metric::Cpu, (cpu_s * 1e9) as u64)));
+    let unattributed = profile.memory.unattributed_bytes.filter(|&bytes| bytes > 0);
+    let unattributed =
+        unattributed.map(|bytes| rest("[unattributed]", Cost::of(Metric::PeakResident, bytes)));
+    let has_cost = |line: &Line| line.cost.iter().any(|(metric, _)| metric != Metric::Queued);
+    let rows = summary.lines.iter().zip(&summary.growth).filter(|(line, _)| has_cost(line));
+    let mut rows: Vec<_> =
+        rows.map(|(line, &growth)| row(line, growth)).chain(unsampled).chain(unattributed).collect();
+    rows.sort_by(|left, right| right.place.cpu_s.unwrap_or(0.0).total_cmp(&left.place.cpu_s.unwrap_or(0.0)));
+    rows
 }
 
 pub fn diff(diff: &Diff) -> String {

@@ -1,16 +1,16 @@
 //! Reports for a pull request.
 
 use super::outline::{self, Block, Room};
-use super::safe;
+use super::{Layout, safe};
 use crate::analysis::diff::Diff;
 use crate::model::Profile;
 
-pub fn profile(profile: &Profile) -> String {
-    render(&outline::profile(profile, Room::DOCUMENT))
+pub fn profile(profile: &Profile, layout: Layout) -> String {
+    render(&outline::profile(profile, Room::DOCUMENT.with(layout)))
 }
 
-pub fn diff(diff: &Diff) -> String {
-    render(&outline::diff(diff, Room::DOCUMENT))
+pub fn diff(diff: &Diff, layout: Layout) -> String {
+    render(&outline::diff(diff, Room::DOCUMENT.with(layout)))
 }
 
 fn render(sections: &[Vec<Block>]) -> String {

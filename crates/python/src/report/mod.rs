@@ -7,10 +7,11 @@ use std::path::PathBuf;
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use tare_core::analysis::merge::Merger;
-use tare_core::analysis::select::{Selection, select};
+use tare_core::analysis::part;
+use tare_core::analysis::select::Selection;
 use tare_core::model::saved::{self, Kind, Saved};
 use tare_core::model::{Note, Profile};
-use tare_core::report::{Format, Style, html, text};
+use tare_core::report::{Format, Layout, Style, View, html, text};
 use tare_store::{self as store, Destination};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -69,15 +70,33 @@ impl SavedProfile {
         thread: Option<String>,
     ) -> PyResult<Self> {
         guarded(py, || {
-            let selected = select(self.0.clone(), &Selection { from_s, to_s, region, thread });
+            let selected = part(self.0.clone(), &Selection { from_s, to_s, region, thread });
             selected
                 .map(Self)
                 .map_err(|error| value_error(format!("cannot select from this profile: {error}")))
         })
     }
 
-    fn render(&self, py: Python, format: &str, width: usize) -> PyResult<Vec<u8>> {
-        guarded(py, || Ok(format.parse::<Format>().map_err(value_error)?.profile(&self.0, plain(width))))
+    fn render(
+        &self,
+        py: Python,
+        format: &str,
+        width: usize,
+        view: &str,
+        rows: Option<usize>,
+    ) -> PyResult<Vec<u8>> {
+        guarded(py, || {
+            let views = View::NAMED.map(|view| view.0).join(", ");
+            let view = View::named(view)
+                .ok_or_else(|| value_error(format!("{view:?} is not a view; use one of {views}")))?;
+            let style = Style { layout: Layout { view, rows }, ..plain(width) };
+            Ok(format.parse::<Format>().map_err(value_error)?.profile(&self.0, style))
+        })
+    }
+
+    /// The same profile, in which these packages and paths are the user's too.
+    fn owning(&self, globs: Vec<String>) -> Self {
+        Self(Profile { own: [self.0.own.clone(), globs].concat(), ..self.0.clone() })
     }
 
     /// HTML that leaves the notebook around it alone.

@@ -1,16 +1,15 @@
 //! Which sites account for the difference between two profiles.
 
 mod matching;
+mod rows;
 
 use std::collections::BTreeMap;
 
-use matching::Pairing;
 pub use matching::functions as matching_functions;
+use rows::Row;
 use serde::{Deserialize, Serialize};
 
-use super::place::without_arguments;
-use super::tree::Tree;
-use super::{Place, lines};
+use super::{Place, bill, prepare};
 use crate::model::{Cost, Language, Metric, Note, Profile};
 
 /// Standard errors. A diff has many rows, so the usual two would mark some by chance.
@@ -33,7 +32,9 @@ pub struct Diff {
     pub unit: Unit,
     pub old: Side,
     pub new: Side,
-    /// Largest first. They add up to the difference between the totals.
+    /// By line of the user's, largest first. They add up to the difference between the totals.
+    pub lines: Vec<Change>,
+    /// The same by innermost Python site, whoever wrote it.
     pub changes: Vec<Change>,
     pub warnings: Vec<Note>,
 }
@@ -43,6 +44,9 @@ pub struct Side {
     pub command: Vec<String>,
     pub wall_s: Option<f64>,
     pub samples: Option<u64>,
+    /// Other tools' files may hold wall times.
+    #[serde(skip)]
+    pub is_imported: bool,
     /// In the diff's unit.
     pub total: f64,
 }
@@ -64,117 +68,87 @@ pub struct Change {
     pub new: f64,
     /// Beyond sampling error. Missing where the profiles have no sample counts.
     pub significant: Option<bool>,
+    #[serde(skip)]
+    pub language: Language,
+    #[serde(skip)]
+    pub cell: Option<u32>,
 }
 
 impl Change {
     pub fn place(&self) -> Place<'_> {
-        let language = if self.expression.is_some() { Language::Python } else { Language::Native };
         let (file, expression) = (self.file.as_deref(), self.expression.as_deref());
-        Place { function: &self.function, file, line: self.line, expression, language }
+        Place {
+            function: &self.function,
+            file,
+            line: self.line,
+            expression,
+            cell: self.cell,
+            language: self.language,
+        }
     }
 }
 
+/// Takes the profiles as they were saved.
 pub fn between(old: &Profile, new: &Profile) -> Diff {
     scaled([old, new], [1.0; 2])
 }
 
 /// With each side's figures multiplied by a factor: one over its number of calls gives costs per call.
 pub fn scaled(profiles: [&Profile; 2], factors: [f64; 2]) -> Diff {
-    let prepared = profiles.map(super::prepare);
-    let profiles = [&*prepared[0], &*prepared[1]];
+    let (prepared, billed) = (profiles.map(prepare), profiles.map(bill));
+    let (profiles, billed) = ([&*prepared[0], &*prepared[1]], billed.each_ref());
     let unit = match profiles.map(|profile| profile.measured.has(Metric::Cpu)) {
         [true, true] => Unit::Seconds,
         [false, false] => Unit::Samples,
         _ => Unit::Share,
     };
+    let has_text = profiles.iter().all(|profile| profile.sites.iter().any(|site| site.expression.is_some()));
     let functions = matching_functions(profiles[0], profiles[1]);
-    let by_expression =
-        profiles.iter().all(|profile| profile.sites.iter().any(|site| site.expression.is_some()));
-    let rows = [0, 1].map(|side| rows(profiles[side], &functions[side], by_expression));
-    let mut joined: BTreeMap<u32, [Option<Row>; 2]> = BTreeMap::new();
-    for (side, ids) in matching_rows(&rows).into_iter().enumerate() {
-        for (id, row) in ids.into_iter().zip(&rows[side]) {
-            joined.entry(id).or_default()[side].get_or_insert(Row { cost: Cost::default(), ..*row }).cost +=
-                row.cost;
-        }
-    }
-    let scales = [0, 1].map(|side| Scale::of(profiles[side], &rows[side], unit, factors[side]));
-    let mut changes: Vec<Change> = joined.values().map(|sides| change(sides, &scales)).collect();
-    changes.sort_by(|left, right| (right.new - right.old).abs().total_cmp(&(left.new - left.old).abs()));
+    let sites = [0, 1].map(|side| rows::of_sites(profiles[side], &functions[side], has_text));
+    let functions = matching_functions(billed[0], billed[1]);
+    let lines = [0, 1].map(|side| rows::of_lines(billed[side], &functions[side], has_text));
+
+    let scales = [0, 1].map(|side| Scale::of(profiles[side], &sites[side], unit, factors[side]));
+    let (lines, changes) = (changes(&lines, true, &scales), changes(&sites, false, &scales));
     let [old, new] = scales.map(|scale| Side {
         command: scale.profile.command.clone(),
         wall_s: scale.profile.wall_s,
         samples: scale.profile.measured.has(Metric::Samples).then_some(scale.all[Metric::Samples]),
+        is_imported: scale.profile.imported_from.is_some(),
         total: scale.amount(scale.all),
     });
-    Diff { unit, old, new, changes, warnings: warnings(profiles, unit) }
+    Diff { unit, old, new, lines, changes, warnings: warnings(billed, unit) }
 }
 
-/// An innermost Python site, or a whole function where there is no expression to go by.
-#[derive(Clone, Copy)]
-struct Row<'a> {
-    /// Missing for the rows that are not code.
-    function: Option<u32>,
-    place: Place<'a>,
-    /// The line within the function, which edits elsewhere do not move.
-    offset: Option<i64>,
-    cost: Cost,
-}
-
-fn rows<'a>(profile: &'a Profile, functions: &[u32], by_expression: bool) -> Vec<Row<'a>> {
-    let tree = Tree::of(profile);
-    let mut rows = BTreeMap::new();
-    for line in
-        lines::billed(profile, &tree, lines::PYTHON_SITE).iter().filter(|line| line.cost.size(profile) > 0)
-    {
-        let mut row =
-            Row { function: None, place: Place::of(profile, line.site), offset: None, cost: Cost::default() };
-        let mut column = None;
-        if let Some(id) = line.site {
-            let (site, function) = (&profile.sites[id as usize], profile.function_of(id));
-            row.function = Some(functions[site.function as usize]);
-            if by_expression && function.language == Language::Python && site.expression.is_some() {
-                row.offset =
-                    site.line.zip(function.line).map(|(line, first)| i64::from(line) - i64::from(first));
-                column = site.span.map(|span| span.column);
-            } else {
-                row.place = Place { line: function.line, expression: None, ..row.place };
+fn changes(rows: &[Vec<Row>; 2], are_lines: bool, scales: &[Scale; 2]) -> Vec<Change> {
+    let mut joined: BTreeMap<u32, [Option<Row>; 2]> = BTreeMap::new();
+    for (side, ids) in rows::matching(rows, are_lines).into_iter().enumerate() {
+        for (id, row) in ids.into_iter().zip(&rows[side]) {
+            match &mut joined.entry(id).or_default()[side] {
+                Some(earlier) => earlier.cost += row.cost,
+                none => *none = Some(*row),
             }
         }
-        rows.entry((row.function, row.place.line, column, row.place.expression)).or_insert(row).cost +=
-            line.cost;
     }
-    let mut rows: Vec<Row> = rows.into_values().collect();
-    let rest_s = profile
-        .cpu_s
-        .filter(|_| profile.measured.has(Metric::Cpu))
-        .map_or(0.0, |cpu_s| cpu_s - tree.all.cpu_s());
-    if rest_s > 1e-6 {
-        let cost = Cost::of(Metric::Cpu, (rest_s * 1e9) as u64);
-        rows.push(Row {
-            function: None,
-            place: Place { function: NOT_SAMPLED, ..Place::default() },
-            offset: None,
-            cost,
-        });
-    }
-    rows
+    let mut changes: Vec<Change> = joined.values().map(|sides| change(sides, scales)).collect();
+    changes.sort_by(|left, right| (right.new - right.old).abs().total_cmp(&(left.new - left.old).abs()));
+    changes
 }
 
-fn matching_rows(rows: &[Vec<Row>; 2]) -> [Vec<u32>; 2] {
-    let mut pairing = Pairing::new([&rows[0], &rows[1]]);
-    pairing.join(|row| row.function.is_none().then_some(row.place.function));
-    pairing.pair(|row| Some((row.function?, row.place.expression?)));
-    pairing.pair(|row| Some((row.function?, row.place.expression?, row.offset?)));
-    pairing.join(|row| Some((row.function?, row.place.expression)));
-    // An expression whose arguments or constants were edited is still the same site.
-    let outline = |row: &Row| {
-        let text = row.place.expression?.replace('(', "(....");
-        Some(without_arguments(&text).replace(|c: char| c.is_ascii_digit() || "_. ".contains(c), ""))
-    };
-    pairing.pair(|row| Some((row.function?, outline(row)?, row.offset?)));
-    pairing.pair(|row| Some((row.function?, outline(row)?)));
-    pairing.finish()
+/// Splits changes into those worth a row and the rest. Beside a significant one, noise is only worth a row if it is large.
+pub fn worth_showing<T>(
+    changes: &[T],
+    rows: Option<usize>,
+    facts: impl Fn(&T) -> (f64, bool),
+) -> (Vec<&T>, Vec<&T>) {
+    const USUAL_ROWS: usize = 10;
+    let largest =
+        changes.iter().map(&facts).filter(|facts| facts.1).fold(0.0, |most, facts| facts.0.abs().max(most));
+    let is_worth = |change: &&T| rows.is_some() || facts(change).1 || facts(change).0.abs() > largest / 4.0;
+    let (mut shown, mut rest): (Vec<_>, Vec<_>) = changes.iter().partition(is_worth);
+    shown.sort_by_key(|change| !facts(change).1);
+    rest.extend(shown.split_off(shown.len().min(rows.unwrap_or(USUAL_ROWS))));
+    (shown, rest)
 }
 
 /// Turns one side's costs into the diff's unit.
@@ -234,6 +208,8 @@ fn change(sides: &[Option<Row>; 2], scales: &[Scale; 2]) -> Change {
         new_cpu_s: scales[1].cpu_s(costs[1]),
         old,
         new,
+        language: place.language,
+        cell: place.cell,
         significant: variance.map(|variance| (new - old).abs() > SIGNIFICANT * variance.sqrt()),
     }
 }

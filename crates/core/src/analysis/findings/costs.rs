@@ -3,10 +3,10 @@
 use rustc_hash::FxHashSet;
 
 use super::{Finding, gain};
-use crate::analysis::Origin;
+use crate::analysis::owners::{self, ANY_LINE};
 use crate::analysis::tree::Cost;
-use crate::analysis::{Place, Summary};
-use crate::model::Metric;
+use crate::analysis::{Origin, Place, Summary};
+use crate::model::{Metric, SiteId};
 use crate::wording::units::{bytes, count, seconds};
 
 const MANY_CALLS: u64 = 10_000;
@@ -26,15 +26,18 @@ const READ_S: f64 = 2e-6;
 
 pub fn many_small_calls(summary: &Summary) -> Option<Finding> {
     let profile = summary.profile;
-    let small = |place, calls: Option<u64>, cost: Cost| {
+    let small = |calls: Option<u64>, cost: Cost| {
         let calls = calls.filter(|&calls| calls >= MANY_CALLS && profile.measured.has(Metric::Cpu))?;
         let is_small = cost.cpu_s() / calls as f64 <= SMALL_CALL_S && summary.share(&cost) >= CALLS_SHARE;
-        is_small.then_some((place, calls, cost))
+        is_small.then_some((calls, cost))
+    };
+    let at_site = |site: SiteId, cost| {
+        let figures = small(profile.sites[site as usize].calls, cost)?;
+        Some((summary.place(Some(site)), summary.line_above(|other| other == site), figures))
     };
     // The most exact wins: an expression that pays by itself, then one with its callees, then a function.
-    let lines = summary.lines.iter().filter_map(|line| {
-        small(summary.place(line.site), profile.sites[line.site? as usize].calls, line.cost)
-    });
+    let paid = owners::paid(profile, &summary.tree, ANY_LINE);
+    let expressions = paid.iter().filter_map(|row| at_site(row.site?, row.cost));
     // The time under a recursive call is mostly that of the bottom of the recursion, and says nothing of the call.
     let function_at = |site: u32| profile.sites[site as usize].function;
     let recursive: FxHashSet<u32> = (profile.stacks.iter())
@@ -45,26 +48,42 @@ pub fn many_small_calls(summary: &Summary) -> Option<Finding> {
         })
         .map(|stack| function_at(stack.1))
         .collect();
-    let sites = (summary
-        .sites
-        .iter()
-        .filter(|site| summary.is_users(site.id) && !recursive.contains(&function_at(site.id))))
-    .filter_map(|site| small(summary.place(Some(site.id)), site.calls, site.total));
+    let sites = (summary.sites.iter())
+        .filter(|site| {
+            profile.function_of(site.id).origin() == Origin::User
+                && !recursive.contains(&function_at(site.id))
+        })
+        .filter_map(|site| at_site(site.id, site.total));
     let functions = (summary.functions.iter())
         .filter(|row| profile.functions[row.id as usize].origin() == Origin::User)
         .filter(|row| !recursive.contains(&row.id) || row.self_cpu_s >= Some(row.total.cpu_s() / 2.0))
         .filter_map(|row| {
-            let place = Place { function: row.name, file: row.file, line: row.line, ..Place::default() };
-            small(place, row.calls, row.total)
+            let figures = small(row.calls, row.total)?;
+            let place = Place {
+                function: row.name,
+                file: row.file,
+                line: row.line,
+                language: row.language,
+                ..Place::default()
+            };
+            Some((place, summary.line_above(|site| function_at(site) == row.id), figures))
         });
-    let (place, calls, cost) = lines.chain(sites).chain(functions).next()?;
+    let (place, line, (calls, cost)) = expressions.chain(sites).chain(functions).next()?;
+    let yours = line
+        .filter(|line| line.site.is_some_and(|site| summary.is_users(site)))
+        .map(|line| summary.place_by(line, Metric::Cpu));
+    let (subject, named) = match yours {
+        Some(yours) if yours.file == place.file => (place.to_string(), Some(place)),
+        Some(yours) => (format!("{yours} leads to {place}, which"), Some(yours)),
+        None => (place.to_string(), None),
+    };
     let message = format!(
-        "Many small calls: {place} pays {} {} times. Batching or removing them {}.",
+        "Many small calls: {subject} pays {} {} times. Batching or removing them {}.",
         seconds(cost.cpu_s() / calls as f64),
         count(calls),
         gain(summary.share(&cost)),
     );
-    Some(Finding::new("many_small_calls", message, Some(place)))
+    Some(Finding::new("many_small_calls", message, named))
 }
 
 pub fn heavy_copies(summary: &Summary) -> Option<Finding> {
@@ -77,7 +96,7 @@ pub fn heavy_copies(summary: &Summary) -> Option<Finding> {
     })?;
     let message = format!(
         "Heavy copies: {} copies at least {} in {}. Using views or working in place {}.",
-        summary.place(line.site),
+        summary.place_by(line, Metric::Copied),
         bytes(line.cost[Metric::Copied]),
         seconds(line.cost.cpu_s()),
         gain(summary.share(&line.cost)),
@@ -86,8 +105,7 @@ pub fn heavy_copies(summary: &Summary) -> Option<Finding> {
 }
 
 pub fn small_reads(summary: &Summary) -> Option<Finding> {
-    let all_s =
-        summary.tree.all.cpu_s() + summary.waiting_lines().map(|line| line.cost.wait_s()).sum::<f64>();
+    let all_s = summary.tree.all.cpu_s() + summary.tree.all.wait_s();
     let share = |cost: &Cost| {
         let time_s = cost.cpu_s() + cost.wait_s();
         let time_s = if time_s > 0.0 { time_s } else { cost[Metric::Reads] as f64 * READ_S };
@@ -105,7 +123,7 @@ pub fn small_reads(summary: &Summary) -> Option<Finding> {
     let io = line.cost.io();
     let message = format!(
         "Small reads: {} reads {} times, {} on average. Buffering or reading larger blocks {}.",
-        summary.place(line.site),
+        summary.place_by(line, Metric::Reads),
         count(io.reads),
         bytes(io.read_bytes / io.reads),
         gain(share(&line.cost)),

@@ -3,6 +3,7 @@
 mod costs;
 mod entries;
 mod ranks;
+mod spinning;
 mod waits;
 
 use serde::Serialize;
@@ -47,6 +48,7 @@ pub fn all(summary: &Summary) -> Vec<Finding> {
         costs::small_reads,
         waits::mostly_waiting,
         waits::gil_contention,
+        spinning::spinning_threads,
         region_too_small,
     ];
     entries::slow_entries(summary)

@@ -45,6 +45,7 @@ fn comparison(comparison: &Comparison) -> Value {
         "reference_output": reference_output.map(|check| check.status),
         "reference_output_detail": reference_output.and_then(|check| check.detail.as_ref()),
         "explanation": comparison.explanation,
+        "lines": comparison.lines,
     });
     joined(measured, judged)
 }

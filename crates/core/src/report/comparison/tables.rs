@@ -1,12 +1,12 @@
 //! A comparison's tables, as cells of plain text.
 
+use crate::analysis::Place;
 use crate::analysis::comparison::{Summary, calls, cpu_summary, label, wall_summary};
+use crate::analysis::diff::worth_showing;
 use crate::model::comparison::{Comparison, Kind, Resources, Variant};
 use crate::report::Align::{Left, Right};
 use crate::report::{Align, Table, units};
-
-/// More rows than this are summed into one.
-const EXPLAINED_SITES: usize = 8;
+use crate::wording::function_name;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rows {
@@ -84,31 +84,37 @@ pub fn resource_rows(comparison: &Comparison) -> Vec<Rows> {
     [table(&IO), table(&MEMORY)].into_iter().flatten().collect()
 }
 
-/// The call sites that account for the difference, for one call.
+/// The lines that account for the difference, for one call.
 pub fn explanation_rows(comparison: &Comparison) -> Option<Rows> {
-    let changes = comparison.explanation.as_deref().filter(|changes| !changes.is_empty())?;
+    let changes = comparison
+        .lines
+        .as_deref()
+        .or(comparison.explanation.as_deref())
+        .filter(|changes| !changes.is_empty())?;
     let row = |old_s: f64, new_s: f64, mark: &str, place: String| {
         let sign = if new_s > old_s { "+" } else { "" };
         let change = format!("{mark}{sign}{}", units::seconds(new_s - old_s));
         vec![units::seconds(old_s), units::seconds(new_s), change, place]
     };
-    let (listed, rest) = changes.split_at(changes.len().min(EXPLAINED_SITES));
+    let (listed, rest) =
+        worth_showing(changes, None, |change| (change.new_cpu_s - change.old_cpu_s, change.significant));
     let mut cells = Vec::new();
     for change in listed {
-        let file = change.file.as_deref().and_then(|file| file.rsplit('/').next());
-        let place = file.zip(change.line).map(|(file, line)| format!("{file}:{line}  ")).unwrap_or_default();
-        let what = change.expression.as_deref().unwrap_or(&change.function);
+        let place = Place { file: change.file.as_deref(), line: change.line, ..Place::default() };
+        let place =
+            place.location().filter(|_| change.line.is_some()).map(|text| text + "  ").unwrap_or_default();
+        let what = change.expression.clone().unwrap_or_else(|| function_name(&change.function, 60));
         cells.push(row(
             change.old_cpu_s,
             change.new_cpu_s,
             if change.significant { "" } else { "~" },
-            place + what,
+            place + &what,
         ));
     }
     if !rest.is_empty() {
         let (old_s, new_s) =
             rest.iter().fold((0.0, 0.0), |(old, new), c| (old + c.old_cpu_s, new + c.new_cpu_s));
-        cells.push(row(old_s, new_s, "", units::counted(rest.len() as u64, "other site")));
+        cells.push(row(old_s, new_s, "", units::counted(rest.len() as u64, "other line")));
     }
     let place = ("where (~ is within sampling error)", Left);
     Some(Rows { columns: vec![("A CPU", Right), ("B CPU", Right), ("change", Right), place], cells })

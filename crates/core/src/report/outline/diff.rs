@@ -1,9 +1,9 @@
-//! The sites that account for a difference.
+//! The lines that account for a difference.
 
 use super::header::brief_command;
 use super::{Block, Entry, Room, labelled, places};
 use crate::analysis::Place;
-use crate::analysis::diff::{Diff, Side, Unit};
+use crate::analysis::diff::{Diff, Side, Unit, worth_showing};
 use crate::wording::units::{count, counted, percent, seconds, times};
 
 fn amount(unit: Unit, value: f64) -> String {
@@ -28,6 +28,7 @@ pub fn diff_title(diff: &Diff) -> String {
     let totals =
         format!("{} → {} ({}{ratio})", amount(unit, old), amount(unit, new), signed(unit, new - old));
     match unit {
+        Unit::Seconds if diff.old.is_imported || diff.new.is_imported => format!("Time: {totals}"),
         Unit::Seconds => format!("CPU time: {totals}"),
         Unit::Samples => format!("Samples: {totals}"),
         Unit::Share => "Shares of each profile".to_owned(),
@@ -38,7 +39,9 @@ pub fn diff(diff: &Diff, room: Room) -> Vec<Vec<Block>> {
     let (title, unit) = (diff_title(diff), diff.unit);
     let header = vec![Block::Title(title), side("old", &diff.old, room), side("new", &diff.new, room)];
 
-    let (shown, rest) = diff.changes.split_at(diff.changes.len().min(room.rows + 2));
+    let (shown, rest) = worth_showing(&diff.lines, room.layout.rows, |change| {
+        (change.new - change.old, change.significant != Some(false))
+    });
     let figures = |old: f64, new: f64, mark: &str| {
         vec![format!("{mark}{}", signed(unit, new - old)), amount(unit, old), amount(unit, new)]
     };
@@ -56,10 +59,11 @@ pub fn diff(diff: &Diff, room: Room) -> Vec<Vec<Block>> {
                     before.brief_expression().map(|expression| format!("was {expression}")),
                 ),
                 major: change.significant == Some(true),
+                ..Entry::default()
             }
         })
         .collect();
-    let label = counted(rest.len() as u64, "other site");
+    let label = counted(rest.len() as u64, "other line");
     if !rest.is_empty() {
         let (old, new) = rest.iter().fold((0.0, 0.0), |sum, change| (sum.0 + change.old, sum.1 + change.new));
         entries.push(labelled(&label, figures(old, new, "")));

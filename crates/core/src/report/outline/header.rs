@@ -3,41 +3,31 @@
 use unicode_width::UnicodeWidthStr;
 
 use super::{Block, Room};
-use crate::analysis::Summary;
-use crate::model::{Metric, Profile, Selected};
+use crate::analysis::{Summary, tree};
+use crate::model::{Memory, Metric, Profile, Selected};
 use crate::report::safe;
-use crate::wording::shorten_middle;
 use crate::wording::units::{bytes, count, counted, percent, seconds};
-
-/// The words as a shell would take them. Nothing for no words.
-pub fn command_line(words: &[String]) -> Option<String> {
-    let quoted = |word: &String| {
-        let is_plain =
-            !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+=:,./@%".contains(c));
-        if is_plain { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-    };
-    (!words.is_empty()).then(|| words.iter().map(quoted).collect::<Vec<_>>().join(" "))
-}
+use crate::wording::{shorten_middle, without_folders};
 
 /// A command within `width` columns, without the folders of absolute paths.
 pub fn brief_command(words: &[String], width: usize) -> Option<String> {
-    let name = |word: &String| match word.rsplit_once('/') {
-        Some((_, name)) if word.starts_with('/') && !name.is_empty() => name.to_owned(),
-        _ => word.clone(),
-    };
-    let line = command_line(&words.iter().map(name).collect::<Vec<_>>())?;
-    Some(shorten_middle(&safe::terminal(&line), width))
+    Some(shorten_middle(&safe::terminal(&without_folders(words)?), width))
 }
 
-/// Wall time in which no thread ran or blocked, if that is a large part.
+/// Where queueing was not measured: the wall time in which no thread ran or blocked, if that is a large part.
 fn unexplained_s(summary: &Summary) -> Option<f64> {
     let profile = summary.profile;
     let is_whole = profile.selected.regions.is_empty() && profile.selected.threads.is_empty();
-    let wall_s = profile
-        .wall_s
-        .filter(|_| is_whole && profile.measured.has(Metric::Wait) && profile.processes.len() == 1)?;
-    Some(wall_s - summary.cpu_s()? - summary.tree.all.wait_s())
-        .filter(|&rest_s| rest_s > (wall_s / 4.0).max(0.2))
+    let wall_s = profile.wall_s.filter(|_| {
+        is_whole
+            && profile.measured.has(Metric::Wait)
+            && !profile.measured.has(Metric::Queued)
+            && profile.processes.len() == 1
+    })?;
+    Some(
+        wall_s - summary.cpu_s()? - summary.tree.all.wait_s() - tree::seconds(summary.tree.all[Metric::Idle]),
+    )
+    .filter(|&rest_s| rest_s > (wall_s / 4.0).max(0.2))
 }
 
 /// What was cut out of the run, if anything.
@@ -93,7 +83,7 @@ impl Header {
 
 fn totals(summary: &Summary) -> Vec<(&'static str, String)> {
     let profile = summary.profile;
-    let waited_s = summary.waiting_lines().fold(0.0, |sum, line| sum + line.cost.wait_s());
+    let waited_s = summary.tree.all.wait_s();
     let overlaps = profile.wall_s.is_some_and(|wall_s| waited_s + summary.tree.all.cpu_s() > 1.1 * wall_s);
     let is_summed = overlaps && waited_s > 0.0 && profile.threads.len() > 1;
     let totals = [
@@ -104,9 +94,24 @@ fn totals(summary: &Summary) -> Vec<(&'static str, String)> {
             if is_summed { "waiting (all threads)" } else { "waiting" },
             profile.measured.has(Metric::Wait).then(|| seconds(waited_s)),
         ),
-        (PEAK, profile.memory.max_rss_bytes.map(bytes)),
+        (
+            if profile.processes.len() > 1 && profile.slices.is_none() {
+                "resident in the largest process"
+            } else {
+                PEAK
+            },
+            peak_bytes(profile).map(bytes),
+        ),
     ];
     totals.into_iter().filter_map(|(name, figure)| Some((name, figure?))).collect()
+}
+
+/// The high-water mark is exact, but is that of one process.
+fn peak_bytes(profile: &Profile) -> Option<u64> {
+    let Memory { max_rss_bytes, peak_anonymous_bytes, peak_file_bytes, .. } = profile.memory;
+    let together =
+        peak_anonymous_bytes.zip(peak_file_bytes).map(|(anonymous, files)| anonymous.saturating_add(files));
+    max_rss_bytes.max(together.filter(|_| profile.processes.len() > 1 && profile.slices.is_some()))
 }
 
 fn trust(summary: &Summary) -> Option<String> {
@@ -114,6 +119,8 @@ fn trust(summary: &Summary) -> Option<String> {
     let lost = profile
         .lost_samples
         .map(|lost| if lost == 0 { ", none lost".to_owned() } else { format!(", {} lost", count(lost)) });
+    let queued_s = tree::seconds(summary.tree.all[Metric::Queued]);
+    let is_crowded = queued_s > (summary.tree.all.cpu_s() / 10.0).max(0.05);
     let remarks = [
         profile.imported_from.as_ref().map(|format| format!("imported from {format:.40}")),
         summary.samples().map(|samples| counted(samples, "sample") + &lost.unwrap_or_default()),
@@ -121,6 +128,7 @@ fn trust(summary: &Summary) -> Option<String> {
             ..0.0005 => "profiling cost under 0.1%".to_owned(),
             _ => format!("profiling cost about {}", percent(overhead)),
         }),
+        is_crowded.then(|| format!("{} queued for a core", seconds(queued_s))),
         unexplained_s(summary).map(|rest_s| format!("{} passed without a free core", seconds(rest_s))),
         profile.exit_code.and_then(|code| match code {
             0 => None,

@@ -6,16 +6,18 @@ mod memory;
 mod resources;
 mod stages;
 mod time;
+mod views;
+mod waiting;
 
 use unicode_width::UnicodeWidthStr;
 
 pub use self::diff::{diff, diff_title};
-pub use self::header::{Header, brief_command, command_line};
+pub use self::header::{Header, brief_command};
 pub use self::stages::slowest_regions;
-use super::{Align, Table, safe};
-use crate::analysis::{Finding, Place, Summary, prepare};
-use crate::model::{Language, Note, Profile};
-use crate::wording::{shorten, shorten_middle};
+use super::{Align, Layout, Table, View, safe};
+use crate::analysis::{Finding, Place, Summary, bill};
+use crate::model::{Note, Profile};
+use crate::wording::{function_name, shorten, shorten_middle};
 
 const UNATTRIBUTED: &str = "unattributed";
 
@@ -36,16 +38,28 @@ pub struct Room {
     pub minor_rows: usize,
     /// Where tables scroll: the rows for regions, files and processes.
     pub scrolling_rows: usize,
+    pub layout: Layout,
 }
 
 impl Room {
-    pub const DOCUMENT: Self = Self { width: 200, rows: 25, minor_rows: 10, scrolling_rows: 0 };
+    pub const DOCUMENT: Self = Self {
+        width: 200,
+        rows: 25,
+        minor_rows: 10,
+        scrolling_rows: 0,
+        layout: Layout { view: View::Lines, rows: None },
+    };
     /// The main table is brief, since the flame graph and its own table of lines follow.
     pub const PAGE: Self = Self { rows: 5, scrolling_rows: 1000, ..Self::DOCUMENT };
     pub const CELL: Self = Self { rows: 10, minor_rows: 3, scrolling_rows: 0, ..Self::PAGE };
 
     pub fn screen(width: usize) -> Self {
-        Self { width, rows: 10, minor_rows: 3, scrolling_rows: 0 }
+        Self { width, rows: 10, minor_rows: 3, ..Self::DOCUMENT }
+    }
+
+    /// With the view and the number of rows that the user asks for.
+    pub fn with(self, layout: Layout) -> Self {
+        Self { layout, rows: layout.rows.unwrap_or(self.rows), ..self }
     }
 
     /// The rows for a list that has this many where nothing scrolls.
@@ -70,7 +84,7 @@ impl Outline {
         let pipelines = stages::pipelines(summary, room);
         let mut details = vec![
             ("Native code", time::native(summary, room)),
-            ("Waiting", time::waiting(summary, room)),
+            ("Waiting", waiting::table(summary, room)),
             ("Memory", memory::memory(summary, room)),
             ("I/O", resources::io(summary, room)),
             ("Processes", resources::processes(summary, room)),
@@ -79,12 +93,19 @@ impl Outline {
         // The main table's small rows give way, so that all still fits a screen.
         let large = summary.lines.iter().take_while(|line| summary.share(&line.cost) >= 0.04).count();
         let rows = room.rows.saturating_sub(2 * (pipelines.len() + details.len()));
-        let rows = rows.max(large).clamp(room.rows / 2, room.rows);
+        let rows = room.layout.rows.unwrap_or(rows.max(large).clamp(room.rows / 2, room.rows));
+        let lines = match room.layout.view {
+            View::Lines => time::cpu(summary, Room { rows, ..room }),
+            View::Functions => views::functions(summary, room),
+            View::Tree => views::tree(summary, room),
+            View::Threads => views::threads(summary, room),
+            View::Imports => views::imports(summary, room),
+        };
 
         let findings = summary.findings.iter().cloned().map(Block::Finding);
         Self {
             header: Header::of(summary, room),
-            lines: time::cpu(summary, Room { rows, ..room }),
+            lines,
             pipelines,
             details,
             notes: findings.chain(summary.warnings.iter().cloned().map(Block::Warning)).collect(),
@@ -95,7 +116,7 @@ impl Outline {
 /// The sections in the order for a terminal, where what comes last stays in view.
 pub fn profile(profile: &Profile, room: Room) -> Vec<Vec<Block>> {
     let Outline { header, lines, pipelines, details, notes } =
-        Outline::of(&Summary::of(&prepare(profile)), room);
+        Outline::of(&Summary::of(&bill(profile)), room);
     let details = details.into_iter().map(|(_, blocks)| blocks);
     [header.blocks(room), lines].into_iter().chain(pipelines).chain(details).chain([notes]).collect()
 }
@@ -109,13 +130,25 @@ struct Entry<'a> {
     remarks: Vec<String>,
     /// Worth a second line, if the remarks do not fit on the first.
     major: bool,
+    /// The line inside a library that stands below it.
+    inside: Option<Inside<'a>>,
+}
+
+struct Inside<'a> {
+    share: String,
+    place: Place<'a>,
+    callee: Option<String>,
+    figures: Vec<String>,
 }
 
 /// A table of figures with a last column that says where, in the room that the figures leave.
 fn places(headings: &[&str], last: &str, entries: &[Entry], room: Room) -> Block {
     let columns = || headings.iter().map(|&heading| (heading, Align::Right));
     let mut figures = Table::new(columns());
-    entries.iter().for_each(|entry| figures.row(&entry.figures));
+    for entry in entries {
+        figures.row(&entry.figures);
+        entry.inside.iter().for_each(|inside| figures.row(&inside.figures));
+    }
     let width = figures.room_after(room.width).max(20);
     let mut table = Table::new(columns().chain([(last, Align::Left)]));
     for entry in entries {
@@ -123,6 +156,22 @@ fn places(headings: &[&str], last: &str, entries: &[Entry], room: Room) -> Block
         for line in entry.lines(width) {
             table.row(figures.iter().chain([&line]));
             figures.fill(String::new());
+        }
+        if let Some(Inside { share, place, callee, figures }) = &entry.inside {
+            let (start, mut figures) = (format!("  {share} in "), figures.clone());
+            let inner = Entry {
+                place: *place,
+                remarks: Vec::from_iter(callee.clone()),
+                major: true,
+                ..Entry::default()
+            };
+            for (number, line) in
+                inner.lines(width.saturating_sub(start.len()).max(12)).into_iter().enumerate()
+            {
+                let start = if number == 0 { start.clone() } else { "  ".to_owned() };
+                table.row(figures.iter().chain([&(start + &line)]));
+                figures.fill(String::new());
+            }
         }
     }
     Block::Table(table)
@@ -135,23 +184,28 @@ impl Entry<'_> {
         let fit = if place.line.is_some() { shorten_middle } else { shorten };
         let location = place.location().map(|text| fit(&safe::terminal(&text), width / 2) + "  ");
         let location = location.unwrap_or_default();
-        let (subject, aside) = match (place.language, place.brief_expression()) {
-            (Language::Python, Some(expression)) => {
-                (expression, (place.function != "<module>").then(|| format!("in {}", place.function)))
-            }
-            (_, expression) => (place.function.to_owned(), expression),
+        let room = width.saturating_sub(location.width());
+        let scope =
+            (place.scope() != "<module>").then(|| format!("in {}", function_name(place.scope(), width / 2)));
+        let (subject, aside) = match place.brief_expression() {
+            Some(expression) => (shorten(&safe::terminal(&expression), room), scope),
+            None if place.file.is_none() => (shorten_middle(&safe::terminal(place.function), room), None),
+            None => (function_name(&safe::terminal(place.function), room), None),
         };
-        let subject = shorten(&safe::terminal(&subject), width.saturating_sub(location.width()));
         let mut lines = vec![location + &subject];
-        for (number, remark) in self.remarks.iter().chain(&aside).enumerate() {
+        for remark in &self.remarks {
             let remark = safe::terminal(remark);
             let gap = if remark.starts_with('→') { " " } else { "  " };
             let last = lines.len() - 1;
             if lines[last].width() + gap.len() + remark.width() <= width {
                 lines[last].extend([gap, &remark]);
-            } else if self.major && last == 0 && number < self.remarks.len() {
+            } else if self.major && last == 0 {
                 lines.push(shorten(&format!("  {remark}"), width));
             }
+        }
+        let aside = aside.map(|aside| format!("  {}", safe::terminal(&aside))).unwrap_or_default();
+        if lines[0].width() + aside.width() <= width {
+            lines[0] += &aside;
         }
         lines
     }

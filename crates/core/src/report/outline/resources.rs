@@ -35,7 +35,8 @@ pub fn io(summary: &Summary, room: Room) -> Vec<Block> {
     let mut entries: Vec<Entry> = (lines.iter())
         .map(|line| Entry {
             figures: figures(line.cost.io()),
-            place: summary.place(line.site),
+            place: summary
+                .place_by(line, if line.cost[Metric::Reads] > 0 { Metric::Reads } else { Metric::Writes }),
             ..Entry::default()
         })
         .collect();
@@ -97,12 +98,16 @@ pub fn processes(summary: &Summary, room: Room) -> Vec<Block> {
     let mut table =
         Table::new(columns.into_iter().zip(wanted).filter_map(|(column, wanted)| wanted.then_some(column)));
     for process in shown {
+        let command = or_missing(brief_command(&process.command, room.width * 2 / 3), |command| command);
         let cells = [
             or_missing(process.cpu_s, seconds),
             or_missing(process.pid, |pid| pid.to_string()),
             or_missing(process.rank, |rank| rank.to_string()),
             or_missing(process.host.as_ref(), |host| shorten_middle(host, room.width / 4)),
-            or_missing(brief_command(&process.command, room.width * 2 / 3), |command| command),
+            process
+                .role
+                .as_ref()
+                .map_or(command.clone(), |role| format!("{}: {command}", shorten_middle(role, 30))),
         ];
         table.row(cells.into_iter().zip(wanted).filter_map(|(cell, wanted)| wanted.then_some(cell)));
     }

@@ -1,0 +1,116 @@
+//! What each stack shows of the user's code, and of the libraries around it.
+
+use rustc_hash::FxHashMap;
+
+use super::signs::{self, Signs};
+use crate::analysis::tree;
+use crate::model::{Activity, Language, Profile, StackId, TRUNCATED, ThreadId};
+
+#[derive(Clone, Copy, Default)]
+pub struct Context {
+    /// The stack up to the call that the user's innermost line makes. Missing where there is no such line.
+    pub call: Option<StackId>,
+    is_call_open: bool,
+    /// Sets of libraries, one bit each: those below that line, and those above it.
+    pub inside: u128,
+    pub called_by: u128,
+    pub signs: Signs,
+    pub has_python: bool,
+    pub is_cut: bool,
+    /// A pool's thread that is here has no work.
+    pub is_polling: bool,
+    has_work: bool,
+}
+
+pub struct Contexts {
+    stacks: Vec<Context>,
+    /// For each thread.
+    runs_yours: Vec<bool>,
+    is_first: Vec<bool>,
+}
+
+impl Contexts {
+    pub fn of(profile: &Profile) -> Self {
+        let stacks = of_stacks(profile);
+        let mut runs_yours = vec![false; profile.threads.len()];
+        for activity in &profile.activities {
+            runs_yours[activity.thread as usize] |=
+                activity.stack.is_some_and(|id| stacks[id as usize].call.is_some());
+        }
+        let is_first =
+            profile.threads.iter().map(|thread| thread.tid == profile.processes[thread.process as usize].pid);
+        Self { stacks, runs_yours, is_first: is_first.collect() }
+    }
+
+    /// Nothing for a stack that was made since.
+    pub fn get(&self, stack: StackId) -> Option<&Context> {
+        self.stacks.get(stack as usize)
+    }
+
+    pub fn at(&self, activity: &Activity) -> Option<&Context> {
+        self.get(activity.stack?)
+    }
+
+    pub fn runs_yours(&self, thread: ThreadId) -> bool {
+        self.runs_yours[thread as usize]
+    }
+
+    /// Whether its process started with this thread.
+    pub fn is_first(&self, thread: ThreadId) -> bool {
+        self.is_first[thread as usize]
+    }
+}
+
+fn of_stacks(profile: &Profile) -> Vec<Context> {
+    let mut numbers = FxHashMap::<String, usize>::default();
+    let mut bit = |library: String| {
+        let next = numbers.len();
+        1u128 << (*numbers.entry(library).or_insert(next) % u128::BITS as usize)
+    };
+    let facts: Vec<_> = (profile.functions.iter())
+        .map(|function| {
+            let (is_openmp, is_runtime) = (signs::is_openmp(function), signs::is_runtime_library(function));
+            (
+                signs::library(function).map_or(0, &mut bit),
+                Signs::of(function),
+                is_openmp,
+                is_runtime,
+                signs::is_polling(function),
+            )
+        })
+        .collect();
+    tree::inherit(profile, |caller: Option<Context>, id, site| {
+        let (caller, function) = (caller.unwrap_or_default(), profile.function_of(site));
+        let site = &profile.sites[site as usize];
+        let has_python = caller.has_python || function.language == Language::Python;
+        if function.is_yours() {
+            let signs = site.expression.as_deref().map(Signs::of_call).unwrap_or_default();
+            let called_by = caller.called_by | caller.inside;
+            return Context {
+                call: Some(id),
+                is_call_open: true,
+                called_by,
+                signs,
+                has_python,
+                has_work: true,
+                ..Context::default()
+            };
+        }
+        let (library, signs, is_openmp, is_runtime, is_polling) = facts[site.function as usize];
+        // What OpenMP runs lies in another binary.
+        let has_work = caller.has_work || !is_openmp && !is_runtime;
+        let is_polling =
+            is_polling || is_openmp && !has_work || is_runtime && caller.is_polling && !caller.has_work;
+        Context {
+            call: if caller.is_call_open { Some(id) } else { caller.call },
+            is_call_open: caller.is_call_open && signs::is_wrapper(function),
+            inside: caller.inside | library,
+            called_by: caller.called_by,
+            signs: caller.signs.and(signs),
+            has_python,
+            is_cut: caller.is_cut || function.name == TRUNCATED,
+            is_polling: is_polling && !has_python && caller.call.is_none(),
+            has_work,
+        }
+    })
+}

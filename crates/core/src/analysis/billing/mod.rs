@@ -1,0 +1,73 @@
+//! Restates a profile in the user's terms, so that every view of it gives the same answer.
+//!
+//! In the result, the user's code is exactly that with [`Home::Program`](crate::model::Home). Every stack has either a
+//! frame of theirs or a label at its root, work that was done for a line stands under that line, and idle time is
+//! [`Metric::Idle`](crate::model::Metric).
+
+mod commands;
+mod context;
+mod graft;
+mod idle;
+mod labels;
+mod ownership;
+mod pools;
+mod signs;
+mod unnamed;
+
+use super::prepare;
+use crate::model::{Function, Home, Profile, TRUNCATED};
+use commands::Commands;
+use context::Contexts;
+use graft::Grafter;
+pub use signs::is_unnamed;
+pub(super) use signs::{is_wrapper, library};
+
+/// The marker between a line and the work that other threads or processes did for it.
+pub const ELSEWHERE: &str = "[on other threads]";
+/// The marker above the stacks in which a pool's threads poll for work.
+pub const SPINNING: &str = "[spinning]";
+
+/// The label for what a comparison's call costs outside the user's functions, such as forcing its result.
+pub const THE_CALL: &str = "[the call itself]";
+
+impl Function {
+    /// In a billed profile.
+    pub fn is_yours(&self) -> bool {
+        self.home == Home::Program && !self.is_bare_extension
+    }
+
+    /// Whether it names, in a billed profile, what no line of the user's accounts for.
+    pub fn is_label(&self) -> bool {
+        self.home == Home::Marker && ![TRUNCATED, ELSEWHERE].contains(&self.name.as_str())
+    }
+}
+
+/// Takes a profile as it was saved or selected, and not one that is prepared or billed already.
+pub fn bill(whole: &Profile) -> Profile {
+    let mut profile = prepare::without_hidden(whole).into_owned();
+    let commands = Commands::of(&profile);
+    ownership::decide(&mut profile, &commands);
+    let mut grafter = Grafter::default();
+    graft::drop_inherited_frames(&mut profile);
+
+    let contexts = Contexts::of(&profile);
+    idle::set_aside(&mut profile, &contexts, &commands);
+    pools::share_out(&mut profile, &contexts, |profile, activity, host| {
+        let stack = grafter.for_host(profile, &contexts, activity.stack, host.stack);
+        (stack, activity.region.or(host.region))
+    });
+    labels::add(&mut profile, &contexts, &commands, &mut grafter);
+    prepare::without_rare_calls(&profile)
+}
+
+/// Puts the work of pools into the regions of the lines that it was done for, so that choosing a region keeps it.
+pub fn with_pools_in_regions(mut profile: Profile) -> Profile {
+    let (functions, warnings) = (profile.functions.clone(), profile.warnings.clone());
+    let commands = Commands::of(&profile);
+    ownership::decide(&mut profile, &commands);
+    let contexts = Contexts::of(&profile);
+    pools::share_out(&mut profile, &contexts, |_, activity, host| {
+        (activity.stack, activity.region.or(host.region))
+    });
+    Profile { functions, warnings, ..profile }
+}

@@ -1,0 +1,102 @@
+//! The rows of one profile, by site or by line of the user's, and which of them are the same in two.
+
+use std::collections::BTreeMap;
+
+use super::NOT_SAMPLED;
+use super::matching::Pairing;
+use crate::analysis::lines::Lines;
+use crate::analysis::place::without_arguments;
+use crate::analysis::tree::Tree;
+use crate::analysis::{Place, owners};
+use crate::model::{Cost, Language, Metric, Profile};
+
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    /// Missing for the rows that are not code.
+    function: Option<u32>,
+    pub place: Place<'a>,
+    /// The line within the function, which edits elsewhere do not move.
+    offset: Option<i64>,
+    pub cost: Cost,
+}
+
+/// Innermost Python sites, or whole functions where there is no expression to go by.
+pub fn of_sites<'a>(profile: &'a Profile, functions: &[u32], by_expression: bool) -> Vec<Row<'a>> {
+    let tree = Tree::of(profile);
+    let mut rows = BTreeMap::new();
+    for line in
+        owners::paid(profile, &tree, owners::PYTHON_SITE).iter().filter(|line| line.cost.size(profile) > 0)
+    {
+        let mut row =
+            Row { function: None, place: Place::of(profile, line.site), offset: None, cost: Cost::default() };
+        let mut column = None;
+        if let Some(id) = line.site {
+            let (site, function) = (&profile.sites[id as usize], profile.function_of(id));
+            row.function = Some(functions[site.function as usize]);
+            if by_expression && function.language == Language::Python && site.expression.is_some() {
+                row.offset =
+                    site.line.zip(function.line).map(|(line, first)| i64::from(line) - i64::from(first));
+                column = site.span.map(|span| span.column);
+            } else {
+                row.place = Place { line: function.line, expression: None, ..row.place };
+            }
+        }
+        rows.entry((row.function, row.place.line, column, row.place.expression)).or_insert(row).cost +=
+            line.cost;
+    }
+    rows.into_values().chain(not_sampled(profile, &tree)).collect()
+}
+
+/// The user's lines in a billed profile, by their whole text. Without `by_line`, their functions.
+pub fn of_lines<'a>(profile: &'a Profile, functions: &[u32], by_line: bool) -> Vec<Row<'a>> {
+    let tree = Tree::of(profile);
+    let (Lines { rows: lines, expressions, .. }, mut rows) = (Lines::of(profile, &tree), BTreeMap::new());
+    for (line, sites) in lines.iter().zip(expressions).filter(|(line, _)| line.cost.size(profile) > 0) {
+        // A comprehension is a function too, and may be the heavier part of its line on one side only.
+        let site = sites.iter().map(|site| site.0).min_by_key(|&site| profile.function_of(site).line);
+        let mut row =
+            Row { function: None, place: Place::of(profile, site), offset: None, cost: Cost::default() };
+        if let Some(site) = site.filter(|&site| profile.function_of(site).is_yours()) {
+            let first = profile.function_of(site).line;
+            row.function = Some(functions[profile.sites[site as usize].function as usize]);
+            if by_line {
+                let heaviest = Place::of(profile, line.site).expression;
+                row.place.expression = row.place.whole_line(profile).or(heaviest);
+                row.offset =
+                    row.place.line.zip(first).map(|(line, first)| i64::from(line) - i64::from(first));
+            } else {
+                row.place = Place { line: first, expression: None, ..row.place };
+            }
+        }
+        rows.entry((row.function, row.place.line, row.place.function)).or_insert(row).cost += line.cost;
+    }
+    rows.into_values().chain(not_sampled(profile, &tree)).collect()
+}
+
+fn not_sampled<'a>(profile: &Profile, tree: &Tree) -> Option<Row<'a>> {
+    let rest_s = profile.cpu_s.filter(|_| profile.measured.has(Metric::Cpu))? - tree.all.cpu_s();
+    let (place, cost) =
+        (Place { function: NOT_SAMPLED, ..Place::default() }, Cost::of(Metric::Cpu, (rest_s * 1e9) as u64));
+    (rest_s > 1e-6).then_some(Row { function: None, place, offset: None, cost })
+}
+
+/// Ids for both sides' rows. With `are_lines`, a line that was rewritten where it stood is still the same.
+pub fn matching(rows: &[Vec<Row>; 2], are_lines: bool) -> [Vec<u32>; 2] {
+    let mut pairing = Pairing::new([&rows[0], &rows[1]]);
+    pairing.join(|row| row.function.is_none().then_some(row.place.function));
+    pairing.pair(|row| Some((row.function?, row.place.expression?)));
+    pairing.pair(|row| Some((row.function?, row.place.expression?, row.offset?)));
+    pairing.join(|row| Some((row.function?, row.place.expression)));
+    // An expression whose arguments or constants were edited is still the same site.
+    let outline = |row: &Row| {
+        let text = row.place.expression?.replace('(', "(....");
+        Some(without_arguments(&text).replace(|c: char| c.is_ascii_digit() || "_. ".contains(c), ""))
+    };
+    pairing.pair(|row| Some((row.function?, outline(row)?, row.offset?)));
+    pairing.pair(|row| Some((row.function?, outline(row)?)));
+    if are_lines {
+        pairing.pair(|row| Some((row.place.file?.rsplit('/').next(), row.place.expression?)));
+        pairing.pair(|row| Some((row.function?, row.offset?)));
+    }
+    pairing.finish()
+}

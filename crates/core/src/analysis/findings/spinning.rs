@@ -1,0 +1,63 @@
+//! Finds the CPU time that pools spend polling for work.
+
+use super::Finding;
+use crate::analysis::billing::SPINNING;
+use crate::analysis::{Summary, tree};
+use crate::model::Metric;
+use crate::wording::units::{counted, percent, seconds};
+
+/// Of all CPU time. OpenBLAS spins for a tenth of a second as it loads, which is no finding.
+const NOTABLE_SHARE: f64 = 0.1;
+const NOTABLE_NS: u64 = 300_000_000;
+
+/// A part of the pool's file name, what the pool is called, and what stops it.
+const REMEDIES: [(&str, &str, &str); 5] = [
+    ("openblas", "OpenBLAS", "Set OPENBLAS_NUM_THREADS=1 if the matrices are small"),
+    ("libgomp", "OpenMP", "Set OMP_WAIT_POLICY=passive, or a lower OMP_NUM_THREADS"),
+    ("libomp", "OpenMP", "Set KMP_BLOCKTIME=0, or a lower OMP_NUM_THREADS"),
+    ("libiomp", "OpenMP", "Set KMP_BLOCKTIME=0, or a lower OMP_NUM_THREADS"),
+    ("onnxruntime", "ONNX Runtime", "Set the session's session.intra_op.allow_spinning to 0"),
+];
+
+pub fn spinning_threads(summary: &Summary) -> Option<Finding> {
+    let profile = summary.profile;
+    let spins = tree::inherit(profile, |caller, _, site| {
+        caller == Some(true) || profile.function_of(site).name == SPINNING
+    });
+    let mut spinning: Vec<_> = (profile.activities.iter())
+        .filter(|row| row.cost[Metric::Cpu] > 0 && row.stack.is_some_and(|stack| spins[stack as usize]))
+        .collect();
+    let spun_ns: u64 = spinning.iter().map(|row| row.cost[Metric::Cpu]).sum();
+    let share = spun_ns as f64 / summary.tree.all[Metric::Cpu] as f64;
+    let mut threads = vec![0; profile.threads.len()];
+    spinning.iter().for_each(|row| threads[row.thread as usize] += row.cost[Metric::Cpu]);
+    if share < NOTABLE_SHARE || spun_ns < NOTABLE_NS || threads.iter().max() < Some(&(NOTABLE_NS / 2)) {
+        return None;
+    }
+    spinning.sort_by_key(|row| std::cmp::Reverse(row.cost[Metric::Cpu]));
+    let own_frames = profile
+        .frames(spinning[0].stack)
+        .map(|site| profile.function_of(site))
+        .take_while(|frame| frame.name != SPINNING);
+    let mut files = own_frames.filter_map(|function| function.file.as_deref());
+    let known = files.find_map(|file| REMEDIES.into_iter().find(|remedy| file.contains(remedy.0)));
+    let (_, pool, remedy) =
+        known.unwrap_or(("", "a library", "Give that pool fewer threads, or larger pieces of work"));
+
+    let mut by_line = vec![0; summary.lines.len()];
+    spinning.iter().for_each(|row| {
+        summary.line_of(row.stack).into_iter().for_each(|line| by_line[line] += row.cost[Metric::Cpu])
+    });
+    let place = (summary.lines.iter().zip(by_line))
+        .filter(|(line, spun_ns)| *spun_ns > 0 && line.site.is_some_and(|site| summary.is_users(site)))
+        .max_by_key(|&(_, spun_ns)| spun_ns)
+        .map(|(line, _)| summary.place_by(line, Metric::Cpu));
+    let message = format!(
+        "Spinning threads: {} of {pool} spent {} polling for work{}. That is {} of the CPU time. {remedy}.",
+        counted(threads.iter().filter(|&&spun_ns| spun_ns > 0).count() as u64, "thread"),
+        seconds(tree::seconds(spun_ns)),
+        place.map(|place| format!(", around {place}")).unwrap_or_default(),
+        percent(share),
+    );
+    Some(Finding::new("spinning_threads", message, place))
+}
