@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter, defaultdict
+from itertools import accumulate
 
 from known_results import MIB, Recording, save
 
@@ -25,6 +26,16 @@ class Timed(Recording):
         cost["samples"] += amount // MS * (state == "cpu_ns")
         self.pieces[state].append((start, end, row, amount))
         self.data["wall_s"] = max(self.data["wall_s"], end / 1000)
+        return self
+
+    def holds(self, names, born):
+        """Keeps so many MiB in each tenth of a second, by its number."""
+        stack, survivors = self.stack(names), [(step, size * MIB) for step, size in born.items()]
+        held = list(zip(born, accumulate(size for _, size in survivors), strict=True))
+        self.data["measured"] = [*self.data["measured"], "live_bytes"]
+        self.data["usage"].append({"process": 0, "stack": stack, "cost": {"live_bytes": held[-1][1]}})
+        rows = self.data.setdefault("holdings", {"step_ns": 100 * MS, "rows": []})["rows"]
+        rows.append({"process": 0, "stack": stack, "held": held, "survivors": survivors})
         return self
 
     def region(self, name, parent=None):
@@ -111,6 +122,39 @@ def job():
         {"time_s": second, "cores": 1, "anonymous_bytes": second * 20 * MIB, "file_bytes": 8 * MIB}
         for second in range(1, 11)
     ]
+    return run
+
+
+def leaky(run=None):
+    """Ten seconds. `load` takes 100 MiB at once, `keep` 10 MiB a second, and seven others 1 to 7 MiB."""
+    if run is None:
+        run = Timed()
+        run.data |= {"measured": [], "wall_s": 10}
+    run.holds(["main", "load"], {0: 100}).holds(["main", "train", "keep"], dict.fromkeys(range(100), 1))
+    for size in range(1, 8):
+        run.holds(["main", f"table_{size}"], {1: size})
+    return run
+
+
+def pooled():
+    """Four seconds. One line waits for a library's thread, one has two expressions, and a server idles."""
+    run = Timed(["MainThread", "pool", "server"])
+    run.data["measured"] = [*run.data["measured"], "queued_ns"]
+    run.at(0, 2000, ["main", "query", "frames.collect"], "wait_ns").at(0, 2000, ["c_work"], thread=1)
+    run.at(2000, 2700, ["main", "report"]).at(2700, 3000, ["main", "twin"])
+    run.at(3000, 3500, [], "queued_ns").at(3500, 4000, ["main", "nap"], "wait_ns")
+    run.at(
+        0, 4000, ["Thread.run", "BaseServer.serve_forever", "_PollLikeSelector.select"], "wait_ns", thread=2
+    )
+    run.data["threads"][2]["was_left_running"] = True
+    sites, functions = run.data["sites"], run.data["functions"]
+    sites[run.site("report")]["expression"] = "render(rows)"
+    sites[run.site("twin")] = sites[run.site("report")] | {"expression": "sorted(rows)"}
+    for name, file in {"frames.collect": "frame.py", "c_work": "core.so"}.items():
+        functions[run.site(name)] |= {"file": f"/site-packages/frames/{file}", "home": {"package": "frames"}}
+    functions[run.site("c_work")]["is_bare_extension"] = True
+    for name in ("Thread.run", "BaseServer.serve_forever", "_PollLikeSelector.select"):
+        functions[run.site(name)] |= {"file": "/lib/python3.13/selectors.py", "home": "standard"}
     return run
 
 

@@ -30,3 +30,23 @@ def pixel(canvas, across, down):
         return [...copy.getImageData(0, 0, 1, 1).data];
     }"""
     return canvas.evaluate(script, [across, down])
+
+
+def type_range(page, start, end):
+    for edge, time in (("#to", end), ("#from", start)):
+        page.locator(edge).fill(str(time))
+        page.keyboard.press("Enter")
+
+
+def track(page, name):
+    return page.locator(".track").filter(has_text=name).first
+
+
+def state_at(page, name, share, down=10):
+    """The legend's name for the colour of a track."""
+    red, green, blue, alpha = pixel(track(page, name).locator("canvas"), share, down)
+    script = (
+        "spans => spans.map(span => [getComputedStyle(span).backgroundColor, span.parentNode.textContent])"
+    )
+    legend = dict(page.locator("#timeline [data-kind]").evaluate_all(script))
+    return legend[f"rgb({red}, {green}, {blue})"].strip() if alpha else None

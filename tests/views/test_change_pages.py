@@ -77,3 +77,23 @@ def test_a_benchmark_and_a_refusal_show_no_ratio(sh, show):
     page = show("report", save(sh.folder / "r.tare", "comparisons", refused))
     expect(page.locator(".verdict")).to_contain_text("refused")
     assert page.locator("svg").count() == 0
+
+
+@pytest.mark.parametrize("width", ["old", "new", "both"])
+def test_an_inverted_diff_counts_the_stacks_that_one_side_lacks(sh, show, width):
+    old = Recording().spend(["main", "gone", "work"], 5).spend(["main", "work"], 1)
+    new = Recording().spend(["main", "work"], 2).spend(["main", "added", "work"], 0.5)
+    page = show("diff", old.save(sh.folder / "old.tare"), new.save(sh.folder / "new.tare"))
+    page.get_by_label("Invert").check()
+    page.get_by_label("Width").select_option(width)
+    assert walk(page, "Down").startswith("work 6.00 s → 2.50 s · −3.50 s")
+
+
+def test_a_diff_leads_with_the_terminals_lines(sh, show):
+    old = Recording().spend(["main", "train"], 8).spend(["main", "load"], 1).save(sh.folder / "old.tare")
+    new = Recording().spend(["main", "train"], 2).spend(["main", "load"], 3).save(sh.folder / "new.tare")
+    page, text = show("diff", old, new), " ".join(sh.check("tare", "diff", old, new).stdout.split())
+    first = rows(page, ".scrolls:not([id])")
+    assert first[0][:3] == ["-6.00 s", "8.00 s", "2.00 s"]
+    assert all(" ".join(" ".join(row).split()) in text for row in first)
+    assert page.locator("table").first.bounding_box()["y"] < page.locator("#flame").bounding_box()["y"]

@@ -1,6 +1,7 @@
 """The page of a profile, used as a reader would use it."""
 
 import random
+import sys
 
 import pytest
 from known_results import ODD_NAMES, Recording, deep, odd, training
@@ -66,6 +67,22 @@ def test_switches_between_measures_processes_and_threads(open_run):
     assert walk(page).startswith("all 9.00 s")
     page.get_by_label("Thread").select_option(index=2)
     assert walk(page, "Down").startswith("serve 1.00 s · 100%")
+
+
+def test_the_threads_follow_the_process(open_run):
+    page = open_run(training())
+
+    def threads():
+        return [label.split()[0] for label in page.locator("#thread option").all_text_contents()[1:]]
+
+    page.get_by_label("Thread").select_option(index=3)
+    page.get_by_label("Process", exact=True).select_option(index=2)
+    assert threads() == ["helper"] and page.get_by_label("Thread").input_value() == "2"
+    page.get_by_label("Process", exact=True).select_option(index=1)
+    assert threads() == ["MainThread", "server"] and walk(page).startswith("all 9.00 s")
+    # Calls belong to no process, so that switch is reset.
+    page.get_by_label("Measure").select_option(label="Calls")
+    assert threads() == ["MainThread", "server", "helper"]
 
 
 def test_what_was_not_measured_cannot_be_chosen(open_run):
@@ -141,6 +158,23 @@ def test_odd_names_stay_text(open_run):
     assert page.locator("#planted").count() == 0
     page.set_viewport_size({"width": 400, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+def test_a_long_native_name_keeps_its_method_and_can_be_found_whole(open_run):
+    name = f"std::vector<{'std::pair<int, Widget>, ' * 9}int>::push_back"
+    page = open_run(Recording().spend(["main", name], 1))
+    page.get_by_label("Search").fill("widget")
+    [shown] = [row[-2] for row in rows(page, "#functions")]
+    assert shown.endswith("::push_back") and "Widget" not in shown
+
+
+def test_imported_time_is_not_called_cpu_time(sh, show):
+    sh.check(
+        sys.executable, "-m", "cProfile", "-o", "in.prof", sh.write("s.py", "import time; time.sleep(0.01)")
+    )
+    for words in (["report", "in.prof"], ["diff", "in.prof", "in.prof"]):
+        text = " ".join(show(*words).locator("main > :not(.warning)").all_inner_texts())
+        assert " ms" in text and "CPU" not in text
 
 
 def test_depth_ten_thousand(open_run):

@@ -5,19 +5,13 @@ import re
 
 import pytest
 from known_results import ODD_NAMES, training
-from known_times import Timed, job, jumble
+from known_times import Timed, job, jumble, pooled
 from playwright.sync_api import expect
-from reading import pixel, regions, rows, walk
+from reading import regions, rows, state_at, track, type_range, walk
 
 
 def chosen(page):
     return [float(page.locator(edge).input_value()) for edge in ("#from", "#to")]
-
-
-def type_range(page, start, end):
-    for edge, time in (("#to", end), ("#from", start)):
-        page.locator(edge).fill(str(time))
-        page.keyboard.press("Enter")
 
 
 def point(page, share):
@@ -33,18 +27,8 @@ def drag(page, start, end):
     page.mouse.up()
 
 
-def track(page, name):
-    return page.locator(".track").filter(has_text=name).first
-
-
-def state_at(page, name, share):
-    """The legend's name for the colour of a track."""
-    red, green, blue, alpha = pixel(track(page, name).locator("canvas"), share, 10)
-    script = (
-        "spans => spans.map(span => [getComputedStyle(span).backgroundColor, span.parentNode.textContent])"
-    )
-    legend = dict(page.locator("#timeline [data-kind]").evaluate_all(script))
-    return legend[f"rgb({red}, {green}, {blue})"].strip() if alpha else None
+def spelt(seconds):
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.0f} ms"
 
 
 def totals(page):
@@ -66,6 +50,28 @@ def test_tracks_show_states_regions_and_memory(open_run, scheme, tab):
     track(page, "Memory").locator("canvas").hover(position={"x": 5, "y": 5})
     expect(page.locator("#moment")).to_contain_text("20.0 MiB anonymous")
     expect(track(page, "Memory")).to_contain_text("up to 200 MiB")
+
+
+def test_idle_and_queued_are_not_waiting(open_run):
+    page = open_run(pooled())
+    main = [state_at(page, "MainThread", share) for share in (0.6, 0.8, 0.95)]
+    assert main == ["running", "queued for a core", "waiting"]
+    assert state_at(page, "server", 0.5) == "idle"
+    type_range(page, 2.5, 3.8)
+    for measure, total in [("Waiting", "300 ms"), ("Idle", "1.30 s"), ("Queued for a core", "500 ms")]:
+        page.get_by_label("Measure").select_option(label=measure)
+        assert walk(page).startswith(f"all {total}")
+
+
+def test_the_lines_of_any_range_are_the_terminals(sh, open_run):
+    page = open_run(pooled())
+    assert [row[0] for row in rows(page, "#lines")] == ["2.00 s", "1.00 s"]
+    assert page.locator("#lines mark").all_text_contents() == ["render(rows)"]
+    for start, end in [(0, 4), (1.5, 2.9), (2.6, 4)]:
+        type_range(page, start, end)
+        lines = sh.report("in.tare", "--from", start, "--to", end)["lines"]
+        expected = [(spelt(line["cpu_s"]), f"app.py:{line['line']}") for line in lines if line["cpu_s"]]
+        assert [(row[0], row[3]) for row in rows(page, "#lines")] == expected
 
 
 def test_dragging_drives_the_graph_and_the_tables(open_run):

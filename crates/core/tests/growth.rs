@@ -218,7 +218,7 @@ fn the_finding_names_the_line_the_rate_and_the_day() {
                 At that rate 16.0 GiB are full in 1.7 hours.";
     assert_eq!(run().findings(), [(Some(14), said.to_owned())]);
     let both = run().holds(9, &mut |t| 80.0 * MIB * t).findings();
-    assert!(both[0].1.ends_with("With all 2 lines that grow, 16.0 GiB are full in 68 minutes."), "{both:?}");
+    assert!(both[0].1.ends_with("With the 2 lines that grow, 16.0 GiB are full in 68 minutes."), "{both:?}");
     assert_eq!(both[1].0, Some(9));
 }
 

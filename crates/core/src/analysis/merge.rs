@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::no_profiling::Globs;
+use super::globs::Globs;
 use crate::model::saved::Document;
 use crate::model::{
     FileUsage, Function, Io, Measured, Memory, Metric, Moment, Note, Omit, Profile, ProfileBuilder, Selected,
@@ -50,7 +50,7 @@ impl Merger {
         self.lacks_calls |= !has_calls;
 
         let hidden = Globs::new(&profile.no_profiling);
-        let function = &|function: &Function| hidden.matches(&function.name);
+        let function = &|function: &Function| hidden.hides(function);
         self.builder.copy(
             &profile,
             Omit { function, region: &|region| hidden.matches(&region.name), ..Omit::NOTHING },

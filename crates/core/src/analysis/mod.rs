@@ -27,7 +27,6 @@ pub mod tree;
 
 pub use billing::bill;
 pub use findings::Finding;
-pub use globs as no_profiling;
 pub use origin::Origin;
 pub use place::Place;
 pub use prepare::{RARE_SHARE, prepare};

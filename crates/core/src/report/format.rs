@@ -83,7 +83,7 @@ impl Format {
             Self::Text => Ok(text::diff(&diff, style)),
             Self::Markdown => Ok(markdown::diff(&diff, style.layout)),
             Self::Json => Ok(json::diff(&diff)),
-            Self::Html => Ok(html::diff(&diff, old, new)),
+            Self::Html => Ok(html::diff(&diff, old, new, style.layout)),
             _ => Err(FormatError::Unfit("a diff", self)),
         }
     }

@@ -1,6 +1,7 @@
 //! Says which growth matters, and when memory would be full.
 
 use std::collections::BTreeSet;
+use std::mem::take;
 
 use super::trend::{self, Rise};
 use super::{Grid, imports, rises};
@@ -9,7 +10,7 @@ use crate::model::{Metric, Profile, Series};
 use crate::wording::units::bytes;
 
 const CODE: &str = "memory_growth";
-const MOST_LINES: usize = 3;
+pub const MOST_LINES: usize = 3;
 /// Of the fastest line's rate.
 const MINOR_RATE: f64 = 0.1;
 
@@ -34,36 +35,52 @@ pub fn findings(summary: &Summary) -> Vec<Finding> {
     if lines.is_empty() { growing_resident(summary.profile).into_iter().collect() } else { lines }
 }
 
-fn growing_lines(summary: &Summary) -> Vec<Finding> {
+/// A row of the summary's lines whose growth matters.
+pub struct Leak {
+    pub line: usize,
+    bytes_per_s: f64,
+    last_bytes: u64,
+}
+
+/// The fastest first.
+pub fn leaks(summary: &Summary) -> Vec<Leak> {
     let profile = summary.profile;
-    let (Some(holdings), Some((grid, mut rises))) = (&profile.holdings, rises(summary)) else {
+    let (Some(holdings), Some((grid, rises))) = (&profile.holdings, rises(summary)) else {
         return Vec::new();
     };
-    let rate = |rise: &Rise| rise.bytes_per_point / grid.interval_s;
-    rises.retain(|(line, rise)| {
-        let was_freed = summary.lines[*line].cost[Metric::Live] < rise.last_bytes / 2;
-        let (lasted_s, grown) =
-            (rise.points as f64 * grid.interval_s, rise.points as f64 * rise.bytes_per_point);
-        lasted_s >= if rise.is_partial || was_freed { DOUBTFUL_LINE_S } else { LINE_S }
+    let leak = |(line, rise): (usize, Rise)| {
+        let was_freed = summary.lines[line].cost[Metric::Live] < rise.last_bytes / 2;
+        let (lasted_s, bytes_per_s) =
+            (rise.points as f64 * grid.interval_s, rise.bytes_per_point / grid.interval_s);
+        let grown = lasted_s * bytes_per_s;
+        let matters = lasted_s >= if rise.is_partial || was_freed { DOUBTFUL_LINE_S } else { LINE_S }
             && grown as u64 >= LINE_BYTES.max(holdings.sample_bytes.saturating_mul(LINE_SAMPLES))
             && (grown >= LINE_SHARE * peak_bytes(profile) as f64
-                || until_full(profile, rate(rise)).is_some_and(|(_, left_s)| left_s < DAY_S))
-    });
-    rises.sort_by(|left, right| rate(&right.1).total_cmp(&rate(&left.1)));
-    let rates: Vec<f64> = rises.iter().map(|(_, rise)| rate(rise)).collect();
-    let named = rates.iter().take(MOST_LINES).take_while(|&&rate| rate >= MINOR_RATE * rates[0]).count();
-    let finding = |(rank, (line, rise)): (usize, &(usize, Rise))| {
-        let site = summary.lines[*line].site;
-        let outlook = match (rank, rates.len()) {
-            (0, 1) => outlook(profile, "At that rate", rates[0]),
-            (0, count) => outlook(profile, &format!("With all {count} lines that grow,"), rates.iter().sum()),
-            _ => String::new(),
-        };
-        let (place, kept, held) = (summary.place(site), more_each(rate(rise)), bytes(rise.last_bytes));
-        let message = format!("Memory growth: {place} keeps {kept}, {held} by the end.{outlook}");
-        Finding::new(CODE, message, summary.users_place(site))
+                || until_full(profile, bytes_per_s).is_some_and(|(_, left_s)| left_s < DAY_S));
+        matters.then_some(Leak { line, bytes_per_s, last_bytes: rise.last_bytes })
     };
-    rises.iter().take(named).enumerate().map(finding).collect()
+    let mut leaks: Vec<Leak> = rises.into_iter().filter_map(leak).collect();
+    leaks.sort_by(|left, right| right.bytes_per_s.total_cmp(&left.bytes_per_s));
+    leaks
+}
+
+fn growing_lines(summary: &Summary) -> Vec<Finding> {
+    let leaks = leaks(summary);
+    let opening = match leaks.len() {
+        1 => "At that rate".to_owned(),
+        count => format!("With the {count} lines that grow,"),
+    };
+    let mut outlook = outlook(summary.profile, &opening, leaks.iter().map(|leak| leak.bytes_per_s).sum());
+    let finding = |leak: &Leak| {
+        let line = &summary.lines[leak.line];
+        let (place, kept, held) =
+            (summary.place_by(line, Metric::Live), more_each(leak.bytes_per_s), bytes(leak.last_bytes));
+        let message =
+            format!("Memory growth: {place} keeps {kept}, {held} by the end.{}", take(&mut outlook));
+        Finding::new(CODE, message, summary.users_place(line.site))
+    };
+    let is_major = |leak: &&Leak| leak.bytes_per_s >= MINOR_RATE * leaks[0].bytes_per_s;
+    leaks.iter().take(MOST_LINES).filter(is_major).map(finding).collect()
 }
 
 fn growing_resident(profile: &Profile) -> Option<Finding> {

@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 
 use super::pack::Pack;
 use crate::analysis::Origin;
-use crate::analysis::lines::USER_LINE;
+use crate::analysis::lines::{self, USER_LINE};
 use crate::analysis::{Place, tree::Preorder};
 use crate::model::{Function, Home, Language, Profile, Site, StackId};
 use crate::report::safe;
+use crate::wording::function_name;
 
 /// Node 0 is the root. The last node, site and function stand for what has no stack.
 pub struct CallTree<'a> {
@@ -18,9 +19,6 @@ pub struct CallTree<'a> {
     pub pack: Pack,
     node_of: Vec<u32>,
 }
-
-/// A column of a table of weights: its name and how to get it from a row.
-pub type Column<T> = (&'static str, fn(&T) -> u64);
 
 impl<'a> CallTree<'a> {
     pub fn new(profile: &'a Profile) -> Self {
@@ -49,13 +47,12 @@ impl<'a> CallTree<'a> {
         name: &str,
         rows: &[T],
         key: impl Fn(&T) -> (Option<StackId>, u32),
-        columns: &[Column<T>],
     ) -> Vec<usize> {
         let node = |stack: Option<StackId>| {
             stack.map_or(self.node_of.len() as u32 + 1, |id| self.node_of[id as usize])
         };
         let mut rows: Vec<_> =
-            rows.iter().zip(0..).map(|(row, id)| (node(key(row).0), key(row).1, row, id)).collect();
+            rows.iter().zip(0..).map(|(row, id)| (node(key(row).0), key(row).1, id)).collect();
         rows.sort_by_key(|&(node, owner, ..)| (node, owner));
         let previous = [0].into_iter().chain(rows.iter().map(|row| row.0));
         self.pack.column(
@@ -63,10 +60,7 @@ impl<'a> CallTree<'a> {
             rows.iter().zip(previous).map(|(row, last)| (row.0 - last).into()),
         );
         self.pack.column(format!("{name}.owners"), rows.iter().map(|row| row.1.into()));
-        for (column, value) in columns {
-            self.pack.column(*column, rows.iter().map(|row| value(row.2)));
-        }
-        rows.iter().map(|row| row.3).collect()
+        rows.iter().map(|row| row.2).collect()
     }
 
     /// Adds the functions and sites to `header`, and packs it all.
@@ -81,26 +75,44 @@ impl<'a> CallTree<'a> {
         let plus_one = |value: Option<u64>| value.map_or(0, |value| value.saturating_add(1));
 
         let (mut files, mut indices) = (Vec::new(), FxHashMap::default());
-        let mut file_index = |file| {
-            *indices.entry(file).or_insert_with(|| {
-                files.push(safe::terminal(file));
+        let file_index = |function: &Function| {
+            let (file, cell) = (function.file.as_deref()?, function.cell);
+            Some(*indices.entry((file.to_owned(), cell)).or_insert_with(|| {
+                let location =
+                    Place { file: Some(file), cell, ..Place::default() }.location().unwrap_or_default();
+                files.push([file, &location].map(|text| safe::terminal(text).into_owned()));
                 files.len() as u64 - 1
-            })
+            }))
         };
-        pack.column("function.file", functions().map(|f| plus_one(f.file.as_deref().map(&mut file_index))));
+        pack.column("function.file", functions().map(file_index).map(plus_one));
         pack.column("function.line", functions().map(|f| f.line.unwrap_or(0).into()));
         pack.column("function.calls", functions().map(|f| plus_one(f.calls)));
         pack.column("function.kind", functions().map(kind));
         pack.column("site.function", sites().map(|site| site.function.into()));
         pack.column("site.line", sites().map(|site| site.line.unwrap_or(0).into()));
         pack.column("site.calls", sites().map(|site| plus_one(site.calls)));
+        let mut firsts = FxHashMap::default();
+        let back = |site| u64::from(site - *firsts.entry(lines::key(profile, site)).or_insert(site));
+        // How far back the first site of the same source line is.
+        pack.column("site.first", (0..profile.sites.len() as u32).map(back).chain([0]));
         pack.column("site.rank", sites().map(|site| USER_LINE(function_of(site)).into()));
         header["files"] = json!(files);
-        header["names"] = functions().map(|function| safe::terminal(&function.name)).collect();
+        header["names"] = functions().map(|function| brief_name(&function.name)).collect();
+        let full = |function: &Function| {
+            let name = safe::terminal(&function.name).into_owned();
+            (name != brief_name(&function.name)).then_some(name)
+        };
+        header["fullNames"] = functions().map(full).collect();
         header["code"] =
             json!(sites().map(|site| code(profile, function_of(site), site)).collect::<Vec<_>>());
         pack.finish(header)
     }
+}
+
+/// A long C++ or Rust name loses its type arguments. Others stay whole, since a page has the room.
+pub fn brief_name(name: &str) -> String {
+    let brief = if name.contains("::") { function_name(name, 100) } else { name.to_owned() };
+    safe::terminal(&brief).into_owned()
 }
 
 fn kind(function: &Function) -> u64 {

@@ -3,38 +3,43 @@
 use rustc_hash::FxHashMap;
 use serde_json::json;
 
-use super::call_tree::{CallTree, Column};
+use super::call_tree::{CallTree, brief_name};
 use super::page::{self, Block, Explorer};
 use crate::analysis::diff::{Diff, Side, Unit, matching_functions};
-use crate::analysis::prepare;
 use crate::analysis::tree::{Cost, inherit};
+use crate::analysis::{Place, bill};
 use crate::model::{Function, Profile, ProfileBuilder, Site, StackId};
-use crate::report::outline::{Room, brief_command, diff_title};
-use crate::report::safe;
+use crate::report::outline::{self, Room, brief_command, diff_title};
+use crate::report::{Layout, safe};
 use crate::wording::units::{count, seconds};
 
 /// A stack of the joined tree, with its old and its new amount.
 type Row = (Option<StackId>, [u64; 2]);
 
 /// A differential flame graph of the two profiles, and the table of the changes between them.
-pub fn diff(diff: &Diff, old: &Profile, new: &Profile) -> String {
+pub fn diff(diff: &Diff, old: &Profile, new: &Profile, layout: Layout) -> String {
     // The script takes whole numbers: nanoseconds, samples, or billionths of the whole.
     let (unit, scale) = match diff.unit {
         Unit::Seconds => ("nanoseconds", 1e9),
         Unit::Samples => ("sample", 1.0),
         Unit::Share => ("billionths", 1e9),
     };
-    let (joined, rows) = join([&prepare(old), &prepare(new)], diff.unit);
+    let (joined, rows) = join([&bill(old), &bill(new)], diff.unit);
     let mut tree = CallTree::new(&joined);
-    let columns: [Column<Row>; 2] = [("old", |row| row.1[0]), ("new", |row| row.1[1])];
-    tree.table("samples", &rows, |row| (row.0, 0), &columns);
+    let (order, labels) = (tree.table("samples", &rows, |row| (row.0, 0)), ["old", "new"]);
+    for (side, label) in labels.into_iter().enumerate() {
+        tree.pack.column(label, order.iter().map(|&row| rows[row].1[side]));
+    }
     let changes = diff.changes.iter().map(|change| {
-        let [file, expression, was] = [&change.file, &change.expression, &change.old_expression]
-            .map(|text| text.as_deref().map(safe::terminal));
+        let location = Place { line: None, ..change.place() }.location();
+        let [file, location, expression, was] =
+            [&change.file, &location, &change.expression, &change.old_expression]
+                .map(|text| text.as_deref().map(safe::terminal));
         let [old, new] = [change.old, change.new].map(|amount| (amount * scale).round() as u64);
         json!([
-            safe::terminal(&change.function),
+            brief_name(&change.function),
             file,
+            location,
             change.line,
             expression,
             was,
@@ -44,12 +49,14 @@ pub fn diff(diff: &Diff, old: &Profile, new: &Profile) -> String {
         ])
     });
     let data = tree.finish(json!({
-        "metrics": columns.map(|(label, _)| json!({ "label": label, "table": "samples", "unit": unit })),
+        "metrics": labels.map(|label| json!({ "label": label, "table": "samples", "unit": unit })),
         "changes": changes.collect::<Vec<_>>(),
     }));
 
     let mut blocks = vec![Block::Verdict(diff_title(diff)), Block::Facts(facts(diff))];
     blocks.extend(diff.warnings.iter().cloned().map(Block::Warning));
+    let changes = outline::diff(diff, Room::PAGE.with(layout)).swap_remove(1);
+    blocks.extend(changes.into_iter().map(Block::from));
     blocks.push(Block::Explorer(Explorer::Diff));
     let name = |side: &Side, otherwise: &str| {
         brief_command(&side.command, Room::PAGE.width).unwrap_or_else(|| otherwise.to_owned())

@@ -6,6 +6,7 @@
 mod call_tree;
 mod comparison;
 mod diff;
+mod memory;
 mod pack;
 mod page;
 mod plot;

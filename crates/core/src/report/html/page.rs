@@ -42,9 +42,20 @@ macro_rules! scripts {
 }
 
 const THEME: &str = scripts!("theme");
-const FLAME: &str = scripts!("text", "unpack", "tree", "boxes", "flame", "table");
-const PROFILE: &str =
-    scripts!("functions", "lines", "calls", "pieces", "regions", "tracks", "timeline", "address", "profile");
+const FLAME: &str = scripts!("text", "search", "unpack", "tree", "boxes", "flame", "table");
+const PROFILE: &str = scripts!(
+    "functions",
+    "lines",
+    "calls",
+    "pieces",
+    "regions",
+    "track",
+    "memory",
+    "tracks",
+    "timeline",
+    "address",
+    "profile"
+);
 const DIFF: &str = scripts!("diff");
 const PAGE_STYLE: &str = include_str!("style/page.css");
 const EXPLORER_STYLE: &str = include_str!("style/explorer.css");

@@ -11,8 +11,8 @@ use crate::wording::units::{bytes, seconds};
 
 pub fn profile(profile: &Profile, layout: Layout) -> String {
     let profile = &bill(profile);
-    let Outline { header, lines, pipelines, details, notes } =
-        Outline::of(&Summary::of(profile), Room::PAGE.with(layout));
+    let summary = Summary::of(profile);
+    let Outline { header, lines, pipelines, details, notes } = Outline::of(&summary, Room::PAGE.with(layout));
     let has_timeline = timeline::slices(profile).is_some();
     let mut blocks = overview(&header);
     for note in notes {
@@ -40,7 +40,7 @@ pub fn profile(profile: &Profile, layout: Layout) -> String {
         blocks.push(Block::WholeRunHeading(heading));
         blocks.extend(section.into_iter().map(Block::from));
     }
-    page::page(&header.title, &blocks, Some(switches::data(profile)))
+    page::page(&header.title, &blocks, Some(switches::data(&summary)))
 }
 
 /// For a notebook: the outline alone, with no script or style sheet.

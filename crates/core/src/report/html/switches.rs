@@ -1,62 +1,87 @@
 //! What a profile's flame graph can be switched between: measures, processes, threads and regions.
 
+use std::borrow::Cow;
+
 use serde_json::{Value, json};
 
-use super::call_tree::{CallTree, Column};
+use super::call_tree::CallTree;
+use super::pack::Pack;
 use super::plot::shorten;
-use super::timeline;
-use crate::model::{Activity, Metric, Process, Profile, Thread, Usage};
+use super::{memory, timeline};
+use crate::analysis::Summary;
+use crate::model::{Metric, Process, ProcessId, Profile, Thread};
 use crate::report::outline::brief_command;
 use crate::report::safe;
 
-/// A column, whose name is its label, with its unit and what the reader should know about it.
-type Measure<T> = (Column<T>, &'static str, &'static str);
+struct Measure {
+    label: &'static str,
+    metric: Metric,
+    unit: &'static str,
+    /// What the reader should know about it.
+    hint: &'static str,
+}
 
-const CPU: Measure<Activity> = (("CPU time", |row| row.cost[Metric::Cpu]), "nanoseconds", "");
+const fn measure(label: &'static str, metric: Metric, unit: &'static str, hint: &'static str) -> Measure {
+    Measure { label, metric, unit, hint }
+}
+
+const CPU: Measure = measure("CPU time", Metric::Cpu, "nanoseconds", "");
 /// The kind of time in other tools' files is not known.
-const TIME: Measure<Activity> = (("Time", |row| row.cost[Metric::Cpu]), "nanoseconds", "");
-const SAMPLES: Measure<Activity> = (("Samples", |row| row.cost[Metric::Samples]), "sample", "");
-const WAITING: [Measure<Activity>; 2] = [
-    (("Waiting", |row| row.cost[Metric::Wait]), "nanoseconds", "Summed over threads, idle ones included."),
-    (("Waiting for the GIL", |row| row.cost[Metric::GilWait]), "nanoseconds", "Summed over threads."),
+const TIME: Measure = measure("Time", Metric::Cpu, "nanoseconds", "");
+const SAMPLES: Measure = measure("Samples", Metric::Samples, "sample", "");
+const NOT_RUNNING: [Measure; 4] = [
+    measure("Waiting", Metric::Wait, "nanoseconds", "Summed over threads."),
+    measure("Waiting for the GIL", Metric::GilWait, "nanoseconds", "Summed over threads."),
+    measure(
+        "Idle",
+        Metric::Idle,
+        "nanoseconds",
+        "Loops, pools and helpers with nothing to do, summed over threads.",
+    ),
+    measure("Queued for a core", Metric::Queued, "nanoseconds", "Summed over threads. It has no stack."),
 ];
-const MEMORY: [Measure<Usage>; 3] = [
-    (("Memory at the peak", |row| row.cost[Metric::PeakResident]), "bytes", "Anonymous resident memory."),
-    (("Memory allocated", |row| row.cost[Metric::Allocated]), "bytes", "Over the whole run, touched or not."),
-    (("Memory copied", |row| row.cost[Metric::Copied]), "bytes", "A lower bound: memcpy and memmove only."),
+const COUNTED: [Measure; 8] = [
+    measure("Memory at the peak", Metric::PeakResident, "bytes", "Anonymous resident memory."),
+    measure("Memory allocated", Metric::Allocated, "bytes", "The sum over the whole run, touched or not."),
+    measure("Memory copied", Metric::Copied, "bytes", "A lower bound: memcpy and memmove only."),
+    measure("I/O: bytes read", Metric::ReadBytes, "bytes", ""),
+    measure("I/O: bytes written", Metric::WrittenBytes, "bytes", ""),
+    measure("I/O: reads", Metric::Reads, "read", ""),
+    measure("I/O: writes", Metric::Writes, "write", ""),
+    measure("I/O: seeks", Metric::Seeks, "seek", ""),
 ];
-const IO: [Measure<Usage>; 5] = [
-    (("I/O: bytes read", |row| row.cost[Metric::ReadBytes]), "bytes", ""),
-    (("I/O: bytes written", |row| row.cost[Metric::WrittenBytes]), "bytes", ""),
-    (("I/O: reads", |row| row.cost[Metric::Reads]), "read", ""),
-    (("I/O: writes", |row| row.cost[Metric::Writes]), "write", ""),
-    (("I/O: seeks", |row| row.cost[Metric::Seeks]), "seek", ""),
-];
+const LIVE: Measure = measure(
+    "Memory held at the end",
+    Metric::Live,
+    "bytes",
+    "In a range, what was allocated in it and lived on.",
+);
+
+impl Measure {
+    /// One that has `series` follows a range of time.
+    fn describe(&self, table: &str, series: Vec<&str>) -> Value {
+        let Self { label, unit, hint, .. } = self;
+        let series = Some(series).filter(|series| !series.is_empty());
+        json!({ "label": label, "table": table, "unit": unit, "hint": hint, "series": series })
+    }
+}
 
 /// The packed data of a profile's page.
-pub fn data(profile: &Profile) -> String {
-    let measured = profile.measured;
+pub fn data(summary: &Summary) -> String {
+    let mut profile = Cow::Borrowed(summary.profile);
+    if profile.measured.has(Metric::PeakResident) {
+        memory::add_unattributed(profile.to_mut());
+    }
+    let (profile, measured) = (&*profile, profile.measured);
     let has_calls = profile.functions.iter().any(|function| function.calls.is_some())
         || profile.sites.iter().any(|site| site.calls.is_some());
-    let main = match (measured.has(Metric::Cpu), &profile.imported_from) {
-        (false, _) => SAMPLES,
-        (true, Some(_)) => TIME,
-        (true, None) => CPU,
-    };
-    let timed: Vec<_> =
-        [main].into_iter().chain(WAITING.into_iter().filter(|_| measured.has(Metric::Wait))).collect();
-    let memory = MEMORY.into_iter().filter(|_| measured.has(Metric::Allocated));
-    let counted: Vec<_> = memory.chain(IO.into_iter().filter(|_| measured.has(Metric::Reads))).collect();
 
     let mut tree = CallTree::new(profile);
-    let order = tree.table("samples", &profile.activities, |row| (row.stack, row.thread), &columns(&timed));
-    let region = |&row: &usize| profile.activities[row].region.map_or(0, |id| u64::from(id) + 1);
-    tree.pack.column("samples.regions", order.iter().map(region));
-    let mut metrics = describe("samples", &timed);
+    let order = tree.table("samples", &profile.activities, |row| (row.stack, row.thread));
+    let mut metrics = timed(profile, &order, &mut tree.pack);
     metrics.extend(has_calls.then(|| json!({ "label": "Calls", "table": "calls" })));
-    let process = |row: &Usage| (row.stack, row.process.map_or(0, |process| process + 1));
-    tree.table("usage", &profile.usage, process, &columns(&counted));
-    metrics.extend(describe("usage", &counted));
+    metrics.extend(live(profile, &mut tree));
+    metrics.extend(counted(profile, &mut tree));
 
     let unmeasured = [
         (measured.has(Metric::Wait), "Waiting: not measured"),
@@ -70,8 +95,10 @@ pub fn data(profile: &Profile) -> String {
         .iter()
         .map(|row| json!([row.parent, safe::terminal(&shorten(&row.name, 60)), row.calls]));
     let timeline = timeline::pack(profile, &order, &mut tree.pack);
+    let held = memory::pack_lines(summary, &mut tree.pack);
     tree.finish(json!({
         "timeline": timeline,
+        "held": held,
         "regions": regions.collect::<Vec<_>>(),
         "metrics": metrics,
         "unmeasured": unmeasured.iter().filter(|(has, _)| !has).map(|(_, label)| label).collect::<Vec<_>>(),
@@ -80,13 +107,51 @@ pub fn data(profile: &Profile) -> String {
     }))
 }
 
-fn columns<T>(measures: &[Measure<T>]) -> Vec<Column<T>> {
-    measures.iter().map(|measure| measure.0).collect()
+/// Packs the measures of time, and describes them. `order` lists the activities as they are packed.
+fn timed(profile: &Profile, order: &[usize], pack: &mut Pack) -> Vec<Value> {
+    let (measured, rows) = (profile.measured, || order.iter().map(|&row| &profile.activities[row]));
+    pack.column("samples.regions", rows().map(|row| row.region.map_or(0, |id| u64::from(id) + 1)));
+    let main = match (measured.has(Metric::Cpu), &profile.imported_from) {
+        (true, Some(_)) => Some(TIME),
+        (true, None) => Some(CPU),
+        // A page needs one measure, even if it is empty.
+        (false, _) => Some(SAMPLES).filter(|_| measured.has(Metric::Samples) || profile.holdings.is_none()),
+    };
+    let series = |metrics: &[Metric]| metrics.iter().copied().flat_map(timeline::series_of).collect();
+    let mut described = Vec::new();
+    for measure in
+        main.into_iter().chain(NOT_RUNNING.into_iter().filter(|measure| measured.has(measure.metric)))
+    {
+        pack.column(measure.label, rows().map(|row| row.cost[measure.metric]));
+        described.push(measure.describe("samples", series(&[measure.metric])));
+    }
+    if timeline::slices(profile).is_some() && measured.has(Metric::Wait) {
+        let both = Measure { label: "Running and waiting", ..NOT_RUNNING[0] };
+        described.push(both.describe("samples", series(&[Metric::Cpu, Metric::Wait])));
+    }
+    described
 }
 
-fn describe<T>(table: &str, measures: &[Measure<T>]) -> Vec<Value> {
-    let describe = |((label, _), unit, hint): &Measure<T>| json!({ "label": label, "table": table, "unit": unit, "hint": hint });
-    measures.iter().map(describe).collect()
+fn owner(process: Option<ProcessId>) -> u32 {
+    process.map_or(0, |process| process + 1)
+}
+
+fn live(profile: &Profile, tree: &mut CallTree) -> Option<Value> {
+    let rows = profile.holdings.as_ref().map_or(&[][..], |holdings| &holdings.rows);
+    let order = tree.table("holdings", rows, |row| (row.stack, owner(row.process)));
+    tree.pack
+        .column(LIVE.label, order.iter().map(|&row| rows[row].survivors.iter().map(|point| point.1).sum()));
+    timeline::pack_pieces(&mut tree.pack, "survivors", memory::survivors(rows, &order));
+    profile.holdings.is_some().then(|| LIVE.describe("holdings", vec!["survivors"]))
+}
+
+fn counted(profile: &Profile, tree: &mut CallTree) -> Vec<Value> {
+    let order = tree.table("usage", &profile.usage, |row| (row.stack, owner(row.process)));
+    let pack = |measure: &Measure| {
+        tree.pack.column(measure.label, order.iter().map(|&row| profile.usage[row].cost[measure.metric]));
+        measure.describe("usage", Vec::new())
+    };
+    COUNTED.iter().filter(|measure| profile.measured.has(measure.metric)).map(pack).collect()
 }
 
 fn process_label(process: &Process) -> String {
@@ -94,7 +159,7 @@ fn process_label(process: &Process) -> String {
         process.rank.map(|rank| format!("rank {rank}")),
         process.rank.and(process.host.clone()),
         process.pid.map(|pid| format!("pid {pid}")),
-        brief_command(&process.command, 60),
+        process.role.as_deref().map(|role| shorten(role, 60)).or_else(|| brief_command(&process.command, 60)),
     ];
     label(parts, "process")
 }

@@ -14,20 +14,31 @@ use crate::wording::units;
 const MOST_MARKS: usize = 30;
 const MOST_LINKS: usize = 5;
 
-const SERIES: [(Series, &str); 7] = [
+const SERIES: [(Series, &str); 9] = [
     (Series::Activity(Metric::Cpu), "running"),
     (Series::Activity(Metric::Wait), "waiting"),
     (Series::Activity(Metric::GilWait), "gil"),
+    (Series::Activity(Metric::Idle), "idle"),
+    (Series::Activity(Metric::Queued), "queued"),
     (Series::RegionOpen, "open"),
     (Series::RegionOwn, "own"),
     (Series::RegionActive, "active"),
     (Series::Entries, "entries"),
 ];
 
+/// The names of the series that add up to a metric.
+pub fn series_of(metric: Metric) -> impl Iterator<Item = &'static str> {
+    let is_part = move |series| matches!(series, Series::Activity(part) if part == metric || part.part_of() == Some(metric));
+    SERIES.into_iter().filter(move |series| is_part(series.0)).map(|series| series.1)
+}
+
 /// Nothing unless there is something to draw.
 pub fn slices(profile: &Profile) -> Option<&Slices> {
     let span = profile.span();
-    profile.slices.as_ref().filter(|slices| !slices.pieces.is_empty() && span.from_s < span.to_s)
+    profile
+        .slices
+        .as_ref()
+        .filter(|slices| (!slices.pieces.is_empty() || profile.holdings.is_some()) && span.from_s < span.to_s)
 }
 
 /// Adds the columns, and returns the rest. `order` lists the activities as they are packed.
@@ -58,21 +69,27 @@ pub fn pack(profile: &Profile, order: &[usize], pack: &mut Pack) -> Option<Value
         .map(|entry| json!([entry.region, seconds(entry.start_ns), address(slices, entry), label(entry)]));
     Some(json!({
         "width": slices.width_ns,
+        "step": profile.holdings.as_ref().map(|holdings| holdings.step_ns),
         "span": [profile.span().from_s, profile.span().to_s],
         "moments": moments.collect::<Vec<_>>(),
         "marks": marks.collect::<Vec<_>>(),
     }))
 }
 
-/// By row and then by time, so that both are small steps from the piece before.
 fn pack_series(pack: &mut Pack, name: &str, slices: &Slices, series: Series, row: impl Fn(u32) -> u64) {
     let width_ns = slices.width_ns;
-    let mut pieces: Vec<[u64; 4]> = (slices.pieces.iter().filter(|piece| piece.series == series))
+    let pieces = (slices.pieces.iter().filter(|piece| piece.series == series))
         .map(|piece| {
             let start = piece.start_ns / width_ns;
             [row(piece.row), start, piece.end_ns.div_ceil(width_ns) - start, piece.amount]
         })
         .collect();
+    pack_pieces(pack, name, pieces);
+}
+
+/// Each has a row, a start, a length and an amount. They go by row and then by time, so that both are small steps from
+/// the piece before.
+pub fn pack_pieces(pack: &mut Pack, name: &str, mut pieces: Vec<[u64; 4]>) {
     pieces.sort_unstable();
     let pairs = || [&[0; 4]].into_iter().chain(&pieces).zip(&pieces);
     pack.column(format!("{name}.rows"), pairs().map(|(last, piece)| piece[0] - last[0]));

@@ -10,6 +10,8 @@ const MINOR: u64 = 100;
 
 struct Column {
     heading: &'static str,
+    /// By which a line that it brings in is named.
+    metric: Metric,
     /// One for each of the summary's lines.
     amounts: Vec<u64>,
     suffix: &'static str,
@@ -22,26 +24,22 @@ pub fn memory(summary: &Summary, room: Room) -> Vec<Block> {
     if columns.is_empty() {
         return Vec::new();
     }
-    let mut shown: Vec<usize> = Vec::new();
-    for Column { amounts, rows, .. } in &columns {
-        let least = sum(amounts.iter().copied()) / MINOR;
-        for line in
-            largest((0..amounts.len()).filter(|&line| amounts[line] >= least), *rows, |&line| amounts[line])
-        {
-            shown.extend((!shown.contains(&line)).then_some(line));
-        }
-    }
     let figures = |lines: &[usize]| {
         let total = |column: &Column| sum(lines.iter().map(|&line| column.amounts[line]));
         columns.iter().map(|column| bytes(total(column)) + column.suffix).collect()
     };
-    let mut entries: Vec<Entry> = (shown.iter())
-        .map(|&line| Entry {
-            figures: figures(&[line]),
-            place: summary.place(summary.lines[line].site),
-            ..Entry::default()
-        })
-        .collect();
+    let (mut shown, mut entries) = (Vec::new(), Vec::new());
+    for Column { amounts, rows, metric, .. } in &columns {
+        let least = sum(amounts.iter().copied()) / MINOR;
+        let notable = (0..amounts.len()).filter(|&line| amounts[line] >= least);
+        for line in largest(notable, *rows, |&line| amounts[line]) {
+            if !shown.contains(&line) {
+                let place = summary.place_by(&summary.lines[line], *metric);
+                entries.push(Entry { figures: figures(&[line]), place, ..Entry::default() });
+                shown.push(line);
+            }
+        }
+    }
 
     let has_any = |line: &usize| columns.iter().any(|column| column.amounts[*line] > 0);
     let others: Vec<usize> =
@@ -49,7 +47,7 @@ pub fn memory(summary: &Summary, room: Room) -> Vec<Block> {
     let label = counted(others.len() as u64, "other line");
     entries.extend((!others.is_empty()).then(|| labelled(&label, figures(&others))));
     if let Some(rest) = summary.profile.memory.unattributed_bytes.filter(|&rest| rest > 0)
-        && let Some(at) = columns.iter().position(|column| column.heading == AT_PEAK)
+        && let Some(at) = columns.iter().position(|column| column.metric == Metric::PeakResident)
     {
         let mut figures = vec![MISSING.to_owned(); columns.len()];
         figures[at] = bytes(rest);
@@ -60,22 +58,26 @@ pub fn memory(summary: &Summary, room: Room) -> Vec<Block> {
     peaks(summary).into_iter().chain(table).collect()
 }
 
-const AT_PEAK: &str = "at peak";
-
 /// Those that were measured. Growth leads, where there is any to speak of.
 fn columns(summary: &Summary, room: Room) -> Vec<Column> {
     let (profile, few) = (summary.profile, room.minor_rows / 3);
     let of = |metric, heading, rows| {
         let amounts = summary.lines.iter().map(|line| line.cost[metric]).collect();
-        profile.measured.has(metric).then_some(Column { heading, amounts, suffix: "", rows })
+        profile.measured.has(metric).then_some(Column { heading, metric, amounts, suffix: "", rows })
     };
     let grows = summary.findings.iter().any(|finding| finding.note.code == "memory_growth")
         && summary.growth.iter().any(|&rate| rate > Some(0.0));
     let rates = summary.growth.iter().map(|rate| rate.unwrap_or(0.0) as u64).collect();
     let live = if profile.selected.window.is_some() { "lived on" } else { "at end" };
     let columns = [
-        grows.then_some(Column { heading: "growth", amounts: rates, suffix: "/s", rows: room.minor_rows }),
-        of(Metric::PeakResident, AT_PEAK, room.minor_rows),
+        grows.then_some(Column {
+            heading: "growth",
+            metric: Metric::Live,
+            amounts: rates,
+            suffix: "/s",
+            rows: room.minor_rows,
+        }),
+        of(Metric::PeakResident, "at peak", room.minor_rows),
         of(Metric::Live, live, if profile.measured.has(Metric::Allocated) { few } else { room.minor_rows }),
         of(Metric::Allocated, "allocated", few),
         of(Metric::Copied, "copied ≥", few),

@@ -31,7 +31,7 @@ class Boxes {
     if (this.inverted) this.#findCallers(box, add);
     else this.#findCallees(box, add);
     box.members = null;
-    box.children = [...byFrame.values()].sort((a, b) => b.weight - a.weight);
+    box.children = [...byFrame.values()].filter((child) => child.weight > 0).sort((a, b) => b.weight - a.weight);
     let start = box.start;
     for (const child of box.children) {
       child.start = start;
@@ -39,6 +39,9 @@ class Boxes {
     }
     return box.children;
   }
+
+  /** A stack that only the other side of a diff has is of no width, but it is a part of its boxes' change. */
+  #counts = (node) => this.weights[node] > 0 || Boolean(this.changes?.[node]);
 
   #findCallees({ members }, add) {
     const { end, frameOf } = this.tree;
@@ -62,15 +65,15 @@ class Boxes {
       if (node > 0) add(node, leaf);
     };
     if (members) for (let at = 0; at < members.length; at += 2) climb(parent[members[at]], members[at + 1]);
-    else for (let leaf = 1; leaf < size; leaf++) if (this.weights[leaf] > 0) climb(leaf, leaf);
+    else for (let leaf = 1; leaf < size; leaf++) if (this.#counts(leaf)) climb(leaf, leaf);
   }
 
-  /** The amount in stacks that hold any matching frame. */
+  /** The amount in stacks that hold any matching node. */
   matching(matches) {
-    const { end, frameOf, size } = this.tree;
+    const { end, size } = this.tree;
     let sum = 0;
     for (let node = 1; node < size; ) {
-      if (matches[frameOf[node]]) {
+      if (matches[node]) {
         sum += this.total[node];
         node = end[node];
       } else node++;

@@ -17,8 +17,8 @@ function callCountTree(data, functions) {
   const bySite = groups.size > 0;
   data.columns["function.calls"].forEach((calls, index) => {
     if (bySite || calls <= 1) return;
-    const { file } = functions[index];
-    add(file, { name: place(file) || "builtins", file, kind: "marker" }, { ...functions[index], index }, calls - 1);
+    const { file, location } = functions[index];
+    add(file, { name: location ?? "builtins", file, location, kind: "marker" }, { ...functions[index], index }, calls - 1);
   });
 
   const nodes = [[0, null, 0]];

@@ -28,12 +28,12 @@ function drawGraph() {
   flame.show(new Boxes(tree, widths[byId("width").value], { inverted: byId("invert").checked, change }));
 }
 
-const changes = data.changes.map(([name, file, line, expression, was, old, now, significant]) => {
-  return { name, file, line, expression, was, old, now, significant };
+const changes = data.changes.map(([name, file, location, line, expression, was, old, now, significant]) => {
+  return { name, file, location, line, expression, was, old, now, significant };
 });
-const changeTable = new SortedTable(byId("changes"), 15, "No site matches.");
+const changeTable = new SortedTable(byId("changes"), 15, "Neither profile has any site.");
 
-function listChanges(text) {
+function listChanges() {
   const cell = ({ old, now, significant }) => {
     const className = `number ${significant === false ? "quiet" : now > old ? "grew" : "shrank"}`;
     return element("td", { className }, signed(now - old));
@@ -44,7 +44,7 @@ function listChanges(text) {
   };
   const source = (row) => (row.expression ?? "") + (row.was ? `\nwas ${row.was}` : "");
   const columns = [
-    { title: "Change", key: (row) => Math.abs(row.now - row.old), cell },
+    { title: "Change", key: (row) => Math.abs(row.now - row.old), text: (row) => signed(row.now - row.old), cell },
     figureColumn("Old", (row) => row.old, format),
     figureColumn("New", (row) => row.now, format),
     textColumn("Verdict", "place", verdict),
@@ -52,15 +52,11 @@ function listChanges(text) {
     textColumn("Function", "name", (row) => row.name),
     changes.some((row) => row.expression) && textColumn("Expression", "source", source),
   ].filter(Boolean);
-  const matches = (row) => matcher(text)(row) || matcher(text)({ name: row.expression ?? "" });
-  changeTable.show(columns, text ? changes.filter(matches) : changes);
+  changeTable.show(columns, changes);
 }
 
 for (const id of ["invert", "width"]) byId(id).addEventListener("change", drawGraph);
-onSearch((text) => {
-  flame.search(text);
-  listChanges(text);
-});
+search.listeners.push(() => flame.search());
 drawGraph();
-listChanges("");
+listChanges();
 document.documentElement.dataset.ready = "";

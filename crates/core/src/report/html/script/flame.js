@@ -30,14 +30,15 @@ class Flame {
     this.boxes = boxes;
     this.zoomed = this.cursor = boxes.root;
     this.scroller.scrollTop = 0;
-    this.search(byId("search").value);
+    this.search();
   }
 
-  /** Marks the frames whose name or file holds the text. */
-  search(text) {
+  /** Marks the frames that are found by their name, their place or one of their lines. */
+  search() {
     const { root, tree } = this.boxes;
-    this.matches = text ? Uint8Array.from(tree.frames, matcher(text)) : null;
-    byId("matched").textContent = text && `${percent(this.boxes.matching(this.matches), root.weight)} matched`;
+    const found = search.wanted && tree.found(this.look.foundNodes?.(tree));
+    this.matches = found ? found.frames : null;
+    byId("matched").textContent = found && `${percent(this.boxes.matching(found.nodes), root.weight)} matched`;
     this.draw();
   }
 
@@ -134,10 +135,8 @@ class Flame {
     const frame = this.boxes.tree.frames[box.frame];
     const where = frame?.file ? frame.file + (frame.line ? `:${frame.line}` : "") : "";
     const kind = { python: "Python", native: "native" }[frame?.kind];
-    const parts = [this.look.description(box, frame), kind, where].filter(Boolean);
-    const name = frame?.name ?? "all";
-    if (byId("status").textContent === `${name} ${parts.join(" · ")}`) return;
-    byId("status").replaceChildren(element("b", {}, name), ` ${parts.join(" · ")}`);
+    const aside = [kind, where].filter(Boolean).join(" · ");
+    showStatus(byId("status"), frame?.name ?? "all", this.look.description(box, frame), aside);
   }
 
   #press(event) {
@@ -178,20 +177,4 @@ class Flame {
 function swatchColours() {
   const swatches = [...document.querySelectorAll("[data-kind]")];
   return Object.fromEntries(swatches.map((swatch) => [swatch.dataset.kind, getComputedStyle(swatch).backgroundColor]));
-}
-
-function matcher(text) {
-  const wanted = text.toLowerCase();
-  return ({ name, file }) => name.toLowerCase().includes(wanted) || place(file).toLowerCase().includes(wanted);
-}
-
-/** Wires the search box, which `/` reaches from anywhere. */
-function onSearch(listener) {
-  const input = byId("search");
-  input.addEventListener("input", () => listener(input.value));
-  addEventListener("keydown", (event) => {
-    if (event.key !== "/" || event.target === input) return;
-    event.preventDefault();
-    input.focus();
-  });
 }

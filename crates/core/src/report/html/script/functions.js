@@ -1,9 +1,9 @@
 // The table of functions, and the callers and callees of the chosen one.
 
 class FunctionPanel {
-  table = new SortedTable(byId("functions"), 15, "No function matches.");
-  callers = new SortedTable(byId("callers"), 6, "None seen.");
-  callees = new SortedTable(byId("callees"), 6, "None seen.");
+  table = new SortedTable(byId("functions"), 15, "No function has any of this measure.");
+  callers = new SortedTable(byId("callers"), 6, "None seen.", { isSearched: false });
+  callees = new SortedTable(byId("callees"), 6, "None seen.", { isSearched: false });
 
   constructor(tree, calls, choose) {
     Object.assign(this, { tree, calls, choose });
@@ -16,17 +16,16 @@ class FunctionPanel {
     this.view = view;
     this.own = sumBy(frameOf, frames.length, view.own);
     this.total = this.tree.totalsBy(frameOf, frames.length, view.total);
-    this.search(byId("search").value, sortTitle);
+    this.#list(sortTitle);
   }
 
   /** Calls are counted for the whole run, and are missing in any part of it. */
   callsOf = (row) => (this.view.isWhole && this.calls[row] ? this.calls[row] - 1 : null);
 
-  search(text, sortTitle) {
+  #list(sortTitle) {
     const { own, total, view, callsOf } = this;
     const { frames } = this.tree;
-    const matches = text ? matcher(text) : () => true;
-    const isShown = (row) => (total[row] > 0 || callsOf(row) > 0) && matches(frames[row]);
+    const isShown = (row) => total[row] > 0 || callsOf(row) > 0;
     const perCall = (row) => (callsOf(row) && total[row] ? total[row] / callsOf(row) : null);
     const columns = [
       figureColumn("Self", (row) => own[row], view.format, "In the function itself"),
@@ -41,10 +40,10 @@ class FunctionPanel {
   }
 
   showNeighbours(chosen) {
-    const { name, file, line } = this.tree.frames[chosen];
+    const { fullName, location, line } = this.tree.frames[chosen];
     const { format, total } = this.view;
     const figures = `${format(this.total[chosen])} total · ${format(this.own[chosen])} self`;
-    byId("chosen").replaceChildren(element("b", {}, name), ` ${figures} · ${place(file, line) || "no file"}`);
+    byId("chosen").replaceChildren(element("b", {}, fullName), ` ${figures} · ${place(location, line) || "no file"}`);
     this.tree.neighbours(chosen, total).forEach((amounts, side) => {
       const key = (row) => amounts[row];
       const columns = [figureColumn("Total", key, format), shareColumn(key, this.total[chosen]), this.#nameColumn()];
@@ -55,13 +54,14 @@ class FunctionPanel {
   #nameColumn() {
     const { frames } = this.tree;
     const cell = (row) => {
-      const { name, kind } = frames[row];
+      const { name, fullName, kind } = frames[row];
       const onclick = () => {
         this.choose(row);
         byId("chosen").focus();
       };
-      return element("td", { className: "name" }, element("button", { className: kind, onclick }, name));
+      return element("td", { className: "name" }, element("button", { className: kind, title: fullName, onclick }, name));
     };
-    return { title: "Function", isText: true, key: (row) => frames[row].name.toLowerCase(), cell };
+    const text = (row) => `${frames[row].name} ${frames[row].fullName}`;
+    return { title: "Function", className: "name", isText: true, key: (row) => text(row).toLowerCase(), text, cell };
   }
 }

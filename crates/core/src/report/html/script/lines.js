@@ -1,13 +1,16 @@
-// Source lines with the expression marked: the hottest of the program, and those of the chosen function.
+// Source lines with the expression marked: the hottest of the program, and the expressions of the chosen function.
 
 class LinePanel {
   hottest = new SortedTable(byId("lines"), 10, "This profile has no lines for this measure.");
-  ofChosen = new SortedTable(byId("chosen-lines"), 8, "None seen.");
+  ofChosen = new SortedTable(byId("chosen-lines"), 8, "None seen.", { isSearched: false });
 
   constructor(data, tree) {
     const { "site.function": functions, "site.line": lines, "site.calls": calls } = data.columns;
-    const { "node.site": siteOf, "site.rank": ranks } = data.columns;
+    const { "node.site": siteOf, "site.rank": ranks, "site.first": firsts } = data.columns;
     Object.assign(this, { tree, functions, lines, calls, siteOf, code: data.code });
+    /** A source line is known by its first site. */
+    this.lineOf = Int32Array.from(firsts, (back, site) => site - back);
+    this.lineOfNode = Int32Array.from(siteOf, (site) => this.lineOf[site]);
     // Each node is billed to the innermost site of the best rank above it, as in the terminal's report.
     this.billedTo = new Int32Array(tree.size).fill(-1);
     for (let node = 1; node < tree.size; node++) {
@@ -17,39 +20,58 @@ class LinePanel {
   }
 
   callsOf = (site) => (this.view.isWhole && this.calls[site] ? this.calls[site] - 1 : null);
+  #frameOf = (site) => this.tree.frames[this.functions[site]];
+  #placeOf = (site) => ({ ...this.#frameOf(site), line: this.lines[site] || null });
+  #sourceOf = (site) => this.code[site]?.join("") ?? MISSING;
 
+  /** Says of a node whether the search finds its line. */
+  foundNodes() {
+    const isFound = Uint8Array.from(this.lines, (line, site) => {
+      return search.finds(`${place(this.#frameOf(site).location, line)} ${this.code[site]?.join("") ?? ""}`);
+    });
+    return (node) => isFound[this.siteOf[node]];
+  }
+
+  /** A line adds up its expressions, and is shown by the heaviest. */
   update(view, byCalls) {
+    const { lineOf, tree } = this;
     this.view = view;
-    this.own = sumBy(this.billedTo, this.functions.length, view.own);
-    this.total = this.tree.totalsBy(this.siteOf, this.functions.length, view.total);
-    const rows = ranked(byCalls ? this.calls.map((calls) => calls - 1) : this.own);
-    this.hottest.show(this.#columns(byCalls ? this.total : this.own), rows, byCalls ? "Calls" : "Own");
+    const bySite = sumBy(this.billedTo, lineOf.length, view.own);
+    const weights = byCalls ? this.calls.map((calls) => calls - 1) : bySite;
+    const [own, heaviest] = [new Float64Array(lineOf.length), new Map()];
+    bySite.forEach((amount, site) => (own[lineOf[site]] += amount));
+    for (const site of ranked(weights)) if (!heaviest.has(lineOf[site])) heaviest.set(lineOf[site], site);
+    const total = tree.totalsBy(this.lineOfNode, lineOf.length, view.total);
+    const [ownOf, totalOf] = [own, total].map((sums) => (site) => sums[lineOf[site]]);
+    const columns = [
+      figureColumn("Own", ownOf, view.format, "In this line and the library code under it"),
+      ...this.#columns(totalOf, byCalls ? totalOf : ownOf, true),
+    ];
+    this.hottest.show(columns, [...heaviest.values()], byCalls ? "Calls" : "Own");
   }
 
   showFunction(chosen) {
-    const isShown = (site) => this.total[site] > 0 || this.callsOf(site) > 0;
-    const rows = [...this.functions.keys()].filter((site) => this.functions[site] === chosen && isShown(site));
-    const columns = this.#columns(this.total).filter(({ title }) => title !== "Own" && title !== "Function");
-    this.ofChosen.show(columns, rows, "Total");
+    const total = this.tree.totalsBy(this.siteOf, this.functions.length, this.view.total);
+    const isShown = (site) => this.functions[site] === chosen && (total[site] > 0 || this.callsOf(site) > 0);
+    const totalOf = (site) => total[site];
+    this.ofChosen.show(this.#columns(totalOf, totalOf, false), [...this.functions.keys()].filter(isShown), "Total");
   }
 
-  #columns(shared) {
-    const { own, total, view, functions, lines } = this;
-    const frameOf = (site) => this.tree.frames[functions[site]];
-    const source = (site) => {
-      const [before, marked, after] = this.code[site] ?? [];
-      const code = marked === undefined ? [MISSING] : [before, element("mark", {}, marked), after];
-      return element("td", { className: "source" }, ...code);
+  #columns(totalOf, sharedOf, namesFunction) {
+    const { view, code } = this;
+    const cell = (site) => {
+      const [before, marked, after] = code[site] ?? [];
+      const parts = marked === undefined ? [MISSING] : [before, element("mark", {}, marked), after];
+      return element("td", { className: "source" }, ...parts);
     };
-    const key = (site) => this.code[site]?.[1] ?? null;
+    const key = (site) => code[site]?.[1] ?? null;
     return [
-      figureColumn("Own", (site) => own[site], view.format, "In this line and the library code under it"),
-      figureColumn("Total", (site) => total[site], view.format, "In this line and all that it called"),
-      shareColumn((site) => shared[site], view.total[0]),
+      figureColumn("Total", totalOf, view.format, "In this line and all that it called"),
+      shareColumn(sharedOf, view.total[0]),
       this.calls.some(Boolean) && figureColumn("Calls", this.callsOf, count, "Exact, over all processes"),
-      placeColumn((site) => ({ file: frameOf(site).file, line: lines[site] || null })),
-      textColumn("Function", "name place", (site) => frameOf(site).name),
-      this.code.some(Boolean) && { title: "Source", isText: true, key, cell: source },
+      placeColumn(this.#placeOf),
+      namesFunction && textColumn("Function", "name place", (site) => this.#frameOf(site).name),
+      code.some(Boolean) && { title: "Source", className: "source", isText: true, key, text: this.#sourceOf, cell },
     ].filter(Boolean);
   }
 }

@@ -54,7 +54,7 @@ class Pieces {
 class Times {
   constructor({ timeline, columns }) {
     Object.assign(this, timeline);
-    for (const name of ["running", "waiting", "gil", "open", "own", "active", "entries"]) {
+    for (const name of ["running", "waiting", "gil", "idle", "queued", "open", "own", "active", "entries", "survivors"]) {
       this[name] = new Pieces(columns, name);
     }
   }
@@ -69,6 +69,12 @@ class Times {
     const start = Math.min(Math.round(this.slices(Math.max(from, first))), latest);
     const end = this.seconds(Math.max(Math.round(this.slices(to)), start + 1));
     return [this.seconds(start), to >= last ? last : Math.min(end, last)];
+  }
+
+  /** Adds to each row's sum what a series has in the range. */
+  addTo(sums, series, range) {
+    const scale = series === "survivors" ? this.width / this.step : 1;
+    this[series].addTo(sums, this.window(range).map((slice) => slice * scale));
   }
 
   /** One that reaches the end has none, so that it misses nothing. */

@@ -9,13 +9,14 @@ const linePanel = new LinePanel(data, tree);
 const times = data.timeline && new Times(data);
 const timeline = times && new Timeline(data, times, { changed: update, settled: remember });
 const regionTables = times && new RegionTables(data, times);
-let metric, graph, chosen;
+let metric, graph, chosen, listedProcess;
 
 const flame = new Flame({
   label: (_, frame) => frame?.name ?? `all: ${graph.format(flame.boxes.root.weight)}`,
   description: (box) => `${graph.format(box.weight)} · ${percent(box.weight, flame.boxes.root.weight)}`,
   // Neighbours differ a little in shade, so that the eye can follow one function.
   fill: (box, frame) => [[frame?.kind ?? "marker", 1 - 0.07 * ((box.frame + 4) % 4)]],
+  foundNodes: (shown) => (shown === tree ? linePanel.foundNodes() : null),
   chosen(box) {
     const index = graph.tree === tree ? box.frame : graph.tree.frames[box.frame]?.index;
     if (index >= 0) choose(index);
@@ -29,34 +30,35 @@ function choose(index) {
   linePanel.showFunction(index);
 }
 
-/** Which rows pass the switches. Their owners are threads for samples, and processes plus one for usage. */
+/** Which rows pass the switches. Their owners are threads for samples, and else processes plus one. */
 function rowFilter(table) {
   const [process, thread, region] = ["process", "thread", "region"].map((id) => Number(byId(id).value || -1));
   const { [`${table}.owners`]: owners, "samples.regions": regions } = data.columns;
   if (process < 0 && thread < 0 && region < 0) return null;
-  if (table === "usage") return (row) => owners[row] === process + 1;
+  if (table !== "samples") return (row) => owners[row] === process + 1;
   const isOwned = data.threads.map(([owner], id) => (thread < 0 ? process < 0 || owner === process : id === thread));
   const isInside = regionsWithin(data.regions, region);
   return (row) => isOwned[owners[row]] && (region < 0 || isInside[regions[row]]);
 }
 
 /** For each row of the metric's table, what lies in the range. */
-function amounts({ label, series }, range) {
+function amounts({ label, table, series }, range) {
   if (!range && data.columns[label]) return data.columns[label];
-  const sums = new Float64Array(data.columns["samples.steps"].length);
-  for (const name of series) times[name].addTo(sums, times.window(range));
+  const sums = new Float64Array(data.columns[`${table}.steps`].length);
+  for (const name of series) times.addTo(sums, name, range);
   return sums;
 }
 
 /** Leaves only the choices that go together. */
 function settleSwitches(range) {
   data.metrics.forEach(({ series }, index) => (byId("metric").options[index].disabled = Boolean(range) && !series));
-  if (byId("metric").selectedOptions[0].disabled) byId("metric").value = 0;
+  if (byId("metric").selectedOptions[0].disabled) byId("metric").value = Math.max(0, data.metrics.findIndex(({ series }) => series));
   const { table } = data.metrics[byId("metric").value];
   for (const id of ["process", "thread", "region"]) {
     byId(id).disabled = id === "process" ? table === "calls" : table !== "samples";
     if (byId(id).disabled) byId(id).value = "";
   }
+  listThreads();
 }
 
 function update() {
@@ -80,6 +82,7 @@ function update() {
   linePanel.update(view, byCalls);
   regionTables?.show(range);
   if (chosen !== undefined) choose(chosen);
+  search.refresh();
 }
 
 function drawGraph() {
@@ -110,27 +113,22 @@ function recall() {
   update();
 }
 
-/** Says which pieces each measure of time is made of, and adds the one that has them all. */
-function addSeries(metrics) {
-  const [cpu, waiting, gil] = metrics.filter(({ table }) => table === "samples");
-  cpu.series = ["running"];
-  if (!waiting) return;
-  [waiting.series, gil.series] = [["waiting", "gil"], ["gil"]];
-  metrics.splice(3, 0, { ...waiting, label: "Running and waiting", series: ["running", "waiting", "gil"] });
-}
-
 function fill(select, everything, options) {
   select.replaceChildren(new Option(everything, ""));
   for (const [label, value] of options) select.append(new Option(label, value));
 }
 
+/** Those of the chosen process. The chosen thread stays so if it is among them. */
 function listThreads() {
-  const process = byId("process").value;
+  const [process, thread] = [byId("process").value, byId("thread").value];
+  if (process === listedProcess) return;
+  listedProcess = process;
   const threads = data.threads.map(([owner, label], index) => [label, index, owner]);
   fill(byId("thread"), "All threads", threads.filter(([, , owner]) => process === "" || owner === Number(process)));
+  byId("thread").value = thread;
+  if (byId("thread").selectedIndex < 0) byId("thread").value = "";
 }
 
-if (times) addSeries(data.metrics);
 data.metrics.forEach((metric, index) => byId("metric").append(new Option(metric.label, index)));
 for (const label of data.unmeasured) byId("metric").append(element("option", { disabled: true }, label));
 // A program that only waited would otherwise open on an empty graph.
@@ -143,7 +141,6 @@ byId("thread").hidden = data.threads.length < 2;
 byId("region").hidden = !data.columns["samples.regions"].some(Boolean);
 byId("native").parentElement.hidden = !["python", "native"].every((kind) => frames.some((f) => f.kind === kind));
 
-byId("process").addEventListener("change", listThreads);
 for (const id of ["metric", "process", "thread", "region"]) {
   for (const listener of [update, remember]) byId(id).addEventListener("change", listener);
 }
@@ -152,9 +149,6 @@ for (const link of document.querySelectorAll(".moments a")) {
   link.addEventListener("click", () => byId("timeline").scrollIntoView());
 }
 addEventListener("hashchange", recall);
-onSearch((text) => {
-  flame.search(text);
-  functionPanel.search(text);
-});
+search.listeners.push(() => flame.search(), () => timeline?.show());
 recall();
 document.documentElement.dataset.ready = "";

@@ -1,13 +1,18 @@
 // A table that sorts by any column and shows its rows a page at a time.
 
 class SortedTable {
-  constructor(host, pageSize, emptyText) {
-    Object.assign(this, { host, pageSize, emptyText });
+  /** The tables about a chosen function are not searched, since a search is often how it was found. */
+  constructor(host, pageSize, emptyText, { isSearched = true } = {}) {
+    Object.assign(this, { host, pageSize, emptyText, isSearched });
+    if (isSearched) search.listeners.push(() => this.columns && this.show(this.columns, this.all));
   }
 
-  /** A column has a `title`, a `cell(row)`, a `key(row)` to sort by, and `isText` if it sorts from A to Z. */
-  show(columns, rows, sortTitle) {
-    Object.assign(this, { columns, rows, limit: this.pageSize });
+  /** A column has a `title`, a `text(row)`, a `cell(row)`, a `key(row)` to sort by, and `isText` if it sorts from A to Z. */
+  show(columns, all, sortTitle) {
+    // Spelling every figure is slow, and needless unless one is searched for.
+    const searched = columns.filter(({ isText }) => isText || /\d/.test(search.wanted));
+    const isFound = (row) => search.finds(searched.map((column) => column.text(row)).join(" "));
+    Object.assign(this, { columns, all, rows: this.isSearched && search.wanted ? all.filter(isFound) : all, limit: this.pageSize });
     const kept = columns.find((column) => column.title === (sortTitle ?? this.order?.title));
     const column = kept ?? columns[0];
     this.#sort(column, kept && !sortTitle ? this.ascending : Boolean(column.isText));
@@ -26,17 +31,18 @@ class SortedTable {
   #heading(column, index) {
     const onclick = () => {
       this.#sort(column, column === this.order ? !this.ascending : Boolean(column.isText));
+      search.refresh();
       this.host.querySelectorAll("th button")[index].focus();
     };
     const button = element("button", { onclick, title: column.help ?? "" }, column.title);
-    const heading = element("th", { scope: "col", className: column.isText ? "" : "number" }, button);
+    const heading = element("th", { scope: "col", className: column.isText ? (column.className ?? "") : "number" }, button);
     if (column === this.order) heading.ariaSort = this.ascending ? "ascending" : "descending";
     return heading;
   }
 
   #render() {
     const { host, rows, columns, limit } = this;
-    if (!rows.length) return host.replaceChildren(element("p", { className: "quiet" }, this.emptyText));
+    if (!rows.length) return host.replaceChildren(element("p", { className: "quiet" }, this.all.length ? "Nothing matches." : this.emptyText));
     const head = element("thead", {}, element("tr", {}, ...columns.map((c, at) => this.#heading(c, at))));
     const body = element("tbody", {});
     for (const row of rows.slice(0, limit)) body.append(element("tr", {}, ...columns.map((c) => c.cell(row))));
@@ -45,6 +51,7 @@ class SortedTable {
     const onclick = () => {
       this.limit *= 4;
       this.#render();
+      search.refresh();
       Object.assign(host.querySelectorAll("tbody tr")[limit], { tabIndex: -1 }).focus();
     };
     const label = `Show more (${count(limit)} of ${count(rows.length)})`;
@@ -54,22 +61,24 @@ class SortedTable {
 
 /** A column of figures, of which `null` was not measured. */
 function figureColumn(title, key, format, help) {
-  return { title, key, help, cell: (row) => numberCell(key(row) === null ? MISSING : format(key(row))) };
+  const text = (row) => (key(row) === null ? MISSING : format(key(row)));
+  return { title, key, help, text, cell: (row) => numberCell(text(row)) };
 }
 
 function textColumn(title, className, key) {
-  return { title, isText: true, key, cell: (row) => element("td", { className, title: key(row) }, key(row)) };
+  const cell = (row) => element("td", { className, title: key(row) }, key(row));
+  return { title, className, isText: true, key, text: key, cell };
 }
 
 function shareColumn(key, whole) {
-  return { title: "Share", key, cell: (row) => shareCell(key(row), whole) };
+  return { title: "Share", key, text: (row) => percent(key(row), whole), cell: (row) => shareCell(key(row), whole) };
 }
 
 function placeColumn(locate) {
-  const cell = (row) => {
-    const { file, line } = locate(row);
-    return element("td", { className: "place", title: file ?? "" }, place(file, line));
-  };
-  const key = (row) => `${place(locate(row).file)}:${String(locate(row).line ?? 0).padStart(10)}`;
-  return { title: "Where", isText: true, key, cell };
+  const text = (row) => place(locate(row).location, locate(row).line);
+  // The end has the line's number.
+  const brief = (whole) => (whole.length > 38 ? `${whole.slice(0, 18)}…${whole.slice(-18)}` : whole);
+  const cell = (row) => element("td", { className: "place", title: locate(row).file ?? "" }, brief(text(row)));
+  const key = (row) => `${place(locate(row).location)}:${String(locate(row).line ?? 0).padStart(10)}`;
+  return { title: "Where", className: "place", isText: true, key, text, cell };
 }

@@ -40,8 +40,9 @@ function percent(part, whole) {
   return share === 0 ? "0%" : share < 0.05 ? "<0.1%" : `${share.toFixed(share < 0.95 ? 1 : 0)}%`;
 }
 
-function place(file, line) {
-  return (file?.split(/[/\\]/).pop() ?? "") + (file && line ? `:${line}` : "");
+/** `location` is a file's name as the terminal has it. */
+function place(location, line) {
+  return (location ?? "") + (location && line ? `:${line}` : "");
 }
 
 const byId = (id) => document.getElementById(id);
@@ -50,6 +51,12 @@ function element(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
   node.append(...children);
   return node;
+}
+
+/** The name and the aside give way before the figures do. */
+function showStatus(host, name, figures, aside) {
+  const parts = [element("b", {}, name), element("span", {}, ` ${figures}`), aside ? ` · ${aside}` : ""];
+  if (host.textContent !== parts.map((part) => part.textContent ?? part).join("")) host.replaceChildren(...parts);
 }
 
 const numberCell = (text) => element("td", { className: "number" }, text);

@@ -88,13 +88,13 @@ class Timeline {
     const { range, times } = this;
     const track = event && this.tracks.all().find(({ lane }) => lane.contains(event.target));
     const [from, to] = range ?? times.span;
+    this.tracks.held?.showMost([from, to]);
     let parts = [range ? this.#spell(range) : "Whole run", `(${UNITS.nanoseconds(Math.round((to - from) * 1e9))})`];
     if (track) {
       const bin = Math.floor(event.clientX - byId("curtain").getBoundingClientRect().left);
       parts = [track.name, `at ${this.#digits(this.#timeAt(event.clientX))} s`, track.describe(bin)];
     }
-    const [name, rest] = [parts[0], ` ${parts.slice(1).filter(Boolean).join(" · ")}`];
-    if (byId("moment").textContent !== name + rest) byId("moment").replaceChildren(element("b", {}, name), rest);
+    showStatus(byId("moment"), parts[0], parts.slice(1).filter(Boolean).join(" · "));
   }
 
   #timeAt(clientX) {

@@ -1,49 +1,5 @@
 // The rows of the timeline. Threads and regions come a page at a time, so that any number costs the same.
 
-/** From the bottom of a thread's track up. */
-const STATES = { running: "running", collecting: "garbage collection", gil: "waiting for the GIL", waiting: "waiting" };
-
-/** A label, and a canvas on which layers of bins are stacked. */
-class Track {
-  canvas = element("canvas", { ariaHidden: "true" });
-  layers = {};
-
-  constructor(label, className = "") {
-    this.lane = element("div", { className: "lane" }, this.canvas);
-    this.row = element("div", { className: `track ${className}` }, label, this.lane);
-    this.name = label.textContent.trim();
-  }
-
-  /** Empty bins for each kind, of which `full` fills the track. */
-  clear(kinds, bins, full) {
-    this.full = full;
-    this.layers = Object.fromEntries(kinds.map((kind) => [kind, new Float64Array(bins)]));
-  }
-
-  paint(colours) {
-    const layers = Object.entries(this.layers);
-    const [width, height] = [layers[0][1].length, Math.round(this.lane.clientHeight * devicePixelRatio)];
-    const pen = Object.assign(this.canvas, { width, height }).getContext("2d");
-    // Several threads taken together can do more than one's worth.
-    const fulls = layers[0][1].map((_, bin) => Math.max(this.full, layers.reduce((sum, [, bins]) => sum + bins[bin], 0)));
-    const floors = new Float64Array(width).fill(height);
-    for (const [kind, bins] of layers) {
-      pen.beginPath();
-      bins.forEach((amount, bin) => {
-        const tall = (height * amount) / fulls[bin];
-        if (tall > 0) pen.rect(bin, (floors[bin] -= tall), 1, tall);
-      });
-      pen.fillStyle = colours[kind];
-      pen.fill();
-    }
-  }
-
-  describe(bin) {
-    const parts = Object.entries(this.layers).filter(([, bins]) => bins[bin] > 0);
-    return parts.map(([kind, bins]) => `${STATES[kind] ?? kind} ${percent(bins[bin], this.full)}`).join(" · ");
-  }
-}
-
 /** Tracks with a heading that turns their pages. A track's label chooses it in a switch. */
 class TrackPages {
   page = 0;
@@ -54,7 +10,7 @@ class TrackPages {
 
   /** An item has an `id` and a `name`. The chosen one's page is opened. */
   list(items) {
-    const [chosen, key] = [this.select.value, `${this.select.value} ${items.length} ${items[0]?.id}`];
+    const [chosen, key] = [this.select.value, `${this.select.value} ${items.map(({ id }) => id)}`];
     if (key === this.key) return false;
     Object.assign(this, { items, key });
     const at = items.findIndex(({ id }) => String(id) === chosen);
@@ -98,6 +54,8 @@ class TrackPages {
 }
 
 class Tracks {
+  #notRunning = ["queued", "gil", "waiting", "idle"];
+
   constructor(data, times) {
     Object.assign(this, { data, times });
     const redraw = () => this.draw(this.view);
@@ -105,7 +63,7 @@ class Tracks {
     this.regions = new TrackPages(byId("region-tracks"), "Regions", 6, byId("region"), redraw);
 
     const owners = data.columns["samples.owners"];
-    const [busy, seen] = [[times.running], [times.running, times.waiting, times.gil]].map((series) => {
+    const [busy, seen] = [[times.running], [times.running, ...this.#notRunning.map((state) => times[state])]].map((series) => {
       const [byRow, sums] = [new Float64Array(owners.length), new Float64Array(data.threads.length)];
       for (const pieces of series) pieces.addTo(byRow, times.window());
       byRow.forEach((amount, row) => (sums[owners[row]] += amount));
@@ -121,26 +79,32 @@ class Tracks {
     const memory = ([, , anonymous, files]) => `${UNITS.bytes(anonymous)} anonymous · ${UNITS.bytes(files)} of mapped files`;
     this.totals = !times.moments.length ? [] : [
       this.#total("CPU", 1, cores, (moment) => cores(moment[1])),
-      this.#total("Memory", 2, UNITS.bytes, memory),
+      this.#total("Resident memory", 2, UNITS.bytes, memory),
     ];
-    byId("totals-tracks").append(...this.totals.map(({ row }) => row));
+    this.held = data.held && new HeldTrack(data);
+    byId("totals-tracks").append(...this.totals.map(({ row }) => row), ...(this.held ? [this.held.row, this.held.legend] : []));
+    const isUsed = { collecting: data.columns["samples.collecting"].includes(1), slow: times.marks.length };
+    for (const entry of byId("states").querySelectorAll("[data-state]")) {
+      entry.hidden = !(isUsed[entry.dataset.state] ?? times[entry.dataset.state].size);
+    }
   }
 
   /** The whole program's figure in one column of the moments. */
   #total(name, column, format, spell) {
     const most = this.times.moments.reduce((most, moment) => Math.max(most, moment[column]), 0);
-    const label = element("span", {}, name, element("span", { className: "quiet" }, ` up to ${format(most)}`));
     const describe = (bin) => (this.momentOf[bin] ? spell(this.momentOf[bin]) : "");
-    return Object.assign(new Track(label, "total"), { name, column, most, describe });
+    return Object.assign(new Track(trackLabel(name, format(most)), "total"), { name, column, most, describe });
   }
 
-  all = () => [...this.totals, ...this.threads.tracks.values(), ...this.regions.tracks.values()];
+  all = () => [...this.totals, ...(this.held ? [this.held] : []), ...this.threads.tracks.values(), ...this.regions.tracks.values()];
 
   /** Follows the switches, and says whether there is anything new to draw. */
   list() {
     const process = byId("process").value;
     const threads = this.threadItems.filter((item) => process === "" || item.process === Number(process));
-    return [this.threads.list(threads), this.regions.list(this.regionItems)].includes(true);
+    // A search for something else leaves the tracks as they are.
+    const found = (items) => (items.some(({ name }) => search.finds(name)) ? items.filter(({ name }) => search.finds(name)) : items);
+    return [this.threads.list(found(threads)), this.regions.list(found(this.regionItems))].includes(true);
   }
 
   draw(view) {
@@ -153,8 +117,7 @@ class Tracks {
     for (const track of regions.tracks.values()) track.clear(["open"], bins, seconds * 1e9);
     const layersOf = (row) => threads.tracks.get(owners[row])?.layers;
     times.running.spread(window, (row) => layersOf(row)?.[collecting[row] ? "collecting" : "running"]);
-    times.gil.spread(window, (row) => layersOf(row)?.gil);
-    times.waiting.spread(window, (row) => layersOf(row)?.waiting);
+    for (const state of this.#notRunning) times[state].spread(window, (row) => layersOf(row)?.[state]);
     times.open.spread(window, (region) => regions.tracks.get(region)?.layers.open);
 
     let next = 0;
@@ -166,6 +129,7 @@ class Tracks {
       track.clear(["python"], bins, track.most);
       track.layers.python.set(this.momentOf.map((moment) => moment?.[track.column] ?? 0));
     }
+    this.held?.fill(view, bins);
     const colours = swatchColours();
     for (const track of this.all()) track.paint(colours);
     this.#markSlowEntries(view);

@@ -41,6 +41,18 @@ class CallTree {
     return sums;
   }
 
+  /** The nodes and the frames that the search finds. `isFound(node)` may add to them. */
+  found(isFound) {
+    const byName = Uint8Array.from(this.frames, ({ name, fullName, location, line }) => {
+      return search.finds(name, fullName, place(location, line));
+    });
+    const [frames, nodes] = [byName.slice(), new Uint8Array(this.size)];
+    for (let node = 1; node < this.size; node++) {
+      if (byName[this.frameOf[node]] || isFound?.(node)) nodes[node] = frames[this.frameOf[node]] = 1;
+    }
+    return { frames, nodes };
+  }
+
   /** What passed between this frame and each of its callers and callees. */
   neighbours(frame, total) {
     const { frameOf, parent, frames } = this;
@@ -81,7 +93,9 @@ function readFrames(data) {
   const { "function.file": files, "function.line": lines, "function.kind": kinds } = data.columns;
   return data.names.map((name, index) => ({
     name,
-    file: data.files[files[index] - 1] ?? null,
+    fullName: data.fullNames[index] ?? name,
+    file: data.files[files[index] - 1]?.[0] ?? null,
+    location: data.files[files[index] - 1]?.[1] ?? null,
     line: lines[index] || null,
     kind: ["python", "native", "marker"][kinds[index]],
   }));
