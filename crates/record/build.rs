@@ -1,4 +1,4 @@
-//! Builds the two agents, so that the library can embed them and every install is one self-contained file.
+//! Builds the three agents, so that the library can embed them and every install is one self-contained file.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -10,7 +10,7 @@ fn main() {
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let target = env::var("TARGET").expect("cargo sets TARGET");
-    for (name, features) in [("sampling", ""), ("counting", "counting")] {
+    for (name, features) in [("sampling", ""), ("counting", "counting"), ("copies", "copies")] {
         let mut cargo = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"));
         cargo.args(["rustc", "--manifest-path", "../agent/Cargo.toml", "--profile", "agent", "--locked"]);
         cargo.args(["--features", features, "--target", &target, "--target-dir"]).arg(out.join("target"));

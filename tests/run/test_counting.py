@@ -104,7 +104,6 @@ def test_childrens_peaks_add_up_only_when_they_overlap(sh, together, expected_mi
 
 NATIVE = """
     #include <fcntl.h>
-    #include <sys/mman.h>
     static void *volatile block;
     static volatile size_t small = 100, large = 1000003;
     KEEP void *take(size_t size) { void *taken = malloc(size); NO_TAIL_CALL; return taken; }
@@ -113,8 +112,8 @@ NATIVE = """
     KEEP void many(void) { for (int i = 0; i < 300000; i++) block = memset(take(small), 1, small); }
     KEEP void copies(char *to) { for (int i = 0; i < 100000; i++) memcpy(to, to + 4096, small); }
     KEEP void reads(int file) { char to; for (int i = 0; i < 211; i++) small += read(file, &to, 1); }
-    #define ARENA (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
-    KEEP void unseen(void) { memset(mmap(0, 20 << 20, 3, ARENA, -1, 0), 1, 20 << 20); }
+    static char unhooked[20 << 20];
+    KEEP void unseen(void) { block = memset(unhooked, 1, sizeof unhooked); }
     int main(void) {
         static char buffer[8192];
         FILE *out = fopen("out.bin", "w");

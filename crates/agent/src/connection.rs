@@ -7,6 +7,7 @@ use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
+use tare_wire::ledger::{MAX_SLOTS, Slot};
 use tare_wire::record::Record;
 use tare_wire::regions::{Lane, MAX_LANES};
 use tare_wire::ring::Ring;
@@ -20,12 +21,15 @@ use crate::space::{self, Lazy};
 use crate::sys::{self, Descriptor};
 
 const ROWS_IN_WINDOW: usize = 8192;
+const SLOTS_IN_WINDOW: usize = 4096;
 const SPILL_BYTES: usize = 8 * SPILL_WORDS;
 
 /// Once set, each mapping stays at its address, since probes and hooks hold pointers into it.
 static VIEW: spin::Once<(View<'static>, Hello, Plan)> = spin::Once::new();
 static LANES: Windows<MAX_LANES, { size_of::<Lane>() }> = Windows::new();
 static ROWS: Windows<{ MAX_ROWS / ROWS_IN_WINDOW }, { ROWS_IN_WINDOW * size_of::<Row>() }> = Windows::new();
+static SLOTS: Windows<{ MAX_SLOTS / SLOTS_IN_WINDOW }, { SLOTS_IN_WINDOW * size_of::<Slot>() }> =
+    Windows::new();
 static SPILL: Lazy = Lazy::new();
 static SESSION: [AtomicU64; 3] = [const { AtomicU64::new(0) }; 3];
 static IS_WITHDRAWN: AtomicBool = AtomicBool::new(false);
@@ -110,6 +114,14 @@ pub fn row(row: u32) -> Option<&'static Row> {
     Some(unsafe { window.cast().add(row as usize % ROWS_IN_WINDOW).as_ref() })
 }
 
+#[cfg(feature = "counting")]
+#[inline(always)]
+pub fn slot(slot: u32) -> Option<&'static Slot> {
+    let window = SLOTS.get(slot as usize / SLOTS_IN_WINDOW)?;
+    // SAFETY: as for a row.
+    Some(unsafe { window.cast().add(slot as usize % SLOTS_IN_WINDOW).as_ref() })
+}
+
 /// Says whether there was room; it never waits for any.
 ///
 /// Counts mean nothing without the records that describe them, so a counting process goes on in a second ring when
@@ -138,12 +150,16 @@ pub fn write(record: &Record) -> bool {
 /// Puts fresh memory in place and sends it to tare. The regions keep their ids; the lanes are empty.
 ///
 /// If this fails after a fork, the child still gets memory of its own, marked as stopped.
-pub fn connect(session: Session) -> Option<&'static View<'static>> {
+pub fn connect(session: Session, inherited_bytes: u64) -> Option<&'static View<'static>> {
     SESSION
         .iter()
         .zip([session.socket, session.token, session.flags])
         .for_each(|(word, value)| word.store(value, Relaxed));
-    let hello = Hello { token: session.token, ..VIEW.get().map_or_else(sizes, |(_, hello, _)| *hello) };
+    let hello = Hello {
+        token: session.token,
+        inherited_bytes,
+        ..VIEW.get().map_or_else(sizes, |(_, hello, _)| *hello)
+    };
     let plan = hello.plan()?;
     let socket = dial(&session);
     let file = socket.as_ref().and_then(|_| create_file(plan.end));
@@ -161,6 +177,7 @@ pub fn connect(session: Session) -> Option<&'static View<'static>> {
     LANES.open(file.as_ref(), plan.lanes)?;
     if hello.rows > 0 {
         ROWS.open(file.as_ref(), plan.rows)?;
+        SLOTS.open(file.as_ref(), plan.slots)?;
     }
     if let Some(spill) = SPILL.get() {
         // SAFETY: the ring is whole pages of atomics.
@@ -190,6 +207,7 @@ fn sizes() -> Hello {
     let within = |bytes: usize| (bytes as u64).min(1 << (room / 256).max(1 << 17).ilog2());
     Hello {
         token: 0,
+        inherited_bytes: 0,
         name_bytes: within(MAX_NAMES_BYTES),
         ring_words: within(8 * ring_words) / 8,
         rows: if cfg!(feature = "counting") { MAX_ROWS as u64 } else { 0 },

@@ -47,7 +47,7 @@ pub fn start() {
     let session =
         loader::variable(session::VARIABLE).and_then(|text| Session::parse(str::from_utf8(text).ok()?));
     if let Some(session) = session
-        && let Some(view) = connection::connect(session)
+        && let Some(view) = connection::connect(session, 0)
     {
         view.shared.header.paused.store(session.has(session::GATED).into(), Relaxed);
         learn_main_stack();
@@ -94,7 +94,9 @@ fn introduce(workspace: &mut Workspace, is_attached: bool) {
 }
 
 extern "C" fn before_fork() {
-    if view().is_some() && !connection::is_withdrawn() {
+    if let Some(view) = view().filter(|_| !connection::is_withdrawn()) {
+        let totals = &view.shared.header.counting;
+        totals.last_fork.store(totals.now.load(Relaxed).saturating_add(1), Relaxed);
         local().at_fork.set((sys::tid(), regions::own_state()));
     }
 }
@@ -108,7 +110,15 @@ extern "C" fn after_fork_in_child() {
     let _undisturbed = sys::Undisturbed::begin();
     workspace::after_fork_in_child();
     threads::after_fork_in_child(parent_tid);
-    let connect = |_: &mut Workspace| regions::carry_into_child(lane_state, || connection::connect(session));
+    let connect = |workspace: &mut Workspace| {
+        let statm = if was_stopped {
+            &[]
+        } else {
+            sys::read_file(c"/proc/self/statm", &mut workspace.buffer.bytes()[..128])
+        };
+        regions::carry_into_child(lane_state, || connection::connect(session, sys::anonymous_bytes(statm)))
+            .inspect(|view| view.shared.header.counting.note_own_read(statm.len()))
+    };
     if let Some(view) = workspace::with(connect).flatten() {
         begin(view, false);
         #[cfg(feature = "counting")]
@@ -127,7 +137,7 @@ pub fn before_exit() {
 /// Starts recording a process that was not started under tare. `hook` puts the agent's hooks in place.
 pub fn attach(session: Session, hook: impl FnOnce()) -> Option<()> {
     (MAIN_STACK_TOP.load(Relaxed) != 0 && !connection::is_withdrawn()).then_some(())?;
-    let view = regions::carry_into_recording(|| connection::connect(session))?;
+    let view = regions::carry_into_recording(|| connection::connect(session, 0))?;
     launch::settle_libc_handlers();
     hook();
     learn_main_stack();

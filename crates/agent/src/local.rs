@@ -5,7 +5,7 @@ use core::cell::Cell;
 use tare_wire::regions::Lane;
 
 #[cfg(feature = "counting")]
-use crate::meter::{AllocationMeter, CopyMeter};
+use crate::meter::AllocationMeter;
 
 /// All zeros at first.
 #[repr(C)]
@@ -16,11 +16,14 @@ pub struct Local {
     pub stack: Cell<StackBounds>,
     #[cfg(feature = "counting")]
     pub allocation_meter: AllocationMeter,
-    #[cfg(feature = "counting")]
-    pub copy_meter: CopyMeter,
+    #[cfg(feature = "copies")]
+    pub copy_meter: crate::meter::Meter<{ tare_wire::shared::COPY_SAMPLE_BYTES }>,
     /// The stack pointer of the hook that is inside the real allocator, or zero.
     #[cfg(feature = "counting")]
     pub allocator_frame: Cell<u64>,
+    /// What the last `realloc` inside an allocator returned.
+    #[cfg(feature = "counting")]
+    pub inner_block: Cell<u64>,
 }
 
 crate::arch::thread_local_block!(address: Local);

@@ -2,8 +2,7 @@
 
 use core::cell::Cell;
 
-pub type AllocationMeter = Meter<{ 32 << 10 }>;
-pub type CopyMeter = Meter<{ tare_wire::shared::COPY_SAMPLE_BYTES }>;
+pub type AllocationMeter = Meter<{ tare_wire::ledger::SAMPLE_BYTES }>;
 
 /// From this size on each one is counted.
 pub const EXACT_BYTES: u64 = 64 << 10;
@@ -20,19 +19,32 @@ impl<const SAMPLE_BYTES: u64> Meter<SAMPLE_BYTES> {
         Self { bytes_left: Cell::new(0), random: Cell::new(0) }
     }
 
+    /// It changes with every small event.
+    #[inline(always)]
+    pub fn reading(&self) -> i64 {
+        self.bytes_left.get()
+    }
+
     /// The bytes that this event stands for, which for most small ones is none.
     #[inline(always)]
     pub fn weigh(&self, bytes: u64) -> u64 {
         if bytes >= EXACT_BYTES {
             return bytes;
         }
-        let left = self.bytes_left.get() - bytes as i64;
-        self.bytes_left.set(left);
-        if left < 0 { self.rewind() } else { 0 }
+        if self.is_run_down_by(bytes) { self.rewind() } else { 0 }
     }
 
+    /// Whether a small event is picked, after which the meter must be rewound.
+    #[inline(always)]
+    pub fn is_run_down_by(&self, bytes: u64) -> bool {
+        let left = self.bytes_left.get() - bytes as i64;
+        self.bytes_left.set(left);
+        left < 0
+    }
+
+    /// Returns the picked event's weight.
     #[cold]
-    fn rewind(&self) -> u64 {
+    pub fn rewind(&self) -> u64 {
         let mut weight = 0;
         while self.bytes_left.get() < 0 {
             let is_new = self.random.get() == 0;

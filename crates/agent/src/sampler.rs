@@ -93,6 +93,7 @@ fn take_sample(
     }
 
     let Workspace { peek, frames, buffer } = workspace;
+    let state = thread.slot(view).python_state.load(Relaxed);
     let head = SampleHead {
         tid: thread.tid(),
         region: regions::open_region(&view.shared.regions, thread.tid(), peek),
@@ -101,11 +102,17 @@ fn take_sample(
         registers,
         stack_bytes: depth.unwrap_or(0),
         #[cfg(feature = "counting")]
-        fill_row: crate::counting::fill_row(&pace.faults, arch::pointer_registers(context)),
+        fill_row: crate::counting::fill_row(
+            thread.tid(),
+            &pace.faults,
+            arch::pointer_registers(context),
+            buffer,
+        ),
         #[cfg(not(feature = "counting"))]
         fill_row: None,
         is_first: pace.samples.fetch_add(1, Relaxed) == 0,
         python_unreadable,
+        lacks_gil: state != 0 && python::interpreter().is_some_and(|python| !python.holds_gil(peek, state)),
     };
     let words = depth.map_or(FOREIGN_STACK_COPY_BYTES, |depth| depth.min(STACK_COPY_BYTES)) as usize / 8;
     let stack = peek.copy_stack(start, depth.is_some(), &mut buffer.0[..words]);

@@ -141,6 +141,13 @@ fn filled(buffer: &[u8], length: isize) -> &[u8] {
     buffer.get(..length.max(0) as usize).unwrap_or_default()
 }
 
+/// From the text of `statm`.
+pub fn anonymous_bytes(statm: &[u8]) -> u64 {
+    let mut pages = statm.split(|&byte| byte == b' ').skip(1).map(|field| number(field).unwrap_or(0));
+    let (resident, shared) = (pages.next().unwrap_or(0), pages.next().unwrap_or(0));
+    resident.saturating_sub(shared) * crate::arch::PAGE
+}
+
 /// The number at the start of some text.
 pub fn number(text: &[u8]) -> Option<u64> {
     let digits = text.split(|byte| !byte.is_ascii_digit()).next()?;

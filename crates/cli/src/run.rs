@@ -26,6 +26,7 @@ pub const EXAMPLES: &str = "\
 Examples:
   tare run train.py --epochs 3     profile a script with the python3 on the path
   tare run --all train.py          add calls, memory, copies and I/O from a second run
+  tare run --leaks serve.py        find the line whose memory keeps growing
   tare run -o blur.tare ./blur     profile a native program, and name the saved file
 
 tare exits as the program did. 125: tare itself failed. 126: the command cannot be executed. 127: not found.";
@@ -36,6 +37,9 @@ pub struct Args {
     /// Where to save. A folder gets a file with a unique name [default: .tare/]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
+    /// Find the lines whose memory keeps growing, in one run and at little cost
+    #[arg(long, group = "counts")]
+    leaks: bool,
     /// Count Python calls exactly, in a second run
     #[arg(long, group = "counts")]
     calls: bool,
@@ -64,7 +68,14 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
+impl Args {
+    fn counting(&self) -> Counting {
+        Counting { calls: self.calls || self.all, memory: self.memory || self.all, io: self.io || self.all }
+    }
+}
+
 pub fn main(mut args: Args) -> ExitCode {
+    args.one_run |= args.leaks;
     let first = Path::new(&args.command[0]);
     if first.extension().is_some_and(|extension| extension == "py") && first.is_file() {
         args.command.insert(0, "python3".into());
@@ -98,8 +109,7 @@ pub fn main(mut args: Args) -> ExitCode {
 /// Returns the status to end with: the program's, unless it succeeded and its profile could not be saved.
 fn record(args: &Args) -> Result<Option<i32>> {
     let destination = Destination::resolve(args.output.as_deref(), Kind::Profile)?;
-    let counting =
-        Counting { calls: args.calls || args.all, memory: args.memory || args.all, io: args.io || args.all };
+    let counting = args.counting();
     let mut launcher = Launcher::new().map_err(|error| anyhow::anyhow!("cannot start a process: {error}"))?;
     let second_run = (counting.any() && !args.one_run).then(Replay::prepare).transpose();
     let (replay, input) = second_run
@@ -114,6 +124,7 @@ fn record(args: &Args) -> Result<Option<i32>> {
     });
     let options = Options {
         counting: if args.one_run { counting } else { Counting::default() },
+        leaks: args.leaks,
         checkpoint,
         ..Options::default()
     };
@@ -146,13 +157,16 @@ fn record(args: &Args) -> Result<Option<i32>> {
 /// Adds what the recorder does not know, to checkpoints as to the whole profile.
 fn describer(args: &Args) -> impl Fn(Profile) -> Profile + Clone + Send + use<> {
     let command: Vec<String> = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let (globs, is_distorted) = (args.no_profiling.clone(), args.one_run);
+    let (globs, is_distorted) = (args.no_profiling.clone(), args.one_run && args.counting().any());
+    let remedy = if args.leaks { "--leaks" } else { "--one-run" };
     move |mut profile| {
         for process in profile.processes.iter_mut().filter(|process| process.command.is_empty()) {
             process.command.clone_from(&command);
         }
         if is_distorted {
-            let message = "Counting slowed the timed run, most where calls or allocations are many. For true times, drop --one-run.";
+            let message = format!(
+                "Counting slowed the timed run, most where calls or allocations are many. For true times, drop {remedy}."
+            );
             profile.warnings.push(Note::new("times_distorted", message));
         }
         Profile { command: command.clone(), no_profiling: globs.clone(), ..profile }

@@ -10,13 +10,19 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::StatVfsMountFlags;
-use tare_wire::session::AGENT_PREFIX;
+use tare_wire::session::{AGENT_PREFIX, COUNT_CALLS, COUNT_COPIES, COUNT_IO, COUNT_MEMORY, Session};
 
 const SAMPLING: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sampling.so"));
 const COUNTING: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/counting.so"));
+const COPIES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/copies.so"));
 
-pub fn unpack(counting: bool) -> io::Result<PathBuf> {
-    let agent = if counting { COUNTING } else { SAMPLING };
+/// The agent with the fewest hooks that will do.
+pub fn unpack(session: Session) -> io::Result<PathBuf> {
+    let agent = match session {
+        _ if session.has(COUNT_COPIES) => COPIES,
+        _ if session.has(COUNT_CALLS | COUNT_MEMORY | COUNT_IO) => COUNTING,
+        _ => SAMPLING,
+    };
     let name = format!("{AGENT_PREFIX}{}.so", &blake3::hash(agent).to_hex()[..16]);
     let shared = ["/tmp", "/var/tmp", "/dev/shm"].map(PathBuf::from);
     let own =

@@ -66,7 +66,7 @@ fn load_agent() -> Result<&'static OsString, Error> {
     if let Some((_, path)) = LOADED.get() {
         return Ok(path);
     }
-    let path = agent_file::unpack(false).map_err(Error::Agent)?.into_os_string();
+    let path = agent_file::unpack(Session::default()).map_err(Error::Agent)?.into_os_string();
     let name = CString::new(path.as_bytes()).map_err(io::Error::other)?;
     // SAFETY: the file is tare's own agent. It is global so that probes in native libraries find it.
     let handle =

@@ -27,7 +27,7 @@ pub fn join_counts(mut timed: Profile, counted: &Profile) -> Profile {
     builder.copy_counts(counted, |process| twins[process as usize]);
 
     let mut joined = builder.finish();
-    for metric in Metric::MEMORY.into_iter().chain(Metric::IO) {
+    for metric in Metric::MEMORY.into_iter().chain([Metric::Live]).chain(Metric::IO) {
         joined.measured.set([metric], counted.measured.has(metric));
     }
     (joined.files, joined.unattributed_io) = (counted.files.clone(), counted.unattributed_io);

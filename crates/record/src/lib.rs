@@ -59,6 +59,8 @@ impl Counting {
 #[derive(Default)]
 pub struct Options {
     pub counting: Counting,
+    /// Follow allocations, as counting memory does, but not copies. That slows the program far less.
+    pub leaks: bool,
     /// Measure only between the program's calls of `tare_agent_resume` and `tare_agent_pause`.
     pub gated: bool,
     /// Track every block, small Python objects included, so that the heap's peak is exact.
@@ -79,17 +81,18 @@ const BACKLOG: usize = 64;
 
 impl Recorder {
     pub fn start(options: Options) -> Result<Self, Error> {
-        let Options { counting, gated, every_allocation, checkpoint } = options;
+        let Options { counting, leaks, gated, every_allocation, checkpoint } = options;
         let flags = [
             (counting.calls, session::COUNT_CALLS),
-            (counting.memory, session::COUNT_MEMORY),
+            (counting.memory || leaks, session::COUNT_MEMORY),
+            (counting.memory, session::COUNT_COPIES),
             (counting.io, session::COUNT_IO),
             (gated, session::GATED),
             (every_allocation, session::EVERY_ALLOCATION),
         ];
         let flags = flags.into_iter().filter(|&(wanted, _)| wanted).map(|(_, flag)| flag).sum();
         let session = Session { socket: random_word()?, token: random_word()?, flags };
-        let agent = agent_file::unpack(counting.any()).map_err(Error::Agent)?;
+        let agent = agent_file::unpack(session).map_err(Error::Agent)?;
 
         let stop = Arc::new(AtomicBool::new(false));
         let (sender, events) = mpsc::sync_channel(BACKLOG);

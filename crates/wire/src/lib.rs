@@ -6,6 +6,7 @@
 #![no_std]
 
 pub mod durations;
+pub mod ledger;
 pub mod memory;
 pub mod python;
 pub mod record;

@@ -11,6 +11,10 @@ const STACK_ROW: u64 = 5;
 const FILE_ROW: u64 = 6;
 const CALL_ROW: u64 = 7;
 const NO_PROFILING: u64 = 8;
+const FILLED: u64 = 9;
+const RESERVED: u64 = 10;
+const UNMAPPED: u64 = 11;
+const FAULTED: u64 = 12;
 
 /// The `offset` of a [`Record::CallRow`] that counts the function's own calls.
 pub const WHOLE_FUNCTION: u64 = u64::MAX;
@@ -65,6 +69,29 @@ pub enum Record<'a> {
         name: &'a [u8],
         file: &'a [u8],
     },
+    /// This much of a block in the ledger is resident, and the sample with this `fill_row` was filling it.
+    Filled {
+        slot: u32,
+        serial: u32,
+        row: u32,
+        bytes: u64,
+    },
+    /// An arena, for the allocator whose code is at `caller`.
+    Reserved {
+        start: u64,
+        size: u64,
+        caller: u64,
+        is_shared: bool,
+    },
+    /// A range that may have been part of an arena.
+    Unmapped {
+        start: u64,
+        size: u64,
+    },
+    /// The thread's next sample stands for some page faults. Sent only by a process with arenas.
+    Faulted {
+        tid: u32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -83,6 +110,8 @@ pub struct SampleHead {
     /// The thread's first sample, which covers only part of a tick.
     pub is_first: bool,
     pub python_unreadable: bool,
+    /// The thread is inside a call from Python that let go of the GIL.
+    pub lacks_gil: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -120,7 +149,9 @@ impl<'a> Record<'a> {
             }
             Self::Sample { head, frames, stack } => {
                 let Registers { ip, sp, bp } = head.registers;
-                let flags = u64::from(head.is_first) | u64::from(head.python_unreadable) << 1;
+                let flags = u64::from(head.is_first)
+                    | u64::from(head.python_unreadable) << 1
+                    | u64::from(head.lacks_gil) << 2;
                 let lists = [
                     &[head.tid.into(), head.region.into(), head.time_ns, head.cpu_ns, ip, sp, bp][..],
                     &[head.stack_bytes, optional(head.fill_row), flags, frames.0.len() as u64],
@@ -142,6 +173,14 @@ impl<'a> Record<'a> {
             Self::NoProfiling { first_line, name, file } => {
                 write(ring, &[NO_PROFILING, first_line.into()], &[], &[name, file])
             }
+            Self::Filled { slot, serial, row, bytes } => {
+                write(ring, &[FILLED, slot.into(), serial.into(), row.into(), bytes], &[], &[])
+            }
+            Self::Reserved { start, size, caller, is_shared } => {
+                write(ring, &[RESERVED, start, size, caller, is_shared.into()], &[], &[])
+            }
+            Self::Unmapped { start, size } => write(ring, &[UNMAPPED, start, size], &[], &[]),
+            Self::Faulted { tid } => write(ring, &[FAULTED, tid.into()], &[], &[]),
         }
     }
 
@@ -181,6 +220,7 @@ impl<'a> Record<'a> {
                     fill_row: from_optional(fill),
                     is_first: flags & 1 != 0,
                     python_unreadable: flags & 2 != 0,
+                    lacks_gil: flags & 4 != 0,
                 };
                 Self::Sample { head, frames: body.frames()?, stack: body.0 }
             }
@@ -194,6 +234,16 @@ impl<'a> Record<'a> {
                 name: body.bytes()?,
                 file: body.bytes()?,
             },
+            FILLED => {
+                let [slot, serial, row, bytes] = body.words()?;
+                Self::Filled { slot: slot as u32, serial: serial as u32, row: row as u32, bytes }
+            }
+            RESERVED => {
+                let [start, size, caller, is_shared] = body.words()?;
+                Self::Reserved { start, size, caller, is_shared: is_shared != 0 }
+            }
+            UNMAPPED => Self::Unmapped { start: body.word()?, size: body.word()? },
+            FAULTED => Self::Faulted { tid: body.word()? as u32 },
             _ => return None,
         })
     }

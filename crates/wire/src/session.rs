@@ -18,6 +18,8 @@ pub const GATED: u64 = 1 << 3;
 pub const EVERY_ALLOCATION: u64 = 1 << 4;
 /// Begun by `tare.profile()`. Such a recording gives way in a child that starts one of its own.
 pub const FROM_INSIDE: u64 = 1 << 5;
+/// Beside [`COUNT_MEMORY`], which is far lighter without.
+pub const COUNT_COPIES: u64 = 1 << 6;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Session {

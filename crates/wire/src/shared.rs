@@ -7,6 +7,7 @@ use core::mem::offset_of;
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use crate::durations::Durations;
+use crate::ledger::{MAX_SLOTS, Slot};
 use crate::regions::{Lane, MAX_LANES, Node, Regions};
 use crate::ring::{Cursors, Ring};
 
@@ -51,16 +52,30 @@ pub struct Header {
 #[repr(C)]
 pub struct CountingTotals {
     pub rows_used: AtomicU32,
+    pub slots_used: AtomicU32,
+    /// The ledger's clock, which tare keeps so that a hook needs to read none.
+    pub now: AtomicU32,
+    /// One more than that clock at the last fork.
+    pub last_fork: AtomicU32,
+    /// Anonymous resident memory at the last peak that the agent caught.
+    pub peak_pages: AtomicU32,
+    /// The interpreter has begun to free all its objects.
+    pub is_shutting_down: AtomicU32,
     pub heap_bytes: AtomicU64,
     pub peak_heap_bytes: AtomicU64,
-    /// Anonymous resident memory when the rows' parts of the peak were last worked out.
-    pub peak_anonymous_bytes: AtomicU64,
-    /// When that was, on the monotonic clock.
-    pub peak_time_ns: AtomicU64,
+    /// The anonymous memory of the agent's tables.
+    pub own_bytes: AtomicU64,
     pub peak_file_bytes: AtomicU64,
     /// The agent's own reads, which the kernel's totals include.
     pub own_reads: AtomicU64,
     pub own_read_bytes: AtomicU64,
+}
+
+impl CountingTotals {
+    pub fn note_own_read(&self, bytes: usize) {
+        self.own_reads.fetch_add(1, Relaxed);
+        self.own_read_bytes.fetch_add(bytes as u64, Relaxed);
+    }
 }
 
 /// Something that the agent could not do.
@@ -144,7 +159,6 @@ pub struct ThreadSlot {
 pub struct Row {
     /// Calls, or bytes allocated.
     pub amount: AtomicU64,
-    pub peak_resident_bytes: AtomicU64,
     pub copied_bytes: AtomicU64,
     /// Samples of small copies, each of which stands for [`COPY_SAMPLE_BYTES`] more.
     pub copy_samples: AtomicU64,
@@ -153,8 +167,6 @@ pub struct Row {
     pub seeks: AtomicU64,
     pub read_bytes: AtomicU64,
     pub written_bytes: AtomicU64,
-    /// For the agent: one more than the next row that has a part of the peak.
-    pub next_in_peak: AtomicU32,
 }
 
 /// The message that goes to tare together with the memory's file descriptor.
@@ -166,6 +178,8 @@ pub struct Hello {
     pub ring_words: u64,
     /// Zero unless the process counts.
     pub rows: u64,
+    /// The anonymous memory that a forked child starts with, all of which it shares with its parent.
+    pub inherited_bytes: u64,
 }
 
 /// Where each part of the file starts, on a page. The agent maps those from `lanes` on piece by piece, as it needs them.
@@ -175,6 +189,7 @@ pub struct Plan {
     pub ring: usize,
     pub lanes: usize,
     pub rows: usize,
+    pub slots: usize,
     pub spill: usize,
     pub end: usize,
 }
@@ -183,7 +198,13 @@ impl Hello {
     pub fn from_bytes(bytes: [u8; size_of::<Self>()]) -> Self {
         let (words, _) = bytes.as_chunks();
         let word = |index: usize| u64::from_ne_bytes(words[index]);
-        Self { token: word(0), name_bytes: word(1), ring_words: word(2), rows: word(3) }
+        Self {
+            token: word(0),
+            name_bytes: word(1),
+            ring_words: word(2),
+            rows: word(3),
+            inherited_bytes: word(4),
+        }
     }
 
     /// `None` if the numbers are out of bounds.
@@ -201,12 +222,14 @@ impl Hello {
         let ring = names + name_bytes;
         let lanes = ring + 8 * words;
         let rows = lanes + MAX_LANES * size_of::<Lane>();
-        let spill = rows + row_count * size_of::<Row>();
+        let slots = rows + row_count * size_of::<Row>();
+        let spill = slots + if row_count > 0 { MAX_SLOTS * size_of::<Slot>() } else { 0 };
         Some(Plan {
             names,
             ring,
             lanes,
             rows,
+            slots,
             spill,
             end: spill + if row_count > 0 { 8 * SPILL_WORDS } else { 0 },
         })

@@ -35,6 +35,10 @@ proptest! {
             Record::StackRow { row: small, frames, addresses: &words },
             Record::FileRow { row: small, path: &bytes },
             Record::CallRow { row: small, code: number, offset: 6 },
+            Record::Filled { slot: small, serial: 1, row: 2, bytes: number },
+            Record::Reserved { start: number, size: 3, caller: 4, is_shared: true },
+            Record::Unmapped { start: 5, size: number },
+            Record::Faulted { tid: small },
             Record::NoProfiling { first_line: small, name: &bytes, file: b"" },
         ];
         for record in records.iter().cycle().take(40) {

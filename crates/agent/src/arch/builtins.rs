@@ -21,8 +21,8 @@ hidden!("memcmp", "bcmp":
     "3: ret", ".popsection"
 );
 hidden!("strlen": "mov rax, -1", "2: inc rax", "cmp byte ptr [rdi + rax], 0", "jne 2b", "ret", ".popsection");
-// The counting agent exports hooks with these names, which know its own calls by their return address.
-#[cfg(not(feature = "counting"))]
+// The agent that counts copies exports hooks with these names, which know its own calls by their return address.
+#[cfg(not(feature = "copies"))]
 hidden!("memcpy", "memmove": "jmp {}", ".popsection", sym super::move_bytes);
 // The precompiled `core` names it, and nothing calls it when panics abort.
 hidden!("rust_eh_personality": "ud2", ".popsection");

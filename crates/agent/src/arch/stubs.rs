@@ -68,18 +68,22 @@ macro_rules! aligned_handler {
     };
 }
 
-/// Exports a function of three or four arguments that passes them on to `$target`, with its return address as one more.
+/// Exports a function of three, four or six arguments that passes them on to `$target`, with its return address as one more.
 #[cfg(feature = "counting")]
 macro_rules! with_caller {
-    ($name:ident(3) => $target:path) => { $crate::arch::with_caller!($name, $target, "rcx"); };
-    ($name:ident(4) => $target:path) => { $crate::arch::with_caller!($name, $target, "r8"); };
-    ($name:ident, $target:path, $register:literal) => {
+    ($name:ident(3) => $target:path) => { $crate::arch::with_caller!($name, $target, "mov rcx, [rsp]", "jmp {}"); };
+    ($name:ident(4) => $target:path) => { $crate::arch::with_caller!($name, $target, "mov r8, [rsp]", "jmp {}"); };
+    ($name:ident(6) => $target:path) => {
+        $crate::arch::with_caller!(
+            $name, $target,
+            "push qword ptr [rsp]", ".cfi_adjust_cfa_offset 8", "call {}", "add rsp, 8", ".cfi_adjust_cfa_offset -8", "ret"
+        );
+    };
+    ($name:ident, $target:path, $($code:literal),+) => {
         #[unsafe(naked)]
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name() {
-            core::arch::naked_asm!(
-                ".cfi_startproc", concat!("mov ", $register, ", [rsp]"), "jmp {}", ".cfi_endproc", sym $target
-            )
+            core::arch::naked_asm!(".cfi_startproc", $($code,)+ ".cfi_endproc", sym $target)
         }
     };
 }

@@ -7,11 +7,11 @@ use tare_wire::session::{COUNT_IO, COUNT_MEMORY, EVERY_ALLOCATION};
 use tare_wire::shared::View;
 
 use super::live::{self, Block};
-use super::{cpython, fills, flags, peak, resident, rows, stacks};
+use super::{arenas, cpython, fills, flags, ledger, peak, resident, rows, stacks};
+use crate::arch;
 use crate::local::local;
 use crate::peek::Sure;
 use crate::regions::note_stack_depth;
-use crate::{arch, workspace};
 
 const LARGE_MAPPING: u64 = 4 << 20;
 
@@ -48,7 +48,11 @@ pub fn allocate(size: usize, real: impl FnOnce() -> usize) -> usize {
 /// `real` returns the new block, or zero if the old one stays or the size is zero.
 #[inline(always)]
 pub fn reallocate(old: usize, size: usize, real: impl FnOnce() -> usize) -> usize {
-    let Some(view) = flags::counting(COUNT_MEMORY).filter(|_| !is_inside_allocator()) else { return real() };
+    let Some(view) = flags::counting(COUNT_MEMORY).filter(|_| !is_inside_allocator()) else {
+        let block = real();
+        local().inner_block.set(block as u64);
+        return block;
+    };
     let before = live::may_hold(old as u64).then(|| remove(view, old as u64)).flatten();
     let block = inside_allocator(real);
     match before {
@@ -87,12 +91,14 @@ pub fn unmapping(start: usize, size: usize) {
     };
     // It may be a file, whose peak would end here unseen.
     if size >= LARGE_MAPPING && view.shared.header.is_measuring() {
-        workspace::with(|_| resident::anonymous_bytes(view));
+        resident::note_mapped_files(&view.shared.header.counting);
     }
-    if let Some((block, rest @ 1..)) =
-        remove(view, start).map(|block| (block, block.size.saturating_sub(size)))
-    {
-        insert(view, start + size, Block { size: rest, weight: rest.min(block.weight), ..block });
+    match remove(view, start).map(|block| (block, block.size.saturating_sub(size))) {
+        Some((_, 0)) => {}
+        Some((block, rest)) => {
+            insert(view, start + size, Block { size: rest, weight: rest.min(block.weight), ..block })
+        }
+        None => arenas::unmapping(start, size),
     }
 }
 
@@ -128,7 +134,7 @@ fn allocated(address: u64, size: u64, kept: u64) {
         let Some(view) = flags::measuring(COUNT_MEMORY) else { return };
         let region = count_in_region(&view.shared.regions);
         if weight != 0 || region != 0 {
-            add(view, address, Block { size, weight, row: None, region }, size.saturating_sub(kept));
+            add(view, address, Block::new(size, weight, region), size.saturating_sub(kept));
         }
     }
     let weight = if flags::has(EVERY_ALLOCATION) { size } else { local().allocation_meter.weigh(size) };
@@ -153,24 +159,26 @@ pub fn add(view: &View, address: u64, mut block: Block, new_bytes: u64) {
 }
 
 #[inline(never)]
-fn insert(view: &View, address: u64, block: Block) {
+fn insert(view: &View, address: u64, mut block: Block) {
+    let totals = &view.shared.header.counting;
     // A block that was freed unseen is still listed.
     if let Some(stale) = live::find(address) {
         let block = stale.value.get();
         stale.remove();
         discount(view, address, block);
     }
+    // A comparison wants only the heap's peak, and may have far more blocks than the ledger holds.
+    block.slot = if flags::has(EVERY_ALLOCATION) { None } else { ledger::open(totals, address, &block) };
     if live::insert(address, block).is_none() {
         return;
     }
-    fills::watch(address, block.size);
+    block.slot.into_iter().for_each(|slot| fills::watch(slot, block.size));
     let raise = |now: &core::sync::atomic::AtomicU64, peak: &core::sync::atomic::AtomicU64, more: u64| {
         let bytes = now.fetch_add(more, Relaxed).wrapping_add(more);
         if bytes > peak.load(Relaxed) {
             peak.fetch_max(bytes, Relaxed);
         }
     };
-    let totals = &view.shared.header.counting;
     raise(&totals.heap_bytes, &totals.peak_heap_bytes, block.weight);
     view.shared
         .regions
@@ -182,14 +190,20 @@ fn insert(view: &View, address: u64, block: Block) {
 fn remove(view: &View, address: u64) -> Option<Block> {
     let entry = live::find(address)?;
     let block = entry.value.get();
-    peak::remove(view, entry, block);
+    if block.slot.is_some() {
+        peak::before_free(view, block.weight);
+    }
+    entry.remove();
     discount(view, address, block);
     Some(block)
 }
 
 fn discount(view: &View, address: u64, block: Block) {
     live::discount(address);
-    fills::unwatch(address, block.size);
+    if let Some(slot) = block.slot {
+        fills::unwatch(slot, block.size);
+        ledger::close(&view.shared.header.counting, slot);
+    }
     view.shared.header.counting.heap_bytes.fetch_sub(block.weight, Relaxed);
     view.shared
         .regions

@@ -1,7 +1,7 @@
 //! The few CPython functions that counting needs. The agent must not link to any one Python.
 
 use core::ffi::{c_char, c_int, c_void};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use crate::loader::{self, Real};
 
@@ -32,6 +32,9 @@ pub static CALL_METHOD: Real<unsafe extern "C" fn(Object, *const c_char, *const 
 /// Python's `None`.
 pub static NONE: AtomicUsize = AtomicUsize::new(0);
 
+/// Whether the process's first interpreter has begun to run code, and no second one has been started.
+pub static IS_FIRST_INTERPRETER: AtomicBool = AtomicBool::new(false);
+
 /// What [`prepare`] cannot declare.
 pub fn prepare_the_rest() {
     CALL_METHOD.get();
@@ -43,6 +46,12 @@ pub fn prepare_the_rest() {
 pub fn is_initialized() -> bool {
     // SAFETY: it only reads a flag.
     IS_INITIALIZED.known().is_some_and(|is_initialized| unsafe { is_initialized() } != 0)
+}
+
+/// From the end of the program's `atexit` functions on.
+#[inline]
+pub fn is_shutting_down() -> bool {
+    IS_FIRST_INTERPRETER.load(Relaxed) && !is_initialized()
 }
 
 #[inline]

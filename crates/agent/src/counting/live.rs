@@ -13,6 +13,14 @@ pub struct Block {
     pub weight: u64,
     pub row: Option<u32>,
     pub region: u32,
+    /// Its place in the ledger.
+    pub slot: Option<u32>,
+}
+
+impl Block {
+    pub fn new(size: u64, weight: u64, region: u32) -> Self {
+        Self { size, weight, row: None, region, slot: None }
+    }
 }
 
 pub struct Stored {
@@ -20,31 +28,39 @@ pub struct Stored {
     weight: AtomicU64,
     row: AtomicU32,
     region: AtomicU32,
+    slot: AtomicU32,
 }
 
 impl Stored {
     pub fn get(&self) -> Block {
         let (size, weight) = (self.size.load(Relaxed), self.weight.load(Relaxed));
-        Block { size, weight, row: self.row.load(Relaxed).checked_sub(1), region: self.region.load(Relaxed) }
+        let [row, slot] = [&self.row, &self.slot].map(|field| field.load(Relaxed).checked_sub(1));
+        Block { size, weight, row, region: self.region.load(Relaxed), slot }
     }
 
-    pub fn set(&self, block: Block) {
+    fn set(&self, block: Block) {
         self.size.store(block.size, Relaxed);
         self.weight.store(block.weight, Relaxed);
         self.row.store(block.row.map_or(0, |row| row + 1), Relaxed);
         self.region.store(block.region, Relaxed);
+        self.slot.store(block.slot.map_or(0, |slot| slot + 1), Relaxed);
     }
 }
 
-pub static BLOCKS: Table<Stored> = Table::new();
+static BLOCKS: Table<Stored> = Table::new();
 
-/// How many live blocks have addresses with each hash, so that freeing any other block needs no search.
-/// It is small, to stay in the cache. A count that has reached its limit stays there.
-static FILTER: Pages<[AtomicU8; 1 << 14]> = Pages([const { AtomicU8::new(0) }; 1 << 14]);
+/// How many live blocks start in each stretch of 256 bytes, so that freeing any other block needs no search. Neighbours
+/// stay together, which spares the cache and leaves most pages untouched. A count that has reached its limit stays there.
+static FILTER: Pages<[AtomicU8; 1 << 19]> = Pages([const { AtomicU8::new(0) }; 1 << 19]);
 
 #[inline(always)]
 fn filter(address: u64) -> &'static AtomicU8 {
-    &FILTER.0[(address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 50) as usize]
+    // The high bits keep the threads' heaps apart, whose starts are far-apart powers of two.
+    &FILTER.0[((address >> 8) + (address >> 27 << 9)) as usize % FILTER.0.len()]
+}
+
+pub fn resident_bytes() -> u64 {
+    BLOCKS.resident_bytes()
 }
 
 pub fn forget() {
@@ -67,7 +83,7 @@ pub fn insert(address: u64, block: Block) -> Option<()> {
     BLOCKS.insert(address, |stored| stored.set(block))
 }
 
-/// For a block whose entry has been removed or renamed.
+/// For a block whose entry has been removed.
 pub fn discount(address: u64) {
     _ = filter(address)
         .fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1).filter(|_| count < u8::MAX));

@@ -6,13 +6,17 @@
 //! The usual event takes a few words of the program's stack and is safe to interrupt, re-enter, fork in or jump out
 //! of at any instruction. Whatever is new or slow moves to a workspace, with signals held back.
 
+mod arenas;
 mod blocks;
 mod calls;
 mod codes;
+#[cfg(feature = "copies")]
+mod copies;
 mod cpython;
 mod files;
 mod fills;
 mod flags;
+mod ledger;
 mod live;
 mod native;
 mod objects;
@@ -24,16 +28,13 @@ mod startup;
 mod table;
 mod unwind_rules;
 
-use core::sync::atomic::Ordering::Relaxed;
-
+pub use arenas::reserved;
 pub use blocks::{allocate, freeing, is_block, mapped, may_be_block, reallocate, unmapping};
+#[cfg(feature = "copies")]
+pub use copies::count_copy;
 pub use files::{Operation, count_io, forget_descriptor};
 pub use fills::fill_row;
 use tare_wire::session::{COUNT_MEMORY, Session};
-use tare_wire::shared::COPY_SAMPLE_BYTES;
-
-use crate::local::local;
-use crate::meter::EXACT_BYTES;
 
 /// Finds the interpreter's functions while that takes no lock.
 pub fn prepare() {
@@ -62,7 +63,10 @@ pub fn end() {
 
 /// Works out the peak once more, since the process may end without another free.
 pub fn settle() {
-    flags::measuring(COUNT_MEMORY).into_iter().for_each(peak::update);
+    if let Some(view) = flags::measuring(COUNT_MEMORY) {
+        peak::update(view);
+        resident::note_mapped_files(&view.shared.header.counting);
+    }
 }
 
 /// A child starts with empty rows. The blocks that it inherits are its parent's.
@@ -70,29 +74,10 @@ pub fn after_fork_in_child(session: Session) {
     rows::forget();
     codes::forget();
     live::forget();
+    ledger::forget();
+    arenas::forget();
     peak::forget();
     fills::forget();
     forget_descriptor(None);
     flags::set(session.flags);
-}
-
-#[inline(always)]
-pub fn count_copy(length: u64) {
-    #[cold]
-    #[inline(never)]
-    fn count(length: u64, weight: u64) {
-        if flags::measuring(COUNT_MEMORY).is_some()
-            && !blocks::is_inside_allocator()
-            && let Some(row) = stacks::row().and_then(rows::get)
-        {
-            match length {
-                EXACT_BYTES.. => row.copied_bytes.fetch_add(length, Relaxed),
-                _ => row.copy_samples.fetch_add(weight / COPY_SAMPLE_BYTES, Relaxed),
-            };
-        }
-    }
-    let weight = local().copy_meter.weigh(length);
-    if weight != 0 {
-        count(length, weight);
-    }
 }

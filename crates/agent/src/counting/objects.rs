@@ -1,16 +1,18 @@
 //! Counts small Python objects, which the interpreter carves from arenas without calling `malloc`.
 //!
-//! An object adds to the bytes that its line allocated. Resident memory is followed by the arena: it belongs
-//! to the line that needed a new one, which over many arenas is in proportion to what each line keeps.
+//! A sampled object is moved to a block from `malloc` before the program sees it. The interpreter hands any block that is
+//! not its own to `free`, whose hook sees the end, so freeing all the others needs no hook.
 
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 
 use tare_wire::session::COUNT_MEMORY;
+use tare_wire::shared::View;
 
 use super::cpython::{GET_ALLOCATOR, GET_ARENA_ALLOCATOR, SET_ALLOCATOR, SET_ARENA_ALLOCATOR};
 use super::live::Block;
 use super::{blocks, flags, rows, stacks};
+use crate::local::local;
 use crate::meter::AllocationMeter;
 
 /// Larger objects go on to `malloc`.
@@ -27,7 +29,7 @@ struct Allocator {
     context: usize,
     malloc: unsafe extern "C" fn(Context, usize) -> *mut c_void,
     calloc: unsafe extern "C" fn(Context, usize, usize) -> *mut c_void,
-    realloc: usize,
+    realloc: unsafe extern "C" fn(Context, *mut c_void, usize) -> *mut c_void,
     free: usize,
 }
 
@@ -70,7 +72,7 @@ pub fn start() {
         let (first, arenas) = REAL.call_once(|| (allocators[0], arenas.assume_init()));
         for (domain, allocator) in DOMAINS.into_iter().zip(allocators) {
             if core::ptr::fn_addr_eq(allocator.malloc, first.malloc) {
-                set(domain, core::ptr::from_ref(&Allocator { malloc, calloc, ..allocator }).cast());
+                set(domain, core::ptr::from_ref(&Allocator { malloc, calloc, realloc, ..allocator }).cast());
             }
         }
         set_arenas(core::ptr::from_ref(&ArenaAllocator { allocate: allocate_arena, ..*arenas }).cast());
@@ -85,38 +87,65 @@ fn real() -> &'static (Allocator, ArenaAllocator) {
     unsafe { REAL.get_unchecked() }
 }
 
+/// `real` makes the object.
 #[inline(always)]
-fn meter(size: usize) {
-    // The allocator hands out multiples of 16 bytes.
-    let weight =
-        if size <= LARGEST_SMALL_OBJECT { METER.0.weigh(size.next_multiple_of(16) as u64) } else { 0 };
-    if weight != 0 {
-        count(weight);
+fn meter(context: Context, size: usize, real: impl FnOnce() -> *mut c_void) -> *mut c_void {
+    #[cold]
+    #[inline(never)]
+    fn sample(context: Context, size: usize, real: impl FnOnce() -> *mut c_void) -> *mut c_void {
+        let (weight, before) = (METER.0.rewind(), local().allocation_meter.reading());
+        let object = real();
+        // One that has shrunk to this size is in a block from `malloc`, and has had its chance there.
+        let is_in_arena = !object.is_null() && local().allocation_meter.reading() == before;
+        match flags::measuring(COUNT_MEMORY).filter(|_| is_in_arena && weight > 0) {
+            Some(view) => follow(view, context, object, Block::new(size as u64, weight, 0)),
+            None => object,
+        }
     }
+    // The allocator hands out multiples of 16 bytes.
+    if size <= LARGEST_SMALL_OBJECT && METER.0.is_run_down_by(size.next_multiple_of(16) as u64) {
+        return sample(context, size, real);
+    }
+    real()
 }
 
-#[cold]
-fn count(weight: u64) {
-    if flags::measuring(COUNT_MEMORY).is_some()
-        && let Some(row) = stacks::row().and_then(rows::get)
-    {
-        row.amount.fetch_add(weight, Relaxed);
+/// Returns the object's new address.
+fn follow(view: &View, context: Context, object: *mut c_void, block: Block) -> *mut c_void {
+    let resize = |object, size| {
+        // SAFETY: the object is this allocator's, and nobody has its address yet. If that fails it stays as it is.
+        Some(unsafe { (real().0.realloc)(context, object, size) }).filter(|moved| !moved.is_null())
+    };
+    local().inner_block.set(0);
+    let object = blocks::inside_allocator(|| {
+        resize(object, LARGEST_SMALL_OBJECT + 1)
+            .map_or(object, |large| resize(large, block.size as usize).unwrap_or(large))
+    });
+    // The debugging allocator puts a header in front of the object, and mimalloc never calls `realloc`.
+    let start = local().inner_block.get();
+    if (object as u64).wrapping_sub(start) < LARGEST_SMALL_OBJECT as u64 {
+        blocks::add(view, start, block, block.size);
+    } else if let Some(row) = stacks::row().and_then(rows::get) {
+        row.amount.fetch_add(block.weight, Relaxed);
     }
+    object
 }
 
 unsafe extern "C" fn malloc(context: Context, size: usize) -> *mut c_void {
-    meter(size);
     // SAFETY: the arguments are passed on as they came.
-    unsafe { (real().0.malloc)(context, size) }
+    meter(context, size, move || unsafe { (real().0.malloc)(context, size) })
 }
 
 unsafe extern "C" fn calloc(context: Context, count: usize, each: usize) -> *mut c_void {
-    meter(count.saturating_mul(each));
     // SAFETY: the arguments are passed on as they came.
-    unsafe { (real().0.calloc)(context, count, each) }
+    meter(context, count.saturating_mul(each), move || unsafe { (real().0.calloc)(context, count, each) })
 }
 
-/// Its bytes count as allocated when objects take them. The hook on `munmap` sees it go.
+unsafe extern "C" fn realloc(context: Context, old: *mut c_void, size: usize) -> *mut c_void {
+    // SAFETY: the arguments are passed on as they came.
+    meter(context, size, move || unsafe { (real().0.realloc)(context, old, size) })
+}
+
+/// Only regions count arenas; lines count the objects in them. The hook on `munmap` sees it go.
 unsafe extern "C" fn allocate_arena(context: Context, size: usize) -> *mut c_void {
     // The interpreter's frame stack comes from here too, in small pieces, in the middle of a call.
     const SMALLEST_ARENA: usize = 256 << 10;
@@ -125,12 +154,7 @@ unsafe extern "C" fn allocate_arena(context: Context, size: usize) -> *mut c_voi
     if let Some(view) = flags::measuring(COUNT_MEMORY).filter(|_| !arena.is_null() && size >= SMALLEST_ARENA)
     {
         let region = blocks::count_in_region(&view.shared.regions);
-        blocks::add(
-            view,
-            arena as u64,
-            Block { size: size as u64, weight: size as u64, row: None, region },
-            0,
-        );
+        blocks::add(view, arena as u64, Block::new(size as u64, 0, region), 0);
     }
     arena
 }

@@ -1,70 +1,46 @@
-//! Shares out the peak of anonymous resident memory among the stacks that hold it.
+//! Catches a peak of anonymous resident memory just before the free that ends it.
 //!
-//! One thread at a time does that, and no other waits for it. One that frees a block meanwhile leaves the block's
-//! entry behind as a note of what it held.
+//! No thread waits for another, and none relies on another's unfinished work: one that is about to free at a new height
+//! measures the blocks itself, and only then names the peak. A thread that comes late finds a peak as high as its own
+//! reading, and changes nothing.
 
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use tare_wire::shared::{MAX_ROWS, Row, Shortfall, View};
+use tare_wire::ledger::SERIAL;
+use tare_wire::shared::{CountingTotals, Shortfall, View};
 
-use super::live::{BLOCKS, Block, Stored};
-use super::table::Entry;
-use super::{fills, flags, resident, rows};
-use crate::meter::EXACT_BYTES;
-use crate::{sys, workspace};
+use super::{flags, ledger, live, resident, rows};
+use crate::arch::PAGE;
+use crate::workspace::{self, Workspace};
 
-/// A peak is worked out anew when memory has risen by this part, which bounds both the error and the work.
+/// A new peak is higher than the last by this part, which bounds both the error and the work.
 const RISE_DIVISOR: u64 = 100;
 const SMALLEST_STEP_BYTES: u64 = 512 << 10;
-/// With the number of an update, the key of a block that was freed during that.
-const DEPARTED: u64 = 1 << 63;
 
-/// Odd while an update runs.
-static UPDATES: AtomicU64 = AtomicU64::new(0);
-/// The most that any thread has found resident, the part of the last peak that live blocks accounted for, the page
-/// faults by then, and the bytes freed since the last test.
-static HIGHEST_BYTES: AtomicU64 = AtomicU64::new(0);
+/// The part of the last peak that blocks accounted for, the page faults by the last reading, and the bytes freed since
+/// the last test.
 static ATTRIBUTED_BYTES: AtomicU64 = AtomicU64::new(0);
 static FAULTS: AtomicU64 = AtomicU64::new(0);
 static FREED_BYTES: AtomicU64 = AtomicU64::new(0);
 static TESTS: AtomicU32 = AtomicU32::new(0);
-/// One more than the first row that has a part of the peak.
-static FIRST_PART: AtomicU32 = AtomicU32::new(0);
 
 pub fn forget() {
-    [&UPDATES, &HIGHEST_BYTES, &ATTRIBUTED_BYTES, &FAULTS, &FREED_BYTES]
-        .iter()
-        .for_each(|word| word.store(0, Relaxed));
-    FIRST_PART.store(0, Relaxed);
+    [&ATTRIBUTED_BYTES, &FAULTS, &FREED_BYTES].iter().for_each(|word| word.store(0, Relaxed));
 }
 
-/// Takes the entry of a block that is about to be freed out of the table.
-#[inline]
-pub fn remove(view: &View, entry: Entry<Stored>, block: Block) {
-    if block.row.is_none() {
-        return entry.remove();
-    }
-    if view.shared.header.is_measuring() && may_have_risen(view, block.weight) {
+#[inline(always)]
+pub fn before_free(view: &View, weight: u64) {
+    if view.shared.header.is_measuring() && may_have_risen(&view.shared.header.counting, weight) {
         update(view);
     }
-    let running = UPDATES.load(SeqCst);
-    if running.is_multiple_of(2) {
-        return entry.remove();
-    }
-    if block.size >= EXACT_BYTES {
-        let weight = workspace::with(|_| resident::bytes(entry.key(), block.size)).unwrap_or(0);
-        entry.value.set(Block { weight, ..block });
-    }
-    entry.rename(DEPARTED | running);
 }
 
 /// Cheap tests, before `weight` bytes are freed. Little is lost by letting small frees pass; and memory rises
 /// only with the heap, or now and then unseen, and only through page faults.
 #[inline(never)]
-fn may_have_risen(view: &View, weight: u64) -> bool {
-    let totals = &view.shared.header.counting;
-    let step = HIGHEST_BYTES.load(Relaxed) / RISE_DIVISOR;
+fn may_have_risen(totals: &CountingTotals, weight: u64) -> bool {
+    let step = u64::from(totals.peak_pages.load(Relaxed)) * PAGE / RISE_DIVISOR;
     let freed_bytes = FREED_BYTES.load(Relaxed).saturating_add(weight);
     let is_due = freed_bytes >= step.max(SMALLEST_STEP_BYTES);
     FREED_BYTES.store(if is_due { 0 } else { freed_bytes }, Relaxed);
@@ -76,75 +52,42 @@ fn may_have_risen(view: &View, weight: u64) -> bool {
 
 #[inline(never)]
 pub fn update(view: &View) {
-    let work = |_: &mut _| {
-        let totals = &view.shared.header.counting;
-        let (faults, known) =
-            (resident::page_faults(libc::RUSAGE_SELF), totals.peak_anonymous_bytes.load(Relaxed));
-        let is_new_peak = |bytes| bytes > known.saturating_add(known / RISE_DIVISOR);
-        let with_tables = resident::anonymous_bytes(view);
-        let bytes = if is_new_peak(with_tables) {
-            with_tables.saturating_sub(BLOCKS.resident_bytes() + rows::resident_bytes())
-        } else {
-            0
-        };
-        if is_new_peak(bytes) {
-            HIGHEST_BYTES.fetch_max(bytes, SeqCst);
-            let Ok(before) =
-                UPDATES.fetch_update(SeqCst, SeqCst, |count| count.is_multiple_of(2).then_some(count + 1))
-            else {
-                return;
-            };
-            share_out(view, before + 1);
-            UPDATES.store(before + 2, SeqCst);
+    let totals = &view.shared.header.counting;
+    let is_above = |bytes: u64, peak: u32| bytes / PAGE > u64::from(peak) + u64::from(peak) / RISE_DIVISOR;
+    let work = |workspace: &mut Workspace| {
+        let faults = resident::page_faults(libc::RUSAGE_SELF);
+        let with_tables = resident::anonymous_bytes(totals);
+        let without_tables = || with_tables.saturating_sub(totals.own_bytes.load(Relaxed));
+        if is_above(without_tables(), totals.peak_pages.load(SeqCst)) {
+            totals.own_bytes.store(live::resident_bytes() + rows::resident_bytes(), Relaxed);
+            let (bytes, filled_bytes) = (without_tables(), measure_blocks(totals, workspace));
+            let pages = (bytes / PAGE).min(u32::MAX.into()) as u32;
+            if totals
+                .peak_pages
+                .fetch_update(SeqCst, SeqCst, |peak| is_above(bytes, peak).then_some(pages))
+                .is_ok()
+            {
+                ATTRIBUTED_BYTES.store(filled_bytes.min(bytes), Relaxed);
+                ledger::sweep(totals, pages);
+            }
         }
         FAULTS.store(faults, Relaxed);
     };
     flags::or_note(workspace::with(work), Shortfall::Room);
 }
 
-fn parts() -> impl Iterator<Item = &'static Row> {
-    let linked = |link: &AtomicU32| rows::get(link.load(Relaxed).checked_sub(1)?);
-    core::iter::successors(linked(&FIRST_PART), move |row| linked(&row.next_in_peak)).take(MAX_ROWS)
-}
-
-fn share_out(view: &View, update: u64) {
-    parts().for_each(|row| row.peak_resident_bytes.store(0, Relaxed));
-    FIRST_PART.store(0, Relaxed);
-    let mut attributed_bytes = 0u64;
-    let mut credit = |number: u32, bytes: u64| {
-        attributed_bytes = attributed_bytes.saturating_add(bytes);
-        if let Some(row) = rows::get(number)
-            .filter(|row| bytes > 0 && row.peak_resident_bytes.fetch_add(bytes, Relaxed) == 0)
-        {
-            row.next_in_peak.store(FIRST_PART.swap(number + 1, Relaxed), Relaxed);
-        }
-    };
-    for entry in BLOCKS.entries() {
-        let (address, block) = (entry.key(), entry.value.get());
-        let Some(row) = block.row else { continue };
-        let is_large = address & DEPARTED == 0 && block.size >= EXACT_BYTES;
-        let resident = if is_large { resident::bytes(address, block.size) } else { 0 };
-        // The key is read again, since the block may have gone while it was being measured.
-        match entry.key() {
-            key if key >> 62 == 2 => {
-                credit(row, if key == DEPARTED | update { entry.value.get().weight } else { 0 });
-                entry.remove();
+/// Returns the sum.
+fn measure_blocks(totals: &CountingTotals, workspace: &mut Workspace) -> u64 {
+    let (mut pages, mut sum) = (resident::PageMap::new(totals, &mut workspace.buffer), 0u64);
+    for (_, slot, mut block) in ledger::listings(totals).filter(|(.., block)| block.is_alive()) {
+        if block.filled_bytes < block.bytes {
+            let may_be_shared = ledger::has_forked_since(totals, block.born);
+            block.filled_bytes = pages.filled_bytes(block.address, block.bytes, may_be_shared);
+            if slot.state.load(SeqCst) / SERIAL == block.serial() {
+                slot.filled_bytes.fetch_max(block.filled_bytes, SeqCst);
             }
-            _ if is_large => fills::share_out(address, block.size, resident, row, &mut credit),
-            _ => credit(row, block.weight),
         }
+        sum = sum.saturating_add(block.filled_bytes);
     }
-    let anonymous_bytes = HIGHEST_BYTES.load(SeqCst);
-    // Pages that were only read, and small blocks that were never touched, are not the process's memory.
-    if attributed_bytes > anonymous_bytes {
-        for part in parts().map(|row| &row.peak_resident_bytes) {
-            let scaled =
-                u128::from(part.load(Relaxed)) * u128::from(anonymous_bytes) / u128::from(attributed_bytes);
-            part.store(scaled as u64, Relaxed);
-        }
-    }
-    ATTRIBUTED_BYTES.store(attributed_bytes.min(anonymous_bytes), Relaxed);
-    let totals = &view.shared.header.counting;
-    totals.peak_anonymous_bytes.store(anonymous_bytes, Relaxed);
-    totals.peak_time_ns.store(sys::clock_ns(libc::CLOCK_MONOTONIC), Relaxed);
+    sum
 }

@@ -44,8 +44,11 @@ unsafe extern "C" fn deallocate(code: Object) {
             }
             RUNNING if flags::has(COUNT_CALLS) => calls::check_evaluator(),
             // The program has started a second interpreter, which has none of the hooks.
-            FINALIZED if flags::has(COUNT_CALLS) && cpython::is_initialized() => {
-                connection::note(Shortfall::Calls)
+            FINALIZED if cpython::is_initialized() => {
+                cpython::IS_FIRST_INTERPRETER.store(false, Relaxed);
+                if flags::has(COUNT_CALLS) {
+                    connection::note(Shortfall::Calls);
+                }
             }
             _ => {}
         }
@@ -61,6 +64,7 @@ unsafe extern "C" fn audit(event: *const c_char, _: Object, _: *mut c_void) -> c
     // `exec` comes before any code is run, also in a program that embeds Python.
     if STAGE.load(Relaxed) == HOOKED && is(c"exec") && cpython::is_initialized() {
         STAGE.store(RUNNING, Relaxed);
+        cpython::IS_FIRST_INTERPRETER.store(true, Relaxed);
         if flags::has(COUNT_CALLS) {
             calls::start();
         }

@@ -27,11 +27,11 @@ pub struct Entry<V: 'static> {
 }
 
 impl<V> Entry<V> {
-    pub fn key(&self) -> u64 {
+    fn key(&self) -> u64 {
         self.key.load(Acquire)
     }
 
-    pub fn rename(&self, key: u64) {
+    fn rename(&self, key: u64) {
         self.key.store(key, Release);
     }
 
@@ -107,12 +107,6 @@ impl<V: 'static> Table<V> {
         Some(())
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = Entry<V>> {
-        let all =
-            self.levels().flat_map(|level| (0..Level::length(level.0)).map(move |place| level.entry(place)));
-        all.filter(|entry| ![FREE, BEING_FILLED].contains(&entry.key()))
-    }
-
     /// A thread that holds an entry meanwhile reads zeros from it.
     pub fn wipe(&self) {
         self.levels()
@@ -122,7 +116,9 @@ impl<V: 'static> Table<V> {
 
     pub fn resident_bytes(&self) -> u64 {
         self.levels()
-            .map(|Level(level, start)| resident::bytes(start.addr().get() as u64, Self::bytes(level) as u64))
+            .map(|Level(level, start)| {
+                resident::mapped_bytes(start.addr().get() as u64, Self::bytes(level) as u64)
+            })
             .sum()
     }
 }

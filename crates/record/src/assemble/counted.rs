@@ -1,10 +1,12 @@
 //! Takes in the counts of one image.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tare_core::model::StackId;
 
 use super::Common;
+use super::blocks::Blocks;
 use super::counts::{Subject, Totals};
+use super::hosts;
 use super::image::Image;
 use super::stacks::Frames;
 use crate::event::{CountEvent, Counts, RowSubject, Sample};
@@ -14,17 +16,19 @@ use crate::native::NativeFrame;
 pub struct Counted {
     subjects: FxHashMap<u32, Subject>,
     counts: Counts,
+    blocks: Blocks,
+    /// The threads whose next sample stands for page faults.
+    faulted: FxHashSet<u32>,
+    latest_ns: u64,
 }
 
 impl Counted {
     pub fn stacks(&self) -> impl Iterator<Item = StackId> {
-        self.subjects.values().filter_map(|subject| match subject {
-            Subject::Stack(stack) => *stack,
-            _ => None,
-        })
+        self.subjects.values().filter_map(|subject| subject.stack()?).chain(self.blocks.stacks())
     }
 
     pub fn renumber(&mut self, stacks: &[StackId]) {
+        self.blocks.renumber(stacks);
         for subject in self.subjects.values_mut() {
             if let Subject::Stack(Some(stack)) = subject {
                 *stack = stacks[*stack as usize];
@@ -35,7 +39,26 @@ impl Counted {
 
 impl Image {
     pub fn count(&mut self, event: CountEvent, common: &mut Common) {
+        let Counted { subjects, blocks, latest_ns, .. } = &mut self.counted;
+        let (builder, rows) = (&mut common.stacks.builder, &|row| subjects.get(&row)?.stack());
         match event {
+            CountEvent::Blocks { time_ns, changes } => {
+                *latest_ns = time_ns.max(*latest_ns);
+                blocks.change(builder, rows, time_ns, changes);
+            }
+            CountEvent::Filled { slot, serial, row, bytes } => blocks.mark(slot, serial, row, bytes),
+            CountEvent::Faulted { tid } => _ = self.counted.faulted.insert(tid),
+            CountEvent::Arenas { time_ns, anonymous_bytes, patches } => {
+                let library = |address| {
+                    let (binary, _) = self.space.find(address)?;
+                    hosts::library(&binary.home, &binary.path.to_string_lossy())
+                };
+                blocks.fill(builder, library, (time_ns, anonymous_bytes), &patches);
+            }
+            CountEvent::AtPeak(peak) => {
+                common.totals.add_to_peak(peak.number, self.process, blocks.parts(builder, rows, &peak))
+            }
+            CountEvent::Released { by_exec } => blocks.release(by_exec),
             CountEvent::Row { row, subject } => {
                 let subject = self.subject(subject, common);
                 self.counted.subjects.extend(subject.map(|subject| (row, subject)));
@@ -44,12 +67,33 @@ impl Image {
         }
     }
 
-    pub fn count_sample(&mut self, sample: &Sample, stack: Option<StackId>, _: &mut Common) {
-        self.counted.subjects.extend(sample.fill_row.map(|row| (row, Subject::Stack(stack))));
+    pub fn count_sample(&mut self, sample: &Sample, stack: Option<StackId>, common: &mut Common) {
+        let (counted, builder) = (&mut self.counted, &mut common.stacks.builder);
+        let Some(stack) = stack.filter(|_| common.has_blocks) else { return };
+        counted.latest_ns = counted.latest_ns.max(sample.time_ns);
+        let start_ns = sample.time_ns.saturating_sub(sample.cpu_ns / 2);
+        counted.blocks.hosts.see(builder, sample.tid, start_ns, stack);
+        if counted.faulted.remove(&sample.tid) {
+            counted.blocks.note_faults(start_ns, stack);
+        }
+        if let Some(row) = sample.fill_row {
+            let filler = counted.blocks.hosts.graft(builder, stack, start_ns, row.into());
+            counted.subjects.insert(row, Subject::Stack(Some(filler)));
+        }
+    }
+
+    /// For a thread that has begun to wait, or has ended.
+    pub fn count_move(&mut self, tid: u32, common: &Common) {
+        let counted = &mut self.counted;
+        match self.threads.get(&tid).and_then(|thread| thread.parked_at).filter(|_| common.has_blocks) {
+            Some(stack) => counted.blocks.hosts.see(&common.stacks.builder, tid, counted.latest_ns, stack),
+            None => counted.blocks.hosts.forget(tid),
+        }
     }
 
     pub fn add_counts(&self, totals: &mut Totals) {
         totals.add(self.process, &self.counted.subjects, &self.counted.counts);
+        totals.add_holdings(self.process, self.counted.blocks.holdings(self.process));
     }
 
     /// Nothing if the record of its code was lost.

@@ -3,8 +3,11 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Cost, FileUsage, FunctionId, Io, Metric, ProcessId, Profile, SiteId, StackId, Usage};
+use tare_core::model::{
+    Cost, FileUsage, FunctionId, Holdings, Io, Metric, ProcessId, Profile, SiteId, StackId, Usage, part,
+};
 
+use super::held::no_holdings;
 use crate::event::Counts;
 
 /// What one of an image's rows counts.
@@ -15,33 +18,35 @@ pub enum Subject {
     Site(SiteId),
 }
 
+impl Subject {
+    pub fn stack(&self) -> Option<Option<StackId>> {
+        match self {
+            Self::Stack(stack) => Some(*stack),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Totals {
     function_calls: FxHashMap<FunctionId, u64>,
     site_calls: FxHashMap<SiteId, u64>,
     usage: BTreeMap<(ProcessId, Option<StackId>), Cost>,
     files: BTreeMap<String, Io>,
-    peaks: Vec<Peak>,
+    holdings: Holdings,
+    /// How many points those had when they were last shrunk.
+    shrunk_points: usize,
+    peak_number: u64,
+    peak_parts: Vec<(ProcessId, StackId, u64)>,
+    peak_heap_bytes: u64,
     peak_file_bytes: u64,
     /// The agents' own reads.
     own_io: Io,
 }
 
-/// One image's memory at its highest.
-#[derive(Clone)]
-struct Peak {
-    process: ProcessId,
-    time_ns: u64,
-    lifetime_ns: (u64, u64),
-    anonymous_bytes: u64,
-    heap_bytes: u64,
-    parts: Vec<(Option<StackId>, u64)>,
-}
-
 impl Totals {
     pub fn add(&mut self, process: ProcessId, subjects: &FxHashMap<u32, Subject>, counts: &Counts) {
         let add_calls = |calls: &mut u64, more: u64| *calls = calls.saturating_add(more);
-        let mut parts = Vec::new();
         for (&row, subject) in subjects {
             let Some(row) = counts.rows.get(row as usize) else { continue };
             match *subject {
@@ -55,22 +60,41 @@ impl Totals {
                         .with(Metric::Allocated, row.amount)
                         .with(Metric::Copied, row.copied_bytes);
                     *self.usage.entry((process, stack)).or_default() += usage;
-                    parts.extend((row.peak_resident_bytes > 0).then_some((stack, row.peak_resident_bytes)));
                 }
             }
         }
         self.own_io += counts.own_io;
         self.peak_file_bytes = self.peak_file_bytes.max(counts.peak_file_bytes);
-        if counts.peak_anonymous_bytes > 0 {
-            let (time_ns, (start, end)) = (counts.peak_time_ns, counts.lifetime_ns);
-            let (anonymous_bytes, heap_bytes) = (counts.peak_anonymous_bytes, counts.peak_heap_bytes);
-            let lifetime_ns = (start.min(time_ns), end.max(time_ns));
-            self.peaks.push(Peak { process, time_ns, lifetime_ns, anonymous_bytes, heap_bytes, parts });
+        self.peak_heap_bytes = self.peak_heap_bytes.max(counts.peak_heap_bytes);
+    }
+
+    pub fn add_holdings(&mut self, process: ProcessId, holdings: Holdings) {
+        const FEW_POINTS: usize = 10_000;
+        if holdings.rows.is_empty() {
+            return;
+        }
+        for row in holdings.rows.iter().filter(|row| !row.survivors.is_empty()) {
+            let live_bytes = row.survivors.iter().map(|point| point.1).sum();
+            *self.usage.entry((process, row.stack)).or_default() += Cost::of(Metric::Live, live_bytes);
+        }
+        self.holdings.append(holdings);
+        if self.holdings.points() > 2 * self.shrunk_points.max(FEW_POINTS) {
+            self.holdings.shrink();
+            self.shrunk_points = self.holdings.points();
         }
     }
 
+    pub fn add_to_peak(&mut self, number: u64, process: ProcessId, parts: Vec<(StackId, u64)>) {
+        if std::mem::replace(&mut self.peak_number, number) != number {
+            self.peak_parts.clear();
+        }
+        self.peak_parts.extend(parts.into_iter().map(|(stack, bytes)| (process, stack, bytes)));
+    }
+
     pub fn stacks(&self) -> impl Iterator<Item = StackId> {
-        self.usage.keys().filter_map(|&(_, stack)| stack)
+        let counted =
+            self.usage.keys().map(|&(_, stack)| stack).chain(self.holdings.rows.iter().map(|row| row.stack));
+        counted.flatten().chain(self.peak_parts.iter().map(|part| part.1))
     }
 
     pub fn renumber(&mut self, stacks: &[StackId]) {
@@ -78,7 +102,8 @@ impl Totals {
         for ((process, stack), cost) in std::mem::take(&mut self.usage) {
             *self.usage.entry((process, renumbered(stack))).or_default() += cost;
         }
-        self.peaks.iter_mut().flat_map(|peak| &mut peak.parts).for_each(|part| part.0 = renumbered(part.0));
+        self.holdings.rows.iter_mut().for_each(|row| row.stack = renumbered(row.stack));
+        self.peak_parts.iter_mut().for_each(|part| part.1 = stacks[part.1 as usize]);
     }
 
     /// `kernel_io` is what the kernel counted for all processes.
@@ -89,26 +114,20 @@ impl Totals {
         self.site_calls.iter().for_each(|(&id, &calls)| profile.sites[id as usize].calls = Some(calls));
         let mut usage = self.usage.clone();
         if profile.measured.has(Metric::Allocated) {
-            let together = self.highest_together();
-            for peak in &together {
-                for &(stack, peak_resident_bytes) in &peak.parts {
-                    *usage.entry((peak.process, stack)).or_default() +=
-                        Cost::of(Metric::PeakResident, peak_resident_bytes);
-                }
-            }
-            let sum = |bytes: fn(&Peak) -> u64| {
-                together.iter().map(|peak| bytes(peak)).fold(0, u64::saturating_add)
-            };
-            let attributed =
-                sum(|peak| peak.parts.iter().map(|&(_, bytes)| bytes).fold(0, u64::saturating_add));
             let memory = &mut profile.memory;
             memory.peak_file_bytes = memory.peak_file_bytes.max(Some(self.peak_file_bytes));
-            memory.peak_anonymous_bytes =
-                memory.peak_anonymous_bytes.max(Some(sum(|peak| peak.anonymous_bytes)));
-            memory.peak_heap_bytes =
-                self.peaks.iter().map(|peak| peak.heap_bytes).chain([sum(|peak| peak.heap_bytes)]).max();
-            memory.unattributed_bytes =
-                memory.peak_anonymous_bytes.map(|peak| peak.saturating_sub(attributed));
+            memory.peak_heap_bytes = memory.peak_heap_bytes.max(Some(self.peak_heap_bytes));
+            // Each process's parts fit its own memory, which may be partly its parent's.
+            let (peak_bytes, sum) =
+                (memory.peak_anonymous_bytes.unwrap_or(0), self.peak_parts.iter().map(|part| part.2).sum());
+            for &(process, stack, bytes) in &self.peak_parts {
+                *usage.entry((process, Some(stack))).or_default() +=
+                    Cost::of(Metric::PeakResident, part(bytes, peak_bytes, sum));
+            }
+            memory.unattributed_bytes = memory.peak_anonymous_bytes.map(|peak| peak.saturating_sub(sum));
+        }
+        if profile.measured.has(Metric::Live) {
+            profile.holdings.insert(no_holdings()).append(self.holdings.clone());
         }
         let rows = usage.into_iter().filter(|(_, usage)| *usage != Cost::default());
         profile.usage =
@@ -125,21 +144,5 @@ impl Totals {
                 read_bytes: kernel.read_bytes.saturating_sub(seen.read_bytes),
                 written_bytes: kernel.written_bytes.saturating_sub(seen.written_bytes),
             });
-    }
-
-    /// The images that were alive at one moment and whose peaks add up to the most. Children that run one
-    /// after another thus do not add up.
-    fn highest_together(&self) -> Vec<&Peak> {
-        const CANDIDATES: usize = 256;
-        let alive_at = |time_ns| {
-            self.peaks.iter().filter(move |peak| (peak.lifetime_ns.0..=peak.lifetime_ns.1).contains(&time_ns))
-        };
-        let mut largest: Vec<&Peak> = self.peaks.iter().collect();
-        largest.sort_by_key(|peak| std::cmp::Reverse(peak.anonymous_bytes));
-        let moments = largest.into_iter().take(CANDIDATES).map(|peak| peak.time_ns);
-        let best = moments.max_by_key(|&time_ns| {
-            alive_at(time_ns).map(|peak| u128::from(peak.anonymous_bytes)).sum::<u128>()
-        });
-        best.into_iter().flat_map(alive_at).collect()
     }
 }

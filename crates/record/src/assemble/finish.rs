@@ -55,7 +55,15 @@ impl Assembler {
         (profile.agent_loaded, profile.has_rare_calls) = (has_agent, true);
         profile.measured.set([Metric::Cpu, Metric::Samples], true);
         profile.measured.set(Metric::WAITING, has_agent);
-        profile.measured.set(Metric::MEMORY, has_counts && self.session.has(session::COUNT_MEMORY));
+        profile.measured.set([Metric::GilHeld], has_agent);
+        profile.measured.set([Metric::Queued], tally.has_queueing);
+        let has_memory = has_counts && self.session.has(session::COUNT_MEMORY);
+        profile.measured.set([Metric::Allocated], has_memory);
+        profile.measured.set(
+            [Metric::PeakResident, Metric::Live],
+            has_memory && !self.session.has(session::EVERY_ALLOCATION),
+        );
+        profile.measured.set([Metric::Copied], has_memory && self.session.has(session::COUNT_COPIES));
         profile.measured.set(Metric::IO, has_counts && self.session.has(session::COUNT_IO));
         let peaks = self.progress.peaks;
         let kernel_peak = ending
@@ -68,6 +76,8 @@ impl Assembler {
                 .filter(|&bytes| bytes > 0),
             peak_anonymous_bytes: peaks.map(|peaks| peaks.anonymous_bytes),
             peak_file_bytes: peaks.map(|peaks| peaks.file_bytes),
+            peak_heap_bytes: peaks.map(|peaks| peaks.heap_bytes).filter(|_| has_memory),
+            limit_bytes: peaks.and_then(|peaks| peaks.limit_bytes),
             ..Memory::default()
         };
         let mut totals = self.common.totals.clone();

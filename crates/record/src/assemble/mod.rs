@@ -1,10 +1,13 @@
 //! Builds the profile from a source's events. It reads no clock, so the same events always give the same profile.
 
+mod blocks;
 mod counted;
 mod counts;
 mod entries;
 mod finish;
+mod held;
 mod history;
+mod hosts;
 mod image;
 mod native;
 mod python;
@@ -19,7 +22,7 @@ pub use finish::Ending;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tare_core::model::{ActivityId, Home, Process, ProcessId, Region, RegionId, TRUNCATED};
 use tare_wire::python::Symbols;
-use tare_wire::session::Session;
+use tare_wire::session::{COUNT_MEMORY, Session};
 
 use super::event::{Event, ImageEvent, ImageId, Progress};
 use super::native::{Binaries, Unwinder};
@@ -46,6 +49,7 @@ struct Common {
     entries: entries::Entries,
     thinning: thinning::Thinning,
     tick_ns: u64,
+    has_blocks: bool,
     /// How far each thread's first sample fell short of a whole tick.
     first_sample_deficits: FxHashMap<ActivityId, u64>,
     region_stack_bytes: FxHashMap<RegionId, u64>,
@@ -65,7 +69,7 @@ struct CpuClock {
 impl Assembler {
     /// `tick_ns` is the period of the samples.
     pub fn new(session: Session, tick_ns: u64, started_unix_s: Option<f64>) -> Self {
-        let mut common = Common { tick_ns, ..Common::default() };
+        let mut common = Common { tick_ns, has_blocks: session.has(COUNT_MEMORY), ..Common::default() };
         common.stacks.builder.profile.started_unix_s = started_unix_s;
         // A run without a single sample still has times.
         common.stacks.builder.slicer();
@@ -118,8 +122,13 @@ impl Assembler {
             self.images.insert(id, image);
         }
         let has_ended = matches!(event, ImageEvent::Ended);
+        let moved = match event {
+            ImageEvent::Parked { tid, .. } | ImageEvent::ThreadEnded { tid } => Some(tid),
+            _ => None,
+        };
         if let Some(image) = self.images.get_mut(&id) {
             image.apply(event, &mut self.common);
+            moved.into_iter().for_each(|tid| image.count_move(tid, &self.common));
         }
         if has_ended {
             self.images.remove(&id);

@@ -153,7 +153,8 @@ fn describe(shortfall: Shortfall) -> Note {
         ),
         Shortfall::Room => (
             "counts_missing",
-            "Counting needs more than the 32nd of `ulimit -v` that tare allows itself, so counts are left out. Raise that limit.".to_owned(),
+            "Counting needs more than the 32nd of `ulimit -v` that tare allows itself, or a process holds over 128 GiB in small \
+             blocks, so counts are left out. Raise that limit, or count a smaller run.".to_owned(),
         ),
         Shortfall::Withdrawn => (
             "not_sampled",

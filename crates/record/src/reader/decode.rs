@@ -55,7 +55,7 @@ pub fn event(
             fill_row: head.fill_row,
             is_first: head.is_first,
             python_unreadable: head.python_unreadable,
-            ..Sample::default()
+            lacks_gil: head.lacks_gil,
         })),
         record => ImageEvent::Count(super::usage::count_event(record)?),
     })

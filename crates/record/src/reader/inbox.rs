@@ -11,10 +11,11 @@ use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketAddrUnix, SocketFlags,
     SocketType,
 };
+use tare_wire::ledger::Slot;
 use tare_wire::regions::Lane;
 use tare_wire::ring::Ring;
 use tare_wire::session::Session;
-use tare_wire::shared::{Hello, Plan, Row, View};
+use tare_wire::shared::{CountingTotals, Hello, Plan, Row, View};
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 const MOST_PENDING: usize = 1024;
@@ -29,6 +30,7 @@ pub struct Inbox {
 pub struct Mapping {
     map: MmapRaw,
     plan: Plan,
+    pub inherited_bytes: u64,
 }
 
 impl Mapping {
@@ -45,8 +47,18 @@ impl Mapping {
 
     pub fn used_rows(&self) -> &[Row] {
         // SAFETY: the part holds rows.
-        let rows = unsafe { self.part(self.plan.rows, self.plan.spill) };
-        &rows[..rows.len().min(self.view().shared.header.counting.rows_used.load(Relaxed) as usize)]
+        let rows = unsafe { self.part(self.plan.rows, self.plan.slots) };
+        &rows[..rows.len().min(self.totals().rows_used.load(Relaxed) as usize)]
+    }
+
+    pub fn used_slots(&self) -> &[Slot] {
+        // SAFETY: the part holds slots.
+        let slots = unsafe { self.part(self.plan.slots, self.plan.spill) };
+        &slots[..slots.len().min(self.totals().slots_used.load(Relaxed) as usize)]
+    }
+
+    pub fn totals(&self) -> &CountingTotals {
+        &self.view().shared.header.counting
     }
 
     /// Where a counting process goes on when the ring is full.
@@ -111,6 +123,10 @@ impl Inbox {
             return Ok(None);
         }
         let pid = net::sockopt::socket_peercred(connection)?.pid.as_raw_pid() as u32;
-        Ok(MmapOptions::new().len(plan.end).map_raw(&file).ok().map(|map| (pid, Mapping { map, plan })))
+        Ok(MmapOptions::new()
+            .len(plan.end)
+            .map_raw(&file)
+            .ok()
+            .map(|map| (pid, Mapping { map, plan, inherited_bytes: hello.inherited_bytes })))
     }
 }

@@ -1,16 +1,22 @@
 //! Drains the agents' rings, and looks at random moments at what holds still: regions and waiting threads.
 
 mod aliasing;
+mod arenas;
 mod clock;
 mod decode;
 mod entries;
 mod inbox;
+mod ledger;
+mod limit;
+mod memory;
 mod naming;
 mod objects;
 mod outbox;
+mod pages;
 mod regions;
 mod remote;
 mod rings;
+mod sharing;
 mod target;
 mod thread;
 mod timeline;
@@ -24,6 +30,7 @@ use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
+use tare_wire::ledger::CLOCK_SHIFT;
 use tare_wire::session::{self, Session};
 
 use super::event::{Event, ImageEvent, ImageId, Progress, Tally};
@@ -31,10 +38,12 @@ use super::{clock_ns, tick_ns};
 use aliasing::Aliasing;
 use clock::{Clock, monotonic_ns as now_ns};
 use inbox::Inbox;
+use memory::Memory;
 use outbox::Outbox;
 use regions::RegionTree;
 use target::Target;
 use timeline::Timeline;
+use usage::End;
 
 const MILLISECOND: u64 = 1_000_000;
 /// The mean time between looks: short where it makes regions or waits sharper, else long to spare the cores.
@@ -55,11 +64,14 @@ pub struct Reader {
     images: ImageId,
     tree: RegionTree,
     timeline: Timeline,
+    memory: Memory,
     aliasing: Aliasing,
     /// Of the images that have ended.
     tally: Tally,
     clock: Clock,
     is_counting: bool,
+    has_ledgers: bool,
+    drain_ns: u64,
 }
 
 /// One look at all threads.
@@ -103,6 +115,9 @@ fn ask_to_be_punctual() {
 impl Reader {
     pub fn listen(session: Session, sender: SyncSender<Vec<Event>>) -> io::Result<Self> {
         let is_counting = session.has(session::COUNT_CALLS | session::COUNT_MEMORY | session::COUNT_IO);
+        let has_ledgers = session.has(session::COUNT_MEMORY) && !session.has(session::EVERY_ALLOCATION);
+        // A counting run writes in bursts, and loses its counts if both rings fill. One for leaks alone writes less.
+        let is_hurried = session.has(session::COUNT_CALLS | session::COUNT_COPIES | session::COUNT_IO);
         Ok(Self {
             inbox: Inbox::open(&session)?,
             outbox: Outbox::new(sender, is_counting),
@@ -114,6 +129,9 @@ impl Reader {
             tally: Tally::default(),
             clock: Clock::start(),
             is_counting,
+            has_ledgers,
+            memory: Memory::new(has_ledgers),
+            drain_ns: if is_hurried { SHORT_LOOK_NS } else { DRAIN_NS },
         })
     }
 
@@ -162,17 +180,18 @@ impl Reader {
                 self.targets.iter().for_each(Target::report_orphans);
             }
             if self.is_counting && now >= next_counts {
-                self.targets.iter().for_each(|target| target.send_counts(&mut self.outbox));
+                self.targets.iter_mut().for_each(|target| target.send_counts(&mut self.outbox));
                 next_counts = now + PROGRESS_NS.max(REST_FACTOR * (now_ns() - now).min(PROGRESS_NS / 4));
             }
             if progress.is_due(now, PROGRESS_NS) {
                 self.report_progress(false);
             }
-            // A counting run writes in bursts, and loses its counts if both rings fill.
-            let drain_ns = if self.is_counting { SHORT_LOOK_NS } else { DRAIN_NS };
-            std::thread::park_timeout(Duration::from_nanos(next_look.saturating_sub(now_ns()).min(drain_ns)));
+            std::thread::park_timeout(Duration::from_nanos(
+                next_look.saturating_sub(now_ns()).min(self.drain_ns),
+            ));
         }
         self.drain();
+        self.targets.iter_mut().for_each(|target| target.usage.end = Some(End::Recording));
         self.read_usage(now_ns());
         for target in std::mem::take(&mut self.targets) {
             target.close(&mut self.tree, &mut self.tally, &mut self.outbox);
@@ -182,7 +201,14 @@ impl Reader {
 
     fn drain(&mut self) {
         // A bound, so that a storm of new processes cannot starve the rest.
-        for (pid, mapping) in std::iter::from_fn(|| self.inbox.next()).take(4096) {
+        for _ in 0..4096 {
+            let Some((pid, mapping)) = self.inbox.next() else { break };
+            if let Some(earlier) = self.targets.iter_mut().find(|target| target.pid == pid) {
+                earlier.usage.end = Some(End::Exec);
+                if earlier.has_unread_peak() {
+                    self.read_usage(now_ns());
+                }
+            }
             let earlier = self
                 .targets
                 .iter()
@@ -193,9 +219,21 @@ impl Reader {
             if let Some(earlier) = earlier {
                 earlier.close(&mut self.tree, &mut self.tally, &mut self.outbox);
             }
-            self.targets.push(Target::new(self.images, pid, mapping, self.clock));
+            let mut target = Target::new(self.images, pid, mapping, self.clock);
+            if self.has_ledgers {
+                target.usage.follow_blocks(pid, self.clock.now_ns());
+            }
+            self.targets.push(target);
             self.images += 1;
         }
+        if self.has_ledgers {
+            let now = (self.clock.now_ns() >> CLOCK_SHIFT).min(u32::MAX.into()) as u32;
+            self.targets.iter().for_each(|target| target.mapping.totals().now.store(now, Relaxed));
+        }
+        self.drain_rings();
+    }
+
+    fn drain_rings(&mut self) {
         self.targets.iter_mut().for_each(|target| target.drain(&mut self.tree, &mut self.outbox));
         if std::mem::take(&mut self.outbox.is_urgent) {
             self.outbox.flush();
@@ -212,16 +250,18 @@ impl Reader {
     }
 
     fn read_usage(&mut self, now: u64) {
-        let readings: Vec<_> =
-            self.targets.iter_mut().map(|target| target.read_usage(&mut self.outbox)).collect();
+        let (now_ns, mut events) = (self.clock.at(now), Vec::new());
+        let cpu_ns = self.targets.iter_mut().map(|target| target.read_usage(now_ns, &mut self.outbox)).sum();
         self.tree.flush(&mut self.outbox);
-        let resident: Vec<_> = readings.iter().filter_map(|&(_, resident)| resident).collect();
-        if !resident.is_empty() {
-            self.timeline.add(
-                self.clock.at(now),
-                readings.iter().map(|&(cpu_ns, _)| cpu_ns).sum(),
-                &resident,
-            );
+        if let Some((anonymous_bytes, file_bytes)) =
+            self.memory.follow(&mut self.targets, (now_ns, cpu_ns > 0), &mut events)
+        {
+            self.timeline.add(now_ns, cpu_ns, anonymous_bytes, file_bytes);
+        }
+        if !events.is_empty() {
+            // The records of the blocks' rows were written before the blocks were.
+            self.drain_rings();
+            events.into_iter().for_each(|(image, event)| self.outbox.send(image, ImageEvent::Count(event)));
         }
         for target in self.targets.extract_if(.., |target| target.has_ended) {
             target.close(&mut self.tree, &mut self.tally, &mut self.outbox);
@@ -242,7 +282,7 @@ impl Reader {
             tally,
             regions: self.tree.snapshot(live),
             timeline: self.timeline.moments(),
-            peaks: self.timeline.peaks,
+            peaks: self.memory.peaks,
             is_aliased: self.aliasing.is_detected(),
             is_last,
         })));

@@ -63,9 +63,11 @@ impl Rings {
         true
     }
 
-    /// How much of the shared memory the records and the rows have made resident in the program.
+    /// How much of the shared memory the records, the rows and the ledger have made resident in the program.
     pub fn touched_bytes(&self, mapping: &Mapping) -> u64 {
         let spill = mapping.spill().map_or(0, |ring| self.spill.touched_bytes(&ring));
-        self.first.touched_bytes(&mapping.view().ring) + spill + size_of_val(mapping.used_rows()) as u64
+        self.first.touched_bytes(&mapping.view().ring)
+            + spill
+            + (size_of_val(mapping.used_rows()) + size_of_val(mapping.used_slots())) as u64
     }
 }

@@ -61,6 +61,9 @@ impl Target {
         let mut undecodable = 0;
         self.rings.drain(&self.mapping, |body| {
             let record = Record::decode(&body);
+            if record.is_some_and(|record| self.usage.takes(&record)) {
+                return;
+            }
             if let Some(Record::Start { python, cpu_ns, .. }) = record {
                 self.waits.python = Interpreter::inspect(python, &mut Live(self.pid));
                 self.usage.cpu_clock_ns = Some(cpu_ns);

@@ -2,33 +2,26 @@
 
 use tare_core::model::Moment;
 
-use crate::event::Peaks;
 use crate::seconds;
 
 const MOST_POINTS: usize = 4096;
-
-#[derive(Clone, Copy, Default)]
-pub struct Resident {
-    pub anonymous_bytes: u64,
-    pub file_bytes: u64,
-}
 
 /// An interval, with the most that was resident in it.
 #[derive(Clone, Copy, Default)]
 struct Point {
     end_ns: u64,
     cpu_ns: u64,
-    resident: Resident,
+    anonymous_bytes: u64,
+    file_bytes: u64,
 }
 
 impl Point {
     fn followed_by(self, next: Self) -> Self {
-        let anonymous_bytes = self.resident.anonymous_bytes.max(next.resident.anonymous_bytes);
-        let file_bytes = self.resident.file_bytes.max(next.resident.file_bytes);
         Self {
             end_ns: next.end_ns,
             cpu_ns: self.cpu_ns + next.cpu_ns,
-            resident: Resident { anonymous_bytes, file_bytes },
+            anonymous_bytes: self.anonymous_bytes.max(next.anonymous_bytes),
+            file_bytes: self.file_bytes.max(next.file_bytes),
         }
     }
 }
@@ -39,25 +32,11 @@ pub struct Timeline {
     /// Each point holds two to this power of readings.
     halvings: u32,
     readings_in_last: u64,
-    pub peaks: Option<Peaks>,
 }
 
 impl Timeline {
-    pub fn add(&mut self, end_ns: u64, cpu_ns: u64, processes: &[Resident]) {
-        let resident = Resident {
-            anonymous_bytes: processes.iter().map(|process| process.anonymous_bytes).sum(),
-            // Processes mostly map the same files.
-            file_bytes: processes.iter().map(|process| process.file_bytes).max().unwrap_or(0),
-        };
-        if let Some(largest) =
-            processes.iter().map(|process| process.anonymous_bytes + process.file_bytes).max()
-        {
-            let peaks = self.peaks.get_or_insert_default();
-            peaks.largest_process_bytes = peaks.largest_process_bytes.max(largest);
-            peaks.anonymous_bytes = peaks.anonymous_bytes.max(resident.anonymous_bytes);
-            peaks.file_bytes = peaks.file_bytes.max(resident.file_bytes);
-        }
-        let point = Point { end_ns, cpu_ns, resident };
+    pub fn add(&mut self, end_ns: u64, cpu_ns: u64, anonymous_bytes: u64, file_bytes: u64) {
+        let point = Point { end_ns, cpu_ns, anonymous_bytes, file_bytes };
         if let Some(last) = self.points.last_mut().filter(|_| self.readings_in_last < 1 << self.halvings) {
             *last = last.followed_by(point);
             self.readings_in_last += 1;
@@ -77,8 +56,8 @@ impl Timeline {
         let moment = |(start_ns, point): (u64, &Point)| Moment {
             time_s: seconds(point.end_ns / 100_000 * 100_000),
             cores: (100.0 * point.cpu_ns as f64 / (point.end_ns - start_ns).max(1) as f64).round() / 100.0,
-            anonymous_bytes: point.resident.anonymous_bytes,
-            file_bytes: point.resident.file_bytes,
+            anonymous_bytes: point.anonymous_bytes,
+            file_bytes: point.file_bytes,
         };
         starts.zip(&self.points).map(moment).collect()
     }
@@ -93,7 +72,7 @@ mod tests {
         let mut timeline = Timeline::default();
         for reading in 1..=100_000 {
             let anonymous_bytes = if reading == 77_777 { 900 } else { 10 };
-            timeline.add(reading * 1_000_000, 1_500_000, &[Resident { anonymous_bytes, file_bytes: 0 }]);
+            timeline.add(reading * 1_000_000, 1_500_000, anonymous_bytes, 0);
         }
         let moments = timeline.moments();
         assert!((MOST_POINTS / 2..=MOST_POINTS).contains(&moments.len()));

@@ -2,6 +2,7 @@
 
 use core::ffi::c_int;
 
+use crate::arch::with_caller;
 use crate::{counting, lifecycle};
 
 crate::loader::real_functions! {
@@ -14,41 +15,34 @@ crate::loader::real_functions! {
 
 const FAILED: usize = usize::MAX;
 
-/// Allocators that tare cannot see into reserve their arenas like this, and stacks are not the heap. Billing
-/// either to the line that happened to need more would mislead.
-const NOT_A_BLOCK: c_int =
-    libc::MAP_NORESERVE | libc::MAP_STACK | libc::MAP_GROWSDOWN | libc::MAP_FIXED | libc::MAP_SHARED;
+/// Stacks are not the heap, and a fixed mapping takes the place of one that is known.
+const NOT_THE_HEAP: c_int = libc::MAP_STACK | libc::MAP_GROWSDOWN | libc::MAP_FIXED;
+/// Allocators that tare cannot see into reserve their arenas like this. Billing one to the line that happened to need
+/// it would mislead.
+const AN_ARENA: c_int = libc::MAP_NORESERVE | libc::MAP_SHARED;
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn mmap(
+with_caller!(mmap(6) => map);
+with_caller!(mmap64(6) => map);
+
+unsafe extern "C" fn map(
     hint: usize,
     size: usize,
     access: c_int,
     flags: c_int,
     file: c_int,
     offset: i64,
+    caller: u64,
 ) -> usize {
     // SAFETY: the arguments are passed on as they came.
     let start = MMAP.get().map_or(FAILED, |real| unsafe { real(hint, size, access, flags, file, offset) });
-    let is_block =
-        flags & libc::MAP_ANONYMOUS != 0 && flags & NOT_A_BLOCK == 0 && access & libc::PROT_WRITE != 0;
-    if is_block && start != FAILED {
-        counting::mapped(start, size);
+    if start != FAILED && flags & libc::MAP_ANONYMOUS != 0 && flags & NOT_THE_HEAP == 0 {
+        if flags & AN_ARENA == 0 && access & libc::PROT_WRITE != 0 {
+            counting::mapped(start, size);
+        } else {
+            counting::reserved(start, size, caller, flags & libc::MAP_SHARED != 0);
+        }
     }
     start
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn mmap64(
-    hint: usize,
-    size: usize,
-    access: c_int,
-    flags: c_int,
-    file: c_int,
-    offset: i64,
-) -> usize {
-    // SAFETY: the two are the same function on a 64-bit system.
-    unsafe { mmap(hint, size, access, flags, file, offset) }
 }
 
 #[unsafe(no_mangle)]

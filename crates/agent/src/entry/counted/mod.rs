@@ -1,6 +1,7 @@
 //! The hooks of the counting run. Each passes its call on to whichever definition comes next.
 
 mod allocations;
+#[cfg(feature = "copies")]
 mod copies;
 mod descriptors;
 mod io;
@@ -10,6 +11,7 @@ mod mappings;
 pub fn prepare() {
     allocations::prepare();
     mappings::prepare();
+    #[cfg(feature = "copies")]
     copies::prepare();
     io::prepare();
     descriptors::prepare();

@@ -1,0 +1,167 @@
+//! Follows the whole program's memory: what its blocks hold, and the moment at which it held the most.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::limit;
+use super::sharing::{Resident, Sharing};
+use super::target::Target;
+use crate::event::{CountEvent, ImageId, Peaks};
+
+/// The peak's parts are read anew when it has risen by this part.
+const RISE_DIVISOR: u64 = 100;
+/// Blocks are read about this many times over a long run.
+const READINGS: u64 = 2000;
+
+/// Keeps a job to one part in `REST` of a core, after a first burst.
+#[derive(Default)]
+struct Pace<const REST: u64> {
+    rested_ns: u64,
+}
+
+impl<const REST: u64> Pace<REST> {
+    const BURST_NS: u64 = 20_000_000;
+
+    fn is_rested(&self, now_ns: u64) -> bool {
+        self.rested_ns <= now_ns + REST * Self::BURST_NS
+    }
+
+    fn run(&mut self, now_ns: u64, job: impl FnOnce()) {
+        let cpu_ns = || crate::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0);
+        let before_ns = cpu_ns();
+        job();
+        self.rested_ns = self.rested_ns.max(now_ns) + REST * cpu_ns().saturating_sub(before_ns);
+    }
+}
+
+/// A moment at which the program may have held the most.
+#[derive(Clone, Copy, Default)]
+struct Height {
+    bytes: u64,
+    /// The image whose agent caught it between two readings.
+    caught_by: Option<ImageId>,
+}
+
+pub struct Memory {
+    pub peaks: Option<Peaks>,
+    has_ledgers: bool,
+    limit_bytes: Option<u64>,
+    sharing: Sharing,
+    /// The peak whose parts were sent last, and a later one that an agent caught, whose parts can wait.
+    sent_bytes: u64,
+    unsent: Option<Height>,
+    peaks_sent: u64,
+    blocks_read_ns: u64,
+    paces: (Pace<20>, Pace<100>, Pace<20>),
+}
+
+impl Memory {
+    pub fn new(has_ledgers: bool) -> Self {
+        Self {
+            peaks: None,
+            has_ledgers,
+            limit_bytes: limit::memory_bytes(),
+            sharing: Sharing::default(),
+            sent_bytes: 0,
+            unsent: None,
+            peaks_sent: 0,
+            blocks_read_ns: 0,
+            paces: Default::default(),
+        }
+    }
+
+    /// Follows a reading of each target's usage. Returns the most anonymous memory since the last, and the mapped files.
+    /// What it leaves in `events` must wait until the rings have been drained once more.
+    pub fn follow(
+        &mut self,
+        targets: &mut [Target],
+        (now_ns, has_run): (u64, bool),
+        events: &mut Vec<(ImageId, CountEvent)>,
+    ) -> Option<(u64, u64)> {
+        let processes: Vec<Resident> = targets.iter().filter_map(|target| target.usage.resident).collect();
+        self.sharing.refresh(&processes, has_run);
+        let now = Height { bytes: self.sharing.whole(&processes), caught_by: None };
+        let caught = self.caught(targets);
+        if self.has_ledgers {
+            self.read_ledgers(targets, now_ns, now, caught, events);
+        }
+        let bytes = caught.map_or(0, |caught| caught.bytes).max(now.bytes);
+        (bytes > 0).then_some(())?;
+        let most = |bytes: fn(&Resident) -> u64| processes.iter().map(bytes).max().unwrap_or(0);
+        // Processes mostly map the same files.
+        let file_bytes = most(|process| process.file_bytes);
+        let alive = targets.iter().filter(|target| target.usage.resident.is_some());
+        let heaps = alive.map(|target| target.mapping.totals().heap_bytes.load(Relaxed));
+        let peaks = self.peaks.get_or_insert(Peaks { limit_bytes: self.limit_bytes, ..Peaks::default() });
+        let largest_bytes = most(|process| process.private_bytes + process.shared_bytes + process.file_bytes);
+        peaks.largest_process_bytes = peaks.largest_process_bytes.max(largest_bytes);
+        peaks.anonymous_bytes = peaks.anonymous_bytes.max(bytes);
+        peaks.file_bytes = peaks.file_bytes.max(file_bytes);
+        peaks.heap_bytes = peaks.heap_bytes.max(heaps.fold(0, u64::saturating_add));
+        Some((bytes, file_bytes))
+    }
+
+    /// The highest of the peaks that agents caught since the last reading. Other processes count with the less of what
+    /// they had before and after, so those that peak in turn do not add up.
+    fn caught(&self, targets: &[Target]) -> Option<Height> {
+        let height = |peaking: &Target| {
+            let own = peaking.usage.caught?;
+            let others = targets
+                .iter()
+                .filter(|other| other.image != peaking.image)
+                .filter_map(|other| other.usage.least());
+            Some(Height {
+                bytes: self.sharing.whole(&others.chain([own]).collect::<Vec<_>>()),
+                caught_by: Some(peaking.image),
+            })
+        };
+        targets.iter().filter_map(height).max_by_key(|height| height.bytes)
+    }
+
+    fn read_ledgers(
+        &mut self,
+        targets: &mut [Target],
+        now_ns: u64,
+        now: Height,
+        caught: Option<Height>,
+        events: &mut Vec<(ImageId, CountEvent)>,
+    ) {
+        // An agent's figures are from the very moment, so they also replace a reading that was slightly higher.
+        let to_beat = self.unsent.map_or(self.sent_bytes, |unsent| unsent.bytes);
+        self.unsent =
+            caught.filter(|caught| caught.bytes >= to_beat - to_beat / RISE_DIVISOR).or(self.unsent);
+        let to_beat = self.unsent.map_or(self.sent_bytes, |unsent| unsent.bytes);
+        let is_last_chance = targets.iter().any(|target| target.usage.end.is_some());
+        let may_send = is_last_chance || self.paces.0.is_rested(now_ns);
+        let is_highest_now = now.bytes > to_beat + to_beat / RISE_DIVISOR;
+        // Before the arenas are read again, which may have been emptied since.
+        if let Some(unsent) = self.unsent.take_if(|_| may_send).filter(|_| !is_highest_now) {
+            self.send_parts(targets, now_ns, unsent, events);
+        }
+        if self.paces.2.is_rested(now_ns) {
+            let read = |target: &mut Target| Some((target.image, target.read_arenas(now_ns)?));
+            self.paces.2.run(now_ns, || events.extend(targets.iter_mut().filter_map(read)));
+        }
+        if self.paces.1.is_rested(now_ns) && now_ns >= self.blocks_read_ns + now_ns / READINGS {
+            let read = |target: &mut Target| Some((target.image, target.read_blocks(now_ns)?));
+            self.paces.1.run(now_ns, || events.extend(targets.iter_mut().filter_map(read)));
+            self.blocks_read_ns = now_ns;
+        }
+        if is_highest_now && may_send {
+            self.send_parts(targets, now_ns, now, events);
+        }
+    }
+
+    fn send_parts(
+        &mut self,
+        targets: &mut [Target],
+        now_ns: u64,
+        height: Height,
+        events: &mut Vec<(ImageId, CountEvent)>,
+    ) {
+        (self.sent_bytes, self.peaks_sent) = (height.bytes, self.peaks_sent + 1);
+        let read = |target: &mut Target| {
+            Some((target.image, target.read_parts(self.peaks_sent, height.caught_by == Some(target.image))?))
+        };
+        self.paces.0.run(now_ns, || events.extend(targets.iter_mut().filter_map(read)));
+    }
+}
