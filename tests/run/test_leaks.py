@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from profiles import MIB, build, printed, warnings
+from profiles import build, printed, warnings
 
 approx = pytest.approx
 
@@ -71,9 +71,9 @@ def test_sampling_objects_does_not_show_in_the_interpreters_accounts(sh, python)
         before = sys.getallocatedblocks()
         tracemalloc.start()
         kept = [bytes(100) for _ in range(50_000)]
-        sizes = [trace.size for trace in tracemalloc.take_snapshot().traces if trace.size == sys.getsizeof(kept[0])]
+        sizes = [trace.size for trace in tracemalloc.take_snapshot().traces]
         tracemalloc.stop()
-        count = len(sizes)
+        count = sizes.count(sys.getsizeof(kept[0]))
         del kept, sizes
         print([count, sys.getallocatedblocks() - before])
     """
@@ -140,10 +140,11 @@ def test_a_checkpoint_has_what_is_held_so_far(sh):
     source = """
         import json, shutil, subprocess, time
         kept = b"x" * 9_000_000  # keep
+        ask = "LD_PRELOAD= tare report out.tare --format json"
         for _ in range(300):
             time.sleep(0.2)
-            shown = subprocess.run("LD_PRELOAD= tare report out.tare --format json", shell=True, capture_output=True)
-            if shown.returncode == 0 and any(row["live_bytes"] or 0 > 1e6 for row in json.loads(shown.stdout)["lines"]):
+            shown = subprocess.run(ask, shell=True, capture_output=True).stdout
+            if shown and any((row["live_bytes"] or 0) > 8e6 for row in json.loads(shown)["lines"]):
                 break
         shutil.copy("out.tare", "early.tare")
     """

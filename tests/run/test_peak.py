@@ -119,7 +119,8 @@ LIBRARY = """
     static size_t used, wanted;
     static void *volatile block;
     static void *fill(void *unused) {
-        for (size_t end = used + wanted; used < end; used += 1 << 20) memset(arena + used, 1, 1 << 20), spend(0.002);
+        for (size_t end = used + wanted; used < end; used += 1 << 20)
+            memset(arena + used, 1, 1 << 20), spend(0.002);
         return 0;
     }
     static void *allocate(void *unused) {

@@ -21,6 +21,14 @@ struct Placed {
     bytes: u64,
 }
 
+/// A sample with page faults.
+struct Filler {
+    time_ns: u64,
+    stack: StackId,
+    /// Its part of the rise in memory that came next, since a fault may be of one page or of 512.
+    weight: Option<u64>,
+}
+
 #[derive(Default)]
 pub struct Blocks {
     pub hosts: Hosts,
@@ -31,8 +39,8 @@ pub struct Blocks {
     /// For a slot: a block's serial, and each row that was seen filling it, with the bytes resident then.
     marks: FxHashMap<u32, (u32, Vec<(u32, u64)>)>,
     patches: FxHashMap<u64, Placed>,
-    /// The time and the stack of each sample with page faults since the arenas were last read.
-    fillers: Vec<(u64, StackId)>,
+    /// Since the arenas were last read.
+    fillers: Vec<Filler>,
     /// Who last filled each allocator's arenas.
     last_fillers: FxHashMap<Library, StackId>,
     /// The image's anonymous memory when the arenas were last read.
@@ -93,14 +101,22 @@ impl Blocks {
         if self.fillers.len() == MOST_FILLERS {
             self.fillers.drain(..MOST_FILLERS / 2);
         }
-        self.fillers.push((time_ns, stack));
+        self.fillers.push(Filler { time_ns, stack, weight: None });
     }
 
-    /// The lines of the samples that had page faults, in the library if one is named.
-    fn fillers(&mut self, builder: &mut ProfileBuilder, library: Option<Library>) -> Vec<StackId> {
-        let line = |&(time_ns, stack): &(u64, StackId)| {
+    pub fn note_rise(&mut self, bytes: u64) {
+        let first = self.fillers.partition_point(|filler| filler.weight.is_some());
+        let weight = bytes / (self.fillers.len() - first).max(1) as u64;
+        self.fillers[first..].iter_mut().for_each(|filler| filler.weight = Some(weight));
+    }
+
+    /// The lines and the weights of the samples that had page faults, in the library if one is named.
+    fn fillers(&mut self, builder: &mut ProfileBuilder, library: Option<Library>) -> Vec<(StackId, u64)> {
+        let mut last_weight = 0;
+        let line = |&Filler { time_ns, stack, weight }: &Filler| {
+            last_weight = weight.unwrap_or(last_weight);
             let is_inside = library.is_none_or(|library| self.hosts.is_inside(builder, stack, library));
-            is_inside.then(|| self.hosts.line_of(builder, stack, time_ns))
+            is_inside.then(|| (self.hosts.line_of(builder, stack, time_ns), last_weight + 1))
         };
         self.fillers.iter().filter_map(line).collect()
     }
@@ -132,13 +148,16 @@ impl Blocks {
                 fillers = self.fillers(builder, None);
             }
             let last = library.and_then(|library| self.last_fillers.get(&library)).copied();
-            self.last_fillers.extend(library.zip(fillers.last().copied()));
-            for (index, patch) in patches.iter().enumerate() {
-                self.put(
-                    patch,
-                    fillers.get(index * fillers.len() / patches.len()).copied().or(last),
-                    time_ns,
-                );
+            self.last_fillers.extend(library.zip(fillers.last().map(|filler| filler.0)));
+            let (whole, mut fillers) = (fillers.iter().map(|filler| filler.1).sum(), fillers.into_iter());
+            let (mut stack, mut reached) = (last, 0);
+            for (index, patch) in (0..).zip(&patches) {
+                while reached <= part(whole, 2 * index + 1, 2 * patches.len() as u64)
+                    && let Some((next, weight)) = fillers.next()
+                {
+                    (stack, reached) = (Some(next), reached + weight);
+                }
+                self.put(patch, stack, time_ns);
             }
         }
         self.fillers.clear();
@@ -188,7 +207,10 @@ impl Blocks {
         let libraries: Vec<Library> = self.last_fillers.keys().copied().collect();
         let fillers: Vec<_> =
             libraries.into_iter().flat_map(|library| self.fillers(builder, Some(library))).collect();
-        fillers.iter().for_each(|&stack| *parts.entry(stack).or_default() += rise / fillers.len() as u64);
+        let whole = fillers.iter().map(|filler| filler.1).sum();
+        fillers
+            .iter()
+            .for_each(|&(stack, weight)| *parts.entry(stack).or_default() += part(rise, weight, whole));
         // Small blocks are an estimate, and may never have been touched.
         parts.into_iter().map(|(stack, bytes)| (stack, part(bytes, peak.anonymous_bytes, sum))).collect()
     }
@@ -204,7 +226,8 @@ impl Blocks {
     }
 
     pub fn stacks(&self) -> impl Iterator<Item = StackId> {
-        let fillers = self.fillers.iter().map(|filler| filler.1).chain(self.last_fillers.values().copied());
+        let fillers =
+            self.fillers.iter().map(|filler| filler.stack).chain(self.last_fillers.values().copied());
         self.held.stacks().chain(self.hosts.stacks()).chain(fillers)
     }
 
@@ -214,7 +237,7 @@ impl Blocks {
         let placed =
             self.slots.values_mut().chain(self.patches.values_mut()).flat_map(|placed| &mut placed.stack);
         let fillers =
-            self.fillers.iter_mut().map(|filler| &mut filler.1).chain(self.last_fillers.values_mut());
+            self.fillers.iter_mut().map(|filler| &mut filler.stack).chain(self.last_fillers.values_mut());
         placed.chain(fillers).for_each(|stack| *stack = stacks[*stack as usize]);
     }
 }

@@ -48,6 +48,7 @@ impl Image {
             }
             CountEvent::Filled { slot, serial, row, bytes } => blocks.mark(slot, serial, row, bytes),
             CountEvent::Faulted { tid } => _ = self.counted.faulted.insert(tid),
+            CountEvent::Rose { bytes } => blocks.note_rise(bytes),
             CountEvent::Arenas { time_ns, anonymous_bytes, patches } => {
                 let library = |address| {
                     let (binary, _) = self.space.find(address)?;

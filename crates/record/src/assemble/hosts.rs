@@ -17,9 +17,13 @@ const COMMON_LIBRARIES: [&str; 4] = ["/libc.so", "/libc-", "/libpthread", "/libs
 /// A package, or a binary that is in none.
 pub type Library = u64;
 
+/// Code that was not known yet, as when a thread waits in a library that it has just loaded.
+const ANY: Library = 0;
+
 pub fn library(home: &Home, file: &str) -> Option<Library> {
     match home {
         Home::Package(_) | Home::Program => Some(FxBuildHasher.hash_one(home)),
+        Home::System if file.is_empty() => Some(ANY),
         Home::System if !COMMON_LIBRARIES.iter().any(|name| file.contains(name)) => {
             Some(FxBuildHasher.hash_one(file))
         }
@@ -51,8 +55,9 @@ impl Hosts {
             let callers = || std::iter::successors(Some(stack), |&id| profile.stacks[id as usize].0);
             let python = callers().find(|&id| function(id).language == Language::Python);
             let below = callers().take_while(|&id| Some(id) != python).map(function);
-            let mut libraries: Vec<_> =
-                below.filter_map(|function| library(&function.home, function.file.as_deref()?)).collect();
+            let mut libraries: Vec<_> = below
+                .filter_map(|function| library(&function.home, function.file.as_deref().unwrap_or_default()))
+                .collect();
             libraries.dedup();
             Shape {
                 line: python.or_else(|| callers().find(|&id| function(id).home == Home::Program)),
@@ -103,7 +108,11 @@ impl Hosts {
                 let first = sightings.partition_point(|sighting| sighting.0 <= from_ns).saturating_sub(1);
                 let near = sightings.range(first..).take_while(|sighting| sighting.0 <= to_ns);
                 let mut shapes = near.filter_map(|sighting| self.shapes.get(&sighting.1));
-                shapes.find(|shape| shape.libraries.iter().any(|library| libraries.contains(library)))?.line
+                shapes
+                    .find(|shape| {
+                        shape.libraries.iter().any(|library| *library == ANY || libraries.contains(library))
+                    })?
+                    .line
             };
             let lines: Vec<StackId> = self.threads.values().filter_map(inside).collect();
             lines.get(tare_wire::mix(lot, 1) as usize % lines.len().max(1)).copied()

@@ -27,6 +27,10 @@ pub enum CountEvent {
     Faulted {
         tid: u32,
     },
+    /// The anonymous memory of an image with arenas has risen by this much.
+    Rose {
+        bytes: u64,
+    },
     /// The patches of arenas that have changed, and all the image's anonymous memory.
     Arenas {
         time_ns: u64,

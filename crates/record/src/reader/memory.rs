@@ -125,6 +125,7 @@ impl Memory {
         caught: Option<Height>,
         events: &mut Vec<(ImageId, CountEvent)>,
     ) {
+        events.extend(targets.iter().filter_map(|target| Some((target.image, target.rise()?))));
         // An agent's figures are from the very moment, so they also replace a reading that was slightly higher.
         let to_beat = self.unsent.map_or(self.sent_bytes, |unsent| unsent.bytes);
         self.unsent =
@@ -146,7 +147,9 @@ impl Memory {
             self.paces.1.run(now_ns, || events.extend(targets.iter_mut().filter_map(read)));
             self.blocks_read_ns = now_ns;
         }
-        if is_highest_now && may_send {
+        // The arenas may be read only some time after they have filled.
+        let has_patches = |(_, event): &(_, CountEvent)| matches!(event, CountEvent::Arenas { patches, .. } if !patches.is_empty());
+        if may_send && (is_highest_now || now.bytes >= to_beat && events.iter().any(has_patches)) {
             self.send_parts(targets, now_ns, now, events);
         }
     }

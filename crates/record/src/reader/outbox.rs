@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::mpsc::{SyncSender, TrySendError};
 
-use crate::event::{Event, ImageEvent, ImageId};
+use crate::event::{CountEvent, Event, ImageEvent, ImageId};
 
 const LARGEST_BATCH: usize = 128;
 /// A counting run loses its counts if its rings fill, so its bursts wait here while the assembler is busy.
 const MOST_WAITING: usize = 8192;
+/// Of the stack of a sample that must wait there.
+const KEPT_STACK_WORDS: usize = 1024;
 
 pub struct Outbox {
     batch: Vec<Event>,
@@ -17,6 +19,8 @@ pub struct Outbox {
     waiting: VecDeque<Vec<Event>>,
     most_waiting: usize,
     pub dropped_samples: u64,
+    /// The next sample is likely to say who filled an arena.
+    is_filler_next: bool,
     sender: SyncSender<Vec<Event>>,
 }
 
@@ -24,14 +28,30 @@ impl Outbox {
     pub fn new(sender: SyncSender<Vec<Event>>, is_counting: bool) -> Self {
         let (batch, waiting) = Default::default();
         let most_waiting = if is_counting { MOST_WAITING } else { 0 };
-        Self { batch, is_urgent: false, waiting, most_waiting, dropped_samples: 0, sender }
+        Self {
+            batch,
+            is_urgent: false,
+            waiting,
+            most_waiting,
+            dropped_samples: 0,
+            is_filler_next: false,
+            sender,
+        }
     }
 
     pub fn send(&mut self, image: ImageId, mut event: ImageEvent) {
         self.is_urgent |= matches!(event, ImageEvent::Code { .. } | ImageEvent::Module { .. });
+        let is_filler = std::mem::replace(
+            &mut self.is_filler_next,
+            matches!(event, ImageEvent::Count(CountEvent::Faulted { .. })),
+        );
         // Copies of stacks are too large to pile up.
         match &mut event {
             _ if self.waiting.is_empty() => {}
+            ImageEvent::Sample(sample) if is_filler => {
+                sample.place.stack.truncate(KEPT_STACK_WORDS);
+                sample.place.stack.shrink_to_fit();
+            }
             ImageEvent::Sample(sample) if sample.fill_row.is_none() => {
                 self.dropped_samples += 1;
                 return;

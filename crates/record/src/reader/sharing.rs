@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use super::remote::is_gone;
+use super::pages::page_bytes;
+use super::remote::{ProcFile, is_gone};
 use crate::event::ImageId;
 
 /// The thread rests this many times as long as a reading took.
@@ -103,7 +104,12 @@ fn start() -> io::Result<Channels> {
 
 /// `None` without the right to read them all.
 fn read(processes: &[Resident]) -> Option<Reading> {
-    let mut reading = Reading::default();
+    let mapped_pages = |process: &Resident| {
+        let statm = ProcFile::open(format!("/proc/{}/statm", process.pid));
+        statm.and_then(|statm| statm.numbers::<3>()).ok().and_then(|pages| pages[2]).unwrap_or(0)
+    };
+    let (mut reading, mapped_before) =
+        (Reading::default(), Vec::from_iter(processes.iter().map(mapped_pages)));
     for process in processes {
         let text = match std::fs::read(format!("/proc/{}/smaps_rollup", process.pid)) {
             Err(error) if is_gone(&error) => continue,
@@ -115,6 +121,10 @@ fn read(processes: &[Resident]) -> Option<Reading> {
         reading.shared_bytes += field("Pss_Shmem:")?.saturating_sub(process.own_bytes);
         reading.common_bytes.insert(process.image, anonymous_bytes.saturating_sub(field("Private_Dirty:")?));
     }
+    // A page that a process took up or let go of meanwhile may have been counted more than once.
+    let moved =
+        processes.iter().zip(mapped_before).map(|(process, before)| mapped_pages(process).abs_diff(before));
+    reading.shared_bytes = reading.shared_bytes.saturating_sub(moved.sum::<u64>() * page_bytes());
     Some(reading)
 }
 

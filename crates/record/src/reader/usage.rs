@@ -172,6 +172,14 @@ impl Target {
         Some(CountEvent::Blocks { time_ns, changes: ledger.changes(&self.mapping) })
     }
 
+    pub fn rise(&self) -> Option<CountEvent> {
+        let (now, earlier) =
+            self.usage.resident.zip(self.usage.earlier).filter(|_| !self.usage.arenas.is_empty())?;
+        let bytes = (now.private_bytes + now.shared_bytes)
+            .saturating_sub(earlier.private_bytes + earlier.shared_bytes);
+        (bytes > 0).then_some(CountEvent::Rose { bytes })
+    }
+
     pub fn read_arenas(&mut self, time_ns: u64) -> Option<CountEvent> {
         let (usage, totals) = (&mut self.usage, self.mapping.totals());
         let anonymous_bytes = usage.resident.map(|now| now.private_bytes + now.shared_bytes)?;
