@@ -3,12 +3,12 @@
 use std::cmp::Reverse;
 use std::hash::Hash;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::billing::{ELSEWHERE, is_wrapper, library};
 use super::tree::{self, Cost, Tree};
 use super::{Origin, owners};
-use crate::model::{Function, FunctionId, Home, Metric, Profile, RegionId, SiteId, ThreadId};
+use crate::model::{Function, FunctionId, Home, Metric, ProcessId, Profile, RegionId, SiteId, ThreadId};
 
 pub use super::owners::USER_LINE;
 
@@ -28,14 +28,11 @@ pub struct Line {
     pub pool_cpu_ns: u64,
     /// How many threads that took, with the line's own.
     pub threads: usize,
+    /// How many of those were in other processes than the line, if most were.
+    pub other_processes: Option<usize>,
+    /// Its waiting is mostly the work that others did for it, seen from the other side.
+    pub waits_for_workers: bool,
     pub inside: Option<Inside>,
-}
-
-impl Line {
-    /// Whether its waiting is mostly the work that others did for it, seen from the other side.
-    pub fn waits_for_workers(&self) -> bool {
-        self.pool_cpu_ns > self.cost[Metric::Wait] / 2
-    }
 }
 
 /// A line of a library, with what it cost under one line of the user's.
@@ -178,21 +175,31 @@ struct Account<'a> {
     inside: FxHashMap<Key<'a>, Sum>,
     pool_cpu_ns: u64,
     threads: FxHashMap<ThreadId, u64>,
+    /// Those in which the line itself ran.
+    processes: FxHashSet<ProcessId>,
 }
 
 impl Account<'_> {
-    fn line(&self, profile: &Profile) -> Line {
+    /// `crowding` is how much longer than its CPU time work took, for want of a core.
+    fn line(&self, profile: &Profile, crowding: f64) -> Line {
         let cost = self.own.cost;
         let inside = |(_, sum): (&Key, &Sum)| {
             Some(Inside { site: sum.sites.heaviest(profile)?.0, cost: sum.cost, callee: sum.callee(profile) })
         };
+        let workers = self.threads.iter().filter(|(_, cpu_ns)| **cpu_ns > cost[Metric::Cpu] / WORKED);
+        let workers: Vec<_> =
+            workers.map(|(&id, &cpu_ns)| (profile.threads[id as usize].process, cpu_ns)).collect();
+        let others: Vec<_> = workers.iter().filter(|worker| !self.processes.contains(&worker.0)).collect();
         let heaviest = self.inside.iter().max_by_key(|(key, sum)| (sum.cost.size(profile), **key));
         Line {
             site: self.own.sites.heaviest(profile).map(|(site, _)| site),
             cost,
             callee: self.own.callee(profile),
             pool_cpu_ns: self.pool_cpu_ns,
-            threads: self.threads.values().filter(|&&cpu_ns| cpu_ns > cost[Metric::Cpu] / WORKED).count(),
+            threads: workers.len(),
+            other_processes: (2 * others.iter().map(|worker| worker.1).sum::<u64>() > self.pool_cpu_ns)
+                .then(|| others.iter().map(|worker| worker.0).collect::<FxHashSet<_>>().len()),
+            waits_for_workers: self.pool_cpu_ns as f64 * crowding > cost[Metric::Wait] as f64 / 2.0,
             inside: heaviest
                 .and_then(inside)
                 .filter(|inside| inside.cost.size(profile) as f64 > MUCH * cost.size(profile) as f64),
@@ -212,20 +219,23 @@ impl Lines {
                 account.inside.entry(key(profile, call.site)).or_default().add(call, cost);
             }
         }
-        for activity in profile.activities.iter().filter(|activity| activity.cost[Metric::Cpu] > 0) {
-            let key = activity.stack.map(|stack| key(profile, paths[stack as usize].line.site));
-            if let Some(account) = key.and_then(|key| accounts.get_mut(&key)) {
-                *account.threads.entry(activity.thread).or_default() += activity.cost[Metric::Cpu];
-            }
+        for activity in &profile.activities {
+            let Some(path) = activity.stack.map(|stack| paths[stack as usize]) else { continue };
+            let Some(account) = accounts.get_mut(&key(profile, path.line.site)) else { continue };
+            *account.threads.entry(activity.thread).or_default() += activity.cost[Metric::Cpu];
+            account
+                .processes
+                .extend((!path.is_elsewhere).then_some(profile.threads[activity.thread as usize].process));
         }
         // Memory that grew and was freed before the end has no cost, and still has its line.
         for stack in profile.holdings.iter().flat_map(|holdings| &holdings.rows).filter_map(|row| row.stack) {
             let call = paths[stack as usize].line;
             accounts.entry(key(profile, call.site)).or_default().own.add(call, Cost::default());
         }
+        let crowding = 1.0 + tree.all[Metric::Queued] as f64 / tree.all[Metric::Cpu].max(1) as f64;
         let stackless = Line { cost: tree.stackless, ..Line::default() };
         let mut rows: Vec<_> =
-            (accounts.into_values().map(|account| (account.line(profile), account.own.sites.1)))
+            (accounts.into_values().map(|account| (account.line(profile, crowding), account.own.sites.1)))
                 .chain((tree.stackless != Cost::default()).then(|| (stackless, Vec::new())))
                 .collect();
         rows.sort_by_key(|(line, _)| (Reverse(weight(profile, &line.cost)), line.site));

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::signs::{self, Signs};
 use crate::analysis::tree;
-use crate::model::{Activity, Language, Profile, StackId, TRUNCATED, ThreadId};
+use crate::model::{Activity, Language, Metric, Profile, StackId, TRUNCATED, ThreadId};
 
 #[derive(Clone, Copy, Default)]
 pub struct Context {
@@ -61,21 +61,40 @@ impl Contexts {
     }
 }
 
+/// For each function, whether a stripped pool's threads go to sleep in it. That is the loop in which they poll.
+fn idle_loops(profile: &Profile) -> Vec<bool> {
+    let mut is_loop = vec![false; profile.functions.len()];
+    let is_python = |site| profile.function_of(site).language == Language::Python;
+    for activity in profile.activities.iter().filter(|activity| activity.cost[Metric::Wait] > 0) {
+        let is_lock = |site| Signs::of(profile.function_of(site)).has(Signs::THREAD);
+        if profile.frames(activity.stack).take(4).any(is_lock)
+            && !profile.frames(activity.stack).any(is_python)
+        {
+            for site in profile.frames(activity.stack) {
+                let function = profile.function_of(site);
+                is_loop[profile.sites[site as usize].function as usize] |=
+                    signs::is_unnamed(function) && signs::may_poll(function);
+            }
+        }
+    }
+    is_loop
+}
+
 fn of_stacks(profile: &Profile) -> Vec<Context> {
     let mut numbers = FxHashMap::<String, usize>::default();
     let mut bit = |library: String| {
         let next = numbers.len();
         1u128 << (*numbers.entry(library).or_insert(next) % u128::BITS as usize)
     };
-    let facts: Vec<_> = (profile.functions.iter())
-        .map(|function| {
+    let facts: Vec<_> = (profile.functions.iter().zip(idle_loops(profile)))
+        .map(|(function, is_idle_loop)| {
             let (is_openmp, is_runtime) = (signs::is_openmp(function), signs::is_runtime_library(function));
             (
                 signs::library(function).map_or(0, &mut bit),
                 Signs::of(function),
                 is_openmp,
                 is_runtime,
-                signs::is_polling(function),
+                signs::is_polling(function) || is_idle_loop,
             )
         })
         .collect();

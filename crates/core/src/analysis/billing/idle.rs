@@ -4,7 +4,7 @@ use super::commands::{Commands, is_launcher};
 use super::context::{Context, Contexts};
 use super::signs::Signs;
 use crate::analysis::threads::by_thread;
-use crate::model::{Activity, Cost, Metric, Profile, Series};
+use crate::model::{Activity, Cost, Metric, Profile, Series, Thread};
 
 /// Moves idle time from the waiting to [`Metric::Idle`].
 pub fn set_aside(profile: &mut Profile, contexts: &Contexts, commands: &Commands) {
@@ -13,6 +13,7 @@ pub fn set_aside(profile: &mut Profile, contexts: &Contexts, commands: &Commands
         has_yours[thread.process as usize] |= contexts.runs_yours(id);
     }
     let is_batch = commands.are_several && !has_yours.contains(&true);
+    let is_abandoned = abandoned(profile, contexts);
     let is_idle = |activity: &Activity| {
         // Where the stack could not be read, nothing speaks for setting the wait aside.
         let Some(context @ &Context { signs, .. }) = contexts.at(activity) else { return false };
@@ -25,7 +26,7 @@ pub fn set_aside(profile: &mut Profile, contexts: &Contexts, commands: &Commands
         } else if context.call.is_some() {
             let all = threads[activity.thread as usize];
             let is_its_life = activity.cost[Metric::Wait] >= (all[Metric::Wait] + all[Metric::Cpu]) / 10 * 9;
-            let is_heartbeat = thread.was_left_running
+            let is_heartbeat = is_abandoned[activity.thread as usize]
                 && is_its_life
                 && context.called_by == 0
                 && signs.has(Signs::SLEEP.and(Signs::THREAD));
@@ -55,4 +56,33 @@ pub fn set_aside(profile: &mut Profile, contexts: &Contexts, commands: &Commands
         }
     }
     profile.measured.set([Metric::Idle], profile.measured.has(Metric::Wait));
+}
+
+/// For each thread, whether it lasted until the first thread of its process was done, and was not waited for.
+fn abandoned(profile: &Profile, contexts: &Contexts) -> Vec<bool> {
+    /// A few of the reader's looks.
+    const MARGIN_NS: u64 = 30_000_000;
+    let mut ends = vec![0; profile.threads.len()];
+    // When each process's first thread was last in the user's code, and when it last waited for a thread.
+    let mut firsts = vec![(0, 0); profile.processes.len()];
+    for piece in profile.slices.iter().flat_map(|slices| &slices.pieces) {
+        let Series::Activity(metric @ (Metric::Cpu | Metric::Wait)) = piece.series else { continue };
+        let activity = &profile.activities[piece.row as usize];
+        ends[activity.thread as usize] = piece.end_ns.max(ends[activity.thread as usize]);
+        if let Some(context) = contexts.at(activity).filter(|_| contexts.is_first(activity.thread)) {
+            let (done_ns, joined_ns) =
+                &mut firsts[profile.threads[activity.thread as usize].process as usize];
+            let is_joining = metric == Metric::Wait && context.signs.has(Signs::THREAD);
+            *done_ns = if context.call.is_some() { piece.end_ns.max(*done_ns) } else { *done_ns };
+            *joined_ns = if is_joining { piece.end_ns.max(*joined_ns) } else { *joined_ns };
+        }
+    }
+    // Python ends a daemon that wakes during the exit, so not every one is left running.
+    let is_abandoned = |(thread, end_ns): (&Thread, u64)| {
+        let (done_ns, joined_ns) = firsts[thread.process as usize];
+        done_ns > 0
+            && end_ns + MARGIN_NS > done_ns
+            && (thread.was_left_running || end_ns > joined_ns + MARGIN_NS)
+    };
+    profile.threads.iter().zip(ends).map(is_abandoned).collect()
 }

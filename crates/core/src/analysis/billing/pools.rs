@@ -101,11 +101,8 @@ impl<'a> Finder<'a> {
     fn new(profile: &Profile, contexts: &'a Contexts, pieces: &[Piece], width_ns: u64) -> Self {
         let is_time = |piece: &&Piece| [CPU, Series::Activity(Metric::Wait)].contains(&piece.series);
         let covered = pieces.iter().filter(is_time).map(|piece| (piece.end_ns - piece.start_ns) / MOST_STEPS);
-        let step_ns = covered
-            .fold(0, u64::saturating_add)
-            .max(SHORTEST_STEP_NS)
-            .min(1 << 61)
-            .next_multiple_of(width_ns);
+        let step_ns =
+            covered.fold(0, u64::saturating_add).clamp(SHORTEST_STEP_NS, 1 << 61).next_multiple_of(width_ns);
         let mut finder = Self {
             contexts,
             step_ns,
@@ -181,16 +178,19 @@ impl<'a> Finder<'a> {
                 .present(worker.process, step, |host| is_inside(host) && host.blocked.is_none())
                 .unwrap_or_default();
         }
-        let nearby = (0..=NEARBY_STEPS).flat_map(|distance| [step.saturating_sub(distance), step + distance]);
+        let nearby =
+            || (0..=NEARBY_STEPS).flat_map(|distance| [step.saturating_sub(distance), step + distance]);
         let inside = |step| processes().find_map(|process| self.present(process, step, is_inside));
-        let waits_for_it = |process| {
-            let is_awaited = |signs: Signs| match process == worker.process {
-                true => signs.has(Signs::THREAD),
-                false => !signs.has(Signs::SLEEP) || signs.has(Signs::CHILD),
-            };
+        let blocked = |process, step, is_awaited: fn(Signs) -> bool| {
             self.present(process, step, |host| host.blocked.is_some_and(is_awaited))
         };
-        (nearby.filter(|_| worker.libraries != 0).find_map(inside))
+        let waits_for_it = |process| match process == worker.process {
+            true => blocked(process, step, |signs| signs.has(Signs::THREAD)),
+            false => nearby().find_map(|step| {
+                blocked(process, step, |signs| !signs.has(Signs::SLEEP) || signs.has(Signs::CHILD))
+            }),
+        };
+        (nearby().filter(|_| worker.libraries != 0).find_map(inside))
             .or_else(|| processes().filter(|_| !worker.runs_yours).find_map(waits_for_it))
             .unwrap_or_default()
     }

@@ -16,7 +16,7 @@ impl Signs {
     pub const NEXT_ITEM: Self = Self(8);
     /// In a loop that serves whoever comes.
     pub const SERVING: Self = Self(16);
-    /// For a disk, or for a peer to answer or take data.
+    /// For a disk, or for a connection.
     pub const TRANSFER: Self = Self(32);
 
     pub fn has(self, sign: Self) -> bool {
@@ -72,17 +72,7 @@ impl Signs {
             ),
             (
                 Self::TRANSFER,
-                is(&[
-                    "pread",
-                    "pread64",
-                    "pwrite",
-                    "pwrite64",
-                    "write",
-                    "fsync",
-                    "fdatasync",
-                    "connect",
-                    "send",
-                ]),
+                is(&["pread", "pread64", "pwrite", "pwrite64", "fsync", "fdatasync", "connect"]),
             ),
         ])
     }
@@ -124,6 +114,11 @@ pub fn is_runtime_library(function: &Function) -> bool {
 
 pub fn is_openmp(function: &Function) -> bool {
     ["libgomp", "libomp", "libiomp"].iter().any(|start| file_name(function).starts_with(start))
+}
+
+/// Whether it belongs to a library whose pool polls for work before it sleeps.
+pub fn may_poll(function: &Function) -> bool {
+    ["openblas", "onnxruntime", "libtbb"].iter().any(|library| file_name(function).contains(library))
 }
 
 /// Whether a pool's thread that is in this very function has found no work.

@@ -40,7 +40,7 @@ pub fn mostly_waiting(summary: &Summary) -> Option<Finding> {
         let follows = [".join(", ".result(", ".wait(", ".map(", "queue.get("]
             .iter()
             .any(|call| expression.contains(call));
-        blocked_s(line) * if follows || line.waits_for_workers() { 0.25 } else { 1.0 }
+        blocked_s(line) * if follows || line.waits_for_workers { 0.25 } else { 1.0 }
     };
     let line = summary.lines.iter().max_by(|left, right| blame(left).total_cmp(&blame(right)))?;
     let waited_s: f64 = summary.lines.iter().map(blocked_s).sum();

@@ -65,7 +65,7 @@ const IO: [Column; 6] = [
 const MEMORY: [Column; 3] = [
     ("memory used", |r| r.used_bytes, units::bytes),
     ("max RSS", |r| r.max_rss_bytes, units::bytes),
-    ("peak allocated", |r| r.peak_heap_bytes, units::bytes),
+    ("peak heap", |r| r.peak_heap_bytes, units::bytes),
 ];
 
 /// I/O and memory for one call: a table for each that was measured.

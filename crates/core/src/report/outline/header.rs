@@ -91,7 +91,7 @@ fn totals(summary: &Summary) -> Vec<(&'static str, String)> {
         // The kind of time in other tools' files is not known.
         (if profile.imported_from.is_some() { "profiled" } else { "CPU" }, summary.cpu_s().map(seconds)),
         (
-            if is_summed { "waiting (all threads)" } else { "waiting" },
+            if is_summed { "waiting (summed)" } else { "waiting" },
             profile.measured.has(Metric::Wait).then(|| seconds(waited_s)),
         ),
         (

@@ -182,7 +182,7 @@ impl Entry<'_> {
         let place = self.place;
         // A library's name tends to end in a hash, and a line's location in its number.
         let fit = if place.line.is_some() { shorten_middle } else { shorten };
-        let location = place.location().map(|text| fit(&safe::terminal(&text), width / 2) + "  ");
+        let location = place.location().map(|text| fit(&safe::terminal(&text), width * 3 / 5) + "  ");
         let location = location.unwrap_or_default();
         let room = width.saturating_sub(location.width());
         let scope =

@@ -93,7 +93,7 @@ impl<'a> Calls<'a> {
     fn at(&self, site: SiteId, cost: Cost) -> Option<(u64, f64)> {
         let profile = Some(self.summary.profile).filter(|profile| profile.measured.has(Metric::Cpu))?;
         let calls = if self.are_by_function {
-            profile.function_of(site).calls
+            Some(profile.function_of(site)).filter(|function| function.name != "<module>")?.calls
         } else {
             profile.sites[site as usize].calls
         };
@@ -130,11 +130,23 @@ fn line_entry<'a>(summary: &Summary<'a>, line: &Line) -> Entry<'a> {
             || profile.functions[id as usize].file.is_none()
                 && !profile.functions[id as usize].name.starts_with('[')
     };
-    let callee = line.callee.filter(is_told).and_then(|id| callee(summary, id, None));
-    let threads = (line.pool_cpu_ns > line.cost[Metric::Cpu] / 10).then(|| match line.threads {
-        ..2 => "on another thread".to_owned(),
-        threads => format!("on {threads} threads"),
+    let threads = (line.pool_cpu_ns > line.cost[Metric::Cpu] / 10).then(|| {
+        match (line.other_processes, line.threads) {
+            (Some(..2), _) => "in another process".to_owned(),
+            (Some(processes), _) => format!("in {processes} other processes"),
+            (None, ..2) => "on another thread".to_owned(),
+            (None, threads) => format!("on {threads} threads"),
+        }
     });
+    // A built-in such as `list` only drives what hands the work out.
+    let is_built_in = |id: FunctionId| {
+        profile.functions[id as usize].home == Home::Standard
+            && profile.functions[id as usize].language == Language::Native
+    };
+    let callee = line
+        .callee
+        .filter(|id| is_told(id) && !(threads.is_some() && is_built_in(*id)))
+        .and_then(|id| callee(summary, id, None));
     let went = match (callee, threads) {
         (Some(callee), Some(threads)) => Some(format!("{callee}, {threads}")),
         (callee, threads) => callee.or(threads),

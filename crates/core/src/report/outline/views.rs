@@ -37,9 +37,14 @@ fn time(summary: &Summary, cost: &Cost) -> String {
 
 /// A function's name and file, within `width` columns.
 fn function_cell(place: Place, width: usize) -> String {
+    let location = safe::terminal(&place.location().unwrap_or_default()).into_owned();
+    let file = if location.chars().count() > width / 2 {
+        location.rsplit('/').next().unwrap_or_default()
+    } else {
+        &location
+    };
     let location =
-        place.location().map(|text| format!("  {}", shorten_middle(&safe::terminal(&text), width / 2)));
-    let location = location.unwrap_or_default();
+        if file.is_empty() { String::new() } else { format!("  {}", shorten_middle(file, width / 2)) };
     function_name(&safe::terminal(place.function), width.saturating_sub(location.chars().count()).max(12))
         + &location
 }

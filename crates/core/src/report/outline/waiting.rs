@@ -18,7 +18,7 @@ pub fn table(summary: &Summary, room: Room) -> Vec<Block> {
     let notable_ns = ((profile.wall_s.unwrap_or(0.0) * NOTABLE).max(0.02) * 1e9) as u64;
     let waiting = || summary.lines.iter().filter(|line| line.cost[Metric::Wait] > 0);
     // A wait for a line's own workers is in the main table, as their CPU time.
-    let notable = waiting().filter(|line| line.cost[Metric::Wait] >= notable_ns && !line.waits_for_workers());
+    let notable = waiting().filter(|line| line.cost[Metric::Wait] >= notable_ns && !line.waits_for_workers);
     let shown = largest(notable, room.layout.rows.unwrap_or(room.minor_rows), |line| line.cost[Metric::Wait]);
     let has_gil = shown.iter().any(|line| line.cost[Metric::GilWait] > line.cost[Metric::Wait] / 100);
     let figures = |cost: &Cost, has_stack: bool| {
@@ -32,7 +32,7 @@ pub fn table(summary: &Summary, room: Room) -> Vec<Block> {
     };
     let mut entries: Vec<Entry> = shown.iter().map(entry).collect();
     let rest = waiting().filter(|line| shown.iter().all(|shown| shown.site != line.site));
-    let (for_workers, others): (Vec<&Line>, Vec<&Line>) = rest.partition(|line| line.waits_for_workers());
+    let (for_workers, others): (Vec<&Line>, Vec<&Line>) = rest.partition(|line| line.waits_for_workers);
     let labels = [
         format!("for the workers of {}", counted(for_workers.len() as u64, "line")),
         counted(others.len() as u64, "other line"),
