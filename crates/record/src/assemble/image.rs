@@ -1,17 +1,21 @@
 //! Takes in the events of one image.
 
+mod jit;
+
 use std::ops::Range;
+use std::time::{Duration, UNIX_EPOCH};
 
 use rustc_hash::FxHashMap;
 use tare_core::model::{Activity, ActivityId, Cost, Metric, ProcessId, RegionId, StackId, Thread, ThreadId};
 
+use self::jit::JitSites;
 use super::Common;
 use super::counted::Counted;
 use super::history::History;
 use super::python::PythonSites;
 use super::stacks::Frames;
 use crate::event::{Description, ImageEvent, Place, Sample};
-use crate::native::{AddressSpace, MOST_FRAMES};
+use crate::native::{AddressSpace, GdbJit, MOST_FRAMES, Mappings, NativeFrame, Role};
 
 /// A process has a row for as many threads as it runs at once, within these bounds. Further ones share one row.
 const THREAD_ROWS: [usize; 2] = [64, 512];
@@ -22,6 +26,10 @@ pub struct Image {
     pub python: PythonSites,
     pub has_python_frames: bool,
     pub space: AddressSpace,
+    pid: u32,
+    mappings: Mappings,
+    gdb_jit: GdbJit,
+    jit: JitSites,
     pub threads: FxHashMap<u32, LiveThread>,
     thread_rows: FxHashMap<Option<u32>, ThreadId>,
     pub counted: Counted,
@@ -44,12 +52,14 @@ impl Image {
 
     pub fn apply(&mut self, event: ImageEvent, common: &mut Common) {
         match event {
-            ImageEvent::Began { .. } => {}
+            ImageEvent::Began { pid, .. } => {
+                (self.pid, self.mappings, self.gdb_jit) = (pid, Mappings::new(pid), GdbJit::new(pid))
+            }
             ImageEvent::Described(description) => self.describe(*description, common),
             ImageEvent::Module { bias, path } => {
-                common.binaries.open(&path).into_iter().for_each(|binary| self.space.load(bias, binary))
+                self.mappings.load(bias, &path, &mut common.binaries, &mut self.space)
             }
-            ImageEvent::Code { key, code } => self.python.add_code(key, code),
+            ImageEvent::Code { key, code } => self.python.add_code(key, code, &common.stacks.sources),
             ImageEvent::NoProfiling { name, file, first_line } => {
                 common.no_profiling.insert((name, self.python.path(&file), first_line));
             }
@@ -117,7 +127,10 @@ impl Image {
                 clocks.latest_ns = clocks.latest_ns.max(clock_ns);
             }
             ImageEvent::Count(event) => self.count(event, common),
-            ImageEvent::Ended => self.add_counts(&mut common.totals),
+            ImageEvent::Ended => {
+                self.jit.settle(&mut common.stacks);
+                self.add_counts(&mut common.totals)
+            }
         }
     }
 
@@ -143,7 +156,12 @@ impl Image {
         Description { command, folder, rank, python, earlier_cpu_ns }: Description,
         common: &mut Common,
     ) {
-        self.python.begin(&folder, &command);
+        self.python.begin(&folder, &command, &mut common.stacks.sources);
+        // Files get their times from a coarse clock.
+        let started_s = common.stacks.builder.profile.started_unix_s.filter(|_| earlier_cpu_ns.is_none());
+        let not_before =
+            started_s.map(|seconds| UNIX_EPOCH + Duration::from_secs_f64((seconds - 0.02).max(0.0)));
+        self.jit = JitSites::new(self.pid, not_before);
         self.has_python_frames = python.is_supported;
         if python.code_type != 0 && !python.is_supported {
             common.unsupported_python = Some(python);
@@ -156,16 +174,38 @@ impl Image {
     }
 
     pub fn stack(&mut self, common: &mut Common, place: &Place) -> Option<StackId> {
-        let has_native = place.registers.ip != 0;
-        let native = if has_native {
-            common.unwinder.unwind(&self.space, place.registers, &place.stack)
-        } else {
-            Vec::new()
+        let Place { registers, stack, .. } = place;
+        let mut native = common.unwinder.unwind(&self.space, *registers, stack);
+        let is_jit = |frame: &NativeFrame| frame.code.is_none_or(|(binary, _)| binary.role == Role::Jit);
+        if native.frames.iter().any(is_jit) {
+            let strays = native.strays;
+            self.mappings.explain(&strays, &mut common.binaries, &mut self.space);
+            self.gdb_jit.poll(&mut common.binaries, &mut self.space);
+            self.jit.map.poll();
+            native = common.unwinder.unwind(&self.space, *registers, stack);
+        }
+        let is_code = |address| {
+            address == registers.ip
+                || self.mappings.is_executable(address)
+                || self.jit.map.find(address).is_some()
         };
-        let is_cut = place.stack_bytes > 8 * place.stack.len() as u64 + 8 || native.len() == MOST_FRAMES;
-        let frames =
-            Frames { in_python: self.has_python_frames, python: &place.frames, native: &native, is_cut };
-        common.stacks.intern(&mut self.python, &frames)
+        native.cut_at_garbage(is_code);
+        let is_cut = place.stack_bytes > 8 * stack.len() as u64 + 8 || native.frames.len() == MOST_FRAMES;
+
+        // Where no map is to be expected, one unknown frame says as much as a run of them.
+        let expects_map = !native.strays.is_empty() && (self.jit.map.exists() || self.space.has_jvm());
+        let strays = native.stray_frames().map(|(index, address)| {
+            let is_repeat = index > 0 && native.frames[index - 1].code.is_none() && !expects_map;
+            if is_repeat { None } else { self.jit.site(&mut common.stacks, address) }
+        });
+        let strays = strays.collect();
+        let frames = Frames {
+            in_python: self.has_python_frames,
+            python: &place.frames,
+            native: &native.frames,
+            is_cut,
+        };
+        common.stacks.intern_with_strays(&mut self.python, &frames, strays)
     }
 
     fn sample(&mut self, sample: &Sample, common: &mut Common) {

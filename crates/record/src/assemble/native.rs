@@ -22,8 +22,12 @@ impl NativeSites {
     ) -> Arc<[SiteId]> {
         let make = || {
             let locations = if binary.role == Role::Agent { Vec::new() } else { binary.locate(address) };
-            let site = |location: Location| {
-                let function = function(binary, address, &location, in_python)?;
+            let site = |mut location: Location| {
+                let is_cythons = sources.undo_cython(&mut location);
+                let mut function = function(binary, address, &location, in_python)?;
+                if is_cythons {
+                    (function.home, location.line) = (Home::Generated, None);
+                }
                 // One row for each of the runtime's functions is enough, and keeps the number of stacks down.
                 let is_runtime = function.home == Home::Standard
                     || function.home == Home::System && binary.home != Home::System;
@@ -39,8 +43,13 @@ impl NativeSites {
 }
 
 fn function(binary: &Binary, address: u64, location: &Location, in_python: bool) -> Option<Function> {
-    let name = location.symbol.as_deref().map(names::readable);
+    let name = location.symbol.as_deref().map(|symbol| match binary.role {
+        _ if binary.is_go => names::go(symbol),
+        Role::Jit => names::numba(symbol).map_or_else(|| names::readable(symbol), str::to_owned),
+        _ => names::readable(symbol),
+    });
     let name = match name {
+        Some(name) if name.is_empty() => return None,
         _ if in_python && binary.role == Role::Interpreter => names::in_interpreter(&name?)?.to_owned(),
         Some(name) => names::in_library(&name, binary.path.to_string_lossy().contains("/numpy/"))?.to_owned(),
         None => binary.offset_name(address),

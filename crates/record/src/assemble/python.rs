@@ -1,6 +1,7 @@
 //! Turns one image's Python frames into sites.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tare_core::model::{Function, FunctionId, Home, Language, ProfileBuilder, Site, SiteId};
@@ -12,6 +13,8 @@ use crate::native::home;
 
 /// The file name of code that was compiled from a string, `python -c` included.
 const FROM_STRING: &str = "<string>";
+/// What cloudpickle, and so joblib and Dask, give a function for a file name when they send it to a worker.
+const PICKLED: &str = "<dynamic-code>";
 const MOST_COMPARED: usize = 200;
 
 #[derive(Default)]
@@ -19,25 +22,44 @@ pub struct PythonSites {
     /// What relative file names are relative to.
     folder: PathBuf,
     /// The program that the user gave with `-c`.
-    inline_program: Option<Source>,
-    /// With whether each is a part of that program.
-    codes: FxHashMap<u64, (Code, bool)>,
+    inline_program: Option<Arc<Source>>,
+    is_helper: bool,
+    /// With the `-c` program that each is a part of.
+    codes: FxHashMap<u64, (Code, Option<Arc<Source>>)>,
     cells: FxHashMap<String, u32>,
     sites: FxHashMap<(u64, u32), Option<SiteId>>,
 }
 
 impl PythonSites {
-    pub fn begin(&mut self, folder: &Path, command: &[String]) {
-        self.folder = folder.to_owned();
-        self.inline_program = match python_target(command).filter(|_| helper_role(command).is_none()) {
-            Some(PythonTarget::Program(text)) => Some(Source::new(dedented(text).as_bytes())),
+    pub fn begin(&mut self, folder: &Path, command: &[String], sources: &mut Sources) {
+        (self.folder, self.is_helper) = (folder.to_owned(), helper_role(command).is_some());
+        self.inline_program = match python_target(command) {
+            Some(PythonTarget::Program(text)) if !self.is_helper => {
+                Some(sources.add_program(&dedented(text)))
+            }
             _ => None,
         };
     }
 
-    pub fn add_code(&mut self, key: u64, code: Code) {
-        let is_inline = self.inline_program.as_ref().is_some_and(|program| is_part_of(program, &code));
-        self.codes.insert(key, (code, is_inline));
+    pub fn add_code(&mut self, key: u64, mut code: Code, sources: &Sources) {
+        let has_it = |source: &Source| is_defined_in(source, &code) && fits(source, &code);
+        let is_sent = code.file == PICKLED || code.file == FROM_STRING && self.is_helper;
+        let program = match is_sent {
+            true => sources.programs().find(|program| has_it(program)),
+            false => self
+                .inline_program
+                .as_ref()
+                .filter(|program| code.file == FROM_STRING && fits(program, &code)),
+        };
+        if program.is_some() {
+            FROM_STRING.clone_into(&mut code.file);
+        } else if code.file == PICKLED {
+            let files: Vec<_> = sources.files().filter(|(_, source)| has_it(source)).collect();
+            if let [(only, _)] = files[..] {
+                only.clone_into(&mut code.file);
+            }
+        }
+        self.codes.insert(key, (code, program.cloned()));
     }
 
     pub fn add_cell(&mut self, file: &str, number: Option<u32>) {
@@ -46,11 +68,11 @@ impl PythonSites {
 
     /// `None` if the code's record was lost.
     pub fn function(&self, builder: &mut ProfileBuilder, key: u64) -> Option<FunctionId> {
-        let (code, is_inline) = self.codes.get(&key)?;
+        let (code, program) = self.codes.get(&key)?;
         let file = self.path(&code.file);
         Some(builder.function(Function {
             name: code.name.clone(),
-            home: if *is_inline { Home::Program } else { home::of_python(&file) },
+            home: if program.is_some() || file == PICKLED { Home::Program } else { home::of_python(&file) },
             cell: self.cells.get(&code.file).copied(),
             file: Some(file),
             line: Some(code.first_line),
@@ -86,14 +108,13 @@ impl PythonSites {
         if let Some(&known) = self.sites.get(&(key, offset)) {
             return known;
         }
-        let (code, is_inline) = self.codes.get(&key)?;
+        let (code, program) = self.codes.get(&key)?;
         let site = self.function(builder, key).map(|function| {
             builder.profile.functions[function as usize].file.iter().for_each(|file| sources.load(file));
             let position = code.position(offset);
             let (line, span) =
                 (position.map(|position| position.line), position.and_then(|position| position.span));
-            let inline = self.inline_program.as_ref().filter(|_| *is_inline);
-            let expression = inline.and_then(|program| program.expression(line?, span?));
+            let expression = program.as_ref().and_then(|program| program.expression(line?, span?));
             builder.site(Site { function, line, span, expression, calls: None })
         });
         self.sites.insert((key, offset), site);
@@ -110,12 +131,23 @@ fn dedented(text: &str) -> String {
         .collect()
 }
 
-/// Other code has the same file name, such as that which `dataclasses` generates. But its expressions do not start and
-/// end where words of the program do.
-fn is_part_of(program: &Source, code: &Code) -> bool {
-    if code.file != FROM_STRING {
-        return false;
-    }
+/// A function's first line is that of its first decorator.
+fn is_defined_in(source: &Source, code: &Code) -> bool {
+    let sign = match code.name.rsplit('.').next().unwrap_or_default() {
+        "<lambda>" => "lambda".to_owned(),
+        "<genexpr>" | "<listcomp>" | "<dictcomp>" | "<setcomp>" => {
+            return source.line(code.first_line).is_some();
+        }
+        name => format!("def {name}"),
+    };
+    source
+        .line(code.first_line)
+        .is_some_and(|line| line.contains(&sign) || line.trim_start().starts_with('@'))
+}
+
+/// Whether its expressions start and end where words of this text do. A file name may not tell: what `dataclasses`
+/// generates has the same as a `-c` program.
+fn fits(program: &Source, code: &Code) -> bool {
     let is_word = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
     let is_edge = |number: u32, column: u32, is_start: bool| {
         let Some(line) = program.line(number).map(String::into_bytes) else { return false };

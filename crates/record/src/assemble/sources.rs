@@ -1,12 +1,18 @@
 //! Source text, read as soon as a file is first seen, since the program may delete or change it.
 
-use std::fs;
+mod cython;
+mod files;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tare_core::analysis::Origin;
 use tare_core::model::{Language, Profile, Span};
 
-const LARGEST_FILE_BYTES: u64 = 16 << 20;
+use self::cython::Translation;
+use crate::native::{Location, names};
+
 const LONGEST_EXPRESSION: usize = 200;
 const LONGEST_LINE: usize = 400;
 /// Lines kept of an expression that spans many.
@@ -84,26 +90,52 @@ fn shortened(text: &str, characters: usize) -> String {
 }
 
 #[derive(Default)]
-pub struct Sources(FxHashMap<String, Option<Source>>);
+pub struct Sources {
+    files: FxHashMap<String, Option<Source>>,
+    /// The latest programs that were given with `-c`, whose functions may turn up in workers.
+    programs: VecDeque<Arc<Source>>,
+    translations: FxHashMap<String, Option<Translation>>,
+}
 
 impl Sources {
     pub fn load(&mut self, file: &str) {
-        if !self.0.contains_key(file) {
-            // Never a device or a pipe: reading `/dev/stdin` would take the program's input.
-            let is_special = !file.starts_with('/')
-                || ["/dev/std", "/dev/fd/", "/proc/"].iter().any(|start| file.starts_with(start));
-            let is_plain = !is_special
-                && fs::metadata(file).is_ok_and(|found| found.is_file() && found.len() <= LARGEST_FILE_BYTES);
-            self.0.insert(
-                file.to_owned(),
-                is_plain.then(|| fs::read(file).ok()).flatten().map(|bytes| Source::new(&bytes)),
-            );
+        if !self.files.contains_key(file) {
+            self.files.insert(file.to_owned(), files::read(file).map(|bytes| Source::new(&bytes)));
         }
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = (&String, &Source)> {
+        self.files.iter().filter_map(|(file, source)| Some((file, source.as_ref()?)))
+    }
+
+    pub fn add_program(&mut self, text: &str) -> Arc<Source> {
+        const MOST_PROGRAMS: usize = 16;
+        let program = Arc::new(Source::new(text.as_bytes()));
+        self.programs.truncate(MOST_PROGRAMS - 1);
+        self.programs.push_front(Arc::clone(&program));
+        program
+    }
+
+    pub fn programs(&self) -> impl Iterator<Item = &Arc<Source>> {
+        self.programs.iter()
+    }
+
+    /// Moves a place in Cython's output to the line that it was made from. Says whether it is Cython's own code instead.
+    pub fn undo_cython(&mut self, location: &mut Location) -> bool {
+        let Location { symbol: Some(symbol), file: Some(file), line } = location else { return false };
+        if !symbol.contains("__pyx_") {
+            return false;
+        }
+        let translation = self.translations.entry(file.clone()).or_insert_with(|| Translation::read(file));
+        let Some(translation) = translation else { return false };
+        let original =
+            line.filter(|_| names::is_translated(symbol)).and_then(|line| translation.original(line));
+        original.map(|(source, number)| (*file, *line) = (source.to_owned(), Some(number))).is_none()
     }
 
     /// For a file that is not on disk, such as a notebook's cell.
     pub fn supply(&mut self, file: String, text: &str) {
-        self.0.entry(file).or_default().get_or_insert_with(|| Source::new(text.as_bytes()));
+        self.files.entry(file).or_default().get_or_insert_with(|| Source::new(text.as_bytes()));
     }
 
     /// Gives each site its expression, and the profile the lines of the user's sites.
@@ -111,7 +143,7 @@ impl Sources {
         for site in &mut profile.sites {
             let function = &profile.functions[site.function as usize];
             let Some((file, line)) = function.file.as_ref().zip(site.line) else { continue };
-            let Some(Some(source)) = self.0.get(file) else { continue };
+            let Some(Some(source)) = self.files.get(file) else { continue };
             site.expression = match (site.span, function.language) {
                 (Some(span), _) => source.expression(line, span),
                 (None, Language::Native) => {

@@ -16,7 +16,7 @@ use crate::native::{NativeFrame, Role};
 
 /// Stands for the interpreter where it runs no Python code: while it starts and while it exits.
 const INTERPRETER: &str = "[Python start-up and exit]";
-const UNKNOWN_CODE: &str = "[unknown code]";
+pub const UNKNOWN_CODE: &str = "[unknown code]";
 
 #[derive(Default)]
 pub struct Stacks {
@@ -43,6 +43,16 @@ enum Item<'a> {
 
 impl Stacks {
     pub fn intern(&mut self, python_sites: &mut PythonSites, frames: &Frames) -> Option<StackId> {
+        self.intern_with_strays(python_sites, frames, Vec::new())
+    }
+
+    /// `strays` has what to show for each frame that lies in no binary, innermost first.
+    pub fn intern_with_strays(
+        &mut self,
+        python_sites: &mut PythonSites,
+        frames: &Frames,
+        mut strays: Vec<Option<SiteId>>,
+    ) -> Option<StackId> {
         let items = interleave(frames);
         let mut sites: Vec<SiteId> = Vec::with_capacity(items.len());
         let (mut is_under_python, mut may_name_builtin, mut has_interpreter) = (false, false, false);
@@ -53,9 +63,8 @@ impl Stacks {
                     (is_under_python, may_name_builtin) = (true, true);
                 }
                 Item::Gap => sites.push(self.marker(TRUNCATED, Home::Marker)),
-                Item::Native(&NativeFrame { code: None, .. }) => {
-                    sites.push(self.marker(UNKNOWN_CODE, Home::System))
-                }
+                Item::Native(&NativeFrame { code: None, .. }) => sites
+                    .extend(strays.pop().unwrap_or_else(|| Some(self.marker(UNKNOWN_CODE, Home::System)))),
                 Item::Native(&NativeFrame { code: Some(code), .. }) => {
                     let is_interpreter = frames.in_python && code.0.role == Role::Interpreter;
                     if is_interpreter && !is_under_python {

@@ -5,6 +5,7 @@ pub(crate) mod command;
 mod inherited;
 mod signals;
 mod stdin;
+mod survivors;
 mod witness;
 
 use std::ffi::OsString;
@@ -60,7 +61,8 @@ impl Launcher {
         let (program, arguments) = words.split_first().ok_or(Error::Spawn(io::ErrorKind::NotFound.into()))?;
         let recorder = Recorder::start(options)?;
         let mut command = Command::new(program);
-        command.args(arguments).envs(recorder.environment());
+        let environment = recorder.environment();
+        command.args(arguments).envs(environment.clone());
         let inherited_streams = if matches!(streams, Streams::Inherited(_)) { 3 } else { 1 };
         match streams {
             Streams::Inherited(input) => command.stdin(input.unwrap_or_else(Stdio::inherit)),
@@ -81,7 +83,11 @@ impl Launcher {
         drop(command);
         self.relay.wait_for(pid as libc::pid_t);
         let wall_s = Some(start.elapsed().as_secs_f64());
-        Ok(recorder.finish_with(|| Ending { wall_s, ..reap(pid) }))
+        let survivors = survivors::Survivors::find(pid, &environment);
+        let mut profile = recorder.finish_with(|| Ending { wall_s, ..reap(pid) });
+        let outlived = survivors.and_then(|survivors| survivors.warning(&profile));
+        profile.warnings.extend(outlived);
+        Ok(profile)
     }
 }
 

@@ -5,27 +5,34 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use object::{Object, ObjectSegment, SegmentFlags};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind, SegmentFlags};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tare_core::model::Home;
 use tare_wire::session::AGENT_PREFIX;
 
 use super::bytes::{Bytes, Elf};
 use super::debug_info::{DebugInfo, Location};
-use super::home;
 use super::symbols::Symbols;
 use super::unwind::UnwindTable;
+use super::{JIT_FILE, home};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// An object whose sections lie further apart would hide the code between them.
+const LARGEST_JIT_BYTES: u64 = 64 << 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
     Agent,
     Interpreter,
     Libc,
     /// Other system libraries, Python's own extensions, and NumPy.
     Runtime,
+    #[default]
     User,
+    /// An object that a JIT compiler registered.
+    Jit,
 }
 
+#[derive(Default)]
 pub struct Binary {
     pub id: u32,
     pub path: PathBuf,
@@ -40,22 +47,59 @@ pub struct Binary {
     unwind_table: OnceLock<UnwindTable>,
     symbols: OnceLock<Symbols>,
     crates: OnceLock<FxHashSet<String>>,
+    jit_descriptor: OnceLock<Option<u64>>,
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
 }
 
 /// Each binary is opened once, for all processes.
 #[derive(Default)]
-pub struct Binaries(FxHashMap<[u64; 4], Option<Arc<Binary>>>);
+pub struct Binaries {
+    files: FxHashMap<[u64; 4], Option<Arc<Binary>>>,
+    last_id: u32,
+}
 
 impl Binaries {
-    pub fn open(&mut self, path: &Path) -> Option<Arc<Binary>> {
-        let id = self.0.len() as u32;
-        if !path.is_absolute() {
-            return self.0.entry([0; 4]).or_insert_with(|| Binary::parse(id, path, own_vdso()?)).clone();
-        }
-        let file = path.metadata().ok()?;
+    /// `name` is the path to show, and to look for debug information beside.
+    pub fn open(&mut self, path: &Path, name: &Path) -> Option<Arc<Binary>> {
+        let (id, file) = (self.new_id(), path.metadata().ok()?);
         let identity = [file.dev(), file.ino(), file.mtime() as u64, file.mtime_nsec() as u64];
-        self.0.entry(identity).or_insert_with(|| Binary::parse(id, path, Bytes::map(path)?)).clone()
+        self.files.entry(identity).or_insert_with(|| Binary::parse(id, name, Bytes::map(path)?)).clone()
+    }
+
+    pub fn vdso(&mut self, name: &Path) -> Option<Arc<Binary>> {
+        let id = self.new_id();
+        let is_vdso = name.to_string_lossy().starts_with("linux-vdso");
+        is_vdso.then(|| {
+            self.files.entry([0; 4]).or_insert_with(|| Binary::parse(id, name, own_vdso()?)).clone()
+        })?
+    }
+
+    /// Its addresses are those of the process. `eh_frame` is that section as it was loaded, and its address.
+    pub fn jit_object(&mut self, bytes: Bytes, eh_frame: Option<(Bytes, u64)>) -> Option<Arc<Binary>> {
+        let elf = Elf::parse(&bytes).ok()?;
+        let text =
+            elf.sections().filter(|it| it.kind() == SectionKind::Text && it.address() != 0 && it.size() > 0);
+        let ranges = text.map(|section| section.address()..section.address().saturating_add(section.size()));
+        let code = ranges.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end))?;
+        (code.end - code.start < LARGEST_JIT_BYTES).then_some(())?;
+        Some(Arc::new(Binary {
+            id: self.new_id(),
+            path: JIT_FILE.into(),
+            role: Role::Jit,
+            home: Home::Generated,
+            unwind_table: UnwindTable::of_jit_object(eh_frame, code.clone()).into(),
+            code,
+            // None of its code is read.
+            code_offset: u64::MAX,
+            jit_descriptor: None.into(),
+            bytes,
+            ..Binary::default()
+        }))
+    }
+
+    fn new_id(&mut self) -> u32 {
+        self.last_id = self.last_id.wrapping_add(1);
+        self.last_id
     }
 }
 
@@ -81,7 +125,6 @@ impl Binary {
             .map(|segment| (segment.address()..segment.address().saturating_add(segment.size()), segment.file_range().0))
             .reduce(|(first, offset), (later, _)| (first.start..later.end, offset))?;
         let (entry_point, is_go) = (elf.entry(), elf.section_by_name(".go.buildinfo").is_some());
-        let (unwind_table, symbols, crates, debug_info) = Default::default();
         let (path, role) = (tidy(path), role(path));
         Some(Arc::new(Self {
             id,
@@ -93,10 +136,7 @@ impl Binary {
             code_offset,
             entry_point,
             bytes,
-            unwind_table,
-            symbols,
-            crates,
-            debug_info,
+            ..Self::default()
         }))
     }
 
@@ -106,7 +146,7 @@ impl Binary {
             return self.home.clone();
         }
         let is_standard = match file {
-            _ if self.is_go => home::is_standard_go(name),
+            _ if self.is_go && home::is_standard_go(name) => true,
             Some(_) => false,
             None => home::is_standard_name(name) || name == "main" && self.is_started_by_rust(),
         };
@@ -150,10 +190,29 @@ impl Binary {
         self.entry_point != 0 && address.wrapping_sub(self.entry_point) < LONGEST_START
     }
 
-    /// The bytes of the longest call instruction that could end at an address.
-    pub fn code_before(&self, address: u64) -> Option<[u8; 7]> {
+    /// How far above the file's addresses it lies, if this offset of its code is mapped at this address.
+    pub fn bias(&self, address: u64, offset: u64) -> u64 {
+        address.wrapping_sub(offset).wrapping_add(self.code_offset).wrapping_sub(self.code.start)
+    }
+
+    /// Up to this many bytes of instructions.
+    pub fn code_at(&self, address: u64, length: usize) -> Option<&[u8]> {
         let offset = address.checked_sub(self.code.start)?.checked_add(self.code_offset)? as usize;
-        self.bytes.get(..offset)?.last_chunk().copied()
+        self.bytes.get(offset..).map(|rest| &rest[..length.min(rest.len())])
+    }
+
+    /// Where a JIT compiler in it lists its objects for debuggers.
+    pub fn jit_descriptor(&self) -> Option<u64> {
+        const NAME: &str = "__jit_debug_descriptor";
+        *self.jit_descriptor.get_or_init(|| {
+            let mentions = |table| {
+                self.section(table).is_some_and(|it| memchr::memmem::find(&it, NAME.as_bytes()).is_some())
+            };
+            let elf = Elf::parse(&self.bytes).ok().filter(|_| mentions(".dynstr") || mentions(".strtab"))?;
+            let mut defined =
+                elf.dynamic_symbols().chain(elf.symbols()).filter(|symbol| symbol.is_definition());
+            Some(defined.find(|symbol| symbol.name() == Ok(NAME))?.address())
+        })
     }
 
     /// The functions at an address, innermost first: those inlined there, and then the real one.

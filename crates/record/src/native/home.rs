@@ -84,8 +84,15 @@ pub fn is_installed(path: &Path) -> bool {
 /// Of a native source file that is not the program's own.
 pub fn of_source(file: &str) -> Option<Home> {
     const STANDARD_ROOTS: [&str; 2] = ["/rustc/", "/rust/deps/"];
-    const STANDARD_FOLDERS: [&str; 6] =
-        ["/include/c++/", "/c++/v1/", "/rustlib/src/", "/lib/gcc/", "/lib/clang/", "/libstdc++-v3/"];
+    const STANDARD_FOLDERS: [&str; 7] = [
+        "/include/python3",
+        "/include/c++/",
+        "/c++/v1/",
+        "/rustlib/src/",
+        "/lib/gcc/",
+        "/lib/clang/",
+        "/libstdc++-v3/",
+    ];
     if STANDARD_ROOTS.iter().any(|root| file.starts_with(root))
         || STANDARD_FOLDERS.iter().any(|folder| file.contains(folder))
     {
@@ -141,9 +148,10 @@ pub fn namespace(name: &str) -> &str {
     owner.split_once("::").map_or("", |(first, _)| first)
 }
 
-/// For Rust and C++ without line information.
+/// For C, C++ and Rust without line information.
 pub fn is_standard_name(name: &str) -> bool {
-    name.starts_with("__rust")
+    name == "_start"
+        || name.starts_with("__rust")
         || ["std", "core", "alloc", "hashbrown", "__gnu_cxx"].contains(&namespace(name))
 }
 

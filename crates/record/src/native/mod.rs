@@ -3,11 +3,20 @@
 mod binary;
 mod bytes;
 mod debug_info;
+mod frame_pointer;
+mod gdb_jit;
 pub mod home;
+mod mappings;
 pub mod names;
+pub mod perf_map;
 mod symbols;
 mod unwind;
 
 pub use binary::{Binaries, Binary, Role};
 pub use debug_info::Location;
+pub use gdb_jit::GdbJit;
+pub use mappings::Mappings;
 pub use unwind::{AddressSpace, MOST_FRAMES, NativeFrame, Unwinder};
+
+/// Stands for the file of a function that was compiled as the program ran.
+const JIT_FILE: &str = "[jit]";

@@ -12,10 +12,52 @@ pub fn readable(symbol: &str) -> String {
             return name.strip_suffix(".cold").unwrap_or(&name).to_owned();
         }
     }
-    // Compilers mark their copies and pieces of a function with suffixes such as `.cold` and `.isra.0`.
-    let symbol =
-        symbol.split_once('.').map_or(symbol, |(name, _)| if name.is_empty() { symbol } else { name });
+    let symbol = without_suffixes(symbol);
     cpp(symbol).or_else(|| cython(symbol)).unwrap_or_else(|| c(symbol).to_owned())
+}
+
+/// Compilers mark their copies and pieces of a function with suffixes such as `.cold` and `.isra.0`. In Zig's and
+/// OCaml's names, other dots are the language's own.
+fn without_suffixes(symbol: &str) -> &str {
+    const SUFFIXES: &str = "cold isra part constprop lto_priv llvm localalias _omp_fn omp_outlined __uniq specialized \
+        default resolver arch_ avx sse";
+    let is_suffix = |rest: &str| {
+        let word = rest.split('.').next().unwrap_or_default();
+        let is_known = |known: &str| {
+            word.strip_prefix(known)
+                .is_some_and(|more| known.ends_with('_') || !more.starts_with(char::is_alphabetic))
+        };
+        word.starts_with(char::is_numeric) || SUFFIXES.split(' ').any(is_known)
+    };
+    let mut dots = symbol.match_indices('.').map(|(at, _)| at).filter(|&at| at > 0);
+    dots.find(|&at| symbol.starts_with("_Z") || is_suffix(&symbol[at + 1..]))
+        .map_or(symbol, |at| &symbol[..at])
+}
+
+pub fn go(symbol: &str) -> String {
+    symbol.strip_suffix(".abi0").unwrap_or(symbol).replace("%2e", ".")
+}
+
+/// numba's `_ZN8__main__6smoothB2v1B38c8tJ…` is `smooth`: the parts of the qualified name, and then tags that start
+/// with `B`. The empty name is that of its wrapper for calls from Python.
+pub fn numba(symbol: &str) -> Option<&str> {
+    let (mut rest, mut name) = (symbol.trim_start_matches("cfunc.").strip_prefix("_ZN")?, "");
+    let is_wrapper = rest.starts_with("7cpython");
+    while !rest.starts_with("B") {
+        let after = rest.trim_start_matches(|letter: char| letter.is_ascii_digit());
+        (name, rest) = after.split_at_checked(rest[..rest.len() - after.len()].parse().ok()?)?;
+    }
+    let is_numbas = rest[1..].trim_start_matches(|letter: char| letter.is_ascii_digit()).starts_with('v');
+    // The body of a parallel loop is named after an address.
+    let name = if name.starts_with("__numba_parfor_gufunc") { "[parallel loop]" } else { name };
+    is_numbas.then_some(if is_wrapper { "" } else { name })
+}
+
+/// Whether Cython made the function from its user's code.
+pub fn is_translated(symbol: &str) -> bool {
+    ["__pyx_pf_", "__pyx_pw_", "__pyx_f_", "__pyx_gb_", "__pyx_lambda_", "__pyx_pymod_exec_"]
+        .iter()
+        .any(|kind| symbol.contains(kind))
 }
 
 fn cpp(symbol: &str) -> Option<String> {
@@ -134,6 +176,8 @@ mod tests {
             ("__memmove_avx_unaligned_erms", "memmove"),
             ("__GI___libc_malloc", "malloc"),
             ("clock_nanosleep@GLIBC_2.2.5", "clock_nanosleep"),
+            ("blur.constprop.0.isra.0", "blur"),
+            ("mem.partition", "mem.partition"),
             ("main", "main"),
             ("i", "i"),
         ] {
@@ -145,8 +189,9 @@ mod tests {
         #![proptest_config(crate::seeded())]
 
         #[test]
-        fn no_symbol_makes_a_panic(symbol in "(__pyx_p[wf]_|__mem|_ZN|)[0-9_a-zé]{0,24}") {
+        fn no_symbol_makes_a_panic(symbol in "(__pyx_p[wf]_|__mem|_ZN|)[0-9_a-zé.B]{0,24}") {
             proptest::prop_assert!(readable(&symbol).len() < 1000);
+            proptest::prop_assert!(numba(&symbol).is_none_or(|name| symbol.contains(name)));
         }
     }
 }

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use object::read::elf::Sym;
-use object::{LittleEndian, elf};
+use object::{LittleEndian, Object, ObjectKind, ObjectSection, SectionIndex, elf};
 
 use super::bytes::{Bytes, Elf};
-use super::debug_info::separate_debug_file;
+use super::debug_info::{mini_debug_file, separate_debug_file};
 
 pub struct Symbols {
     /// The string tables that names lie in.
@@ -29,7 +29,8 @@ impl Symbols {
         let mut symbols = Self { strings: Vec::new(), entries: Vec::new() };
         if symbols.add_table(bytes, false).is_none() {
             symbols.add_table(bytes, true);
-            separate_debug_file(path, bytes).and_then(|debug| symbols.add_table(&debug, false));
+            let debug = separate_debug_file(path, bytes).map(|(_, debug)| debug);
+            debug.or_else(|| mini_debug_file(bytes)).and_then(|debug| symbols.add_table(&debug, false));
         }
         symbols.entries.sort_unstable_by_key(|entry| entry.start);
         symbols
@@ -47,8 +48,16 @@ impl Symbols {
         let functions = table
             .iter()
             .filter(|symbol| symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LittleEndian));
+        // In a JIT compiler's object, a symbol's value counts from its section.
+        let base = |symbol: &elf::Sym64<_>| match file.kind() {
+            ObjectKind::Relocatable => {
+                let section = file.section_by_index(SectionIndex(symbol.st_shndx(LittleEndian).into()));
+                section.map_or(0, |section| section.address())
+            }
+            _ => 0,
+        };
         self.entries.extend(functions.map(|symbol| Entry {
-            start: symbol.st_value(LittleEndian),
+            start: symbol.st_value(LittleEndian).wrapping_add(base(symbol)),
             size: symbol.st_size(LittleEndian) as u32,
             name: symbol.st_name(LittleEndian),
             strings: index,

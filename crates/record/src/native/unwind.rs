@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
 use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder as _};
-use gimli::{BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindSection};
+use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, RegisterRule, UnwindSection, X86_64};
 use tare_wire::record::Registers;
 
 use super::binary::Binary;
 use super::bytes::{Bytes, Elf};
+use super::frame_pointer;
 
 pub const MOST_FRAMES: usize = 1024;
-const POINTER_SEARCH_WORDS: usize = 2048;
 
 /// One binary's unwind rules, in the file's addresses, so that all processes share them.
 pub struct UnwindTable {
@@ -21,6 +21,17 @@ pub struct UnwindTable {
     frames: Option<(Bytes, Range<u64>)>,
     index: Option<(Bytes, Range<u64>)>,
 }
+
+/// How a function's frame is laid out at one address.
+#[derive(Clone, Copy)]
+pub struct FrameRule {
+    pub function: u64,
+    pub needs_frame_pointer: bool,
+    /// What the registers take that it saved below the frame pointer.
+    pub saved_bytes: u64,
+}
+
+type Slice<'a> = gimli::EndianSlice<'a, LittleEndian>;
 
 impl UnwindTable {
     pub fn new(bytes: &Bytes, code: Range<u64>) -> Self {
@@ -45,18 +56,57 @@ impl UnwindTable {
         Self { rules, frames, index }
     }
 
+    pub fn of_jit_object(eh_frame: Option<(Bytes, u64)>, code: Range<u64>) -> Self {
+        let eh_frame_svma = eh_frame.as_ref().map(|(bytes, at)| *at..at.saturating_add(bytes.len() as u64));
+        let sections = ExplicitModuleSectionInfo {
+            base_svma: code.start,
+            eh_frame: eh_frame.map(|(bytes, _)| bytes),
+            eh_frame_svma,
+            text_svma: Some(code.clone()),
+            ..Default::default()
+        };
+        let mut rules = UnwinderX86_64::new();
+        rules.add_module(Module::new(String::new(), code.clone(), code.start, sections));
+        Self { rules, frames: None, index: None }
+    }
+
     /// Unwind rules mark off functions even where symbols do not.
     pub fn function_start(&self, address: u64) -> Option<u64> {
+        self.entry(address).map(|(.., entry)| entry.initial_address())
+    }
+
+    fn lacks_rules_for(&self, address: u64) -> bool {
+        self.index.is_some() && self.entry(address).is_none()
+    }
+
+    pub fn frame_rule(&self, address: u64) -> Option<FrameRule> {
+        /// The return address and the frame pointer itself.
+        const LINK_BYTES: u64 = 16;
+        let (frames, bases, entry) = self.entry(address)?;
+        let mut context = gimli::UnwindContext::new();
+        let row = entry.unwind_info_for_address(&frames, &bases, &mut context, address).ok()?;
+        let depths = row.registers().filter_map(|(_, rule)| match rule {
+            RegisterRule::Offset(offset) => Some(offset.unsigned_abs()),
+            _ => None,
+        });
+        Some(FrameRule {
+            function: entry.initial_address(),
+            needs_frame_pointer: !matches!(row.cfa(), CfaRule::RegisterAndOffset { register, .. } if *register != X86_64::RBP),
+            saved_bytes: depths.max().unwrap_or(0).saturating_sub(LINK_BYTES),
+        })
+    }
+
+    fn entry(
+        &self,
+        address: u64,
+    ) -> Option<(EhFrame<Slice<'_>>, BaseAddresses, gimli::FrameDescriptionEntry<Slice<'_>>)> {
         let ((frames, frames_at), (index, index_at)) = (self.frames.as_ref()?, self.index.as_ref()?);
         let bases = BaseAddresses::default().set_eh_frame(frames_at.start).set_eh_frame_hdr(index_at.start);
         let index = EhFrameHdr::new(index, LittleEndian).parse(&bases, 8).ok()?;
-        let entry = index.table()?.fde_for_address(
-            &EhFrame::new(frames, LittleEndian),
-            &bases,
-            address,
-            EhFrame::cie_from_offset,
-        );
-        Some(entry.ok()?.initial_address())
+        let frames = EhFrame::new(frames, LittleEndian);
+        let entry =
+            index.table()?.fde_for_address(&frames, &bases, address, EhFrame::cie_from_offset).ok()?;
+        Some((frames, bases, entry))
     }
 }
 
@@ -79,21 +129,23 @@ impl AddressSpace {
             .filter(|(binary, address)| binary.code.contains(address))
     }
 
-    /// Whether an address follows a call instruction that may have led to `callee`.
-    fn follows_call(&self, address: u64, callee: Option<(&Binary, u64)>) -> bool {
-        let Some((binary, address)) = self.find(address) else { return false };
-        match binary.code_before(address) {
-            Some([_, _, 0xe8, a, b, c, d]) => {
-                let target = address.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());
-                // A call into another binary goes through a stub, which says nothing of its target.
-                callee.is_some_and(|(other, at)| {
-                    other.id != binary.id || other.unwind_table().function_start(at) == Some(target)
-                })
-            }
-            // An indirect call: its opcode, and an operand of up to six bytes.
-            Some(code) => [5, 4, 3, 1, 0].iter().any(|&at| code[at] == 0xff && code[at + 1] >> 3 & 7 == 2),
-            None => false,
-        }
+    pub fn has_bias(&self, bias: u64) -> bool {
+        self.0.values().any(|&(other, _)| other == bias)
+    }
+
+    pub fn has_code_in(&self, addresses: Range<u64>) -> bool {
+        self.find(addresses.start).is_some() || self.0.range(addresses).next().is_some()
+    }
+
+    pub fn has_jvm(&self) -> bool {
+        self.0.values().any(|(_, binary)| binary.path.ends_with("libjvm.so"))
+    }
+
+    pub fn jit_descriptors(&self) -> Vec<u64> {
+        self.0
+            .values()
+            .filter_map(|(bias, binary)| Some(binary.jit_descriptor()?.wrapping_add(*bias)))
+            .collect()
     }
 }
 
@@ -104,21 +156,45 @@ pub struct NativeFrame<'a> {
     pub end: Option<u64>,
 }
 
+/// Innermost first. The first frame is right even if unwinding failed at once.
+#[derive(Default)]
+pub struct Unwound<'a> {
+    pub frames: Vec<NativeFrame<'a>>,
+    /// The addresses of the frames that have no `code`. All but the first frame's may be garbage.
+    pub strays: Vec<u64>,
+}
+
+impl Unwound<'_> {
+    /// The index and the address of each frame that has no `code`.
+    pub fn stray_frames(&self) -> impl Iterator<Item = (usize, u64)> {
+        let indices = (0..self.frames.len()).filter(|&index| self.frames[index].code.is_none());
+        indices.zip(self.strays.iter().copied())
+    }
+
+    /// Drops the first stray that is no code, and all that was found through it.
+    pub fn cut_at_garbage(&mut self, is_code: impl Fn(u64) -> bool) {
+        let garbage = self.stray_frames().enumerate().find(|&(_, (_, address))| !is_code(address));
+        if let Some((strays, (frames, _))) = garbage {
+            self.strays.truncate(strays);
+            self.frames.truncate(frames);
+            self.frames.last_mut().into_iter().for_each(|last| last.end = None);
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Unwinder(CacheX86_64);
 
 impl Unwinder {
-    /// Innermost first. The first frame is right even if unwinding fails at once.
-    pub fn unwind<'a>(
-        &mut self,
-        space: &'a AddressSpace,
-        start: Registers,
-        stack: &[u64],
-    ) -> Vec<NativeFrame<'a>> {
+    pub fn unwind<'a>(&mut self, space: &'a AddressSpace, start: Registers, stack: &[u64]) -> Unwound<'a> {
+        if start.ip == 0 {
+            return Unwound::default();
+        }
         let base = start.sp & !7;
         let word = |address: u64| stack.get(usize::try_from(address.checked_sub(base)? / 8).ok()?).copied();
         let mut registers = UnwindRegsX86_64::new(start.ip, start.sp, start.bp);
         let mut frames = vec![NativeFrame { code: space.find(start.ip), end: None }];
+        let mut strays = Vec::from_iter(frames[0].code.is_none().then_some(start.ip));
         while frames.len() < MOST_FRAMES {
             let (index, before) = (frames.len() - 1, registers);
             let mut step = |registers: &mut UnwindRegsX86_64| {
@@ -137,26 +213,33 @@ impl Unwinder {
                     }
                     None => follow_frame_pointer(registers, word)?,
                 };
-                space.find(return_address.wrapping_sub(1)).filter(|_| registers.sp() > before.sp())
+                return_address.checked_sub(1).filter(|_| registers.sp() > before.sp())
             };
             let mut caller = step(&mut registers);
+            // A first frame without rules is taken to have pushed nothing. Go's and V8's mostly have.
+            if let (0, Some((binary, address))) = (index, frames[0].code)
+                && !caller.is_some_and(|caller| frame_pointer::follows_call(space, caller + 1))
+                && binary.unwind_table().lacks_rules_for(address)
+            {
+                registers = before;
+                let linked =
+                    follow_frame_pointer(&mut registers, word).filter(|_| registers.sp() > before.sp());
+                caller = linked.and_then(|address| address.checked_sub(1));
+            }
             if caller.is_none() && before.bp() == 0 {
-                // The kernel does not tell a waiting thread's frame pointer. It points to a saved frame pointer
-                // further up the stack, followed by a return address.
-                let slots = (before.sp()..).step_by(8).take(POINTER_SEARCH_WORDS);
-                let is_link = |&slot: &u64| {
-                    word(slot + 8).is_some_and(|address| space.follows_call(address, frames[index].code))
-                };
-                caller = slots.filter(is_link).find_map(|slot| {
-                    registers = UnwindRegsX86_64::new(before.ip(), before.sp(), slot);
-                    step(&mut registers)
-                });
+                caller =
+                    frame_pointer::guesses(space, frames[index].code, before.sp(), word).find_map(|guess| {
+                        registers = UnwindRegsX86_64::new(before.ip(), before.sp(), guess);
+                        step(&mut registers)
+                    });
             }
             let Some(caller) = caller else { break };
             frames[index].end = Some(registers.sp());
-            frames.push(NativeFrame { code: Some(caller), end: None });
+            let code = space.find(caller);
+            strays.extend(code.is_none().then_some(caller));
+            frames.push(NativeFrame { code, end: None });
         }
-        frames
+        Unwound { frames, strays }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tare_wire::python::Interpreter;
 use tare_wire::record::Record;
 use tare_wire::shared::Shortfall;
@@ -30,7 +30,25 @@ pub struct Target {
     pub rings: Rings,
     waits: Waits,
     naming: Naming,
+    novelty: Novelty,
     pub usage: Usage,
+}
+
+/// Tells the first visit to a place. Its code may be a JIT's or a new library's, which the assembler must ask the process
+/// about before that ends.
+#[derive(Default)]
+struct Novelty(FxHashSet<u64>);
+
+impl Novelty {
+    fn is_new(&mut self, event: &ImageEvent) -> bool {
+        const MOST_PLACES: usize = 4096;
+        let place = match event {
+            ImageEvent::Sample(sample) => sample.place.registers.ip >> 14,
+            ImageEvent::Parked { place: Some(place), .. } => place.registers.sp,
+            _ => return false,
+        };
+        self.0.len() < MOST_PLACES && self.0.insert(place)
+    }
 }
 
 impl Target {
@@ -47,6 +65,7 @@ impl Target {
             rings: Rings::default(),
             waits: Waits::new(pid, clock),
             naming: Naming::default(),
+            novelty: Novelty::default(),
             usage: Usage::open(pid),
         }
     }
@@ -75,6 +94,7 @@ impl Target {
                     self.naming.introduction().for_each(|event| outbox.send(self.image, event));
                 }
                 Some(event) => {
+                    outbox.is_urgent |= self.novelty.is_new(&event);
                     self.naming.pass_on(self.waits.python, event, |event| outbox.send(self.image, event))
                 }
                 None => undecodable += 1,
@@ -101,10 +121,13 @@ impl Target {
             lanes.into_iter().map(|(_, tid, id)| (tid, self.region_ids.get(id))).collect();
 
         let (python, mut send) = (self.waits.python, |event| outbox.send(self.image, event));
-        let sightings = self
-            .waits
-            .look(shared, &round.since, &regions, &mut |event| self.naming.pass_on(python, event, &mut send));
+        let mut is_urgent = false;
+        let sightings = self.waits.look(shared, &round.since, &regions, &mut |event| {
+            is_urgent |= self.novelty.is_new(&event);
+            self.naming.pass_on(python, event, &mut send);
+        });
         self.naming.look(python, &sightings, round.since.end, &mut send);
+        outbox.is_urgent |= is_urgent;
         self.entries.ended.drain(..).for_each(|entry| outbox.send(self.image, ImageEvent::Entry(entry)));
         self.last_look_ns = round.since.end;
         for sighting in sightings {
@@ -161,9 +184,7 @@ impl Target {
             }
         }
         self.waits.flush(true, &mut |event| outbox.send(self.image, event));
-        // A thread that ends by itself gives up its slot.
-        let tids = self.mapping.view().shared.used_threads().iter().map(|slot| slot.tid.load(Relaxed));
-        for tid in tids.filter(|&tid| tid != 0 && tid != self.pid) {
+        for tid in self.waits.left_running(self.mapping.view().shared) {
             outbox.send(self.image, ImageEvent::LeftRunning { tid });
         }
         self.add_to(tally);

@@ -34,11 +34,15 @@ pub struct Waits {
     known_code: FxHashSet<u64>,
     round: u64,
     last_look_ns: Option<u64>,
+    /// A moment at which the process had not begun to exit: the look before the last that found it so.
+    running_ns: u64,
 }
 
 struct Thread {
     watch: ThreadWatch,
     last_round: u64,
+    /// The last look that found it alive.
+    alive_ns: u64,
     python_state: u64,
     is_gil: bool,
     /// Waiting that has not been sent yet.
@@ -116,6 +120,7 @@ impl Waits {
             known_code,
             round: 0,
             last_look_ns: None,
+            running_ns: 0,
         }
     }
 
@@ -130,7 +135,7 @@ impl Waits {
         self.round += 1;
         // There are no looks before an exec or an attach, nor while a recording is paused.
         let is_unbroken = self.last_look_ns.replace(since.end) == Some(since.start);
-        let mut gil_waiters = 0;
+        let (mut gil_waiters, has_exited) = (0, shared.header.final_cpu_ns.load(Relaxed) != 0);
         self.ended.drain(..).for_each(|tid| send(ImageEvent::ThreadEnded { tid }));
         let mut sightings = Vec::new();
         for slot in shared.used_threads() {
@@ -145,6 +150,7 @@ impl Waits {
                 Thread {
                     watch,
                     last_round: 0,
+                    alive_ns: since.start,
                     python_state: 0,
                     is_gil: false,
                     region: None,
@@ -187,6 +193,8 @@ impl Waits {
             }
             if state != State::Gone {
                 let is_running = matches!(state, State::Running | State::Unknown);
+                thread.alive_ns = since.end;
+                self.running_ns = if has_exited { self.running_ns } else { since.start };
                 gil_waiters += u64::from(thread.is_gil && !is_running);
                 sightings.push(Sighting {
                     tid,
@@ -228,6 +236,14 @@ impl Waits {
                 thread.flush_queued(tid, send);
             }
         }
+    }
+
+    /// A thread that ends by itself gives up its slot, unless the agent did not see it start.
+    pub fn left_running<'a>(&'a self, shared: &'a Shared) -> impl Iterator<Item = u32> + 'a {
+        let was_alive =
+            |tid: &u32| self.threads.get(tid).is_some_and(|thread| thread.alive_ns >= self.running_ns);
+        let tids = shared.used_threads().iter().map(|slot| slot.tid.load(Relaxed));
+        tids.filter(|&tid| tid != self.pid).filter(was_alive)
     }
 
     /// Asks the agent to give timers to the threads that it did not see start.

@@ -1,0 +1,72 @@
+//! Turns addresses that lie in no binary into sites.
+
+use std::time::SystemTime;
+
+use rustc_hash::FxHashMap;
+use tare_core::model::{Function, Home, Site, SiteId, Span};
+
+use crate::assemble::stacks::{Stacks, UNKNOWN_CODE};
+use crate::native::perf_map::{self, PerfMap};
+
+/// Further addresses stay unknown even if a map comes to name them.
+const MOST_PENDING: usize = 1 << 14;
+
+#[derive(Default)]
+pub struct JitSites {
+    pub map: PerfMap,
+    named: FxHashMap<String, Option<SiteId>>,
+    /// The JVM writes its map as it exits, so until then each address has a site of its own.
+    pending: FxHashMap<u64, SiteId>,
+}
+
+impl JitSites {
+    pub fn new(pid: u32, not_before: Option<SystemTime>) -> Self {
+        Self { map: PerfMap::new(pid, not_before), ..Self::default() }
+    }
+
+    pub fn site(&mut self, stacks: &mut Stacks, address: u64) -> Option<SiteId> {
+        if self.map.find(address).is_some() {
+            return self.named_site(stacks, address);
+        }
+        let unknown = stacks.marker(UNKNOWN_CODE, Home::System);
+        if self.pending.len() >= MOST_PENDING && !self.pending.contains_key(&address) {
+            return Some(unknown);
+        }
+        Some(*self.pending.entry(address).or_insert_with(|| {
+            // Without a line, the span only keeps it apart from all others.
+            let sites = &stacks.builder.profile.sites;
+            let span = Some(Span { column: sites.len() as u32, ..Span::default() });
+            stacks.builder.site(Site { span, ..sites[unknown as usize].clone() })
+        }))
+    }
+
+    fn named_site(&mut self, stacks: &mut Stacks, address: u64) -> Option<SiteId> {
+        let entry = self.map.find(address)?;
+        if let Some(&known) = self.named.get(entry) {
+            return known;
+        }
+        let site = perf_map::function(entry).map(|function: Function| {
+            // A map tells only where the function starts.
+            let line = function.line.filter(|_| function.home != Home::Standard);
+            function.file.iter().filter(|_| line.is_some()).for_each(|file| stacks.sources.load(file));
+            let function = stacks.builder.function(function);
+            stacks.builder.site(Site { function, line, ..Site::default() })
+        });
+        self.named.insert(entry.to_owned(), site);
+        site
+    }
+
+    /// Makes each pending site a twin of its real one. Twins are joined when the profile is finished.
+    pub fn settle(&mut self, stacks: &mut Stacks) {
+        if self.pending.is_empty() {
+            return;
+        }
+        self.map.finish();
+        for (address, pending) in std::mem::take(&mut self.pending) {
+            let real =
+                self.named_site(stacks, address).unwrap_or_else(|| stacks.marker(UNKNOWN_CODE, Home::System));
+            let sites = &mut stacks.builder.profile.sites;
+            sites[pending as usize] = sites[real as usize].clone();
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! A process's executable memory as the kernel lists it, which is right where the loader's paths are not.
+
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use procfs::FromBufRead;
+use procfs::process::{MMPermissions, MMapPath, MemoryMap, MemoryMaps};
+
+use super::binary::Binaries;
+use super::unwind::AddressSpace;
+
+/// The list is read this often for nothing but strange addresses, and after that once for as many of them.
+const PATIENCE: u64 = 64;
+
+#[derive(Default)]
+pub struct Mappings {
+    pid: u32,
+    executable: Vec<Range<u64>>,
+    misses: u64,
+    /// Some path meant another file to the process than to tare, as after `chroot`.
+    sees_other_files: bool,
+}
+
+impl Mappings {
+    pub fn new(pid: u32) -> Self {
+        Self { pid, ..Self::default() }
+    }
+
+    /// Loads a binary that the process's loader lists. The path is empty if the process could not tell it.
+    pub fn load(&mut self, bias: u64, path: &Path, binaries: &mut Binaries, space: &mut AddressSpace) {
+        let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        let is_vdso = path.file_name() == Some(path.as_os_str());
+        let is_same_file = || identity(path).is_some_and(|ours| identity(&self.in_root(path)) == Some(ours));
+        if !is_vdso && !is_same_file() {
+            // Unless the process is gone, or closed to tare.
+            self.sees_other_files |=
+                space.has_bias(bias) && self.sees_other_files || self.read(binaries, space);
+            if self.sees_other_files {
+                return;
+            }
+        }
+        let binary = if is_vdso { binaries.vdso(path) } else { binaries.open(path, path) };
+        binary.into_iter().for_each(|binary| space.load(bias, binary));
+    }
+
+    /// For addresses in no binary. They may lie in a library that was loaded since the last sample.
+    pub fn explain(&mut self, addresses: &[u64], binaries: &mut Binaries, space: &mut AddressSpace) {
+        if !addresses.iter().all(|&address| self.is_executable(address)) {
+            self.misses += 1;
+            if self.misses < PATIENCE || self.misses.is_multiple_of(PATIENCE) {
+                self.read(binaries, space);
+            }
+        }
+    }
+
+    pub fn is_executable(&self, address: u64) -> bool {
+        let next = self.executable.partition_point(|range| range.end <= address);
+        self.executable.get(next).is_some_and(|range| range.contains(&address))
+    }
+
+    /// Loads every binary that is missing. Says whether there was a list.
+    fn read(&mut self, binaries: &mut Binaries, space: &mut AddressSpace) -> bool {
+        let text = std::fs::read(format!("/proc/{}/maps", self.pid)).unwrap_or_default();
+        let maps = MemoryMaps::from_buf_read(String::from_utf8_lossy(&text).as_bytes());
+        let Some(maps) = maps.ok().filter(|maps| maps.len() > 0) else { return false };
+        self.executable.clear();
+        for map in maps.iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE)) {
+            let (start, end) = map.address;
+            self.executable.push(start..end);
+            if !space.has_code_in(start..end)
+                && let Some((file, name)) = self.file_of(map)
+                && let Some(binary) = binaries.open(&file, &name)
+            {
+                space.load(binary.bias(start, map.offset), binary);
+            }
+        }
+        true
+    }
+
+    /// A path that opens the very file that is mapped, and the one to show.
+    fn file_of(&self, map: &MemoryMap) -> Option<(PathBuf, PathBuf)> {
+        let MMapPath::Path(name) = &map.pathname else { return None };
+        let name = PathBuf::from(name.to_string_lossy().trim_end_matches(" (deleted)"));
+        let ((start, end), folder) = (map.address, PathBuf::from(format!("/proc/{}", self.pid)));
+        let is_mapped = |path: &PathBuf| path.metadata().is_ok_and(|file| file.ino() == map.inode);
+        let file = [name.clone(), self.in_root(&name), folder.join("exe")].into_iter().find(is_mapped);
+        // Only a privileged user may open that.
+        Some((file.unwrap_or_else(|| folder.join(format!("map_files/{start:x}-{end:x}"))), name))
+    }
+
+    fn in_root(&self, path: &Path) -> PathBuf {
+        Path::new(&format!("/proc/{}/root", self.pid)).join(path.strip_prefix("/").unwrap_or(path))
+    }
+}
