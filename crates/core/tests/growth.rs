@@ -131,6 +131,7 @@ fn look_alikes_are_no_leak() {
         let (size, at) = (rng.random_range(20.0..2000.0) * MIB, rng.random_range(0.02..0.8));
         let (teeth, slowness) = (1.7 * 200f64.powf(rng.random()), rng.random_range(0.02..0.3));
         let (mut level, mut churn) = (0.0, sampled_churn(seed, 60.0 * MIB, rng.random_range(0.5..20.0)));
+        let mut noise = sampled_churn(seed, 60.0 * MIB, 300.0);
         let run = Run::new()
             .holds(1, &mut |t| size * (t / at).min(1.0))
             .holds(2, &mut |t| if t > at + 0.19 { size } else { 0.0 })
@@ -144,6 +145,10 @@ fn look_alikes_are_no_leak() {
                 level = if rng.random_bool(0.03) { 0.0 } else { level + MIB };
                 level
             })
+            .holds(11, &mut |t| {
+                (60.0 * MIB + noise(t)) / 2.0 * ((t - 0.3) / (at - 0.3).max(0.01)).clamp(0.0, 1.0)
+            })
+            .holds(12, &mut |t| size * if t < 0.9 { (t - 0.35).max(0.0) } else { t - 0.9 })
             .holds_via(10, "<frozen importlib._bootstrap>", 0, &mut |t| size * t);
         assert_eq!(run.findings(), [], "seed {seed}");
     });

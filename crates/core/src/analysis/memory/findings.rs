@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::mem::take;
 
 use super::trend::{self, Rise};
-use super::{Grid, imports, rises};
+use super::{Grid, imports, keeping_place, rises};
 use crate::analysis::{Finding, Summary};
 use crate::model::{Metric, Profile, Series};
 use crate::wording::units::bytes;
@@ -18,7 +18,7 @@ const MINOR_RATE: f64 = 0.1;
 const LINE_BYTES: u64 = 2 << 20;
 const LINE_SAMPLES: u64 = 8;
 const LINE_S: f64 = 1.0;
-/// For a rise that is partial, or was freed at the end: the loading of a data set can look the same.
+/// For a rise that began late, stopped with the work or was freed at the end: the loading of a data set can look the same.
 const DOUBTFUL_LINE_S: f64 = 2.0;
 /// Growth below this share of the peak matters only if it fills the memory within a day.
 const LINE_SHARE: f64 = 0.01;
@@ -39,7 +39,7 @@ pub fn findings(summary: &Summary) -> Vec<Finding> {
 pub struct Leak {
     pub line: usize,
     bytes_per_s: f64,
-    last_bytes: u64,
+    rise: Rise,
 }
 
 /// The fastest first.
@@ -53,11 +53,12 @@ pub fn leaks(summary: &Summary) -> Vec<Leak> {
         let (lasted_s, bytes_per_s) =
             (rise.points as f64 * grid.interval_s, rise.bytes_per_point / grid.interval_s);
         let grown = lasted_s * bytes_per_s;
-        let matters = lasted_s >= if rise.is_partial || was_freed { DOUBTFUL_LINE_S } else { LINE_S }
+        let matters = lasted_s
+            >= if rise.is_late || rise.is_while_busy || was_freed { DOUBTFUL_LINE_S } else { LINE_S }
             && grown as u64 >= LINE_BYTES.max(holdings.sample_bytes.saturating_mul(LINE_SAMPLES))
             && (grown >= LINE_SHARE * peak_bytes(profile) as f64
                 || until_full(profile, bytes_per_s).is_some_and(|(_, left_s)| left_s < DAY_S));
-        matters.then_some(Leak { line, bytes_per_s, last_bytes: rise.last_bytes })
+        matters.then_some(Leak { line, bytes_per_s, rise })
     };
     let mut leaks: Vec<Leak> = rises.into_iter().filter_map(leak).collect();
     leaks.sort_by(|left, right| right.bytes_per_s.total_cmp(&left.bytes_per_s));
@@ -73,10 +74,9 @@ fn growing_lines(summary: &Summary) -> Vec<Finding> {
     let mut outlook = outlook(summary.profile, &opening, leaks.iter().map(|leak| leak.bytes_per_s).sum());
     let finding = |leak: &Leak| {
         let line = &summary.lines[leak.line];
-        let (place, kept, held) =
-            (summary.place_by(line, Metric::Live), more_each(leak.bytes_per_s), bytes(leak.last_bytes));
+        let (place, outlook) = (keeping_place(summary, line), take(&mut outlook));
         let message =
-            format!("Memory growth: {place} keeps {kept}, {held} by the end.{}", take(&mut outlook));
+            format!("Memory growth: {place} keeps {}.{outlook}", gain(leak.bytes_per_s, &leak.rise));
         Finding::new(CODE, message, summary.users_place(line.site))
     };
     let is_major = |leak: &&Leak| leak.bytes_per_s >= MINOR_RATE * leaks[0].bytes_per_s;
@@ -87,7 +87,8 @@ fn growing_resident(profile: &Profile) -> Option<Finding> {
     let grid = Grid::of_timeline(profile);
     let rise = trend::rise(&grid.resident(&profile.timeline), 0, &grid.rests(&profile.timeline))?;
     let (lasted_s, grown) = (rise.points as f64 * grid.interval_s, rise.points as f64 * rise.bytes_per_point);
-    let is_notable = lasted_s >= if rise.is_partial { DOUBTFUL_RESIDENT_S } else { RESIDENT_S }
+    let is_notable = lasted_s
+        >= if rise.is_late || rise.is_while_busy { DOUBTFUL_RESIDENT_S } else { RESIDENT_S }
         && grown >= RESIDENT_BYTES.max(RESIDENT_SHARE * rise.last_bytes as f64)
         && importing_s(profile, grid.from_s + (grid.points - rise.points) as f64 * grid.interval_s)
             < lasted_s / 4.0;
@@ -103,10 +104,8 @@ fn growing_resident(profile: &Profile) -> Option<Finding> {
         }
     };
     let rate = rise.bytes_per_point / grid.interval_s;
-    let (kept, held, outlook) =
-        (more_each(rate), bytes(rise.last_bytes), outlook(profile, "At that rate", rate));
-    let message =
-        format!("Memory growth: the program keeps {kept} resident, {held} by the end.{outlook} {advice}");
+    let (gain, outlook) = (gain(rate, &rise), outlook(profile, "At that rate", rate));
+    let message = format!("Memory growth: the program's resident memory takes {gain}.{outlook} {advice}");
     is_notable.then(|| Finding::new(CODE, message, None))
 }
 
@@ -140,12 +139,14 @@ fn outlook(profile: &Profile, opening: &str, bytes_per_s: f64) -> String {
     }
 }
 
-/// `2.40 MiB more each second`, or each minute or hour where that is little.
-fn more_each(bytes_per_s: f64) -> String {
+/// `2.40 MiB more each second, 150 MiB by the end`. Where that is little, each minute or hour.
+fn gain(bytes_per_s: f64, rise: &Rise) -> String {
     let units = [(1.0, "second"), (60.0, "minute"), (3600.0, "hour")];
     let (seconds, unit) =
         units.into_iter().find(|unit| unit.0 * bytes_per_s >= 100.0 * 1024.0).unwrap_or(units[2]);
-    format!("{} more each {unit}", bytes((seconds * bytes_per_s) as u64))
+    let (more, when) =
+        (bytes((seconds * bytes_per_s) as u64), if rise.is_while_busy { " of work" } else { "" });
+    format!("{more} more each {unit}{when}, {} by the end", bytes(rise.last_bytes))
 }
 
 /// `1.9 hours`: two digits are more than a forecast has.

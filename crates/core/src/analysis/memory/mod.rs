@@ -10,8 +10,9 @@ use std::collections::BTreeMap;
 pub use self::findings::findings;
 pub use self::grid::Grid;
 use self::trend::{FEWEST_POINTS, Rise};
-use super::{Summary, tree};
-use crate::model::{Holding, Profile};
+use super::lines::Line;
+use super::{Place, Summary, tree};
+use crate::model::{Holding, Metric, Profile};
 
 /// For each of the summary's lines, in bytes a second: zero unless it keeps growing, and missing where it was not measured.
 pub fn growth(summary: &Summary) -> Vec<Option<f64>> {
@@ -34,6 +35,12 @@ fn rises(summary: &Summary) -> Option<(Grid, Vec<(usize, Rise)>)> {
         Some((line, trend::rise(&grid.held(holdings.step_ns, rows), holdings.sample_bytes, &rests)?))
     };
     Some((grid, lines.into_iter().filter_map(rise).collect()))
+}
+
+/// The whole line, since what keeps an object is seldom the expression that made it.
+pub fn keeping_place<'a>(summary: &Summary<'a>, line: &Line) -> Place<'a> {
+    let place = summary.place_by(line, Metric::Live);
+    Place { expression: place.whole_line(summary.profile).or(place.expression), ..place }
 }
 
 /// A row of the summary's lines, and what it held at each point of a grid.

@@ -25,8 +25,10 @@ pub struct Rise {
     pub points: usize,
     /// The floor at its end.
     pub last_bytes: u64,
-    /// It showed only with the program's rests left out, or began late.
-    pub is_partial: bool,
+    /// It began well after the warm-up.
+    pub is_late: bool,
+    /// It showed only with the program's rests left out.
+    pub is_while_busy: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -43,14 +45,12 @@ pub fn rise(levels: &[u64], sample_bytes: u64, rests: &[Range<usize>]) -> Option
         rests.iter().for_each(|rest| is_resting[rest.clone()].fill(true));
         let working: Vec<u64> =
             levels.iter().zip(is_resting).filter(|point| !point.1).map(|point| *point.0).collect();
-        Some(Rise { is_partial: true, ..steady_rise(&working, sample_bytes)? })
+        Some(Rise { is_while_busy: true, ..steady_rise(&working, sample_bytes)? })
     })
 }
 
 fn steady_rise(levels: &[u64], sample_bytes: u64) -> Option<Rise> {
-    let part = |share: f64, points: usize| (share * points as f64) as usize;
-    let end = (part(1.0 - SHUTDOWN, levels.len())..levels.len()).max_by_key(|&point| levels[point])?;
-    let levels = Some(&levels[..=end]).filter(|levels| levels.len() >= FEWEST_POINTS)?;
+    let levels = Some(levels).filter(|levels| levels.len() >= FEWEST_POINTS).map(before_shutdown)?;
     let start = part(WARM_UP, levels.len());
     let mut stretches = floor(levels, start)?;
     let last = *stretches.last()?;
@@ -67,7 +67,8 @@ fn steady_rise(levels: &[u64], sample_bytes: u64) -> Option<Rise> {
     let is_steady = count >= 3
         && first.start <= part(LATEST_START, levels.len())
         && slope(&stretches[count / 2..]) >= LEVELLING * slope(&stretches[..count / 2])
-        && slope(&stretches[count - count.div_ceil(4)..]) >= LEVELLING * bytes_per_point;
+        && slope(&stretches[count - count.div_ceil(4)..]) >= LEVELLING * bytes_per_point
+        && last_slope(levels, sample_bytes) >= LEVELLING * bytes_per_point;
 
     let base_bytes = (levels[first.start] as f64 - bytes_per_point * first.start as f64).max(0.0);
     let grown_bytes: u64 = stretches.iter().map(|stretch| stretch.bytes).sum();
@@ -76,8 +77,37 @@ fn steady_rise(levels: &[u64], sample_bytes: u64) -> Option<Rise> {
         bytes_per_point,
         points: levels.len() - first.start,
         last_bytes: levels[last.start + last.points],
-        is_partial: before_it > 0,
+        is_late: before_it > 0,
+        is_while_busy: false,
     })
+}
+
+fn part(share: f64, points: usize) -> usize {
+    (share * points as f64) as usize
+}
+
+/// Without a fall at the end. One from which the level rises again is no shutdown, but a collection.
+fn before_shutdown(levels: &[u64]) -> &[u64] {
+    let ending = part(1.0 - SHUTDOWN, levels.len());
+    let top = levels[ending..].iter().copied().max().unwrap_or(0);
+    let slack = top.saturating_sub(levels[part(WARM_UP, levels.len())]) / 8;
+    let end = levels.iter().rposition(|&level| level >= top - slack).unwrap_or(0);
+    let lowest = levels[end..].iter().copied().min().unwrap_or(0);
+    if levels[levels.len() - 1] - lowest > slack / 4 { levels } else { &levels[..=end] }
+}
+
+/// At most how fast the floor rose in the last fifth. On a plateau, noise hides all of that from [`floor`].
+fn last_slope(levels: &[u64], sample_bytes: u64) -> f64 {
+    let [fifth, end] = [0.8, 0.95].map(|share| &levels[part(share, levels.len())..]);
+    let mean = end.iter().map(|&level| level as f64).sum::<f64>() / end.len() as f64;
+    let falls = fifth.iter().scan(0, |top, &level| {
+        *top = level.max(*top);
+        Some(*top - level)
+    });
+    // The lowest of many estimates is too low.
+    let noise = (falls.max().unwrap_or(0) as f64 / 2.0).min(3.0 * (mean * sample_bytes as f64).sqrt());
+    let lowest = fifth.iter().copied().min().unwrap_or(0) as f64 + noise;
+    (mean - lowest) / (fifth.len() - end.len().div_ceil(2)) as f64
 }
 
 fn slope(stretches: &[Stretch]) -> f64 {

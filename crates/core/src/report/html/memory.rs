@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::pack::Pack;
 use crate::analysis::Summary;
-use crate::analysis::memory::held_by_line;
+use crate::analysis::memory::{held_by_line, keeping_place};
 use crate::model::{Cost, Function, Holding, Home, Metric, Profile, Site, Stack, Usage};
 use crate::report::safe;
 use crate::wording::units::counted;
@@ -16,9 +16,8 @@ const MOST_LINES: usize = 6;
 pub fn pack_lines(summary: &Summary, pack: &mut Pack) -> Option<Value> {
     let (grid, mut lines) = held_by_line(summary)?;
     let others = lines.split_off(lines.len().min(MOST_LINES));
-    let name = |line: usize| {
-        safe::terminal(&summary.place_by(&summary.lines[line], Metric::Live).to_string()).into_owned()
-    };
+    let name =
+        |line: usize| safe::terminal(&keeping_place(summary, &summary.lines[line]).to_string()).into_owned();
     let mut layers: Vec<_> = lines.into_iter().map(|(line, levels)| (name(line), levels)).collect();
     let sums = (0..grid.points).map(|point| others.iter().map(|other| other.1[point]).sum());
     layers.extend((!others.is_empty()).then(|| (counted(others.len() as u64, "other line"), sums.collect())));

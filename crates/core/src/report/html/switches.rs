@@ -151,7 +151,13 @@ fn counted(profile: &Profile, tree: &mut CallTree) -> Vec<Value> {
         tree.pack.column(measure.label, order.iter().map(|&row| profile.usage[row].cost[measure.metric]));
         measure.describe("usage", Vec::new())
     };
-    COUNTED.iter().filter(|measure| profile.measured.has(measure.metric)).map(pack).collect()
+    // An imported file may say what was held, but not since when.
+    let live = profile.holdings.is_none().then_some(&LIVE);
+    live.into_iter()
+        .chain(&COUNTED)
+        .filter(|measure| profile.measured.has(measure.metric))
+        .map(pack)
+        .collect()
 }
 
 fn process_label(process: &Process) -> String {

@@ -2,11 +2,14 @@
 
 use super::{Block, Entry, Room, UNATTRIBUTED, labelled, largest, places};
 use crate::analysis::Summary;
+use crate::analysis::memory::keeping_place;
 use crate::model::Metric;
 use crate::wording::units::{MISSING, bytes, counted};
 
 /// A line with less than this part of a column earns no row by it.
 const MINOR: u64 = 100;
+/// With more, a terminal has no room left to say where.
+const NARROW_COLUMNS: usize = 4;
 
 struct Column {
     heading: &'static str,
@@ -34,7 +37,10 @@ pub fn memory(summary: &Summary, room: Room) -> Vec<Block> {
         let notable = (0..amounts.len()).filter(|&line| amounts[line] >= least);
         for line in largest(notable, *rows, |&line| amounts[line]) {
             if !shown.contains(&line) {
-                let place = summary.place_by(&summary.lines[line], *metric);
+                let place = match metric {
+                    Metric::Live => keeping_place(summary, &summary.lines[line]),
+                    _ => summary.place_by(&summary.lines[line], *metric),
+                };
                 entries.push(Entry { figures: figures(&[line]), place, ..Entry::default() });
                 shown.push(line);
             }
@@ -82,7 +88,7 @@ fn columns(summary: &Summary, room: Room) -> Vec<Column> {
         of(Metric::Allocated, "allocated", few),
         of(Metric::Copied, "copied ≥", few),
     ];
-    columns.into_iter().flatten().collect()
+    columns.into_iter().flatten().take(if room.width < 100 { NARROW_COLUMNS } else { usize::MAX }).collect()
 }
 
 fn sum(amounts: impl Iterator<Item = u64>) -> u64 {
@@ -94,7 +100,7 @@ fn peaks(summary: &Summary) -> Option<Block> {
     let peaks = [
         (memory.peak_anonymous_bytes, "anonymous"),
         (memory.peak_file_bytes, "of mapped files"),
-        (memory.peak_heap_bytes, "of heap, touched or not"),
+        (memory.peak_heap_bytes, "of heap"),
     ];
     let peaks: Vec<_> =
         peaks.iter().filter_map(|&(peak, kind)| Some(format!("{} {kind}", bytes(peak?)))).collect();
