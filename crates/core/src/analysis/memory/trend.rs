@@ -63,7 +63,9 @@ fn steady_rise(levels: &[u64], sample_bytes: u64) -> Option<Rise> {
     let usual_bytes = usual_rise(&levels[start..]);
     stretches.retain(|stretch| stretch.bytes as f64 <= STEEP * median * stretch.points as f64 + usual_bytes);
     let (first, count) = (*stretches.first()?, stretches.len());
-    let bytes_per_point = slope(&stretches);
+    // The first may hold the end of the warm-up, or the leak's onset.
+    let is_mixed = count > STRETCHES / 2 && (slope(&[first]) / median - 1.0).abs() > 0.25;
+    let bytes_per_point = slope(&stretches[usize::from(is_mixed)..]);
     let is_steady = count >= 3
         && first.start <= part(LATEST_START, levels.len())
         && slope(&stretches[count / 2..]) >= LEVELLING * slope(&stretches[..count / 2])
