@@ -82,11 +82,16 @@ def test_a_title_is_a_role_and_an_exec_is_not(sh):
             if (!fork()) usleep(100000), execlp("sleep", "sleep", "0.3", NULL);
             memset(words[0], 0, strlen(words[0]));
             strcpy(words[0], "db: writer");
-            for (int i = 0; i < 60; i++) usleep(10000);
+            int child = fork();
+            for (int i = 0; i < (child ? 70 : 30); i++) usleep(10000);
         }
     """
     sh.profile(build(sh, source, name="a-long-name-with-room"))
-    assert [row["role"] for row in Recorded(sh).processes] == ["db: writer", None]
+    assert {(row["role"], *row["command"]) for row in Recorded(sh).processes} == {
+        ("db: writer", "./a-long-name-with-room"),
+        (None, "sleep", "0.3"),
+        ("forked", "db: writer"),
+    }
 
 
 def test_notebook_cells_have_their_numbers_and_their_text(sh):

@@ -182,6 +182,7 @@ impl Image {
             self.mappings.explain(&strays, &mut common.binaries, &mut self.space);
             self.gdb_jit.poll(&mut common.binaries, &mut self.space);
             self.jit.map.poll();
+            self.jit.is_java = self.space.has_jvm();
             native = common.unwinder.unwind(&self.space, *registers, stack);
         }
         let is_code = |address| {
@@ -193,7 +194,7 @@ impl Image {
         let is_cut = place.stack_bytes > 8 * stack.len() as u64 + 8 || native.frames.len() == MOST_FRAMES;
 
         // Where no map is to be expected, one unknown frame says as much as a run of them.
-        let expects_map = !native.strays.is_empty() && (self.jit.map.exists() || self.space.has_jvm());
+        let expects_map = self.jit.map.exists() || self.jit.is_java;
         let strays = native.stray_frames().map(|(index, address)| {
             let is_repeat = index > 0 && native.frames[index - 1].code.is_none() && !expects_map;
             if is_repeat { None } else { self.jit.site(&mut common.stacks, address) }

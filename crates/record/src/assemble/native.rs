@@ -49,7 +49,10 @@ fn function(binary: &Binary, address: u64, location: &Location, in_python: bool)
         _ => names::readable(symbol),
     });
     let name = match name {
-        Some(name) if name.is_empty() => return None,
+        // CPython's own JIT runs the frames that are on the stack already.
+        Some(name) if binary.role == Role::Jit && (name.is_empty() || name.starts_with("py::")) => {
+            return None;
+        }
         _ if in_python && binary.role == Role::Interpreter => names::in_interpreter(&name?)?.to_owned(),
         Some(name) => names::in_library(&name, binary.path.to_string_lossy().contains("/numpy/"))?.to_owned(),
         None => binary.offset_name(address),

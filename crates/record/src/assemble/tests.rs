@@ -204,6 +204,27 @@ fn queueing_makes_no_entry_slow_and_hides_none() {
 }
 
 #[test]
+fn gil_waits_go_to_where_the_gil_was_held_and_queueing_to_no_stack() {
+    let mut run = Run::new(0, 4);
+    let hold = |run: &mut Run, is_parked| {
+        let when = run.pass(MS);
+        run.send(ImageEvent::GilHeld { tid: TID, when, waiters: 3, is_parked });
+    };
+    hold(&mut run, false);
+    run.compute(&[1, 2], 4 * MS);
+    let released = Sample { lacks_gil: true, ..run.sample(&[1, 3], 4 * MS) };
+    run.send(ImageEvent::Sample(Box::new(released)));
+    hold(&mut run, false);
+    run.wait(&[1, 4], MS);
+    hold(&mut run, true);
+    run.queue(7 * MS);
+    let profile = run.finish();
+    assert_eq!(["f2", "f3", "f4"].map(|name| total(&profile, name, Metric::GilHeld)), [6 * MS, 0, 3 * MS]);
+    let queued = profile.activities.iter().filter(|row| row.cost[Metric::Queued] > 0);
+    assert!(queued.map(|row| (row.stack, row.cost[Metric::Queued])).eq([(None, 7 * MS)]));
+}
+
+#[test]
 fn an_entry_of_many_minutes_keeps_the_shares_of_its_lines() {
     let mut run = Run::new(0, 3);
     run.step(false, |run| {

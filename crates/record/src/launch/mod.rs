@@ -83,7 +83,7 @@ impl Launcher {
         drop(command);
         self.relay.wait_for(pid as libc::pid_t);
         let wall_s = Some(start.elapsed().as_secs_f64());
-        let survivors = survivors::Survivors::find(pid, &environment);
+        let survivors = survivors::Survivors::find(pid, environment);
         let mut profile = recorder.finish_with(|| Ending { wall_s, ..reap(pid) });
         let outlived = survivors.and_then(|survivors| survivors.warning(&profile));
         profile.warnings.extend(outlived);

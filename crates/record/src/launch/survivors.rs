@@ -4,10 +4,12 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
+use memchr::memmem::find;
 use procfs::FromRead;
 use procfs::process::Stat;
 use tare_core::model::{Note, Profile};
 use tare_core::report::units::count;
+use tare_wire::session::AGENT_PREFIX;
 
 use super::command::{FORK_SERVER, RESOURCE_TRACKER};
 
@@ -16,6 +18,8 @@ const GRACE: Duration = Duration::from_millis(250);
 const MOST_NAMED: usize = 3;
 
 pub struct Survivors {
+    /// What was added to the program's environment.
+    environment: Vec<(OsString, OsString)>,
     /// The program's start, in clock ticks since boot.
     start: u64,
     /// Those that the recording may not know of: static programs, and children that have yet to run.
@@ -27,24 +31,34 @@ fn stat(pid: u32) -> Option<Stat> {
 }
 
 impl Survivors {
-    /// For when the program has ended and is not yet reaped, and the recording goes on. `environment` is what was
-    /// added to the program's.
-    pub fn find(pid: u32, environment: &[(OsString, OsString)]) -> Option<Self> {
+    /// For when the program has ended and is not yet reaped, and the recording goes on.
+    pub fn find(pid: u32, environment: Vec<(OsString, OsString)>) -> Option<Self> {
         let program = stat(pid)?;
+        let survivors = Self { environment, start: program.starttime, in_group: Vec::new() };
         // The group may also hold the rest of a pipeline, and the other jobs of a script.
         let is_descendant = |&other: &u32| {
-            let has_inherited = |block: Vec<u8>| {
-                environment.iter().all(|(_, value)| memchr::memmem::find(&block, value.as_bytes()).is_some())
-            };
             other > pid
                 && stat(other)
                     .is_some_and(|other| other.pgrp == program.pgrp && other.starttime >= program.starttime)
-                && std::fs::read(format!("/proc/{other}/environ")).is_ok_and(has_inherited)
+                && survivors.has_inherited(other)
         };
         let pids = std::fs::read_dir("/proc")
             .ok()?
             .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        Some(Self { start: program.starttime, in_group: pids.filter(is_descendant).collect() })
+        Some(Self { in_group: pids.filter(is_descendant).collect(), ..survivors })
+    }
+
+    fn has_inherited(&self, pid: u32) -> bool {
+        let has_all = |block: Vec<u8>| {
+            self.environment.iter().all(|(_, value)| find(&block, value.as_bytes()).is_some())
+        };
+        std::fs::read(format!("/proc/{pid}/environ")).is_ok_and(has_all)
+    }
+
+    /// In a long run a stranger may have come by the id. A title overwrites the environment, but the agent stays.
+    fn is_ours(&self, pid: u32) -> bool {
+        let lacks_agent = |maps: Vec<u8>| find(&maps, AGENT_PREFIX.as_bytes()).is_none();
+        !std::fs::read(format!("/proc/{pid}/maps")).is_ok_and(lacks_agent) || self.has_inherited(pid)
     }
 
     pub fn warning(&self, profile: &Profile) -> Option<Note> {
@@ -57,7 +71,7 @@ impl Survivors {
         let mut pids: Vec<u32> = recorded.chain(self.in_group.iter().copied()).collect();
         pids.sort_unstable();
         pids.dedup();
-        pids.retain(|&pid| alive(pid).is_some() && !is_helper(pid));
+        pids.retain(|&pid| alive(pid).is_some() && !is_helper(pid) && self.is_ours(pid));
         let deadline = Instant::now() + GRACE;
         while !pids.is_empty() && Instant::now() < deadline {
             std::thread::sleep(GRACE / 50);

@@ -33,9 +33,9 @@ impl Mappings {
         let is_vdso = path.file_name() == Some(path.as_os_str());
         let is_same_file = || identity(path).is_some_and(|ours| identity(&self.in_root(path)) == Some(ours));
         if !is_vdso && !is_same_file() {
-            // Unless the process is gone, or closed to tare.
-            self.sees_other_files |=
-                space.has_bias(bias) && self.sees_other_files || self.read(binaries, space);
+            let is_loaded = self.sees_other_files && space.has_bias(bias);
+            // If the process is gone, or closed to tare, the path is all there is.
+            self.sees_other_files |= is_loaded || self.read(binaries, space);
             if self.sees_other_files {
                 return;
             }

@@ -41,7 +41,7 @@ pub fn go(symbol: &str) -> String {
 /// numba's `_ZN8__main__6smoothB2v1B38c8tJ…` is `smooth`: the parts of the qualified name, and then tags that start
 /// with `B`. The empty name is that of its wrapper for calls from Python.
 pub fn numba(symbol: &str) -> Option<&str> {
-    let (mut rest, mut name) = (symbol.trim_start_matches("cfunc.").strip_prefix("_ZN")?, "");
+    let (mut rest, mut name) = (symbol.split_once("_ZN")?.1, "");
     let is_wrapper = rest.starts_with("7cpython");
     while !rest.starts_with("B") {
         let after = rest.trim_start_matches(|letter: char| letter.is_ascii_digit());
@@ -182,6 +182,18 @@ mod tests {
             ("i", "i"),
         ] {
             assert_eq!(readable(symbol), name);
+        }
+    }
+
+    #[test]
+    fn numbas_symbols_read_as_their_functions() {
+        for (symbol, name) in [
+            ("_ZN8__main__6smoothB2v1B8c8tJTIeFEx", Some("smooth")),
+            ("__ufunc__._ZN3app4math3vecB3v14B8c8tJTIeFEd", Some("vec")),
+            ("_ZN7cpython8__main__6smoothB2v1B8c8tJTIeFEx", Some("")),
+            ("_ZN5image4nameB5cxx11Ev", None),
+        ] {
+            assert_eq!(numba(symbol), name);
         }
     }
 

@@ -96,11 +96,13 @@ impl PerfMap {
 }
 
 /// `None` for CPython's trampolines, whose functions are on the stack already.
-pub fn function(entry: &str) -> Option<Function> {
+pub fn function(entry: &str, is_java: bool) -> Option<Function> {
     let plain =
         || Function { name: entry.to_owned(), file: Some(JIT_FILE.to_owned()), ..Function::default() };
-    (!entry.starts_with("py::"))
-        .then(|| v8(entry, plain()).or_else(|| java(entry, plain())).unwrap_or_else(plain))
+    match is_java {
+        true => Some(java(entry, plain()).unwrap_or_else(|| Function { home: Home::Standard, ..plain() })),
+        false => (!entry.starts_with("py::")).then(|| v8(entry, plain()).unwrap_or_else(plain)),
+    }
 }
 
 /// `JS:*name /file.js:3:14`, where the mark before the name tells the tier.
@@ -132,12 +134,7 @@ fn v8(entry: &str, plain: Function) -> Option<Function> {
 
 /// `int java.util.List.size()`. The machine's own code has neither a result nor parameters.
 fn java(entry: &str, plain: Function) -> Option<Function> {
-    const OWN: [&str; 7] =
-        ["Interpreter", "StubRoutines", "I2C/C2I", "vtable ", "itable ", "C1 Runtime", "C2 Runtime"];
     const LIBRARY: [&str; 5] = ["java.", "javax.", "jdk.", "sun.", "com.sun."];
-    if OWN.iter().any(|start| entry.starts_with(start)) {
-        return Some(Function { home: Home::Standard, ..plain });
-    }
     let (_, name) = entry.strip_suffix(')')?.split_once('(')?.0.split_once(' ')?;
     let is_standard = LIBRARY.iter().any(|start| name.starts_with(start));
     let home = if is_standard { Home::Standard } else { Home::Program };
@@ -172,9 +169,10 @@ mod tests {
             ),
             ("long app.Pool.work(int, long)", "app.Pool.work", JIT_FILE, None, Home::Program),
             ("int java.util.List.size()", "java.util.List.size", JIT_FILE, None, Home::Standard),
+            ("StubRoutines (1)", "StubRoutines (1)", JIT_FILE, None, Home::Standard),
             ("kernel: blur", "kernel: blur", JIT_FILE, None, Home::Program),
         ] {
-            let found = function(entry).unwrap();
+            let found = function(entry, entry.ends_with(')')).unwrap();
             assert_eq!(
                 (&*found.name, found.file.as_deref(), found.line, found.home),
                 (name, Some(file), line, home)
@@ -191,7 +189,7 @@ mod tests {
             map.add(&line);
             for (&start, (_, name)) in &map.functions {
                 proptest::prop_assert_eq!(map.find(start), Some(&**name));
-                proptest::prop_assert!(function(name).is_some());
+                proptest::prop_assert!(function(name, true).and(function(name, false)).is_some());
             }
         }
     }

@@ -16,6 +16,16 @@ pub fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
+/// A fork inherits a title that was written over the command, with zeros for the rest of its room.
+fn words(command: &[u8]) -> Vec<String> {
+    let mut words: Vec<_> =
+        command.strip_suffix(b"\0").unwrap_or(command).split(|&byte| byte == 0).map(text).collect();
+    if (words[0].contains(' ') || words.len() > 4) && words[1..].iter().all(String::is_empty) {
+        words.truncate(1);
+    }
+    words
+}
+
 /// `region` gives the profile's number for one of the process's.
 pub fn event(
     record: Record,
@@ -24,9 +34,8 @@ pub fn event(
 ) -> Option<ImageEvent> {
     Some(match record {
         Record::Start { cpu_ns, is_attached, rank, python, command, folder } => {
-            let words = command.strip_suffix(b"\0").unwrap_or(command).split(|&byte| byte == 0);
             ImageEvent::Described(Box::new(Description {
-                command: words.map(text).collect(),
+                command: words(command),
                 folder: OsStr::from_bytes(folder).into(),
                 rank,
                 python,

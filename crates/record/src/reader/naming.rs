@@ -14,6 +14,7 @@ use crate::launch::command::{FORK_SERVER, WORKER, helper_role};
 
 /// Names are mostly given just after a start, so the pauses between readings double from the first to the second.
 const PAUSES_NS: [u64; 2] = [4_000_000, 500_000_000];
+const AWAITED_NS: u64 = 40_000_000;
 /// What `threading` calls it.
 const MAIN_THREAD: &str = "MainThread";
 const LONGEST_TITLE: usize = 120;
@@ -83,8 +84,12 @@ impl Naming {
             thread.seen_ns = now_ns;
             thread.has_run |= sighting.is_running || sighting.has_moved;
             let age_ns = now_ns - thread.born_ns;
+            // Python knows a thread only once that has had the GIL, and a short one is gone soon after.
+            let is_awaited = python.is_some() && !thread.is_given && tid != self.pid && age_ns < AWAITED_NS;
             // An old thread that sleeps on is hardly ever renamed, and there may be thousands.
-            if now_ns >= thread.due_ns && (thread.has_run || age_ns < PAUSES_NS[1] / 4) {
+            if now_ns >= thread.due_ns && (thread.has_run || age_ns < PAUSES_NS[1] / 4)
+                || is_awaited && thread.has_run
+            {
                 (thread.due_ns, thread.has_run) = (now_ns + age_ns.clamp(PAUSES_NS[0], PAUSES_NS[1]), false);
                 due.push(tid);
             }

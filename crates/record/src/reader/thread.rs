@@ -52,7 +52,9 @@ enum Status {
     /// Needs the same rights as reading the process's memory.
     Syscall(ProcFile),
     Stat(ProcFile),
-    Unreadable,
+    Unreadable {
+        is_missing: bool,
+    },
 }
 
 impl ThreadWatch {
@@ -86,8 +88,9 @@ impl ThreadWatch {
         (queued_ns > LONGEST_TICK_NS).then(|| Queued { seen: self.starved.clone(), queued_ns, spells: 1 })
     }
 
-    pub fn is_readable(&self) -> bool {
-        !matches!(self.status, Status::Unreadable)
+    /// It was gone before the first look, or its id is of another PID namespace.
+    pub fn is_missing(&self) -> bool {
+        matches!(self.status, Status::Unreadable { is_missing: true })
     }
 
     pub fn look(&mut self, clock: Clock) -> State {
@@ -131,13 +134,14 @@ impl ThreadWatch {
                 }
             },
             Status::Stat(file) => file.read(&mut [0; _]).map_or(State::Gone, from_stat),
-            Status::Unreadable => State::Unknown,
+            Status::Unreadable { .. } => State::Unknown,
         }
     }
 }
 
 fn stat(folder: &str) -> Status {
-    ProcFile::open(format!("{folder}/stat")).map_or(Status::Unreadable, Status::Stat)
+    ProcFile::open(format!("{folder}/stat"))
+        .map_or_else(|error| Status::Unreadable { is_missing: is_gone(&error) }, Status::Stat)
 }
 
 /// The file holds `running`, or `-1 SP IP` outside a system call, or the call, six arguments, `SP IP`.

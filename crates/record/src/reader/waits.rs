@@ -18,6 +18,8 @@ const STACK_COPY_BYTES: u64 = 64 << 10;
 const LEAST_QUEUED_NS: u64 = 2_000_000;
 /// The end of a wait is sent late, since it may yet turn out to have been spent in the queue.
 const HELD_BACK_NS: u64 = 250_000_000;
+/// A thread that has given up its slot may take long to be gone, and meanwhile passes for one that the agent missed.
+const LONGEST_ENDING_NS: u64 = 2_000_000_000;
 
 pub struct Waits {
     pid: u32,
@@ -31,6 +33,8 @@ pub struct Waits {
     threads: FxHashMap<u32, Thread>,
     /// They are reported one look late, after their last entries.
     ended: Vec<u32>,
+    /// When each of the threads that ended lately did.
+    ending: FxHashMap<u32, u64>,
     known_code: FxHashSet<u64>,
     round: u64,
     last_look_ns: Option<u64>,
@@ -107,7 +111,7 @@ impl Thread {
 
 impl Waits {
     pub fn new(pid: u32, clock: Clock) -> Self {
-        let (threads, ended, known_code) = Default::default();
+        let (threads, ended, ending, known_code) = Default::default();
         Self {
             pid,
             clock,
@@ -117,6 +121,7 @@ impl Waits {
             shares_ids: false,
             threads,
             ended,
+            ending,
             known_code,
             round: 0,
             last_look_ns: None,
@@ -140,13 +145,14 @@ impl Waits {
         let mut sightings = Vec::new();
         for slot in shared.used_threads() {
             let tid = slot.tid.load(Relaxed);
-            if tid == 0 {
+            if tid == 0 || self.ending.get(&tid).is_some_and(|&end_ns| since.end < end_ns + LONGEST_ENDING_NS)
+            {
                 continue;
             }
             let mut thread = self.threads.remove(&tid).unwrap_or_else(|| {
                 let mut watch = ThreadWatch::open(self.pid, tid);
                 watch.count_from(since.start);
-                self.shares_ids |= tid == self.pid && watch.is_readable();
+                self.shares_ids |= tid == self.pid && !watch.is_missing();
                 Thread {
                     watch,
                     last_round: 0,
@@ -163,7 +169,8 @@ impl Waits {
                 thread.watch.skip_queueing();
             }
             thread.last_round = self.round;
-            let state = thread.watch.look(self.clock);
+            let is_gone = self.shares_ids && thread.watch.is_missing();
+            let state = if is_gone { State::Gone } else { thread.watch.look(self.clock) };
             self.has_queueing |= thread.watch.has_counters();
             let region = regions.get(&tid).copied().flatten();
             if thread.note_queueing() >= LEAST_QUEUED_NS || regions.contains_key(&tid) {
@@ -209,6 +216,10 @@ impl Waits {
         for (tid, mut thread) in self.threads.extract_if(|_, thread| thread.last_round != self.round) {
             thread.end(tid, send);
             self.ended.push(tid);
+            self.ending.insert(tid, since.end);
+        }
+        if self.round.is_multiple_of(256) {
+            self.ending.retain(|_, end_ns| since.end < *end_ns + LONGEST_ENDING_NS);
         }
         if gil_waiters > 0 {
             self.gil_held(since, gil_waiters, &sightings).into_iter().for_each(send);
@@ -254,8 +265,11 @@ impl Waits {
             return;
         };
         let tids = tasks.filter_map(|task| task.ok()?.file_name().to_str()?.parse().ok());
-        for (cell, tid) in
-            shared.header.orphans.iter().zip(tids.filter(|tid| !self.threads.contains_key(tid)))
+        for (cell, tid) in shared
+            .header
+            .orphans
+            .iter()
+            .zip(tids.filter(|tid| !self.threads.contains_key(tid) && !self.ending.contains_key(tid)))
         {
             cell.store(tid, Relaxed);
         }

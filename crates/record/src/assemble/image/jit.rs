@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Function, Home, Site, SiteId, Span};
+use tare_core::model::{Home, Site, SiteId, Span};
 
 use crate::assemble::stacks::{Stacks, UNKNOWN_CODE};
 use crate::native::perf_map::{self, PerfMap};
@@ -14,6 +14,7 @@ const MOST_PENDING: usize = 1 << 14;
 #[derive(Default)]
 pub struct JitSites {
     pub map: PerfMap,
+    pub is_java: bool,
     named: FxHashMap<String, Option<SiteId>>,
     /// The JVM writes its map as it exits, so until then each address has a site of its own.
     pending: FxHashMap<u64, SiteId>,
@@ -45,7 +46,7 @@ impl JitSites {
         if let Some(&known) = self.named.get(entry) {
             return known;
         }
-        let site = perf_map::function(entry).map(|function: Function| {
+        let site = perf_map::function(entry, self.is_java).map(|function| {
             // A map tells only where the function starts.
             let line = function.line.filter(|_| function.home != Home::Standard);
             function.file.iter().filter(|_| line.is_some()).for_each(|file| stacks.sources.load(file));
