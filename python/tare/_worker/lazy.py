@@ -15,6 +15,12 @@ _loop: Any = None
 drain = deque[object](maxlen=0).extend
 
 
+def is_instance(value: Any, module: str, *names: str) -> bool:
+    """`isinstance` for a package that may not be installed, and is not imported just for this."""
+    loaded = sys.modules.get(module)
+    return loaded is not None and isinstance(value, tuple(getattr(loaded, name, ()) for name in names))
+
+
 def wait(awaitable: Awaitable[Any]) -> Any:
     """Runs a coroutine on a loop of its own, even where another loop is running, as in a notebook."""
     import asyncio

@@ -104,7 +104,7 @@ class Session:
         del self.surveyed
         return findings
 
-    def output(self, path: str) -> Written:
+    def output(self, path: str, ignore_order: bool = False) -> Written:
         from .guards import seeded
         from .output import write_output
 
