@@ -117,7 +117,7 @@ fn explain(
 }
 
 /// The diff's rows, with those in tare's worker taken together.
-fn changes(rows: Vec<diff::Change>) -> Vec<Change> {
+pub(crate) fn changes(rows: Vec<diff::Change>) -> Vec<Change> {
     let converted = rows.into_iter().map(|row| Change {
         function: row.function,
         file: row.file,

@@ -3,7 +3,7 @@
 use tare_core::analysis::comparison::label;
 use tare_core::model::comparison::{Kind, Variant};
 
-use super::error::Result;
+use super::error::{Error, Result};
 use super::side::Side;
 
 /// A side and what it is called.
@@ -22,9 +22,10 @@ impl<'a> Entrant<'a> {
 
     /// Does something with the side, and puts its name to a failure.
     pub(crate) fn act<T>(&mut self, action: impl FnOnce(&mut dyn Side) -> Result<T>) -> Result<T> {
-        action(self.side.as_mut()).map_err(|error| match self.label.contains('`') {
+        let named = action(self.side.as_mut()).map_err(|error| match self.label.contains('`') {
             true => error.of(&self.label),
             false => error.of(&format!("{} (`{}`)", self.label, self.variant.name)),
-        })
+        });
+        named.map_err(Error::or_no_room)
     }
 }

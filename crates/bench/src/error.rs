@@ -1,4 +1,4 @@
-use std::io;
+use std::io::{self, Write};
 use std::time::Duration;
 
 use tare_core::report::{safe, units};
@@ -44,6 +44,20 @@ impl Error {
         self
     }
 
+    /// A program that fails while the temporary folder is full has most likely failed to write there.
+    pub(crate) fn or_no_room(self) -> Self {
+        if !matches!(self, Self::Failed { .. }) {
+            return self;
+        }
+        match tempfile::tempfile().and_then(|mut file| file.write_all(&[0; 16 << 10])) {
+            Err(error) if is_full(&error) => {
+                let message = format!("{}. Meanwhile {self}", with_remedy(error));
+                Self::Io("write temporary files".into(), io::Error::new(io::ErrorKind::StorageFull, message))
+            }
+            _ => self,
+        }
+    }
+
     pub(crate) fn of(mut self, owner: &str) -> Self {
         if let Self::Failed { who, .. } = &mut self
             && who.is_empty()
@@ -56,7 +70,21 @@ impl Error {
 
 /// Completes "cannot …" for an I/O error.
 pub(crate) fn cannot<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Error {
-    |error| Error::Io(action.into(), error.into())
+    |error| Error::Io(action.into(), with_remedy(error.into()))
+}
+
+fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+/// All that a comparison writes for itself goes to the temporary folder.
+fn with_remedy(error: io::Error) -> io::Error {
+    if !is_full(&error) {
+        return error;
+    }
+    let folder = std::env::temp_dir().display().to_string();
+    let message = format!("{error} in {}; set TMPDIR to a folder with more room", safe::terminal(&folder));
+    io::Error::new(error.kind(), message)
 }
 
 fn quoted(output: &str) -> String {

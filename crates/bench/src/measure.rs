@@ -1,7 +1,5 @@
 //! The steps of one comparison.
 
-use std::time::Instant;
-
 use tare_core::analysis::comparison::{Revised, admit, same_code, timing_warnings};
 use tare_core::model::Note;
 use tare_core::model::comparison::{Comparison, Kind, Verdict};
@@ -9,8 +7,8 @@ use tare_core::model::comparison::{Comparison, Kind, Verdict};
 use super::context::Context;
 use super::entrant::Entrant;
 use super::error::Result;
-use super::revisions::Changes;
-use super::rounds::Rounds;
+use super::revisions::{Changes, Loads, Revisions};
+use super::rounds::Stepper;
 use super::settings::Settings;
 use super::side::Survey;
 use super::{check, counting};
@@ -26,17 +24,35 @@ pub(crate) fn measure_revisions(
     entrants: &mut [Entrant],
     changes: Option<&Changes>,
 ) -> Result<Comparison> {
+    measure_builds(context, settings, entrants, changes, None)
+}
+
+/// Given the revisions, it also sees to it that they do not run one and the same build.
+pub(crate) fn measure_builds(
+    context: &Context,
+    settings: &Settings,
+    entrants: &mut [Entrant],
+    changes: Option<&Changes>,
+    revisions: Option<&Revisions>,
+) -> Result<Comparison> {
     let variants = entrants.iter().map(|entrant| entrant.variant.clone()).collect();
     let mut comparison = Comparison { variants, ..Comparison::default() };
     let watch = changes.map(Changes::watch).transpose()?.flatten();
+    let differ = changes.is_some_and(|changes| changes.revised(true) != Revised::Nothing);
+    let loads = revisions.filter(|_| differ).map(Loads::watch).transpose()?;
     let mut surveys = Vec::new();
     for (index, entrant) in entrants.iter_mut().enumerate() {
         context.observer.progress(&format!("trying {}", entrant.label), None);
-        let watching = watch.as_ref().map(|watch| watch.environment(index)).unwrap_or_default();
+        let mut watching = watch.as_ref().map(|watch| watch.environment(index)).unwrap_or_default();
+        watching.extend(loads.iter().flat_map(|loads| loads.environment(index)));
         surveys.push(entrant.act(|side| side.survey(&watching))?);
     }
     let not_run = watch.and_then(|watch| watch.finding());
-    let revised = changes.map_or(Revised::Nothing, |changes| changes.revised(not_run.is_none()));
+    let shared = loads.and_then(|loads| loads.finding(entrants));
+    let revised = match &shared {
+        Some(shared) if shared.is_certain => Revised::SharedBuild,
+        _ => changes.map_or(Revised::Nothing, |changes| changes.revised(not_run.is_none())),
+    };
     if settings.rule.kind == Kind::Comparison {
         let checks = settings.tolerance.map(|tolerance| check::outputs(context, entrants, tolerance));
         let (output, reference_output) = checks.transpose()?.unwrap_or_default();
@@ -52,7 +68,12 @@ pub(crate) fn measure_revisions(
         }
         _ => None,
     };
-    let guards = not_run.into_iter().chain(same_code).chain(entrants.iter().flat_map(mutation_warnings));
+    let guards = shared
+        .map(|shared| shared.note)
+        .into_iter()
+        .chain(not_run)
+        .chain(same_code)
+        .chain(entrants.iter().flat_map(mutation_warnings));
     let warm_cache = entrants.iter().find_map(|entrant| entrant.side.caveats().warm_cache);
     let warm_cache = warm_cache
         .map(|cause| Note::new("cache_not_cold", format!("The cache may not have been cold. {cause}")));
@@ -68,9 +89,16 @@ fn time(
     surveys: &[Survey],
     comparison: &mut Comparison,
 ) -> Result<()> {
-    let (paces, start) = (surveys.iter().map(|survey| survey.pace).collect(), Instant::now());
-    let mut rounds = Rounds { context, settings, paces, random: rand::rng() };
-    rounds.run(entrants, comparison, || start.elapsed().as_secs_f64())?;
+    let mut stepper = Stepper::new(settings, surveys.iter().map(|survey| survey.pace).collect());
+    loop {
+        let (rule, rounds) = (settings.rule, comparison.round_ends_s.len());
+        let spent_s = comparison.round_ends_s.last().unwrap_or(&0.0);
+        let share = rule.rounds.map_or(spent_s / rule.budget_s, |wanted| rounds as f64 / wanted as f64);
+        context.observer.progress(&format!("round {}", rounds + 1), Some(share.min(1.0)));
+        if stepper.step(context, entrants, comparison)? {
+            break;
+        }
+    }
     if let Some(judgement) = &mut comparison.judgement {
         settings.rule.judge(judgement, &comparison.variants);
     }

@@ -1,6 +1,7 @@
 //! Processes whose parent has ended. The kernel hands them to tare, so that none is left behind.
 
 use std::fs::{self, File};
+use std::io::{Read, Seek};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,7 @@ use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 
 use super::context::Context;
-use super::error::{Error, Result};
+use super::error::{Error, Result, cannot};
 use super::process::{Log, Process, ending};
 
 /// How long a process may outlive the program that started it.
@@ -85,7 +86,22 @@ impl Context<'_> {
         if !left.is_empty() {
             self.expected.borrow_mut().extend(left.into_iter().chain([process.pid]).map(Pid::as_raw_pid));
         }
-        if status.success() { Ok(()) } else { Err(Error::failed(ending(status), log.tail()).of(who)) }
+        if status.success() {
+            Ok(())
+        } else {
+            Err(Error::failed(ending(status), log.tail()).of(who).or_no_room())
+        }
+    }
+
+    /// The same for a command that is run for its stdout.
+    pub(crate) fn output_of(&self, who: &str, command: &mut Command) -> Result<Vec<u8>> {
+        let mut file = tempfile::tempfile().map_err(cannot("make a temporary file"))?;
+        self.serve(who, command, Some(file.try_clone().map_err(cannot("make a temporary file"))?))?;
+        let mut output = Vec::new();
+        file.rewind()
+            .and_then(|()| file.read_to_end(&mut output))
+            .map_err(cannot("read a temporary file"))?;
+        Ok(output)
     }
 }
 

@@ -26,6 +26,9 @@ pub struct Stage {
     pub(crate) prepare: Option<String>,
     pub(crate) cold: Vec<PathBuf>,
     pub(crate) check_files: Vec<PathBuf>,
+    /// The rows of a returned data frame may come in any order.
+    #[allow(dead_code)]
+    pub(crate) ignore_order: bool,
     pub(crate) warm_cache: RefCell<Option<String>>,
 }
 

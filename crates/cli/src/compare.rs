@@ -1,7 +1,7 @@
 //! `tare compare`.
 
 pub mod options;
-mod progress;
+pub mod progress;
 pub mod session;
 
 use std::process::ExitCode;

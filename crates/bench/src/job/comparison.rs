@@ -13,7 +13,7 @@ use crate::context::Context;
 use crate::entrant::Entrant;
 use crate::error::{Result, cannot};
 use crate::interpreter::{Interpreter, Python};
-use crate::measure::measure_revisions;
+use crate::measure::measure_builds;
 use crate::protocol::Load;
 use crate::revisions::{Changes, Revisions};
 use crate::stage::Stage;
@@ -46,7 +46,13 @@ impl<'a> Run<'a> {
         let measured =
             targets.into_iter().enumerate().map(|(index, target)| self.entrant(index, target, values));
         let measured = measured.collect::<Result<Vec<_>>>().and_then(|mut entrants| {
-            measure_revisions(self.context, &self.job.settings, &mut entrants, self.changes.as_ref())
+            measure_builds(
+                self.context,
+                &self.job.settings,
+                &mut entrants,
+                self.changes.as_ref(),
+                self.revisions,
+            )
         });
         self.context.end_strays();
         let cleaned = self.hook("--cleanup", &self.job.cleanup, values);

@@ -39,6 +39,28 @@ pub struct Job {
 }
 
 impl Job {
+    /// The variants as they are, with nothing around them.
+    pub fn new(settings: Settings, variants: Vec<String>) -> Self {
+        Self {
+            settings,
+            variants,
+            names: Vec::new(),
+            revisions: None,
+            build: None,
+            parameters: Vec::new(),
+            arguments: None,
+            python: "python3".into(),
+            shell: None,
+            setup: None,
+            prepare: Vec::new(),
+            cleanup: None,
+            input: None,
+            check_files: Vec::new(),
+            cold: Vec::new(),
+            timeout: None,
+        }
+    }
+
     /// The first parameter varies fastest, as in hyperfine.
     pub(super) fn combinations(&self) -> Result<Vec<Values<'_>>> {
         self.parameters.iter().try_fold(vec![Values::default()], |so_far, (name, values)| {
@@ -56,7 +78,7 @@ impl Job {
         })
     }
 
-    fn shell(&self) -> Result<Option<Vec<String>>> {
+    pub(super) fn shell(&self) -> Result<Option<Vec<String>>> {
         self.shell.as_deref().map(target::split).transpose()
     }
 
@@ -81,14 +103,7 @@ impl Job {
     }
 
     pub(super) fn bare_stage(&self, revisions: Option<&Revisions>, side: usize) -> Result<Stage> {
-        Ok(Stage {
-            folder: revisions.map(|revisions| revisions.folder(side)),
-            environment: revisions
-                .map(|revisions| ("PYTHONPATH".into(), revisions.python_path(side)))
-                .into_iter()
-                .collect(),
-            shell: self.shell()?.unwrap_or_default(),
-            ..Stage::default()
-        })
+        let stage = revisions.map(|revisions| revisions.stage(side)).unwrap_or_default();
+        Ok(Stage { shell: self.shell()?.unwrap_or_default(), ..stage })
     }
 }

@@ -50,11 +50,7 @@ impl Job {
     ) -> Result<Revisions> {
         let mut revisions = Revisions::check_out(context, [&names[0], &names[1]])?;
         if let Some(script) = &self.build {
-            for (side, tree) in revisions.trees.iter().enumerate() {
-                context.observer.progress(&format!("building {}", tree.name), None);
-                let stage = self.bare_stage(Some(&revisions), side)?;
-                stage.run_hook(context, &format!("in {}, --build", tree.name), script)?;
-            }
+            revisions.build_in(context, script, &self.shell()?.unwrap_or_default())?;
         }
         for (values, targets) in combinations.iter().zip(targets) {
             let arguments =

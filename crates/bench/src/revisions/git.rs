@@ -1,13 +1,12 @@
 //! The `git` command.
 
 use std::ffi::{OsStr, OsString};
-use std::io::{Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::context::Context;
-use crate::error::{Result, cannot};
+use crate::error::{Error, Result};
 
 /// Set inside git's hooks, these would turn a command meant for a copy on the user's repository.
 const REDIRECTIONS: [&str; 4] = ["GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_COMMON_DIR"];
@@ -23,17 +22,16 @@ impl Git<'_> {
         let mut command = Command::new("git");
         command
             .args(["--literal-pathspecs", "-c", "core.hooksPath=/dev/null", "-c", "gc.auto=0"])
+            .args(["-c", "maintenance.auto=false"])
             .args(words);
-        command.current_dir(self.folder).env("GIT_OPTIONAL_LOCKS", "0");
+        command
+            .current_dir(self.folder)
+            .env("GIT_OPTIONAL_LOCKS", "0")
+            .env("GIT_DEFAULT_REF_FORMAT", "files");
         for name in REDIRECTIONS {
             command.env_remove(name);
         }
-        let mut file = tempfile::tempfile().map_err(cannot("make a temporary file"))?;
-        let stdout = file.try_clone().map_err(cannot("make a temporary file"))?;
-        self.context.serve(&format!("`git {}`", words[0].as_ref().display()), &mut command, Some(stdout))?;
-        let mut output = Vec::new();
-        file.rewind().and_then(|()| file.read_to_end(&mut output)).map_err(cannot("read git's output"))?;
-        Ok(output)
+        self.context.output_of(&format!("`git {}`", words[0].as_ref().display()), &mut command)
     }
 
     pub fn line(self, words: &[&str]) -> Result<OsString> {
@@ -44,6 +42,31 @@ impl Git<'_> {
     /// The name of the object that a command prints.
     pub fn id(self, words: &[&str]) -> Result<String> {
         self.line(words).map(|id| id.to_string_lossy().into_owned())
+    }
+
+    /// The line that a query prints, or nothing where git has no answer.
+    pub fn answer(self, words: &[&str]) -> Result<Option<String>> {
+        match self.id(words) {
+            Err(Error::Failed { .. }) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Where the repository keeps one of its own files.
+    pub fn path_of(self, name: &str) -> Result<PathBuf> {
+        Ok(self.folder.join(self.line(&["rev-parse", "--git-path", name])?))
+    }
+
+    /// Adds a setting, after any others.
+    pub fn set(self, key: &str, value: impl AsRef<OsStr>) -> Result<()> {
+        self.run(&["config".as_ref(), "--add".as_ref(), key.as_ref(), value.as_ref()]).map(drop)
+    }
+
+    /// The remedy for a commit that is not found, if this clone lacks part of its history.
+    pub fn shallow_hint(self) -> Result<Option<&'static str>> {
+        let hint = "this is a shallow clone, so fetch that commit, or all of them with `git fetch --unshallow` \
+                    (`fetch-depth: 0` for actions/checkout)";
+        Ok((self.id(&["rev-parse", "--is-shallow-repository"])? == "true").then_some(hint))
     }
 
     /// The entries that a command prints with `-z`.

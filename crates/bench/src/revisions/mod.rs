@@ -1,8 +1,13 @@
 //! `--rev`: the folders of two revisions, and what differs between them.
 
+mod builds;
 mod changes;
+mod copy;
 mod git;
+mod history;
+mod sharing;
 mod trees;
 
 pub(crate) use changes::Changes;
+pub(crate) use sharing::Loads;
 pub(crate) use trees::Revisions;

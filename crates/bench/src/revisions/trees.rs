@@ -1,16 +1,16 @@
 //! Two revisions, each in a folder of its own.
-//!
-//! The folders are clones that borrow the repository's objects. Unlike `git worktree`, that writes nothing into the
-//! repository, so that even SIGKILL leaves it as it was.
 
+use std::cell::RefCell;
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::io::{self, Read};
-use std::os::unix::ffi::OsStrExt;
+use std::io::Read;
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
+use std::time::SystemTime;
 
 use tempfile::TempDir;
 
+use super::copy::{copy_file, fill};
 use super::git::Git;
 use crate::context::{Context, scratch};
 use crate::error::{Error, Result, cannot};
@@ -20,19 +20,23 @@ pub(super) const WORKING_TREE: &str = ".";
 pub(crate) struct Revisions {
     _folder: TempDir,
     /// The top of the user's checkout.
-    pub(super) checkout: PathBuf,
+    pub checkout: PathBuf,
     /// The current folder, from that top.
     prefix: PathBuf,
     pub trees: [Tree; 2],
     /// Files that a revision lacked and got from the checkout, from the top.
     pub(super) borrowed: Vec<PathBuf>,
+    /// Variables that give each side a build folder of its own, and the shared folders that they replace.
+    pub(super) displaced: Vec<(&'static str, PathBuf)>,
+    /// When each side was built.
+    pub(super) builds: RefCell<Vec<Range<SystemTime>>>,
 }
 
 pub(crate) struct Tree {
     pub name: String,
     /// The commit, or [`WORKING_TREE`].
     pub revision: String,
-    pub(super) root: PathBuf,
+    pub root: PathBuf,
     /// The git tree of the files before any build.
     pub(super) content: String,
 }
@@ -40,10 +44,7 @@ pub(crate) struct Tree {
 impl Revisions {
     pub fn check_out(context: &Context, names: [&str; 2]) -> Result<Self> {
         let here = Git { context, folder: Path::new(".") };
-        let top = here.line(&["rev-parse", "--show-toplevel"]);
-        let checkout = PathBuf::from(top.map_err(|error| {
-            unless_interrupted(error, "--rev needs git, and must be used inside a repository")
-        })?);
+        let checkout = PathBuf::from(here.line(&["rev-parse", "--show-toplevel"]).map_err(no_checkout)?);
         let prefix = here.line(&["rev-parse", "--show-prefix"])?.into();
         let folder = scratch()?;
         let base = folder.path().canonicalize().map_err(cannot("find the temporary folder"))?;
@@ -54,19 +55,21 @@ impl Revisions {
             // Paths of equal length, since even that can shift a program's speed.
             let root = base.join(["a", "b"][side]).join(checkout.file_name().unwrap_or(OsStr::new("tree")));
             let (revision, copy) = (revisions[side].clone(), Git { context, folder: &root });
-            clone(source, &root, &revision)?;
+            fill(source, &root, &revision)?;
             let name = match names[side] {
                 WORKING_TREE => "working tree".to_owned(),
                 name if revision.starts_with(name) => name.to_owned(),
                 name => format!("{name} ({})", &revision[..7]),
             };
-            Ok::<_, Error>(Tree { name, revision, content: copy.id(&["write-tree"])?, root })
+            Ok::<_, Error>(Tree { name, revision, content: copy.id(&["write-tree", "--missing-ok"])?, root })
         };
         let trees = [tree(0)?, tree(1)?];
-        let revisions = Self { _folder: folder, checkout, prefix, trees, borrowed: Vec::new() };
+        let (borrowed, displaced, builds) = Default::default();
+        let mut revisions = Self { _folder: folder, checkout, prefix, trees, borrowed, displaced, builds };
         (0..2)
             .try_for_each(|side| fs::create_dir_all(revisions.folder(side)))
             .map_err(cannot("make a folder"))?;
+        revisions.displaced = revisions.shared_cargo_folders(context)?;
         Ok(revisions)
     }
 
@@ -131,11 +134,16 @@ impl Revisions {
     }
 }
 
-fn unless_interrupted(error: Error, message: &str) -> Error {
+/// Why git found no checkout here. Its own words name the remedy for one that it does not trust.
+fn no_checkout(error: Error) -> Error {
     match error {
-        Error::Failed { output, .. } => {
-            Error::Usage(format!("{message}. {}", output.lines().next().unwrap_or_default()))
+        Error::Failed { output, .. } if output.contains("safe.directory") => {
+            Error::failed("does not trust this repository, which belongs to another user:", output).of("git")
         }
+        Error::Failed { output, .. } => Error::Usage(format!(
+            "--rev needs git, and must be used inside a repository. {}",
+            output.lines().next().unwrap_or_default()
+        )),
         other => other,
     }
 }
@@ -144,60 +152,12 @@ fn resolve(git: Git, name: &str) -> Result<String> {
     if name == WORKING_TREE {
         return Ok(name.to_owned());
     }
-    let object = git.id(&["rev-parse", "--verify", "--quiet", "--end-of-options", name]);
-    let commit = object
-        .and_then(|object| git.id(&["rev-parse", "--verify", "--quiet", &format!("{object}^{{commit}}")]));
-    let message = format!(
-        "--rev {name} is not a commit of this repository: give a branch, a tag, a hash, or `.` for the working tree"
-    );
-    commit.map_err(|error| unless_interrupted(error, &message))
-}
-
-/// Fills `root` with a commit or the working tree, and with the submodules that the checkout has.
-fn clone(source: Git, root: &Path, revision: &str) -> Result<()> {
-    let words = ["clone", "--quiet", "--shared", "--no-checkout", "."].map(OsStr::new);
-    source.run(&[&words[..], &[root.as_os_str()]].concat())?;
-    let copy = Git { folder: root, ..source };
-    // A shallow repository is cloned by fetching, which leaves out commits that no branch has.
-    let objects = source.folder.join(source.line(&["rev-parse", "--git-path", "objects"])?);
-    fs::write(root.join(".git/objects/info/alternates"), objects.as_os_str().as_bytes())
-        .map_err(cannot("set up a clone"))?;
-    if revision == WORKING_TREE {
-        return copy_working_tree(source, copy);
+    let find = |name: &str| git.answer(&["rev-parse", "--verify", "--quiet", "--end-of-options", name]);
+    if let Some(object) = find(name)?
+        && let Some(commit) = find(&format!("{object}^{{commit}}"))?
+    {
+        return Ok(commit);
     }
-    copy.run(&["checkout", "--quiet", "--force", "--detach", revision])?;
-    for entry in copy.list(&["ls-files", "--stage", "-z"])? {
-        let submodule = entry.to_str().and_then(|entry| entry.strip_prefix("160000 ")?.split_once(" 0\t"));
-        if let Some((commit, path)) =
-            submodule.filter(|(_, path)| source.folder.join(path).join(".git").exists())
-        {
-            clone(Git { folder: &source.folder.join(path), ..source }, &root.join(path), commit)?;
-        }
-    }
-    Ok(())
-}
-
-/// Tracked files as they are now, and untracked ones that git does not ignore.
-fn copy_working_tree(source: Git, copy: Git) -> Result<()> {
-    copy.run(&["reset", "--quiet"])?;
-    let mut paths = source.list(&["ls-files", "-z", "--cached", "--others", "--exclude-standard"])?;
-    paths.dedup();
-    for path in paths.iter().filter(|path| !path.iter().any(|part| part == "__pycache__")) {
-        source.context.go_on()?;
-        let (from, to) = (source.folder.join(path), copy.folder.join(path));
-        if !from.is_symlink() && from.join(".git").exists() {
-            clone(Git { folder: &from, ..source }, &to, WORKING_TREE)?;
-        } else if from.is_symlink() || from.is_file() {
-            copy_file(&from, &to).map_err(cannot(format!("copy {}", path.display())))?;
-        }
-    }
-    copy.run(&["add", "--all", "--force"]).map(drop)
-}
-
-fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
-    fs::create_dir_all(to.parent().unwrap_or(to))?;
-    match fs::read_link(from) {
-        Ok(target) => std::os::unix::fs::symlink(target, to),
-        Err(_) => fs::copy(from, to).map(drop),
-    }
+    let remedy = git.shallow_hint()?.unwrap_or("give a branch, a tag, a hash, or `.` for the working tree");
+    Err(Error::Usage(format!("--rev {name} is not a commit of this repository: {remedy}")))
 }

@@ -82,9 +82,8 @@ fn run(settings: &Settings, pace: Option<Pace>, costs: [Cost; 2]) -> Result<(Com
         Entrant::new(Kind::Comparison, at, Variant::default(), Mock(&world, ['A', 'B'][at], costs[at]))
     });
     let mut comparison = Comparison { variants: vec![Variant::default(); 2], ..Comparison::default() };
-    let mut rounds =
-        Rounds { context: &context, settings, paces: vec![pace; 2], random: SmallRng::seed_from_u64(1) };
-    rounds.run(&mut entrants, &mut comparison, || world.now_s.get())?;
+    let mut stepper = Stepper { random: SmallRng::seed_from_u64(1), ..Stepper::new(settings, vec![pace; 2]) };
+    while !stepper.step_by(&context, &mut entrants, &mut comparison, || world.now_s.get())? {}
     Ok((comparison, world.events.take()))
 }
 

@@ -188,7 +188,7 @@ pub fn percent(text: &str) -> Result<f64, String> {
     number(text.trim_end_matches('%'), limits::percent)
 }
 
-fn seconds(text: &str) -> Result<f64, String> {
+pub fn seconds(text: &str) -> Result<f64, String> {
     number(text, limits::seconds)
 }
 

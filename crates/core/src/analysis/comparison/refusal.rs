@@ -10,6 +10,8 @@ pub enum Revised {
     Nothing,
     /// Python lines alone, and the sides did not run them.
     UnreachedPython,
+    /// Compiled code, of which both sides run one build.
+    SharedBuild,
     Something,
 }
 
@@ -27,6 +29,7 @@ pub fn admit(
         (_, Revised::UnreachedPython) => {
             Some("Nothing but Python lines changed, so any difference would be noise.")
         }
+        (_, Revised::SharedBuild) => Some("Both sides run one build, so any difference would be noise."),
         _ => None,
     };
     let verdict = if refusal.is_some() { Verdict::Refused } else { Verdict::Inconclusive };
@@ -42,5 +45,6 @@ pub fn same_code(judgement: &Judgement, revised: Revised, are_callables: bool) -
     let differs = are_callables && (is_apart || judgement.output.status == Output::Different);
     let message = "A and B ran the same code with the same arguments, so any difference is noise. Unless that is \
                    intended, check that B is the new code and that nothing replaces it with the old.";
-    (revised != Revised::Something && !differs).then(|| Note::new("same_code", message))
+    (matches!(revised, Revised::Nothing | Revised::UnreachedPython) && !differs)
+        .then(|| Note::new("same_code", message))
 }

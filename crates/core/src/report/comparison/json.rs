@@ -17,7 +17,7 @@ pub fn json(results: &Comparisons) -> String {
     format!("{document:#}\n")
 }
 
-fn comparison(comparison: &Comparison) -> Value {
+pub fn comparison(comparison: &Comparison) -> Value {
     let measured = json!({
         "parameters": comparison.parameters,
         "rounds": comparison.round_ends_s.len(),

@@ -7,6 +7,6 @@ mod sentences;
 mod tables;
 
 pub use document::{markdown, text};
-pub use json::json;
+pub use json::{comparison as comparison_json, json};
 pub use sentences::{details, heading, machine, sentence};
 pub use tables::{Rows, explanation_rows, resource_rows, time_rows};
