@@ -29,7 +29,8 @@ EPILOG = """\
 modes:
   run                 tare run
   all                 tare run --all --one-run
-  fast-run, fast-all  the same, with a sample after every 40 µs in user mode
+  leaks               tare run --leaks
+  fast-run, fast-all  run and all, with a sample after every 40 µs in user mode
   block               inside tare.profile(), for Python scripts
 
 With no PROGRAM and no --suite: every program, ten million samples, and all of CPython's suite."""

@@ -17,6 +17,7 @@ class Mode(StrEnum):
     PLAIN = "plain"
     RUN = "run"
     ALL = "all"
+    LEAKS = "leaks"
     FAST_RUN = "fast-run"
     FAST_ALL = "fast-all"
     BLOCK = "block"
@@ -24,6 +25,10 @@ class Mode(StrEnum):
     @property
     def is_fast(self) -> bool:
         return self in (Mode.FAST_RUN, Mode.FAST_ALL)
+
+    @property
+    def flags(self) -> list[str]:
+        return ["--leaks"] if self is Mode.LEAKS else ["--all", "--one-run"] if self.counts else []
 
     @property
     def counts(self) -> bool:

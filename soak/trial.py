@@ -87,7 +87,7 @@ class Trial:
         if self.mode is Mode.BLOCK:
             script = self.program.script_index()
             return [*words[:script], str(PACKAGE / "inside.py"), saved, *words[script:]]
-        return [TARE, "run", "-q", "-o", saved, *(["--all", "--one-run"] if self.mode.counts else []), *words]
+        return [TARE, "run", "-q", "-o", saved, *self.mode.flags, *words]
 
     def read_profile(self) -> None:
         command = [TARE, "report", str(self.folder / "out.tare"), "--format", "json"]

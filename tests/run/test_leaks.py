@@ -165,3 +165,24 @@ def test_the_second_run_finds_the_same_leak(sh):
         _, seen = sh.profile(sys.executable, sh.write("s.py", source), flags=[flag])
         assert marked(sh, seen, "keep") == approx(80_000_000, rel=0.01)
         assert marked(sh, seen, "keep", "growth_bytes_per_s") == approx(80_000_000 / seen["wall_s"], rel=0.5)
+
+
+def test_a_leak_is_still_found_after_more_stacks_than_are_kept(sh):
+    (sh.folder / "site-packages").mkdir()
+    walker = """
+        def walk(path, depth, action):
+            if depth == 0: return action()
+            if path & 1: return walk(path >> 1, depth - 1, action)
+            return walk(path >> 1, depth - 1, action)
+    """
+    sh.write("site-packages/walker.py", walker)
+    source = """
+        from walker import walk
+        from functools import partial
+        for path in range(40_000):
+            walk(path, 16, partial(bytes, 70_000))  # churn
+        kept = [walk(path + 50_000, 16, partial(bytes, 100_000)) for path in range(100)]  # keep
+    """
+    _, seen = sh.profile_python(source, flags=["--leaks"], env={"PYTHONPATH": "site-packages"})
+    assert marked(sh, seen, "keep") == approx(10_000_000, rel=0.03)
+    assert "[truncated]" in {row["name"] for row in seen["functions"]}

@@ -1,7 +1,7 @@
 """The peak and its parts, against programs that know what they fill."""
 
 import pytest
-from profiles import MIB, build, printed
+from profiles import MIB, build, printed, site
 from test_leaks import marked
 
 approx = pytest.approx
@@ -174,6 +174,7 @@ def test_what_a_librarys_thread_allocates_goes_to_the_line_that_waits_for_it(sh)
     for field in (PEAK, "live_bytes"):
         parts = {mark: marked(sh, seen, mark, field) / MIB for mark in ("first", "second")}
         assert parts == approx({"first": 70, "second": 40}, abs=10)
+    assert site(seen, "<module>", "take(70", by="allocated_bytes")["allocated_bytes"] > 40 * MIB
 
 
 def test_polars(sh):
@@ -185,3 +186,18 @@ def test_polars(sh):
     """
     done, seen = sh.profile_python(source, flags=["--leaks"])
     assert marked(sh, seen, "large", PEAK) == approx(printed(done), rel=0.15)
+
+
+def test_a_peak_during_the_shutdown_still_has_its_lines(sh):
+    source = """
+        kept = [bytes(127) for _ in range(300_000)]  # keep
+        # A pin on every arena, so that freeing the rest gives no memory back.
+        pins = kept[::1000]
+        class Last:
+            def __del__(self, kept=kept, pins=pins):
+                kept.clear()
+                b"x" * (len(pins) * 30_000)
+        last = Last()
+    """
+    _, seen = sh.profile_python(source, flags=["--leaks"])
+    assert marked(sh, seen, "keep", PEAK) == approx(50_000_000, rel=0.15)

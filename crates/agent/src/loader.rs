@@ -177,6 +177,13 @@ fn next_symbol(name: &CStr) -> Option<Symbol> {
     next.or_else(|| symbol(name))
 }
 
+/// Whether the definition that the agent's hides is glibc's own.
+#[cfg(feature = "counting")]
+pub fn is_glibcs(name: &CStr) -> bool {
+    let glibcs = search(|binary| binary.find(c"gnu_get_libc_version").and_then(|_| binary.find(name)));
+    glibcs.zip(next_symbol(name)).is_some_and(|(glibcs, next)| glibcs.address == next.address)
+}
+
 /// Later look-ups wait for the loader's lock, so all that a hook may need in a signal handler comes before this.
 pub fn end_start() {
     ITERATE.get();

@@ -1,22 +1,42 @@
 //! Samples small allocations and copies by their bytes.
 
 use core::cell::Cell;
+use core::sync::atomic::Ordering::Relaxed;
+
+use tare_wire::session::COUNT_COPIES;
+
+use crate::connection;
 
 pub type AllocationMeter = Meter<{ tare_wire::ledger::SAMPLE_BYTES }>;
 
 /// From this size on each one is counted.
 pub const EXACT_BYTES: u64 = 64 << 10;
 
+/// In a run for leaks alone, which must be light, the distances double when this many picks come within `HURRIED`
+/// units of the ledger's clock. They are short again once that takes four times as long.
+const PICKS: u16 = 256;
+const HURRIED: u32 = 32;
+const MOST_DOUBLINGS: u16 = 2;
+
 /// Picks events in proportion to their size, at random distances so that no loop can fall in step with it.
 #[repr(C)]
 pub struct Meter<const SAMPLE_BYTES: u64> {
     bytes_left: Cell<i64>,
     random: Cell<u64>,
+    doublings: Cell<u16>,
+    picks: Cell<u16>,
+    first_pick: Cell<u32>,
 }
 
 impl<const SAMPLE_BYTES: u64> Meter<SAMPLE_BYTES> {
     pub const fn new() -> Self {
-        Self { bytes_left: Cell::new(0), random: Cell::new(0) }
+        Self {
+            bytes_left: Cell::new(0),
+            random: Cell::new(0),
+            doublings: Cell::new(0),
+            picks: Cell::new(0),
+            first_pick: Cell::new(0),
+        }
     }
 
     /// It changes with every small event.
@@ -25,37 +45,66 @@ impl<const SAMPLE_BYTES: u64> Meter<SAMPLE_BYTES> {
         self.bytes_left.get()
     }
 
+    /// Takes back the events that passed since a reading.
+    pub fn turn_back_to(&self, reading: i64) {
+        self.bytes_left.set(reading);
+    }
+
+    /// Takes a small event that is not picked, and says so. Any other has yet to be weighed.
+    #[inline(always)]
+    pub fn lets_pass(&self, bytes: u64) -> bool {
+        let left = self.bytes_left.get().wrapping_sub(bytes as i64);
+        let passes = bytes < EXACT_BYTES && left >= 0;
+        if passes {
+            self.bytes_left.set(left);
+        }
+        passes
+    }
+
     /// The bytes that this event stands for, which for most small ones is none.
     #[inline(always)]
     pub fn weigh(&self, bytes: u64) -> u64 {
-        if bytes >= EXACT_BYTES {
-            return bytes;
+        match bytes {
+            EXACT_BYTES.. => bytes,
+            _ if self.lets_pass(bytes) => 0,
+            _ => self.pick(bytes),
         }
-        if self.is_run_down_by(bytes) { self.rewind() } else { 0 }
     }
 
-    /// Whether a small event is picked, after which the meter must be rewound.
-    #[inline(always)]
-    pub fn is_run_down_by(&self, bytes: u64) -> bool {
-        let left = self.bytes_left.get() - bytes as i64;
-        self.bytes_left.set(left);
-        left < 0
-    }
-
-    /// Returns the picked event's weight.
     #[cold]
-    pub fn rewind(&self) -> u64 {
-        let mut weight = 0;
-        while self.bytes_left.get() < 0 {
+    fn pick(&self, bytes: u64) -> u64 {
+        let (mut left, mut weight) = (self.bytes_left.get() - bytes as i64, 0);
+        while left < 0 {
             let is_new = self.random.get() == 0;
             let seed = if is_new { crate::sys::clock_ns(libc::CLOCK_MONOTONIC) } else { self.random.get() };
             self.random.set(tare_wire::mix(seed, 1) | 1);
+            weight += if is_new { 0 } else { SAMPLE_BYTES << self.doublings.get() };
+            self.keep_pace();
             // The first distance is shorter, as if the thread had started somewhere between two samples.
             let distance =
                 (self.random.get() >> 8) % SAMPLE_BYTES + if is_new { 0 } else { SAMPLE_BYTES / 2 };
-            self.bytes_left.set(self.bytes_left.get() + distance as i64);
-            weight += if is_new { 0 } else { SAMPLE_BYTES };
+            left += (distance << self.doublings.get()) as i64;
         }
+        self.bytes_left.set(left);
         weight
+    }
+
+    #[inline(always)]
+    fn keep_pace(&self) {
+        let Some(view) = connection::view().filter(|_| !connection::session().has(COUNT_COPIES)) else {
+            return;
+        };
+        let totals = &view.shared.header.counting;
+        let now = totals.now.load(Relaxed);
+        let doublings = match (now.wrapping_sub(self.first_pick.get()), self.picks.get()) {
+            (elapsed, _) if elapsed > 4 * HURRIED => 0,
+            (_, picks @ ..PICKS) => return self.picks.set(picks + 1),
+            (..HURRIED, _) => MOST_DOUBLINGS.min(self.doublings.get() + 1),
+            _ => self.doublings.get(),
+        };
+        totals.sample_doublings.fetch_max(doublings.into(), Relaxed);
+        self.doublings.set(doublings);
+        self.picks.set(0);
+        self.first_pick.set(now);
     }
 }

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
 pub const MAX_SLOTS: usize = 1 << 22;
-/// What one sample of small blocks stands for.
+/// What one sample of small blocks stands for, at least.
 pub const SAMPLE_BYTES: u64 = 32 << 10;
 /// The ledger's clock counts in units of two to this power of nanoseconds.
 pub const CLOCK_SHIFT: u32 = 20;
@@ -83,11 +83,16 @@ impl Listing {
 
     /// Whether it counts as held, which shutting the interpreter down does not change.
     pub fn is_held(&self) -> bool {
-        self.state & LATE == 0 && (self.is_alive() || self.state & SHED != 0)
+        self.state & LATE == 0 && self.takes_memory()
+    }
+
+    /// What the shutdown frees mostly stays resident, while the shutdown itself may take a little more.
+    pub fn takes_memory(&self) -> bool {
+        self.is_alive() || self.state & SHED != 0
     }
 
     pub fn is_in_peak(&self, peak: u32) -> bool {
-        self.peak_at_birth < peak && (self.is_alive() || self.peak_at_death >= peak)
+        self.peak_at_birth < peak && (self.takes_memory() || self.peak_at_death >= peak)
     }
 }
 

@@ -13,6 +13,8 @@ use crate::ring::{Cursors, Ring};
 
 pub const MAX_THREADS: usize = 4096;
 pub const MAX_ROWS: usize = 1 << 19;
+/// Once a run for leaks alone has used so many, its stacks are shortened, so that it can go on for days.
+pub const MANY_ROWS: usize = 1 << 15;
 pub const COPY_SAMPLE_BYTES: u64 = 8 << 10;
 pub const MAX_RING_WORDS: usize = 1 << 21;
 pub const MAX_NAMES_BYTES: usize = 1 << 22;
@@ -61,6 +63,8 @@ pub struct CountingTotals {
     pub peak_pages: AtomicU32,
     /// The interpreter has begun to free all its objects.
     pub is_shutting_down: AtomicU32,
+    /// The most times that the distance between samples of small blocks was doubled.
+    pub sample_doublings: AtomicU32,
     pub heap_bytes: AtomicU64,
     pub peak_heap_bytes: AtomicU64,
     /// The anonymous memory of the agent's tables.

@@ -32,6 +32,14 @@ pub fn inside_allocator<T>(real: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Whether [`allocate`] has nothing more to do for a block of this size, as for most small ones.
+#[inline(always)]
+pub fn lets_pass(size: usize) -> bool {
+    flags::has(flags::IS_PLAIN_MALLOC)
+        && local().lane.get().is_none()
+        && local().allocation_meter.lets_pass(size as u64)
+}
+
 /// `real` returns the new block, or zero.
 #[inline(always)]
 pub fn allocate(size: usize, real: impl FnOnce() -> usize) -> usize {

@@ -171,8 +171,9 @@ unsafe fn count(code: u64, offset: u64) {
 #[cold]
 unsafe fn look_up(recent: &Recent, code: u64, offset: u64, place: u64) -> Option<()> {
     // SAFETY: the caller vouches for the code object.
-    let key =
-        unsafe { codes::learn_live(python::interpreter()?, code) }.filter(|&key| key != codes::HIDDEN)?;
+    let key = unsafe { codes::learn_live(python::interpreter()?, code) }
+        .map(|code| code.key)
+        .filter(|&key| key != codes::HIDDEN)?;
     let row = rows::find_or_add(mix(mix(3, key), offset), |row| Record::CallRow { row, code: key, offset })?;
     recent.counter.store(core::ptr::from_ref(&rows::get(row)?.amount).cast_mut(), Relaxed);
     recent.place.store(place, Relaxed);

@@ -12,6 +12,9 @@ use crate::space::{self, Pages};
 /// the parent's rows by other fork handlers, or by a child that was made without any.
 static FLAGS: Pages<AtomicU64> = Pages(AtomicU64::new(0));
 
+/// Beside the session's: blocks are sampled, and come from an allocator that calls none of the hooks itself.
+pub const IS_PLAIN_MALLOC: u64 = 1 << 63;
+
 pub fn set(flags: u64) {
     space::advise((&raw const FLAGS).cast(), size_of_val(&FLAGS), libc::MADV_WIPEONFORK);
     FLAGS.0.store(flags, Release);

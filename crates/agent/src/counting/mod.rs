@@ -28,16 +28,24 @@ mod startup;
 mod table;
 mod unwind_rules;
 
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
+
 pub use arenas::reserved;
-pub use blocks::{allocate, freeing, is_block, mapped, may_be_block, reallocate, unmapping};
+pub use blocks::{allocate, freeing, is_block, lets_pass, mapped, may_be_block, reallocate, unmapping};
 #[cfg(feature = "copies")]
 pub use copies::count_copy;
 pub use files::{Operation, count_io, forget_descriptor};
 pub use fills::fill_row;
-use tare_wire::session::{COUNT_MEMORY, Session};
+use tare_wire::session::{COUNT_MEMORY, EVERY_ALLOCATION, Session};
+
+use crate::loader;
+
+static HAS_GLIBCS_MALLOC: AtomicBool = AtomicBool::new(false);
 
 /// Finds the interpreter's functions while that takes no lock.
 pub fn prepare() {
+    HAS_GLIBCS_MALLOC.store(loader::is_glibcs(c"malloc"), Relaxed);
     if crate::python::interpreter().is_some() {
         cpython::prepare();
         cpython::prepare_the_rest();
@@ -47,7 +55,12 @@ pub fn prepare() {
 pub fn begin(session: Session) {
     unwind_rules::prepare();
     startup::watch_interpreter();
-    flags::set(session.flags);
+    set_flags(session);
+}
+
+fn set_flags(session: Session) {
+    let is_plain = HAS_GLIBCS_MALLOC.load(Relaxed) && !session.has(EVERY_ALLOCATION);
+    flags::set(session.flags | if is_plain { flags::IS_PLAIN_MALLOC } else { 0 });
 }
 
 /// For when a library may have been unloaded.
@@ -79,5 +92,5 @@ pub fn after_fork_in_child(session: Session) {
     peak::forget();
     fills::forget();
     forget_descriptor(None);
-    flags::set(session.flags);
+    set_flags(session);
 }

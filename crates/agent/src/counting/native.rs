@@ -16,6 +16,8 @@ use crate::peek::Peek;
 use crate::workspace::Workspace;
 
 const MOST_FRAMES: usize = 128;
+/// Where rows are scarce.
+const FEWER_FRAMES: usize = 12;
 /// Python stacks start from another.
 const SEED: u64 = 1;
 
@@ -35,11 +37,16 @@ impl Memory for Stack<'_> {
     }
 }
 
+#[inline(always)]
+fn most_frames() -> usize {
+    if rows::are_crowded() { FEWER_FRAMES } else { MOST_FRAMES }
+}
+
 /// `None` if that needs a workspace.
 #[inline(never)]
 pub fn quick_key(mut registers: Registers, in_use: Range<u64>) -> Option<u64> {
     let (mut key, mut stack) = (SEED, Stack { in_use, peek: None });
-    for _ in 0..MOST_FRAMES {
+    for _ in 0..most_frames() {
         key = mix(key, registers.ip);
         let Some(caller) = unwind_rules::known(registers.ip)?.step(registers, &mut stack)? else { break };
         registers = caller;
@@ -54,7 +61,7 @@ pub fn row(workspace: &mut Workspace, start: Registers, in_use: Range<u64>) -> O
         rule.step(registers, &mut Stack { in_use: in_use.clone(), peek: Some(peek) })?
     };
     let mut addresses = [0; MOST_FRAMES];
-    let frames = addresses.iter_mut().zip(core::iter::successors(Some(start), step));
+    let frames = addresses.iter_mut().take(most_frames()).zip(core::iter::successors(Some(start), step));
     let count = frames.map(|(address, registers)| *address = registers.ip).count();
     let addresses = &addresses[..count];
     rows::find_or_add(addresses.iter().fold(SEED, |key, &address| mix(key, address)), |row| {

@@ -87,26 +87,28 @@ fn real() -> &'static (Allocator, ArenaAllocator) {
     unsafe { REAL.get_unchecked() }
 }
 
+/// The allocator hands out multiples of 16 bytes.
+#[inline(always)]
+fn taken_bytes(size: usize) -> u64 {
+    (size as u64).wrapping_add(15) & !15
+}
+
+#[inline(always)]
+fn is_picked(size: usize) -> bool {
+    size <= LARGEST_SMALL_OBJECT && !METER.0.lets_pass(taken_bytes(size))
+}
+
 /// `real` makes the object.
 #[inline(always)]
-fn meter(context: Context, size: usize, real: impl FnOnce() -> *mut c_void) -> *mut c_void {
-    #[cold]
-    #[inline(never)]
-    fn sample(context: Context, size: usize, real: impl FnOnce() -> *mut c_void) -> *mut c_void {
-        let (weight, before) = (METER.0.rewind(), local().allocation_meter.reading());
-        let object = real();
-        // One that has shrunk to this size is in a block from `malloc`, and has had its chance there.
-        let is_in_arena = !object.is_null() && local().allocation_meter.reading() == before;
-        match flags::measuring(COUNT_MEMORY).filter(|_| is_in_arena && weight > 0) {
-            Some(view) => follow(view, context, object, Block::new(size as u64, weight, 0)),
-            None => object,
-        }
+fn sample(context: Context, size: usize, real: impl FnOnce() -> *mut c_void) -> *mut c_void {
+    let (weight, before) = (METER.0.weigh(taken_bytes(size)), local().allocation_meter.reading());
+    let object = real();
+    // One that has shrunk to this size is in a block from `malloc`, and has had its chance there.
+    let is_in_arena = !object.is_null() && local().allocation_meter.reading() == before;
+    match flags::measuring(COUNT_MEMORY).filter(|_| is_in_arena && weight > 0) {
+        Some(view) => follow(view, context, object, Block::new(size as u64, weight, 0)),
+        None => object,
     }
-    // The allocator hands out multiples of 16 bytes.
-    if size <= LARGEST_SMALL_OBJECT && METER.0.is_run_down_by(size.next_multiple_of(16) as u64) {
-        return sample(context, size, real);
-    }
-    real()
 }
 
 /// Returns the object's new address.
@@ -115,11 +117,13 @@ fn follow(view: &View, context: Context, object: *mut c_void, block: Block) -> *
         // SAFETY: the object is this allocator's, and nobody has its address yet. If that fails it stays as it is.
         Some(unsafe { (real().0.realloc)(context, object, size) }).filter(|moved| !moved.is_null())
     };
+    let reading = local().allocation_meter.reading();
     local().inner_block.set(0);
     let object = blocks::inside_allocator(|| {
         resize(object, LARGEST_SMALL_OBJECT + 1)
             .map_or(object, |large| resize(large, block.size as usize).unwrap_or(large))
     });
+    local().allocation_meter.turn_back_to(reading);
     // The debugging allocator puts a header in front of the object, and mimalloc never calls `realloc`.
     let start = local().inner_block.get();
     if (object as u64).wrapping_sub(start) < LARGEST_SMALL_OBJECT as u64 {
@@ -130,19 +134,30 @@ fn follow(view: &View, context: Context, object: *mut c_void, block: Block) -> *
     object
 }
 
-unsafe extern "C" fn malloc(context: Context, size: usize) -> *mut c_void {
-    // SAFETY: the arguments are passed on as they came.
-    meter(context, size, move || unsafe { (real().0.malloc)(context, size) })
+/// These run tens of millions of times a second, so all but the picked calls end in a jump.
+macro_rules! wrappers {
+    ($($name:ident($($argument:ident: $kind:ty),*) => $size:expr;)*) => {
+        $(unsafe extern "C" fn $name(context: Context, $($argument: $kind),*) -> *mut c_void {
+            #[cold]
+            #[inline(never)]
+            extern "C" fn picked(context: Context, $($argument: $kind),*) -> *mut c_void {
+                // SAFETY: the arguments are passed on as they came.
+                sample(context, $size, || unsafe { (real().0.$name)(context, $($argument),*) })
+            }
+            if is_picked($size) {
+                return picked(context, $($argument),*);
+            }
+            // SAFETY: as above.
+            unsafe { (real().0.$name)(context, $($argument),*) }
+        })*
+    };
 }
 
-unsafe extern "C" fn calloc(context: Context, count: usize, each: usize) -> *mut c_void {
-    // SAFETY: the arguments are passed on as they came.
-    meter(context, count.saturating_mul(each), move || unsafe { (real().0.calloc)(context, count, each) })
-}
-
-unsafe extern "C" fn realloc(context: Context, old: *mut c_void, size: usize) -> *mut c_void {
-    // SAFETY: the arguments are passed on as they came.
-    meter(context, size, move || unsafe { (real().0.realloc)(context, old, size) })
+wrappers! {
+    malloc(size: usize) => size;
+    // The interpreter has refused a product that overflows.
+    calloc(count: usize, each: usize) => count.wrapping_mul(each);
+    realloc(old: *mut c_void, size: usize) => size;
 }
 
 /// Only regions count arenas; lines count the objects in them. The hook on `munmap` sees it go.

@@ -18,36 +18,44 @@ use crate::workspace::{self, Workspace};
 const RISE_DIVISOR: u64 = 100;
 const SMALLEST_STEP_BYTES: u64 = 512 << 10;
 
-/// The part of the last peak that blocks accounted for, the page faults by the last reading, and the bytes freed since
-/// the last test.
+/// The part of the last peak that blocks accounted for; the page faults and the heap at the last test that was finished;
+/// and the bytes freed since the last test.
 static ATTRIBUTED_BYTES: AtomicU64 = AtomicU64::new(0);
 static FAULTS: AtomicU64 = AtomicU64::new(0);
+static TESTED_HEAP_BYTES: AtomicU64 = AtomicU64::new(0);
 static FREED_BYTES: AtomicU64 = AtomicU64::new(0);
 static TESTS: AtomicU32 = AtomicU32::new(0);
 
 pub fn forget() {
-    [&ATTRIBUTED_BYTES, &FAULTS, &FREED_BYTES].iter().for_each(|word| word.store(0, Relaxed));
+    [&ATTRIBUTED_BYTES, &FAULTS, &TESTED_HEAP_BYTES, &FREED_BYTES]
+        .iter()
+        .for_each(|word| word.store(0, Relaxed));
 }
 
+/// Little is lost by letting small frees pass, and less while the heap stands still.
 #[inline(always)]
 pub fn before_free(view: &View, weight: u64) {
-    if view.shared.header.is_measuring() && may_have_risen(&view.shared.header.counting, weight) {
-        update(view);
+    let totals = &view.shared.header.counting;
+    let step = SMALLEST_STEP_BYTES.max(u64::from(totals.peak_pages.load(Relaxed)) * PAGE / RISE_DIVISOR);
+    let (freed_bytes, heap_bytes) =
+        (FREED_BYTES.load(Relaxed).saturating_add(weight), totals.heap_bytes.load(Relaxed));
+    let has_grown = heap_bytes > TESTED_HEAP_BYTES.load(Relaxed).saturating_add(step);
+    let is_due = weight >= step || freed_bytes >= if has_grown { step } else { 16 * step };
+    FREED_BYTES.store(if is_due { 0 } else { freed_bytes }, Relaxed);
+    if is_due && view.shared.header.is_measuring() {
+        test(view, heap_bytes, step);
     }
 }
 
-/// Cheap tests, before `weight` bytes are freed. Little is lost by letting small frees pass; and memory rises
-/// only with the heap, or now and then unseen, and only through page faults.
+/// Memory rises only with the heap, or now and then unseen, and only through page faults.
 #[inline(never)]
-fn may_have_risen(totals: &CountingTotals, weight: u64) -> bool {
-    let step = u64::from(totals.peak_pages.load(Relaxed)) * PAGE / RISE_DIVISOR;
-    let freed_bytes = FREED_BYTES.load(Relaxed).saturating_add(weight);
-    let is_due = freed_bytes >= step.max(SMALLEST_STEP_BYTES);
-    FREED_BYTES.store(if is_due { 0 } else { freed_bytes }, Relaxed);
-    is_due
-        && (TESTS.fetch_add(1, Relaxed).is_multiple_of(16)
-            || totals.heap_bytes.load(Relaxed) > ATTRIBUTED_BYTES.load(Relaxed) + step)
-        && resident::page_faults(libc::RUSAGE_SELF) != FAULTS.load(Relaxed)
+fn test(view: &View, heap_bytes: u64, step: u64) {
+    let may_have_risen =
+        TESTS.fetch_add(1, Relaxed).is_multiple_of(16) || heap_bytes > ATTRIBUTED_BYTES.load(Relaxed) + step;
+    if may_have_risen && resident::page_faults(libc::RUSAGE_SELF) != FAULTS.load(Relaxed) {
+        update(view);
+    }
+    TESTED_HEAP_BYTES.store(heap_bytes, Relaxed);
 }
 
 #[inline(never)]
@@ -79,7 +87,7 @@ pub fn update(view: &View) {
 /// Returns the sum.
 fn measure_blocks(totals: &CountingTotals, workspace: &mut Workspace) -> u64 {
     let (mut pages, mut sum) = (resident::PageMap::new(totals, &mut workspace.buffer), 0u64);
-    for (_, slot, mut block) in ledger::listings(totals).filter(|(.., block)| block.is_alive()) {
+    for (_, slot, mut block) in ledger::listings(totals).filter(|(.., block)| block.takes_memory()) {
         if block.filled_bytes < block.bytes {
             let may_be_shared = ledger::has_forked_since(totals, block.born);
             block.filled_bytes = pages.filled_bytes(block.address, block.bytes, may_be_shared);

@@ -4,9 +4,10 @@ use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
 use tare_wire::record::Record;
-use tare_wire::shared::{MAX_ROWS, Row, Shortfall};
+use tare_wire::session::{COUNT_CALLS, COUNT_COPIES, COUNT_IO};
+use tare_wire::shared::{MANY_ROWS, MAX_ROWS, Row, Shortfall};
 
-use super::flags::or_note;
+use super::flags::{self, or_note};
 use super::table::Table;
 use crate::connection;
 
@@ -29,6 +30,14 @@ pub fn get(row: u32) -> Option<&'static Row> {
 #[inline(always)]
 pub fn find(key: u64) -> Option<u32> {
     ROWS.find(key | 1).map(|entry| entry.value.load(Relaxed))
+}
+
+/// Whether stacks must be shortened from now on, since running out of rows would cost all counts.
+#[inline(always)]
+pub fn are_crowded() -> bool {
+    let most = if flags::has(COUNT_CALLS | COUNT_COPIES | COUNT_IO) { MAX_ROWS / 4 * 3 } else { MANY_ROWS };
+    connection::view()
+        .is_some_and(|view| view.shared.header.counting.rows_used.load(Relaxed) as usize >= most)
 }
 
 pub fn fresh() -> Option<u32> {

@@ -8,7 +8,8 @@ use tare_wire::python::{Frame, Interpreter};
 use tare_wire::record::Record;
 use tare_wire::shared::Shortfall;
 
-use super::{codes, cpython, flags, native, rows};
+use super::codes::{self, Code};
+use super::{cpython, flags, native, rows};
 use crate::arch::frames::here;
 use crate::local::local;
 use crate::peek::Sure;
@@ -48,23 +49,55 @@ pub fn row() -> Option<u32> {
     })
 }
 
-#[inline(always)]
-fn extend(key: u64, code: u64, offset: u32) -> u64 {
-    mix(key, code.wrapping_add(offset.into()))
+/// Takes frames, innermost first. Where rows are scarce it keeps the innermost few, and a few more of the program's own.
+struct Key {
+    hash: u64,
+    any_left: u32,
+    own_left: u32,
+    is_in_gap: bool,
+}
+
+impl Key {
+    #[inline(always)]
+    fn new() -> Self {
+        Self {
+            hash: EMPTY,
+            any_left: if rows::are_crowded() { 2 } else { u32::MAX },
+            own_left: 3,
+            is_in_gap: false,
+        }
+    }
+
+    /// Returns what the frame adds to the stack.
+    #[inline(always)]
+    fn extend(&mut self, code: Code, offset: u32) -> Option<Frame> {
+        if code.key == codes::HIDDEN {
+            return None;
+        }
+        if self.any_left > 0 {
+            self.any_left -= 1;
+        } else if self.own_left > 0 && !code.is_installed {
+            self.own_left -= 1;
+        } else if core::mem::replace(&mut self.is_in_gap, true) {
+            return None;
+        } else {
+            self.hash = mix(self.hash, 1);
+            return Some(Frame::Gap);
+        }
+        (self.hash, self.is_in_gap) = (mix(self.hash, code.key.wrapping_add(offset.into())), false);
+        Some(Frame::Code { key: code.key, offset })
+    }
 }
 
 #[inline(never)]
 fn quick_key(python: &Interpreter, state: u64, stack: Range<u64>) -> Option<u64> {
-    let mut key = EMPTY;
+    let mut key = Key::new();
     // SAFETY: the state is this thread's own, and `walk_own` keeps to what that vouches for.
     python.walk_own((&mut unsafe { Sure::new() }, &mut Nothing), state, stack, |_, code, offset| {
-        let code = codes::known(code)?;
-        if code != codes::HIDDEN {
-            key = extend(key, code, offset);
-        }
+        key.extend(codes::known(code)?, offset);
         Some(())
     })?;
-    Some(key)
+    Some(key.hash)
 }
 
 fn python_row(
@@ -73,21 +106,19 @@ fn python_row(
     state: u64,
     stack: Range<u64>,
 ) -> Option<u32> {
-    let mut key = EMPTY;
+    let mut key = Key::new();
     // SAFETY: as in `quick_key`.
     let is_whole =
         python.walk_own((&mut unsafe { Sure::new() }, peek), state, stack, |peek, code, offset| {
-            let code = codes::learn(python, peek, buffer, code)?;
-            if code != codes::HIDDEN {
-                key = extend(key, code, offset);
-                frames.push(Frame::Code { key: code, offset });
-            }
+            key.extend(codes::learn(python, peek, buffer, code)?, offset)
+                .into_iter()
+                .for_each(|frame| frames.push(frame));
             Some(())
         })?;
     if !is_whole {
         frames.push(Frame::Gap);
     }
-    (key != EMPTY).then(|| {
-        rows::find_or_add(key, |row| Record::StackRow { row, frames: frames.take(), addresses: &[] })
+    (key.hash != EMPTY).then(|| {
+        rows::find_or_add(key.hash, |row| Record::StackRow { row, frames: frames.take(), addresses: &[] })
     })?
 }

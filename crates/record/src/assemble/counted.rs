@@ -1,7 +1,7 @@
 //! Takes in the counts of one image.
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tare_core::model::StackId;
+use tare_core::model::{Cost, Metric, ProfileBuilder, StackId, part};
 
 use super::Common;
 use super::blocks::Blocks;
@@ -20,15 +20,58 @@ pub struct Counted {
     /// The threads whose next sample stands for page faults.
     faulted: FxHashSet<u32>,
     latest_ns: u64,
+    counted_ns: u64,
+    /// For each row of a library's thread: the bytes that it has allocated, and how many of them went to lines.
+    library_rows: FxHashMap<u32, (u64, u64)>,
+    allocated_for_lines: FxHashMap<StackId, u64>,
 }
 
 impl Counted {
+    /// What a library's thread has allocated since the last counts goes to the lines that were in the library meanwhile.
+    fn take_counts(&mut self, builder: &mut ProfileBuilder, mut counts: Counts) {
+        const MOMENTS: u64 = 16;
+        let (hosts, since_ns) =
+            (&mut self.blocks.hosts, std::mem::replace(&mut self.counted_ns, self.latest_ns));
+        for (&number, stack) in
+            self.subjects.iter().filter_map(|(number, subject)| Some((number, subject.stack()??)))
+        {
+            let Some(row) = counts.rows.get_mut(number as usize).filter(|row| row.amount > 0) else {
+                continue;
+            };
+            if !hosts.is_a_librarys(builder, stack) {
+                continue;
+            }
+            let (seen, moved) = self.library_rows.entry(number).or_default();
+            let bytes = row.amount.saturating_sub(std::mem::replace(seen, row.amount));
+            let moments =
+                (1..=MOMENTS).map(|moment| since_ns + part(self.latest_ns - since_ns, moment, MOMENTS));
+            let grafted =
+                moments.filter(|_| bytes > 0).map(|time_ns| hosts.graft(builder, stack, time_ns, time_ns));
+            let lines: Vec<_> = grafted.filter(|&grafted| grafted != stack).collect();
+            for (index, &line) in (0..).zip(&lines) {
+                let share =
+                    part(bytes, index + 1, lines.len() as u64) - part(bytes, index, lines.len() as u64);
+                let sum = self.allocated_for_lines.entry(line).or_default();
+                (*sum, *moved) = (sum.saturating_add(share), moved.saturating_add(share));
+            }
+            row.amount = row.amount.saturating_sub(*moved);
+        }
+        self.counts = counts;
+    }
+
     pub fn stacks(&self) -> impl Iterator<Item = StackId> {
-        self.subjects.values().filter_map(|subject| subject.stack()?).chain(self.blocks.stacks())
+        self.subjects
+            .values()
+            .filter_map(|subject| subject.stack()?)
+            .chain(self.blocks.stacks())
+            .chain(self.allocated_for_lines.keys().copied())
     }
 
     pub fn renumber(&mut self, stacks: &[StackId]) {
         self.blocks.renumber(stacks);
+        for (stack, bytes) in std::mem::take(&mut self.allocated_for_lines) {
+            *self.allocated_for_lines.entry(stacks[stack as usize]).or_default() += bytes;
+        }
         for subject in self.subjects.values_mut() {
             if let Subject::Stack(Some(stack)) = subject {
                 *stack = stacks[*stack as usize];
@@ -64,7 +107,7 @@ impl Image {
                 let subject = self.subject(subject, common);
                 self.counted.subjects.extend(subject.map(|subject| (row, subject)));
             }
-            CountEvent::Counted(counts) => self.counted.counts = *counts,
+            CountEvent::Counted(counts) => self.counted.take_counts(builder, *counts),
         }
     }
 
@@ -78,7 +121,7 @@ impl Image {
             counted.blocks.note_faults(start_ns, stack);
         }
         if let Some(row) = sample.fill_row {
-            let filler = counted.blocks.hosts.graft(builder, stack, start_ns, row.into());
+            let filler = counted.blocks.hosts.line_of(builder, stack, start_ns);
             counted.subjects.insert(row, Subject::Stack(Some(filler)));
         }
     }
@@ -94,6 +137,9 @@ impl Image {
 
     pub fn add_counts(&self, totals: &mut Totals) {
         totals.add(self.process, &self.counted.subjects, &self.counted.counts);
+        for (&stack, &bytes) in &self.counted.allocated_for_lines {
+            totals.add_usage(self.process, Some(stack), Cost::of(Metric::Allocated, bytes));
+        }
         totals.add_holdings(self.process, self.counted.blocks.holdings(self.process));
     }
 

@@ -31,7 +31,7 @@ impl Subject {
 pub struct Totals {
     function_calls: FxHashMap<FunctionId, u64>,
     site_calls: FxHashMap<SiteId, u64>,
-    usage: BTreeMap<(ProcessId, Option<StackId>), Cost>,
+    usage: BTreeMap<(Option<ProcessId>, Option<StackId>), Cost>,
     files: BTreeMap<String, Io>,
     holdings: Holdings,
     /// How many points those had when they were last shrunk.
@@ -59,13 +59,23 @@ impl Totals {
                     let usage = Cost::from(row.io)
                         .with(Metric::Allocated, row.amount)
                         .with(Metric::Copied, row.copied_bytes);
-                    *self.usage.entry((process, stack)).or_default() += usage;
+                    self.add_usage(process, stack, usage);
                 }
             }
         }
         self.own_io += counts.own_io;
         self.peak_file_bytes = self.peak_file_bytes.max(counts.peak_file_bytes);
+        self.holdings.sample_bytes = self.holdings.sample_bytes.max(counts.sample_bytes);
         self.peak_heap_bytes = self.peak_heap_bytes.max(counts.peak_heap_bytes);
+    }
+
+    pub fn add_usage(&mut self, process: ProcessId, stack: Option<StackId>, cost: Cost) {
+        /// Beyond so many, as when a server keeps replacing its workers, rows no longer say which process they are of.
+        const MOST_ROWS: usize = 100_000;
+        if cost != Cost::default() {
+            let process = Some(process).filter(|_| self.usage.len() < MOST_ROWS);
+            *self.usage.entry((process, stack)).or_default() += cost;
+        }
     }
 
     pub fn add_holdings(&mut self, process: ProcessId, holdings: Holdings) {
@@ -75,7 +85,7 @@ impl Totals {
         }
         for row in holdings.rows.iter().filter(|row| !row.survivors.is_empty()) {
             let live_bytes = row.survivors.iter().map(|point| point.1).sum();
-            *self.usage.entry((process, row.stack)).or_default() += Cost::of(Metric::Live, live_bytes);
+            self.add_usage(process, row.stack, Cost::of(Metric::Live, live_bytes));
         }
         self.holdings.append(holdings);
         if self.holdings.points() > 2 * self.shrunk_points.max(FEW_POINTS) {
@@ -121,7 +131,7 @@ impl Totals {
             let (peak_bytes, sum) =
                 (memory.peak_anonymous_bytes.unwrap_or(0), self.peak_parts.iter().map(|part| part.2).sum());
             for &(process, stack, bytes) in &self.peak_parts {
-                *usage.entry((process, Some(stack))).or_default() +=
+                *usage.entry((Some(process), Some(stack))).or_default() +=
                     Cost::of(Metric::PeakResident, part(bytes, peak_bytes, sum));
             }
             memory.unattributed_bytes = memory.peak_anonymous_bytes.map(|peak| peak.saturating_sub(sum));
@@ -130,8 +140,7 @@ impl Totals {
             profile.holdings.insert(no_holdings()).append(self.holdings.clone());
         }
         let rows = usage.into_iter().filter(|(_, usage)| *usage != Cost::default());
-        profile.usage =
-            rows.map(|((process, stack), cost)| Usage { process: Some(process), stack, cost }).collect();
+        profile.usage = rows.map(|((process, stack), cost)| Usage { process, stack, cost }).collect();
         profile.files = self.files.iter().map(|(path, &io)| FileUsage { path: path.clone(), io }).collect();
 
         let mut seen = self.own_io;

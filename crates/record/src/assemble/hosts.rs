@@ -88,6 +88,10 @@ impl Hosts {
         self.learn(builder, stack).libraries.contains(&library)
     }
 
+    pub fn is_a_librarys(&mut self, builder: &ProfileBuilder, stack: StackId) -> bool {
+        self.learn(builder, stack).line.is_none()
+    }
+
     /// A sample's stack as the hooks would have it: only as far as the line, in a thread of the program's.
     pub fn line_of(&mut self, builder: &mut ProfileBuilder, stack: StackId, time_ns: u64) -> StackId {
         self.learn(builder, stack).line.unwrap_or_else(|| self.graft(builder, stack, time_ns, time_ns))

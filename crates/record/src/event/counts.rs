@@ -89,6 +89,8 @@ pub enum RowSubject {
 #[derive(Default)]
 pub struct Counts {
     pub rows: Vec<RowCounts>,
+    /// The most that one sample of small blocks stood for.
+    pub sample_bytes: u64,
     pub peak_heap_bytes: u64,
     pub peak_file_bytes: u64,
     pub own_io: Io,

@@ -58,7 +58,7 @@ impl Ledger {
     pub fn now(&mut self, mapping: &Mapping, pages: Option<&PageMap>) -> Vec<(u32, Block)> {
         let last_fork = mapping.totals().last_fork.load(Relaxed);
         let mut blocks = Vec::new();
-        for (slot, listing) in listings(mapping).filter(|(_, listing)| listing.is_alive()) {
+        for (slot, listing) in listings(mapping).filter(|(_, listing)| listing.takes_memory()) {
             let mut bytes = listing.filled_bytes.min(listing.bytes);
             if bytes < listing.bytes {
                 self.filled.resize(self.filled.len().max(slot as usize + 1), (u32::MAX, 0));

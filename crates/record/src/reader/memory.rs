@@ -49,6 +49,7 @@ pub struct Memory {
     /// The peak whose parts were sent last, and a later one that an agent caught, whose parts can wait.
     sent_bytes: u64,
     unsent: Option<Height>,
+    sent_blocks_bytes: u64,
     peaks_sent: u64,
     blocks_read_ns: u64,
     paces: (Pace<20>, Pace<100>, Pace<20>),
@@ -63,6 +64,7 @@ impl Memory {
             sharing: Sharing::default(),
             sent_bytes: 0,
             unsent: None,
+            sent_blocks_bytes: 0,
             peaks_sent: 0,
             blocks_read_ns: 0,
             paces: Default::default(),
@@ -161,10 +163,21 @@ impl Memory {
         height: Height,
         events: &mut Vec<(ImageId, CountEvent)>,
     ) {
-        (self.sent_bytes, self.peaks_sent) = (height.bytes, self.peaks_sent + 1);
+        let (number, mut parts) = (self.peaks_sent + 1, Vec::new());
         let read = |target: &mut Target| {
-            Some((target.image, target.read_parts(self.peaks_sent, height.caught_by == Some(target.image))?))
+            Some((target.image, target.read_parts(number, height.caught_by == Some(target.image))?))
         };
-        self.paces.0.run(now_ns, || events.extend(targets.iter_mut().filter_map(read)));
+        self.paces.0.run(now_ns, || parts.extend(targets.iter_mut().filter_map(read)));
+        let blocks_bytes =
+            parts.iter().flat_map(|(_, parts)| &parts.blocks).map(|(_, block)| block.bytes).sum();
+        // Freed memory may stay resident, so of two moments at one height the one with more in blocks says more.
+        let is_same_height = height.bytes <= self.sent_bytes + self.sent_bytes / RISE_DIVISOR;
+        if !is_same_height || blocks_bytes + self.sent_bytes / RISE_DIVISOR >= self.sent_blocks_bytes {
+            (self.sent_bytes, self.peaks_sent) = (height.bytes, number);
+            self.sent_blocks_bytes =
+                if is_same_height { self.sent_blocks_bytes.max(blocks_bytes) } else { blocks_bytes };
+            events
+                .extend(parts.into_iter().map(|(image, parts)| (image, CountEvent::AtPeak(Box::new(parts)))));
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use tare_core::model::Io;
+use tare_wire::ledger::SAMPLE_BYTES;
 use tare_wire::record::{Record, WHOLE_FUNCTION};
 use tare_wire::shared::{COPY_SAMPLE_BYTES, Row};
 
@@ -194,7 +195,7 @@ impl Target {
     }
 
     /// Its part of the program's peak, which is now unless its own agent caught it.
-    pub fn read_parts(&mut self, number: u64, has_caught_it: bool) -> Option<CountEvent> {
+    pub fn read_parts(&mut self, number: u64, has_caught_it: bool) -> Option<PeakParts> {
         let usage = &mut self.usage;
         let (ledger, shared_bytes) =
             (usage.ledger.as_mut()?, usage.resident.or(usage.earlier).map_or(0, |last| last.shared_bytes));
@@ -209,11 +210,7 @@ impl Target {
             let then = is_same_height.then(|| ledger.at_own_peak(&self.mapping));
             (bytes, then.filter(|then| sum(then) > sum(&now)).unwrap_or(now))
         };
-        Some(CountEvent::AtPeak(Box::new(PeakParts {
-            number,
-            anonymous_bytes: private_bytes + shared_bytes,
-            blocks,
-        })))
+        Some(PeakParts { number, anonymous_bytes: private_bytes + shared_bytes, blocks })
     }
 
     pub fn send_counts(&mut self, outbox: &mut Outbox) {
@@ -230,6 +227,7 @@ impl Target {
         let totals = self.mapping.totals();
         let counts = Counts {
             rows: self.mapping.used_rows().iter().map(read_row).collect(),
+            sample_bytes: SAMPLE_BYTES << totals.sample_doublings.load(Relaxed).min(8),
             peak_heap_bytes: totals.peak_heap_bytes.load(Relaxed),
             peak_file_bytes: totals.peak_file_bytes.load(Relaxed),
             own_io: Io {

@@ -19,8 +19,16 @@ macro_rules! allocators {
     ($($name:ident($($argument:ident),*) => $real:ident, $size:expr;)*) => {
         $(#[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: usize),*) -> usize {
-            // SAFETY: the arguments are passed on as they came.
-            $real.get().map_or(0, |real| counting::allocate($size, || unsafe { real($($argument),*) }))
+            #[inline(never)]
+            extern "C" fn counted($($argument: usize),*) -> usize {
+                // SAFETY: the arguments are passed on as they came.
+                $real.get().map_or(0, |real| counting::allocate($size, || unsafe { real($($argument),*) }))
+            }
+            match $real.known() {
+                // SAFETY: as above.
+                Some(real) if counting::lets_pass($size) => unsafe { real($($argument),*) },
+                _ => counted($($argument),*),
+            }
         })*
     };
 }
