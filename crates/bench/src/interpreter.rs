@@ -25,7 +25,14 @@ macro_rules! module {
 }
 
 pub(crate) const TRACE: (&str, &str) = module!("trace.py");
-const MODULES: [(&str, &str); 9] = [
+const MODULES: &[(&str, &str)] = &[
+    module!("suites/__init__.py"),
+    module!("suites/asv_suite.py"),
+    module!("suites/case.py"),
+    module!("suites/edits.py"),
+    module!("suites/pytest_suite.py"),
+    module!("suites/reach.py"),
+    module!("suites/serving.py"),
     module!("__init__.py"),
     module!("guards.py"),
     module!("lazy.py"),
@@ -62,8 +69,8 @@ impl Python {
         let folder = scratch()?;
         let package = folder.path().join(PACKAGE);
         let write = |(name, source): (&str, &str)| fs::write(package.join(name), source);
-        fs::create_dir(&package)
-            .and_then(|()| MODULES.into_iter().try_for_each(write))
+        fs::create_dir_all(package.join("suites"))
+            .and_then(|()| MODULES.iter().copied().try_for_each(write))
             .map_err(cannot("unpack the worker"))?;
         Ok(Self { program, folder, version: OnceCell::new() })
     }
@@ -73,17 +80,23 @@ pub(crate) struct Interpreter<'a> {
     context: &'a Context<'a>,
     python: &'a Python,
     stage: Stage,
-    load: Load,
+    /// What each worker is asked first.
+    request: String,
     log: Log,
     worker: Option<Worker<'a>>,
 }
 
 impl<'a> Interpreter<'a> {
-    pub fn new(context: &'a Context<'a>, python: &'a Python, stage: Stage, load: Load) -> Result<Self> {
-        Ok(Self { context, python, stage, load, log: Log::new()?, worker: None })
+    pub fn new(
+        context: &'a Context<'a>,
+        python: &'a Python,
+        stage: Stage,
+        request: impl Request,
+    ) -> Result<Self> {
+        Ok(Self { context, python, stage, request: request.encode(), log: Log::new()?, worker: None })
     }
 
-    fn receive(&mut self, limit: Option<Duration>) -> Result<Value> {
+    pub fn receive(&mut self, limit: Option<Duration>) -> Result<Value> {
         let worker = self.worker.as_mut().ok_or_else(|| Error::failed("has no worker", ""))?;
         worker.receive(limit).map_err(|error| error.showing(self.log.tail()))
     }
@@ -98,7 +111,7 @@ impl Host for Interpreter<'_> {
             let program = self.python.program.display();
             Error::Usage(format!("cannot run {program}: {error}; name an interpreter with --python"))
         })?;
-        self.worker.insert(worker).send(&self.load.encode());
+        self.worker.insert(worker).send(&self.request);
         Ok(())
     }
 

@@ -3,6 +3,7 @@
 //! A [`Job`] holds the command line's request and turns it into [`Side`]s. [`measure`] takes any sides through the
 //! same steps: guards, output check, timed rounds, counting. Python's API brings sides of its own through [`Host`].
 
+mod bisect;
 mod callable;
 mod check;
 mod cold;
@@ -26,9 +27,11 @@ mod rounds;
 mod settings;
 mod side;
 mod stage;
+mod suite;
 mod target;
 mod worker;
 
+pub use bisect::{Search, Subject};
 pub use callable::{Callable, Host};
 pub use context::{Context, Observer, Signals};
 pub use entrant::Entrant;
@@ -39,4 +42,5 @@ pub use output::Tolerance;
 pub use settings::Settings;
 pub use side::{Environment, Side};
 pub use stage::Stage;
+pub use suite::{CheckJob, Names};
 pub use worker::Worker;

@@ -1,5 +1,7 @@
 //! What a worker can be asked, and its replies. The other half is `python/tare/_worker/protocol.py`.
 
+use std::collections::BTreeMap;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -150,5 +152,100 @@ pub(crate) struct Record {
 }
 
 impl Request for Record {
+    type Reply = ();
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Framework {
+    Pytest,
+    Asv,
+}
+
+/// The folders of this side, of the other and of the user's checkout, and the paths that differ in them.
+#[derive(Clone, Serialize)]
+pub(crate) struct Watched {
+    pub root: String,
+    pub other_root: String,
+    pub checkout: String,
+    pub files: Vec<String>,
+}
+
+/// Makes a worker serve a suite, in place of `Load`. With `changes`, it watches for them.
+#[derive(Clone, Serialize)]
+#[serde(tag = "request")]
+pub(crate) struct Discover {
+    pub framework: Framework,
+    pub paths: Vec<String>,
+    pub changes: Option<Watched>,
+    pub checks: bool,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Discovered {
+    pub python: String,
+    pub names: Vec<String>,
+    /// The files that could not be loaded, and why.
+    pub broken: BTreeMap<String, String>,
+}
+
+impl Request for Discover {
+    type Reply = Discovered;
+}
+
+/// Runs a benchmark as a plain test.
+#[derive(Serialize)]
+#[serde(tag = "request")]
+pub(crate) struct Try {
+    pub name: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Tried {
+    pub skipped: Option<String>,
+}
+
+impl Request for Try {
+    type Reply = Tried;
+}
+
+/// Asks which of the benchmarks that were tried met a change.
+#[derive(Serialize)]
+#[serde(tag = "request")]
+pub(crate) struct AfterTries {}
+
+#[derive(Deserialize)]
+pub(crate) struct Reached {
+    pub reasons: BTreeMap<String, String>,
+    /// A changed file that was imported from elsewhere than this side's folder.
+    pub foreign: Option<String>,
+}
+
+impl Request for AfterTries {
+    type Reply = Reached;
+}
+
+/// Sets a benchmark up. Until `Close`, the requests are about its call.
+#[derive(Serialize)]
+#[serde(tag = "request")]
+pub(crate) struct Open {
+    pub name: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Opened {
+    pub can_batch: bool,
+}
+
+impl Request for Open {
+    type Reply = Opened;
+}
+
+/// Tears the open benchmark down.
+#[derive(Serialize)]
+#[serde(tag = "request")]
+pub(crate) struct Close {}
+
+impl Request for Close {
     type Reply = ();
 }

@@ -60,7 +60,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
 fn newest_two() -> Result<[PathBuf; 2]> {
     let saved = store::newest(Path::new(DEFAULT_FOLDER))?;
     // An unreadable file is kept, so that it is reported instead of passed over.
-    let mut profiles = saved.into_iter().filter(|path| !matches!(store::kind(path), Ok(Kind::Comparisons)));
+    let mut profiles =
+        saved.into_iter().filter(|path| !matches!(store::kind(path), Ok(Kind::Comparisons | Kind::Suite)));
     match (profiles.next(), profiles.next()) {
         (Some(new), Some(old)) => Ok([old, new]),
         _ => bail!(
@@ -73,6 +74,6 @@ fn whole_profile(path: &Path) -> Result<Box<Profile>> {
     match open(&[path.to_owned()])? {
         (Saved::Profile(profile), ExitCode::SUCCESS) => Ok(profile),
         (Saved::Profile(_), _) => bail!("what is missing from {} would show as a change", store::shown(path)),
-        (Saved::Comparisons(_), _) => Err(store::Error::NotProfile(path.to_owned()).into()),
+        _ => Err(store::Error::NotProfile(path.to_owned()).into()),
     }
 }

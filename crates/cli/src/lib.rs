@@ -1,6 +1,8 @@
 //! The `tare` command: one module for each subcommand.
 
 mod bench;
+mod bisect;
+mod check;
 mod compare;
 mod diff;
 mod report;
@@ -19,6 +21,7 @@ Examples:
   tare run --all train.py                and how many calls, bytes, copies and reads?
   tare compare old.py:load new.py:load   is the new one faster, with the same output?
   tare compare --rev main --rev . ./app  is the working tree faster than main?
+  tare check                             did my change slow any of the project's benchmarks?
   tare report -o report.html             the newest result, as one page";
 
 const REPORT_EXAMPLES: &str = "\
@@ -55,6 +58,10 @@ enum Command {
     Compare(compare::Args),
     /// Measure commands or Python callables, without a verdict
     Bench(bench::Args),
+    /// Gate a change on the project's benchmarks: pytest-benchmark, pytest-codspeed, asv, criterion and divan
+    Check(check::Args),
+    /// Find the commit that made a command, a callable or a benchmark slower
+    Bisect(bisect::Args),
     /// Show a saved result, or convert it
     #[command(after_help = REPORT_EXAMPLES)]
     Report(report::Args),
@@ -85,6 +92,8 @@ pub fn main() -> ExitCode {
         Command::Run(args) => Ok(run::main(args)),
         Command::Compare(args) => compare::main(args),
         Command::Bench(args) => bench::main(args),
+        Command::Check(args) => check::main(args),
+        Command::Bisect(args) => bisect::main(args),
         Command::Report(args) => report::main(args),
         Command::Diff(args) => diff::main(args),
         Command::Header => print(tare_probe::C_HEADER.as_bytes()),

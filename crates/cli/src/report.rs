@@ -66,14 +66,14 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
             **profile = part(std::mem::take(profile), &selection)
                 .map_err(|error| anyhow!("cannot select from {}{more}: {error}", names.join(", ")))?;
         }
-        Saved::Comparisons(_) if selection != Selection::default() => {
+        _ if selection != Selection::default() => {
             bail!("--from, --to, --region and --thread apply to profiles, and this is a comparison")
         }
-        Saved::Comparisons(_) if !args.shape.is_usual() => {
+        _ if !args.shape.is_usual() => {
             bail!("--own, --view and --rows apply to profiles, and this is a comparison")
         }
-        Saved::Comparisons(_) if args.no_profiling.is_empty() => {}
-        Saved::Comparisons(_) => bail!("--no-profiling applies to profiles, and this is a comparison"),
+        _ if args.no_profiling.is_empty() => {}
+        _ => bail!("--no-profiling applies to profiles, and this is a comparison"),
     }
     output.write(&output.format.render(&saved, args.shape.applied_to(output.style()))?)?;
     output.format.notes(&saved).iter().for_each(|note| say(&note.message));

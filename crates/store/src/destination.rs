@@ -139,6 +139,7 @@ fn unique_name(kind: Kind) -> String {
     let label = match kind {
         Kind::Profile => "profile",
         Kind::Comparisons => "comparison",
+        Kind::Suite => "suite",
     };
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let random = rand::random::<u32>() ^ std::process::id();

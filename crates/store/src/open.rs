@@ -48,7 +48,7 @@ pub fn open(paths: &[PathBuf]) -> Result<Opened, Error> {
                 merger.add(*profile).map_err(|error| Error::Merge(path, error))?;
                 merged += 1;
             }
-            Ok(Saved::Comparisons(_)) => failures.push(Error::NotProfile(path)),
+            Ok(_) => failures.push(Error::NotProfile(path)),
             Err(error) => failures.push(error),
         }
     }

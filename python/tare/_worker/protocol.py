@@ -87,8 +87,70 @@ class Record(NamedTuple):
     forcing: Forcing
 
 
-Request = Load | BeforeSurvey | Survey | AfterSurvey | Output | Time | Count | Record
-Reply = Loaded | Forcing | Findings | Written | Times | Readings | None
+class Changes(TypedDict):
+    """The folders of this side, the other and the user's checkout, and the paths that differ in them."""
+
+    root: str
+    other_root: str
+    checkout: str
+    files: list[str]
+
+
+class Discover(NamedTuple):
+    """Makes this worker serve a suite, in place of `Load`. With `changes`, it watches for them."""
+
+    framework: Literal["pytest", "asv"]
+    paths: list[str]
+    changes: Changes | None
+    checks: bool
+
+
+class Discovered(TypedDict):
+    python: str
+    names: list[str]
+    # The files that could not be loaded, and why.
+    broken: dict[str, str]
+
+
+class Try(NamedTuple):
+    """Runs a benchmark as a plain test."""
+
+    name: str
+
+
+class Tried(TypedDict):
+    skipped: str | None
+
+
+class AfterTries(NamedTuple):
+    """Asks which of the benchmarks that were tried met a change."""
+
+
+class Reached(TypedDict):
+    reasons: dict[str, str]
+    # A changed file that was imported from elsewhere than this side's folder.
+    foreign: str | None
+
+
+class Open(NamedTuple):
+    """Sets a benchmark up. Until `Close`, the requests are about its call."""
+
+    name: str
+
+
+class Opened(TypedDict):
+    can_batch: bool
+
+
+class Close(NamedTuple):
+    """Tears the open benchmark down."""
+
+
+CallRequest = Load | BeforeSurvey | Survey | AfterSurvey | Output | Time | Count | Record
+Request = CallRequest | Discover | Try | AfterTries | Open | Close
+Reply = (
+    Loaded | Forcing | Findings | Written | Times | Readings | Discovered | Tried | Reached | Opened | None
+)
 
 _REQUESTS: dict[str, type[Request]] = {kind.__name__: kind for kind in get_args(Request)}
 

@@ -2,10 +2,30 @@
 
 import os
 import sys
-from typing import assert_never
+from collections.abc import Iterator
+from typing import TypeVar, assert_never
 
 from . import protocol
 from .session import LOOP_FILE, Session
+
+Awaited = TypeVar("Awaited", protocol.Discover, protocol.Close)
+
+
+class Channel:
+    """The requests as they come. It stays open until the worker ends."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.pid = os.getpid()
+        self.requests, self.replies = (os.fdopen(descriptor, mode, closefd=False) for mode in ("rb", "wb"))
+
+    def __iter__(self) -> Iterator[protocol.Request]:
+        return map(protocol.decode, self.requests)
+
+    def reply(self, reply: str) -> None:
+        if os.getpid() != self.pid:
+            os._exit(0)  # The callable forked, and its child came back here.
+        self.replies.write(reply.encode() + b"\n")
+        self.replies.flush()
 
 
 class Server:
@@ -15,6 +35,7 @@ class Server:
         self.session = session
 
     def answer(self, request: protocol.Request) -> protocol.Reply:
+        assert isinstance(request, protocol.CallRequest), "this request is out of turn"
         if isinstance(request, protocol.Load):
             self.session = Session.load(request)
             return protocol.Loaded(python=sys.version.split()[0])
@@ -38,29 +59,39 @@ class Server:
                 assert_never(request)
         return None
 
-    def serve(self, channel: int) -> None:
+    def serve(self, descriptor: int) -> None:
         """Answers until the other end closes the channel."""
-        pid = os.getpid()
-        with open(channel, "rb") as requests, open(channel, "wb", closefd=False) as replies:
-            for line in requests:
-                try:
-                    reply = protocol.encode(self.answer(protocol.decode(line)))
-                except BaseException as error:
-                    reply = failure(error)
-                if os.getpid() != pid:
-                    os._exit(0)  # The callable forked, and its child came back here.
-                replies.write(reply.encode() + b"\n")
-                replies.flush()
+        channel = Channel(descriptor)
+        if request := self.serve_until(channel, protocol.Discover):
+            from .suites.serving import serve
+
+            serve(channel, request)
+
+    def serve_until(self, channel: Channel, kind: type[Awaited]) -> Awaited | None:
+        """Answers until a request of this kind comes, which it returns unanswered."""
+        for request in channel:
+            if isinstance(request, kind):
+                return request
+            try:
+                reply = protocol.encode(self.answer(request))
+            except BaseException as error:
+                reply = failure(error)
+            channel.reply(reply)
+        return None
 
 
 def failure(error: BaseException) -> str:
-    """The reply with the traceback, less the frames that belong to tare or to importing."""
+    return protocol.encode_failure(traceback_of(error))
+
+
+def traceback_of(error: BaseException) -> str:
+    """Less the frames that belong to tare or to importing."""
     import traceback
 
     report = traceback.TracebackException.from_exception(error)
     hidden = (os.path.dirname(__file__) + os.sep, LOOP_FILE, "<frozen importlib")
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(hidden)]
-    return protocol.encode_failure("".join(report.format()))
+    return "".join(report.format())
 
 
 def main(checks: bool) -> None:

@@ -26,15 +26,18 @@ pub struct Changes<'a> {
 }
 
 impl<'a> Changes<'a> {
-    pub fn between(context: &Context, revisions: &'a Revisions) -> Result<Self> {
-        let [old, new] = &revisions.trees;
-        // Only the working tree's own clone has all of its objects.
-        let git = Git { context, folder: if old.revision == WORKING_TREE { &old.root } else { &new.root } };
-        let diff = ["diff-tree", "-r", "--no-renames", &old.content, &new.content];
+    /// The files that differ, from the top of the repository.
+    pub fn paths(context: &Context, revisions: &Revisions) -> Result<Vec<PathBuf>> {
+        let (git, diff) = diff_command(context, revisions);
         let mut paths = git.list(&[&diff[..], &["--name-only", "-z"]].concat())?;
         paths.retain(|path| {
             !revisions.borrowed.contains(path) && path.extension().is_none_or(|end| end != "tare")
         });
+        Ok(paths)
+    }
+
+    pub fn between(context: &Context, revisions: &'a Revisions) -> Result<Self> {
+        let ((git, diff), paths) = (diff_command(context, revisions), Self::paths(context, revisions)?);
         let mut changes = Self { revisions, python: Vec::new(), other_files: 0 };
         for path in paths {
             if path.extension().is_none_or(|extension| extension != "py") {
@@ -78,6 +81,13 @@ impl<'a> Changes<'a> {
         }
         Ok(Some(Watch { changes: self, folders }))
     }
+}
+
+fn diff_command<'a>(context: &'a Context, revisions: &'a Revisions) -> (Git<'a>, [&'a str; 5]) {
+    let [old, new] = &revisions.trees;
+    // Only the working tree's own clone has all of its objects.
+    let git = Git { context, folder: if old.revision == WORKING_TREE { &old.root } else { &new.root } };
+    (git, ["diff-tree", "-r", "--no-renames", &old.content, &new.content])
 }
 
 /// The old and the new line numbers in a patch without context.

@@ -1,1 +1,65 @@
-//! The commits of the repository.
+//! Questions about the repository's history and files.
+
+use std::path::{Path, PathBuf};
+
+use tare_core::model::suite::Commit;
+
+use super::Revisions;
+use super::git::Git;
+use crate::context::Context;
+use crate::error::{Error, Result};
+
+/// In the order in which they are tried.
+const DEFAULT_BRANCHES: [&str; 5] = ["origin/HEAD", "origin/main", "origin/master", "main", "master"];
+
+impl Revisions {
+    /// The merge base of the checkout with the default branch.
+    pub(crate) fn default_base(context: &Context) -> Result<String> {
+        let git = Git { context, folder: Path::new(".") };
+        for branch in DEFAULT_BRANCHES {
+            if let Some(commit) = git.answer(&["merge-base", "HEAD", branch])? {
+                return Ok(format!("{commit:.12}"));
+            }
+        }
+        Err(Error::Usage(
+            "there is no default branch to compare with: run this in a git repository, and name a revision with --base. \
+             In a shallow clone, fetch the history first, as `fetch-depth: 0` does on GitHub"
+                .to_owned(),
+        ))
+    }
+
+    /// `good`, then the commits up to `bad` along first parents.
+    pub(crate) fn history(context: &Context, good: &str, bad: &str) -> Result<Vec<Commit>> {
+        let git = Git { context, folder: Path::new(".") };
+        let commits = |words: &[&str]| {
+            let listed =
+                git.answer(&[&["log", "--no-show-signature", "--format=%H %s"], words, &["--"]].concat())?;
+            let commit = |line: &str| {
+                line.split_once(' ').map(|(id, subject)| Commit { id: id.into(), subject: subject.into() })
+            };
+            Ok::<Vec<_>, Error>(listed.unwrap_or_default().lines().filter_map(commit).collect())
+        };
+        let resolve = |option: &str, name: &str| {
+            let remedy = "give a branch, a tag or a hash, and in a shallow clone fetch the history first";
+            let commit = commits(&["-1", "--end-of-options", &format!("{name}^{{commit}}")])?.pop();
+            commit.ok_or_else(|| {
+                Error::Usage(format!("{option} {name} is not a commit of a repository here: {remedy}"))
+            })
+        };
+        let (first, last) = (resolve("--good", good)?, resolve("--bad", bad)?);
+        if first == last || git.answer(&["merge-base", "--is-ancestor", &first.id, &last.id])?.is_none() {
+            return Err(Error::Usage(format!(
+                "--good {good} does not come before --bad {bad}: give an ancestor of the bad commit"
+            )));
+        }
+        let between = commits(&["--first-parent", "--reverse", &format!("{}..{}", first.id, last.id)])?;
+        Ok([first].into_iter().chain(between).collect())
+    }
+
+    /// A side's files before any build, with their whole paths.
+    pub(crate) fn files(&self, context: &Context, side: usize) -> Result<Vec<PathBuf>> {
+        let root = &self.trees[side].root;
+        let paths = Git { context, folder: root }.list(&["ls-files", "-z"])?;
+        Ok(paths.into_iter().map(|path| root.join(path)).filter(|path| path.is_file()).collect())
+    }
+}

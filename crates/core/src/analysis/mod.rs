@@ -20,6 +20,7 @@ mod place;
 mod prepare;
 pub mod select;
 pub mod stages;
+pub mod suite;
 mod summary;
 pub mod tables;
 pub mod threads;

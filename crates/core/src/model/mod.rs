@@ -12,6 +12,7 @@ mod region;
 pub mod saved;
 mod slicer;
 mod slices;
+pub mod suite;
 
 pub use builder::ProfileBuilder;
 pub use code::*;

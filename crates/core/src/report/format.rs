@@ -3,10 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Style, comparison, export, html, json, markdown, text};
+use super::{Style, comparison, export, html, json, markdown, suite, text};
 use crate::analysis::{diff, prepare};
 use crate::model::comparison::Comparisons;
 use crate::model::saved::{self, Saved};
+use crate::model::suite::Suite;
 use crate::model::{Note, Profile};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +66,7 @@ impl Format {
         match saved {
             Saved::Profile(profile) => Ok(self.profile(profile, style)),
             Saved::Comparisons(results) => self.comparisons(results, style),
+            Saved::Suite(result) => self.suite(result, style),
         }
     }
 
@@ -100,6 +102,17 @@ impl Format {
             Self::Pprof => export::pprof(&prepare(whole)),
             Self::Folded => export::folded(&prepare(whole)).into(),
             Self::Tare => saved::encode(whole),
+        }
+    }
+
+    fn suite(self, result: &Suite, style: Style) -> Result<Vec<u8>, FormatError> {
+        match self {
+            Self::Text => Ok(text::render(&suite::outline(result, false), style).into()),
+            Self::Markdown => Ok(markdown::render(&suite::outline(result, true)).into()),
+            Self::Json => Ok(suite::json(result).into()),
+            Self::Html => Ok(html::suite(result).into()),
+            Self::Tare => Ok(saved::encode(result)),
+            _ => Err(FormatError::Unfit("a check or a search", self)),
         }
     }
 

@@ -13,7 +13,7 @@ pub fn diff(diff: &Diff, layout: Layout) -> String {
     render(&outline::diff(diff, Room::DOCUMENT.with(layout)))
 }
 
-fn render(sections: &[Vec<Block>]) -> String {
+pub(super) fn render(sections: &[Vec<Block>]) -> String {
     let block = |block: &Block| match block {
         Block::Title(text) => format!("### {}\n", safe::markdown(text)),
         Block::Text(text) => safe::markdown(text) + "\n",

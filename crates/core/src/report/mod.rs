@@ -9,6 +9,7 @@ pub mod markdown;
 mod outline;
 pub mod safe;
 pub mod style;
+mod suite;
 mod table;
 pub mod text;
 

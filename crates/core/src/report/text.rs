@@ -19,7 +19,7 @@ pub fn slowest_regions(profile: &Profile, count: usize, style: Style) -> String 
     render(&outline::slowest_regions(profile, count, Room::screen(style.width)), style)
 }
 
-fn render(sections: &[Vec<Block>], style: Style) -> String {
+pub(super) fn render(sections: &[Vec<Block>], style: Style) -> String {
     let paragraph = |text: &str| wrap(&safe::terminal(text), style.width, "  ");
     let block = |block: &Block| match block {
         Block::Title(text) => style.bold(&paragraph(text)) + "\n",

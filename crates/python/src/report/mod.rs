@@ -150,9 +150,7 @@ fn plain(width: usize) -> Style {
 fn only_profile(saved: Saved) -> PyResult<Profile> {
     match saved {
         Saved::Profile(profile) => Ok(*profile),
-        Saved::Comparisons(_) => {
-            Err(value_error("this is a comparison, not a profile; `tare report` shows it"))
-        }
+        _ => Err(value_error("this is a comparison, not a profile; `tare report` shows it")),
     }
 }
 

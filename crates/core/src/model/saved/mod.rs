@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Profile;
 use super::comparison::Comparisons;
+use super::suite::Suite;
 
 pub const VERSION: u64 = 2;
 /// The limit on a file, and on the JSON inside it.
@@ -30,12 +31,15 @@ pub enum Kind {
     Profile,
     /// A comparison or a benchmark.
     Comparisons,
+    /// The result of `tare check` or `tare bisect`.
+    Suite,
 }
 
 #[derive(Clone, Debug)]
 pub enum Saved {
     Profile(Box<Profile>),
     Comparisons(Box<Comparisons>),
+    Suite(Box<Suite>),
 }
 
 /// What a file can hold.
@@ -56,6 +60,14 @@ impl Document for Profile {
 
 impl Document for Comparisons {
     const KIND: Kind = Kind::Comparisons;
+
+    fn check(&self) -> Result<(), String> {
+        self.validate()
+    }
+}
+
+impl Document for Suite {
+    const KIND: Kind = Kind::Suite;
 
     fn check(&self) -> Result<(), String> {
         self.validate()
@@ -114,6 +126,7 @@ pub fn decode(bytes: &[u8]) -> Result<Saved, Error> {
         Kind::Profile if version == 1 => parse::<version_1::Profile, _>(&json).map(Saved::Profile),
         Kind::Profile => parse::<Profile, _>(&json).map(Saved::Profile),
         Kind::Comparisons => parse::<Comparisons, _>(&json).map(Saved::Comparisons),
+        Kind::Suite => parse::<Suite, _>(&json).map(Saved::Suite),
     }
 }
 

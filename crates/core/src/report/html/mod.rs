@@ -11,12 +11,14 @@ mod pack;
 mod page;
 mod plot;
 mod profile;
+mod suite;
 mod switches;
 mod timeline;
 
 pub use comparison::{comparison, comparison_cell};
 pub use diff::diff;
 pub use profile::{profile, profile_cell};
+pub use suite::suite;
 
 #[cfg(test)]
 mod tests {

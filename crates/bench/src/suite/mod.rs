@@ -1,0 +1,185 @@
+//! `tare check`: runs the benchmarks that a project has, in two revisions.
+//!
+//! `python` and `cargo` find them, and say which a change reaches. `timing` measures those, one round of each in turn.
+
+mod cargo;
+mod criterion;
+mod divan;
+mod harness;
+mod inert;
+mod pool;
+mod python;
+mod timing;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use tare_core::model::Note;
+use tare_core::model::comparison::{Kind, Variant};
+use tare_core::model::suite::{Benchmark, Check, Status};
+
+use crate::context::{Context, Observer};
+use crate::error::{Error, Result};
+use crate::interpreter::Python;
+use crate::machine;
+use crate::revisions::{Changes, Revisions};
+use crate::settings::Settings;
+use harness::Harnessed;
+use pool::Served;
+
+/// All that one `tare check` was asked to do.
+#[derive(Clone, Debug)]
+pub struct CheckJob {
+    pub settings: Settings,
+    /// Without one, the merge base with the default branch.
+    pub base: Option<String>,
+    /// A commit, or `.` for the working tree.
+    pub head: String,
+    pub paths: Vec<PathBuf>,
+    pub names: Names,
+    /// Time the unaffected benchmarks too.
+    pub all: bool,
+    /// Whether a change is measured again before it counts.
+    pub confirms: bool,
+    pub build: Option<String>,
+    pub python: PathBuf,
+    pub timeout: Option<Duration>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Names {
+    Containing(String),
+    Exactly(String),
+}
+
+impl Names {
+    pub(crate) fn has(&self, name: &str) -> bool {
+        match self {
+            Self::Containing(text) => name.contains(text),
+            Self::Exactly(text) => name == text,
+        }
+    }
+}
+
+/// What the finders work from.
+struct Project<'a> {
+    job: &'a CheckJob,
+    context: &'a Context<'a>,
+    revisions: &'a Revisions,
+    /// From the top of the repository.
+    changed: Vec<PathBuf>,
+}
+
+/// A benchmark that both revisions have.
+struct Candidate<'a> {
+    name: String,
+    /// The change that it reaches.
+    reason: Option<String>,
+    sides: Sides<'a>,
+}
+
+enum Sides<'a> {
+    Python([Served<'a>; 2]),
+    Cargo([Harnessed<'a>; 2]),
+}
+
+impl Project<'_> {
+    fn variant(&self, side: usize, name: &str) -> Variant {
+        let tree = &self.revisions.trees[side];
+        let (revision, command) = (Some(tree.revision.clone()), name.to_owned());
+        Variant { name: format!("{name} at {}", tree.name), command, revision, ..Variant::default() }
+    }
+
+    /// A side's files under the paths that were given, or else under the current folder.
+    fn files(&self, side: usize) -> Result<Vec<PathBuf>> {
+        let here = [PathBuf::from(".")];
+        let wanted = if self.job.paths.is_empty() { &here } else { &self.job.paths[..] };
+        let wanted: Vec<_> = wanted.iter().map(|path| self.revisions.counterpart(side, path)).collect();
+        let mut files = self.revisions.files(self.context, side)?;
+        files.retain(|file| wanted.iter().any(|path| file.starts_with(path)));
+        Ok(files)
+    }
+}
+
+fn untimed(name: &str, status: Status, detail: Option<String>) -> Benchmark {
+    Benchmark { name: name.to_owned(), status, detail, ..Benchmark::default() }
+}
+
+impl CheckJob {
+    /// Returns what was found out, also where it then failed or was interrupted.
+    ///
+    /// The process must have no children of its own: it takes in all orphans, and ends them.
+    pub fn run(&self, observer: &dyn Observer) -> (Check, Result<()>) {
+        let context = Context::new(observer, self.timeout);
+        context.adopt_orphans();
+        let (mut about, mut check) = (machine::begin(Kind::Comparison), Check::default());
+        let outcome = self.fill(&context, &mut check);
+        context.end_all();
+        machine::finish(&mut about);
+        about.machine.python = check.machine.python.take();
+        let ratio =
+            |row: &Benchmark| row.comparison.as_ref()?.judgement.as_ref()?.ratio.map(|ratio| ratio.typical);
+        check.benchmarks.sort_by(|left, right| {
+            let by_status = (left.status, !left.fails_gate).cmp(&(right.status, !right.fails_gate));
+            by_status.then(ratio(right).unwrap_or(0.0).total_cmp(&ratio(left).unwrap_or(0.0)))
+        });
+        let (gate, partial) = (self.settings.rule.gate.unwrap_or_default(), outcome.is_err());
+        (
+            Check { started_unix_s: about.started_unix_s, machine: about.machine, gate, partial, ..check },
+            outcome,
+        )
+    }
+
+    fn fill(&self, context: &Context, check: &mut Check) -> Result<()> {
+        if let Some(path) = self.paths.iter().find(|path| !path.exists()) {
+            return Err(Error::Usage(format!(
+                "there is no {}: name a file or folder with benchmarks",
+                path.display()
+            )));
+        }
+        let base = self.base.clone().map_or_else(|| Revisions::default_base(context), Ok)?;
+        let revisions = Revisions::check_out(context, [&base, &self.head])?;
+        check.base.clone_from(&revisions.trees[0].name);
+        self.build.iter().try_for_each(|script| revisions.build(context, script))?;
+        let project = Project {
+            job: self,
+            context,
+            changed: Changes::paths(context, &revisions)?,
+            revisions: &revisions,
+        };
+
+        let interpreter = Python::new(&self.python)?;
+        let mut candidates = python::find(&project, &interpreter, check)?;
+        candidates.extend(cargo::find(&project, check)?);
+        check.machine.python = interpreter.version.get().cloned();
+        if candidates.is_empty() && check.benchmarks.is_empty() && check.skipped.is_empty() {
+            return Err(Error::Usage(match &self.names {
+                Names::Containing(text) if text.is_empty() => "no benchmarks were found here. tare check runs the tests of \
+                    pytest-benchmark and pytest-codspeed, asv's time_ benchmarks, and criterion and divan benches, in files that git does not ignore".to_owned(),
+                Names::Containing(text) => format!("no benchmark has `{text}` in its name: `tare check --format json` lists them"),
+                Names::Exactly(text) => format!("there is no benchmark `{text}`: `tare check --format json` lists them"),
+            }));
+        }
+        let untraced = project.changed.iter().find(|path| !inert::is_python(path) && !inert::is_inert(path));
+        let untraced = untraced.filter(|_| !candidates.is_empty()).map(|path| path.display().to_string());
+        let (timed, unaffected): (Vec<_>, Vec<_>) = candidates
+            .into_iter()
+            .partition(|candidate| self.all || untraced.is_some() || candidate.reason.is_some());
+        check.untraced = untraced;
+        let has_python = timed.iter().any(|candidate| matches!(candidate.sides, Sides::Python(_)));
+        if let Some(path) =
+            project.changed.iter().find(|path| has_python && self.build.is_none() && inert::is_compiled(path))
+        {
+            let message = format!(
+                "{} changed, and nothing compiles it, so the Python benchmarks cannot show its effect. Give --build a command \
+                 that builds in place.",
+                path.display()
+            );
+            check.warnings.push(Note::new("not_built", message));
+        }
+        check
+            .benchmarks
+            .extend(unaffected.iter().map(|candidate| untimed(&candidate.name, Status::Unaffected, None)));
+        timing::measure(&project, timed, check)
+    }
+}

@@ -1,0 +1,230 @@
+//! Measures a suite's benchmarks. They take turns, one round each, so that one fresh worker serves them all.
+
+use std::rc::Rc;
+
+use tare_core::analysis::comparison::{Revised, admit, timing_warnings, wall_summary};
+use tare_core::analysis::diff;
+use tare_core::analysis::suite::Inquiry;
+use tare_core::model::Note;
+use tare_core::model::comparison::{Comparison, Kind, Verdict};
+use tare_core::model::suite::{Benchmark, Check, Status};
+use tare_core::wording::units::{counted, seconds};
+use tare_record::{Options, Recorder};
+
+use super::pool::Pool;
+use super::{Candidate, Project, Sides, untimed};
+use crate::callable::Callable;
+use crate::entrant::Entrant;
+use crate::error::{Error, Result};
+use crate::revisions::Loads;
+use crate::rounds::Stepper;
+use crate::settings::Settings;
+use crate::side::{Pace, Survey};
+use crate::stage::Stage;
+use crate::{check, counting};
+
+/// One benchmark on its way to a verdict.
+struct Trial<'a> {
+    row: Benchmark,
+    entrants: [Entrant<'a>; 2],
+    surveys: Vec<Survey>,
+    /// As it was before any round.
+    admitted: Comparison,
+    inquiry: Inquiry,
+    /// The measurement that is under way.
+    measuring: Option<(Stepper, Comparison)>,
+    is_over: bool,
+}
+
+/// Adds a row for each candidate, also where it is interrupted.
+pub fn measure(project: &Project, candidates: Vec<Candidate>, check: &mut Check) -> Result<()> {
+    let (count, rule) = (candidates.len(), project.job.settings.rule);
+    if count > 0 && project.job.confirms {
+        let (benchmarks, time) = (counted(count as u64, "benchmark"), seconds(count as f64 * rule.budget_s));
+        project
+            .context
+            .observer
+            .say(&format!("timing {benchmarks} with a budget of {time} in all, and then any suspects again"));
+    }
+    let mut pools: Vec<Rc<Pool>> = Vec::new();
+    let mut trials = Vec::new();
+    for candidate in candidates {
+        if let Sides::Python(sides) = &candidate.sides {
+            pools.extend(sides.iter().map(|side| Rc::clone(&side.pool)));
+        }
+        trials.push(Trial::new(project, candidate, Inquiry::new(rule, count)));
+    }
+    let mut each = |step: &mut dyn FnMut(&mut Trial) -> Result<()>, first: usize| {
+        let (later, sooner) = trials.split_at_mut(first % count.max(1));
+        let outcome = sooner
+            .iter_mut()
+            .chain(later)
+            .filter(|trial| !trial.is_over)
+            .try_for_each(|trial| trial.attempt(&mut *step));
+        pools.iter().for_each(|pool| pool.dismiss_all());
+        outcome.map(|()| trials.iter().filter(|trial| !trial.is_over).count())
+    };
+    // The first worker imports the whole suite, and so loads its compiled code.
+    let mut warnings = check.untraced.is_some().then_some(&mut check.warnings);
+    let mut survey = |trial: &mut Trial| trial.survey(project, warnings.take_if(|_| !trial.row.lacks_cpu));
+    let outcome = each(&mut survey, 0).and_then(|_| {
+        let mut open = each(&mut |trial| trial.check_output(project), 0)?;
+        for pass in 0.. {
+            if open == 0 {
+                break;
+            }
+            let step = format!("round {} of {}", pass + 1, counted(open as u64, "benchmark"));
+            project.context.observer.progress(&step, Some(1.0 - open as f64 / count as f64));
+            // Whichever comes first pays for the workers' start out of its budget.
+            open = each(&mut |trial| trial.round(project, count), pass)?;
+        }
+        Ok(())
+    });
+    let slower =
+        trials.iter_mut().filter(|trial| project.job.settings.explain && trial.row.status == Status::Slower);
+    let outcome = outcome.and_then(|()| slower.into_iter().try_for_each(|trial| trial.explain(project)));
+    check.benchmarks.extend(trials.into_iter().map(|trial| trial.row));
+    outcome
+}
+
+impl<'a> Trial<'a> {
+    fn new(project: &Project, Candidate { name, reason, sides }: Candidate<'a>, inquiry: Inquiry) -> Self {
+        let variants = [0, 1].map(|side| project.variant(side, &name));
+        let admitted = Comparison { variants: variants.to_vec(), ..Comparison::default() };
+        let (lacks_cpu, [base, head]) = (matches!(sides, Sides::Cargo(_)), variants);
+        let entrants = match sides {
+            Sides::Cargo([a, b]) => {
+                [Entrant::new(Kind::Comparison, 0, base, a), Entrant::new(Kind::Comparison, 1, head, b)]
+            }
+            Sides::Python(sides) => {
+                let [a, b] = sides.map(|side| Callable::new(side.pool.context, side, Stage::default()));
+                [Entrant::new(Kind::Comparison, 0, base, a), Entrant::new(Kind::Comparison, 1, head, b)]
+            }
+        };
+        let row = Benchmark { lacks_cpu, ..untimed(&name, Status::Inconclusive, reason) };
+        Self { row, entrants, surveys: Vec::new(), admitted, inquiry, measuring: None, is_over: false }
+    }
+
+    /// One benchmark's failure does not end the others.
+    fn attempt(&mut self, step: &mut dyn FnMut(&mut Trial) -> Result<()>) -> Result<()> {
+        match step(self) {
+            Err(error @ Error::Failed { .. }) => {
+                (self.row, self.is_over) =
+                    (untimed(&self.row.name, Status::Failed, Some(error.to_string())), true);
+                Ok(())
+            }
+            other => other,
+        }
+    }
+
+    /// With `warnings`, it also sees whether both sides load one and the same build.
+    fn survey(&mut self, project: &Project, warnings: Option<&mut Vec<Note>>) -> Result<()> {
+        project.context.observer.progress(&format!("finding the pace of {}", self.row.name), None);
+        let loads = warnings.is_some().then(|| Loads::watch(project.revisions)).transpose()?;
+        for (side, entrant) in self.entrants.iter_mut().enumerate() {
+            let watching = loads.as_ref().map(|loads| loads.environment(side)).unwrap_or_default();
+            self.surveys.push(entrant.act(|side| side.survey(&watching))?);
+            let changed = entrant.side.caveats().changed_shared;
+            let message = format!(
+                "{} changed its input ({}), so later calls see other data than the first. Give it fresh data, with \
+                 `benchmark.pedantic(setup=…)` or asv's `number = 1`.",
+                entrant.label,
+                changed.join(", ")
+            );
+            self.admitted.warnings.extend((!changed.is_empty()).then(|| Note::new("input_mutated", message)));
+        }
+        match loads.and_then(|loads| loads.finding(&self.entrants)) {
+            Some(shared) if shared.is_certain => return Err(Error::Usage(shared.note.message)),
+            shared => {
+                warnings.zip(shared).into_iter().for_each(|(warnings, shared)| warnings.push(shared.note))
+            }
+        }
+        Ok(())
+    }
+
+    fn check_output(&mut self, project: &Project) -> Result<()> {
+        let settings = &project.job.settings;
+        let tolerance = settings.tolerance.filter(|_| !self.row.lacks_cpu);
+        let checked =
+            tolerance.map(|tolerance| check::outputs(project.context, &mut self.entrants, tolerance));
+        let judgement =
+            admit(settings.rule.margin, checked.transpose()?.unwrap_or_default().0, None, Revised::Something);
+        self.is_over = judgement.verdict == Verdict::Refused;
+        self.admitted.judgement = Some(judgement);
+        if self.is_over {
+            (self.row.status, self.row.comparison) = (Status::Refused, Some(self.admitted.clone()));
+        }
+        Ok(())
+    }
+
+    fn round(&mut self, project: &Project, count: usize) -> Result<()> {
+        let rule = self.inquiry.rule();
+        let (stepper, comparison) = self.measuring.get_or_insert_with(|| {
+            // At first all benchmarks share a worker's start. A suspect may have its workers to itself.
+            let sharers = if self.inquiry.measurements == 0 { count as f64 } else { 1.0 };
+            let shared = |pace: Pace| Pace { start_s: pace.start_s / sharers, ..pace };
+            let paces = self.surveys.iter().map(|survey| survey.pace.map(shared)).collect();
+            (Stepper::new(&Settings { rule, ..project.job.settings.clone() }, paces), self.admitted.clone())
+        });
+        if !stepper.step(project.context, &mut self.entrants, comparison)? {
+            return Ok(());
+        }
+        let Some((_, mut comparison)) = self.measuring.take() else { return Ok(()) };
+        let mut judgement = comparison.judgement.take().unwrap_or_default();
+        rule.judge(&mut judgement, &comparison.variants);
+        let conclusion = self.inquiry.take(&judgement);
+        self.is_over = conclusion.is_some() || !project.job.confirms;
+        if let Some(conclusion) = conclusion {
+            if conclusion.verdict == Verdict::Inconclusive && judgement.verdict != Verdict::Inconclusive {
+                judgement.reason =
+                    Some("Two measurements disagree: raise --budget, or use a quieter machine.".to_owned());
+            }
+            (judgement.verdict, self.row.fails_gate) = (conclusion.verdict, conclusion.fails_gate);
+        }
+        self.row.status = if self.is_over { judgement.verdict.into() } else { Status::Inconclusive };
+        comparison.judgement = Some(judgement);
+        // Drift leaves the ratio alone, and a suite's rounds lie far apart.
+        comparison
+            .warnings
+            .extend(timing_warnings(&comparison).into_iter().filter(|note| note.code != "drift"));
+        (self.row.comparison, self.row.measurements) = (Some(comparison), self.inquiry.measurements);
+        Ok(())
+    }
+
+    /// The verdict stands even if this fails.
+    fn explain(&mut self, project: &Project) -> Result<()> {
+        let Some(comparison) = &mut self.row.comparison else { return Ok(()) };
+        let mut settings = project.job.settings.clone();
+        settings.rule = self.inquiry.rule();
+        let outcome = match self.row.lacks_cpu {
+            true => explain_by_time(&mut self.entrants, comparison),
+            false => counting::add(project.context, &settings, &mut self.entrants, &self.surveys, comparison),
+        };
+        match outcome {
+            Err(error @ Error::Failed { .. }) => {
+                comparison.warnings.push(Note::new("not_explained", error.to_string()))
+            }
+            other => other?,
+        }
+        Ok(())
+    }
+}
+
+/// A harness does not say how many calls it made while profiled, so each side's shares are scaled to its measured time.
+fn explain_by_time(entrants: &mut [Entrant; 2], comparison: &mut Comparison) -> Result<()> {
+    const SECONDS: u64 = 2;
+    let mut profile = |side: usize| {
+        let recorder = Recorder::start(Options::default())
+            .map_err(|error| Error::failed(format!("could not be profiled: {error}"), ""))?;
+        entrants[side].act(|side| side.record(&recorder.environment(), SECONDS))?;
+        let profile = recorder.finish();
+        let factor = wall_summary(&comparison.variants[side]).zip(profile.cpu_s.filter(|&cpu_s| cpu_s > 0.0));
+        Ok::<_, Error>(factor.map(|(wall, cpu_s)| (profile, wall.median / cpu_s)))
+    };
+    if let Some(((old, old_factor), (new, new_factor))) = profile(0)?.zip(profile(1)?) {
+        let diff = diff::scaled([&old, &new], [old_factor, new_factor]);
+        (comparison.explanation, comparison.lines) =
+            (Some(counting::changes(diff.changes)), Some(counting::changes(diff.lines)));
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! `tare check`.
+
+pub mod outlets;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use outlets::Shared;
+use tare_bench::{CheckJob, Names, Tolerance};
+use tare_core::model::suite::{Status, Suite};
+
+use crate::compare::options::{non_negative, percent, seconds};
+
+const EXAMPLES: &str = "\
+Examples:
+  tare check                            the working tree against the merge base with the default branch
+  tare check benchmarks/ -k parse       only these benchmarks
+  tare check --format markdown > comment.md
+
+Exit code: 0 passed; 1 a benchmark is slower beyond the gate, or its output changed; 2 bad usage, or a benchmark failed.";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Only the benchmarks in these files and folders [default: all under the current folder]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// What to compare the working tree with [default: the merge base with the default branch]
+    #[arg(long, value_name = "REV")]
+    base: Option<String>,
+    /// Only the benchmarks with this text in their name
+    #[arg(short = 'k', value_name = "TEXT")]
+    keyword: Option<String>,
+    /// Also time the benchmarks that run no changed code
+    #[arg(long)]
+    all: bool,
+    /// Time to spend on each benchmark; a suspect gets four times as much again
+    #[arg(long, value_name = "SECONDS", default_value_t = 5.0, value_parser = seconds)]
+    budget: f64,
+    /// Exit with 1 when a benchmark is shown to be slower by more than this
+    #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = percent)]
+    fail_if_slower: f64,
+    /// Tolerate this relative difference in the numbers of an output
+    #[arg(long, value_name = "NUMBER", default_value_t = 0.0, value_parser = non_negative)]
+    rtol: f64,
+    /// Tolerate this absolute difference in the numbers of an output
+    #[arg(long, value_name = "NUMBER", default_value_t = 0.0, value_parser = non_negative)]
+    atol: f64,
+    /// Do not compare outputs
+    #[arg(long)]
+    no_check: bool,
+    #[command(flatten)]
+    shared: Shared,
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let mut job = CheckJob {
+        base: args.base,
+        paths: args.paths,
+        all: args.all,
+        confirms: true,
+        ..args.shared.check_job(args.budget, Names::Containing(args.keyword.unwrap_or_default()))
+    };
+    let mut tolerance = Tolerance::default();
+    (tolerance.relative, tolerance.absolute) = (args.rtol, args.atol);
+    job.settings.tolerance = (!args.no_check).then_some(tolerance);
+    (job.settings.rule.gate, job.settings.explain) = (Some(args.fail_if_slower), true);
+
+    let mut code = 0;
+    args.shared.run(|observer| {
+        let (check, outcome) = job.run(observer);
+        for row in &check.benchmarks {
+            code = code.max(if row.status == Status::Failed {
+                crate::FAILED
+            } else {
+                u8::from(row.fails_gate || row.status == Status::Refused)
+            });
+        }
+        ((outcome.is_ok() || !check.benchmarks.is_empty()).then_some(Suite::Check(check)), outcome)
+    })?;
+    Ok(ExitCode::from(code))
+}

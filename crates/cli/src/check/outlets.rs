@@ -1,0 +1,89 @@
+//! The options that `tare check` and `tare bisect` share, and where their results go.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use tare_bench::{CheckJob, Names, Observer, Settings, Signals};
+use tare_core::analysis::suite::Inquiry;
+use tare_core::model::saved::{self, Saved};
+use tare_core::model::suite::Suite;
+use tare_core::report::Format;
+use tare_store::{self as store, Destination};
+
+use crate::compare::options::seconds;
+use crate::compare::progress::Progress;
+use crate::report::output::{Output, formats, say};
+
+#[derive(clap::Args)]
+pub struct Shared {
+    /// Run this once in each revision's folder
+    #[arg(long, value_name = "CMD")]
+    pub build: Option<String>,
+    /// The interpreter for Python benchmarks; it does not need tare installed
+    #[arg(long, value_name = "PATH", default_value = "python3")]
+    pub python: PathBuf,
+    /// The limit for one call
+    #[arg(long, value_name = "SECONDS", default_value_t = 120.0, value_parser = seconds)]
+    timeout: f64,
+    /// What goes to stdout
+    #[arg(long, default_value = "text", value_parser = formats(["text", "markdown", "json", "html"]))]
+    format: Format,
+    /// Where the result is saved for `tare report`. A name such as comment.md or page.html gets that report instead
+    /// [default: .tare/]
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+}
+
+impl Shared {
+    pub fn settings(&self, budget_s: f64) -> Settings {
+        Settings::new(Inquiry::first_rule(budget_s, None))
+    }
+
+    pub fn timeout(&self) -> Option<Duration> {
+        Some(Duration::from_secs_f64(self.timeout))
+    }
+
+    /// Times these benchmarks once, whether or not they are affected.
+    pub fn check_job(&self, budget_s: f64, names: Names) -> CheckJob {
+        CheckJob {
+            settings: self.settings(budget_s),
+            base: None,
+            head: ".".to_owned(),
+            paths: Vec::new(),
+            names,
+            all: true,
+            confirms: false,
+            build: self.build.clone(),
+            python: self.python.clone(),
+            timeout: self.timeout(),
+        }
+    }
+
+    /// After a failure or a signal, what the work found out is still shown and saved.
+    pub fn run(
+        &self,
+        work: impl FnOnce(&dyn Observer) -> (Option<Suite>, tare_bench::Result<()>),
+    ) -> Result<()> {
+        let implied = self.output.as_ref().and_then(|path| Format::implied_by(&path.to_string_lossy()));
+        let file_format = implied.unwrap_or(Format::Tare);
+        // Before any time is spent, the format is found to fit and the place to be writable.
+        file_format.render(&Saved::Suite(Box::new(Suite::Bisect(Box::default()))), Default::default())?;
+        let file = Destination::resolve(self.output.as_deref(), saved::Kind::Suite)?;
+        let stdout = Output::new(None, Some(self.format), &[])?;
+
+        let signals = Signals::catch().context("cannot catch Ctrl-C")?;
+        let (result, outcome) = work(&Progress::new(&signals));
+        let sent = result.map_or(Ok(()), |result| {
+            let result = Saved::Suite(Box::new(result));
+            let saved = file.write(&file_format.render(&result, Default::default())?);
+            stdout.write(&self.format.render(&result, stdout.style())?)?;
+            saved?;
+            say(&format!("saved {}", store::shown(file.path())));
+            Ok(())
+        });
+        signals.resend();
+        outcome?;
+        sent
+    }
+}

@@ -1,0 +1,125 @@
+//! The results of `tare check` and `tare bisect`.
+
+use serde::{Deserialize, Serialize};
+
+use super::Note;
+use super::comparison::{Comparison, Comparisons, Machine, Verdict};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Suite {
+    Check(Check),
+    Bisect(Box<Bisection>),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Check {
+    pub started_unix_s: Option<f64>,
+    pub machine: Machine,
+    /// As reports name it.
+    pub base: String,
+    /// The slowdown that fails the check, as a share of one.
+    pub gate: f64,
+    /// A changed file whose effect cannot be traced, so that every benchmark was timed.
+    pub untraced: Option<String>,
+    /// It was interrupted.
+    pub partial: bool,
+    /// Worst first.
+    pub benchmarks: Vec<Benchmark>,
+    /// Those that skip themselves.
+    pub skipped: Vec<String>,
+    pub warnings: Vec<Note>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Benchmark {
+    pub name: String,
+    pub status: Status,
+    /// Why it was timed, or how it failed.
+    pub detail: Option<String>,
+    pub fails_gate: bool,
+    /// How often it was measured afresh. The comparison is the last of those.
+    pub measurements: u32,
+    /// Its harness times it, and reports no CPU time.
+    pub lacks_cpu: bool,
+    pub comparison: Option<Comparison>,
+}
+
+/// Worst first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Failed,
+    Refused,
+    Slower,
+    #[default]
+    Inconclusive,
+    Same,
+    Faster,
+    New,
+    Removed,
+    Unaffected,
+}
+
+impl From<Verdict> for Status {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Faster => Self::Faster,
+            Verdict::Slower => Self::Slower,
+            Verdict::Same => Self::Same,
+            Verdict::Inconclusive => Self::Inconclusive,
+            Verdict::Refused => Self::Refused,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Bisection {
+    pub started_unix_s: Option<f64>,
+    pub machine: Machine,
+    /// The first slow commit.
+    pub commit: Option<Commit>,
+    /// Why there is none.
+    pub reason: Option<String>,
+    /// Commits just before it that could not be measured, and so may be the cause instead.
+    pub unmeasured: Vec<Commit>,
+    pub steps: Vec<Step>,
+    /// Of the commit with the one before it; without a commit, the last that was made.
+    pub comparison: Option<Comparison>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Commit {
+    pub id: String,
+    pub subject: String,
+}
+
+/// One commit against the good one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Step {
+    pub commit: Commit,
+    /// Missing where it ran no changed code, or could not be measured.
+    pub ratio: Option<f64>,
+    pub is_slow: Option<bool>,
+    /// Why it was skipped.
+    pub failure: Option<String>,
+}
+
+impl Suite {
+    pub fn validate(&self) -> Result<(), String> {
+        let comparisons: Vec<Comparison> = match self {
+            Self::Check(check) => check.benchmarks.iter().filter_map(|row| row.comparison.clone()).collect(),
+            Self::Bisect(bisection) => Vec::from_iter(bisection.comparison.clone()),
+        };
+        if comparisons.is_empty() {
+            Ok(())
+        } else {
+            Comparisons { comparisons, ..Comparisons::default() }.validate()
+        }
+    }
+}
