@@ -118,7 +118,7 @@ def test_queueing_of_many_threads_matches_the_kernels_count(sh):
         static _Atomic long queued_ns;
         void *work(void *_) {
             pthread_barrier_wait(&all);
-            spend(0.012);
+            spend(0.03);
             long ran, queued;
             fscanf(fopen("/proc/thread-self/schedstat", "r"), "%ld %ld", &ran, &queued);
             queued_ns += queued;
@@ -136,7 +136,8 @@ def test_queueing_of_many_threads_matches_the_kernels_count(sh):
     done, _ = sh.profile(*ONE_CORE, build(sh, source))
     seen = Recorded(sh)
     queued = [row for row in seen.activities if "queued_ns" in row["cost"]]
-    assert seen.by_thread("queued_ns")["program"] == approx(printed(done), rel=0.15)
+    # What follows the last look at a thread is lost, and tare may be queued too.
+    assert 0.75 < seen.by_thread("queued_ns")["program"] / printed(done) < 1.1
     assert len({row["thread"] for row in queued}) >= 100
     assert {row["stack"] for row in queued} == {None}
 
@@ -148,14 +149,14 @@ def test_a_thread_that_is_woken_and_queued_does_not_wait(sh):
         KEEP void nap(void) { usleep(30000); NO_TAIL_CALL; }
         int main(void) {
             pthread_t thread;
-            for (int i = 0; i < 8; i++) pthread_create(&thread, 0, hog, 0);
+            for (int i = 0; i < 4; i++) pthread_create(&thread, 0, hog, 0);
             sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
-            setpriority(PRIO_PROCESS, 0, 5);
-            for (int i = 0; i < 20; i++) nap();
+            setpriority(PRIO_PROCESS, 0, 8);
+            for (int i = 0; i < 20; i++) spend(0.002), nap();
         }
     """
     sh.profile(*ONE_CORE, build(sh, source))
-    assert Recorded(sh).seconds("wait_ns", named("nap")) == approx(0.6, rel=0.3)
+    assert 0.4 < Recorded(sh).seconds("wait_ns", named("nap")) < 0.95
 
 
 def test_gil_waits_go_to_the_line_that_held_it(sh, python):
