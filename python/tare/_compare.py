@@ -85,6 +85,7 @@ def compare(
     margin: float = 2,
     rtol: float = 0,
     atol: float = 0,
+    ignore_order: bool = False,
     check: bool = True,
     names: Sequence[str] = (),
     runs: int | None = None,
@@ -104,6 +105,7 @@ def compare(
         budget: Seconds to spend at most; a clear result comes sooner.
         margin: The smallest difference that matters, in percent.
         rtol, atol: The relative and absolute difference to tolerate in numbers.
+        ignore_order: Whether the rows of data frames may come in any order.
         check: Whether to compare what the sides return. A difference gives the verdict "refused".
         names: What the report calls the sides.
         runs: Exactly this many rounds, in place of the budget.
@@ -115,7 +117,9 @@ def compare(
         TimeoutError: A call took longer than `timeout`.
     """
     tolerance = (rtol, atol) if check else None
-    options = _Options(True, budget, margin, tolerance, runs, warmup, round_calls, timeout)
+    options = _Options(
+        True, budget, margin, tolerance, runs, warmup, round_calls, timeout, bool(ignore_order)
+    )
     return _measure([old, new] if reference is None else [old, new, reference], args, names, options)
 
 
@@ -149,6 +153,7 @@ class _Options(NamedTuple):
     warmup: int | None
     round_calls: int | None
     timeout: float | None
+    ignore_order: bool = False
 
 
 def _measure(

@@ -88,7 +88,7 @@ def test_a_cache_that_stays_warm_is_named(sh):
 
 def test_the_table_has_every_column_with_its_unit(sh):
     text = run(sh, "bench", "v.py:scattered", "--io", "--memory", "--cold", "data", *ONCE).stdout
-    for heading in ("calls", "wall", "CPU", "seeks", "writes", "from disk", "used", "max RSS", "allocated"):
+    for heading in ("calls", "wall", "CPU", "seeks", "writes", "from disk", "used", "max RSS", "peak heap"):
         assert heading in text
     assert "29.3 KiB" in text and "700 B" in text
 

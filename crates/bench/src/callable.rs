@@ -129,7 +129,9 @@ impl<'a, H: Host> Callable<'a, H> {
     }
 
     fn output(&mut self, path: &Path, again: bool) -> Result<Capture> {
-        let opaque = self.ask_untimed(protocol::Output { path: path.to_string_lossy().into() })?.opaque;
+        let request =
+            protocol::Output { path: path.to_string_lossy().into(), ignore_order: self.stage.ignore_order };
+        let opaque = self.ask_untimed(request)?.opaque;
         Ok(Capture { source: Source::Returned { again }, copy: Some(path.to_owned()), opaque })
     }
 

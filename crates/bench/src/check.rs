@@ -1,6 +1,7 @@
 //! The output check, which comes before anything is timed.
 
 use std::path::Path;
+use std::time::Instant;
 
 use tare_core::model::comparison::{Output, OutputCheck};
 
@@ -16,14 +17,26 @@ pub(crate) fn outputs(
     entrants: &mut [Entrant],
     tolerance: Tolerance,
 ) -> Result<(OutputCheck, Option<OutputCheck>)> {
-    let capture = |entrant: &mut Entrant| {
+    outputs_timed(context, entrants, tolerance, |_, _| ())
+}
+
+/// `took` learns the seconds that each side needs to give its output.
+pub(crate) fn outputs_timed(
+    context: &Context,
+    entrants: &mut [Entrant],
+    tolerance: Tolerance,
+    mut took: impl FnMut(usize, f64),
+) -> Result<(OutputCheck, Option<OutputCheck>)> {
+    let mut capture = |index: usize, entrant: &mut Entrant| {
         context.observer.progress(&format!("checking the output of {}", entrant.label), None);
-        let folder = scratch()?;
-        entrant.act(|side| side.capture(folder.path())).map(|captures| (folder, captures))
+        let (folder, start) = (scratch()?, Instant::now());
+        let captures = entrant.act(|side| side.capture(folder.path()))?;
+        took(index, start.elapsed().as_secs_f64());
+        Ok::<_, Error>((folder, captures))
     };
-    let (_folder, first) = capture(&mut entrants[0])?;
+    let (_folder, first) = capture(0, &mut entrants[0])?;
     let unstable: Vec<Option<String>> = {
-        let (_folder, second) = capture(&mut entrants[0])?;
+        let (_folder, second) = capture(0, &mut entrants[0])?;
         // A file that is up to date need not be written again.
         let against_first = |pair: (&Capture, &Capture)| match pair.1.copy {
             Some(_) => Ok(compare(pair.0, pair.1, ["one run", "another"], tolerance)?.difference()),
@@ -32,8 +45,8 @@ pub(crate) fn outputs(
         first.iter().zip(&second).map(against_first).collect::<Result<_>>()?
     };
     let mut checks = Vec::new();
-    for entrant in &mut entrants[1..] {
-        let (_folder, others) = capture(entrant)?;
+    for (index, entrant) in entrants.iter_mut().enumerate().skip(1) {
+        let (_folder, others) = capture(index, entrant)?;
         let mut each = Vec::new();
         for (own, instability) in first.iter().zip(&unstable) {
             let other = others.iter().find(|other| other.source == own.source);

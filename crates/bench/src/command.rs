@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Access, access};
@@ -13,15 +13,14 @@ use tare_core::model::comparison::{Batch, Resources};
 use super::context::Context;
 use super::error::{Error, Result, cannot};
 use super::kernel::{self, IoCounters};
-use super::process::{Exit, Log, Process, ending};
+use super::process::{Exit, Log, Process, Waited, ending};
 use super::side::{Capture, Caveats, Environment, Side, Source, Survey, Timed};
-use super::stage::Stage;
+use super::stage::{ExitCodes, Stage};
+use super::stdout::Drain;
 use super::target;
 
 /// Of an input file, this much is read to see whether it changed.
 const WATCHED_BYTES: u64 = 64 << 20;
-/// Captured stdout is written to disk, which an endless one would fill.
-const MAX_STDOUT: u64 = 8 << 30;
 
 pub(crate) struct Program<'a> {
     context: &'a Context<'a>,
@@ -33,6 +32,7 @@ pub(crate) struct Program<'a> {
     /// The files that the command names, until a run has shown whether it changes them.
     inputs: Vec<PathBuf>,
     changed_inputs: Vec<String>,
+    exit_code: i32,
 }
 
 impl<'a> Program<'a> {
@@ -48,9 +48,22 @@ impl<'a> Program<'a> {
         let hint = if is_literal { " (patterns such as * and ~ are expanded only with --shell)" } else { "" };
         let named = target::Target::Command(words.clone()).paths().into_iter().skip(1).map(PathBuf::from);
         let is_input = |path: &PathBuf| stage.locate(path).is_file() && !stage.check_files.contains(path);
-        let inputs =
-            named.chain(input.clone()).filter(is_input).filter(|_| stage.prepare.is_none()).collect();
-        Ok(Self { context, stage, words, input, log: Log::new()?, hint, inputs, changed_inputs: Vec::new() })
+        let inputs = named
+            .chain(input.clone())
+            .filter(is_input)
+            .filter(|_| stage.prepare.is_none() && stage.conclude.is_none())
+            .collect();
+        Ok(Self {
+            context,
+            stage,
+            words,
+            input,
+            log: Log::new()?,
+            hint,
+            inputs,
+            changed_inputs: Vec::new(),
+            exit_code: 0,
+        })
     }
 
     /// All that can be done before the clock starts, the search of the path included.
@@ -63,22 +76,23 @@ impl<'a> Program<'a> {
         let found =
             places.find(|path| is_program(&self.stage.locate(path))).filter(|path| path.is_absolute());
         let mut command = self.stage.command(found.unwrap_or_else(|| name.into()), extra);
-        let null = Path::new("/dev/null");
-        let input = self.input.as_deref().unwrap_or(null);
+        let input = self.input.as_deref().unwrap_or(Path::new("/dev/null"));
         let stdin = File::open(input).map_err(cannot(format!("read --input {}", input.display())))?;
-        let stdout = File::options().write(true).open(null).map_err(cannot("open /dev/null"))?;
-        command.arg0(name).args(&self.words[1..]).stdin(stdin).stdout(stdout).stderr(self.log.stdio()?);
+        command.arg0(name).args(&self.words[1..]).stdin(stdin).stderr(self.log.stdio()?);
         Ok(command)
     }
 
     /// One run, with its wall time. `adjust` has the last word on the command.
     fn run(&mut self, extra: &Environment, adjust: impl FnOnce(&mut Command)) -> Result<(Duration, Exit)> {
         self.prepared(|side| {
-            let mut command = side.command(extra)?;
-            adjust(&mut command);
+            let (mut command, (stdout, drain)) = (side.command(extra)?, side.stage.stdout.open()?);
+            if side.stage.shows_stderr {
+                command.stderr(Stdio::inherit());
+            }
+            adjust(command.stdout(stdout));
             // Watching and counting slow a program down.
             let patience = if extra.is_empty() { 1 } else { 10 };
-            side.launch(command, side.context.timeout.map(|limit| limit * patience), None)
+            side.launch(command, side.context.timeout.map(|limit| limit * patience), drain)
         })
     }
 
@@ -98,7 +112,7 @@ impl<'a> Program<'a> {
         &self,
         mut command: Command,
         limit: Option<Duration>,
-        stdout: Option<&File>,
+        mut drain: Option<Drain>,
     ) -> Result<(Duration, Exit)> {
         let start = Instant::now();
         let mut process = Process::spawn(self.context, &mut command).map_err(|error| {
@@ -107,26 +121,19 @@ impl<'a> Program<'a> {
         })?;
         let deadline = limit.map(|limit| start + limit);
         let exit = loop {
-            let glance = stdout.map(|_| Instant::now() + Duration::from_millis(100));
-            if let Some(exit) = process.wait(deadline.into_iter().chain(glance).min())? {
-                break exit;
-            }
-            if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Err(self.context.timed_out(self.log.tail()));
-            }
-            if stdout
-                .and_then(|file| file.metadata().ok())
-                .is_some_and(|metadata| metadata.len() > MAX_STDOUT)
-            {
-                let cause = format!(
-                    "wrote over {} GiB to stdout, more than tare checks: use --no-check",
-                    MAX_STDOUT >> 30
-                );
-                return Err(Error::failed(cause, ""));
+            match process.wait_for_output(drain.as_ref().map(Drain::pipe), deadline)? {
+                Waited::Ended(exit) => break exit,
+                Waited::Output if deadline.is_none_or(|deadline| Instant::now() < deadline) => {
+                    drain.iter_mut().try_for_each(Drain::take)?;
+                    self.context.go_on()?;
+                }
+                _ => return Err(self.context.timed_out(self.log.tail())),
             }
         };
-        if !exit.status.success() {
-            return Err(Error::failed(ending(exit.status) + self.hint, self.log.tail()));
+        if !self.stage.exit_codes.admit(exit.code()) {
+            let is_ignorable = self.stage.exit_codes != ExitCodes::Zero && exit.status.code().is_some();
+            let remedy = if is_ignorable { "; if that is expected, add -i (--ignore-failure)" } else { "" };
+            return Err(Error::failed(ending(exit.status) + self.hint + remedy, self.log.tail()));
         }
         if let Some(stray) = self.context.lasting_stray() {
             let remedy = "wait for it in the variant, or start it in --setup";
@@ -134,6 +141,7 @@ impl<'a> Program<'a> {
                 format!("left `{stray}` running in the background, where it cannot be timed: {remedy}");
             return Err(Error::failed(cause, self.log.tail()));
         }
+        drain.iter_mut().try_for_each(Drain::take)?;
         Ok((exit.at - start, exit))
     }
 }
@@ -148,23 +156,29 @@ impl Side for Program<'_> {
 
     fn capture(&mut self, folder: &Path) -> Result<Vec<Capture>> {
         let copy = folder.join("stdout");
-        let open = || File::options().create(true).append(true).open(&copy).map_err(cannot("keep stdout"));
         let run = |side: &Self| {
+            let (stdout, drain) = Drain::new(Some(File::create(&copy).map_err(cannot("keep stdout"))?))?;
             let mut command = side.command(&Vec::new())?;
-            command.stdout(open()?);
-            side.launch(command, side.context.timeout, Some(&open()?))?;
+            command.stdout(stdout);
+            side.launch(command, side.context.timeout, Some(drain))?;
             Ok(Capture { source: Source::Stdout, copy: Some(copy.clone()), opaque: None })
         };
         self.prepared(|side| side.stage.with_files(folder, || run(side)))
     }
 
     fn time(&mut self, _calls: u64) -> Result<Timed> {
-        let (wall, Exit { usage, .. }) = self.run(&Vec::new(), |_| ())?;
+        let (wall, exit) = self.run(&Vec::new(), |_| ())?;
+        self.exit_code = exit.code();
+        let usage = exit.usage;
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
         let system_s = seconds(usage.ru_stime);
         let (wall_s, cpu_s) = (wall.as_secs_f64(), seconds(usage.ru_utime) + system_s);
         let batch = Batch { round: 0, calls: 1, wall_s, cpu_s, system_s };
         Ok(Timed { batch, disk_bytes: usage.ru_inblock as u64 * 512 })
+    }
+
+    fn exit_code(&self) -> i32 {
+        self.exit_code
     }
 
     fn count(&mut self) -> Result<Resources> {
@@ -189,7 +203,8 @@ impl Side for Program<'_> {
     }
 
     fn caveats(&self) -> Caveats {
-        Caveats { changed_files: self.changed_inputs.clone(), ..self.stage.caveats() }
+        let writes_to_device = self.stage.stdout.is_device();
+        Caveats { changed_files: self.changed_inputs.clone(), writes_to_device, ..self.stage.caveats() }
     }
 }
 

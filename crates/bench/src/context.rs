@@ -3,11 +3,13 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::io;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+use tare_core::model::comparison::Comparison;
 use tempfile::TempDir;
 
 use super::error::{Error, Result, cannot};
@@ -33,16 +35,25 @@ pub struct Context<'a> {
     pub(crate) timeout: Option<Duration>,
     /// Process groups and processes that may live on: workers, and what a `--setup` has started.
     pub(crate) expected: RefCell<BTreeSet<i32>>,
+    /// The last call's `--conclude`. It waits for the next call, so that checked files can be copied first.
+    pub(crate) conclusion: RefCell<Option<(String, Command)>>,
+    /// The finished rounds of a comparison that was interrupted.
+    pub(crate) unfinished: RefCell<Option<Comparison>>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(observer: &'a dyn Observer, timeout: Option<Duration>) -> Self {
-        Self { observer, timeout, expected: RefCell::default() }
+        let (expected, conclusion, unfinished) = Default::default();
+        Self { observer, timeout, expected, conclusion, unfinished }
     }
 
     /// The failure of a call that took too long. `output` is what it wrote to stderr.
     pub fn timed_out(&self, output: impl Into<String>) -> Error {
         Error::timed_out(self.timeout, output)
+    }
+
+    pub(crate) fn conclude(&self) -> Result<()> {
+        self.conclusion.take().map_or(Ok(()), |(who, mut command)| self.serve(&who, &mut command, None))
     }
 
     pub(crate) fn go_on(&self) -> Result<()> {

@@ -34,6 +34,8 @@ const MODULES: &[(&str, &str)] = &[
     module!("suites/reach.py"),
     module!("suites/serving.py"),
     module!("__init__.py"),
+    module!("family.py"),
+    module!("frames.py"),
     module!("guards.py"),
     module!("lazy.py"),
     module!("output.py"),

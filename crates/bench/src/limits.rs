@@ -8,6 +8,8 @@ pub type Checked<T> = Result<T, String>;
 /// For rounds, and for the calls in one.
 pub const TIMED: RangeInclusive<u64> = 1..=1_000_000_000;
 pub const WARMUP: RangeInclusive<u64> = 0..=*TIMED.end();
+/// The limit on a sweep's comparisons.
+pub const MAX_COMBINATIONS: usize = 10_000;
 const MAX_SECONDS: f64 = 1e7;
 
 pub fn seconds(value: f64) -> Checked<f64> {

@@ -3,14 +3,16 @@
 use tare_core::analysis::comparison::{Revised, admit, same_code, timing_warnings};
 use tare_core::model::Note;
 use tare_core::model::comparison::{Comparison, Kind, Verdict};
+use tare_core::report::units;
 
+use super::caveats::caveat_warnings;
 use super::context::Context;
 use super::entrant::Entrant;
-use super::error::Result;
+use super::error::{Error, Result};
+use super::forecast::Forecast;
 use super::revisions::{Changes, Loads, Revisions};
 use super::rounds::Stepper;
 use super::settings::Settings;
-use super::side::Survey;
 use super::{check, counting};
 
 /// Compares A, B and perhaps a reference, or measures any number of variants.
@@ -40,12 +42,13 @@ pub(crate) fn measure_builds(
     let watch = changes.map(Changes::watch).transpose()?.flatten();
     let differ = changes.is_some_and(|changes| changes.revised(true) != Revised::Nothing);
     let loads = revisions.filter(|_| differ).map(Loads::watch).transpose()?;
-    let mut surveys = Vec::new();
+    let (mut surveys, mut forecast) = (Vec::new(), Forecast::new(context, settings, entrants.len()));
     for (index, entrant) in entrants.iter_mut().enumerate() {
         context.observer.progress(&format!("trying {}", entrant.label), None);
         let mut watching = watch.as_ref().map(|watch| watch.environment(index)).unwrap_or_default();
         watching.extend(loads.iter().flat_map(|loads| loads.environment(index)));
         surveys.push(entrant.act(|side| side.survey(&watching))?);
+        surveys[index].pace.into_iter().for_each(|pace| forecast.saw_pace(index, pace));
     }
     let not_run = watch.and_then(|watch| watch.finding());
     let shared = loads.and_then(|loads| loads.finding(entrants));
@@ -54,13 +57,23 @@ pub(crate) fn measure_builds(
         _ => changes.map_or(Revised::Nothing, |changes| changes.revised(not_run.is_none())),
     };
     if settings.rule.kind == Kind::Comparison {
-        let checks = settings.tolerance.map(|tolerance| check::outputs(context, entrants, tolerance));
+        let took = |side, seconds| forecast.saw_run(side, seconds);
+        let checks =
+            settings.tolerance.map(|tolerance| check::outputs_timed(context, entrants, tolerance, took));
         let (output, reference_output) = checks.transpose()?.unwrap_or_default();
         comparison.judgement = Some(admit(settings.rule.margin, output, reference_output, revised));
     }
+    let mut outcome = Ok(());
     if comparison.judgement.as_ref().is_none_or(|judgement| judgement.verdict != Verdict::Refused) {
-        time(context, settings, entrants, &surveys, &mut comparison)?;
-        counting::add(context, settings, entrants, &surveys, &mut comparison)?;
+        let stepper = Stepper::new(settings, surveys.iter().map(|survey| survey.pace).collect());
+        outcome = time(context, stepper, entrants, &mut comparison, &mut forecast);
+        if let Some(judgement) = &mut comparison.judgement {
+            settings.rule.judge(judgement, &comparison.variants);
+        }
+        outcome =
+            outcome.and_then(|()| counting::add(context, settings, entrants, &surveys, &mut comparison));
+        // A signal to all of a job's processes can end the variant first.
+        outcome = outcome.or_else(|error| context.go_on().and(Err(error)));
     }
     let same_code = match (&comparison.judgement, &surveys[..]) {
         (Some(judgement), [a, b, ..]) if a.code.is_some() && a.code == b.code => {
@@ -68,62 +81,35 @@ pub(crate) fn measure_builds(
         }
         _ => None,
     };
-    let guards = shared
-        .map(|shared| shared.note)
-        .into_iter()
-        .chain(not_run)
-        .chain(same_code)
-        .chain(entrants.iter().flat_map(mutation_warnings));
-    let warm_cache = entrants.iter().find_map(|entrant| entrant.side.caveats().warm_cache);
-    let warm_cache = warm_cache
-        .map(|cause| Note::new("cache_not_cold", format!("The cache may not have been cold. {cause}")));
-    let warnings: Vec<Note> = guards.chain(warm_cache).chain(timing_warnings(&comparison)).collect();
+    let guards = shared.map(|shared| shared.note).into_iter().chain(not_run).chain(same_code);
+    let warnings: Vec<Note> =
+        guards.chain(caveat_warnings(entrants, &comparison)).chain(timing_warnings(&comparison)).collect();
     comparison.warnings.splice(..0, warnings);
-    Ok(comparison)
+    if matches!(outcome, Err(Error::Interrupted)) && !comparison.round_ends_s.is_empty() {
+        let rounds = units::counted(comparison.round_ends_s.len() as u64, "round");
+        let message = format!("The run was ended early. These are the results of its first {rounds}.");
+        comparison.warnings.insert(0, Note::new("interrupted", message));
+        context.unfinished.replace(Some(comparison));
+        return Err(Error::Interrupted);
+    }
+    outcome.map(|()| comparison)
 }
 
 fn time(
     context: &Context,
-    settings: &Settings,
+    mut stepper: Stepper,
     entrants: &mut [Entrant],
-    surveys: &[Survey],
     comparison: &mut Comparison,
+    forecast: &mut Forecast,
 ) -> Result<()> {
-    let mut stepper = Stepper::new(settings, surveys.iter().map(|survey| survey.pace).collect());
     loop {
-        let (rule, rounds) = (settings.rule, comparison.round_ends_s.len());
-        let spent_s = comparison.round_ends_s.last().unwrap_or(&0.0);
-        let share = rule.rounds.map_or(spent_s / rule.budget_s, |wanted| rounds as f64 / wanted as f64);
-        context.observer.progress(&format!("round {}", rounds + 1), Some(share.min(1.0)));
+        let round = comparison.round_ends_s.len() + 1;
+        context.observer.progress(&format!("round {round}"), Some(stepper.share(comparison)));
         if stepper.step(context, entrants, comparison)? {
-            break;
+            return Ok(());
+        }
+        if round == 1 {
+            forecast.saw_round(comparison.round_ends_s[0]);
         }
     }
-    if let Some(judgement) = &mut comparison.judgement {
-        settings.rule.judge(judgement, &comparison.variants);
-    }
-    Ok(())
-}
-
-fn mutation_warnings(entrant: &Entrant) -> Vec<Note> {
-    let caveats = entrant.side.caveats();
-    let kinds = [
-        (
-            caveats.changed_files,
-            "so later runs read other data. Restore it with --prepare or, if it is an output, name it with --check-file.",
-        ),
-        (
-            caveats.changed_shared,
-            "so later calls see other data than the first. Make fresh data for every call with --args.",
-        ),
-        (
-            caveats.changed_fresh,
-            "which its callers will notice. The times hold, since --args made it afresh for every call; copy it first if the change is not intended.",
-        ),
-    ];
-    let warning = |(names, effect): (Vec<String>, &str)| {
-        let message = format!("{} changed its input ({}), {effect}", entrant.label, names.join(", "));
-        (!names.is_empty()).then(|| Note::new("input_mutated", message))
-    };
-    kinds.into_iter().filter_map(warning).collect()
 }

@@ -35,6 +35,19 @@ pub(crate) struct Exit {
     pub usage: libc::rusage,
 }
 
+impl Exit {
+    /// As a shell would give it.
+    pub fn code(&self) -> i32 {
+        self.status.code().unwrap_or_else(|| 128 + self.status.signal().unwrap_or_default())
+    }
+}
+
+pub(crate) enum Waited {
+    Ended(Exit),
+    Output,
+    TooLong,
+}
+
 impl<'a> Process<'a> {
     pub fn spawn(context: &'a Context<'a>, command: &mut Command) -> io::Result<Self> {
         Self::adopt(context, Pid::from_child(&command.process_group(0).spawn()?))
@@ -52,8 +65,22 @@ impl<'a> Process<'a> {
         Ok(self.wait_for(None, deadline)?.map(|_| self.reap()))
     }
 
+    /// Its end counts first, since a child that it left behind may write for ever.
+    pub fn wait_for_output(&mut self, pipe: Option<BorrowedFd>, deadline: Option<Instant>) -> Result<Waited> {
+        Ok(match self.poll(pipe, deadline)? {
+            Some([_, true]) => Waited::Ended(self.reap()),
+            Some(_) => Waited::Output,
+            None => Waited::TooLong,
+        })
+    }
+
     /// Waits until `channel` can be read (true) or the process has ended (false). Nothing at the deadline.
     pub fn wait_for(&self, channel: Option<BorrowedFd>, deadline: Option<Instant>) -> Result<Option<bool>> {
+        Ok(self.poll(channel, deadline)?.map(|[is_readable, _]| channel.is_some() && is_readable))
+    }
+
+    /// Whether `channel` can be read, and whether the process has ended, once either holds.
+    fn poll(&self, channel: Option<BorrowedFd>, deadline: Option<Instant>) -> Result<Option<[bool; 2]>> {
         let ended = self.ended.as_fd();
         loop {
             let left = deadline.map_or(LONGEST_WAIT, |end| end.saturating_duration_since(Instant::now()));
@@ -61,7 +88,7 @@ impl<'a> Process<'a> {
             let mut watched =
                 [channel.unwrap_or(ended), ended].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
             match poll(&mut watched, Some(&pause)) {
-                Ok(1..) => return Ok(Some(channel.is_some() && !watched[0].revents().is_empty())),
+                Ok(1..) => return Ok(Some(watched.map(|fd| !fd.revents().is_empty()))),
                 Ok(0) if left.is_zero() => return Ok(None),
                 Ok(0) | Err(Errno::INTR) => self.context.go_on()?,
                 Err(error) => return Err(cannot("wait for a process")(error)),

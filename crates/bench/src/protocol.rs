@@ -92,6 +92,7 @@ impl Request for AfterSurvey {
 #[serde(tag = "request")]
 pub(crate) struct Output {
     pub path: String,
+    pub ignore_order: bool,
 }
 
 #[derive(Deserialize)]

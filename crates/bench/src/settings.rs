@@ -7,6 +7,9 @@ use super::output::Tolerance;
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub rule: Rule,
+    /// In place of the eight that a verdict takes.
+    pub least_rounds: Option<usize>,
+    pub most_rounds: Option<usize>,
     /// Missing where outputs are not checked.
     pub tolerance: Option<Tolerance>,
     /// Untimed calls: before the rounds for a command, in each worker for a callable.
@@ -24,6 +27,8 @@ impl Settings {
     pub fn new(rule: Rule) -> Self {
         Self {
             rule,
+            least_rounds: None,
+            most_rounds: None,
             tolerance: None,
             warmup: None,
             round_calls: None,

@@ -32,6 +32,11 @@ pub trait Side {
 
     fn time(&mut self, calls: u64) -> Result<Timed>;
 
+    /// That of the last timed call.
+    fn exit_code(&self) -> i32 {
+        0
+    }
+
     /// Ends the worker, if there is one.
     fn close(&mut self) {}
 
@@ -79,6 +84,8 @@ pub struct Caveats {
     pub changed_fresh: Vec<String>,
     /// Why the page cache was not cold, if it was meant to be.
     pub warm_cache: Option<String>,
+    /// Its stdout is a device while it is timed, and a pipe while it is checked.
+    pub writes_to_device: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -12,6 +12,7 @@ use super::cold;
 use super::context::Context;
 use super::error::{Error, Result, cannot};
 use super::side::{Capture, Caveats, Environment, Source};
+use super::stdout::Stdout;
 
 /// Longer than a step of the clock that stamps files.
 const STAMP_STEP: Duration = Duration::from_millis(15);
@@ -24,15 +25,39 @@ pub struct Stage {
     /// What runs `--prepare` and its like.
     pub(crate) shell: Vec<String>,
     pub(crate) prepare: Option<String>,
+    pub(crate) conclude: Option<String>,
+    pub(crate) stdout: Stdout,
+    pub(crate) shows_stderr: bool,
+    pub(crate) exit_codes: ExitCodes,
     pub(crate) cold: Vec<PathBuf>,
     pub(crate) check_files: Vec<PathBuf>,
     /// The rows of a returned data frame may come in any order.
-    #[allow(dead_code)]
     pub(crate) ignore_order: bool,
     pub(crate) warm_cache: RefCell<Option<String>>,
 }
 
+/// The exit codes with which a command is timed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum ExitCodes {
+    /// The user has no way to allow others.
+    #[default]
+    Zero,
+    ZeroAnd(Vec<i32>),
+    Any,
+}
+
+impl ExitCodes {
+    pub(crate) fn admit(&self, code: i32) -> bool {
+        code == 0 || *self == Self::Any || matches!(self, Self::ZeroAnd(others) if others.contains(&code))
+    }
+}
+
 impl Stage {
+    /// In the current folder, with nothing around the calls.
+    pub fn plain(ignore_order: bool) -> Self {
+        Self { ignore_order, ..Self::default() }
+    }
+
     pub(crate) fn locate(&self, path: &Path) -> PathBuf {
         self.folder.as_deref().map_or_else(|| path.to_owned(), |folder| folder.join(path))
     }
@@ -48,16 +73,23 @@ impl Stage {
 
     /// Runs the script that `option` gave.
     pub(crate) fn run_hook(&self, context: &Context, option: &str, script: &str) -> Result<()> {
+        let (who, mut command) = self.hook(option, script);
+        context.serve(&who, &mut command, None)
+    }
+
+    fn hook(&self, option: &str, script: &str) -> (String, Command) {
         let mut command = self.command(self.shell.first().map_or("sh", String::as_str), &Vec::new());
         command.args(self.shell.iter().skip(1)).args(["-c", script]);
-        context.serve(&format!("{option} `{script}`"), &mut command, None)
+        (format!("{option} `{script}`"), command)
     }
 
     pub(crate) fn acts_before_calls(&self) -> bool {
-        self.prepare.is_some() || !self.cold.is_empty()
+        self.prepare.is_some() || self.conclude.is_some() || !self.cold.is_empty()
     }
 
     pub(crate) fn before_call(&self, context: &Context) -> Result<()> {
+        context.conclude()?;
+        context.conclusion.replace(self.conclude.as_ref().map(|script| self.hook("--conclude", script)));
         if let Some(script) = &self.prepare {
             self.run_hook(context, "--prepare", script)?;
         }

@@ -1,6 +1,7 @@
 //! `tare compare`.
 
 pub mod options;
+mod parameters;
 pub mod progress;
 pub mod session;
 
@@ -63,6 +64,9 @@ struct Check {
     /// Tolerate this absolute difference in numbers
     #[arg(long, value_name = "NUMBER", default_value_t = 0.0, value_parser = non_negative)]
     atol: f64,
+    /// Let the rows of returned data frames come in any order
+    #[arg(long)]
+    ignore_order: bool,
     /// Do not compare outputs
     #[arg(long)]
     no_check: bool,
@@ -82,13 +86,14 @@ pub fn main(args: Args) -> Result<ExitCode> {
     };
     let variants = sides.into_iter().cloned().chain(args.reference).collect();
     let mut job = args.options.job(Kind::Comparison, variants)?;
-    let can_gate = job.settings.rule.rounds.is_none_or(|rounds| rounds >= MIN_ROUNDS);
+    let counts = [job.settings.rule.rounds, job.settings.least_rounds, job.settings.most_rounds];
+    let can_gate = counts.into_iter().flatten().all(|rounds| rounds >= MIN_ROUNDS);
     ensure!(
         args.fail_if_slower.is_none() || can_gate,
-        "--fail-if-slower needs at least {MIN_ROUNDS} rounds: raise --runs"
+        "--fail-if-slower needs at least {MIN_ROUNDS} rounds: raise --runs, --min-runs or --max-runs"
     );
     (job.revisions, job.build) = (args.rev.try_into().ok(), args.build);
-    job.check_files = args.check.check_file;
+    (job.check_files, job.ignore_order) = (args.check.check_file, args.check.ignore_order);
     job.settings.rule.gate = args.fail_if_slower;
     job.settings.explain = args.explain;
     let tolerance = Tolerance { relative: args.check.rtol, absolute: args.check.atol };

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from .lazy import is_instance
@@ -67,9 +68,8 @@ def _polars(series: Any) -> _Column:
     if _numpy() and re.match(r"(U?Int|Float)(8|16|32|64)$|Date|Duration", dtype):
         filled = series if series.dtype.is_temporal() else series.fill_null(0)
         return _Column(dtype, filled.to_numpy(), series.is_null().to_numpy())
-    # Python's own times have no nanoseconds, and numbers would be given a tolerance.
     if series.dtype.is_temporal():
-        return _Column(dtype, [tick and hex(tick).encode() for tick in series.to_physical()])
+        return _Column(dtype, _exact(series.to_physical()))
     return _Column(dtype, series.to_list())
 
 
@@ -82,7 +82,14 @@ def _arrow(data: Any) -> _Column:
     if (numpy := _numpy()) and (is_number or is_time):
         filled = data.fill_null(0) if is_number and data.null_count else data
         return _Column(dtype, numpy.asarray(filled), numpy.asarray(data.is_null()))
-    return _Column(dtype, (data.cast("string") if types.is_time(data.type) else data).to_pylist())
+    if types.is_time(data.type):
+        return _Column(dtype, _exact(data.cast(f"int{data.type.bit_width}").to_pylist()))
+    return _Column(dtype, data.to_pylist())
+
+
+def _exact(ticks: Iterable[int | None]) -> list[Any]:
+    """Python's own times have no nanoseconds, and plain numbers would be given a tolerance."""
+    return [None if tick is None else Decimal(tick) for tick in ticks]
 
 
 def _table(title: str, columns: list[tuple[str, _Column]], ignore_order: bool) -> Parts:

@@ -14,7 +14,8 @@ from itertools import islice
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-from .lazy import is_mapped
+from .frames import taken_apart
+from .lazy import is_deferred, is_mapped
 from .protocol import Findings
 from .trace import watch
 
@@ -121,12 +122,22 @@ class _Hasher:
         self.hash.update(data.raw() if isinstance(data, pickle.PickleBuffer) else data)
 
 
+class _DataPickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """What caches parts of itself as it is used goes by its values, or not at all if it has none yet."""
+        if is_deferred(value):
+            return tuple, ()
+        if str(type(value).__module__).startswith("xarray.") and (found := taken_apart(value, False)):
+            return tuple, (tuple(found),)
+        return NotImplemented
+
+
 def _content(value: Any) -> bytes | None:
     """A digest of a value's data, where that can be had without using it up or reading a mapped file."""
     if isinstance(value, Iterator) or is_mapped(value):
         return None
     hasher = _Hasher()
-    pickler = pickle.Pickler(hasher, 5)
+    pickler = _DataPickler(hasher, 5)
     pickler.fast = True  # No memo, which would depend on reference counts.
     try:
         pickler.dump(value)

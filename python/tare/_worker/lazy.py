@@ -1,10 +1,13 @@
 """Makes a lazy result do its work, so that the work falls inside the clock."""
 
+import functools
 import mmap
 import sys
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
+from importlib.util import find_spec
 from io import IOBase
+from operator import methodcaller
 from typing import Any
 
 from .protocol import Forcing
@@ -46,8 +49,52 @@ async def _collect(items: AsyncIterator[Any]) -> list[Any]:
     return [item async for item in items]
 
 
+def _computer(value: Any) -> Callable[[Any], Any] | None:
+    """What runs a library's lazy frame, array or query."""
+    kind: Any = type(value)
+    return _computer_of(kind)
+
+
+@functools.lru_cache(1024)
+def _computer_of(kind: type) -> Callable[[Any], Any] | None:
+    for base in kind.__mro__:
+        if compute := _COMPUTERS.get((str(base.__module__).split(".")[0].lstrip("_"), base.__name__)):
+            return compute
+    # Those of xarray have the same two methods, also for what is still in a file.
+    return methodcaller("compute") if hasattr(kind, "__dask_graph__") else None
+
+
+def is_deferred(value: Any) -> bool:
+    """Whether it is a library's frame, array or query that has not been computed."""
+    if is_instance(value, "xarray", "Variable"):
+        return not value._in_memory
+    if is_instance(value, "xarray", "DataArray"):
+        return any(map(is_deferred, [value.variable, *value.coords.variables.values()]))
+    if is_instance(value, "xarray", "Dataset"):
+        return any(map(is_deferred, value.variables.values()))
+    if is_instance(value, "xarray", "DataTree"):
+        return any(is_deferred(node.to_dataset()) for node in value.subtree)
+    return _computer(value) is not None
+
+
+def _fetch(relation: Any) -> Any:
+    return relation.to_arrow_table() if find_spec("pyarrow") else relation.fetchall()
+
+
+# By package and class, since none is imported for this.
+_COMPUTERS: dict[tuple[str, str], Callable[[Any], Any]] = {
+    ("polars", "LazyFrame"): methodcaller("collect"),
+    ("pyarrow", "RecordBatchReader"): methodcaller("read_all"),
+    ("pyarrow", "Scanner"): methodcaller("to_table"),
+    ("pyarrow", "Dataset"): methodcaller("to_table"),
+    ("duckdb", "DuckDBPyRelation"): _fetch,
+}
+
+
 def resolved(value: Any) -> Any:
-    """What a coroutine, a future or an asynchronous iterator stands for; any other value as it is."""
+    """What a coroutine, a future, an asynchronous iterator or a query stands for, or else the value."""
+    if (compute := _computer(value)) and is_deferred(value):
+        return compute(value)
     if isinstance(value, Awaitable):
         return wait(value)
     if isinstance(value, AsyncIterator):
@@ -91,7 +138,8 @@ def _touch(value: Any) -> None:
 def _parts(value: Any) -> Iterable[Any]:
     if isinstance(value, list | tuple | deque):
         return value
-    if isinstance(value, Mapping):
+    # An xarray Dataset is a mapping too, which makes its values anew.
+    if isinstance(value, Mapping) and not _computer(value):
         return value.values()
     return [getattr(value, name, None) for name in getattr(type(value), "__dataclass_fields__", ())]
 
@@ -102,6 +150,10 @@ def force(value: Any, parents: tuple[int, ...] = ()) -> bool:
         return False
     if is_mapped(value):
         _touch(value)
+        return True
+    if is_instance(value, "torch", "Tensor") and value.is_cuda:
+        # The call has only queued its kernels.
+        sys.modules["torch"].cuda.synchronize(value.device)
         return True
     if (result := resolved(value)) is not value:
         force(result, parents)
@@ -125,6 +177,6 @@ def forcing(value: Any) -> Forcing:
     """Forces a value, and names the cheapest way to do the same for others like it."""
     if isinstance(value, Awaitable):
         return "force" if force(wait(value)) else "await"
-    if is_stream(value):
+    if is_stream(value) and not _computer(value):
         return "force" if _force_each(value) else "drain"
     return "force" if force(value) else "plain"

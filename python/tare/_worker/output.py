@@ -15,7 +15,8 @@ from collections.abc import Iterable, Mapping, Sequence, Set, ValuesView
 from io import BytesIO, StringIO
 from typing import Any, BinaryIO
 
-from .lazy import is_stream, resolved
+from .frames import Parts, in_row_order, taken_apart
+from .lazy import is_instance, is_stream, resolved
 
 _CHUNK_ITEMS = 1 << 17
 _MAX_DEPTH = 150
@@ -23,20 +24,14 @@ _MAX_DEPTH = 150
 _SHOWN_AS_TEXT = {"datetime", "decimal", "fractions", "ipaddress", "pathlib", "uuid"}
 
 
-def write_output(value: Any, path: str) -> str | None:
+def write_output(value: Any, path: str, ignore_order: bool = False) -> str | None:
     """Returns the first part of the value that could not be looked into, if there is one."""
     with open(path, "wb") as file:
-        writer = _Writer(file)
+        writer = _Writer(file, ignore_order)
         value = resolved(value)
         if value is not None:
             writer.walk(value, "result")
     return writer.first_opaque
-
-
-def _is(value: Any, module: str, *names: str) -> bool:
-    """`isinstance` for a package that may not be installed, and is not imported just for this."""
-    loaded = sys.modules.get(module)
-    return loaded is not None and isinstance(value, tuple(getattr(loaded, name) for name in names))
 
 
 def _key(value: Any) -> str:
@@ -44,7 +39,7 @@ def _key(value: Any) -> str:
         return f"({', '.join(map(_key, value))})"
     if isinstance(value, frozenset):
         return f"{{{', '.join(sorted(map(_key, value)))}}}"
-    return _one_line(repr(value.item() if _is(value, "numpy", "generic") else value))
+    return _one_line(repr(value.item() if is_instance(value, "numpy", "generic") else value))
 
 
 def _one_line(text: str) -> str:
@@ -52,8 +47,9 @@ def _one_line(text: str) -> str:
 
 
 class _Writer:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, ignore_order: bool) -> None:
         self.write = file.write
+        self.ignore_order = ignore_order
         self.parents: list[int] = []
         # An iterator inside an arbitrary object is that object's business, and may never end.
         self.objects_open = 0
@@ -149,29 +145,31 @@ class _Writer:
         return True
 
     def scientific(self, value: Any, path: str) -> bool:
-        if _is(value, "numpy.ma", "MaskedArray"):
+        if self.ignore_order and is_instance(value, "pandas", "DataFrame", "Series"):
+            value = in_row_order(value)
+        if is_instance(value, "numpy.ma", "MaskedArray"):
             self.group(path, "a masked array", [(".mask", sys.modules["numpy.ma"].getmaskarray(value))])
             self.array(value.filled(), path)
-        elif _is(value, "numpy", "ndarray"):
+        elif is_instance(value, "numpy", "ndarray"):
             self.array(value, path)
-        elif _is(value, "numpy", "generic"):
+        elif is_instance(value, "numpy", "generic"):
             item = value.item()
             stays_numpy = type(item) is type(value) or value.dtype.kind in "mMV"
             self.array(value, path) if stays_numpy else self.walk(item, path)
-        elif _is(value, "pandas", "DataFrame"):
+        elif is_instance(value, "pandas", "DataFrame"):
             columns = [(f"[{_key(name)}]", column.array) for name, column in value.items()]
             self.group(path, "a DataFrame", [(".columns", value.columns), (".index", value.index), *columns])
-        elif _is(value, "pandas", "Series"):
+        elif is_instance(value, "pandas", "Series"):
             self.group(path, "a Series", [(".name", value.name), (".index", value.index), ("", value.array)])
-        elif _is(value, "pandas", "Index"):
+        elif is_instance(value, "pandas", "Index"):
             self.group(path, "an Index", [(".names", list(value.names)), ("", value.to_flat_index().array)])
-        elif _is(value, "pandas.api.extensions", "ExtensionArray"):
+        elif is_instance(value, "pandas.api.extensions", "ExtensionArray"):
             self.group(path, f"dtype {value.dtype}", [("", value.to_numpy())])
         elif type(value).__module__.startswith("pandas") and sys.modules["pandas"].api.types.is_scalar(value):
             self.record(path, "value", _key(value))
-        elif _is(value, "google.protobuf.message", "Message"):
+        elif is_instance(value, "google.protobuf.message", "Message"):
             self.message(value, path)
-        elif _is(value, "scipy.sparse", "sparray", "spmatrix"):
+        elif is_instance(value, "scipy.sparse", "sparray", "spmatrix"):
             entries = value.tocoo(copy=True)
             entries.sum_duplicates()
             entries.eliminate_zeros()
@@ -181,8 +179,8 @@ class _Writer:
                 (".data", entries.data),
             ]
             self.group(path, f"a sparse array of shape {value.shape}", parts)
-        elif _is(value, "torch", "Tensor"):
-            self.group(path, f"a tensor of {value.dtype}", [("", value.detach().cpu().tolist())])
+        elif found := value if isinstance(value, Parts) else taken_apart(value, self.ignore_order):
+            self.group(path, *found)
         else:
             return False
         return True

@@ -45,6 +45,7 @@ class Output(NamedTuple):
     """Makes a call, and writes its result to a file."""
 
     path: str
+    ignore_order: bool
 
 
 class Written(TypedDict):

@@ -49,8 +49,8 @@ class Server:
                 return self.session.survey()
             case protocol.AfterSurvey():
                 return self.session.after_survey()
-            case protocol.Output(path):
-                return self.session.output(path)
+            case protocol.Output(path, ignore_order):
+                return self.session.output(path, ignore_order)
             case protocol.Count(forcing):
                 return self.session.count(forcing)
             case protocol.Record(calls, forcing):

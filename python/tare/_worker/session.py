@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable
 from itertools import repeat
 from keyword import iskeyword
+from operator import sub
 from typing import Any, Self
 
-from . import lazy, target
+from . import family, lazy, target
 from .protocol import Findings, Forcing, Load, Readings, Times, Written
 
 # As in timeit, the loop is compiled around the call, and holds nothing else.
@@ -77,16 +78,17 @@ class Session:
         start = time.perf_counter()
         run = self._prepared(calls, forcing)
         arguments_s = time.perf_counter() - start if self.make_arguments else 0
+        # Reading about the children takes system time, which is not the call's.
+        children_before = family.usage()
         before = _usage()
         wall_ns, cpu_ns = run()
-        children_s, system_s, blocks = (
-            after - earlier for earlier, after in zip(before, _usage(), strict=True)
-        )
+        system_s, disk_bytes = map(sub, _usage(), before)
+        children = family.Usage(*(max(rise, 0) for rise in map(sub, family.usage(), children_before)))
         return Times(
             wall_s=wall_ns / 1e9,
-            cpu_s=cpu_ns / 1e9 + children_s,
-            system_s=system_s,
-            disk_bytes=int(blocks) * 512,
+            cpu_s=cpu_ns / 1e9 + children.cpu_s,
+            system_s=system_s + children.system_s,
+            disk_bytes=int(disk_bytes + children.disk_bytes),
             arguments_s=arguments_s,
         )
 
@@ -104,13 +106,15 @@ class Session:
         del self.surveyed
         return findings
 
-    def output(self, path: str, ignore_order: bool = False) -> Written:
+    def output(self, path: str, ignore_order: bool) -> Written:
         from .guards import seeded
         from .output import write_output
 
         with seeded():
             arguments = self._arguments()
-        return Written(opaque=write_output(self.function(*arguments, **self.call_keywords), path))
+        return Written(
+            opaque=write_output(self.function(*arguments, **self.call_keywords), path, ignore_order)
+        )
 
     def count(self, forcing: Forcing) -> Readings:
         import ctypes
@@ -137,11 +141,10 @@ class Session:
             pause()
 
 
-def _usage() -> tuple[float, float, float]:
-    """The CPU time of children, and the system time and disk blocks of all."""
-    own, children = resource.getrusage(resource.RUSAGE_SELF), resource.getrusage(resource.RUSAGE_CHILDREN)
-    children_s = children.ru_utime + children.ru_stime
-    return children_s, own.ru_stime + children.ru_stime, own.ru_inblock + children.ru_inblock
+def _usage() -> tuple[float, float]:
+    """This process's system time, and the bytes that it has read from disk."""
+    own = resource.getrusage(resource.RUSAGE_SELF)
+    return own.ru_stime, own.ru_inblock * 512
 
 
 def _proc(name: str) -> str:

@@ -17,6 +17,7 @@ use crate::measure::measure_builds;
 use crate::protocol::Load;
 use crate::revisions::{Changes, Revisions};
 use crate::stage::Stage;
+use crate::stdout::Stdout;
 use crate::target::Target;
 
 /// A job with its revisions built.
@@ -38,9 +39,15 @@ impl<'a> Run<'a> {
         self.python.get()?.version.get().cloned()
     }
 
-    pub fn comparison(&self, values: &Values, targets: Vec<Target>) -> Result<Comparison> {
+    /// Adds a comparison to `results`, also one that was interrupted after some rounds.
+    pub fn compare(
+        &self,
+        values: &Values,
+        targets: Vec<Target>,
+        results: &mut Vec<Comparison>,
+    ) -> Result<()> {
         let parameters = values.0.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
-        let mut comparison = Comparison { parameters, ..Comparison::default() };
+        let comparison = Comparison { parameters, ..Comparison::default() };
         self.context.observer.begin(tare_core::report::comparison::heading(&comparison));
         self.hook("--setup", &self.job.setup, values)?;
         let measured =
@@ -55,10 +62,16 @@ impl<'a> Run<'a> {
             )
         });
         self.context.end_strays();
-        let cleaned = self.hook("--cleanup", &self.job.cleanup, values);
+        let concluded = self.context.conclude();
+        let cleaned = concluded.and(self.hook("--cleanup", &self.job.cleanup, values));
         self.context.end_all();
-        comparison = Comparison { parameters: comparison.parameters, ..measured? };
-        cleaned.map(|()| comparison)
+        let (kept, outcome) = match measured {
+            Ok(measured) => (cleaned.is_ok().then_some(measured), cleaned),
+            Err(error) => (self.context.unfinished.take(), Err(error)),
+        };
+        let (parameters, time_unit, order) = (comparison.parameters, self.job.time_unit, self.job.order);
+        results.extend(kept.map(|kept| Comparison { parameters, time_unit, order, ..kept }));
+        outcome
     }
 
     /// The variants take turns, so they share one setup and one cleanup for each folder.
@@ -75,6 +88,14 @@ impl<'a> Run<'a> {
         let (job, side) = (self.job, index.min(1));
         let stage = Stage {
             prepare: job.prepare.get(index).or(job.prepare.first()).map(|script| values.fill(script)),
+            conclude: job.conclude.get(index).or(job.conclude.first()).map(|script| values.fill(script)),
+            stdout: match &job.stdout {
+                Stdout::File(path) => Stdout::File(values.fill(&path.to_string_lossy()).into()),
+                other => other.clone(),
+            },
+            shows_stderr: job.shows_stderr,
+            exit_codes: job.exit_codes.clone(),
+            ignore_order: job.ignore_order,
             cold: values.paths(&job.cold),
             check_files: values.paths(&job.check_files),
             ..job.bare_stage(self.revisions, side)?
@@ -120,7 +141,7 @@ impl<'a> Run<'a> {
             None => text.to_owned(),
         };
         let texts = || {
-            let lists = [&job.variants, &job.prepare, &job.check_files, &job.cold];
+            let lists = [&job.variants, &job.prepare, &job.conclude, &job.check_files, &job.cold];
             lists.into_iter().flatten().chain([&job.arguments, &job.setup].into_iter().flatten())
         };
         let has_other_use = |name: &str| texts().any(|text| text.contains(&format!("{{{name}}}")));

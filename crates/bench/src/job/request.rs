@@ -3,15 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use tare_core::model::comparison::{Order, TimeUnit};
+
 use super::values::Values;
 use crate::error::{Error, Result};
+use crate::limits::MAX_COMBINATIONS;
 use crate::revisions::Revisions;
 use crate::settings::Settings;
-use crate::stage::Stage;
+use crate::stage::{ExitCodes, Stage};
+use crate::stdout::Stdout;
 use crate::target::{self, Target};
-
-/// The limit on a sweep's comparisons.
-const MAX_COMBINATIONS: usize = 10_000;
 
 /// Any text may hold `{NAME}` for a parameter's value, except `build`, which runs once.
 #[derive(Clone, Debug)]
@@ -31,11 +32,20 @@ pub struct Job {
     pub setup: Option<String>,
     /// One for all variants, or one for each.
     pub prepare: Vec<String>,
+    /// Like `prepare`.
+    pub conclude: Vec<String>,
+    pub stdout: Stdout,
+    pub shows_stderr: bool,
+    pub exit_codes: ExitCodes,
+    /// The rows of returned data frames may come in any order.
+    pub ignore_order: bool,
     pub cleanup: Option<String>,
     pub input: Option<String>,
     pub check_files: Vec<String>,
     pub cold: Vec<String>,
     pub timeout: Option<Duration>,
+    pub time_unit: Option<TimeUnit>,
+    pub order: Option<Order>,
 }
 
 impl Job {
@@ -53,11 +63,18 @@ impl Job {
             shell: None,
             setup: None,
             prepare: Vec::new(),
+            conclude: Vec::new(),
+            stdout: Stdout::Pipe,
+            shows_stderr: false,
+            exit_codes: ExitCodes::Zero,
+            ignore_order: false,
             cleanup: None,
             input: None,
             check_files: Vec::new(),
             cold: Vec::new(),
             timeout: None,
+            time_unit: None,
+            order: None,
         }
     }
 
@@ -96,6 +113,12 @@ impl Job {
             }
             _ if self.input.is_some() && callables == targets.len() => {
                 "--input is for commands: use --args to give a callable its input"
+            }
+            _ if callables == targets.len() && !matches!(self.stdout, Stdout::Pipe | Stdout::Null) => {
+                "--stdout and --show-output are for commands: what a callable prints is discarded"
+            }
+            _ if callables == 0 && self.ignore_order => {
+                "--ignore-order is for the data frames that callables return: pipe a command's output through sort"
             }
             _ => return Ok(targets),
         };

@@ -7,6 +7,7 @@ use super::request::Job;
 use super::values::Values;
 use crate::context::{Context, Observer};
 use crate::error::Result;
+use crate::forecast::duration;
 use crate::machine;
 use crate::revisions::Revisions;
 use crate::target::Target;
@@ -28,6 +29,16 @@ impl Job {
     fn sweep(&self, context: &Context, results: &mut Comparisons) -> Result<()> {
         let combinations = self.combinations()?;
         let targets = combinations.iter().map(|values| self.targets(values)).collect::<Result<Vec<_>>>()?;
+        let (count, rule) = (combinations.len(), self.settings.rule);
+        if count > 1
+            && rule.rounds.or(self.settings.most_rounds).is_none()
+            && rule.budget_s * count as f64 > 60.0
+        {
+            let total = duration(rule.budget_s * count as f64);
+            context.observer.say(&format!(
+                "the budgets of {count} comparisons add up to {total}; clear results come sooner"
+            ));
+        }
         let revisions = self
             .revisions
             .as_ref()
@@ -35,8 +46,9 @@ impl Job {
             .transpose()?;
         let run = Run::new(self, context, revisions.as_ref())?;
         for (values, targets) in combinations.iter().zip(targets) {
-            results.comparisons.push(run.comparison(values, targets)?);
+            let outcome = run.compare(values, targets, &mut results.comparisons);
             results.machine.python = run.python_version();
+            outcome?;
         }
         Ok(())
     }

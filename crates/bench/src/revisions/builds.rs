@@ -30,7 +30,6 @@ impl Revisions {
     }
 
     /// Runs `--build` on each side.
-    #[allow(dead_code)]
     pub fn build(&self, context: &Context, script: &str) -> Result<()> {
         self.build_in(context, script, &[])
     }

@@ -10,8 +10,8 @@ use plan::{Plan, split};
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
-use tare_core::analysis::comparison::{Schedule, calls};
-use tare_core::model::comparison::{Batch, Comparison};
+use tare_core::analysis::comparison::{MIN_ROUNDS, Schedule, calls};
+use tare_core::model::comparison::{Batch, Comparison, Variant};
 
 use super::context::Context;
 use super::entrant::Entrant;
@@ -70,8 +70,12 @@ impl Stepper {
         let start_s = clock_s();
         let outcome = self.round(entrants, round);
         entrants.iter_mut().for_each(|entrant| entrant.side.close());
-        for (index, timed) in outcome? {
+        for (index, timed, exit_code) in outcome? {
             let variant = &mut comparison.variants[index];
+            if exit_code != 0 {
+                variant.exit_codes.resize(variant.batches.len(), 0);
+                variant.exit_codes.push(exit_code);
+            }
             variant.batches.push(Batch { round: round as u32, ..timed.batch });
             self.disk_bytes[index] += timed.disk_bytes;
         }
@@ -82,11 +86,30 @@ impl Stepper {
         }
         let spent_s = comparison.round_ends_s.last().unwrap_or(&0.0) + clock_s() - start_s;
         comparison.round_ends_s.push(spent_s);
-        Ok(self.schedule.is_done(&comparison.variants, round + 1, spent_s))
+        Ok(self.is_done(&comparison.variants, round + 1, spent_s))
     }
 
-    /// The timed batches in their order, each with its side.
-    fn round(&mut self, entrants: &mut [Entrant], round: usize) -> Result<Vec<(usize, Timed)>> {
+    fn is_done(&mut self, variants: &[Variant], rounds: usize, spent_s: f64) -> bool {
+        let Settings { rule, least_rounds, most_rounds, .. } = self.settings;
+        match least_rounds {
+            _ if most_rounds.is_some_and(|most| rounds >= most) => true,
+            Some(least) if rounds < least => false,
+            Some(_) if spent_s >= rule.budget_s => true,
+            _ => self.schedule.is_done(variants, rounds, spent_s),
+        }
+    }
+
+    /// The share of the comparison that is done, if it does not stop early.
+    pub fn share(&self, comparison: &Comparison) -> f64 {
+        let Settings { rule, least_rounds, most_rounds, .. } = self.settings;
+        let of = |wanted: usize| comparison.round_ends_s.len() as f64 / wanted as f64;
+        let of_budget = comparison.round_ends_s.last().unwrap_or(&0.0) / rule.budget_s;
+        let share = of_budget.min(of(least_rounds.unwrap_or(MIN_ROUNDS))).max(most_rounds.map_or(0.0, of));
+        rule.rounds.map_or(share, of).min(1.0)
+    }
+
+    /// The timed batches in their order, each with its side and exit code.
+    fn round(&mut self, entrants: &mut [Entrant], round: usize) -> Result<Vec<(usize, Timed, i32)>> {
         let mut order: Vec<usize> = (0..entrants.len()).collect();
         order.shuffle(&mut self.random);
         order.iter().try_for_each(|&index| entrants[index].act(|side| side.open()))?;
@@ -104,7 +127,8 @@ impl Stepper {
             order.shuffle(&mut self.random);
             for &index in &order {
                 let Some(&calls) = sizes[index].get(turn) else { continue };
-                batches.push((index, entrants[index].act(|side| side.time(calls))?));
+                let timed = entrants[index].act(|side| side.time(calls))?;
+                batches.push((index, timed, entrants[index].side.exit_code()));
             }
         }
         Ok(batches)

@@ -4,19 +4,29 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use tare_bench::limits::{self, Checked};
-use tare_bench::{Job, Settings};
+use tare_bench::{ExitCodes, Job, Settings, Stdout};
 use tare_core::analysis::comparison::Rule;
-use tare_core::model::comparison::Kind;
+use tare_core::model::comparison::{Kind, Order, TimeUnit};
 use tare_core::report::Format;
 
-use crate::report::output::formats;
+use super::parameters;
+use crate::report::output::{formats, say};
 
 const TIMING: &str = "Timing";
 const VARIANTS: &str = "Running the variants";
 const RESOURCES: &str = "Resources";
 const RESULTS: &str = "Results";
+
+const UNITS: [(&str, TimeUnit); 3] = [
+    ("microsecond", TimeUnit::Microsecond),
+    ("millisecond", TimeUnit::Millisecond),
+    ("second", TimeUnit::Second),
+];
+const ORDERS: [(&str, Option<Order>); 3] =
+    [("auto", None), ("command", Some(Order::Given)), ("mean-time", Some(Order::Time))];
 
 #[derive(clap::Args)]
 #[command(allow_negative_numbers = true)]
@@ -30,6 +40,12 @@ pub struct Options {
     /// Exactly this many rounds, in place of the budget
     #[arg(short, long, value_name = "N", value_parser = value_parser!(u64).range(limits::TIMED), help_heading = TIMING)]
     runs: Option<u64>,
+    /// At least this many rounds, whatever the budget [default: 8]
+    #[arg(short, long, value_name = "N", conflicts_with = "runs", value_parser = value_parser!(u64).range(limits::TIMED), help_heading = TIMING)]
+    min_runs: Option<u64>,
+    /// At most this many rounds
+    #[arg(short = 'M', long, value_name = "N", conflicts_with = "runs", value_parser = value_parser!(u64).range(limits::TIMED), help_heading = TIMING)]
+    max_runs: Option<u64>,
     /// Untimed runs of a command, or calls in each worker of a callable
     #[arg(short, long, value_name = "N", value_parser = value_parser!(u64).range(limits::WARMUP), help_heading = TIMING)]
     warmup: Option<u64>,
@@ -43,6 +59,12 @@ pub struct Options {
     /// One comparison for each value. It replaces {NAME}, and is a keyword argument of callables (repeatable)
     #[arg(short = 'L', long, num_args = 2, value_names = ["NAME", "V1,V2,…"], allow_hyphen_values = true, help_heading = VARIANTS)]
     parameter_list: Vec<String>,
+    /// The same for each number from MIN to MAX
+    #[arg(short = 'P', long, num_args = 3, value_names = ["NAME", "MIN", "MAX"], action = clap::ArgAction::Set, help_heading = VARIANTS)]
+    parameter_scan: Vec<String>,
+    /// The step of -P [default: 1]
+    #[arg(short = 'D', long, value_name = "DELTA", requires = "parameter_scan", help_heading = VARIANTS)]
+    parameter_step_size: Option<String>,
     /// Returns a tuple of fresh arguments for every call, outside the clock
     #[arg(long, value_name = "CALLABLE", help_heading = VARIANTS)]
     args: Option<String>,
@@ -55,12 +77,24 @@ pub struct Options {
     /// Run this before every call: give it once, or once for each variant
     #[arg(short, long, value_name = "CMD", help_heading = VARIANTS)]
     prepare: Vec<String>,
+    /// Run this after every call: give it once, or once for each variant
+    #[arg(short = 'C', long, value_name = "CMD", help_heading = VARIANTS)]
+    conclude: Vec<String>,
     /// Run this after each comparison, also one that failed
     #[arg(short, long, value_name = "CMD", help_heading = VARIANTS)]
     cleanup: Option<String>,
     /// The stdin of commands: a file, or `null`
     #[arg(long, value_name = "FILE", help_heading = VARIANTS)]
     input: Option<String>,
+    /// The stdout of commands while they are timed: `pipe`, `null`, `inherit` or a file
+    #[arg(long, value_name = "WHERE", default_value = "pipe", help_heading = VARIANTS)]
+    stdout: PathBuf,
+    /// Let commands write to tare's own stdout and stderr while they are timed
+    #[arg(long, conflicts_with = "stdout", help_heading = VARIANTS)]
+    show_output: bool,
+    /// Time commands that fail, or only those with these exit codes
+    #[arg(short, long, value_name = "CODES", num_args = 0..=1, require_equals = true, default_missing_value = "all-non-zero", value_parser = exit_codes, help_heading = VARIANTS)]
+    ignore_failure: Option<ExitCodes>,
     /// Run commands in this shell: a command line, `default` for sh, or `none`
     #[arg(short = 'S', long, value_name = "SHELL", help_heading = VARIANTS)]
     shell: Option<String>,
@@ -84,6 +118,16 @@ pub struct Options {
     /// What goes to stdout
     #[arg(long, default_value = "text", value_parser = formats(["text", "markdown", "json"]), help_heading = RESULTS)]
     pub format: Format,
+    /// The unit of the times in tables
+    #[arg(short = 'u', long, value_name = "UNIT", value_parser = one_of(UNITS), help_heading = RESULTS)]
+    time_unit: Option<TimeUnit>,
+    /// The order of the ranking and of --export-markdown; `auto` sorts the ranking alone
+    #[arg(long, value_name = "METHOD", default_value = "auto", value_parser = one_of(ORDERS), help_heading = RESULTS)]
+    // Spelled out, since clap would take a plain `Option` for a flag that may be missing.
+    sort: std::option::Option<Order>,
+    /// Colour and progress
+    #[arg(long, value_name = "TYPE", default_value = "auto", help_heading = RESULTS)]
+    pub style: Look,
     /// Where the result is saved for `tare report`: a file or a folder [default: .tare/]
     #[arg(short, long, value_name = "PATH", help_heading = RESULTS)]
     pub output: Option<PathBuf>,
@@ -106,10 +150,23 @@ impl Options {
             self.command_name.len() <= count,
             "there are more names than variants: give -n at most {count} times"
         );
+        for (option, scripts) in [("--prepare", &self.prepare), ("--conclude", &self.conclude)] {
+            ensure!(
+                [0, 1, count].contains(&scripts.len()),
+                "give {option} once for all variants, or {count} times"
+            );
+        }
         ensure!(
-            [0, 1, count].contains(&self.prepare.len()),
-            "give --prepare once for all variants, or {count} times"
+            self.min_runs.unwrap_or(0) <= self.max_runs.unwrap_or(u64::MAX),
+            "--min-runs is above --max-runs: lower it"
         );
+        if let Some(word @ ("null" | "pipe" | "inherit")) =
+            self.output.as_ref().and_then(|path| path.to_str())
+        {
+            say(&format!(
+                "the result will be saved in a file called {word}; for hyperfine's --output, write --stdout {word}"
+            ));
+        }
         let rule = Rule {
             kind,
             budget_s: self.budget,
@@ -118,6 +175,8 @@ impl Options {
             rounds: self.runs.map(|runs| runs as usize),
         };
         let settings = Settings {
+            least_rounds: self.min_runs.map(|runs| runs as usize),
+            most_rounds: self.max_runs.map(|runs| runs as usize),
             warmup: self.warmup,
             round_calls: self.round_calls,
             memory: self.memory,
@@ -126,12 +185,12 @@ impl Options {
             ..Settings::new(rule)
         };
         Ok(Job {
-            settings,
-            variants,
             names: self.command_name.clone(),
-            revisions: None,
-            build: None,
-            parameters: self.parameters()?,
+            parameters: parameters::all(
+                &self.parameter_list,
+                &self.parameter_scan,
+                self.parameter_step_size.as_deref(),
+            )?,
             arguments: self.args.clone(),
             python: self.python.clone(),
             shell: self
@@ -143,40 +202,63 @@ impl Options {
             prepare: self.prepare.clone(),
             cleanup: self.cleanup.clone(),
             input: self.input.clone().filter(|input| input != "null"),
-            check_files: Vec::new(),
             cold: self.cold.clone(),
             timeout: self.timeout.map(Duration::from_secs_f64),
+            conclude: self.conclude.clone(),
+            stdout: self.stdout(),
+            shows_stderr: self.show_output,
+            exit_codes: self.ignore_failure.clone().unwrap_or(ExitCodes::ZeroAnd(Vec::new())),
+            time_unit: self.time_unit,
+            order: self.sort,
+            ..Job::new(settings, variants)
         })
     }
 
-    fn parameters(&self) -> Result<Vec<(String, Vec<String>)>> {
-        let mut parameters: Vec<(String, Vec<String>)> = Vec::new();
-        for [name, values] in self.parameter_list.as_chunks().0 {
-            let is_new = parameters.iter().all(|(other, _)| other != name);
-            ensure!(is_new, "-L has {name:?} twice: list all its values in one -L");
-            ensure!(
-                !name.is_empty() && !values.is_empty(),
-                "-L needs a name and values, as in -L size 10,1000"
-            );
-            parameters.push((name.clone(), split_values(values)));
+    fn stdout(&self) -> Stdout {
+        match self.stdout.to_str() {
+            _ if self.show_output => Stdout::Inherit,
+            Some("pipe") => Stdout::Pipe,
+            Some("null") => Stdout::Null,
+            Some("inherit") => Stdout::Inherit,
+            _ => Stdout::File(self.stdout.clone()),
         }
-        Ok(parameters)
     }
 }
 
-/// As in hyperfine, a backslash keeps a comma or another backslash.
-fn split_values(list: &str) -> Vec<String> {
-    let (mut values, mut value) = (Vec::new(), String::new());
-    let mut characters = list.chars().peekable();
-    while let Some(c) = characters.next() {
-        match c {
-            ',' => values.push(std::mem::take(&mut value)),
-            '\\' => value.push(characters.next_if(|next| matches!(next, ',' | '\\')).unwrap_or(c)),
-            _ => value.push(c),
-        }
+/// hyperfine's choices of what a terminal gets.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Look {
+    /// As suits the terminal or the log
+    Auto,
+    /// No colour, and lines in place of the bar
+    Basic,
+    /// Colour and the bar
+    Full,
+    /// The bar without colour
+    Nocolor,
+    /// Colour, and lines in place of the bar
+    Color,
+    /// No progress and no text report
+    None,
+}
+
+fn exit_codes(text: &str) -> Result<ExitCodes, String> {
+    if text == "all-non-zero" {
+        return Ok(ExitCodes::Any);
     }
-    values.push(value);
-    values
+    let codes = text.split(',').map(|code| code.trim().parse::<u8>().map(i32::from));
+    let expected = "give all-non-zero, or codes from 1 to 255, as in -i=1,2";
+    codes.collect::<Result<_, _>>().map(ExitCodes::ZeroAnd).map_err(|_| expected.to_owned())
+}
+
+/// Takes one of these words, and gives its value.
+fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
+    choices: [(&'static str, T); N],
+) -> impl TypedValueParser<Value = T> {
+    let value = move |word: String| {
+        choices.iter().find(|choice| choice.0 == word).map(|choice| choice.1).ok_or("unknown")
+    };
+    PossibleValuesParser::new(choices.map(|choice| choice.0)).try_map(value)
 }
 
 pub fn non_negative(text: &str) -> Result<f64, String> {

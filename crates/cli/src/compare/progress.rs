@@ -1,6 +1,7 @@
-//! A progress bar on a terminal, and nothing elsewhere.
+//! A progress bar on a terminal, and a line now and then in a log.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
+use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use tare_bench::{Observer, Signals};
@@ -9,11 +10,19 @@ use tare_core::report::safe;
 use crate::report::output::say;
 
 const STEPS: u64 = 1000;
+/// Lines come at a quarter of the time spent so far, within these bounds.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-/// It is drawn between rounds only: a thread that kept it moving would disturb the times.
+/// The bar is drawn between rounds only: a thread that kept it moving would disturb the times.
 pub struct Progress<'a> {
     bar: ProgressBar,
     heading: RefCell<String>,
+    /// The step under way, for the log.
+    step: RefCell<String>,
+    start: Instant,
+    /// From the start. Missing where no lines are wanted.
+    next_line: Cell<Option<Duration>>,
     signals: &'a Signals,
 }
 
@@ -21,7 +30,38 @@ impl<'a> Progress<'a> {
     pub fn new(signals: &'a Signals) -> Self {
         let style = ProgressStyle::with_template("{bar:24} {percent:>3}%  {wide_msg}")
             .expect("the template is valid");
-        Self { bar: ProgressBar::new(STEPS).with_style(style), heading: RefCell::default(), signals }
+        Self::with_bar(signals, ProgressBar::new(STEPS).with_style(style))
+    }
+
+    /// Also on a terminal.
+    pub fn in_lines(signals: &'a Signals) -> Self {
+        Self::with_bar(signals, ProgressBar::hidden())
+    }
+
+    pub fn silent(signals: &'a Signals) -> Self {
+        let progress = Self::in_lines(signals);
+        progress.next_line.set(None);
+        progress
+    }
+
+    fn with_bar(signals: &'a Signals, bar: ProgressBar) -> Self {
+        let next_line = Cell::new(bar.is_hidden().then_some(SHORTEST_PAUSE));
+        Self {
+            bar,
+            heading: RefCell::default(),
+            step: RefCell::default(),
+            start: Instant::now(),
+            next_line,
+            signals,
+        }
+    }
+
+    fn log_if_due(&self) {
+        let spent = self.start.elapsed();
+        if self.next_line.get().is_some_and(|due| spent >= due) {
+            self.next_line.set(Some(spent + (spent / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)));
+            say(&format!("[{} s] {}", spent.as_secs(), self.step.borrow()));
+        }
     }
 }
 
@@ -32,18 +72,26 @@ impl Observer for Progress<'_> {
     }
 
     fn progress(&self, step: &str, share: Option<f64>) {
-        self.bar.set_message(safe::terminal(&format!("{}{step}", self.heading.borrow())).into_owned());
+        let message = safe::terminal(&format!("{}{step}", self.heading.borrow())).into_owned();
+        let done = share.map(|share| format!(", {:.0}% done", share * 100.0)).unwrap_or_default();
+        self.step.replace(format!("{message}{done}"));
+        self.bar.set_message(message);
         match share {
             Some(share) => self.bar.set_position((share * STEPS as f64) as u64),
             None => self.bar.force_draw(),
         }
+        self.log_if_due();
     }
 
     fn say(&self, message: &str) {
-        self.bar.suspend(|| say(&safe::terminal(message)));
+        if !self.bar.is_hidden() || self.next_line.get().is_some() {
+            self.bar.suspend(|| say(&safe::terminal(message)));
+        }
     }
 
+    /// A long build or call is asked about this all along, and so is not silent either.
     fn is_interrupted(&self) -> bool {
+        self.log_if_due();
         self.signals.take()
     }
 }

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use tare_bench::{Job, Signals};
+use tare_bench::{Job, Signals, Stdout};
 use tare_core::model::comparison::Comparisons;
 use tare_core::model::saved::{Kind, Saved};
+use tare_core::report::Format;
 use tare_core::report::comparison::hyperfine;
 use tare_store::{self as store, Destination};
 
-use super::options::Options;
+use super::options::{Look, Options};
 use super::progress::Progress;
 use crate::report::output::{Output, say};
 
@@ -19,7 +20,15 @@ type Export = fn(&Comparisons) -> String;
 pub fn run(job: &Job, options: &Options) -> Result<Comparisons> {
     let outlets = Outlets::new(options)?;
     let signals = Signals::catch().context("cannot catch Ctrl-C")?;
-    let (results, outcome) = job.run(&Progress::new(&signals));
+    let progress = match options.style {
+        Look::None => Progress::silent(&signals),
+        Look::Basic | Look::Color => Progress::in_lines(&signals),
+        // A bar and the variants' output would write over each other.
+        _ if job.stdout == Stdout::Inherit => Progress::in_lines(&signals),
+        _ => Progress::new(&signals),
+    };
+    let (results, outcome) = job.run(&progress);
+    drop(progress);
     let sent = if results.comparisons.is_empty() { Ok(()) } else { outlets.send(&results) };
     signals.resend();
     outcome?;
@@ -29,6 +38,7 @@ pub fn run(job: &Job, options: &Options) -> Result<Comparisons> {
 /// Found to be writable before any time is spent.
 struct Outlets {
     stdout: Output,
+    look: Look,
     saved: Destination,
     exports: Vec<(Output, Export)>,
 }
@@ -46,6 +56,7 @@ impl Outlets {
             .filter_map(|(path, export)| Some(open(Some(path.as_deref()?)).map(|file| (file, export))));
         Ok(Self {
             stdout: open(None)?,
+            look: options.style,
             exports: exports.collect::<Result<_>>()?,
             saved: Destination::resolve(options.output.as_deref(), Kind::Comparisons)?,
         })
@@ -54,12 +65,17 @@ impl Outlets {
     /// One outlet that fails costs none of the others.
     fn send(&self, results: &Comparisons) -> Result<()> {
         let saved = self.saved.save(results);
-        let report =
-            self.stdout.format.render(&Saved::Comparisons(Box::new(results.clone())), self.stdout.style())?;
-        let mut written = vec![self.stdout.write(&report)];
+        let mut style = self.stdout.style();
+        style.colour =
+            matches!(self.look, Look::Full | Look::Color) || (self.look == Look::Auto && style.colour);
+        let report = self.stdout.format.render(&Saved::Comparisons(Box::new(results.clone())), style)?;
+        let is_shown = self.look != Look::None || self.stdout.format != Format::Text;
+        let mut written = Vec::from_iter(is_shown.then(|| self.stdout.write(&report)));
         written.extend(self.exports.iter().map(|(file, export)| file.write(export(results).as_bytes())));
         saved?;
-        say(&format!("saved {}", store::shown(self.saved.path())));
+        if self.look != Look::None {
+            say(&format!("saved {}", store::shown(self.saved.path())));
+        }
         written.into_iter().collect()
     }
 }

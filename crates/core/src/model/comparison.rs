@@ -61,6 +61,26 @@ pub struct Comparison {
     pub explanation: Option<Vec<Change>>,
     /// The same by line of the user's. Files of version 1 lack it.
     pub lines: Option<Vec<Change>>,
+    /// For the tables of times. Without one, each figure gets the unit that suits it.
+    pub time_unit: Option<TimeUnit>,
+    /// Without one, the ranking goes by time and the tables do not.
+    pub order: Option<Order>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TimeUnit {
+    Microsecond,
+    Millisecond,
+    Second,
+}
+
+/// In which order variants are listed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    Given,
+    Time,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -73,6 +93,8 @@ pub struct Variant {
     pub revision: Option<String>,
     /// In time order, with at least one for each round.
     pub batches: Vec<Batch>,
+    /// One for each batch, up to the last that is not 0.
+    pub exit_codes: Vec<i32>,
     pub resources: Resources,
 }
 
@@ -176,6 +198,17 @@ pub struct Change {
     pub new_cpu_s: f64,
     /// The change is beyond sampling error.
     pub significant: bool,
+}
+
+impl TimeUnit {
+    /// How many make a second, and the symbol.
+    pub fn scale(self) -> (f64, &'static str) {
+        match self {
+            Self::Microsecond => (1e6, "µs"),
+            Self::Millisecond => (1e3, "ms"),
+            Self::Second => (1.0, "s"),
+        }
+    }
 }
 
 impl Verdict {

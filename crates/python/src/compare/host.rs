@@ -26,6 +26,12 @@ impl Watcher<'_> {
 impl Observer for Watcher<'_> {
     fn progress(&self, _: &str, _: Option<f64>) {}
 
+    fn say(&self, message: &str) {
+        let stderr = self.py.import("sys").and_then(|sys| sys.getattr("stderr"));
+        // A program may have no stderr.
+        let _ = stderr.and_then(|stderr| stderr.call_method1("write", (format!("tare: {message}\n"),)));
+    }
+
     fn is_interrupted(&self) -> bool {
         self.pass(self.py.check_signals()).is_err() || self.raised.borrow().is_some()
     }

@@ -40,7 +40,7 @@ fn measure_callables(
         let context = &Context::new(watcher, options.timeout()?);
         let entrant = |(index, (name, object)): (usize, (String, _))| {
             let variant = Variant { name: name.clone(), command: name, ..Variant::default() };
-            let (helper, stage) = (Helper { object, watcher, context }, Stage::default());
+            let (helper, stage) = (Helper { object, watcher, context }, Stage::plain(options.ignore_order));
             if forks {
                 Entrant::new(kind, index, variant, Callable::new(context, Forks::new(helper), stage))
             } else {

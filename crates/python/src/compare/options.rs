@@ -22,6 +22,7 @@ pub struct Options<'py> {
     warmup: Option<Given<'py>>,
     round_calls: Option<Given<'py>>,
     timeout: Option<Given<'py>>,
+    pub ignore_order: bool,
 }
 
 impl Options<'_> {

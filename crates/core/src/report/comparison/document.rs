@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::sentences::{details, heading, machine, sentence};
+use super::sweep::sweep_rows;
 use super::tables::{Rows, explanation_rows, resource_rows, time_rows};
 use crate::analysis::comparison::label;
 use crate::model::comparison::{Comparison, Comparisons, Kind};
@@ -45,6 +46,7 @@ pub fn text(results: &Comparisons, style: Style) -> String {
             comparison.warnings.iter().map(|note| format!("Warning ({}): {}", note.code, note.message));
         blocks.extend(warnings.map(|warning| style.warning(&paragraph(&warning)) + "\n"));
     }
+    blocks.extend(sweep_rows(results).map(|rows| rows.table().text(style)));
     blocks.extend(machine(&results.machine).map(|line| style.dim(&paragraph(&line)) + "\n"));
     blocks.join("\n")
 }
@@ -60,6 +62,7 @@ pub fn markdown(results: &Comparisons) -> String {
             format!("> **Warning ({}):** {}\n", safe::markdown(&note.code), safe::markdown(&note.message))
         }));
     }
+    blocks.extend(sweep_rows(results).map(|rows| format!("### All values\n\n{}", rows.table().markdown())));
     blocks.extend(machine(&results.machine).map(|line| safe::markdown(&line) + "\n"));
     blocks.join("\n")
 }

@@ -1,12 +1,13 @@
 //! The exports of hyperfine 1.x, so that its users' scripts keep working. Variants that were not timed are left out.
 
 use std::collections::BTreeMap;
+use std::iter::repeat;
 
 use serde::Serialize;
 
 use super::sentences::heading;
 use crate::analysis::comparison::{calls, per_call_wall_s, wall_summary};
-use crate::model::comparison::{Comparison, Comparisons, Variant};
+use crate::model::comparison::{Comparison, Comparisons, Order, TimeUnit, Variant};
 use crate::report::safe;
 
 #[derive(Serialize)]
@@ -20,7 +21,7 @@ struct Entry<'a> {
     min: f64,
     max: f64,
     times: Vec<f64>,
-    exit_codes: Vec<u8>,
+    exit_codes: Vec<i32>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     parameters: &'a BTreeMap<String, String>,
 }
@@ -53,8 +54,7 @@ fn entry<'a>(comparison: &'a Comparison, variant: &Variant) -> Option<Entry<'a>>
         min: wall.min,
         max: wall.max,
         times: per_call_wall_s(variant),
-        // A variant that fails is never timed.
-        exit_codes: vec![0; variant.batches.len()],
+        exit_codes: variant.exit_codes.iter().copied().chain(repeat(0)).take(variant.batches.len()).collect(),
         parameters: &comparison.parameters,
     })
 }
@@ -88,13 +88,18 @@ fn inert(text: &str) -> String {
 }
 
 pub fn markdown(results: &Comparisons) -> String {
-    let entries = entries(results);
-    let (scale, unit, decimals) = match entries.first().map_or(1.0, |entry| entry.mean) {
-        1.0.. => (1.0, "s", 3),
-        1e-3.. => (1e3, "ms", 1),
-        1e-6.. => (1e6, "µs", 1),
-        _ => (1e9, "ns", 1),
+    let (mut entries, first) = (entries(results), results.comparisons.first());
+    let suited = match entries.first().map_or(1.0, |entry| entry.mean) {
+        1.0.. => (1.0, "s"),
+        1e-3.. => (1e3, "ms"),
+        1e-6.. => (1e6, "µs"),
+        _ => (1e9, "ns"),
     };
+    let (scale, unit) = first.and_then(|first| first.time_unit).map_or(suited, TimeUnit::scale);
+    let decimals = if unit == "s" { 3 } else { 1 };
+    if first.is_some_and(|first| first.order == Some(Order::Time)) {
+        entries.sort_by(|a, b| a.mean.total_cmp(&b.mean));
+    }
     let mut table = format!("| Command | Mean [{unit}] | Min [{unit}] | Max [{unit}] | Relative |\n");
     table += "|:---|---:|---:|---:|---:|\n";
     let Some(fastest) = entries.iter().min_by(|a, b| a.mean.total_cmp(&b.mean)) else { return table };

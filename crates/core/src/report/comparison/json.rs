@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::sentences::sentence;
-use crate::analysis::comparison::{calls, cpu_summary, drift, gap_closed, round_wall_s, wall_summary};
+use crate::analysis::comparison::{
+    calls, cpu_summary, drift, gap_closed, ranking, round_wall_s, wall_summary,
+};
 use crate::model::comparison::{Comparison, Comparisons, Variant};
 
 pub fn json(results: &Comparisons) -> String {
@@ -18,12 +20,20 @@ pub fn json(results: &Comparisons) -> String {
 }
 
 pub fn comparison(comparison: &Comparison) -> Value {
+    let mut variants: Vec<_> = comparison.variants.iter().map(variant).collect();
+    let ranked = if comparison.judgement.is_none() { ranking(comparison) } else { Vec::new() };
+    for place in ranked {
+        let (low, high) = place.ratio.interval.unzip();
+        let standing =
+            json!({"rank": place.rank, "ratio": place.ratio.typical, "ratio_low": low, "ratio_high": high});
+        variants[place.variant] = joined(variants[place.variant].take(), standing);
+    }
     let measured = json!({
         "parameters": comparison.parameters,
         "rounds": comparison.round_ends_s.len(),
         "elapsed_s": comparison.round_ends_s.last(),
         "drift": drift(comparison),
-        "variants": comparison.variants.iter().map(variant).collect::<Vec<_>>(),
+        "variants": variants,
         "warnings": comparison.warnings,
     });
     let Some(judgement) = &comparison.judgement else { return measured };

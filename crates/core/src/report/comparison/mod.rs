@@ -4,9 +4,11 @@ mod document;
 pub mod hyperfine;
 mod json;
 mod sentences;
+mod sweep;
 mod tables;
 
 pub use document::{markdown, text};
 pub use json::{comparison as comparison_json, json};
 pub use sentences::{details, heading, machine, sentence};
+pub use sweep::sweep_rows;
 pub use tables::{Rows, explanation_rows, resource_rows, time_rows};

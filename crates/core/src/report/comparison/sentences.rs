@@ -1,7 +1,7 @@
 //! What a comparison found, in words. All of it is plain text that each format escapes.
 
-use crate::analysis::comparison::{drift, gap_closed};
-use crate::model::comparison::{Comparison, Judgement, Machine, Output, Ratio, Verdict};
+use crate::analysis::comparison::{Ranked, drift, gap_closed, ranking};
+use crate::model::comparison::{Comparison, Judgement, Machine, Order, Output, Ratio, Verdict};
 use crate::wording::units;
 
 /// The parameter values, as in `size = 10`.
@@ -29,9 +29,41 @@ pub fn sentence(comparison: &Comparison) -> Option<String> {
     })
 }
 
-/// The sentences that follow the verdict.
+/// What B is, in few words.
+pub(super) fn outcome(comparison: &Comparison) -> String {
+    let Some(judgement) = &comparison.judgement else { return String::new() };
+    match (judgement.verdict, judgement.ratio) {
+        (Verdict::Faster | Verdict::Slower, Some(ratio)) => difference(&ratio),
+        (Verdict::Same, _) => "the same".to_owned(),
+        (verdict, _) => verdict.name().to_owned(),
+    }
+}
+
+/// A line for each variant of a benchmark that has several.
+fn ranks(comparison: &Comparison) -> Vec<String> {
+    if comparison.judgement.is_some() || comparison.variants.len() < 2 {
+        return Vec::new();
+    }
+    let mut ranked = ranking(comparison);
+    if comparison.order == Some(Order::Given) {
+        ranked.sort_by_key(|place| place.variant);
+    }
+    let line = |place: &Ranked| {
+        let Ratio { typical, interval, .. } = place.ratio;
+        let standing = match interval {
+            _ if place.rank == 1 => "the fastest".to_owned(),
+            Some((low, _)) if low > 1.0 => difference(&place.ratio),
+            Some((low, high)) => format!("not shown to be slower ({})", factors([low, high]).join(" to ")),
+            None => format!("{} the time, from too few rounds to be sure", factors([typical])[0]),
+        };
+        format!("Rank {}, {standing}: {}", place.rank, comparison.variants[place.variant].name)
+    };
+    ranked.iter().map(line).collect()
+}
+
+/// The sentences that follow the verdict, or a benchmark's ranking.
 pub fn details(comparison: &Comparison) -> Vec<String> {
-    let mut lines = Vec::new();
+    let mut lines = ranks(comparison);
     let judgement = comparison.judgement.as_ref();
     if let Some(judgement) = judgement {
         lines.extend(judgement.output.detail.clone());

@@ -3,7 +3,7 @@
 use crate::analysis::Place;
 use crate::analysis::comparison::{Summary, calls, cpu_summary, label, wall_summary};
 use crate::analysis::diff::worth_showing;
-use crate::model::comparison::{Comparison, Kind, Resources, Variant};
+use crate::model::comparison::{Comparison, Kind, Resources, TimeUnit, Variant};
 use crate::report::Align::{Left, Right};
 use crate::report::{Align, Table, units};
 use crate::wording::function_name;
@@ -30,6 +30,16 @@ fn title(comparison: &Comparison, index: usize, variant: &Variant) -> String {
     }
 }
 
+/// In the unit that the comparison asks for, with three digits or more.
+pub(super) fn time(comparison: &Comparison, seconds: f64) -> String {
+    let Some((scale, symbol)) = comparison.time_unit.map(TimeUnit::scale) else {
+        return units::seconds(seconds);
+    };
+    let value = seconds * scale;
+    let decimals = if value > 0.0 { (2.0 - value.log10().floor()).clamp(0.0, 12.0) as usize } else { 0 };
+    format!("{value:.decimals$} {symbol}")
+}
+
 /// Wall and CPU time for one call: two rows for each variant. Where nothing was timed, just the names.
 pub fn time_rows(comparison: &Comparison) -> Rows {
     let titled =
@@ -41,7 +51,10 @@ pub fn time_rows(comparison: &Comparison) -> Rows {
         };
     }
     let row = |start: [String; 3], summary: Option<Summary>| {
-        let times = summary.iter().flat_map(|s| [s.median, s.mean, s.p95, s.min]).map(units::seconds);
+        let times = summary
+            .iter()
+            .flat_map(|s| [s.median, s.mean, s.p95, s.min])
+            .map(|seconds| time(comparison, seconds));
         start.into_iter().chain(times).collect()
     };
     let cells = titled.flat_map(|(title, variant)| {
