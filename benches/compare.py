@@ -3,8 +3,9 @@
     python benches/compare.py [--quick] [PART ...]
 
 `replay` applies the rule to the recorded noise in traces/. `quiet` and `noisy` are live, the latter beside
-three bursty CPU hogs; their budgets are far below the default, which makes a gain harder to find. All four
-parts take about 40 minutes. It needs `cc`, `hyperfine`, and the Python packages tare and pyperf.
+three bursty CPU hogs; their budgets are far below the default, which makes a gain harder to find. The
+`-coverage` parts ask only whether the interval covers the truth. All parts take about 50 minutes. It needs
+`cc`, `hyperfine`, and the Python packages tare, numpy and pyperf.
 """
 
 import argparse
@@ -13,6 +14,7 @@ import csv
 import itertools
 import json
 import math
+import operator
 import random
 import shlex
 import statistics
@@ -23,6 +25,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy
 from tare._native import replay_rounds
 
 HERE = Path(__file__).resolve().parent
@@ -39,6 +42,7 @@ class Outcome(NamedTuple):
     verdict: str
     interval: tuple[float, float] | None = None
     seconds: float | None = None
+    round_ratios: tuple[float, ...] = ()
 
 
 def row(*cells: object) -> None:
@@ -65,9 +69,19 @@ def report(case: str, tool: str, truth: float, outcomes: list[Outcome]) -> None:
         took = f", in a median of {statistics.median(seconds):.1f} s" if seconds else ""
         found = [outcome.verdict == "faster" for outcome in outcomes]
         row(case, tool, f"5% gain found{took}", rate(found), target("at least 95%"))
-    if intervals := [outcome.interval for outcome in outcomes if outcome.interval]:
-        covered = [low <= truth <= high for low, high in intervals]
-        row(case, tool, f"interval covers {truth:.2f}", rate(covered), target("at least 95%"))
+    if tool == "tare":
+        report_coverage(case, truth, outcomes)
+
+
+def report_coverage(case: str, truth: float, outcomes: list[Outcome]) -> None:
+    """A replayed gain is planted and identical work has none, so only a live gain is not known exactly."""
+    is_exact = truth == 1 or not outcomes[0].round_ratios
+    truth = truth if is_exact else pooled_ratio(outcomes)
+    intervals = [outcome.interval for outcome in outcomes if outcome.interval]
+    covered = [low <= truth <= high for low, high in intervals]
+    half_width = statistics.median(math.sqrt(high / low) - 1 for low, high in intervals)
+    name = f"{truth:.2f}" if is_exact else f"the pooled {truth:.4f} (median width ±{half_width:.2%})"
+    row(case, "tare", f"interval covers {name}", rate(covered), "at least 95%")
 
 
 def trace_rounds(name: str) -> list[list[tuple[float, float]]]:
@@ -127,7 +141,9 @@ def hyperfine(*words: object) -> Any:
 
 def tare_outcome(a: str, b: str, budget: float) -> Outcome:
     result = tare("compare", a, b, "--budget", budget)
-    return Outcome(result["verdict"], (result["ratio_low"], result["ratio_high"]), result["elapsed_s"])
+    a_s, b_s = (variant["round_wall_s"] for variant in result["variants"])
+    interval, ratios = (result["ratio_low"], result["ratio_high"]), tuple(map(operator.truediv, b_s, a_s))
+    return Outcome(result["verdict"], interval, result["elapsed_s"], ratios)
 
 
 def hyperfine_outcome(a: str, b: str) -> Outcome:
@@ -164,13 +180,23 @@ def pyperf_outcome(a: str, b: str) -> Outcome:
 
 
 def commands() -> dict[float, str]:
-    """Two commands whose times, start-up included, are as 1 to GAIN."""
+    """Two commands whose times, start-up included, are roughly as 1 to GAIN."""
     output("cc", "-O1", "-o", "spin", PROGRAMS / "spin.c")
     start_s, whole_s = (
         result["min"] for result in hyperfine("--runs", 100, "./spin 0", f"./spin {SPIN_STEPS}")
     )
     fewer = round(SPIN_STEPS * (GAIN * whole_s - start_s) / (whole_s - start_s))
     return {1.0: f"./spin {SPIN_STEPS}", GAIN: f"./spin {fewer}"}
+
+
+def pooled_ratio(outcomes: list[Outcome]) -> float:
+    """The typical ratio over the rounds of all runs: the median of the means of all pairs of log ratios.
+
+    No calibration can stand in for it: a quiet run's interval is narrower than a calibration's own error.
+    """
+    logs = numpy.log([ratio for outcome in outcomes for ratio in outcome.round_ratios])
+    first, second = numpy.random.default_rng(0).choice(logs, (2, 10_000_000))
+    return math.exp(numpy.median(first + second) / 2)
 
 
 @contextlib.contextmanager
@@ -184,19 +210,33 @@ def neighbours(count: int) -> Iterator[None]:
             hog.wait()
 
 
+def variants() -> dict[str, dict[float, str]]:
+    callables = {1.0: f"{PROGRAMS}/spin.py:whole", GAIN: f"{PROGRAMS}/spin.py:faster"}
+    return {"commands": commands(), "callables": callables}
+
+
 def live(load: str, quick: bool) -> None:
     count = 1 if quick else 50
-    spin = commands()
-    callables = {1.0: f"{PROGRAMS}/spin.py:whole", GAIN: f"{PROGRAMS}/spin.py:faster"}
+    kinds = variants()
+    spin = kinds["commands"]
     with neighbours(3 if load == "noisy" else 0):
         for truth, budget in BUDGETS.items():
-            for kind, sides in (("commands", spin), ("callables", callables)):
+            for kind, sides in kinds.items():
                 outcomes = [tare_outcome(sides[1], sides[truth], budget) for _ in range(count)]
                 report(f"{load} {kind}, budget {budget} s", "tare", truth, outcomes)
             outcomes = [hyperfine_outcome(spin[1], spin[truth]) for _ in range(count)]
             report(f"{load} commands", "hyperfine, 15 runs, ratio − σ", truth, outcomes)
             outcomes = [pyperf_outcome(spin[1], spin[truth]) for _ in range(max(count // 4, 1))]
             report(f"{load} commands", "pyperf, 3 processes", truth, outcomes)
+
+
+def coverage(load: str, quick: bool) -> None:
+    """More runs of the gain, each short, for the interval alone."""
+    kinds = variants()
+    with neighbours(3 if load == "noisy" else 0):
+        for kind, sides in kinds.items():
+            outcomes = [tare_outcome(sides[1], sides[GAIN], 1) for _ in range(1 if quick else 100)]
+            report_coverage(f"{load} {kind}, budget 1 s", GAIN, outcomes)
 
 
 def floor(case: str, peer: str, measures: list[Callable[[], float]], turns: int) -> None:
@@ -237,6 +277,8 @@ def main() -> None:
         "floors": floors,
         "quiet": lambda quick: live("quiet", quick),
         "noisy": lambda quick: live("noisy", quick),
+        "quiet-coverage": lambda quick: coverage("quiet", quick),
+        "noisy-coverage": lambda quick: coverage("noisy", quick),
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
