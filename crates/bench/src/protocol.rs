@@ -170,6 +170,8 @@ pub(crate) struct Watched {
     pub other_root: String,
     pub checkout: String,
     pub files: Vec<String>,
+    /// Whether all of those are tests, documentation and the like.
+    pub are_inert: bool,
 }
 
 /// Makes a worker serve a suite, in place of `Load`. With `changes`, it watches for them.
@@ -188,6 +190,8 @@ pub(crate) struct Discovered {
     pub names: Vec<String>,
     /// The files that could not be loaded, and why.
     pub broken: BTreeMap<String, String>,
+    /// False where it is plain, without trying them, that no benchmark meets a change.
+    pub may_be_reached: bool,
 }
 
 impl Request for Discover {

@@ -77,7 +77,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
                 u8::from(row.fails_gate || row.status == Status::Refused)
             });
         }
-        ((outcome.is_ok() || !check.benchmarks.is_empty()).then_some(Suite::Check(check)), outcome)
+        ((outcome.is_ok() || !check.benchmarks.is_empty()).then_some(Suite::Check(Box::new(check))), outcome)
     })?;
     Ok(ExitCode::from(code))
 }

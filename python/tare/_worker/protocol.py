@@ -95,6 +95,8 @@ class Changes(TypedDict):
     other_root: str
     checkout: str
     files: list[str]
+    # Whether all of those are tests, documentation and the like.
+    are_inert: bool
 
 
 class Discover(NamedTuple):
@@ -111,6 +113,8 @@ class Discovered(TypedDict):
     names: list[str]
     # The files that could not be loaded, and why.
     broken: dict[str, str]
+    # False where it is plain, without trying them, that no benchmark meets a change.
+    may_be_reached: bool
 
 
 class Try(NamedTuple):

@@ -35,6 +35,7 @@ pub fn is_inert(path: &Path) -> bool {
         path.iter().any(|part| part == "src") && path.extension().is_some_and(|ending| ending == "rs");
     (path.ancestors().skip(1).any(is_in) && !is_source)
         || path.extension().is_some_and(|ending| ENDINGS.iter().any(|inert| ending == *inert))
+        || name.starts_with("test_") && is_python(path)
         || STARTS.iter().any(|start| name.starts_with(start))
 }
 

@@ -79,7 +79,7 @@ struct Candidate<'a> {
 }
 
 enum Sides<'a> {
-    Python([Served<'a>; 2]),
+    Python(Box<[Served<'a>; 2]>),
     Cargo([Harnessed<'a>; 2]),
 }
 

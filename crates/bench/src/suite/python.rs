@@ -8,7 +8,7 @@ use std::rc::Rc;
 use tare_core::model::suite::{Check, Status};
 
 use super::pool::{Pool, Served};
-use super::{Candidate, Project, Sides, untimed};
+use super::{Candidate, Project, Sides, inert, untimed};
 use crate::callable::Host;
 use crate::error::{Error, Result};
 use crate::interpreter::Python;
@@ -26,7 +26,7 @@ pub fn find<'a>(project: &Project<'a>, python: &'a Python, check: &mut Check) ->
         });
         let [base, head] = [try_all(project, 0, &pools[0])?, try_all(project, 1, &pools[1])?];
         for (name, reason) in pair(base, head, check) {
-            let sides = Sides::Python(pools.each_ref().map(|pool| Served::new(pool, &name)));
+            let sides = Sides::Python(Box::new(pools.each_ref().map(|pool| Served::new(pool, &name))));
             candidates.push(Candidate { name, reason, sides });
         }
     }
@@ -101,6 +101,7 @@ fn try_all(project: &Project, side: usize, pool: &Pool) -> Result<Tried> {
         other_root: text(&revisions.trees[1 - side].root),
         checkout: text(&revisions.checkout),
         files: project.changed.iter().map(|path| text(path)).collect(),
+        are_inert: project.changed.iter().all(|path| inert::is_inert(path)),
     };
     let discover = Discover { changes: Some(changes), ..pool.discover.clone() };
     let start = || {
@@ -111,10 +112,14 @@ fn try_all(project: &Project, side: usize, pool: &Pool) -> Result<Tried> {
             found.map_err(|error| error.of(&format!("Finding the benchmarks of {}", tree.name)))?,
         ))
     };
-    let (mut worker, Discovered { python, names, broken }) = start()?;
+    let (mut worker, Discovered { python, names, broken, may_be_reached }) = start()?;
     pool.python.version.get_or_init(|| python);
     let (mut tried, mut is_unseen) = (Tried { broken, ..Tried::default() }, false);
     for name in names.into_iter().filter(|name| project.job.names.has(name)) {
+        if !may_be_reached && !project.job.all {
+            tried.outcomes.push((name, Outcome::Ran(None)));
+            continue;
+        }
         project.context.observer.progress(&format!("trying {name} in {}", tree.name), None);
         let outcome = match worker.ask(&Try { name: name.clone() }.encode(), limit) {
             Ok(reply) => match Try::decode(reply) {

@@ -8,7 +8,7 @@ use super::comparison::{Comparison, Comparisons, Machine, Verdict};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Suite {
-    Check(Check),
+    Check(Box<Check>),
     Bisect(Box<Bisection>),
 }
 

@@ -7,4 +7,4 @@ pub mod units;
 
 pub use command::{command_line, without_folders};
 pub use function::function_name;
-pub use shorten::{shorten, shorten_middle};
+pub use shorten::{shorten, shorten_middle, shorten_start};

@@ -20,6 +20,11 @@ pub fn shorten_middle(text: &str, width: usize) -> String {
     fitting(text.chars(), room / 3).chain(['…']).chain(end.into_iter().rev()).collect()
 }
 
+/// Cuts the start off a text that is wider than `width` columns.
+pub fn shorten_start(text: &str, width: usize) -> String {
+    shorten(&text.chars().rev().collect::<String>(), width).chars().rev().collect()
+}
+
 fn fitting(characters: impl Iterator<Item = char>, width: usize) -> impl Iterator<Item = char> {
     let mut used = 0;
     characters.take_while(move |c| {

@@ -5,6 +5,7 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -24,6 +25,7 @@ class Reach:
         )
         self.changed = {os.path.join(self.root, path): path for path in changes["files"]}
         self.has_python_changes = any(path.endswith(".py") for path in self.changed)
+        self.are_inert = changes["are_inert"]
         self.edits: dict[str, edits.Edits] = {}
         self.real_paths: dict[str, str] = {}
         # The benchmark that runs, then any shared set-up that runs for it.
@@ -122,6 +124,23 @@ class Reach:
             relative = self.changed.get(os.path.abspath(arguments[0]))
             if relative and not relative.endswith(".py"):
                 self._note(f"it reads {relative}", sys._getframe(1))
+
+    def is_possible(self) -> bool:
+        """Whether a change may be met: it is to code, or the suite imports or names its file."""
+        own = [path for path in self.real_paths.values() if path.startswith(self.root + os.sep)]
+        if not self.are_inert or self.on_import or any(path in self.changed for path in own):
+            return True
+        sources = b"".join(Path(path).read_bytes() for path in own if os.path.isfile(path))
+        for path in map(Path, self.changed.values()):
+            is_python = path.suffix == ".py"
+            names = (
+                [path.stem]
+                if is_python
+                else [path.name, f"*{path.suffix}", f'{path.parent.name}"', f"{path.parent.name}'"]
+            )
+            if any(len(name) > 1 and os.fsencode(name) in sources for name in names):
+                return True
+        return False
 
     def verdicts(self, suite: Suite) -> Reached:
         def reason(name: str) -> str | None:

@@ -28,11 +28,13 @@ def serve(channel: Channel, request: protocol.Discover) -> None:
 
 
 def _answer(channel: Channel, suite: Suite, reach: Reach | None, checks: bool) -> None:
-    channel.reply(
-        protocol.encode(
-            protocol.Discovered(python=sys.version.split()[0], names=suite.names, broken=suite.broken)
-        )
+    found = protocol.Discovered(
+        python=sys.version.split()[0],
+        names=suite.names,
+        broken=suite.broken,
+        may_be_reached=not reach or reach.is_possible(),
     )
+    channel.reply(protocol.encode(found))
     for request in channel:
         try:
             reply: protocol.Reply = None

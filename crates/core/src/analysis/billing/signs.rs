@@ -128,9 +128,9 @@ pub fn is_polling(function: &Function) -> bool {
     PARTS.iter().any(|part| function.name.contains(part))
 }
 
-/// A decorator's inner function says less than the one that it calls.
+/// A decorator's inner function, like numba's dispatcher, says less than the one that it calls.
 pub fn is_wrapper(function: &Function) -> bool {
-    function.name.contains("<locals>") && !function.is_yours()
+    (function.name.contains("<locals>") || function.name == "Dispatcher_call") && !function.is_yours()
 }
 
 /// One word for all the parts of a library: `polars` also for `_polars_runtime_32`.

@@ -16,7 +16,7 @@ const REMEDIES: [(&str, &str, &str); 5] = [
     ("libgomp", "OpenMP", "Set OMP_WAIT_POLICY=passive, or a lower OMP_NUM_THREADS"),
     ("libomp", "OpenMP", "Set KMP_BLOCKTIME=0, or a lower OMP_NUM_THREADS"),
     ("libiomp", "OpenMP", "Set KMP_BLOCKTIME=0, or a lower OMP_NUM_THREADS"),
-    ("onnxruntime", "ONNX Runtime", "Set the session's session.intra_op.allow_spinning to 0"),
+    ("onnxruntime", "ONNX Runtime", "Set the option session.intra_op.allow_spinning to 0"),
 ];
 
 pub fn spinning_threads(summary: &Summary) -> Option<Finding> {

@@ -6,6 +6,7 @@ use crate::report::suite::{outline, title};
 
 pub fn suite(suite: &Suite) -> String {
     // The outline begins with the title, which the page has already.
-    let blocks: Vec<Block> = outline(suite, false).into_iter().flatten().skip(1).map(Block::from).collect();
+    let blocks: Vec<Block> =
+        outline(suite, false, usize::MAX).into_iter().flatten().skip(1).map(Block::from).collect();
     page::page(&title(suite), &blocks, None)
 }

@@ -19,6 +19,8 @@ use crate::analysis::{Finding, Place, Summary, bill};
 use crate::model::{Note, Profile};
 use crate::wording::{function_name, shorten, shorten_middle};
 
+/// An expression that matters goes to a line of its own before it is cut to fewer columns.
+const LEAST_EXPRESSION: usize = 24;
 const UNATTRIBUTED: &str = "unattributed";
 
 pub enum Block {
@@ -184,7 +186,13 @@ impl Entry<'_> {
         let fit = if place.line.is_some() { shorten_middle } else { shorten };
         let location = place.location().map(|text| fit(&safe::terminal(&text), width * 3 / 5) + "  ");
         let location = location.unwrap_or_default();
-        let room = width.saturating_sub(location.width());
+        let is_cramped =
+            |expression: String| width < location.width() + expression.width().min(LEAST_EXPRESSION);
+        let (mut lines, location) = match self.major && place.brief_expression().is_some_and(is_cramped) {
+            true => (vec![location.trim_end().to_owned()], "  ".to_owned()),
+            false => (Vec::new(), location),
+        };
+        let (room, first) = (width.saturating_sub(location.width()), lines.len());
         let scope =
             (place.scope() != "<module>").then(|| format!("in {}", function_name(place.scope(), width / 2)));
         let (subject, aside) = match place.brief_expression() {
@@ -192,14 +200,14 @@ impl Entry<'_> {
             None if place.file.is_none() => (shorten_middle(&safe::terminal(place.function), room), None),
             None => (function_name(&safe::terminal(place.function), room), None),
         };
-        let mut lines = vec![location + &subject];
+        lines.push(location + &subject);
         for remark in &self.remarks {
             let remark = safe::terminal(remark);
             let gap = if remark.starts_with('→') { " " } else { "  " };
             let last = lines.len() - 1;
             if lines[last].width() + gap.len() + remark.width() <= width {
                 lines[last].extend([gap, &remark]);
-            } else if self.major && last == 0 {
+            } else if self.major && last == first {
                 lines.push(shorten(&format!("  {remark}"), width));
             }
         }

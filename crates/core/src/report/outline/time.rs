@@ -93,7 +93,7 @@ impl<'a> Calls<'a> {
     fn at(&self, site: SiteId, cost: Cost) -> Option<(u64, f64)> {
         let profile = Some(self.summary.profile).filter(|profile| profile.measured.has(Metric::Cpu))?;
         let calls = if self.are_by_function {
-            Some(profile.function_of(site)).filter(|function| function.name != "<module>")?.calls
+            Some(profile.function_of(site)).filter(|function| !function.name.ends_with('>'))?.calls
         } else {
             profile.sites[site as usize].calls
         };

@@ -68,7 +68,9 @@ fn idle(summary: &Summary, notable_ns: u64) -> Option<Block> {
         line.cost[Metric::Idle] >= notable_ns && line.site.is_some_and(|site| summary.is_users(site))
     };
     let yours = summary.lines.iter().filter(is_yours).max_by_key(|line| line.cost[Metric::Idle]);
-    let is_mostly_idle = profile.wall_s.is_some_and(|wall_s| all.cpu_s() + all.wait_s() < wall_s / 2.0);
+    let is_mostly_idle = profile
+        .wall_s
+        .is_some_and(|wall_s| all.cpu_s() + all.wait_s() + tree::seconds(all[Metric::Queued]) < wall_s / 2.0);
     let threads = threads::by_thread(profile).iter().filter(|cost| cost[Metric::Idle] > 0).count();
     let text = format!(
         "Set aside as idle: {} in {}{}.",

@@ -7,9 +7,11 @@ use crate::model::suite::{Benchmark, Check, Status};
 use crate::report::comparison::machine;
 use crate::report::outline::Block;
 use crate::report::{Align, Table};
-use crate::wording::units::{MISSING, count, counted, or_missing, seconds};
+use crate::wording::shorten_start;
+use crate::wording::units::{count, counted, or_missing, seconds};
 
 const MOST_NAMES: usize = 20;
+const LEAST_NAME: usize = 12;
 
 fn word(status: Status) -> &'static str {
     match status {
@@ -49,7 +51,7 @@ fn ratio(row: &Benchmark) -> Option<Ratio> {
     row.comparison.as_ref()?.judgement.as_ref()?.ratio
 }
 
-pub fn outline(check: &Check, is_brief: bool) -> Vec<Vec<Block>> {
+pub fn outline(check: &Check, is_brief: bool, width: usize) -> Vec<Vec<Block>> {
     let mut rows: Vec<&Benchmark> = check.benchmarks.iter().collect();
     rows.sort_by_key(|row| row.status);
     let numbers = rows.chunk_by(|left, right| left.status == right.status);
@@ -75,7 +77,7 @@ pub fn outline(check: &Check, is_brief: bool) -> Vec<Vec<Block>> {
         _ => true,
     };
     let shown: Vec<&Benchmark> = check.benchmarks.iter().filter(is_shown).collect();
-    let mut summary = Vec::from_iter((!shown.is_empty()).then(|| table(&shown)));
+    let mut summary = Vec::from_iter((!shown.is_empty()).then(|| table(&shown, width)));
     if shown.iter().any(|row| row.status == Status::Inconclusive && may_be_slower(row)) {
         summary.push(Block::Text(
             "An inconclusive benchmark passes. A larger --budget or a quieter machine may decide it."
@@ -91,29 +93,27 @@ pub fn outline(check: &Check, is_brief: bool) -> Vec<Vec<Block>> {
     [head, summary].into_iter().chain(shown.iter().map(|row| details(row))).chain([footer]).collect()
 }
 
-fn table(rows: &[&Benchmark]) -> Block {
-    let figures = ["change", "99% interval", "base", "now"].map(|heading| (heading, Align::Right));
-    let mut table =
-        Table::new([("status", Align::Right)].into_iter().chain(figures).chain([("benchmark", Align::Left)]));
+fn table(rows: &[&Benchmark], width: usize) -> Block {
+    let headings = ["status", "change", "99% interval", "base", "now"].map(|heading| (heading, Align::Right));
     let change =
         |ratio: f64| format!("{:+.*}%", usize::from((ratio - 1.0).abs() < 0.0995), 100.0 * (ratio - 1.0));
-    for row in rows {
-        let time = |side: usize| {
-            or_missing(
-                row.comparison.as_ref().and_then(|all| wall_summary(all.variants.get(side)?)),
-                |wall| seconds(wall.median),
-            )
-        };
+    let figures = |row: &Benchmark| {
+        let wall = |side: usize| wall_summary(row.comparison.as_ref()?.variants.get(side)?);
         let interval = ratio(row).and_then(|ratio| ratio.interval);
-        table.row([
+        [
             if row.fails_gate { "TOO SLOW" } else { word(row.status) }.to_owned(),
             or_missing(ratio(row), |ratio| change(ratio.typical)),
-            interval.map_or(MISSING.to_owned(), |(low, high)| format!("{} to {}", change(low), change(high))),
-            time(0),
-            time(1),
-            row.name.clone(),
-        ]);
-    }
+            or_missing(interval, |(low, high)| format!("{} to {}", change(low), change(high))),
+            or_missing(wall(0), |wall| seconds(wall.median)),
+            or_missing(wall(1), |wall| seconds(wall.median)),
+        ]
+    };
+    let (mut bare, mut table) =
+        (Table::new(headings), Table::new(headings.into_iter().chain([("benchmark", Align::Left)])));
+    rows.iter().for_each(|row| bare.row(figures(row)));
+    let room = bare.room_after(width).max(LEAST_NAME);
+    // Names differ at their ends.
+    rows.iter().for_each(|row| table.row(figures(row).into_iter().chain([shorten_start(&row.name, room)])));
     Block::Table(table)
 }
 

@@ -16,9 +16,9 @@ use crate::model::suite::Suite;
 const FAILURE_LINES: usize = 12;
 
 /// With `is_brief`, as for a pull request, only what calls for attention gets a row.
-pub(super) fn outline(suite: &Suite, is_brief: bool) -> Vec<Vec<Block>> {
+pub(super) fn outline(suite: &Suite, is_brief: bool, width: usize) -> Vec<Vec<Block>> {
     match suite {
-        Suite::Check(result) => check::outline(result, is_brief),
+        Suite::Check(result) => check::outline(result, is_brief, width),
         Suite::Bisect(result) => bisect::outline(result, is_brief),
     }
 }
