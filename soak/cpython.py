@@ -35,18 +35,23 @@ class Forced(NamedTuple):
 
     # A glob of cases, as in "test.test_monitoring.MonitoringBasicTest.*".
     cases: str
-    only_when_counting: bool
+    modes: list[Mode]
     reason: str
 
 
+COUNTING = [Mode.ALL, Mode.FAST_ALL]
 FORCED = [
     Forced(
-        "test.test_sys.SysModuleTest.test_debugmallocstats", True, "prints nothing once pymalloc is wrapped"
+        "test.test_sys.SysModuleTest.test_debugmallocstats",
+        [*COUNTING, Mode.LEAKS],
+        "prints nothing once pymalloc is wrapped",
     ),
-    Forced("test.test_profile.ProfileTest.*", True, "beside a CALL monitor, setprofile sees its own return"),
-    Forced("test.test_sys_setprofile.TestEdgeCases.test_method_with_c_function", True, "the same"),
-    Forced("test.test_tracemalloc.*.test_get_traced_memory", True, "a monitor's offset is a new int"),
-    Forced("test.test_monitoring.*", True, "asserts that no monitoring tool is active"),
+    Forced(
+        "test.test_profile.ProfileTest.*", COUNTING, "beside a CALL monitor, setprofile sees its own return"
+    ),
+    Forced("test.test_sys_setprofile.TestEdgeCases.test_method_with_c_function", COUNTING, "the same"),
+    Forced("test.test_tracemalloc.*.test_get_traced_memory", COUNTING, "a monitor's offset is a new int"),
+    Forced("test.test_monitoring.*", COUNTING, "asserts that no monitoring tool is active"),
 ]
 
 
@@ -95,7 +100,7 @@ def outcomes(folder: Path) -> dict[str, str] | None:
 
 def differences(seen: dict[str, str], plain_runs: list[dict[str, str]], mode: Mode) -> list[str]:
     """The cases that came out as in no plain run."""
-    excused = [forced.cases for forced in FORCED if mode.counts or not forced.only_when_counting]
+    excused = [forced.cases for forced in FORCED if mode in forced.modes]
     return [
         f"{name}: {seen.get(name, 'absent')}, not {plain_runs[0].get(name, 'absent')}"
         for name in sorted(seen.keys() | plain_runs[0].keys())

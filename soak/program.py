@@ -28,11 +28,8 @@ class Mode(StrEnum):
 
     @property
     def flags(self) -> list[str]:
-        return ["--leaks"] if self is Mode.LEAKS else ["--all", "--one-run"] if self.counts else []
-
-    @property
-    def counts(self) -> bool:
-        return self in (Mode.ALL, Mode.FAST_ALL)
+        is_all = self in (Mode.ALL, Mode.FAST_ALL)
+        return ["--leaks"] if self is Mode.LEAKS else ["--all", "--one-run"] if is_all else []
 
 
 @dataclass(frozen=True)
