@@ -162,10 +162,9 @@ impl Image {
             RowSubject::Calls { code, offset: None } => {
                 self.python.function(&mut stacks.builder, code).map(Subject::Function)
             }
-            RowSubject::Calls { code, offset: Some(offset) } => self
-                .python
-                .call_site(&mut stacks.builder, &mut stacks.sources, code, offset)
-                .map(Subject::Site),
+            RowSubject::Calls { code, offset: Some(offset) } => {
+                self.python.site(&mut stacks.builder, &mut stacks.sources, code, offset).map(Subject::Site)
+            }
         }
     }
 }

@@ -88,16 +88,6 @@ impl PythonSites {
         self.folder.join(file).components().collect::<PathBuf>().to_string_lossy().into_owned()
     }
 
-    pub fn call_site(
-        &mut self,
-        builder: &mut ProfileBuilder,
-        sources: &mut Sources,
-        key: u64,
-        offset: u32,
-    ) -> Option<SiteId> {
-        self.site(builder, sources, key, offset)
-    }
-
     pub fn site(
         &mut self,
         builder: &mut ProfileBuilder,
