@@ -85,12 +85,15 @@ def slowdown(quick: bool) -> None:
         "mixed": ("A loop that makes objects, buffers and arrays", "1.10×"),
         "pandas": ("A pandas job", "1.03×"),
     }
-    rows = []
-    for name, (label, target) in cases.items():
+
+    def row(name: str) -> list[str]:
         trials = [trial(name) for _ in range(1 if quick else 3)]
-        ours, *theirs = (figure([each[side][0] for each in trials], 2, "×") for side in trials[0])
-        rows.append([label, ours, figure([each["tare"][1] for each in trials], 2, "×"), target, *theirs])
-    table(["Wall time over plain", "`--leaks`", "Its CPU time", "Target", *list(trials[0])[1:]], rows)
+        ours, *theirs = (figure([each[side][1] for each in trials], 2, "×") for side in trials[0])
+        label, target = cases[name]
+        return [label, ours, figure([each["tare"][0] for each in trials], 2, "×"), target, *theirs]
+
+    head = ["The program's CPU time over plain", "`--leaks`", "Its wall time", "Target", "memray", "scalene"]
+    table(head, map(row, cases))
 
 
 def leak(quick: bool) -> None:
