@@ -35,7 +35,7 @@ pub struct Args {
     /// Also time the benchmarks that run no changed code
     #[arg(long)]
     all: bool,
-    /// Time to spend on each benchmark; a suspect gets four times as much again
+    /// Time to spend on each benchmark; a suspect gets as much again, up to twelve times
     #[arg(long, value_name = "SECONDS", default_value_t = 5.0, value_parser = seconds)]
     budget: f64,
     /// Exit with 1 when a benchmark is shown to be slower by more than this

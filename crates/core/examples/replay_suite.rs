@@ -7,7 +7,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tare_core::analysis::comparison::Schedule;
 use tare_core::analysis::suite::Inquiry;
-use tare_core::model::comparison::{Batch, Judgement, Variant};
+use tare_core::model::comparison::{Batch, Comparison, Variant};
 
 const BENCHMARKS: usize = 50;
 const REGRESSION: f64 = 1.1;
@@ -17,7 +17,7 @@ const START_S: f64 = 0.3;
 fn fails_gate(rounds: &[[f64; 3]], effect: f64, random: &mut SmallRng) -> bool {
     let mut inquiry = Inquiry::new(Inquiry::first_rule(5.0, Some(0.05)), BENCHMARKS);
     loop {
-        let rule = inquiry.rule();
+        let rule = inquiry.rule;
         let start_s = START_S / if inquiry.measurements == 0 { BENCHMARKS as f64 } else { 1.0 };
         let (mut schedule, mut variants, mut elapsed_s) =
             (Schedule::new(rule), [Variant::default(), Variant::default()], 0.0);
@@ -32,10 +32,9 @@ fn fails_gate(rounds: &[[f64; 3]], effect: f64, random: &mut SmallRng) -> bool {
                 break;
             }
         }
-        let mut judgement = Judgement::default();
-        rule.judge(&mut judgement, &variants);
-        if let Some(conclusion) = inquiry.take(&judgement) {
-            return conclusion.fails_gate;
+        let round_ends_s = vec![elapsed_s; variants[0].batches.len()];
+        if inquiry.take(&Comparison { variants: variants.to_vec(), round_ends_s, ..Comparison::default() }) {
+            return inquiry.fails_gate;
         }
     }
 }

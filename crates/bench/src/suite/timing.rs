@@ -18,10 +18,12 @@ use crate::entrant::Entrant;
 use crate::error::{Error, Result};
 use crate::revisions::Loads;
 use crate::rounds::Stepper;
-use crate::settings::Settings;
 use crate::side::{Pace, Survey};
 use crate::stage::Stage;
 use crate::{check, counting};
+
+/// Of which an explanation takes an eighth for each side: enough samples for a change of a fifth.
+const EXPLAINING_BUDGET_S: f64 = 16.0;
 
 /// One benchmark on its way to a verdict.
 struct Trial<'a> {
@@ -158,36 +160,25 @@ impl<'a> Trial<'a> {
     }
 
     fn round(&mut self, project: &Project, count: usize) -> Result<()> {
-        let rule = self.inquiry.rule();
         let (stepper, comparison) = self.measuring.get_or_insert_with(|| {
             // At first all benchmarks share a worker's start. A suspect may have its workers to itself.
             let sharers = if self.inquiry.measurements == 0 { count as f64 } else { 1.0 };
             let shared = |pace: Pace| Pace { start_s: pace.start_s / sharers, ..pace };
             let paces = self.surveys.iter().map(|survey| survey.pace.map(shared)).collect();
-            (Stepper::new(&Settings { rule, ..project.job.settings.clone() }, paces), self.admitted.clone())
+            (Stepper::new(&project.job.settings, paces), self.admitted.clone())
         });
         if !stepper.step(project.context, &mut self.entrants, comparison)? {
             return Ok(());
         }
-        let Some((_, mut comparison)) = self.measuring.take() else { return Ok(()) };
-        let mut judgement = comparison.judgement.take().unwrap_or_default();
-        rule.judge(&mut judgement, &comparison.variants);
-        let conclusion = self.inquiry.take(&judgement);
-        self.is_over = conclusion.is_some() || !project.job.confirms;
-        if let Some(conclusion) = conclusion {
-            if conclusion.verdict == Verdict::Inconclusive && judgement.verdict != Verdict::Inconclusive {
-                judgement.reason =
-                    Some("Two measurements disagree: raise --budget, or use a quieter machine.".to_owned());
-            }
-            (judgement.verdict, self.row.fails_gate) = (conclusion.verdict, conclusion.fails_gate);
-        }
-        self.row.status = if self.is_over { judgement.verdict.into() } else { Status::Inconclusive };
-        comparison.judgement = Some(judgement);
+        self.is_over = self.inquiry.take(comparison) || !project.job.confirms;
+        self.measuring = None;
+        let mut all = self.inquiry.all.clone();
         // Drift leaves the ratio alone, and a suite's rounds lie far apart.
-        comparison
-            .warnings
-            .extend(timing_warnings(&comparison).into_iter().filter(|note| note.code != "drift"));
-        (self.row.comparison, self.row.measurements) = (Some(comparison), self.inquiry.measurements);
+        all.warnings.extend(timing_warnings(&all).into_iter().filter(|note| note.code != "drift"));
+        let verdict = all.judgement.as_ref().filter(|_| self.is_over).map(|judgement| judgement.verdict);
+        (self.row.status, self.row.fails_gate) =
+            (verdict.unwrap_or_default().into(), self.inquiry.fails_gate);
+        (self.row.comparison, self.row.measurements) = (Some(all), self.inquiry.measurements);
         Ok(())
     }
 
@@ -195,7 +186,7 @@ impl<'a> Trial<'a> {
     fn explain(&mut self, project: &Project) -> Result<()> {
         let Some(comparison) = &mut self.row.comparison else { return Ok(()) };
         let mut settings = project.job.settings.clone();
-        settings.rule = self.inquiry.rule();
+        settings.rule.budget_s = EXPLAINING_BUDGET_S;
         let outcome = match self.row.lacks_cpu {
             true => explain_by_time(&mut self.entrants, comparison),
             false => counting::add(project.context, &settings, &mut self.entrants, &self.surveys, comparison),

@@ -40,7 +40,7 @@ pub struct Benchmark {
     /// Why it was timed, or how it failed.
     pub detail: Option<String>,
     pub fails_gate: bool,
-    /// How often it was measured afresh. The comparison is the last of those.
+    /// How often it was measured afresh. The comparison has the rounds of all.
     pub measurements: u32,
     /// Its harness times it, and reports no CPU time.
     pub lacks_cpu: bool,
