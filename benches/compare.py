@@ -33,6 +33,8 @@ PROGRAMS = HERE / "compare_programs"
 GAIN = 0.95
 # Seconds for live comparisons of identical work, and of the gain.
 BUDGETS = {1.0: 1, GAIN: 6}
+# The variants, the budget in seconds, and how many runs.
+COVERAGE_RUNS = [("commands", 6, 20), ("commands", 1, 60), ("callables", 1, 50)]
 # What starting two workers adds to a replayed round of callables.
 START_S = 0.1
 SPIN_STEPS = 8_000_000
@@ -231,12 +233,13 @@ def live(load: str, quick: bool) -> None:
 
 
 def coverage(load: str, quick: bool) -> None:
-    """More runs of the gain, each short, for the interval alone."""
+    """Runs of the gain, for the interval alone."""
     kinds = variants()
     with neighbours(3 if load == "noisy" else 0):
-        for kind, sides in kinds.items():
-            outcomes = [tare_outcome(sides[1], sides[GAIN], 1) for _ in range(1 if quick else 100)]
-            report_coverage(f"{load} {kind}, budget 1 s", GAIN, outcomes)
+        for kind, budget, count in COVERAGE_RUNS:
+            sides = kinds[kind]
+            outcomes = [tare_outcome(sides[1], sides[GAIN], budget) for _ in range(1 if quick else count)]
+            report_coverage(f"{load} {kind}, budget {budget} s", GAIN, outcomes)
 
 
 def floor(case: str, peer: str, measures: list[Callable[[], float]], turns: int) -> None:
