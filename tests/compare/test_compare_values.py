@@ -183,3 +183,33 @@ def test_memory_maps_are_read(sh):
         sh, "v.py:whole", "v.py:column", "--reference", "v.py:raw", "--no-check", "--memory", *ONCE
     )
     assert all(variant["used_bytes"] > 30 << 20 for variant in result["variants"])
+
+
+GRAPHS = """
+    class Node: pass
+    def doubled():
+        x = []
+        for _ in range(60): x = [x, x]
+        return x
+    def linked():
+        nodes = [Node() for _ in range(30)]
+        for node in nodes: node.others = nodes[:]
+        return nodes[0]
+    SHARED = doubled()
+    def shared(): return SHARED
+    def plain(): return 1
+    def repeated(): return [{"a": ["x" * 1000]}] * 20_000
+    def copied(): return [{"a": ["x" * 1000]} for _ in range(20_000)]
+"""
+
+
+@pytest.mark.parametrize(("a", "b"), [("linked", "linked"), ("plain", "shared")])
+def test_a_densely_linked_result_is_left_unchecked(sh, a, b):
+    sh.write("v.py", GRAPHS)
+    result = compare(sh, f"v.py:{a}", f"v.py:{b}", *ONCE)
+    assert result["output"] == "unchecked" and "too many paths" in result["output_detail"]
+
+
+def test_mere_sharing_does_not_count(sh):
+    sh.write("v.py", GRAPHS)
+    assert compare(sh, "v.py:repeated", "v.py:copied", *ONCE)["output"] == "identical"

@@ -72,6 +72,14 @@ fn judge(
             "A command's stdout cannot be compared with what a callable returns.".into(),
         );
     };
+    let is_empty = |capture: &Capture| capture.copy.as_deref().is_some_and(is_empty_file);
+    // A worker that gave up on a whole value has written nothing.
+    if let Some(cause) = [own, other].into_iter().filter(|c| is_empty(c)).find_map(|c| c.opaque.as_ref()) {
+        return found(
+            Output::Unchecked,
+            format!("The output cannot be compared: {cause}. Return plain data instead."),
+        );
+    }
     if let Some(difference) = instability {
         let remedy = "Fix its seeds and leave out times, or allow for rounding with --rtol.";
         return found(
@@ -83,7 +91,6 @@ fn judge(
         let path = path.display();
         return Err(Error::Usage(format!("neither A nor {label} wrote --check-file {path}: check its path")));
     }
-    let is_empty = |capture: &Capture| capture.copy.as_deref().is_some_and(is_empty_file);
     let status = match compare(own, other, ["A", label], tolerance)? {
         Agreement::Differs(difference) => {
             return found(Output::Different, format!("First difference: {difference}."));

@@ -11,7 +11,15 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
-from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 from .frames import taken_apart
@@ -22,6 +30,7 @@ from .trace import watch
 _OWN_FILES = os.path.dirname(__file__) + os.sep
 _FORWARDING = ("LOAD", "CALL", "PRECALL", "RETURN_VALUE", "RESUME", "PUSH_NULL", "COPY_FREE_VARS", "NOP")
 _UNKNOWN = object()
+_FREE_BYTES = 4 << 20
 
 
 def _summary(value: Any, depth: int = 2) -> object:
@@ -115,11 +124,29 @@ class _CodeRun:
 
 
 class _Hasher:
-    def __init__(self) -> None:
+    """Takes the pickle of a value. Without a memo that follows every path, of which there may be too many."""
+
+    def __init__(self, value: Any) -> None:
         self.hash = hashlib.sha256()
+        self.value = value
+        self.size = 0
+        self.limit = 0
 
     def write(self, data: Any) -> None:
-        self.hash.update(data.raw() if isinstance(data, pickle.PickleBuffer) else data)
+        view = data.raw() if isinstance(data, pickle.PickleBuffer) else memoryview(data)
+        self.hash.update(view)
+        self.size += view.nbytes
+        if self.size > _FREE_BYTES:
+            self.limit = self.limit or _FREE_BYTES + 20 * _size_with_memo(self.value)
+            if self.size > self.limit:
+                raise pickle.PicklingError("too densely linked")
+
+
+def _size_with_memo(value: Any) -> int:
+    sizes: list[int] = []
+    sink: Any = SimpleNamespace(write=lambda data: sizes.append(memoryview(data).nbytes))
+    _DataPickler(sink, 5).dump(value)
+    return sum(sizes)
 
 
 class _DataPickler(pickle.Pickler):
@@ -136,7 +163,7 @@ def _content(value: Any) -> bytes | None:
     """A digest of a value's data, where that can be had without using it up or reading a mapped file."""
     if isinstance(value, Iterator) or is_mapped(value):
         return None
-    hasher = _Hasher()
+    hasher = _Hasher(value)
     pickler = _DataPickler(hasher, 5)
     pickler.fast = True  # No memo, which would depend on reference counts.
     try:

@@ -144,9 +144,9 @@ def _parts(value: Any) -> Iterable[Any]:
     return [getattr(value, name, None) for name in getattr(type(value), "__dataclass_fields__", ())]
 
 
-def force(value: Any, parents: tuple[int, ...] = ()) -> bool:
-    """Forces all that is lazy in a value, and says whether anything was."""
-    if type(value) in _PLAIN or id(value) in parents or len(parents) > 100:
+def force(value: Any, seen: dict[int, Any] | None = None, depth: int = 0) -> bool:
+    """Forces all that is lazy in a value, and says whether anything was. `seen` keeps its ids alive."""
+    if type(value) in _PLAIN or depth > 100 or (seen and id(value) in seen):
         return False
     if is_mapped(value):
         _touch(value)
@@ -156,20 +156,25 @@ def force(value: Any, parents: tuple[int, ...] = ()) -> bool:
         sys.modules["torch"].cuda.synchronize(value.device)
         return True
     if (result := resolved(value)) is not value:
-        force(result, parents)
+        force(result, seen, depth)
         return True
     if is_stream(value):
-        _force_each(value, parents)
+        # Each item gets a `seen` of its own, so that none is held longer than it is needed.
+        _force_each(value, None, depth + 1)
         return True
     parts = _parts(value)
-    return not _PLAIN.issuperset(map(type, parts)) and _force_each(parts, (*parents, id(value)))
+    if _PLAIN.issuperset(map(type, parts)):
+        return False
+    seen = seen or {}
+    seen[id(value)] = value
+    return _force_each(parts, seen, depth + 1)
 
 
-def _force_each(values: Iterable[Any], parents: tuple[int, ...] = ()) -> bool:
+def _force_each(values: Iterable[Any], seen: dict[int, Any] | None = None, depth: int = 0) -> bool:
     found = False
     for value in values:
         if type(value) not in _PLAIN:
-            found |= force(value, parents)
+            found |= force(value, seen, depth)
     return found
 
 

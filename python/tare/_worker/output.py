@@ -11,12 +11,12 @@ import numbers
 import sys
 import types
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence, Set, ValuesView
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from io import BytesIO, StringIO
 from typing import Any, BinaryIO
 
 from .frames import Parts, in_row_order, taken_apart
-from .lazy import is_instance, is_stream, resolved
+from .lazy import is_deferred, is_instance, is_stream, resolved
 
 _CHUNK_ITEMS = 1 << 17
 _MAX_DEPTH = 150
@@ -25,12 +25,19 @@ _SHOWN_AS_TEXT = {"datetime", "decimal", "fractions", "ipaddress", "pathlib", "u
 
 
 def write_output(value: Any, path: str, ignore_order: bool = False) -> str | None:
-    """Returns the first part of the value that could not be looked into, if there is one."""
+    """Returns the first part of the value that could not be looked into, if there is one.
+
+    Where it gives up on the whole value, it says why and leaves the file empty.
+    """
     with open(path, "wb") as file:
         writer = _Writer(file, ignore_order)
         value = resolved(value)
-        if value is not None:
-            writer.walk(value, "result")
+        try:
+            if value is not None:
+                writer.walk(value, "result")
+        except _TangledError:
+            file.truncate(0)
+            return "the result's parts refer to each other along too many paths"
     return writer.first_opaque
 
 
@@ -46,10 +53,56 @@ def _one_line(text: str) -> str:
     return text.replace("\t", "\\t").replace("\n", "\\n")
 
 
+class _TangledError(Exception):
+    pass
+
+
+class _Repeats:
+    """A shared part is written for each path to it, so that sharing does not count. This bounds the cost."""
+
+    FREE_BYTES = 16 << 20
+    # What a first visit earns for each of its bytes, and for each reference to a known part.
+    FACTOR = 20
+    REFERENCE_BYTES = 4 << 10
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file = file
+        # The values are held so that their ids stay theirs.
+        self.known: dict[int, Any] = {}
+        self.limit: int | None = None
+        self.spent = 0
+        self.references = 0
+
+    def visit(self, value: Any, path: str, write: Callable[[Any, str], None]) -> None:
+        if self.limit is not None:
+            if self.file.tell() > self.limit:
+                raise _TangledError
+            write(value, path)
+        elif id(value) in self.known:
+            start = self.file.tell()
+            self.references += 1
+            earned = self.FACTOR * (start - self.spent) + self.REFERENCE_BYTES * self.references
+            self.limit = self.FREE_BYTES + earned
+            write(value, path)
+            self.limit, self.spent = None, self.spent + self.file.tell() - start
+        else:
+            self.known[id(value)] = value
+            write(value, path)
+
+    def passing(self, items: Iterable[Any]) -> Iterator[Any]:
+        """Forgets each item of a stream once it is written, since they may not all fit in memory."""
+        count = len(self.known)
+        for item in items:
+            yield item
+            while len(self.known) > count:
+                self.known.popitem()
+
+
 class _Writer:
     def __init__(self, file: BinaryIO, ignore_order: bool) -> None:
         self.write = file.write
         self.ignore_order = ignore_order
+        self.repeats = _Repeats(file)
         self.parents: list[int] = []
         # An iterator inside an arbitrary object is that object's business, and may never end.
         self.objects_open = 0
@@ -84,9 +137,12 @@ class _Writer:
             self.opaque(path, f"a value nested over {_MAX_DEPTH} deep")
         else:
             self.parents.append(id(value))
-            if not (self.scientific(value, path) or self.scalar(value, path) or self.container(value, path)):
-                self.other(value, path)
+            self.repeats.visit(value, path, self.compound)
             self.parents.pop()
+
+    def compound(self, value: Any, path: str) -> None:
+        if not (self.scientific(value, path) or self.scalar(value, path) or self.container(value, path)):
+            self.other(value, path)
 
     def group(self, path: str, title: str, parts: Iterable[tuple[str, Any]]) -> None:
         self.record(path, "value", _one_line(title))
@@ -134,10 +190,10 @@ class _Writer:
             self.group(path, "a dict", ordered)
         elif isinstance(value, Set):
             self.group(path, "a set", ((f"{{{key}}}", True) for key in sorted(map(_key, value))))
-        elif isinstance(value, Sequence | ValuesView | array.array) or (
-            is_stream(value) and not self.objects_open
-        ):
+        elif isinstance(value, Sequence | ValuesView | array.array):
             self.group(path, "a list", _numbered(value))
+        elif is_stream(value) and not self.objects_open and not is_deferred(value):
+            self.group(path, "a list", _numbered(self.repeats.passing(value)))
         elif not self.objects_open and (result := resolved(value)) is not value:
             self.walk(result, path)
         else:
