@@ -40,6 +40,24 @@ def test_a_line_adds_up_its_expressions_and_its_libraries(sh):
     assert "1.60 s s.py:3 total = left(x) + right(x) in main" in text
 
 
+def test_a_diff_names_the_library_line_on_the_dearer_side(sh):
+    cured = Made().add(TOP, py("main", 2, "table.apply(price)"), APPLY, cpu=0.5)
+    names = [program().save(sh, "slow.tare"), cured.save(sh, "cured.tare")]
+    for side, pair in {"old": names, "new": names[::-1]}.items():
+        text = words(sh.check("tare", "diff", *pair).stdout)
+        assert f"75% of {side} in frames/…/table.py:41 box(value)" in text
+
+
+def test_copies_in_a_library_gain_only_their_own_time(sh):
+    made, call = Made(counted=["memory"]), py("main", 2, "table.apply(price)")
+    made.add(TOP, call, APPLY, cpu=3)
+    made.add(TOP, call, py("stack", 8, "join(rows)", file=FRAME), cpu=1, copied_bytes=2 << 30)
+    [finding] = made.report(sh)["findings"]
+    assert (finding["code"], finding["line"]) == ("heavy_copies", 2)
+    assert "table.py:8 join(rows) in stack, which copies at least 2.00 GiB in 1.00 s" in finding["message"]
+    assert "1.33×" in finding["message"]
+
+
 @pytest.mark.parametrize("glob", ["frames", "fr*", "*", "core/table.py", "frames/", FRAME])
 def test_own_looks_inside(sh, glob):
     assert times(program().report(sh, "--own", glob))[0] == (FRAME, 41, 3)

@@ -126,6 +126,7 @@ pub(crate) fn changes(rows: Vec<diff::Change>) -> Vec<Change> {
         old_cpu_s: row.old,
         new_cpu_s: row.new,
         significant: row.significant.unwrap_or(false),
+        inside: row.inside,
     });
     let is_own = |change: &Change| {
         change.file.as_deref().is_some_and(|file| file == "<tare>" || file.contains(PACKAGE))

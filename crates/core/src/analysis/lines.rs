@@ -33,6 +33,8 @@ pub struct Line {
     /// Its waiting is mostly the work that others did for it, seen from the other side.
     pub waits_for_workers: bool,
     pub inside: Option<Inside>,
+    /// The line of a library that made most of its copies.
+    pub copier: Option<Inside>,
 }
 
 /// A line of a library, with what it cost under one line of the user's.
@@ -200,6 +202,8 @@ impl Account<'_> {
             other_processes: (2 * others.iter().map(|worker| worker.1).sum::<u64>() > self.pool_cpu_ns)
                 .then(|| others.iter().map(|worker| worker.0).collect::<FxHashSet<_>>().len()),
             waits_for_workers: self.pool_cpu_ns as f64 * crowding > cost[Metric::Wait] as f64 / 2.0,
+            copier: (self.inside.iter().find(|(_, sum)| sum.cost[Metric::Copied] > cost[Metric::Copied] / 2))
+                .and_then(inside),
             inside: heaviest
                 .and_then(inside)
                 .filter(|inside| inside.cost.size(profile) as f64 > MUCH * cost.size(profile) as f64),

@@ -198,6 +198,19 @@ pub struct Change {
     pub new_cpu_s: f64,
     /// The change is beyond sampling error.
     pub significant: bool,
+    pub inside: Option<HotLine>,
+}
+
+/// The line inside a library that has much of a changed line's time, on the side where that is more.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HotLine {
+    pub function: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub expression: Option<String>,
+    /// Of the changed line's time on that side.
+    pub share: f64,
 }
 
 impl TimeUnit {

@@ -10,6 +10,7 @@ use rows::Row;
 use serde::{Deserialize, Serialize};
 
 use super::{Place, bill, prepare};
+use crate::model::comparison::HotLine;
 use crate::model::{Cost, Language, Metric, Note, Profile};
 
 /// Standard errors. A diff has many rows, so the usual two would mark some by chance.
@@ -68,6 +69,7 @@ pub struct Change {
     pub new: f64,
     /// Beyond sampling error. Missing where the profiles have no sample counts.
     pub significant: Option<bool>,
+    pub inside: Option<HotLine>,
     #[serde(skip)]
     pub language: Language,
     #[serde(skip)]
@@ -85,6 +87,13 @@ impl Change {
             cell: self.cell,
             language: self.language,
         }
+    }
+}
+
+impl HotLine {
+    pub fn place(&self) -> Place<'_> {
+        let (file, expression) = (self.file.as_deref(), self.expression.as_deref());
+        Place { function: &self.function, file, line: self.line, expression, ..Place::default() }
     }
 }
 
@@ -198,7 +207,16 @@ fn change(sides: &[Option<Row>; 2], scales: &[Scale; 2]) -> Change {
     let place = sides[1].or(sides[0]).map(|row| row.place).unwrap_or_default();
     let old_expression =
         sides[0].and_then(|row| row.place.expression).filter(|&old| Some(old) != place.expression);
+    let larger = usize::from(new > old);
+    let inside = sides[larger].and_then(|row| row.inside).map(|(place, cost)| HotLine {
+        function: place.function.to_owned(),
+        file: place.file.map(str::to_owned),
+        line: place.line,
+        expression: place.expression.map(str::to_owned),
+        share: scales[larger].amount(cost) / old.max(new),
+    });
     Change {
+        inside,
         function: place.function.to_owned(),
         file: place.file.map(str::to_owned),
         line: place.line,

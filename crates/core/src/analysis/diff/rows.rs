@@ -10,7 +10,7 @@ use crate::analysis::tree::Tree;
 use crate::analysis::{Place, owners};
 use crate::model::{Cost, Language, Metric, Profile};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Row<'a> {
     /// Missing for the rows that are not code.
     function: Option<u32>,
@@ -18,6 +18,8 @@ pub struct Row<'a> {
     /// The line within the function, which edits elsewhere do not move.
     offset: Option<i64>,
     pub cost: Cost,
+    /// The hot line inside a library.
+    pub inside: Option<(Place<'a>, Cost)>,
 }
 
 /// Innermost Python sites, or whole functions where there is no expression to go by.
@@ -27,8 +29,7 @@ pub fn of_sites<'a>(profile: &'a Profile, functions: &[u32], by_expression: bool
     for line in
         owners::paid(profile, &tree, owners::PYTHON_SITE).iter().filter(|line| line.cost.size(profile) > 0)
     {
-        let mut row =
-            Row { function: None, place: Place::of(profile, line.site), offset: None, cost: Cost::default() };
+        let mut row = Row { place: Place::of(profile, line.site), ..Row::default() };
         let mut column = None;
         if let Some(id) = line.site {
             let (site, function) = (&profile.sites[id as usize], profile.function_of(id));
@@ -54,8 +55,8 @@ pub fn of_lines<'a>(profile: &'a Profile, functions: &[u32], by_line: bool) -> V
     for (line, sites) in lines.iter().zip(expressions).filter(|(line, _)| line.cost.size(profile) > 0) {
         // A comprehension is a function too, and may be the heavier part of its line on one side only.
         let site = sites.iter().map(|site| site.0).min_by_key(|&site| profile.function_of(site).line);
-        let mut row =
-            Row { function: None, place: Place::of(profile, site), offset: None, cost: Cost::default() };
+        let inside = line.inside.map(|inside| (Place::of(profile, Some(inside.site)), inside.cost));
+        let mut row = Row { place: Place::of(profile, site), inside, ..Row::default() };
         if let Some(site) = site.filter(|&site| profile.function_of(site).is_yours()) {
             let first = profile.function_of(site).line;
             row.function = Some(functions[profile.sites[site as usize].function as usize]);
@@ -77,7 +78,7 @@ fn not_sampled<'a>(profile: &Profile, tree: &Tree) -> Option<Row<'a>> {
     let rest_s = profile.cpu_s.filter(|_| profile.measured.has(Metric::Cpu))? - tree.all.cpu_s();
     let (place, cost) =
         (Place { function: NOT_SAMPLED, ..Place::default() }, Cost::of(Metric::Cpu, (rest_s * 1e9) as u64));
-    (rest_s > 1e-6).then_some(Row { function: None, place, offset: None, cost })
+    (rest_s > 1e-6).then_some(Row { place, cost, ..Row::default() })
 }
 
 /// Ids for both sides' rows. With `are_lines`, a line that was rewritten where it stood is still the same.

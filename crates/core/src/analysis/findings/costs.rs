@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::{Finding, gain};
+use crate::analysis::lines::Inside;
 use crate::analysis::owners::{self, ANY_LINE};
 use crate::analysis::tree::Cost;
 use crate::analysis::{Origin, Place, Summary};
@@ -87,19 +88,31 @@ pub fn many_small_calls(summary: &Summary) -> Option<Finding> {
 }
 
 pub fn heavy_copies(summary: &Summary) -> Option<Finding> {
-    let line = summary.lines.iter().find(|line| {
-        let copied = line.cost[Metric::Copied];
-        (summary.profile.measured.has(Metric::Allocated) && line.site.is_some())
-            && copied >= HEAVY_BYTES
-            && summary.share(&line.cost) >= COPIES_SHARE
-            && copied as f64 >= COPYING_RATE * line.cost.cpu_s()
+    let is_heavy = |cost: &Cost| {
+        let copied = cost[Metric::Copied];
+        copied >= HEAVY_BYTES
+            && summary.share(cost) >= COPIES_SHARE
+            && copied as f64 >= COPYING_RATE * cost.cpu_s()
+    };
+    let (line, subject, cost) = summary.lines.iter().find_map(|line| {
+        if !summary.profile.measured.has(Metric::Allocated) || line.site.is_none() {
+            return None;
+        }
+        let yours = summary.place_by(line, Metric::Copied);
+        // A library does more than copy, and only the time of its copying line can be gained.
+        let (subject, cost) = match line.copier {
+            Some(Inside { site, cost, .. }) => {
+                (format!("{yours} leads to {}, which", summary.place(Some(site))), cost)
+            }
+            None => (yours.to_string(), line.cost),
+        };
+        is_heavy(&cost).then_some((line, subject, cost))
     })?;
     let message = format!(
-        "Heavy copies: {} copies at least {} in {}. Using views or working in place {}.",
-        summary.place_by(line, Metric::Copied),
-        bytes(line.cost[Metric::Copied]),
-        seconds(line.cost.cpu_s()),
-        gain(summary.share(&line.cost)),
+        "Heavy copies: {subject} copies at least {} in {}. Using views or working in place {}.",
+        bytes(cost[Metric::Copied]),
+        seconds(cost.cpu_s()),
+        gain(summary.share(&cost)),
     );
     Some(Finding::new("heavy_copies", message, summary.users_place(line.site)))
 }

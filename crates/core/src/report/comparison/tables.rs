@@ -123,6 +123,11 @@ pub fn explanation_rows(comparison: &Comparison) -> Option<Rows> {
             if change.significant { "" } else { "~" },
             place + &what,
         ));
+        if let Some(hot) = change.inside.as_ref().filter(|_| change.significant) {
+            let side = if change.new_cpu_s > change.old_cpu_s { "B" } else { "A" };
+            let text = format!("  {} of {side} in {}", units::percent(hot.share), hot.place());
+            cells.push(vec![String::new(), String::new(), String::new(), text]);
+        }
     }
     if !rest.is_empty() {
         let (old_s, new_s) =

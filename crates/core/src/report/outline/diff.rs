@@ -1,7 +1,7 @@
 //! The lines that account for a difference.
 
 use super::header::brief_command;
-use super::{Block, Entry, Room, labelled, places};
+use super::{Block, Entry, Inside, Room, labelled, places};
 use crate::analysis::Place;
 use crate::analysis::diff::{Diff, Side, Unit, worth_showing};
 use crate::wording::units::{count, counted, percent, seconds, times};
@@ -59,6 +59,18 @@ pub fn diff(diff: &Diff, room: Room) -> Vec<Vec<Block>> {
                     before.brief_expression().map(|expression| format!("was {expression}")),
                 ),
                 major: change.significant == Some(true),
+                inside: change.inside.as_ref().filter(|_| change.significant != Some(false)).map(|hot| {
+                    Inside {
+                        share: format!(
+                            "{} of {}",
+                            percent(hot.share),
+                            if change.new > change.old { "new" } else { "old" }
+                        ),
+                        place: hot.place(),
+                        callee: None,
+                        figures: vec![String::new(); 3],
+                    }
+                }),
                 ..Entry::default()
             }
         })
