@@ -86,9 +86,12 @@ impl Relay {
             return;
         }
         self.was_told_to_end |= ENDING.contains(&signal);
+        // The kernel drops a pending SIGCONT when a stop signal comes, so the witness may have lost its copy.
+        let went_to_all =
+            self.witness.got(signal) || signal == libc::SIGCONT && self.witness.holds(&STOPPING);
         // SAFETY: the child's id stays its own until it is reaped, and the rest are numbers.
         unsafe {
-            let has_it = self.witness.got(signal) && libc::getpgid(child) == libc::getpgrp();
+            let has_it = went_to_all && libc::getpgid(child) == libc::getpgrp();
             // What the program sends to its parent is not meant for itself.
             if has_it || received.ssi_code <= 0 && sender == child {
                 return;

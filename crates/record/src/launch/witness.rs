@@ -108,6 +108,11 @@ impl Witness {
         place(self).map(|place| self.unmatched.remove(place)).is_some()
     }
 
+    /// Whether it has one of these signals, which tare has yet to take.
+    pub fn holds(&self, signals: &[c_int]) -> bool {
+        self.unmatched.iter().any(|(signal, _)| signals.contains(signal))
+    }
+
     /// Has the witness continue tare whenever it finds the child no longer stopped, until `None` is given.
     pub fn watch(&mut self, child: Option<pid_t>) {
         self.ask([0, child.unwrap_or(0)]);
