@@ -63,8 +63,8 @@ fn abandoned(profile: &Profile, contexts: &Contexts) -> Vec<bool> {
     /// A few of the reader's looks.
     const MARGIN_NS: u64 = 30_000_000;
     let mut ends = vec![0; profile.threads.len()];
-    // When each process's first thread was last in the user's code, and when it last waited for a thread.
-    let mut firsts = vec![(0, 0); profile.processes.len()];
+    // When each process's first thread was last in the user's code, and when it last waited for a thread: there, and at the exit.
+    let mut firsts = vec![(0, [0; 2]); profile.processes.len()];
     for piece in profile.slices.iter().flat_map(|slices| &slices.pieces) {
         let Series::Activity(metric @ (Metric::Cpu | Metric::Wait)) = piece.series else { continue };
         let activity = &profile.activities[piece.row as usize];
@@ -74,12 +74,15 @@ fn abandoned(profile: &Profile, contexts: &Contexts) -> Vec<bool> {
                 &mut firsts[profile.threads[activity.thread as usize].process as usize];
             let is_joining = metric == Metric::Wait && context.signs.has(Signs::THREAD);
             *done_ns = if context.call.is_some() { piece.end_ns.max(*done_ns) } else { *done_ns };
+            let joined_ns = &mut joined_ns[usize::from(context.call.is_none())];
             *joined_ns = if is_joining { piece.end_ns.max(*joined_ns) } else { *joined_ns };
         }
     }
     // Python ends a daemon that wakes during the exit, so not every one is left running.
     let is_abandoned = |(thread, end_ns): (&Thread, u64)| {
-        let (done_ns, joined_ns) = firsts[thread.process as usize];
+        let (done_ns, [joined_ns, exit_ns]) = firsts[thread.process as usize];
+        // A brief wait at the exit is for some pool's idle threads.
+        let joined_ns = if exit_ns > done_ns + 5 * MARGIN_NS { exit_ns } else { joined_ns };
         done_ns > 0
             && end_ns + MARGIN_NS > done_ns
             && (thread.was_left_running || end_ns > joined_ns + MARGIN_NS)
