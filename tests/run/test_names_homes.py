@@ -11,15 +11,15 @@ GENERATING = """
 import collections, dataclasses, functools
 from spend import spend
 class Slow:
-    def __eq__(self, other): return spend(0.03)
+    def __eq__(self, other): return spend(0.08)
 @dataclasses.dataclass
 class Row:
     cell: Slow
 @functools.cache
-def decorated(): spend(0.03)
+def decorated(): spend(0.08)
 Row(Slow()) == Row(Slow())
-exec("def made(work):\\n    work(0.03)\\nmade(spend)")
-decorated(), (lambda: spend(0.03))(), list(spend(0.03) for _ in "x")
+exec("def made(work):\\n    work(0.08)\\nmade(spend)")
+decorated(), (lambda: spend(0.08))(), list(spend(0.08) for _ in "x")
 """
 
 

@@ -39,7 +39,7 @@ def test_in_joblibs_workers(sh, way):
     source = WORK + "import joblib\njoblib.Parallel(2)(joblib.delayed(work)() for _ in range(4))"
     sh.profile(sys.executable, *([sh.write("s.py", source)] if way == "script" else ["-c", source]))
     assert seconds_with(sh, "spend(0.1)") > 0.3
-    assert Recorded(sh).homes("work", "s.py" if way == "script" else "<string>") == {"program"}
+    assert Recorded(sh).homes("work", "/s.py" if way == "script" else "<string>") == {"program"}
 
 
 @pytest.mark.parametrize("depth", [2_000, 40_000])

@@ -92,12 +92,12 @@ def test_code_whose_address_is_reused_keeps_its_own_name(sh, python):
         from spend import spend
         for number in range(10):
             space = {"spend": spend}
-            exec(f"def made_{number}(): spend(0.03)", space)
+            exec(f"def made_{number}(): spend(0.1)", space)
             space[f"made_{number}"]()
             space.clear()
     """
     _, seen = sh.profile_python(source, python)
-    assert [total(seen, f"made_{number}") for number in range(10)] == approx([0.03] * 10, abs=0.02)
+    assert [total(seen, f"made_{number}") for number in range(10)] == approx([0.1] * 10, abs=0.06)
 
 
 def test_deep_recursion_keeps_both_ends_and_marks_the_cut(sh):
