@@ -71,7 +71,6 @@ pub fn diff(diff: &Diff, room: Room) -> Vec<Vec<Block>> {
                         figures: vec![String::new(); 3],
                     }
                 }),
-                ..Entry::default()
             }
         })
         .collect();
