@@ -75,7 +75,7 @@ pub fn measure(project: &Project, candidates: Vec<Candidate>, check: &mut Check)
             if open == 0 {
                 break;
             }
-            let step = format!("round {} of {}", pass + 1, counted(open as u64, "benchmark"));
+            let step = format!("round {} for {}", pass + 1, counted(open as u64, "benchmark"));
             project.context.observer.progress(&step, Some(1.0 - open as f64 / count as f64));
             // Whichever comes first pays for the workers' start out of its budget.
             open = each(&mut |trial| trial.round(project, count), pass)?;
