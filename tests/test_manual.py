@@ -28,7 +28,7 @@ def script_of(page):
     return "\n".join(parts)
 
 
-@pytest.mark.parametrize("page", filter(script_of, PAGES), ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize("page", [*filter(script_of, PAGES)], ids=lambda page: str(page.relative_to(ROOT)))
 def test_commands_work_as_written(sh, page):
     shutil.copytree(
         ROOT / "examples", sh.folder / "examples", ignore=shutil.ignore_patterns("target", ".tare")
@@ -57,7 +57,9 @@ def test_links_lead_somewhere():
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.parametrize("words", [["run"], ["compare"], ["bench"], ["report"], ["diff"], []])
+@pytest.mark.parametrize(
+    "words", [["run"], ["attach"], ["dump"], ["top"], ["compare"], ["bench"], ["report"], ["diff"], []]
+)
 def test_help_has_examples(sh, words):
     assert "Examples:" in sh.check("tare", *words, "--help").stdout
 

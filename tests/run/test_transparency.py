@@ -134,7 +134,8 @@ def test_no_system_call_is_interrupted_and_no_signal_is_taken(sh):
             pthread_join(thread, 0);
             signal(SIGPROF, tick);
             setitimer(ITIMER_PROF, &(struct itimerval){{0, 10000}, {0, 10000}}, 0);
-            spend(0.1);
+            // On a crowded machine a thread can run between the kernel's ticks, by which this timer goes.
+            for (int i = 0; i < 1000 && ticks <= 3; i++) spend(0.01);
             printf("%d %d", interrupted, ticks > 3);
         }
     """

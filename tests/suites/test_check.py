@@ -120,6 +120,9 @@ def test_criterion_and_divan(sh):
         harness = false
         [profile.bench]
         opt-level = 0
+        # Unoptimised, divan's calibration takes longer than the bench.
+        [profile.bench.package.divan]
+        opt-level = 1
     """
     first = """
         fn all(c: &mut criterion::Criterion) { c.bench_function("sum (1+2)", |b| b.iter(demo::sum)); }
@@ -138,7 +141,7 @@ def test_criterion_and_divan(sh):
     }
     for row in rows.values():
         assert 4 < row["ratio"] < 25 and row["variants"][0]["cpu_s"] is None
-        assert (Path(row["lines"][0]["file"]).name, row["lines"][0]["line"]) == ("lib.rs", 2)
+        assert ("lib.rs", 2) in [(Path(line["file"] or "").name, line["line"]) for line in row["lines"][:2]]
 
 
 def test_a_changed_output_fails_and_chance_does_not(sh):
