@@ -98,6 +98,10 @@ impl<'a> Interpreter<'a> {
         Ok(Self { context, python, stage, request: request.encode(), log: Log::new()?, worker: None })
     }
 
+    pub fn hang_up(&self) {
+        self.worker.iter().for_each(Worker::hang_up);
+    }
+
     pub fn receive(&mut self, limit: Option<Duration>) -> Result<Value> {
         let worker = self.worker.as_mut().ok_or_else(|| Error::failed("has no worker", ""))?;
         worker.receive(limit).map_err(|error| error.showing(self.log.tail()))

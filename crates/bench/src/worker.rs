@@ -88,10 +88,17 @@ impl<'a> Worker<'a> {
         Err(Error::failed(format!("did not return: its {} {cause}", self.noun), ""))
     }
 
-    /// Lets an idle worker run its exit handlers first.
-    pub(crate) fn dismiss(self) {
+    /// Tells an idle worker to end, without waiting for that.
+    pub(crate) fn hang_up(&self) {
         if !self.owes_reply {
             let _ = self.channel.get_ref().shutdown(Shutdown::Both);
+        }
+    }
+
+    /// Lets an idle worker run its exit handlers first.
+    pub(crate) fn dismiss(self) {
+        self.hang_up();
+        if !self.owes_reply {
             self.process.linger(EXIT_PATIENCE);
         }
     }

@@ -41,7 +41,13 @@ impl<'a> Pool<'a> {
         Ok(worker)
     }
 
+    /// Ending pytest takes a while, so the workers of all pools are told to before any is waited for.
+    pub fn hang_up(&self) {
+        self.idle.borrow().iter().for_each(|serving| serving.worker.hang_up());
+    }
+
     pub fn dismiss_all(&self) {
+        self.hang_up();
         self.idle.take().into_iter().for_each(|mut serving| serving.worker.stop());
     }
 

@@ -63,6 +63,7 @@ pub fn measure(project: &Project, candidates: Vec<Candidate>, check: &mut Check)
             .chain(later)
             .filter(|trial| !trial.is_over)
             .try_for_each(|trial| trial.attempt(&mut *step));
+        pools.iter().for_each(|pool| pool.hang_up());
         pools.iter().for_each(|pool| pool.dismiss_all());
         outcome.map(|()| trials.iter().filter(|trial| !trial.is_over).count())
     };
@@ -78,7 +79,7 @@ pub fn measure(project: &Project, candidates: Vec<Candidate>, check: &mut Check)
             let step = format!("round {} for {}", pass + 1, counted(open as u64, "benchmark"));
             project.context.observer.progress(&step, Some(1.0 - open as f64 / count as f64));
             // Whichever comes first pays for the workers' start out of its budget.
-            open = each(&mut |trial| trial.round(project, count), pass)?;
+            open = each(&mut |trial| trial.round(project, open), pass)?;
         }
         Ok(())
     });
@@ -159,10 +160,11 @@ impl<'a> Trial<'a> {
         Ok(())
     }
 
-    fn round(&mut self, project: &Project, count: usize) -> Result<()> {
+    /// The `open` trials share the start of a worker.
+    fn round(&mut self, project: &Project, open: usize) -> Result<()> {
         let (stepper, comparison) = self.measuring.get_or_insert_with(|| {
-            // At first all benchmarks share a worker's start. A suspect may have its workers to itself.
-            let sharers = if self.inquiry.measurements == 0 { count as f64 } else { 1.0 };
+            // Most of them end soon after a suspect's next measurement begins.
+            let sharers = if self.inquiry.measurements == 0 { open } else { open.min(2) } as f64;
             let shared = |pace: Pace| Pace { start_s: pace.start_s / sharers, ..pace };
             let paces = self.surveys.iter().map(|survey| survey.pace.map(shared)).collect();
             (Stepper::new(&project.job.settings, paces), self.admitted.clone())
