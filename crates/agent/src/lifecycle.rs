@@ -82,11 +82,12 @@ fn begin(view: &View, is_attached: bool) {
 
 fn introduce(workspace: &mut Workspace, is_attached: bool) {
     let (command, folder) = workspace.buffer.bytes().split_at_mut(4096);
-    let ranks = [c"RANK", c"OMPI_COMM_WORLD_RANK", c"PMI_RANK", c"SLURM_PROCID"];
     connection::write(&Record::Start {
         cpu_ns: sys::clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID),
         is_attached,
-        rank: ranks.into_iter().find_map(|name| str::from_utf8(loader::variable(name)?).ok()?.parse().ok()),
+        rank: session::RANK_VARIABLES
+            .into_iter()
+            .find_map(|name| str::from_utf8(loader::variable(name)?).ok()?.parse().ok()),
         python: python::symbols(),
         command: sys::read_file(c"/proc/self/cmdline", command),
         folder: sys::current_folder(folder),

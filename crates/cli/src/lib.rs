@@ -1,12 +1,15 @@
 //! The `tare` command: one module for each subcommand.
 
+mod attach;
 mod bench;
 mod bisect;
 mod check;
 mod compare;
 mod diff;
+mod dump;
 mod report;
 mod run;
+mod top;
 
 use std::process::ExitCode;
 
@@ -19,6 +22,8 @@ const EXAMPLES: &str = "\
 Examples:
   tare run train.py                      which of your lines takes the time?
   tare run --all train.py                and how many calls, bytes, copies and reads?
+  tare attach 4242 --duration 30         where does a running service spend its time?
+  tare dump 4242                         where does it hang?
   tare compare old.py:load new.py:load   is the new one faster, with the same output?
   tare compare --rev main --rev . ./app  is the working tree faster than main?
   tare check                             did my change slow any of the project's benchmarks?
@@ -54,6 +59,15 @@ enum Command {
     /// Profile a command: where do time and memory go?
     #[command(after_help = run::EXAMPLES)]
     Run(run::Args),
+    /// Profile a process that is already running
+    #[command(after_help = attach::EXAMPLES)]
+    Attach(attach::Args),
+    /// Show where each thread and asyncio task of a process is, now
+    #[command(after_help = dump::EXAMPLES)]
+    Dump(dump::Args),
+    /// Watch a running process's hottest lines, live
+    #[command(after_help = top::EXAMPLES)]
+    Top(top::Args),
     /// Is B faster than A, and is its output the same?
     Compare(compare::Args),
     /// Measure commands or Python callables, without a verdict
@@ -80,16 +94,23 @@ enum Command {
 const FAILED: u8 = 2;
 
 pub fn main() -> ExitCode {
+    let is_recording = std::env::args_os()
+        .nth(1)
+        .is_some_and(|word| ["run", "attach", "dump", "top"].iter().any(|it| word == *it));
+    let failed = ExitCode::from(if is_recording { run::FAILED } else { FAILED });
     let command = match Cli::try_parse() {
         Ok(cli) => cli.command,
-        Err(error) if error.use_stderr() && std::env::args_os().nth(1).is_some_and(|word| word == "run") => {
+        Err(error) if error.use_stderr() && is_recording => {
             _ = error.print();
-            return ExitCode::from(run::FAILED);
+            return failed;
         }
         Err(error) => error.exit(),
     };
     let outcome = match command {
         Command::Run(args) => Ok(run::main(args)),
+        Command::Attach(args) => attach::main(args),
+        Command::Dump(args) => dump::main(args),
+        Command::Top(args) => top::main(args),
         Command::Compare(args) => compare::main(args),
         Command::Bench(args) => bench::main(args),
         Command::Check(args) => check::main(args),
@@ -105,7 +126,7 @@ pub fn main() -> ExitCode {
     };
     outcome.unwrap_or_else(|error| {
         say(&format!("{error:#}"));
-        ExitCode::from(FAILED)
+        failed
     })
 }
 

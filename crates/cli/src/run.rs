@@ -117,10 +117,10 @@ fn record(args: &Args) -> Result<Option<i32>> {
         .unzip();
 
     let describe = describer(args);
-    let checkpoint = (!destination.is_stream()).then(|| -> Checkpoint {
+    let checkpoint = (!destination.is_stream()).then(|| {
         let (destination, describe) = (destination.clone(), describe.clone());
         // A failure that lasts shows at the final save.
-        Box::new(move |profile| _ = destination.save(&describe(profile)))
+        Checkpoint::for_saving(move |profile| _ = destination.save(&describe(profile)))
     });
     let options = Options {
         counting: if args.one_run { counting } else { Counting::default() },
@@ -137,21 +137,23 @@ fn record(args: &Args) -> Result<Option<i32>> {
     }
     profile.no_profiling.clear();
     opt_out(&mut [&mut profile], &args.no_profiling);
-    claim(&mut [&mut profile], &args.shape.own);
+    let is_saved = conclude(&mut profile, &destination, &args.shape, args.quiet);
+    Ok(profile.exit_code.filter(|&code| code != 0 || is_saved))
+}
 
-    let saved = destination.save(&profile);
-    if !args.quiet || saved.is_err() {
+/// Saves a recording and reports on it. Says whether it was saved.
+pub fn conclude(profile: &mut Profile, destination: &Destination, shape: &Shape, is_quiet: bool) -> bool {
+    claim(&mut [profile], &shape.own);
+    let saved = destination.save(profile);
+    if !is_quiet || saved.is_err() {
         let place = saved
             .as_ref()
             .map(|()| format!("Saved to {}\n", store::shown(destination.path())))
             .unwrap_or_default();
-        let style = args.shape.applied_to(style_of(&io::stderr()));
-        _ = write!(io::stderr(), "\n{}{place}", text::profile(&profile, style));
+        let style = shape.applied_to(style_of(&io::stderr()));
+        _ = write!(io::stderr(), "\n{}{place}", text::profile(profile, style));
     }
-    if let Err(error) = &saved {
-        say(&error.to_string());
-    }
-    Ok(profile.exit_code.filter(|&code| code != 0 || saved.is_ok()))
+    saved.inspect_err(|error| say(&error.to_string())).is_ok()
 }
 
 /// Adds what the recorder does not know, to checkpoints as to the whole profile.

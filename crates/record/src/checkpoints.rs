@@ -1,4 +1,4 @@
-//! Feeds the assembler, and saves the profile so far now and then.
+//! Feeds the assembler, and hands over the profile so far now and then.
 
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -7,20 +7,33 @@ use tare_core::model::Profile;
 
 use crate::assemble::Assembler;
 use crate::event::Event;
+use crate::thread_cpu_ns;
 
-/// Checkpoints get rarer as they get slower, to take little of a core, but most of a run is always saved.
-const REST_FACTOR: u64 = 200;
 const SHORTEST_REST: Duration = Duration::from_millis(400);
 
-/// Receives the profile so far, about twice a second.
-pub type Checkpoint = Box<dyn FnMut(Profile) + Send>;
+/// Receives the profile so far, up to twice a second.
+pub struct Checkpoint {
+    receive: Box<dyn FnMut(Profile) + Send>,
+    /// They get rarer as they get slower, to take one part in this many of a core.
+    rest_factor: u64,
+}
+
+impl Checkpoint {
+    /// However slow that gets, most of a run is always saved.
+    pub fn for_saving(receive: impl FnMut(Profile) + Send + 'static) -> Self {
+        Self { receive: Box::new(receive), rest_factor: 200 }
+    }
+
+    pub fn for_showing(receive: impl FnMut(Profile) + Send + 'static) -> Self {
+        Self { receive: Box::new(receive), rest_factor: 25 }
+    }
+}
 
 pub fn assemble(
     mut assembler: Assembler,
     batches: &Receiver<Vec<Event>>,
     mut checkpoint: Option<Checkpoint>,
 ) -> Assembler {
-    let cpu_ns = || crate::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0);
     let mut next = Instant::now();
     for event in batches.iter().flatten() {
         let wall_ns = match &event {
@@ -28,10 +41,13 @@ pub fn assemble(
             _ => None,
         };
         assembler.apply(event);
-        if let Some((wall_ns, save)) = wall_ns.filter(|_| Instant::now() >= next).zip(checkpoint.as_mut()) {
-            let (start, before_ns) = (Instant::now(), cpu_ns());
-            save(assembler.snapshot(None));
-            let rest_ns = (REST_FACTOR * cpu_ns().saturating_sub(before_ns)).min(wall_ns / 2);
+        if let Some((wall_ns, checkpoint)) =
+            wall_ns.filter(|_| Instant::now() >= next).zip(checkpoint.as_mut())
+        {
+            let (start, before_ns) = (Instant::now(), thread_cpu_ns());
+            (checkpoint.receive)(assembler.snapshot(None));
+            let rest_ns =
+                (checkpoint.rest_factor * thread_cpu_ns().saturating_sub(before_ns)).min(wall_ns / 2);
             next = start + Duration::from_nanos(rest_ns).max(SHORTEST_REST);
         }
     }

@@ -189,8 +189,7 @@ pub unsafe fn serve() -> ! {
 }
 
 fn record(program: Option<OwnedFd>) -> io::Result<()> {
-    let limit = process::getrlimit(process::Resource::Nofile);
-    _ = process::setrlimit(process::Resource::Nofile, process::Rlimit { current: limit.maximum, ..limit });
+    crate::allow_many_files();
     let channel = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let recorder = Recorder::start(Options::default());
     let ready = |recorder: &Recorder| Ready {

@@ -2,9 +2,11 @@
 //!
 //! The agent in each process hands over its shared memory. One thread, the [`reader`], drains it and watches
 //! the processes on a tight schedule; another, in [`assemble`], does the slow work of unwinding and naming.
+//! A process that was running already has no agent, and the reader samples it from outside: see [`attach`].
 
 mod agent_file;
 pub mod assemble;
+pub mod attach;
 mod checkpoints;
 mod code;
 mod cost;
@@ -14,23 +16,23 @@ pub mod inside;
 mod join;
 pub mod launch;
 mod native;
+mod pipeline;
 mod reader;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
-use std::time::UNIX_EPOCH;
 use std::{env, io};
 
 pub use checkpoints::Checkpoint;
 pub use join::join_counts;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tare_core::model::{Note, Profile};
 use tare_wire::session::{self, Session};
 
-use assemble::{Assembler, Ending};
+use assemble::Ending;
+use pipeline::Pipeline;
+use reader::Reader;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -72,12 +74,8 @@ pub struct Options {
 pub struct Recorder {
     session: Session,
     agent: PathBuf,
-    stop: Arc<AtomicBool>,
-    threads: Option<(JoinHandle<()>, JoinHandle<Assembler>)>,
+    pipeline: Pipeline,
 }
-
-/// Batches of events that may wait for the assembler. Beyond that the rings fill, and samples count as lost.
-const BACKLOG: usize = 64;
 
 impl Recorder {
     pub fn start(options: Options) -> Result<Self, Error> {
@@ -93,19 +91,9 @@ impl Recorder {
         let flags = flags.into_iter().filter(|&(wanted, _)| wanted).map(|(_, flag)| flag).sum();
         let session = Session { socket: random_word()?, token: random_word()?, flags };
         let agent = agent_file::unpack(session).map_err(Error::Agent)?;
-
-        let stop = Arc::new(AtomicBool::new(false));
-        let (sender, events) = mpsc::sync_channel(BACKLOG);
-        let reader = reader::Reader::listen(session, sender)?;
-        let started_unix_s = UNIX_EPOCH.elapsed().ok().map(|since| since.as_secs_f64());
-        let assembler = thread::Builder::new().name("tare-assemble".into()).spawn(move || {
-            checkpoints::assemble(Assembler::new(session, tick_ns(), started_unix_s), &events, checkpoint)
-        })?;
-        let reader = thread::Builder::new().name("tare-read".into()).spawn({
-            let stop = Arc::clone(&stop);
-            move || reader.run(&stop)
-        })?;
-        Ok(Self { session, agent, stop, threads: Some((reader, assembler)) })
+        let pipeline =
+            Pipeline::start(session, tick_ns(), checkpoint, |sender| Reader::listen(session, sender))?;
+        Ok(Self { session, agent, pipeline })
     }
 
     /// The variables to add to a command's environment.
@@ -122,28 +110,8 @@ impl Recorder {
     }
 
     /// `ending` is called once the recorder's threads are gone.
-    fn finish_with(mut self, ending: impl FnOnce() -> Ending) -> Profile {
-        let assembler = self.stop_threads();
-        let ending = ending();
-        let exit_code = ending.exit_code;
-        let failed = || Profile { partial: true, exit_code, warnings: vec![failure()], ..Profile::default() };
-        assembler.map_or_else(failed, |assembler| assembler.finish(ending))
-    }
-
-    fn stop_threads(&mut self) -> Option<Assembler> {
-        let (reader, assembler) = self.threads.take()?;
-        self.stop.store(true, Relaxed);
-        reader.thread().unpark();
-        let has_read_all = reader.join().is_ok();
-        let mut assembler = assembler.join().ok()?;
-        assembler.is_cut_short = !has_read_all;
-        Some(assembler)
-    }
-}
-
-impl Drop for Recorder {
-    fn drop(&mut self) {
-        self.stop_threads();
+    fn finish_with(self, ending: impl FnOnce() -> Ending) -> Profile {
+        self.pipeline.finish(ending)
     }
 }
 
@@ -176,6 +144,22 @@ fn clock_ns(clock: libc::clockid_t) -> Option<u64> {
     // SAFETY: `time` is writable.
     (unsafe { libc::clock_gettime(clock, &mut time) } == 0)
         .then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+fn thread_cpu_ns() -> u64 {
+    clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0)
+}
+
+fn process_cpu_ns(pid: u32) -> Option<u64> {
+    // This is the kernel's `MAKE_PROCESS_CPUCLOCK(pid, CPUCLOCK_SCHED)`.
+    clock_ns(!(pid as i32) << 3 | 2)
+}
+
+/// The reader keeps two files open for each thread. Returns the limit as it was.
+fn allow_many_files() -> Rlimit {
+    let limit = getrlimit(Resource::Nofile);
+    _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    limit
 }
 
 /// The period of the kernel's tick, on which CPU timers fire.

@@ -146,8 +146,15 @@ impl<K: Copy + Eq + Hash> Tally<K> {
 }
 
 fn weight(profile: &Profile, cost: &Cost) -> impl Ord + use<> {
-    let others =
-        [Metric::Wait, Metric::PeakResident, Metric::Live, Metric::Allocated, Metric::Reads, Metric::Writes];
+    let others = [
+        Metric::Wait,
+        Metric::Await,
+        Metric::PeakResident,
+        Metric::Live,
+        Metric::Allocated,
+        Metric::Reads,
+        Metric::Writes,
+    ];
     (cost.size(profile), others.map(|metric| cost[metric]))
 }
 

@@ -124,6 +124,8 @@ fn add_figures(all: &mut Profile, one: &Profile) {
     let weight = if before + added > 0.0 { added / (before + added) } else { 0.5 };
     all.overhead = both(all.overhead, one.overhead, |left, right| left * (1.0 - weight) + right * weight);
     all.cpu_s = both(all.cpu_s, one.cpu_s, |left, right| left + right);
+    all.recorder_cpu_s = both(all.recorder_cpu_s, one.recorder_cpu_s, |left, right| left + right);
+    all.was_attached |= one.was_attached;
     all.lost_samples = sum(all.lost_samples, one.lost_samples);
     all.measured = all.measured.iter().filter(|&metric| one.measured.has(metric)).collect();
     all.agent_loaded &= one.agent_loaded;

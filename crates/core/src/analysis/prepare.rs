@@ -40,7 +40,7 @@ pub(super) fn without_rare_calls(profile: &Profile) -> Profile {
 /// For each stack, the one that shows its time.
 fn stand_ins(profile: &Profile) -> Vec<StackId> {
     let mut is_common = vec![false; profile.stacks.len()];
-    for metric in [Metric::Samples, Metric::Wait, Metric::Idle] {
+    for metric in [Metric::Samples, Metric::Wait, Metric::Idle, Metric::Await] {
         let (totals, all) = tree::totals(profile, |activity| activity.cost[metric]);
         is_common
             .iter_mut()

@@ -13,6 +13,9 @@ pub enum Unit {
     Bytes,
 }
 
+/// A step of an event loop is recorded as long from here on.
+pub const LONG_STEP_NS: u64 = 100_000_000;
+
 macro_rules! metrics {
     ($($(#[$doc:meta])* $metric:ident: $name:literal, $unit:ident, $label:literal;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -44,6 +47,14 @@ metrics! {
     Queued: "queued_ns", Nanoseconds, "Queued for a core";
     /// The time that other threads waited for the GIL while this stack held it.
     GilHeld: "gil_held_ns", Nanoseconds, "Others waiting for its GIL";
+    /// The time that asyncio's tasks were suspended, summed over tasks.
+    Await: "await_ns", Nanoseconds, "Awaiting";
+    /// Of tasks that had stayed at that place for half of the time in which their process had had tasks.
+    Unmoved: "unmoved_await_ns", Nanoseconds, "Awaiting without moving on";
+    /// The length of the long steps of event loops that were mostly spent in this stack, and their number.
+    LoopHeld: "loop_held_ns", Nanoseconds, "Holding the event loop";
+    LoopBlocked: "loop_blocked_ns", Nanoseconds, "Blocked while holding the event loop";
+    LongSteps: "long_steps", Count, "Long steps of the event loop";
     Allocated: "allocated_bytes", Bytes, "Allocated";
     /// A stack's part of the peak of anonymous resident memory.
     PeakResident: "peak_resident_bytes", Bytes, "Resident at the peak";
@@ -61,6 +72,8 @@ metrics! {
 impl Metric {
     // Those that are measured together.
     pub const WAITING: [Self; 2] = [Self::Wait, Self::GilWait];
+    pub const ASYNCIO: [Self; 5] =
+        [Self::Await, Self::Unmoved, Self::LoopHeld, Self::LoopBlocked, Self::LongSteps];
     pub const MEMORY: [Self; 3] = [Self::Allocated, Self::PeakResident, Self::Copied];
     pub const IO: [Self; 5] = [Self::Reads, Self::Writes, Self::Seeks, Self::ReadBytes, Self::WrittenBytes];
 
@@ -70,7 +83,12 @@ impl Metric {
 
     /// The metric whose amounts include this one's.
     pub fn part_of(self) -> Option<Self> {
-        (self == Self::GilWait).then_some(Self::Wait)
+        match self {
+            Self::GilWait => Some(Self::Wait),
+            Self::Unmoved => Some(Self::Await),
+            Self::LoopBlocked => Some(Self::LoopHeld),
+            _ => None,
+        }
     }
 }
 

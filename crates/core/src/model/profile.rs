@@ -26,6 +26,8 @@ pub struct Profile {
     pub partial: bool,
     /// Without tare's agent, a run has only its totals.
     pub agent_loaded: bool,
+    /// It was sampled from outside, and ran before the recording began.
+    pub was_attached: bool,
     /// The stacks are as they were sampled, and reports leave out the rare calls inside the runtime.
     pub has_rare_calls: bool,
     pub selected: Selected,
@@ -33,8 +35,10 @@ pub struct Profile {
     /// The kernel's figure for all processes, which includes any that could not be sampled.
     pub cpu_s: Option<f64>,
     pub lost_samples: Option<u64>,
-    /// The estimated share of CPU time that profiling added.
+    /// All CPU time that profiling added, over the program's own.
     pub overhead: Option<f64>,
+    /// Of tare's own processes, while the program ran.
+    pub recorder_cpu_s: Option<f64>,
     pub measured: Measured,
     pub processes: Vec<Process>,
     pub threads: Vec<Thread>,
@@ -95,7 +99,7 @@ pub struct Process {
     pub cpu_s: Option<f64>,
 }
 
-/// A thread, or, without a `tid`, many short-lived ones taken together.
+/// A thread, or, without a `tid`, many short-lived ones taken together or a process's asyncio tasks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Thread {
@@ -168,6 +172,7 @@ impl Profile {
             exit_code: self.exit_code,
             partial: self.partial,
             agent_loaded: self.agent_loaded,
+            was_attached: self.was_attached,
             has_rare_calls: self.has_rare_calls,
             selected: self.selected.clone(),
             own: self.own.clone(),
@@ -175,6 +180,7 @@ impl Profile {
             cpu_s: self.cpu_s,
             lost_samples: self.lost_samples,
             overhead: self.overhead,
+            recorder_cpu_s: self.recorder_cpu_s,
             measured: self.measured,
             unattributed_io: self.unattributed_io,
             memory: self.memory,

@@ -34,6 +34,7 @@ struct ProfileJson<'a> {
     samples: Option<u64>,
     lost_samples: Option<u64>,
     overhead: Option<f64>,
+    recorder_cpu_s: Option<f64>,
     warnings: &'a [Note],
     findings: &'a [Finding],
     memory: Memory,
@@ -57,6 +58,8 @@ struct LineJson<'a> {
     gil_wait_s: Option<f64>,
     gil_held_s: Option<f64>,
     await_s: Option<f64>,
+    loop_held_s: Option<f64>,
+    long_steps: Option<u64>,
     samples: Option<u64>,
     peak_resident_bytes: Option<u64>,
     live_bytes: Option<u64>,
@@ -124,6 +127,7 @@ pub fn profile(whole: &Profile) -> String {
         samples: summary.samples(),
         lost_samples: profile.lost_samples,
         overhead: profile.overhead,
+        recorder_cpu_s: profile.recorder_cpu_s,
         warnings: &summary.warnings,
         findings: &summary.findings,
         memory: profile.memory,
@@ -164,7 +168,9 @@ fn lines<'a>(summary: &Summary<'a>) -> Vec<LineJson<'a>> {
             idle_s: time(Metric::Idle),
             gil_wait_s: time(Metric::GilWait),
             gil_held_s: time(Metric::GilHeld),
-            await_s: None,
+            await_s: time(Metric::Await),
+            loop_held_s: time(Metric::LoopHeld),
+            long_steps: amount(cost, Metric::LongSteps),
             samples: amount(cost, Metric::Samples),
             peak_resident_bytes: amount(cost, Metric::PeakResident),
             live_bytes: amount(cost, Metric::Live),
@@ -193,7 +199,7 @@ pub fn diff(diff: &Diff) -> String {
     document("diff", diff)
 }
 
-fn document(kind: &'static str, content: impl Serialize) -> String {
+pub(super) fn document(kind: &'static str, content: impl Serialize) -> String {
     let document = Document { schema: SCHEMA, kind, content };
     serde_json::to_string_pretty(&document).expect("reports have no map that JSON cannot hold") + "\n"
 }

@@ -1,10 +1,12 @@
 //! Renders analysed results as text, pages and other tools' formats.
 
 pub mod comparison;
+pub mod dump;
 pub mod export;
 mod format;
 pub mod html;
 pub mod json;
+pub mod live;
 pub mod markdown;
 mod outline;
 pub mod safe;

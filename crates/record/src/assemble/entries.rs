@@ -49,7 +49,8 @@ impl Entries {
         if rank < self.most_alike {
             let regions = &builder.profile.regions;
             let around = |id| std::iter::successors(Some(id), |&id| regions[id as usize].parent);
-            let spent = history.spent(&timed.when, |id| around(id).any(|id| id == region));
+            let spent =
+                history.spent(&timed.when, |id| id.into_iter().flat_map(around).any(|id| id == region));
             alike.insert(rank, Entry { spent, ..entry });
             self.kept += usize::from(alike.len() <= self.most_alike);
             alike.truncate(self.most_alike);

@@ -38,7 +38,8 @@ impl Assembler {
     /// Without an ending, the profile so far.
     pub fn snapshot(&self, ending: Option<&Ending>) -> Profile {
         let mut builder = self.common.stacks.builder.clone();
-        let unsampled_s = self.fill_cpu(&mut builder, ending.and_then(|ending| ending.cpu_s));
+        let unsampled_s = self
+            .fill_cpu(&mut builder, ending.and_then(|ending| ending.cpu_s).or(self.progress.attached_cpu_s));
         let mut profile = builder.finish();
         let (tally, has_agent) = (&self.progress.tally, self.progress.tally.images > 0);
         profile.command =
@@ -56,6 +57,9 @@ impl Assembler {
         profile.measured.set([Metric::Cpu, Metric::Samples], true);
         profile.measured.set(Metric::WAITING, has_agent);
         profile.measured.set([Metric::GilHeld], has_agent);
+        let has_tasks = profile.activities.iter().any(|activity| activity.cost[Metric::Await] > 0);
+        let sees_tasks = has_agent && !tally.waits_unreadable && self.common.unsupported_python.is_none();
+        profile.measured.set(Metric::ASYNCIO, has_tasks || sees_tasks);
         profile.measured.set([Metric::Queued], tally.has_queueing);
         let has_memory = has_counts && self.session.has(session::COUNT_MEMORY);
         profile.measured.set([Metric::Allocated], has_memory);
@@ -89,6 +93,8 @@ impl Assembler {
         }
         profile.slowest = self.common.entries.slowest();
         self.fill_regions(&mut profile);
+        profile.recorder_cpu_s = self.progress.recorder_cpu_ns.map(seconds);
+        profile.was_attached = tally.outside.is_some();
         profile.overhead = self.overhead(&profile).filter(|_| has_agent);
         profile.warnings = self.warnings(&profile, unsampled_s);
         profile.warnings.extend(self.common.thinning.warning(&profile));
@@ -156,7 +162,7 @@ impl Assembler {
         }
     }
 
-    /// What the signals, their handler and the probes took from the program's threads.
+    /// All that profiling took, in the program and beside it, over the program's own CPU time.
     fn overhead(&self, profile: &Profile) -> Option<f64> {
         if self.session.has(session::COUNT_CALLS | session::COUNT_MEMORY | session::COUNT_IO | session::GATED)
         {
@@ -168,7 +174,13 @@ impl Assembler {
             .iter()
             .map(|region| region.calls.unwrap_or(0) as f64 * region.probe_s.unwrap_or(0.0))
             .sum();
-        let cost_s = seconds(tally.handler_ns) + tally.signals as f64 * seconds(cost::signal_ns()) + probes_s;
-        profile.cpu_s.filter(|&cpu_s| cpu_s > 0.0).map(|cpu_s| (cost_s / cpu_s).min(1.0))
+        let inside_s =
+            seconds(tally.handler_ns) + tally.signals as f64 * seconds(cost::signal_ns()) + probes_s;
+        let beside_s =
+            profile.recorder_cpu_s.unwrap_or(0.0) + seconds(tally.outside.map_or(0, |it| it.stopped_ns));
+        // The costs inside are estimates, and may come to more than the whole.
+        let own_s =
+            profile.cpu_s.map(|cpu_s| (cpu_s - inside_s).max(cpu_s / 2.0)).filter(|&own_s| own_s > 0.0)?;
+        Some((inside_s + beside_s) / own_s)
     }
 }

@@ -1,4 +1,4 @@
-//! What one thread did lately, so that an entry of a region can be explained once it has ended.
+//! What one thread did lately, so that an entry of a region or a step of a loop can be explained once it has ended.
 
 use std::ops::Range;
 
@@ -61,7 +61,7 @@ impl<T: Copy> Past<T> {
 
 #[derive(Default)]
 pub struct History {
-    places: Past<(StackId, RegionId)>,
+    places: Past<(StackId, Option<RegionId>)>,
     queueing: Past<()>,
 }
 
@@ -73,7 +73,7 @@ pub struct Queued {
 }
 
 impl History {
-    pub fn spend(&mut self, when: Range<u64>, stack: StackId, region: RegionId) {
+    pub fn spend(&mut self, when: Range<u64>, stack: StackId, region: Option<RegionId>) {
         self.places.add(when.clone(), when.end - when.start, (stack, region));
     }
 
@@ -97,7 +97,11 @@ impl History {
     }
 
     /// Where the thread was during an entry, in the regions that belong to it.
-    pub fn spent(&self, entry: &Range<u64>, belongs: impl Fn(RegionId) -> bool) -> Vec<(StackId, u64)> {
+    pub fn spent(
+        &self,
+        entry: &Range<u64>,
+        belongs: impl Fn(Option<RegionId>) -> bool,
+    ) -> Vec<(StackId, u64)> {
         let mut stacks = FxHashMap::<StackId, u64>::default();
         for stretch in self.places.touching(entry).filter(|stretch| belongs(stretch.what.1)) {
             let inside_ns = stretch.end_ns.min(entry.end).saturating_sub(stretch.start_ns.max(entry.start));

@@ -1,8 +1,12 @@
 //! Takes in the events of one image.
 
+mod asyncio;
 mod jit;
 
+use std::fs::File;
 use std::ops::Range;
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use rustc_hash::FxHashMap;
@@ -15,6 +19,7 @@ use super::history::History;
 use super::python::PythonSites;
 use super::stacks::Frames;
 use crate::event::{Description, ImageEvent, Place, Sample};
+use crate::native::perf_map::PerfMap;
 use crate::native::{AddressSpace, GdbJit, MOST_FRAMES, Mappings, NativeFrame, Role};
 
 /// A process has a row for as many threads as it runs at once, within these bounds. Further ones share one row.
@@ -32,12 +37,15 @@ pub struct Image {
     jit: JitSites,
     pub threads: FxHashMap<u32, LiveThread>,
     thread_rows: FxHashMap<Option<u32>, ThreadId>,
+    tasks_row: Option<ThreadId>,
+    /// The path that leads to its root folder, if that is not tare's, for as long as the folder is kept open.
+    root: (Arc<str>, Option<Arc<File>>),
     pub counted: Counted,
 }
 
 #[derive(Default)]
 pub struct LiveThread {
-    name: String,
+    pub name: String,
     pub parked_at: Option<StackId>,
     history: History,
     /// Where it was last sampled with the GIL, and what others waited for it before it ever was.
@@ -50,7 +58,13 @@ impl Image {
         Self { process, ..Self::default() }
     }
 
+    /// Makes the names of source files mean what they mean to this process.
+    pub fn take_turn(&self, common: &mut Common) {
+        common.stacks.sources.root.clone_from(&self.root.0);
+    }
+
     pub fn apply(&mut self, event: ImageEvent, common: &mut Common) {
+        self.take_turn(common);
         match event {
             ImageEvent::Began { pid, .. } => {
                 (self.pid, self.mappings, self.gdb_jit) = (pid, Mappings::new(pid), GdbJit::new(pid))
@@ -59,6 +73,7 @@ impl Image {
             ImageEvent::Module { bias, path } => {
                 self.mappings.load(bias, &path, &mut common.binaries, &mut self.space)
             }
+            ImageEvent::Mapped => _ = self.mappings.read(&mut common.binaries, &mut self.space),
             ImageEvent::Code { key, code } => self.python.add_code(key, code, &common.stacks.sources),
             ImageEvent::NoProfiling { name, file, first_line } => {
                 common.no_profiling.insert((name, self.python.path(&file), first_line));
@@ -112,6 +127,14 @@ impl Image {
                 self.threads.entry(tid).or_default().history.queue(seen, queued_ns);
                 self.note(common, tid, None, Cost::of(Metric::Queued, queued_ns), when);
             }
+            ImageEvent::Awaited { frames, when, await_ns, unmoved_ns } => {
+                let cost = Cost::of(Metric::Await, await_ns.saturating_sub(unmoved_ns))
+                    .with(Metric::Unmoved, unmoved_ns);
+                self.awaited(common, &frames, cost, when)
+            }
+            ImageEvent::LoopHeld { tid, when, blocked_ns, is_continued } => {
+                self.loop_held(common, tid, when, blocked_ns, is_continued)
+            }
             ImageEvent::Entry(entry) => {
                 // The last entry of a thread may come after its end.
                 let (thread, none) = (self.thread_row(entry.tid, common), History::default());
@@ -153,7 +176,7 @@ impl Image {
 
     fn describe(
         &mut self,
-        Description { command, folder, rank, python, earlier_cpu_ns }: Description,
+        Description { command, folder, rank, python, earlier_cpu_ns, root, inner_pid, .. }: Description,
         common: &mut Common,
     ) {
         self.python.begin(&folder, &command, &mut common.stacks.sources);
@@ -161,7 +184,9 @@ impl Image {
         let started_s = common.stacks.builder.profile.started_unix_s.filter(|_| earlier_cpu_ns.is_none());
         let not_before =
             started_s.map(|seconds| UNIX_EPOCH + Duration::from_secs_f64((seconds - 0.02).max(0.0)));
-        self.jit = JitSites::new(self.pid, not_before);
+        let path = root.as_ref().map(|folder| format!("/proc/self/fd/{}", folder.as_raw_fd()));
+        self.root = (path.unwrap_or_default().into(), root);
+        self.jit = JitSites::new(PerfMap::new(&self.root.0, inner_pid.unwrap_or(self.pid), not_before));
         self.has_python_frames = python.is_supported;
         if python.code_type != 0 && !python.is_supported {
             common.unsupported_python = Some(python);
@@ -239,7 +264,8 @@ impl Image {
 
     /// Adds a cost that says nothing of where the thread's own time went.
     fn note(&mut self, common: &mut Common, tid: u32, stack: Option<StackId>, cost: Cost, when: Range<u64>) {
-        self.spend(common, tid, stack, None, cost, when);
+        let thread = self.thread_row(tid, common);
+        common.stacks.builder.add_at(Activity { thread, stack, region: None, cost }, when);
     }
 
     fn spend(
@@ -252,7 +278,9 @@ impl Image {
         when: Range<u64>,
     ) -> ActivityId {
         // A sample that is read after its thread has ended must not bring the thread back.
-        if let (Some(stack), Some(region), Some(thread)) = (stack, region, self.threads.get_mut(&tid)) {
+        if let Some((stack, thread)) = stack.zip(self.threads.get_mut(&tid))
+            && (region.is_some() || self.has_python_frames)
+        {
             thread.history.spend(when.clone(), stack, region);
         }
         let thread = self.thread_row(tid, common);

@@ -3,6 +3,7 @@
 mod blocks;
 mod counted;
 mod counts;
+mod dump;
 mod entries;
 mod finish;
 mod held;

@@ -91,6 +91,8 @@ fn shortened(text: &str, characters: usize) -> String {
 
 #[derive(Default)]
 pub struct Sources {
+    /// What goes before the paths of the process whose event is being taken in.
+    pub root: Arc<str>,
     files: FxHashMap<String, Option<Source>>,
     /// The latest programs that were given with `-c`, whose functions may turn up in workers.
     programs: VecDeque<Arc<Source>>,
@@ -100,7 +102,8 @@ pub struct Sources {
 impl Sources {
     pub fn load(&mut self, file: &str) {
         if !self.files.contains_key(file) {
-            self.files.insert(file.to_owned(), files::read(file).map(|bytes| Source::new(&bytes)));
+            self.files
+                .insert(file.to_owned(), files::read(&self.root, file).map(|bytes| Source::new(&bytes)));
         }
     }
 
@@ -126,7 +129,8 @@ impl Sources {
         if !symbol.contains("__pyx_") {
             return false;
         }
-        let translation = self.translations.entry(file.clone()).or_insert_with(|| Translation::read(file));
+        let translation =
+            self.translations.entry(file.clone()).or_insert_with(|| Translation::read(&self.root, file));
         let Some(translation) = translation else { return false };
         let original =
             line.filter(|_| names::is_translated(symbol)).and_then(|line| translation.original(line));

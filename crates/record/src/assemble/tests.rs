@@ -14,7 +14,7 @@ use crate::event::*;
 
 const MS: u64 = 1_000_000;
 const TID: u32 = 7;
-const TIMES: [Metric; 4] = [Metric::Cpu, Metric::Wait, Metric::Queued, Metric::GilHeld];
+const TIMES: [Metric; 5] = [Metric::Cpu, Metric::Wait, Metric::Queued, Metric::GilHeld, Metric::LoopHeld];
 const STEP: Option<u32> = Some(0);
 
 /// One Python process with one thread and one region. The code with key `n` is the function `fn`.
@@ -222,6 +222,28 @@ fn gil_waits_go_to_where_the_gil_was_held_and_queueing_to_no_stack() {
     assert_eq!(["f2", "f3", "f4"].map(|name| total(&profile, name, Metric::GilHeld)), [6 * MS, 0, 3 * MS]);
     let queued = profile.activities.iter().filter(|row| row.cost[Metric::Queued] > 0);
     assert!(queued.map(|row| (row.stack, row.cost[Metric::Queued])).eq([(None, 7 * MS)]));
+}
+
+#[test]
+fn a_long_step_goes_to_the_line_with_most_of_it_and_not_for_queueing() {
+    let mut run = Run::new(0, 40);
+    let step = |run: &mut Run, work: &dyn Fn(&mut Run)| {
+        let start_ns = run.now_ns;
+        work(run);
+        let when = start_ns..run.now_ns;
+        run.send(ImageEvent::LoopHeld { tid: TID, when, blocked_ns: 0, is_continued: false });
+    };
+    step(&mut run, &|run| {
+        (10..40).for_each(|callee| run.compute(&[1, 2, callee], 4 * MS));
+        run.wait(&[1, 3], 30 * MS);
+    });
+    step(&mut run, &|run| {
+        run.queue(200 * MS);
+        run.compute(&[1, 4], 20 * MS);
+    });
+    let profile = run.finish();
+    assert_eq!(["f2", "f3", "f4"].map(|name| total(&profile, name, Metric::LoopHeld)), [150 * MS, 0, 0]);
+    assert_eq!(total(&profile, "f1", Metric::LongSteps), 1);
 }
 
 #[test]

@@ -54,8 +54,9 @@ pub fn stand_ins(
     cut: SiteId,
 ) -> Vec<StackId> {
     let profile = &builder.profile;
-    let (mut times, _) =
-        tree::totals(profile, |activity| activity.cost[Metric::Cpu] + activity.cost[Metric::Wait]);
+    let (mut times, _) = tree::totals(profile, |activity| {
+        activity.cost[Metric::Cpu] + activity.cost[Metric::Wait] + activity.cost[Metric::Await]
+    });
     for stack in pinned {
         let mut next = Some(stack as usize);
         while let Some(id) = next.filter(|&id| times[id] < u64::MAX) {

@@ -7,6 +7,7 @@ use tare_wire::session::{COUNT_CALLS, COUNT_IO, COUNT_MEMORY};
 use tare_wire::shared::{MAX_ROWS, MAX_THREADS, Shortfall};
 
 use super::Assembler;
+use crate::event::Outside;
 
 /// Loading a program and tearing it down always happen outside the agent's reach.
 const UNSAMPLED_SHARE: f64 = 0.1;
@@ -21,7 +22,7 @@ impl Assembler {
         let samples: u64 = profile.activities.iter().map(|sample| sample.cost[Metric::Samples]).sum();
         let unsampled_share = unsampled_s / profile.cpu_s.unwrap_or(0.0);
         let mut notes = Vec::new();
-        let mut warn = |code, message: &str| notes.push(Note::new(code, message));
+        let mut warn = |code: &str, message: &str| notes.push(Note::new(code, message));
 
         if tally.images == 0 {
             warn(
@@ -32,14 +33,18 @@ impl Assembler {
             );
         } else if unsampled_s > UNSAMPLED_S && unsampled_share > UNSAMPLED_SHARE {
             let (time, share) = (seconds(unsampled_s), percent(unsampled_share));
-            warn(
-                "not_sampled",
-                &format!(
-                    "{time} of CPU time ({share}) is in no sample. It went to starting and ending processes, or to a child that is \
-                     static or setuid, runs under musl, valgrind or another tare, or lost LD_PRELOAD and TARE_SESSION from its environment. Pass both \
-                     variables on, or profile that child by itself."
-                ),
-            );
+            let cause = match tally.outside {
+                Some(_) => {
+                    "It went to threads and processes that ended before a sample caught them, or to a 32-bit program. Attach for \
+                     longer, or use `tare run`, which sees each from its start."
+                }
+                None => {
+                    "It went to starting and ending processes, or to a child that is static or setuid, runs under musl, valgrind or \
+                     another tare, or lost LD_PRELOAD and TARE_SESSION from its environment. Pass both variables on, or profile that \
+                     child by itself."
+                }
+            };
+            warn("not_sampled", &format!("{time} of CPU time ({share}) is in no sample. {cause}"));
         }
         if tally.lost_samples > 0 && tally.lost_samples.saturating_mul(200) > samples {
             let lost = counted(tally.lost_samples, "sample");
@@ -50,29 +55,7 @@ impl Assembler {
                 ),
             );
         }
-        if let Some(python) = self.common.unsupported_python {
-            let which = match python.version {
-                0 => "This Python is older than 3.11".to_owned(),
-                _ => format!(
-                    "This build of Python 3.{} has a layout that tare does not know",
-                    python.minor_version()
-                ),
-            };
-            warn(
-                "python_unsupported",
-                &format!(
-                    "{which}, so only its native frames are shown. Use CPython 3.11 to 3.15, with the GIL."
-                ),
-            );
-        } else if self.common.unreadable_python_samples * 20 > samples {
-            let unreadable = counted(self.common.unreadable_python_samples, "sample");
-            warn(
-                "python_unsupported",
-                &format!(
-                    "The Python frames made no sense in {unreadable}, which show native frames only. Use a standard build of CPython."
-                ),
-            );
-        }
+        self.python_warning(samples).into_iter().for_each(|note| warn(&note.code, &note.message));
         if tally.waits_unreadable {
             warn(
                 "wait_stacks_missing",
@@ -106,8 +89,55 @@ impl Assembler {
                 false => note,
             });
         }
+        notes.extend(tally.outside.into_iter().flat_map(|outside| of_attaching(outside, samples)));
         notes
     }
+
+    pub(super) fn python_warning(&self, samples: u64) -> Option<Note> {
+        let message = match self.common.unsupported_python {
+            Some(python) => {
+                let which = match python.version {
+                    0 => "This Python is older than 3.11".to_owned(),
+                    _ => format!(
+                        "This build of Python 3.{} has a layout that tare does not know",
+                        python.minor_version()
+                    ),
+                };
+                format!(
+                    "{which}, so only its native frames are shown. Use CPython 3.11 to 3.15, with the GIL."
+                )
+            }
+            None if self.common.unreadable_python_samples * 20 > samples && samples > 0 => format!(
+                "The Python frames made no sense in {}, which show native frames only. Use a standard build of CPython.",
+                counted(self.common.unreadable_python_samples, "sample")
+            ),
+            None => return None,
+        };
+        Some(Note::new("python_unsupported", message))
+    }
+}
+
+fn of_attaching(outside: Outside, samples: u64) -> impl Iterator<Item = Note> {
+    let spared = format!(
+        "{} have no native frames. Their threads move large blocks through a pipe, a socket or a random device, which a \
+         stop would cut short, so tare left them running. `tare run` has no such limit.",
+        counted(outside.spared_samples, "sample")
+    );
+    let cut = format!(
+        "A stop ended {} early, as a signal would: a large transfer returned with a part of its data. tare then stopped that \
+         thread no more. If the program does not go on after a short write, check its output.",
+        counted(outside.cut_calls, "system call")
+    );
+    let refused = format!(
+        "{} could not be taken: a process changed its user, or another tracer had it. Detach that, or run tare as root.",
+        counted(outside.refusals, "sample")
+    );
+    let notes = [
+        (outside.spared_samples * 50 > samples, "native_stacks_missing", spared),
+        (outside.cut_calls > 0, "call_cut_short", cut),
+        (outside.refusals * 50 > samples, "lost_samples", refused),
+    ];
+    notes.into_iter().filter(|note| note.0).map(|(_, code, message)| Note::new(code, message))
 }
 
 fn describe(shortfall: Shortfall) -> Note {

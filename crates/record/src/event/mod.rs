@@ -4,8 +4,10 @@
 mod counts;
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use tare_core::model::{EntryGroup, Moment, Piece, Region, RegionId};
 use tare_wire::python::{Frame, Symbols};
@@ -48,6 +50,8 @@ pub enum ImageEvent {
         bias: u64,
         path: PathBuf,
     },
+    /// The binaries are those that the kernel lists for the process now.
+    Mapped,
     /// A Python code object, before the frames that have its key.
     Code {
         key: u64,
@@ -99,6 +103,20 @@ pub enum ImageEvent {
         seen: Range<u64>,
         queued_ns: u64,
     },
+    /// Tasks were suspended in these frames, innermost first. Those that had not moved for long have a part of the time.
+    Awaited {
+        frames: Vec<Frame>,
+        when: Range<u64>,
+        await_ns: u64,
+        unmoved_ns: u64,
+    },
+    /// One long step of an event loop, or a later part of one. It comes after the samples and waits that fell within it.
+    LoopHeld {
+        tid: u32,
+        when: Range<u64>,
+        blocked_ns: u64,
+        is_continued: bool,
+    },
     /// It comes after the samples, waits and queueing that fell within it.
     Entry(TimedEntry),
     ThreadEnded {
@@ -124,6 +142,11 @@ pub struct Description {
     pub python: Symbols,
     /// The process's CPU clock, if it ran before the recording began.
     pub earlier_cpu_ns: Option<u64>,
+    /// Of the process that tare attached to.
+    pub is_descendant: bool,
+    /// Its root folder and its own id, where it has other mounts and other ids than tare.
+    pub root: Option<Arc<File>>,
+    pub inner_pid: Option<u32>,
 }
 
 #[derive(Default)]
@@ -169,6 +192,10 @@ pub struct TimedEntry {
 #[derive(Clone, Default)]
 pub struct Progress {
     pub wall_ns: u64,
+    /// Of tare's own process.
+    pub recorder_cpu_ns: Option<u64>,
+    /// The kernel's figure for attached processes, with the children that came and went unseen.
+    pub attached_cpu_s: Option<f64>,
     pub tally: Tally,
     pub regions: Vec<Region>,
     pub timeline: Vec<Moment>,
@@ -191,4 +218,26 @@ pub struct Tally {
     pub has_queueing: bool,
     /// The most that one process had resident of tare's shared memory.
     pub own_resident_bytes: u64,
+    /// Missing unless tare has attached.
+    pub outside: Option<Outside>,
+}
+
+/// What sampling from outside cost, and could not do.
+#[derive(Clone, Copy, Default)]
+pub struct Outside {
+    pub stopped_ns: u64,
+    /// They have no native frames, since a stop might have cut a transfer short.
+    pub spared_samples: u64,
+    pub cut_calls: u64,
+    /// Stops that the kernel did not allow.
+    pub refusals: u64,
+}
+
+impl std::ops::AddAssign for Outside {
+    fn add_assign(&mut self, more: Self) {
+        self.stopped_ns += more.stopped_ns;
+        self.spared_samples += more.spared_samples;
+        self.cut_calls += more.cut_calls;
+        self.refusals += more.refusals;
+    }
 }

@@ -14,7 +14,7 @@ use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Resource, Rlimit, setrlimit};
 pub use signals::die_by;
 pub use stdin::Replay;
 use tare_core::model::{Io, Profile};
@@ -46,10 +46,7 @@ pub struct Launcher {
 impl Launcher {
     /// Must come before tare starts a thread.
     pub fn new() -> io::Result<Self> {
-        // The reader keeps two files open for each thread.
-        let limit = getrlimit(Resource::Nofile);
-        _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
-        Ok(Self { relay: signals::Relay::install()?, inherited_file_limit: limit })
+        Ok(Self { relay: signals::Relay::install()?, inherited_file_limit: crate::allow_many_files() })
     }
 
     pub fn was_told_to_end(&mut self) -> bool {

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind, SegmentFlags};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind, SegmentFlags, SymbolKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tare_core::model::Home;
 use tare_wire::session::AGENT_PREFIX;
@@ -171,7 +171,15 @@ impl Binary {
         self.section(".strtab").is_some_and(has_start)
     }
 
-    fn section(&self, name: &str) -> Option<Bytes> {
+    /// The address and the size of a variable that it exports, or that an interpreter has at all.
+    pub fn variable(&self, name: &str) -> Option<(u64, u64)> {
+        let elf = Elf::parse(&self.bytes).ok()?;
+        let all = elf.dynamic_symbols().chain(elf.symbols().take_while(|_| self.role == Role::Interpreter));
+        let mut variables = all.filter(|symbol| symbol.kind() == SymbolKind::Data && symbol.is_definition());
+        variables.find(|symbol| symbol.name() == Ok(name)).map(|symbol| (symbol.address(), symbol.size()))
+    }
+
+    pub fn section(&self, name: &str) -> Option<Bytes> {
         Some(self.bytes.section(&Elf::parse(&self.bytes).ok()?, name)?.0)
     }
 

@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use procfs::FromBufRead;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, MemoryMaps};
 
-use super::binary::Binaries;
+use super::binary::{Binaries, Binary};
 use super::unwind::AddressSpace;
 
 /// The list is read this often for nothing but strange addresses, and after that once for as many of them.
@@ -20,6 +21,12 @@ pub struct Mappings {
     misses: u64,
     /// Some path meant another file to the process than to tare, as after `chroot`.
     sees_other_files: bool,
+}
+
+/// Empty if the process is gone, or closed to tare.
+pub fn maps(pid: u32) -> Vec<MemoryMap> {
+    let text = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    MemoryMaps::from_buf_read(String::from_utf8_lossy(&text).as_bytes()).map_or(Vec::new(), |maps| maps.0)
 }
 
 impl Mappings {
@@ -60,15 +67,21 @@ impl Mappings {
     }
 
     /// Loads every binary that is missing. Says whether there was a list.
-    fn read(&mut self, binaries: &mut Binaries, space: &mut AddressSpace) -> bool {
-        let text = std::fs::read(format!("/proc/{}/maps", self.pid)).unwrap_or_default();
-        let maps = MemoryMaps::from_buf_read(String::from_utf8_lossy(&text).as_bytes());
-        let Some(maps) = maps.ok().filter(|maps| maps.len() > 0) else { return false };
+    pub fn read(&mut self, binaries: &mut Binaries, space: &mut AddressSpace) -> bool {
+        let maps = maps(self.pid);
+        if maps.is_empty() {
+            return false;
+        }
         self.executable.clear();
         for map in maps.iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE)) {
             let (start, end) = map.address;
             self.executable.push(start..end);
-            if !space.has_code_in(start..end)
+            if map.pathname == MMapPath::Vdso && !space.has_code_in(start..end) {
+                binaries
+                    .vdso(Path::new("linux-vdso.so.1"))
+                    .into_iter()
+                    .for_each(|vdso| space.load(start, vdso));
+            } else if !space.has_code_in(start..end)
                 && let Some((file, name)) = self.file_of(map)
                 && let Some(binary) = binaries.open(&file, &name)
             {
@@ -76,6 +89,24 @@ impl Mappings {
             }
         }
         true
+    }
+
+    /// The executable, and then the libraries whose names start so, each with its bias.
+    pub fn executable_and(&self, start: &str, binaries: &mut Binaries) -> Vec<(u64, Arc<Binary>)> {
+        let executable = std::fs::read_link(format!("/proc/{}/exe", self.pid)).unwrap_or_default();
+        let mut found = Vec::new();
+        for map in maps(self.pid).iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE)) {
+            if let MMapPath::Path(path) = &map.pathname
+                && (*path == executable
+                    || path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(start)))
+                && let Some((file, name)) = self.file_of(map)
+                && let Some(binary) = binaries.open(&file, &name)
+            {
+                let at = if *path == executable { 0 } else { found.len() };
+                found.insert(at, (binary.bias(map.address.0, map.offset), binary));
+            }
+        }
+        found
     }
 
     /// A path that opens the very file that is mapped, and the one to show.

@@ -6,6 +6,7 @@ mod debug_info;
 mod frame_pointer;
 mod gdb_jit;
 pub mod home;
+pub mod interpreter;
 mod mappings;
 pub mod names;
 pub mod perf_map;
@@ -15,7 +16,7 @@ mod unwind;
 pub use binary::{Binaries, Binary, Role};
 pub use debug_info::Location;
 pub use gdb_jit::GdbJit;
-pub use mappings::Mappings;
+pub use mappings::{Mappings, maps};
 pub use unwind::{AddressSpace, MOST_FRAMES, NativeFrame, Unwinder};
 
 /// Stands for the file of a function that was compiled as the program ran.

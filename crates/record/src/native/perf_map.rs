@@ -15,7 +15,7 @@ const MOST_FUNCTIONS: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct PerfMap {
-    pid: u32,
+    path: String,
     /// An older file is that of an earlier process with the same id.
     not_before: Option<SystemTime>,
     file: Option<BufReader<File>>,
@@ -26,8 +26,9 @@ pub struct PerfMap {
 }
 
 impl PerfMap {
-    pub fn new(pid: u32, not_before: Option<SystemTime>) -> Self {
-        Self { pid, not_before, ..Self::default() }
+    /// `root` goes before the path, and `pid` is what the process takes its id to be.
+    pub fn new(root: &str, pid: u32, not_before: Option<SystemTime>) -> Self {
+        Self { path: format!("{root}/tmp/perf-{pid}.map"), not_before, ..Self::default() }
     }
 
     pub fn exists(&self) -> bool {
@@ -55,9 +56,8 @@ impl PerfMap {
     }
 
     fn open(&self) -> Option<File> {
-        let path = format!("/tmp/perf-{}.map", self.pid);
         // Anyone may put a pipe or a file of that name there.
-        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&self.path).ok()?;
         let found = file.metadata().ok()?;
         let user = rustix::process::geteuid();
         let is_trusted = user.is_root() || [0, user.as_raw()].contains(&found.uid());

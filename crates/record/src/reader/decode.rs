@@ -17,7 +17,7 @@ pub fn text(bytes: &[u8]) -> String {
 }
 
 /// A fork inherits a title that was written over the command, with zeros for the rest of its room.
-fn words(command: &[u8]) -> Vec<String> {
+pub fn words(command: &[u8]) -> Vec<String> {
     let mut words: Vec<_> =
         command.strip_suffix(b"\0").unwrap_or(command).split(|&byte| byte == 0).map(text).collect();
     if (words[0].contains(' ') || words.len() > 4) && words[1..].iter().all(String::is_empty) {
@@ -40,6 +40,7 @@ pub fn event(
                 rank,
                 python,
                 earlier_cpu_ns: is_attached.then_some(cpu_ns),
+                ..Description::default()
             }))
         }
         Record::Module { bias, path } => ImageEvent::Module { bias, path: OsStr::from_bytes(path).into() },

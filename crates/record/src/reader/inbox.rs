@@ -34,8 +34,14 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    /// For a process without an agent, of which tare itself lists the threads here.
+    pub fn blank(inherited_bytes: u64) -> Option<Self> {
+        let plan = Hello { name_bytes: 4096, ring_words: 4096, ..Hello::default() }.plan()?;
+        Some(Self { map: MmapOptions::new().len(plan.end).map_anon().ok()?.into(), plan, inherited_bytes })
+    }
+
     pub fn view(&self) -> View<'_> {
-        // SAFETY: `map` has the size that `plan` asks for, and its file is sealed against shrinking.
+        // SAFETY: `map` has the size that `plan` asks for, and any file behind it is sealed against shrinking.
         unsafe { View::new(self.map.as_ptr(), &self.plan) }
     }
 

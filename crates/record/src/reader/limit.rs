@@ -3,10 +3,10 @@
 use std::fs::read_to_string;
 use std::path::Path;
 
-/// The machine's memory, or the lowest limit of tare's cgroups, which the program inherits.
-pub fn memory_bytes() -> Option<u64> {
+/// The machine's memory, or the lowest limit of a process's cgroups.
+pub fn memory_bytes(pid: u32) -> Option<u64> {
     let machine = rustix::system::sysinfo();
-    let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let groups = read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default();
     let limits = cgroup_limit(Path::new("/sys/fs/cgroup"), &groups);
     limits.into_iter().chain([machine.totalram * u64::from(machine.mem_unit)]).min()
 }

@@ -26,10 +26,9 @@ impl<const REST: u64> Pace<REST> {
     }
 
     fn run(&mut self, now_ns: u64, job: impl FnOnce()) {
-        let cpu_ns = || crate::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0);
-        let before_ns = cpu_ns();
+        let before_ns = crate::thread_cpu_ns();
         job();
-        self.rested_ns = self.rested_ns.max(now_ns) + REST * cpu_ns().saturating_sub(before_ns);
+        self.rested_ns = self.rested_ns.max(now_ns) + REST * crate::thread_cpu_ns().saturating_sub(before_ns);
     }
 }
 
@@ -41,6 +40,7 @@ struct Height {
     caught_by: Option<ImageId>,
 }
 
+#[derive(Default)]
 pub struct Memory {
     pub peaks: Option<Peaks>,
     has_ledgers: bool,
@@ -56,19 +56,9 @@ pub struct Memory {
 }
 
 impl Memory {
-    pub fn new(has_ledgers: bool) -> Self {
-        Self {
-            peaks: None,
-            has_ledgers,
-            limit_bytes: limit::memory_bytes(),
-            sharing: Sharing::default(),
-            sent_bytes: 0,
-            unsent: None,
-            sent_blocks_bytes: 0,
-            peaks_sent: 0,
-            blocks_read_ns: 0,
-            paces: Default::default(),
-        }
+    /// `pid` is in the cgroups whose limits hold.
+    pub fn new(has_ledgers: bool, pid: u32) -> Self {
+        Self { has_ledgers, limit_bytes: limit::memory_bytes(pid), ..Self::default() }
     }
 
     /// Follows a reading of each target's usage. Returns the most anonymous memory since the last, and the mapped files.

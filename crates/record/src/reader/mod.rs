@@ -2,9 +2,12 @@
 
 mod aliasing;
 mod arenas;
+mod asyncio;
+pub mod attached;
 mod clock;
 mod decode;
 mod entries;
+mod frames;
 mod inbox;
 mod ledger;
 mod limit;
@@ -14,7 +17,7 @@ mod objects;
 mod outbox;
 mod pages;
 mod regions;
-mod remote;
+pub mod remote;
 mod rings;
 mod sharing;
 mod target;
@@ -30,14 +33,16 @@ use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
+use tare_core::model::ThreadState;
 use tare_wire::ledger::CLOCK_SHIFT;
 use tare_wire::session::{self, Session};
 
 use super::event::{Event, ImageEvent, ImageId, Progress, Tally};
-use super::{clock_ns, tick_ns};
+use super::{clock_ns, thread_cpu_ns, tick_ns};
 use aliasing::Aliasing;
+use attached::Attached;
 use clock::{Clock, monotonic_ns as now_ns};
-use inbox::Inbox;
+use inbox::{Inbox, Mapping};
 use memory::Memory;
 use outbox::Outbox;
 use regions::RegionTree;
@@ -48,7 +53,7 @@ use usage::End;
 const MILLISECOND: u64 = 1_000_000;
 /// The mean time between looks: short where it makes regions or waits sharper, else long to spare the cores.
 const SHORT_LOOK_NS: u64 = MILLISECOND;
-const LONG_LOOK_NS: u64 = 8 * MILLISECOND;
+pub const LONG_LOOK_NS: u64 = 8 * MILLISECOND;
 /// However many threads there are, the reader rests this many times as long as a look took.
 const REST_FACTOR: u64 = 25;
 const PUNCTUAL_NS: u64 = MILLISECOND / 4;
@@ -57,8 +62,14 @@ const USAGE_NS: u64 = 16 * MILLISECOND;
 const ORPHANS_NS: u64 = 100 * MILLISECOND;
 const PROGRESS_NS: u64 = 250 * MILLISECOND;
 
+/// How processes come to be known, and who samples them.
+enum Source {
+    Agents(Inbox),
+    Attached(Attached),
+}
+
 pub struct Reader {
-    inbox: Inbox,
+    source: Source,
     outbox: Outbox,
     targets: Vec<Target>,
     images: ImageId,
@@ -72,9 +83,12 @@ pub struct Reader {
     is_counting: bool,
     has_ledgers: bool,
     drain_ns: u64,
+    /// The CPU time of tare's own process when the recording began.
+    earlier_cpu_ns: Option<u64>,
 }
 
 /// One look at all threads.
+#[derive(Default)]
 pub struct Round {
     /// From the look before to this one.
     since: Range<u64>,
@@ -82,6 +96,19 @@ pub struct Round {
     activities: Vec<u64>,
     /// Some thread has begun to wait since the last look.
     has_pauses: bool,
+    /// Of each attached thread.
+    states: Vec<(ImageId, u32, ThreadState)>,
+    /// The CPU time of the jobs in it that keep their own pace.
+    paced_ns: u64,
+}
+
+impl Round {
+    fn running(&self) -> impl Iterator<Item = (ImageId, u32)> {
+        self.states
+            .iter()
+            .filter(|thread| thread.2 == ThreadState::Running)
+            .map(|thread| (thread.0, thread.1))
+    }
 }
 
 /// A job that is due now and then.
@@ -119,8 +146,26 @@ impl Reader {
         // A counting run writes in bursts, and loses its counts if both rings fill. One for leaks alone writes less.
         let is_hurried = session.has(session::COUNT_CALLS | session::COUNT_COPIES | session::COUNT_IO);
         Ok(Self {
-            inbox: Inbox::open(&session)?,
-            outbox: Outbox::new(sender, is_counting),
+            is_counting,
+            has_ledgers,
+            memory: Memory::new(has_ledgers, std::process::id()),
+            drain_ns: if is_hurried { SHORT_LOOK_NS } else { DRAIN_NS },
+            ..Self::new(Source::Agents(Inbox::open(&session)?), Outbox::new(sender, is_counting))
+        })
+    }
+
+    /// Its outbox never waits for the assembler, since a thread may be stopped meanwhile.
+    pub fn attach(pid: u32, sender: SyncSender<Vec<Event>>) -> Self {
+        Self {
+            memory: Memory::new(false, pid),
+            ..Self::new(Source::Attached(Attached::new(pid)), Outbox::new(sender, true))
+        }
+    }
+
+    fn new(source: Source, outbox: Outbox) -> Self {
+        Self {
+            source,
+            outbox,
             targets: Vec::new(),
             images: 0,
             tree: RegionTree::default(),
@@ -128,13 +173,15 @@ impl Reader {
             aliasing: Aliasing::default(),
             tally: Tally::default(),
             clock: Clock::start(),
-            is_counting,
-            has_ledgers,
-            memory: Memory::new(has_ledgers),
-            drain_ns: if is_hurried { SHORT_LOOK_NS } else { DRAIN_NS },
-        })
+            is_counting: false,
+            has_ledgers: false,
+            memory: Memory::default(),
+            drain_ns: u64::MAX,
+            earlier_cpu_ns: clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID),
+        }
     }
 
+    /// Sets `stop` itself when an attached process has ended.
     pub fn run(mut self, stop: &AtomicBool) {
         let start_ns = now_ns();
         let mut random = SmallRng::seed_from_u64(start_ns);
@@ -144,17 +191,20 @@ impl Reader {
         let (mut last_look, mut next_look, mut last_pause) = (start_ns, 0, start_ns);
         let mut next_counts = start_ns + PROGRESS_NS;
         let (mut look_cost_ns, mut busy_cores) = (0, 0.0);
+        let is_attached = matches!(self.source, Source::Attached(_));
         ask_to_be_punctual();
         while !stop.load(Relaxed) {
             let now = now_ns();
             self.drain();
             if now >= next_look {
-                let mut round = Round {
-                    since: self.clock.at(last_look)..self.clock.at(now),
-                    activities: Vec::new(),
-                    has_pauses: false,
-                };
-                let cost_ns = self.look(&mut round);
+                let mut round =
+                    Round { since: self.clock.at(last_look)..self.clock.at(now), ..Round::default() };
+                let before_ns = thread_cpu_ns();
+                self.look(&mut round);
+                self.sample_attached(&round, false);
+                let cost_ns = thread_cpu_ns().saturating_sub(before_ns + round.paced_ns);
+                // The first look reads every stack of an attached program.
+                let cost_ns = if last_look == start_ns { 0 } else { cost_ns };
                 // Smoothed, since a pause that followed what was just seen would bias the shares.
                 look_cost_ns = (15 * look_cost_ns + cost_ns) / 16;
                 last_pause = if round.has_pauses { now } else { last_pause };
@@ -162,6 +212,7 @@ impl Reader {
                 busy_cores += (round.activities.len() as f64 - busy_cores) / 64.0;
                 let has_free_core = busy_cores < cores as f64 - 0.5;
                 let usual_ns = match (has_free_core, !self.tree.is_empty(), now - last_pause < PROGRESS_NS) {
+                    _ if is_attached && round.since.end < attached::PROBATION_NS => SHORT_LOOK_NS,
                     (true, true, _) | (true, _, true) => SHORT_LOOK_NS,
                     (false, true, _) => LONG_LOOK_NS / 2,
                     (_, false, _) => LONG_LOOK_NS,
@@ -186,10 +237,14 @@ impl Reader {
             if progress.is_due(now, PROGRESS_NS) {
                 self.report_progress(false);
             }
-            std::thread::park_timeout(Duration::from_nanos(
-                next_look.saturating_sub(now_ns()).min(self.drain_ns),
-            ));
+            if matches!(&self.source, Source::Attached(attached) if attached.is_over(&self.targets)) {
+                stop.store(true, Relaxed);
+            }
+            let rest = || Duration::from_nanos(next_look.saturating_sub(now_ns()));
+            self.serve_stops(rest());
+            std::thread::park_timeout(rest().min(Duration::from_nanos(self.drain_ns)));
         }
+        self.let_go();
         self.drain();
         self.targets.iter_mut().for_each(|target| target.usage.end = Some(End::Recording));
         self.read_usage(now_ns());
@@ -200,37 +255,41 @@ impl Reader {
     }
 
     fn drain(&mut self) {
+        self.follow_family();
         // A bound, so that a storm of new processes cannot starve the rest.
         for _ in 0..4096 {
-            let Some((pid, mapping)) = self.inbox.next() else { break };
-            if let Some(earlier) = self.targets.iter_mut().find(|target| target.pid == pid) {
-                earlier.usage.end = Some(End::Exec);
-                if earlier.has_unread_peak() {
-                    self.read_usage(now_ns());
-                }
-            }
-            let earlier = self
-                .targets
-                .iter()
-                .position(|target| target.pid == pid)
-                .map(|index| self.targets.remove(index));
-            let after_exec = earlier.as_ref().map(|target| target.image);
-            self.outbox.send(self.images, ImageEvent::Began { pid, after_exec });
-            if let Some(earlier) = earlier {
-                earlier.close(&mut self.tree, &mut self.tally, &mut self.outbox);
-            }
-            let mut target = Target::new(self.images, pid, mapping, self.clock);
-            if self.has_ledgers {
-                target.usage.follow_blocks(pid, self.clock.now_ns());
-            }
-            self.targets.push(target);
-            self.images += 1;
+            let Source::Agents(inbox) = &mut self.source else { break };
+            let Some((pid, mapping)) = inbox.next() else { break };
+            self.admit(pid, mapping);
         }
         if self.has_ledgers {
             let now = (self.clock.now_ns() >> CLOCK_SHIFT).min(u32::MAX.into()) as u32;
             self.targets.iter().for_each(|target| target.mapping.totals().now.store(now, Relaxed));
         }
         self.drain_rings();
+    }
+
+    /// Adds a target, in place of any that its process had before an exec.
+    fn admit(&mut self, pid: u32, mapping: Mapping) {
+        if let Some(earlier) = self.targets.iter_mut().find(|target| target.pid == pid) {
+            earlier.usage.end = Some(End::Exec);
+            if earlier.has_unread_peak() {
+                self.read_usage(now_ns());
+            }
+        }
+        let earlier =
+            self.targets.iter().position(|target| target.pid == pid).map(|index| self.targets.remove(index));
+        let after_exec = earlier.as_ref().map(|target| target.image);
+        self.outbox.send(self.images, ImageEvent::Began { pid, after_exec });
+        if let Some(earlier) = earlier {
+            earlier.close(&mut self.tree, &mut self.tally, &mut self.outbox);
+        }
+        let mut target = Target::new(self.images, pid, mapping, self.clock);
+        if self.has_ledgers {
+            target.usage.follow_blocks(pid, self.clock.now_ns());
+        }
+        self.targets.push(target);
+        self.images += 1;
     }
 
     fn drain_rings(&mut self) {
@@ -240,13 +299,9 @@ impl Reader {
         }
     }
 
-    /// Returns the CPU time that it took.
-    fn look(&mut self, round: &mut Round) -> u64 {
-        let cpu_ns = || clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0);
-        let before = cpu_ns();
+    fn look(&mut self, round: &mut Round) {
         self.targets.iter_mut().for_each(|target| target.look(round, &mut self.tree, &mut self.outbox));
         self.tree.end_round(&round.since);
-        cpu_ns().saturating_sub(before)
     }
 
     fn read_usage(&mut self, now: u64) {
@@ -279,6 +334,14 @@ impl Reader {
         let live = self.targets.iter().map(|target| (&target.mapping, &target.region_ids));
         self.outbox.push(Event::Progress(Box::new(Progress {
             wall_ns: self.clock.now_ns(),
+            recorder_cpu_ns: clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID)
+                .zip(self.earlier_cpu_ns)
+                .map(|(now, then)| now - then),
+            attached_cpu_s: if let Source::Attached(attached) = &self.source {
+                attached.cpu_s()
+            } else {
+                None
+            },
             tally,
             regions: self.tree.snapshot(live),
             timeline: self.timeline.moments(),

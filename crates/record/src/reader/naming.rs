@@ -24,7 +24,7 @@ pub struct Naming {
     pid: u32,
     parent_pid: Option<u32>,
     threads: FxHashMap<u32, Named>,
-    objects: Objects,
+    pub objects: Objects,
     /// The command's first word, which a title replaces.
     program: String,
     /// What the command and the manner of its start say.
@@ -38,6 +38,7 @@ struct Named {
     name: String,
     /// The name is Python's.
     is_given: bool,
+    inner_id: u32,
     born_ns: u64,
     due_ns: u64,
     seen_ns: u64,
@@ -48,7 +49,7 @@ impl Naming {
     pub fn new(pid: u32, description: &Description) -> Self {
         let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok();
         let is_before_exec = stat.as_ref().is_some_and(|stat| stat.flags & libc::PF_FORKNOEXEC as u32 != 0);
-        let is_forked = is_before_exec && description.earlier_cpu_ns.is_none();
+        let is_forked = is_before_exec && (description.earlier_cpu_ns.is_none() || description.is_descendant);
         let first_role = match helper_role(&description.command) {
             Some(FORK_SERVER | WORKER) if is_forked => Some(WORKER),
             _ if is_forked => Some("forked"),
@@ -79,7 +80,8 @@ impl Naming {
         let mut due = Vec::new();
         for sighting in sightings {
             let tid = sighting.tid;
-            let new = || Named { born_ns: now_ns, has_run: true, ..Named::default() };
+            let new =
+                || Named { inner_id: sighting.inner_id, born_ns: now_ns, has_run: true, ..Named::default() };
             let thread = self.threads.entry(tid).or_insert_with(new);
             thread.seen_ns = now_ns;
             thread.has_run |= sighting.is_running || sighting.has_moved;
@@ -91,17 +93,17 @@ impl Naming {
                 || is_awaited && thread.has_run
             {
                 (thread.due_ns, thread.has_run) = (now_ns + age_ns.clamp(PAUSES_NS[0], PAUSES_NS[1]), false);
-                due.push(tid);
+                due.push((tid, sighting.inner_id));
             }
         }
         if self.threads.len() > sightings.len() {
             let ended = self.threads.extract_if(|_, thread| thread.seen_ns != now_ns);
-            ended.for_each(|(tid, _)| self.objects.forget_thread(tid));
+            ended.for_each(|(_, thread)| self.objects.forget_thread(thread.inner_id));
         }
 
         let pid = self.pid;
         let mut inquiry = python.map(|python| self.objects.inquire(python, pid));
-        for tid in due {
+        for (tid, inner_id) in due {
             let Some(kernel_name) = kernel_name(pid, tid) else { continue };
             let is_main = tid == pid;
             if is_main {
@@ -114,7 +116,8 @@ impl Naming {
             }
             let Some(thread) = self.threads.get_mut(&tid) else { continue };
             // A thread that is alone is not worth a search through the program's modules.
-            let given = inquiry.as_mut().filter(|_| sightings.len() > 1).and_then(|it| it.thread_name(tid));
+            let given =
+                inquiry.as_mut().filter(|_| sightings.len() > 1).and_then(|it| it.thread_name(inner_id));
             let was_given = thread.is_given;
             thread.is_given |= given.is_some();
             let name = match given {

@@ -6,7 +6,7 @@ use tare_wire::python::{Interpreter, Text};
 use super::remote::Still;
 use crate::code;
 
-const MODULES: [&str; 3] = ["threading", "multiprocessing.process", "linecache"];
+const MODULES: [&str; 4] = ["asyncio.tasks", "threading", "multiprocessing.process", "linecache"];
 const MOST_CELL_LINES: u64 = 10_000;
 
 #[derive(Default)]
@@ -99,7 +99,7 @@ impl Inquiry<'_> {
         Some((0..MOST_CELL_LINES).map_while(line).collect())
     }
 
-    fn global(&mut self, module: &'static str, name: &str) -> Option<u64> {
+    pub fn global(&mut self, module: &'static str, name: &str) -> Option<u64> {
         // IPython replaces `__main__`.
         if module == "__main__" {
             let (modules, _) = self.python.modules(&mut self.memory)?;
@@ -133,7 +133,7 @@ impl Inquiry<'_> {
         None
     }
 
-    fn attribute(&mut self, object: u64, name: &str) -> Option<u64> {
+    pub fn attribute(&mut self, object: u64, name: &str) -> Option<u64> {
         self.python.attribute(&mut self.memory, object, name)
     }
 
@@ -143,7 +143,12 @@ impl Inquiry<'_> {
     }
 
     fn text(&mut self, string: u64) -> Option<String> {
-        let Text { width, data } = self.python.string(&mut self.memory, string)?;
-        Some(code::decode(Text { width, data: &self.memory.live.bytes(data)? }))
+        text(self.python, &mut self.memory, string)
     }
+}
+
+pub fn text(python: Interpreter, memory: &mut Still, string: u64) -> Option<String> {
+    let Text { width, data } = python.string(memory, string)?;
+    let bytes = (0..data.length as u64).map(|index| memory.byte(data.address.checked_add(index)?));
+    Some(code::decode(Text { width, data: &bytes.collect::<Option<Vec<_>>>()? }))
 }

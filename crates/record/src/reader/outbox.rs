@@ -25,9 +25,9 @@ pub struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(sender: SyncSender<Vec<Event>>, is_counting: bool) -> Self {
+    pub fn new(sender: SyncSender<Vec<Event>>, must_not_wait: bool) -> Self {
         let (batch, waiting) = Default::default();
-        let most_waiting = if is_counting { MOST_WAITING } else { 0 };
+        let most_waiting = if must_not_wait { MOST_WAITING } else { 0 };
         Self {
             batch,
             is_urgent: false,
@@ -40,7 +40,8 @@ impl Outbox {
     }
 
     pub fn send(&mut self, image: ImageId, mut event: ImageEvent) {
-        self.is_urgent |= matches!(event, ImageEvent::Code { .. } | ImageEvent::Module { .. });
+        self.is_urgent |=
+            matches!(event, ImageEvent::Code { .. } | ImageEvent::Module { .. } | ImageEvent::Mapped);
         let is_filler = std::mem::replace(
             &mut self.is_filler_next,
             matches!(event, ImageEvent::Count(CountEvent::Faulted { .. })),

@@ -55,9 +55,48 @@ pub struct Still {
     pages: FxHashMap<u64, Vec<u64>>,
 }
 
+/// The pages that were read.
+#[derive(Default)]
+pub struct Footprint(Vec<u64>);
+
 impl Still {
     pub fn new(pid: u32) -> Self {
         Self { live: Live(pid), pages: FxHashMap::default() }
+    }
+
+    pub fn byte(&mut self, address: u64) -> Option<u8> {
+        Some((self.aligned_word(address & !7)? >> (address % 8 * 8)) as u8)
+    }
+
+    pub fn c_string(&mut self, address: u64, most: usize) -> Vec<u8> {
+        (address..u64::MAX)
+            .take(most)
+            .map_while(|address| self.byte(address).filter(|&byte| byte != 0))
+            .collect()
+    }
+
+    /// Reads the pages that another walk needed, in one call.
+    pub fn like(earlier: &Footprint, pid: u32) -> Self {
+        let mut pages: Vec<_> = earlier.0.iter().map(|&page| (page, vec![0u64; PAGE_WORDS])).collect();
+        let extent = |base| libc::iovec { iov_base: base, iov_len: PAGE as usize };
+        let (from, to): (Vec<_>, Vec<_>) = pages
+            .iter_mut()
+            .map(|(page, words)| (extent((*page * PAGE) as *mut _), extent(words.as_mut_ptr().cast())))
+            .unzip();
+        // SAFETY: each local extent is a buffer of one page, for which any bits are valid.
+        let read = unsafe {
+            libc::process_vm_readv(pid as i32, to.as_ptr(), to.len() as _, from.as_ptr(), from.len() as _, 0)
+        };
+        pages.truncate(read.max(0) as usize / PAGE as usize);
+        Self { live: Live(pid), pages: pages.into_iter().collect() }
+    }
+
+    /// Of a few pages at most, since those that are no longer needed stay in it until it has grown too large.
+    pub fn footprint(&self) -> Footprint {
+        const MOST_PAGES: usize = 12;
+        let mapped =
+            self.pages.iter().filter(|(_, words)| !words.is_empty() && self.pages.len() <= MOST_PAGES);
+        Footprint(mapped.map(|(&page, _)| page).collect())
     }
 }
 

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use super::pages::page_bytes;
 use super::remote::{ProcFile, is_gone};
 use crate::event::ImageId;
+use crate::thread_cpu_ns;
 
 /// The thread rests this many times as long as a reading took.
 const REST_FACTOR: u64 = 50;
@@ -69,7 +70,7 @@ impl Sharing {
     }
 
     pub fn refresh(&mut self, processes: &[Resident], has_run: bool) {
-        self.is_stale |= has_run;
+        self.is_stale |= has_run || self.thread.is_none();
         for reading in self.thread.iter().flat_map(|thread| thread.1.try_iter()) {
             match reading {
                 Some(reading) => self.last = reading,
@@ -89,13 +90,13 @@ impl Sharing {
 /// The thread answers with a reading, and with `None` once it has rested. It ends with its channel.
 fn start() -> io::Result<Channels> {
     let ((ask, asked), (answer, answers)) = (mpsc::channel::<Vec<Resident>>(), mpsc::channel());
-    let cpu_ns = || crate::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0);
     std::thread::Builder::new().name("tare-sharing".into()).spawn(move || {
         for processes in &asked {
-            let before_ns = cpu_ns();
+            let before_ns = thread_cpu_ns();
             read(&processes).into_iter().for_each(|reading| _ = answer.send(Some(reading)));
-            _ = asked
-                .recv_timeout(Duration::from_nanos(REST_FACTOR * (cpu_ns() - before_ns)).max(SHORTEST_REST));
+            _ = asked.recv_timeout(
+                Duration::from_nanos(REST_FACTOR * (thread_cpu_ns() - before_ns)).max(SHORTEST_REST),
+            );
             _ = answer.send(None);
         }
     })?;

@@ -3,10 +3,13 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tare_wire::python::Interpreter;
+use tare_core::model::ThreadState;
+use tare_wire::python::{Frame, Interpreter};
 use tare_wire::record::Record;
 use tare_wire::shared::Shortfall;
 
+use super::asyncio::{Asyncio, Python};
+use super::attached::Process;
 use super::entries::Entries;
 use super::inbox::Mapping;
 use super::naming::Naming;
@@ -16,7 +19,7 @@ use super::rings::Rings;
 use super::usage::Usage;
 use super::waits::Waits;
 use super::{Clock, Outbox, Round, decode};
-use crate::event::{ImageEvent, ImageId, Tally};
+use crate::event::{Description, ImageEvent, ImageId, Outside, Tally};
 
 pub struct Target {
     pub image: ImageId,
@@ -24,23 +27,29 @@ pub struct Target {
     pub mapping: Mapping,
     pub region_ids: RegionIds,
     pub has_ended: bool,
-    clock: Clock,
+    /// Some thread of it ran between the last two looks.
+    pub has_run: bool,
+    pub clock: Clock,
     last_look_ns: u64,
     entries: Entries,
     pub rings: Rings,
-    waits: Waits,
-    naming: Naming,
-    novelty: Novelty,
+    pub waits: Waits,
+    pub naming: Naming,
+    pub novelty: Novelty,
+    asyncio: Asyncio,
+    /// Missing where an agent does that work.
+    pub attached: Option<Process>,
+    pub outside: Outside,
     pub usage: Usage,
 }
 
 /// Tells the first visit to a place. Its code may be a JIT's or a new library's, which the assembler must ask the process
 /// about before that ends.
 #[derive(Default)]
-struct Novelty(FxHashSet<u64>);
+pub struct Novelty(FxHashSet<u64>);
 
 impl Novelty {
-    fn is_new(&mut self, event: &ImageEvent) -> bool {
+    pub fn is_new(&mut self, event: &ImageEvent) -> bool {
         const MOST_PLACES: usize = 4096;
         let place = match event {
             ImageEvent::Sample(sample) => sample.place.registers.ip >> 14,
@@ -59,6 +68,7 @@ impl Target {
             mapping,
             region_ids: RegionIds::default(),
             has_ended: false,
+            has_run: true,
             clock,
             last_look_ns: clock.now_ns(),
             entries: Entries::new(clock.now_ns()),
@@ -66,41 +76,55 @@ impl Target {
             waits: Waits::new(pid, clock),
             naming: Naming::default(),
             novelty: Novelty::default(),
+            asyncio: Asyncio::new(clock.now_ns()),
+            attached: None,
+            outside: Outside::default(),
             usage: Usage::open(pid),
         }
     }
 
+    pub fn describe(&mut self, description: Box<Description>, outbox: &mut Outbox) {
+        self.waits.python = Interpreter::inspect(description.python, &mut Live(self.pid));
+        self.naming = Naming::new(self.pid, &description);
+        outbox.send(self.image, ImageEvent::Described(description));
+        self.naming.introduction().for_each(|event| outbox.send(self.image, event));
+    }
+
     pub fn drain(&mut self, tree: &mut RegionTree, outbox: &mut Outbox) {
-        let mut region = |id, outbox: &mut Outbox| {
+        let mut bodies = Vec::new();
+        let regions = &self.mapping.view().shared.regions;
+        // First, so that the samples within these entries are in the ring by now.
+        self.entries.take_long(regions, self.clock, |id| {
+            tree.learn(&self.mapping, &mut self.region_ids, outbox);
+            self.region_ids.get(id)
+        });
+        self.rings.drain(&self.mapping, |body| bodies.push(body));
+        for body in bodies {
+            self.rings.damaged_entries += u64::from(self.take(&body, tree, outbox).is_none());
+        }
+    }
+
+    /// `None` if the record is damaged.
+    fn take(&mut self, body: &[u64], tree: &mut RegionTree, outbox: &mut Outbox) -> Option<()> {
+        let record = Record::decode(body)?;
+        if self.usage.takes(&record) {
+            return Some(());
+        }
+        if let Record::Start { cpu_ns, .. } = record {
+            self.usage.cpu_clock_ns = Some(cpu_ns);
+        }
+        let region = |id| {
             tree.learn(&self.mapping, &mut self.region_ids, outbox);
             self.region_ids.get(id)
         };
-        // First, so that the samples within these entries are in the ring by now.
-        self.entries.take_long(&self.mapping.view().shared.regions, self.clock, |id| region(id, outbox));
-        let mut undecodable = 0;
-        self.rings.drain(&self.mapping, |body| {
-            let record = Record::decode(&body);
-            if record.is_some_and(|record| self.usage.takes(&record)) {
-                return;
+        match decode::event(record, self.clock, region)? {
+            ImageEvent::Described(description) => self.describe(description, outbox),
+            event => {
+                outbox.is_urgent |= self.novelty.is_new(&event);
+                self.naming.pass_on(self.waits.python, event, |event| outbox.send(self.image, event))
             }
-            if let Some(Record::Start { python, cpu_ns, .. }) = record {
-                self.waits.python = Interpreter::inspect(python, &mut Live(self.pid));
-                self.usage.cpu_clock_ns = Some(cpu_ns);
-            }
-            match record.and_then(|record| decode::event(record, self.clock, |id| region(id, outbox))) {
-                Some(ImageEvent::Described(description)) => {
-                    self.naming = Naming::new(self.pid, &description);
-                    outbox.send(self.image, ImageEvent::Described(description));
-                    self.naming.introduction().for_each(|event| outbox.send(self.image, event));
-                }
-                Some(event) => {
-                    outbox.is_urgent |= self.novelty.is_new(&event);
-                    self.naming.pass_on(self.waits.python, event, |event| outbox.send(self.image, event))
-                }
-                None => undecodable += 1,
-            }
-        });
-        self.rings.damaged_entries += undecodable;
+        }
+        Some(())
     }
 
     /// Sees what each thread does at this instant.
@@ -130,7 +154,31 @@ impl Target {
         outbox.is_urgent |= is_urgent;
         self.entries.ended.drain(..).for_each(|entry| outbox.send(self.image, ImageEvent::Entry(entry)));
         self.last_look_ns = round.since.end;
+        self.has_run = sightings.iter().any(|sighting| sighting.is_running || sighting.has_moved);
+        if let Some(interpreter) = python {
+            let (objects, code, mut events) = (&mut self.naming.objects, &mut self.waits.code, Vec::new());
+            let python = &mut Python { pid: self.pid, interpreter, objects, code };
+            round.paced_ns +=
+                self.asyncio.look(python, &sightings, &round.since, &mut |event| events.push(event));
+            for event in events {
+                let mut send = |event| outbox.send(self.image, event);
+                if let ImageEvent::LoopHeld { tid, .. } = event {
+                    self.waits.flush_thread(tid, &mut send);
+                }
+                self.naming.pass_on(Some(interpreter), event, send);
+            }
+        }
+        let count = sightings.len();
         for sighting in sightings {
+            if let Some(thread) =
+                self.attached.as_mut().and_then(|process| process.threads.get_mut(&sighting.tid))
+            {
+                thread.see(self.pid, &sighting, round.since.end);
+                let waiting = if sighting.is_gil { ThreadState::Gil } else { ThreadState::Waiting };
+                let state = if sighting.is_running { ThreadState::Running } else { waiting };
+                round.states.push((self.image, sighting.tid, state));
+                continue;
+            }
             round.has_pauses |= sighting.has_moved;
             if let Some(region) = sighting.region {
                 tree.see(region, sighting.is_running);
@@ -141,6 +189,19 @@ impl Target {
                 round.activities.push(code.unwrap_or(0) ^ u64::from(sighting.region.unwrap_or(0)) << 48);
             }
         }
+        self.note_sightings(count);
+    }
+
+    /// Every suspended task's name and frames.
+    pub fn list_tasks(&mut self, outbox: &mut Outbox) -> Vec<(String, Vec<Frame>)> {
+        let Some(interpreter) = self.waits.python else { return Vec::new() };
+        let python = &mut Python {
+            pid: self.pid,
+            interpreter,
+            objects: &mut self.naming.objects,
+            code: &mut self.waits.code,
+        };
+        self.asyncio.list(python, &mut |event| outbox.send(self.image, event))
     }
 
     pub fn send_brief_entries(&mut self, outbox: &mut Outbox) {
@@ -149,7 +210,9 @@ impl Target {
     }
 
     pub fn report_orphans(&self) {
-        self.waits.report_orphans(self.mapping.view().shared);
+        if self.attached.is_none() {
+            self.waits.report_orphans(self.mapping.view().shared);
+        }
     }
 
     pub fn flush(&mut self, outbox: &mut Outbox) {
@@ -168,6 +231,9 @@ impl Target {
             .saturating_add(header.lost_samples.load(Relaxed))
             .saturating_add(self.rings.damaged_entries);
         tally.shortfalls.extend(Shortfall::ALL.into_iter().filter(|&shortfall| header.has(shortfall)));
+        if self.attached.is_some() {
+            *tally.outside.get_or_insert_default() += self.outside;
+        }
         tally.has_queueing |= self.waits.has_queueing;
         tally.waits_unreadable |= self.waits.was_denied;
         tally.own_resident_bytes = tally.own_resident_bytes.max(self.rings.touched_bytes(&self.mapping));
@@ -184,6 +250,7 @@ impl Target {
             }
         }
         self.waits.flush(true, &mut |event| outbox.send(self.image, event));
+        self.asyncio.close(&mut |event| outbox.send(self.image, event));
         for tid in self.waits.left_running(self.mapping.view().shared) {
             outbox.send(self.image, ImageEvent::LeftRunning { tid });
         }

@@ -24,7 +24,15 @@ pub enum State {
 #[derive(Clone, Copy, PartialEq)]
 pub struct BlockedCall {
     pub registers: Registers,
-    pub futex: Option<u64>,
+    /// Missing where it waits outside a system call, as for a page.
+    pub number: Option<i64>,
+    pub arguments: [u64; 6],
+}
+
+impl BlockedCall {
+    pub fn futex(&self) -> Option<u64> {
+        (self.number == Some(libc::SYS_futex)).then_some(self.arguments[0])
+    }
 }
 
 pub struct ThreadWatch {
@@ -76,6 +84,11 @@ impl ThreadWatch {
         self.reading = None;
     }
 
+    /// Those of the last look.
+    pub fn last_counters(&self) -> Option<[u64; 3]> {
+        self.reading.map(|(counters, _)| counters).filter(|counters| counters[2] > 0)
+    }
+
     pub fn has_counters(&self) -> bool {
         self.reading.is_some_and(|(counters, _)| counters[2] > 0)
     }
@@ -118,7 +131,7 @@ impl ThreadWatch {
     }
 
     /// Its time on a core, its time in the queue, and its spells. A kernel that does not count them reports zeros.
-    fn counters(&self) -> Option<[u64; 3]> {
+    pub fn counters(&self) -> Option<[u64; 3]> {
         let [ran_ns, queued_ns, spells] = self.schedstat.as_ref()?.numbers().ok()?;
         Some([ran_ns?, queued_ns?, spells.filter(|&spells| spells > 0)?])
     }
@@ -146,17 +159,17 @@ fn stat(folder: &str) -> Status {
 
 /// The file holds `running`, or `-1 SP IP` outside a system call, or the call, six arguments, `SP IP`.
 fn from_syscall(fields: [Option<u64>; 9]) -> State {
-    let (sp, ip, futex) = match fields {
-        [Some(call), address, .., Some(sp), Some(ip)] => {
-            (sp, ip, address.filter(|_| call == libc::SYS_futex as u64))
+    let (sp, ip, number, arguments) = match fields {
+        [Some(number), arguments @ .., Some(sp), Some(ip)] => {
+            (sp, ip, Some(number as i64), arguments.map(Option::unwrap_or_default))
         }
-        [None, Some(sp), Some(ip), ..] => (sp, ip, None),
+        [None, Some(sp), Some(ip), ..] => (sp, ip, None, [0; _]),
         _ => return State::Running,
     };
     if ip == 0 {
         return State::Gone;
     }
-    State::Parked { call: Some(BlockedCall { registers: Registers { ip, sp, bp: 0 }, futex }) }
+    State::Parked { call: Some(BlockedCall { registers: Registers { ip, sp, bp: 0 }, number, arguments }) }
 }
 
 fn from_stat(line: &[u8]) -> State {

@@ -16,7 +16,6 @@ use super::pages::{PageMap, page_bytes};
 use super::remote::{ProcFile, is_gone};
 use super::sharing::Resident;
 use super::target::Target;
-use crate::clock_ns;
 use crate::event::{Block, CountEvent, Counts, ImageEvent, PeakParts, RowCounts, RowSubject};
 
 /// Less of a change than this is not worth a closer reading.
@@ -110,9 +109,10 @@ impl Target {
     pub fn read_usage(&mut self, now_ns: u64, outbox: &mut Outbox) -> u64 {
         self.send_brief_entries(outbox);
         let pages = self.usage.statm.as_ref().map(ProcFile::numbers::<3>);
-        // This is the kernel's `MAKE_PROCESS_CPUCLOCK(pid, CPUCLOCK_SCHED)`.
-        let clock = clock_ns(!(self.pid as i32) << 3 | 2);
-        self.has_ended = clock.is_none() || matches!(&pages, Some(Err(error)) if is_gone(error));
+        let clock = crate::process_cpu_ns(self.pid);
+        self.has_ended = clock.is_none()
+            || self.usage.end == Some(End::Exit)
+            || matches!(&pages, Some(Err(error)) if is_gone(error));
         self.usage.end = self.usage.end.or(self.has_ended.then_some(End::Exit));
         let resident = match pages {
             Some(Ok([_, Some(all @ 1..), Some(mapped)])) if self.usage.end != Some(End::Exec) => {

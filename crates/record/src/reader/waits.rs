@@ -3,17 +3,18 @@
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use tare_core::model::RegionId;
-use tare_wire::python::{Excerpt, Frame, Interpreter, Text};
+use tare_wire::python::{Frame, Interpreter};
 use tare_wire::shared::{Shared, ThreadSlot};
 
 use super::Clock;
+use super::frames::KnownCode;
 use super::remote::{Live, Still};
 use super::thread::{BlockedCall, Queued, State, ThreadWatch};
-use crate::event::{Code, ImageEvent, Place};
+use crate::event::{ImageEvent, Place};
 
-const STACK_COPY_BYTES: u64 = 64 << 10;
+pub const STACK_COPY_BYTES: u64 = 64 << 10;
 /// Every wake-up is queued for some microseconds, so outside regions those are gathered up to this much.
 const LEAST_QUEUED_NS: u64 = 2_000_000;
 /// The end of a wait is sent late, since it may yet turn out to have been spent in the queue.
@@ -35,7 +36,9 @@ pub struct Waits {
     ended: Vec<u32>,
     /// When each of the threads that ended lately did.
     ending: FxHashMap<u32, u64>,
-    known_code: FxHashSet<u64>,
+    pub code: KnownCode,
+    /// What an attached process in another PID namespace calls its threads.
+    pub inner_ids: FxHashMap<u32, u32>,
     round: u64,
     last_look_ns: Option<u64>,
     /// A moment at which the process had not begun to exit: the look before the last that found it so.
@@ -65,6 +68,12 @@ pub struct Sighting<'a> {
     pub region: Option<RegionId>,
     pub is_running: bool,
     pub has_moved: bool,
+    pub is_gil: bool,
+    /// Where it has begun to wait.
+    pub call: Option<BlockedCall>,
+    /// The id that Python knows it by, and the state in which it last ran Python code, or zero.
+    pub inner_id: u32,
+    pub python_state: u64,
 }
 
 impl Thread {
@@ -111,7 +120,7 @@ impl Thread {
 
 impl Waits {
     pub fn new(pid: u32, clock: Clock) -> Self {
-        let (threads, ended, ending, known_code) = Default::default();
+        let (threads, ended, ending, code, inner_ids) = Default::default();
         Self {
             pid,
             clock,
@@ -122,7 +131,8 @@ impl Waits {
             threads,
             ended,
             ending,
-            known_code,
+            code,
+            inner_ids,
             round: 0,
             last_look_ns: None,
             running_ns: 0,
@@ -179,7 +189,7 @@ impl Waits {
             match state {
                 State::Parked { call } => {
                     thread.flush(tid, send);
-                    let futex = call.and_then(|call| call.futex);
+                    let futex = call.and_then(|call| call.futex());
                     thread.is_gil =
                         self.python.zip(futex).is_some_and(|(python, futex)| python.is_gil(futex));
                     let place =
@@ -209,6 +219,13 @@ impl Waits {
                     region,
                     is_running,
                     has_moved: matches!(state, State::Parked { .. }),
+                    is_gil: thread.is_gil && !is_running,
+                    call: if let State::Parked { call } = state { call } else { None },
+                    inner_id: self.inner_id(tid),
+                    python_state: match slot.python_state.load(Relaxed) {
+                        0 => thread.python_state,
+                        sampled => sampled,
+                    },
                 });
             }
             self.threads.insert(tid, thread);
@@ -231,10 +248,27 @@ impl Waits {
     fn gil_held(&self, since: &Range<u64>, waiters: u64, sightings: &[Sighting]) -> Option<ImageEvent> {
         let (python, memory) = (self.python?, &mut Live(self.pid));
         let (state, is_locked) = python.gil_holder(memory)?;
-        let tid = python.thread_id(memory, state)?;
-        let is_running = sightings.iter().find(|sighting| sighting.tid == tid)?.is_running;
+        let inner_id = python.thread_id(memory, state)?;
+        let &Sighting { tid, is_running, .. } =
+            sightings.iter().find(|sighting| sighting.inner_id == inner_id)?;
         let is_parked = is_locked && !is_running && !self.threads.get(&tid)?.is_gil;
         Some(ImageEvent::GilHeld { tid, when: since.clone(), waiters, is_parked })
+    }
+
+    pub fn inner_id(&self, tid: u32) -> u32 {
+        self.inner_ids.get(&tid).copied().unwrap_or(tid)
+    }
+
+    pub fn watch(&self, tid: u32) -> Option<&ThreadWatch> {
+        self.threads.get(&tid).map(|thread| &thread.watch)
+    }
+
+    /// Sends all that one thread has waited so far.
+    pub fn flush_thread(&mut self, tid: u32, send: &mut impl FnMut(ImageEvent)) {
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.flush(tid, send);
+            thread.flush_queued(tid, send);
+        }
     }
 
     pub fn flush(&mut self, is_last: bool, send: &mut impl FnMut(ImageEvent)) {
@@ -287,7 +321,8 @@ impl Waits {
         let bytes = depth.unwrap_or(STACK_COPY_BYTES / 2).clamp(8, STACK_COPY_BYTES);
         let stack = Some(Live(self.pid).words(registers.sp & !7, bytes as usize / 8))
             .filter(|stack| !stack.is_empty())?;
-        let frames = self.python_frames(slot.tid.load(Relaxed), state, send).unwrap_or_default();
+        let frames =
+            self.python_frames(self.inner_id(slot.tid.load(Relaxed)), state, send).unwrap_or_default();
         Some(Box::new(Place { registers, stack, stack_bytes: depth.unwrap_or(0), frames }))
     }
 
@@ -302,27 +337,6 @@ impl Waits {
         if !python.is_running_state(&mut memory, *state, tid) {
             *state = python.find_state(&mut Live(self.pid), tid).ok()?;
         }
-        let mut frames = Box::<Excerpt>::default();
-        python.walk(&mut memory, *state, |memory, frame, address| {
-            frames.push(frame);
-            if let Frame::Code { key, .. } = frame
-                && !self.known_code.contains(&key)
-                && let Some(code) = read_code(&python, memory, address)
-            {
-                self.known_code.insert(key);
-                send(ImageEvent::Code { key, code });
-            }
-        })?;
-        Some(frames.take().iter().collect())
+        self.code.walk(python, &mut memory, *state, send)
     }
-}
-
-fn read_code(python: &Interpreter, memory: &mut Still, address: u64) -> Option<Code> {
-    let parts = python.code_parts(memory, address)?;
-    let (name, file) = (memory.live.bytes(parts.name.data)?, memory.live.bytes(parts.file.data)?);
-    let (name, file) = (
-        Text { width: parts.name.width, data: &name[..] },
-        Text { width: parts.file.width, data: &file[..] },
-    );
-    Some(Code::new(parts.first_line, name, file, &memory.live.bytes(parts.positions)?))
 }

@@ -3,11 +3,13 @@
 //! A thread can be caught while its frame pointer is still uninitialised, so every read may fail and
 //! every frame must lead to a real code object.
 
+mod coroutines;
 mod excerpt;
 mod layout;
 mod objects;
 mod own_frames;
 
+pub use coroutines::{State, Suspended};
 pub use excerpt::Excerpt;
 use layout::*;
 
@@ -212,6 +214,25 @@ impl Interpreter {
         Some(())
     }
 
+    /// Reads all of a walk that changes as the thread runs, and no code object. Memory that keeps what it has read can
+    /// then be walked after the thread has gone on.
+    pub fn touch_frames(&self, memory: &mut impl Memory, state: u64) -> Option<()> {
+        let (mut frame, mut c_frame) = self.innermost(memory, state)?;
+        for _ in 0..LONGEST_WALK {
+            memory.word(Some(frame).filter(|&frame| frame != 0)?)?;
+            match self.layout.entry {
+                EntryMark::Shim { owner } => _ = memory.narrow_field(frame, owner)?,
+                EntryMark::Flag { is_entry, c_frame_previous } => {
+                    if memory.narrow_field(frame, is_entry)? as u8 != 0 {
+                        c_frame = memory.field(c_frame, c_frame_previous)?;
+                    }
+                }
+            }
+            frame = memory.field(frame, self.layout.frame_previous)?;
+        }
+        Some(())
+    }
+
     /// The innermost frame's code object, unchecked: good only for telling one activity from another.
     pub fn running_code(&self, memory: &mut impl Memory, state: u64) -> Option<u64> {
         let (frame, _) = self.innermost(memory, state)?;
@@ -266,6 +287,10 @@ impl Interpreter {
             file: self.text(memory, code, CODE_FILE)?,
             positions: Extent { address: table.checked_add(BYTES_DATA.into())?, length },
         })
+    }
+
+    pub fn is_named(&self, memory: &mut impl Memory, code: u64, name: &str) -> bool {
+        memory.field(code, CODE_NAME).and_then(|string| self.is_text(memory, string, name)) == Some(true)
     }
 
     fn text(&self, memory: &mut impl Memory, code: u64, field: u16) -> Option<Text<Extent>> {

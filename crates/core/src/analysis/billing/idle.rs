@@ -9,7 +9,9 @@ use crate::model::{Activity, Cost, Metric, Profile, Series, Thread};
 /// Moves idle time from the waiting to [`Metric::Idle`].
 pub fn set_aside(profile: &mut Profile, contexts: &Contexts, commands: &Commands) {
     let (threads, mut has_yours) = (by_thread(profile), vec![false; profile.processes.len()]);
+    let mut has_tasks = has_yours.clone();
     for (id, thread) in (0..).zip(&profile.threads) {
+        has_tasks[thread.process as usize] |= threads[id as usize][Metric::Await] > 0;
         has_yours[thread.process as usize] |= contexts.runs_yours(id);
     }
     let is_batch = commands.are_several && !has_yours.contains(&true);
@@ -21,7 +23,10 @@ pub fn set_aside(profile: &mut Profile, contexts: &Contexts, commands: &Commands
             (&profile.threads[activity.thread as usize], contexts.is_first(activity.thread));
         let only_waits_for_others =
             signs.has(Signs::CHILD) || is_launcher(&profile.processes[thread.process as usize]);
-        if signs.has(Signs::SERVING) {
+        // Its tasks say what the loop waits for.
+        let is_loop_at_rest =
+            has_tasks[thread.process as usize] && signs.has(Signs::LOOP) && signs.has(Signs::POLL);
+        if signs.has(Signs::SERVING) || is_loop_at_rest {
             true
         } else if context.call.is_some() {
             let all = threads[activity.thread as usize];

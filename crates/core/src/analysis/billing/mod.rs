@@ -15,10 +15,11 @@ mod signs;
 mod unnamed;
 
 use super::prepare;
-use crate::model::{Function, Home, Profile, TRUNCATED};
+use crate::model::{Function, Home, Metric, Profile, TRUNCATED};
 use commands::Commands;
 use context::Contexts;
 use graft::Grafter;
+use signs::Signs;
 pub use signs::is_unnamed;
 pub(super) use signs::{is_wrapper, library};
 
@@ -58,6 +59,21 @@ pub fn bill(whole: &Profile) -> Profile {
     });
     labels::add(&mut profile, &contexts, &commands, &mut grafter);
     prepare::without_rare_calls(&profile)
+}
+
+/// For each line, the time in which tasks awaited the next item of a queue there.
+pub fn awaiting_work(summary: &super::Summary) -> Vec<u64> {
+    let (profile, mut times) = (summary.profile, vec![0; summary.lines.len()]);
+    for activity in profile.activities.iter().filter(|activity| activity.cost[Metric::Await] > 0) {
+        let innermost = profile.frames(activity.stack).next().map(|site| profile.function_of(site));
+        if innermost.is_some_and(|function| Signs::of(function).has(Signs::NEXT_ITEM)) {
+            summary
+                .line_of(activity.stack)
+                .into_iter()
+                .for_each(|line| times[line] += activity.cost[Metric::Await]);
+        }
+    }
+    times
 }
 
 /// Puts the work of pools into the regions of the lines that it was done for, so that choosing a region keeps it.

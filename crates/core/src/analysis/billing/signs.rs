@@ -19,6 +19,10 @@ impl Signs {
     /// For a disk, or for a connection.
     pub const TRANSFER: Self = Self(32);
 
+    /// Inside an event loop, and for descriptors. With both, a loop has nothing to run.
+    pub const LOOP: Self = Self(64);
+    pub const POLL: Self = Self(128);
+
     pub fn has(self, sign: Self) -> bool {
         self.0 & sign.0 != 0
     }
@@ -73,6 +77,15 @@ impl Signs {
             (
                 Self::TRANSFER,
                 is(&["pread", "pread64", "pwrite", "pwrite64", "fsync", "fdatasync", "connect"]),
+            ),
+            (
+                Self::LOOP,
+                name == "BaseEventLoop._run_once"
+                    || matches!(&function.home, Home::Package(package) if package == "uvloop"),
+            ),
+            (
+                Self::POLL,
+                is(&["epoll_wait", "epoll_pwait", "epoll_pwait2"]) || name.ends_with("Selector.select"),
             ),
         ])
     }

@@ -2,6 +2,7 @@
 
 mod costs;
 mod entries;
+mod event_loop;
 mod ranks;
 mod spinning;
 mod waits;
@@ -53,6 +54,7 @@ pub fn all(summary: &Summary) -> Vec<Finding> {
     ];
     entries::slow_entries(summary)
         .into_iter()
+        .chain(event_loop::loop_blocked(summary))
         .chain(rules.into_iter().filter_map(|rule| rule(summary)))
         .chain(super::memory::findings(summary))
         .collect()

@@ -44,7 +44,9 @@ pub fn mostly_waiting(summary: &Summary) -> Option<Finding> {
     };
     let line = summary.lines.iter().max_by(|left, right| blame(left).total_cmp(&blame(right)))?;
     let waited_s: f64 = summary.lines.iter().map(blocked_s).sum();
-    if !(busy < 0.5 && is_blocked && waited_s >= LONG_WAIT_S.max(wall_s / 3.0)) {
+    // `loop_blocked` has said it.
+    let holds_loop = to_seconds(line.cost[Metric::LoopBlocked]) > blocked_s(line) / 2.0;
+    if holds_loop || !(busy < 0.5 && is_blocked && waited_s >= LONG_WAIT_S.max(wall_s / 3.0)) {
         return None;
     }
     let longest = line.site.map(|_| {

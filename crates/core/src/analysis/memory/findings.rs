@@ -83,7 +83,7 @@ fn growing_lines(summary: &Summary) -> Vec<Finding> {
     leaks.iter().take(MOST_LINES).filter(is_major).map(finding).collect()
 }
 
-fn growing_resident(profile: &Profile) -> Option<Finding> {
+pub fn growing_resident(profile: &Profile) -> Option<Finding> {
     let grid = Grid::of_timeline(profile);
     let rise = trend::rise(&grid.resident(&profile.timeline), 0, &grid.rests(&profile.timeline))?;
     let (lasted_s, grown) = (rise.points as f64 * grid.interval_s, rise.points as f64 * rise.bytes_per_point);

@@ -7,7 +7,7 @@ mod trend;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-pub use self::findings::findings;
+pub use self::findings::{findings, growing_resident};
 pub use self::grid::Grid;
 use self::trend::{FEWEST_POINTS, Rise};
 use super::lines::Line;

@@ -74,6 +74,10 @@ pub fn select(mut profile: Profile, selection: &Selection) -> Result<Profile, Er
     if regions.is_some() || threads.is_some() {
         (profile.memory, profile.timeline, profile.holdings, profile.usage) = Default::default();
         profile.measured.set([Metric::Live], false);
+        // Tasks belong to no region, and to no thread but their own row.
+        if profile.activities.iter().all(|activity| activity.cost[Metric::Await] == 0) {
+            profile.measured.set([Metric::Await, Metric::Unmoved], false);
+        }
     }
     profile.selected.regions.extend(selection.region.clone());
     profile.selected.threads.extend(selection.thread.clone());
@@ -132,6 +136,7 @@ fn drop_counts(profile: &mut Profile) {
     profile.measured.set(Metric::MEMORY.into_iter().chain([Metric::Live]).chain(Metric::IO), false);
     (profile.usage, profile.files, profile.unattributed_io) = Default::default();
     (profile.lost_samples, profile.overhead) = (profile.lost_samples.filter(|&lost| lost == 0), None);
+    profile.recorder_cpu_s = None;
     profile.functions.iter_mut().for_each(|function| function.calls = None);
     profile.sites.iter_mut().for_each(|site| site.calls = None);
     for region in &mut profile.regions {

@@ -95,7 +95,10 @@ fn holdings(profile: &Profile) -> Result<(), String> {
 }
 
 fn figures(profile: &Profile) -> Result<(), String> {
-    let run = [profile.started_unix_s, profile.wall_s, profile.cpu_s, profile.overhead].into_iter().flatten();
+    let run =
+        [profile.started_unix_s, profile.wall_s, profile.cpu_s, profile.overhead, profile.recorder_cpu_s]
+            .into_iter()
+            .flatten();
     let run = run.chain(profile.selected.window.into_iter().flat_map(|window| [window.from_s, window.to_s]));
     let processes = profile.processes.iter().filter_map(|process| process.cpu_s);
     let regions =

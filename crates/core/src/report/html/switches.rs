@@ -40,6 +40,12 @@ const NOT_RUNNING: [Measure; 4] = [
     ),
     measure("Queued for a core", Metric::Queued, "nanoseconds", "Summed over threads. It has no stack."),
 ];
+const AWAITING: Measure = measure(
+    "Awaiting",
+    Metric::Await,
+    "nanoseconds",
+    "Summed over asyncio's tasks. Each stack is a chain of awaits.",
+);
 const COUNTED: [Measure; 8] = [
     measure("Memory at the peak", Metric::PeakResident, "bytes", "Anonymous resident memory."),
     measure("Memory allocated", Metric::Allocated, "bytes", "The sum over the whole run, touched or not."),
@@ -119,8 +125,11 @@ fn timed(profile: &Profile, order: &[usize], pack: &mut Pack) -> Vec<Value> {
     };
     let series = |metrics: &[Metric]| metrics.iter().copied().flat_map(timeline::series_of).collect();
     let mut described = Vec::new();
-    for measure in
-        main.into_iter().chain(NOT_RUNNING.into_iter().filter(|measure| measured.has(measure.metric)))
+    let awaiting = rows().any(|row| row.cost[Metric::Await] > 0).then_some(AWAITING);
+    for measure in main
+        .into_iter()
+        .chain(NOT_RUNNING.into_iter().filter(|measure| measured.has(measure.metric)))
+        .chain(awaiting)
     {
         pack.column(measure.label, rows().map(|row| row.cost[measure.metric]));
         described.push(measure.describe("samples", series(&[measure.metric])));

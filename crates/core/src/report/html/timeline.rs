@@ -14,12 +14,14 @@ use crate::wording::units;
 const MOST_MARKS: usize = 30;
 const MOST_LINKS: usize = 5;
 
-const SERIES: [(Series, &str); 9] = [
+const SERIES: [(Series, &str); 11] = [
     (Series::Activity(Metric::Cpu), "running"),
     (Series::Activity(Metric::Wait), "waiting"),
     (Series::Activity(Metric::GilWait), "gil"),
     (Series::Activity(Metric::Idle), "idle"),
     (Series::Activity(Metric::Queued), "queued"),
+    (Series::Activity(Metric::Await), "awaiting"),
+    (Series::Activity(Metric::Unmoved), "unmoved"),
     (Series::RegionOpen, "open"),
     (Series::RegionOwn, "own"),
     (Series::RegionActive, "active"),

@@ -123,9 +123,15 @@ fn trust(summary: &Summary) -> Option<String> {
     let is_crowded = queued_s > (summary.tree.all.cpu_s() / 10.0).max(0.05);
     let remarks = [
         profile.imported_from.as_ref().map(|format| format!("imported from {format:.40}")),
+        profile.was_attached.then(|| "attached".to_owned()),
         summary.samples().map(|samples| counted(samples, "sample") + &lost.unwrap_or_default()),
         profile.overhead.map(|overhead| match overhead {
             ..0.0005 => "profiling cost under 0.1%".to_owned(),
+            // A share of next to nothing would say nothing.
+            _ if summary.cpu_s() < profile.wall_s.map(|wall_s| wall_s / 4.0) => {
+                let cost_s = overhead * summary.cpu_s().unwrap_or(0.0);
+                format!("profiling took about {} of CPU time", seconds(cost_s))
+            }
             _ => format!("profiling cost about {}", percent(overhead)),
         }),
         is_crowded.then(|| format!("{} queued for a core", seconds(queued_s))),

@@ -1,5 +1,6 @@
 //! What the text, Markdown and HTML reports say, before it is laid out. Nothing here is escaped yet.
 
+mod awaiting;
 mod diff;
 mod header;
 mod memory;
@@ -87,6 +88,7 @@ impl Outline {
         let mut details = vec![
             ("Native code", time::native(summary, room)),
             ("Waiting", waiting::table(summary, room)),
+            ("Awaiting", awaiting::table(summary, room)),
             ("Memory", memory::memory(summary, room)),
             ("I/O", resources::io(summary, room)),
             ("Processes", resources::processes(summary, room)),

@@ -1,7 +1,5 @@
 //! Turns addresses that lie in no binary into sites.
 
-use std::time::SystemTime;
-
 use rustc_hash::FxHashMap;
 use tare_core::model::{Home, Site, SiteId, Span};
 
@@ -21,8 +19,8 @@ pub struct JitSites {
 }
 
 impl JitSites {
-    pub fn new(pid: u32, not_before: Option<SystemTime>) -> Self {
-        Self { map: PerfMap::new(pid, not_before), ..Self::default() }
+    pub fn new(map: PerfMap) -> Self {
+        Self { map, ..Self::default() }
     }
 
     pub fn site(&mut self, stacks: &mut Stacks, address: u64) -> Option<SiteId> {

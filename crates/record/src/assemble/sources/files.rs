@@ -8,17 +8,19 @@ use rawzip::{CompressionMethod, ZipArchive};
 
 const LARGEST_FILE_BYTES: u64 = 16 << 20;
 
-pub fn read(file: &str) -> Option<Vec<u8>> {
-    read_up_to(file, LARGEST_FILE_BYTES)
+/// `root` goes before the name.
+pub fn read(root: &str, file: &str) -> Option<Vec<u8>> {
+    read_up_to(root, file, LARGEST_FILE_BYTES)
 }
 
-pub fn read_up_to(file: &str, most_bytes: u64) -> Option<Vec<u8>> {
+pub fn read_up_to(root: &str, file: &str, most_bytes: u64) -> Option<Vec<u8>> {
     // Never a device or a pipe: reading `/dev/stdin` would take the program's input.
     if !file.starts_with('/')
         || ["/dev/std", "/dev/fd/", "/proc/"].iter().any(|start| file.starts_with(start))
     {
         return None;
     }
+    let file = &format!("{root}{file}");
     let path = if file.contains(char::REPLACEMENT_CHARACTER) { real_path(file)? } else { file.into() };
     let (outer, found) = path.ancestors().find_map(|outer| Some((outer, outer.metadata().ok()?)))?;
     let opened = found.is_file().then(|| File::open(outer).ok())??;

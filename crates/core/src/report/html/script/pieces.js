@@ -54,7 +54,7 @@ class Pieces {
 class Times {
   constructor({ timeline, columns }) {
     Object.assign(this, timeline);
-    for (const name of ["running", "waiting", "gil", "idle", "queued", "open", "own", "active", "entries", "survivors"]) {
+    for (const name of ["running", "waiting", "gil", "idle", "queued", "awaiting", "unmoved", "open", "own", "active", "entries", "survivors"]) {
       this[name] = new Pieces(columns, name);
     }
   }

@@ -1,0 +1,99 @@
+//! `tare attach`.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use tare_core::model::saved::Kind;
+use tare_core::wording::units::seconds;
+use tare_record::Checkpoint;
+use tare_record::attach::Process;
+use tare_store::Destination;
+
+use crate::report::opt_out;
+use crate::report::output::say;
+use crate::report::shape::Shape;
+use crate::run::{FAILED, conclude};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  tare attach 4242                  record until Ctrl-C, or until the process ends
+  tare attach 4242 --duration 30    record for half a minute
+
+tare loads nothing into the process. 125: there is no such process, or tare may not inspect it.";
+
+/// How soon a signal or the process's end is noticed.
+pub const POLL: Duration = Duration::from_millis(50);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The process. Its threads and descendants are recorded with it
+    pid: u32,
+    /// Stop after this long [default: at Ctrl-C, or when the process ends]
+    #[arg(short, long, value_name = "SECONDS", value_parser = duration, allow_negative_numbers = true)]
+    duration: Option<Duration>,
+    /// Where to save. A folder gets a file with a unique name [default: .tare/]
+    #[arg(short, long, value_name = "PATH")]
+    output: Option<PathBuf>,
+    /// Bill functions with a matching name or path to their caller (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    no_profiling: Vec<String>,
+    #[command(flatten)]
+    shape: Shape,
+    /// Save without printing the report
+    #[arg(short, long)]
+    quiet: bool,
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("give a number of seconds above 0, as in 30 or 2.5")
+}
+
+/// Becomes true at a signal that asks tare to end.
+pub fn told_to_end() -> Result<Arc<AtomicBool>> {
+    // SAFETY: zeros are a valid `sigaction`, and without a new one the call only reads the old.
+    let is_under_nohup = unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(SIGHUP, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    };
+    let flag = Arc::new(AtomicBool::new(false));
+    for signal in [SIGINT, SIGTERM].into_iter().chain((!is_under_nohup).then_some(SIGHUP)) {
+        signal_hook::flag::register(signal, Arc::clone(&flag))?;
+    }
+    Ok(flag)
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let process = Process::open(args.pid)?;
+    let destination = Destination::resolve(args.output.as_deref(), Kind::Profile)?;
+    let is_told_to_end = told_to_end()?;
+    let checkpoint = (!destination.is_stream()).then(|| destination.clone());
+    // A failure that lasts shows at the final save.
+    let checkpoint = checkpoint.map(|file| Checkpoint::for_saving(move |profile| _ = file.save(&profile)));
+    let (start, attachment) = (Instant::now(), process.record(checkpoint)?);
+    if !args.quiet {
+        let length = args.duration.map(|duration| format!(" for {}", seconds(duration.as_secs_f64())));
+        say(&format!(
+            "recording process {}{}; Ctrl-C stops and reports",
+            args.pid,
+            length.unwrap_or_default()
+        ));
+    }
+    while let Some(left) = args.duration.unwrap_or(Duration::MAX).checked_sub(start.elapsed())
+        && !is_told_to_end.load(Relaxed)
+        && !attachment.has_ended()
+    {
+        std::thread::sleep(left.min(POLL));
+    }
+    if attachment.has_ended() && !args.quiet {
+        say("the process has ended");
+    }
+    let mut profile = attachment.finish();
+    opt_out(&mut [&mut profile], &args.no_profiling);
+    Ok(ExitCode::from(if conclude(&mut profile, &destination, &args.shape, args.quiet) { 0 } else { FAILED }))
+}

@@ -1,0 +1,31 @@
+//! `tare dump`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use tare_core::report::{Format, dump};
+use tare_record::attach::Process;
+
+use crate::report::output::{Output, formats};
+
+pub const EXAMPLES: &str = "\
+Examples:
+  tare dump 4242                  where is each thread and asyncio task, now?
+  tare dump 4242 --format json    the same, for a script
+
+Frames come innermost first, and > marks your own.";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The process. Its descendants are shown with it
+    pid: u32,
+    #[arg(long, default_value = "text", value_parser = formats(["text", "json"]))]
+    format: Format,
+}
+
+pub fn main(args: Args) -> Result<ExitCode> {
+    let (dump, output) = (Process::open(args.pid)?.dump()?, Output::new(None, Some(args.format), &[])?);
+    let text =
+        if args.format == Format::Json { dump::json(&dump) } else { dump::text(&dump, output.style()) };
+    output.write(text.as_bytes()).map(|()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,40 @@
+//! Where every thread and task of some processes was at one moment. It is shown, and never saved.
+
+use serde::Serialize;
+
+use super::{ProcessId, Profile, StackId};
+
+pub struct Dump {
+    /// The processes, stacks and warnings, without any cost.
+    pub code: Profile,
+    pub processes: Vec<DumpedProcess>,
+}
+
+pub struct DumpedProcess {
+    pub id: ProcessId,
+    /// By a signal.
+    pub is_stopped: bool,
+    pub threads: Vec<DumpedThread>,
+    pub tasks: Vec<DumpedTask>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ThreadState {
+    Running,
+    Waiting,
+    Gil,
+}
+
+pub struct DumpedThread {
+    pub tid: u32,
+    pub name: String,
+    pub state: ThreadState,
+    pub holds_gil: bool,
+    pub stack: Option<StackId>,
+}
+
+pub struct DumpedTask {
+    pub name: String,
+    pub stack: Option<StackId>,
+}

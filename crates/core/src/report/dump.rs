@@ -1,0 +1,179 @@
+//! A dump, as text and as JSON.
+
+use std::hash::Hash;
+
+use rustc_hash::FxHashMap;
+use serde::Serialize;
+
+use super::outline::{Block, brief_command};
+use super::style::wrap;
+use super::{Style, json, safe, text};
+use crate::analysis::Place;
+use crate::model::{Dump, DumpedProcess, DumpedThread, Language, Note, Profile, StackId, ThreadState};
+use crate::wording::units::{count, counted};
+use crate::wording::{function_name, shorten, shorten_middle};
+
+/// Of a group of threads or tasks.
+const MOST_NAMES: usize = 8;
+/// A line that calls itself is shown this often in a row.
+const MOST_REPEATS: usize = 3;
+
+pub fn text(dump: &Dump, style: Style) -> String {
+    let mut sections = Vec::new();
+    for process in &dump.processes {
+        sections.push(style.bold(&title(&dump.code, process, style.width)) + "\n");
+        let mut threads = groups(&process.threads, |thread| (thread.state, thread.holds_gil, thread.stack));
+        // What a hang turns on comes last, where it stays in view.
+        threads.sort_by_key(|group| (group[0].holds_gil, std::cmp::Reverse(group.len())));
+        let mut tasks = groups(&process.tasks, |task| task.stack);
+        tasks.sort_by_key(|group| std::cmp::Reverse(group.len()));
+        for group in tasks {
+            let head = heading("task", group.iter().map(|task| task.name.clone()), "awaiting");
+            sections.push(section(&dump.code, &head, group[0].stack, style));
+        }
+        for group in threads {
+            let names = group.iter().map(|thread| format!("{} ({})", shorten(&thread.name, 60), thread.tid));
+            sections.push(section(
+                &dump.code,
+                &heading("thread", names, state(group[0])),
+                group[0].stack,
+                style,
+            ));
+        }
+    }
+    let warnings: Vec<_> = dump.code.warnings.iter().cloned().map(Block::Warning).collect();
+    sections.extend((!warnings.is_empty()).then(|| text::render(&[warnings], style)));
+    sections.join("\n")
+}
+
+/// Those with equal keys, in the order in which each first came.
+fn groups<T, K: Eq + Hash>(items: &[T], key: impl Fn(&T) -> K) -> Vec<Vec<&T>> {
+    let (mut places, mut groups) = (FxHashMap::default(), Vec::<Vec<&T>>::new());
+    for item in items {
+        let at = *places.entry(key(item)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(at + 1), Vec::new);
+        groups[at].push(item);
+    }
+    groups
+}
+
+fn title(code: &Profile, dumped: &DumpedProcess, width: usize) -> String {
+    let process = &code.processes[dumped.id as usize];
+    let facts = [
+        process.role.clone().filter(|role| process.command.first() != Some(role)),
+        Some(counted(dumped.threads.len() as u64, "thread")),
+        (!dumped.tasks.is_empty()).then(|| counted(dumped.tasks.len() as u64, "task")),
+        dumped.is_stopped.then(|| "stopped by a signal".to_owned()),
+    ];
+    let facts = facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let command = brief_command(&process.command, width / 2).unwrap_or_default();
+    wrap(&safe::terminal(&format!("Process {}: {command} ({facts})", process.pid.unwrap_or(0))), width, "  ")
+}
+
+fn state(thread: &DumpedThread) -> &'static str {
+    match (thread.state, thread.holds_gil) {
+        (ThreadState::Running, true) => "running, and holds the GIL",
+        (ThreadState::Running, false) => "running",
+        (_, true) => "waiting, and holds the GIL",
+        (ThreadState::Waiting, false) => "waiting",
+        (ThreadState::Gil, false) => "waiting for the GIL",
+    }
+}
+
+fn heading(kind: &str, names: impl ExactSizeIterator<Item = String>, state: &str) -> String {
+    let (all, shown) =
+        (names.len(), names.take(MOST_NAMES).map(|name| shorten(&name, 80)).collect::<Vec<_>>().join(", "));
+    match all {
+        1 => format!("{}{} {shown}: {state}", kind[..1].to_uppercase(), &kind[1..]),
+        ..=MOST_NAMES => format!("{} {state}: {shown}", counted(all as u64, kind)),
+        _ => format!(
+            "{} {state}: {shown} and {} more",
+            counted(all as u64, kind),
+            count((all - MOST_NAMES) as u64)
+        ),
+    }
+}
+
+fn section(code: &Profile, head: &str, stack: Option<StackId>, style: Style) -> String {
+    let mut lines = vec![style.bold(&wrap(&safe::terminal(head), style.width, "  "))];
+    let sites: Vec<_> = code.frames(stack).collect();
+    for run in sites.chunk_by(|left, right| left == right) {
+        let place = Place::of(code, Some(run[0]));
+        let location = place.location().map(|text| shorten_middle(&text, style.width / 2));
+        let parts =
+            [Some(function_name(place.function, style.width * 2 / 3)), location, place.brief_expression()];
+        let line = parts.into_iter().flatten().collect::<Vec<_>>().join("  ");
+        let line = shorten(&safe::terminal(&line), style.width - 4);
+        // The mark serves where there is no colour.
+        let line = if code.function_of(run[0]).is_yours() {
+            format!("  > {line}")
+        } else {
+            style.dim(&format!("    {line}"))
+        };
+        lines.extend(std::iter::repeat_n(line, run.len().min(MOST_REPEATS)));
+        let more = run.len().saturating_sub(MOST_REPEATS) as u64;
+        lines.extend((more > 0).then(|| format!("    … and {} more", counted(more, "time"))));
+    }
+    lines.extend(sites.is_empty().then(|| format!("    {}", Place::UNKNOWN)));
+    lines.join("\n") + "\n"
+}
+
+#[derive(Serialize)]
+struct DumpJson<'a> {
+    threads: Vec<ThreadJson<'a>>,
+    tasks: Vec<TaskJson<'a>>,
+    warnings: &'a [Note],
+}
+
+#[derive(Serialize)]
+struct ThreadJson<'a> {
+    pid: Option<u32>,
+    tid: u32,
+    name: &'a str,
+    state: ThreadState,
+    holds_gil: bool,
+    frames: Vec<FrameJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct TaskJson<'a> {
+    pid: Option<u32>,
+    name: &'a str,
+    frames: Vec<FrameJson<'a>>,
+}
+
+#[derive(Serialize)]
+struct FrameJson<'a> {
+    function: &'a str,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    language: Language,
+}
+
+pub fn json(Dump { code, processes }: &Dump) -> String {
+    let frame = |site| {
+        let Place { function, file, line, language, .. } = Place::of(code, Some(site));
+        FrameJson { function, file, line, language }
+    };
+    let mut content = DumpJson { threads: Vec::new(), tasks: Vec::new(), warnings: &code.warnings };
+    for process in processes {
+        let (pid, frames) =
+            (code.processes[process.id as usize].pid, |stack| code.frames(stack).map(frame).collect());
+        content.threads.extend(process.threads.iter().map(
+            |&DumpedThread { tid, ref name, state, holds_gil, stack }| ThreadJson {
+                pid,
+                tid,
+                name,
+                state,
+                holds_gil,
+                frames: frames(stack),
+            },
+        ));
+        content.tasks.extend(process.tasks.iter().map(|task| TaskJson {
+            pid,
+            name: &task.name,
+            frames: frames(task.stack),
+        }));
+    }
+    json::document("dump", content)
+}

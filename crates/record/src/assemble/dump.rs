@@ -1,0 +1,53 @@
+//! Names the stacks of a dump.
+
+use tare_core::model::{Dump, DumpedProcess, DumpedTask, DumpedThread, Note};
+
+use super::Assembler;
+use crate::event::{Event, ImageEvent};
+use crate::reader::attached::Seen;
+
+impl Assembler {
+    pub fn dump(mut self, events: impl Iterator<Item = Event>, images: Vec<Seen>) -> Dump {
+        for event in events {
+            self.apply(match event {
+                // Here it only matters where a thread is.
+                Event::Image(id, ImageEvent::Sample(sample)) => Event::Image(
+                    id,
+                    ImageEvent::Parked { tid: sample.tid, place: Some(Box::new(sample.place)) },
+                ),
+                event => event,
+            });
+        }
+        let mut processes = Vec::new();
+        for Seen { image, is_stopped, threads, gil_holder, tasks } in images {
+            let Some(image) = self.images.get_mut(&image).filter(|_| !threads.is_empty()) else { continue };
+            image.take_turn(&mut self.common);
+            let task = |(name, frames): (String, Vec<_>)| DumpedTask {
+                name,
+                stack: image.chain(&mut self.common, &frames),
+            };
+            let tasks = tasks.into_iter().map(task).collect();
+            let thread = |(tid, state)| {
+                let thread = image.threads.get(&tid);
+                DumpedThread {
+                    tid,
+                    name: thread.map(|thread| thread.name.clone()).unwrap_or_default(),
+                    state,
+                    holds_gil: gil_holder == Some(tid),
+                    stack: thread.and_then(|thread| thread.parked_at),
+                }
+            };
+            let threads = threads.into_iter().map(thread).collect();
+            processes.push(DumpedProcess { id: image.process, is_stopped, threads, tasks });
+        }
+        let mut code = self.common.stacks.builder.profile.clone();
+        self.common.stacks.sources.fill(&mut code);
+        code.warnings.extend(self.python_warning(0));
+        if processes.iter().flat_map(|process| &process.threads).any(|thread| thread.stack.is_none()) {
+            let message = "Some threads have no stack here. They ended meanwhile, belong to a process that tare may not read, or \
+                           were running in a large transfer that a stop would cut short. Try again.";
+            code.warnings.push(Note::new("wait_stacks_missing", message));
+        }
+        Dump { code, processes }
+    }
+}

@@ -1,0 +1,65 @@
+//! Takes in the time that tasks await, and the long steps of event loops.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use tare_core::model::{Activity, Cost, LONG_STEP_NS, Metric, Profile, StackId, Thread, ThreadId};
+use tare_wire::python::Frame;
+
+use super::Image;
+use crate::assemble::Common;
+use crate::assemble::stacks::Frames;
+
+/// The name of the row that a process's tasks have among its threads.
+const TASKS: &str = "asyncio tasks";
+
+impl Image {
+    pub fn chain(&mut self, common: &mut Common, frames: &[Frame]) -> Option<StackId> {
+        common
+            .stacks
+            .intern(&mut self.python, &Frames { in_python: true, python: frames, native: &[], is_cut: false })
+    }
+
+    pub(super) fn awaited(&mut self, common: &mut Common, frames: &[Frame], cost: Cost, when: Range<u64>) {
+        let stack = self.chain(common, frames);
+        let thread = *self.tasks_row.get_or_insert_with(|| {
+            let threads = &mut common.stacks.builder.profile.threads;
+            threads.push(Thread { process: self.process, name: TASKS.to_owned(), ..Thread::default() });
+            threads.len() as ThreadId - 1
+        });
+        common.stacks.builder.add_at(Activity { thread, stack, region: None, cost }, when);
+    }
+
+    /// The whole step goes to the stack in which most of it was spent. Time queued for a core is not the step's fault.
+    pub(super) fn loop_held(
+        &mut self,
+        common: &mut Common,
+        tid: u32,
+        when: Range<u64>,
+        blocked_ns: u64,
+        is_continued: bool,
+    ) {
+        let Some(history) = self.threads.get(&tid).map(|thread| &thread.history) else { return };
+        let held_ns = (when.end - when.start).saturating_sub(history.queued(&when).most_ns);
+        if is_continued || held_ns >= LONG_STEP_NS / 10 * 9 {
+            let stack = heaviest(&common.stacks.builder.profile, history.spent(&when, |_| true));
+            let cost = Cost::of(Metric::LoopHeld, held_ns.saturating_sub(blocked_ns))
+                .with(Metric::LoopBlocked, blocked_ns.min(held_ns))
+                .with(Metric::LongSteps, (!is_continued).into());
+            self.note(common, tid, stack, cost, when);
+        }
+    }
+}
+
+/// From the root, always into the callee with the most time, so that many small stacks under one line count together.
+fn heaviest(profile: &Profile, spent: Vec<(StackId, u64)>) -> Option<StackId> {
+    let mut times = FxHashMap::<Option<StackId>, FxHashMap<Option<StackId>, u64>>::default();
+    for (stack, time_ns) in spent {
+        *times.entry(Some(stack)).or_default().entry(None).or_default() += time_ns;
+        for id in std::iter::successors(Some(stack), |&id| profile.stacks[id as usize].0) {
+            *times.entry(profile.stacks[id as usize].0).or_default().entry(Some(id)).or_default() += time_ns;
+        }
+    }
+    let next = |stack| *times.get(&stack)?.iter().max_by_key(|&(id, time_ns)| (time_ns, id))?.0;
+    std::iter::successors(next(None), |&stack| next(Some(stack))).last()
+}

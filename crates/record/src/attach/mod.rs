@@ -1,0 +1,67 @@
+//! Records a process that is running already, and its descendants. For the `tare` command only: it takes over SIGCHLD,
+//! and must be called before that starts a thread.
+
+mod access;
+
+use std::io;
+use std::sync::mpsc;
+
+pub use access::Refusal;
+use tare_core::model::{Dump, Profile};
+use tare_wire::session::Session;
+
+use crate::Checkpoint;
+use crate::assemble::{Assembler, Ending};
+use crate::pipeline::Pipeline;
+use crate::reader::{LONG_LOOK_NS, Reader, attached};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot inspect process {0}: {1}")]
+    Refused(u32, Refusal),
+    #[error("cannot set up recording: {0}")]
+    Setup(#[from] io::Error),
+}
+
+/// A process that tare may inspect.
+#[derive(Clone, Copy)]
+pub struct Process(u32);
+
+impl Process {
+    /// `id` may be that of any of its threads.
+    pub fn open(id: u32) -> Result<Self, Error> {
+        let pid = access::check(id).map_err(|refusal| Error::Refused(id, refusal))?;
+        crate::allow_many_files();
+        attached::prepare();
+        Ok(Self(pid))
+    }
+
+    pub fn record(self, checkpoint: Option<Checkpoint>) -> Result<Attachment, Error> {
+        let reader = |sender| Ok(Reader::attach(self.0, sender));
+        Ok(Attachment(Pipeline::start(Session::default(), LONG_LOOK_NS, checkpoint, reader)?))
+    }
+
+    pub fn dump(self) -> Result<Dump, Error> {
+        const MOST_BATCHES: usize = 4096;
+        let (sender, batches) = mpsc::sync_channel(MOST_BATCHES);
+        // The kernel lets go of whatever a thread still traces when it ends.
+        let reader = std::thread::Builder::new().spawn(move || attached::dump(self.0, sender))?;
+        let events: Vec<_> = batches.iter().flatten().collect();
+        let images = reader.join().map_err(|_| io::Error::other("a fault in tare; please report it"))?;
+        let dump = Assembler::new(Session::default(), LONG_LOOK_NS, None).dump(events.into_iter(), images);
+        if dump.processes.is_empty() { Err(Error::Refused(self.0, Refusal::Ended)) } else { Ok(dump) }
+    }
+}
+
+pub struct Attachment(Pipeline);
+
+impl Attachment {
+    /// Whether the process has.
+    pub fn has_ended(&self) -> bool {
+        self.0.has_ended()
+    }
+
+    pub fn finish(self) -> Profile {
+        self.0.finish(Ending::default)
+    }
+}

@@ -1,0 +1,133 @@
+//! Follows one process's asyncio from outside: where its tasks are suspended, and which steps hold a loop.
+
+mod census;
+mod chains;
+mod roster;
+mod steps;
+
+use std::ops::Range;
+
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use tare_wire::python::{Frame, Interpreter};
+
+use super::frames::KnownCode;
+use super::objects::Objects;
+use super::remote::Still;
+use super::waits::Sighting;
+use crate::event::ImageEvent;
+use census::Census;
+use chains::Chains;
+use roster::Roster;
+use steps::Steps;
+
+/// The mean time between readings of the tasks, and between attempts to find the module.
+const READING_NS: u64 = 16_000_000;
+const SEARCH_NS: u64 = 50_000_000;
+/// However many tasks there are, the reader rests this many times as long as a reading took.
+const REST_FACTOR: u64 = 100;
+/// The first readings of many tasks are slow, and must not put off the next for long.
+const LONGEST_REST_NS: u64 = 400_000_000;
+
+/// What is needed to read one Python process.
+pub struct Python<'a> {
+    pub pid: u32,
+    pub interpreter: Interpreter,
+    pub objects: &'a mut Objects,
+    pub code: &'a mut KnownCode,
+}
+
+pub struct Asyncio {
+    roster: Option<Roster>,
+    chains: Chains,
+    census: Census,
+    steps: Steps,
+    random: SmallRng,
+    /// The end of the time that has been billed, and of the last look.
+    billed_ns: u64,
+    looked_ns: Option<u64>,
+    due_ns: u64,
+    /// Smoothed, since a rest that followed from what was just seen would bias the shares.
+    cost_ns: u64,
+    has_run: bool,
+}
+
+impl Asyncio {
+    pub fn new(seed: u64) -> Self {
+        let (roster, chains, census, steps) = Default::default();
+        let random = SmallRng::seed_from_u64(seed);
+        Self {
+            roster,
+            chains,
+            census,
+            steps,
+            random,
+            billed_ns: 0,
+            looked_ns: None,
+            due_ns: 0,
+            cost_ns: 0,
+            has_run: true,
+        }
+    }
+
+    /// Returns the CPU time that reading the tasks took, which has a rest of its own.
+    pub fn look(
+        &mut self,
+        python: &mut Python,
+        sightings: &[Sighting],
+        since: &Range<u64>,
+        send: &mut impl FnMut(ImageEvent),
+    ) -> u64 {
+        if self.looked_ns.replace(since.end) != Some(since.start) {
+            self.census.flush(send);
+            self.billed_ns = since.start;
+        }
+        if self.roster.is_some() {
+            self.steps.look(python, sightings, since, send);
+        }
+        self.has_run |= sightings.iter().any(|sighting| sighting.is_running || sighting.has_moved);
+        if since.end < self.due_ns {
+            return 0;
+        }
+        let before_ns = crate::thread_cpu_ns();
+        let has_read = std::mem::take(&mut self.has_run) && self.read(python, since.end, send).is_some();
+        self.census.bill(std::mem::replace(&mut self.billed_ns, since.end)..since.end, send);
+        let cost_ns = crate::thread_cpu_ns().saturating_sub(before_ns);
+        if has_read {
+            self.cost_ns = (7 * self.cost_ns + cost_ns.min(2 * LONGEST_REST_NS / REST_FACTOR)) / 8;
+        }
+        let usual_ns = if self.roster.is_some() { READING_NS } else { SEARCH_NS };
+        let mean_ns =
+            usual_ns.max(REST_FACTOR * self.cost_ns).max(REST_FACTOR / 4 * cost_ns.saturating_sub(8_000_000));
+        self.due_ns = since.end + self.random.random_range(mean_ns / 4..=mean_ns * 3 / 2);
+        cost_ns
+    }
+
+    fn read(&mut self, python: &mut Python, now_ns: u64, send: &mut impl FnMut(ImageEvent)) -> Option<()> {
+        self.roster = self.roster.or_else(|| Roster::find(python));
+        let memory = &mut Still::new(python.pid);
+        let tasks = self.roster?.tasks(python.interpreter, memory);
+        let read = |task| self.chains.read(python, memory, task, send);
+        self.census.take(&tasks, now_ns, &mut self.random, read);
+        Some(())
+    }
+
+    /// Every suspended task's name and frames.
+    pub fn list(
+        &mut self,
+        python: &mut Python,
+        send: &mut impl FnMut(ImageEvent),
+    ) -> Vec<(String, Vec<Frame>)> {
+        let memory = &mut Still::new(python.pid);
+        let tasks = Roster::find(python).map(|roster| roster.tasks(python.interpreter, memory));
+        let read =
+            |task| self.chains.read(python, memory, task, send).map(|chain| (chain.name, chain.frames));
+        tasks.into_iter().flatten().filter_map(read).collect()
+    }
+
+    pub fn close(&mut self, send: &mut impl FnMut(ImageEvent)) {
+        self.census.bill(self.billed_ns..self.looked_ns.unwrap_or(0).max(self.billed_ns), send);
+        self.census.flush(send);
+        self.steps.close(send);
+    }
+}

@@ -1,0 +1,117 @@
+//! Notices a step of an event loop that lasts long, in which no other task of that loop can run.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use tare_core::model::LONG_STEP_NS;
+use tare_wire::python::{Frame, Interpreter};
+
+use super::Python;
+use crate::event::ImageEvent;
+use crate::reader::remote::{Live, Still};
+use crate::reader::waits::Sighting;
+
+/// A step that has lasted this long is looked into, at up to this many looks.
+const SUSPECT_NS: u64 = LONG_STEP_NS / 2;
+const ATTEMPTS: u8 = 3;
+/// One that does not end is sent in parts.
+const PART_NS: u64 = 1_000_000_000;
+
+#[derive(Default)]
+pub struct Steps(FxHashMap<u32, Step>);
+
+/// The looks at which a thread had made the same number of switches.
+struct Step {
+    switches: u64,
+    unsent: Range<u64>,
+    blocked_ns: u64,
+    is_continued: bool,
+    /// Otherwise the loop is waiting for events, or the thread runs no loop.
+    holds_loop: bool,
+    attempts: u8,
+}
+
+impl Step {
+    /// Its two ends together may be off by `margin_ns`.
+    fn send(&mut self, tid: u32, margin_ns: u64, send: &mut impl FnMut(ImageEvent)) {
+        let length_ns = self.unsent.end - self.unsent.start;
+        if self.holds_loop && (self.is_continued || length_ns + margin_ns >= LONG_STEP_NS) {
+            let (when, blocked_ns, is_continued) = (self.unsent.clone(), self.blocked_ns, self.is_continued);
+            send(ImageEvent::LoopHeld { tid, when, blocked_ns, is_continued });
+            (self.unsent.start, self.blocked_ns, self.is_continued) = (self.unsent.end, 0, true);
+        }
+    }
+}
+
+impl Steps {
+    pub fn look(
+        &mut self,
+        &Python { pid, interpreter: python, .. }: &Python,
+        sightings: &[Sighting],
+        since: &Range<u64>,
+        send: &mut impl FnMut(ImageEvent),
+    ) {
+        let length_ns = since.end - since.start;
+        let margin_ns = length_ns.min(LONG_STEP_NS / 10);
+        for sighting in sightings.iter().filter(|sighting| sighting.python_state != 0) {
+            let (tid, state) = (sighting.tid, sighting.python_state);
+            let known = self.0.get(&tid).filter(|_| !sighting.is_running && !sighting.has_moved);
+            let Some(switches) =
+                known.map(|step| step.switches).or_else(|| python.context_switches(&mut Live(pid), state))
+            else {
+                continue;
+            };
+            let new = || Step {
+                switches,
+                unsent: since.clone(),
+                blocked_ns: 0,
+                is_continued: false,
+                holds_loop: false,
+                attempts: 0,
+            };
+            let step = self.0.entry(tid).or_insert_with(new);
+            if step.switches != switches || step.unsent.end < since.start {
+                std::mem::replace(step, new()).send(tid, margin_ns, send);
+            }
+            step.unsent.end = since.end;
+            step.blocked_ns += if sighting.is_running { 0 } else { length_ns };
+            let age_ns = since.end - step.unsent.start;
+            if age_ns >= SUSPECT_NS && step.attempts < ATTEMPTS {
+                let answer = holds_loop(python, pid, state, switches);
+                step.holds_loop = answer == Some(true);
+                step.attempts = if answer.is_some() { ATTEMPTS } else { step.attempts + 1 };
+            }
+            if age_ns >= PART_NS {
+                step.send(tid, 0, send);
+            }
+        }
+        for (tid, mut step) in self.0.extract_if(|_, step| step.unsent.end != since.end) {
+            step.send(tid, margin_ns, send);
+        }
+    }
+
+    pub fn close(&mut self, send: &mut impl FnMut(ImageEvent)) {
+        self.0.drain().for_each(|(tid, mut step)| step.send(tid, 0, send));
+    }
+}
+
+/// The innermost frame that says anything decides. `None` if the thread moved too much while it was read.
+fn holds_loop(python: Interpreter, pid: u32, state: u64, switches: u64) -> Option<bool> {
+    let (memory, mut answer, mut depth) = (&mut Still::new(pid), None, 0);
+    python.touch_frames(memory, state);
+    python.walk(memory, state, |memory, frame, code| {
+        if answer.is_none() && matches!(frame, Frame::Code { .. }) {
+            let is_coroutine = python.is_coroutine_code(memory, code) == Some(true);
+            let mut is = |name| python.is_named(memory, code, name);
+            answer = match () {
+                // A notebook runs each cell in a step, which is no fault of the cell's.
+                _ if is("BaseEventLoop._run_once") || is("InteractiveShell.run_code") => Some(false),
+                _ if is_coroutine || is("Handle._run") => Some(true),
+                // uvloop has no frames of its own.
+                _ => is("Runner.run").then_some(depth > 0),
+            };
+            depth += 1;
+        }
+    })?;
+    (python.context_switches(&mut Live(pid), state) == Some(switches)).then_some(answer == Some(true))
+}

@@ -1,0 +1,55 @@
+//! Reads a thread's Python frames from outside, and sends each code object before the first frame that has it.
+
+use rustc_hash::FxHashSet;
+use tare_wire::python::{Excerpt, Frame, Interpreter, Text};
+
+use super::remote::Still;
+use crate::event::{Code, ImageEvent};
+
+#[derive(Default)]
+pub struct KnownCode(FxHashSet<u64>);
+
+impl KnownCode {
+    /// Innermost first. `None` if they make no sense.
+    pub fn walk(
+        &mut self,
+        python: Interpreter,
+        memory: &mut Still,
+        state: u64,
+        send: &mut impl FnMut(ImageEvent),
+    ) -> Option<Vec<Frame>> {
+        let mut frames = Box::<Excerpt>::default();
+        python.walk(memory, state, |memory, frame, address| {
+            frames.push(frame);
+            self.announce(python, memory, frame, address, send);
+        })?;
+        Some(frames.take().iter().collect())
+    }
+
+    pub fn announce(
+        &mut self,
+        python: Interpreter,
+        memory: &mut Still,
+        frame: Frame,
+        address: u64,
+        send: &mut impl FnMut(ImageEvent),
+    ) {
+        if let Frame::Code { key, .. } = frame
+            && !self.0.contains(&key)
+            && let Some(code) = read_code(python, memory, address)
+        {
+            self.0.insert(key);
+            send(ImageEvent::Code { key, code });
+        }
+    }
+}
+
+fn read_code(python: Interpreter, memory: &mut Still, address: u64) -> Option<Code> {
+    let parts = python.code_parts(memory, address)?;
+    let (name, file) = (memory.live.bytes(parts.name.data)?, memory.live.bytes(parts.file.data)?);
+    let (name, file) = (
+        Text { width: parts.name.width, data: &name[..] },
+        Text { width: parts.file.width, data: &file[..] },
+    );
+    Some(Code::new(parts.first_line, name, file, &memory.live.bytes(parts.positions)?))
+}

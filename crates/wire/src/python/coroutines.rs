@@ -1,0 +1,105 @@
+//! Reads asyncio's tasks, and the coroutines in which they are suspended, from another process.
+//!
+//! The offsets come from `offsetof` on each version's headers.
+
+use super::layout::*;
+use super::{Frame, Interpreter};
+use crate::memory::Memory;
+
+const TYPE_NAME: u16 = 24;
+const TYPE_BASE: u16 = 256;
+const FRAME_STACK: u16 = 64;
+const FRAME_LOCALS: u64 = 72;
+const CO_COROUTINE: u32 = 0x80;
+const SET_MASK: u16 = 32;
+const SET_TABLE: u16 = 40;
+/// Of a weak reference, and of the objects that `await` makes of an async generator or a wrapped coroutine.
+const WRAPPED: u16 = 16;
+
+/// A coroutine or generator that is not running and has not ended.
+pub struct Suspended {
+    pub frame: Frame,
+    pub code: u64,
+    /// Unchecked, since before 3.13 nothing says whether a generator awaits anything.
+    pub awaited: Option<u64>,
+}
+
+impl Interpreter {
+    pub fn type_of(&self, memory: &mut impl Memory, object: u64) -> Option<u64> {
+        memory.field(object, OBJECT_TYPE)
+    }
+
+    /// The address of a type's name, which ends in NUL, and the type that it derives from, or zero.
+    pub fn type_parts(&self, memory: &mut impl Memory, kind: u64) -> Option<(u64, u64)> {
+        memory.field(kind, TYPE_NAME).zip(memory.field(kind, TYPE_BASE))
+    }
+
+    pub fn wrapped(&self, memory: &mut impl Memory, wrapper: u64) -> Option<u64> {
+        memory.field(wrapper, WRAPPED)
+    }
+
+    /// Where a set's entries are, and how many. Each is a key, which is zero if it is unused, and a hash.
+    pub fn set_table(&self, memory: &mut impl Memory, set: u64) -> Option<(u64, u64)> {
+        Some((memory.field(set, SET_TABLE)?, memory.field(set, SET_MASK)?.checked_add(1)?))
+    }
+
+    pub fn suspended(&self, memory: &mut impl Memory, generator: u64) -> Option<Suspended> {
+        let minor = self.symbols.minor_version();
+        let (state, frame) = if minor == 11 { (75, 80) } else { (67, 72) };
+        let (state, frame) = (memory.narrow_field(generator, state)? as i8, generator.checked_add(frame)?);
+        let may_await = match (minor, state) {
+            (..=14, -1) | (15.., 2 | 3) => true,
+            (13 | 14, -2) | (15.., 1) => false,
+            _ => return None,
+        };
+        let code = self.code_of(memory, frame)?;
+        let key = self.code_key(memory, code)?;
+        let offset = self.instruction_offset(memory, frame, code)?.max(0) as u32;
+        let top = match minor {
+            ..=13 => frame + FRAME_LOCALS + 8 * u64::from(memory.narrow_field(frame, FRAME_STACK)?) - 8,
+            14 => memory.field(frame, FRAME_STACK)?.wrapping_sub(8),
+            _ => memory.field(frame, FRAME_STACK)?.wrapping_sub(16),
+        };
+        let awaited = memory.word(top).filter(|_| may_await).map(|tagged| tagged & !7);
+        Some(Suspended { frame: Frame::Code { key, offset }, code, awaited })
+    }
+
+    pub fn is_coroutine_code(&self, memory: &mut impl Memory, code: u64) -> Option<bool> {
+        Some(memory.narrow_field(code, CODE_FLAGS)? & CO_COROUTINE != 0)
+    }
+
+    /// How often a thread has entered or left a `contextvars` context. Event loops run each step in one, so this stands
+    /// still for as long as a step lasts.
+    pub fn context_switches(&self, memory: &mut impl Memory, state: u64) -> Option<u64> {
+        let before_chunk = if self.symbols.minor_version() == 11 { 64 } else { 16 };
+        memory.field(state, self.layout.thread_chunk.checked_sub(before_chunk)?)
+    }
+
+    /// Visits each interpreter, and after it each of its threads' states.
+    pub fn visit_states<M: Memory>(
+        &self,
+        memory: &mut M,
+        mut visit: impl FnMut(&mut M, State),
+    ) -> Option<()> {
+        let mut interpreter = memory.field(self.symbols.runtime, self.layout.first_interpreter)?;
+        let mut left = 2 * crate::shared::MAX_THREADS;
+        while interpreter != 0 {
+            visit(memory, State::Interpreter(interpreter));
+            let mut state = memory.field(interpreter, self.layout.first_thread)?;
+            while state != 0 {
+                left = left.checked_sub(1)?;
+                visit(memory, State::Thread(state));
+                state = memory.field(state, THREAD_NEXT)?;
+            }
+            left = left.checked_sub(1)?;
+            interpreter = memory.field(interpreter, self.layout.next_interpreter)?;
+        }
+        Some(())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum State {
+    Interpreter(u64),
+    Thread(u64),
+}
