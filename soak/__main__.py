@@ -32,6 +32,7 @@ modes:
   leaks               tare run --leaks
   fast-run, fast-all  run and all, with a sample after every 40 µs in user mode
   block               inside tare.profile(), for Python scripts
+  attach              tare attach, and beside it dumps and other attaches that are killed at random moments
 
 With no PROGRAM and no --suite: every program, ten million samples, and all of CPython's suite."""
 

@@ -21,6 +21,7 @@ class Mode(StrEnum):
     FAST_RUN = "fast-run"
     FAST_ALL = "fast-all"
     BLOCK = "block"
+    ATTACH = "attach"
 
     @property
     def is_fast(self) -> bool:

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from soak.attacher import Attacher
 from soak.install import BUILT
 from soak.program import PACKAGE, Mode, Program
 
@@ -55,6 +56,7 @@ class Trial:
                 stderr=stderr,
                 start_new_session=True,
             )
+        attacher = Attacher(TARE, self.process.pid, self.folder) if self.mode is Mode.ATTACH else None
         try:
             self.status = self.process.wait(self.program.timeout_s)
         except subprocess.TimeoutExpired:
@@ -72,7 +74,10 @@ class Trial:
         self.kill()
         self.process.wait()
         self.wall_s = time.monotonic() - start
-        if self.mode is not Mode.PLAIN and self.status is not None:
+        if attacher:
+            self.faults += attacher.finish()
+        is_recorded = not attacher.recorder.returncode if attacher else self.mode is not Mode.PLAIN
+        if is_recorded and self.status is not None:
             self.read_profile()
 
     def kill(self) -> None:
@@ -82,7 +87,7 @@ class Trial:
 
     def command(self) -> list[str]:
         words, saved = self.program.words(), str(self.folder / "out.tare")
-        if self.mode is Mode.PLAIN:
+        if self.mode in (Mode.PLAIN, Mode.ATTACH):
             return words
         if self.mode is Mode.BLOCK:
             script = self.program.script_index()

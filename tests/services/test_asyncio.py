@@ -1,0 +1,177 @@
+"""Time in awaits against the program's own clock, and steps that hold the loop."""
+
+import json
+import sys
+
+import pytest
+from attaching import attach, attach_to_the_end, found, marked, own
+from pytest import approx
+
+AWAITS = """
+    import asyncio, collections, contextlib, json, sys, time
+    truth = collections.Counter()
+    @contextlib.contextmanager
+    def timed(name):
+        began = time.monotonic()
+        try: yield
+        finally: truth[name] += time.monotonic() - began
+    async def gathered():
+        with timed("gathered"):
+            await asyncio.sleep(0.3)  # gathered
+    async def grouped():
+        with timed("grouped"):
+            await asyncio.sleep(0.2)  # grouped
+    async def limited():
+        with timed("limited"), contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(0.25):
+                await asyncio.Event().wait()  # limited
+    async def rows():
+        for _ in range(3):
+            with timed("generated"):
+                await asyncio.sleep(0.1)  # generated
+            yield
+    async def stream():
+        async for _ in rows(): pass
+    class Awaitable:
+        def __await__(self): return slow().__await__()
+    async def slow():
+        with timed("wrapped"):
+            await asyncio.sleep(0.2)  # wrapped
+    async def custom():
+        await Awaitable()
+    async def main():
+        for _ in range(5):
+            with timed("parent"):
+                await asyncio.gather(*[gathered() for _ in range(5)], limited(), stream())  # parent
+            async with asyncio.TaskGroup() as group:
+                for _ in range(3): group.create_task(grouped())
+                await asyncio.tasks._PyTask(custom())
+    if sys.argv[1] == "attach": print("ready"); input()
+    run = __import__("uvloop").run if sys.argv[2] == "uvloop" else asyncio.run
+    if sys.argv[1] == "block":
+        import tare
+        with tare.profile() as recording: run(main())
+        recording.save("out.tare")
+    else:
+        run(main())  # run
+    print(json.dumps(truth))
+"""
+
+STEPS = """
+    import asyncio, sys, time
+    def compute(seconds):
+        end = time.thread_time() + seconds
+        while time.thread_time() < end: pass
+    async def brief_steps():
+        for _ in range(150):
+            compute(0.004)
+            await asyncio.sleep(0)
+    async def main():
+        await asyncio.sleep(0.3)
+        await asyncio.gather(*[brief_steps() for _ in range(2)])
+        await asyncio.to_thread(time.sleep, 0.3)
+        for _ in range(4):
+            time.sleep(0.2)  # blocks
+            await asyncio.sleep(0.01)
+        for _ in range(2):
+            compute(0.3)
+            await asyncio.sleep(0.01)
+        asyncio.get_running_loop().call_soon(callback)
+        await asyncio.sleep(0.01)
+    def callback():
+        time.sleep(1.3)  # callback
+    if sys.argv[1] == "attach": print("ready"); input()
+    (__import__("uvloop").run if sys.argv[2] == "uvloop" else asyncio.run)(main())
+"""
+
+
+def record(sh, start, source, python, way, loop):
+    words = [python, sh.write("s.py", source), way, loop]
+    if way == "attach":
+        return attach_to_the_end(sh, start(*words))
+    done = sh.check(*(["tare", "run", "-o", "out.tare"] if way == "run" else []), *words)
+    return done.stdout, sh.report("out.tare")
+
+
+def check_awaits(sh, printed, seen):
+    truth = json.loads(printed)
+    assert {mark: own(sh, seen, mark, "await_s") for mark in truth} == approx(truth, rel=0.15)
+    assert len(truth) == 6 and not found(seen, "mostly_waiting")
+    assert all(row["tid"] for row in seen["threads"])
+
+
+def check_steps(sh, seen):
+    lines = {row["line"]: row for row in seen["lines"] if row["long_steps"]}
+    blocks, callback = lines.pop(marked(sh, "blocks")), lines.pop(marked(sh, "callback"))
+    assert (blocks["long_steps"], callback["long_steps"]) == (4, 1)
+    assert [blocks["loop_held_s"], callback["loop_held_s"]] == approx([0.8, 1.3], rel=0.2)
+    [computes] = lines.values()
+    assert (computes["function"], computes["long_steps"]) == ("compute", 2)
+    said = {note["line"]: note["message"] for note in found(seen, "loop_blocked")}
+    assert "4 times" in said[blocks["line"]] and "It blocks" in said[blocks["line"]]
+    assert "It computes" in said[computes["line"]]
+
+
+def test_awaits_on_every_python(sh, start, python):
+    printed, seen = record(sh, start, AWAITS, python, "run", "asyncio")
+    check_awaits(sh, printed, seen)
+    assert own(sh, seen, "run", "wait_s") < 0.2 < own(sh, seen, "run", "idle_s")
+
+
+@pytest.mark.parametrize(("way", "loop"), [("attach", "asyncio"), ("attach", "uvloop"), ("block", "uvloop")])
+def test_awaits_in_every_way_of_recording(sh, start, way, loop):
+    check_awaits(sh, *record(sh, start, AWAITS, sys.executable, way, loop))
+
+
+def test_long_steps_on_every_python(sh, start, python):
+    check_steps(sh, record(sh, start, STEPS, python, "run", "asyncio")[1])
+
+
+def test_long_steps_of_uvloop_when_attached(sh, start):
+    check_steps(sh, record(sh, start, STEPS, sys.executable, "attach", "uvloop")[1])
+
+
+def test_a_handler_is_neither_lost_nor_buried_among_idle_tasks(sh, start, python):
+    script = """
+        import asyncio
+        async def idler(event):
+            await event.wait()  # idler
+        async def worker(queue):
+            await queue.get()
+        async def heartbeat():
+            while True: await asyncio.sleep(0.02)
+        async def handler():
+            await asyncio.sleep(0.3)  # handler
+        async def client():
+            while True: await asyncio.create_task(handler())
+        async def main():
+            event, queue = asyncio.Event(), asyncio.Queue()
+            kinds = [(10_000, lambda: idler(event)), (50, lambda: worker(queue))]
+            kinds += [(20, heartbeat), (5, client)]
+            tasks = [asyncio.create_task(make()) for count, make in kinds for _ in range(count)]
+            await asyncio.sleep(0.1); print("ready")
+            await tasks[0]
+        asyncio.run(main())
+    """
+    text, seen = attach(sh, start(python, sh.write("s.py", script)).pid, 3)
+    means = [own(sh, seen, mark, "await_s") / seen["wall_s"] for mark in ("idler", "handler")]
+    assert means == [approx(10_000, rel=0.03), approx(5, rel=0.3)]
+    *moving, idle = text.split("awaiting")[1].splitlines()[1:4]
+    assert sorted(row.split()[-1] for row in moving) == ["client", "handler"]
+    assert "event.wait() (idle or stuck)" in " ".join(idle.split())
+
+
+def test_a_window_has_its_own_awaits_and_steps(sh):
+    script = """
+        import asyncio, time
+        async def main():
+            await asyncio.sleep(1.5)  # early
+            time.sleep(0.3)
+            await asyncio.sleep(1.5)  # late
+        asyncio.run(main())
+    """
+    assert found(sh.profile_python(script)[1], "loop_blocked")
+    last = sh.report("out.tare", "--from", -1)
+    assert own(sh, last, "early", "await_s") == 0 and own(sh, last, "late", "await_s") > 0.6
+    assert not found(last, "loop_blocked")
+    assert {row["await_s"] for row in sh.report("out.tare", "--thread", "MainThread")["lines"]} == {None}
