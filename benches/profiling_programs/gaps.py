@@ -1,4 +1,4 @@
-"""After a line of input, prints the share of its time that a loop loses: `gaps.py LIBRARY THREADS SECONDS`."""
+"""After one input line, prints the share of its time that a loop loses: `gaps.py LIBRARY THREADS SECONDS`."""
 
 import ctypes
 import statistics
