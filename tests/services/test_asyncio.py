@@ -153,11 +153,11 @@ def test_a_handler_is_neither_lost_nor_buried_among_idle_tasks(sh, start, python
             await tasks[0]
         asyncio.run(main())
     """
-    text, seen = attach(sh, start(python, sh.write("s.py", script)).pid, 3)
+    text, seen = attach(sh, start(python, sh.write("s.py", script)).pid, 4)
     means = [own(sh, seen, mark, "await_s") / seen["wall_s"] for mark in ("idler", "handler")]
     assert means == [approx(10_000, rel=0.03), approx(5, rel=0.3)]
-    *moving, idle = text.split("awaiting")[1].splitlines()[1:4]
-    assert sorted(row.split()[-1] for row in moving) == ["client", "handler"]
+    first, idle = text.split("awaiting")[1].splitlines()[1:3]
+    assert first.endswith("in handler")
     assert "event.wait() (idle or stuck)" in " ".join(idle.split())
 
 

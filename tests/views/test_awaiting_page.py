@@ -23,4 +23,5 @@ def test_the_flame_graph_has_the_chain_of_awaits_and_follows_a_range(sh, show):
     assert walk(page, "Down").startswith("handler")
     type_range(page, round(wall_s - 1.2, 2), round(wall_s - 0.6, 2))
     first = rows(page, "#lines")[0]
-    assert (float(first[0].split()[0]), first[-1]) == (pytest.approx(6, rel=0.15), "cache")
+    assert float(first[0].split()[0]) == pytest.approx(6, rel=0.15)
+    assert "s.py:6" in " ".join(first)
