@@ -1,8 +1,8 @@
 //! Starting and stopping: at load, after a fork, at exit, and on request.
 
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicU32, AtomicU64};
 
 use tare_wire::record::Record;
 use tare_wire::session::{self, Session};
@@ -24,6 +24,7 @@ static MAIN_STACK_TOP: AtomicU64 = AtomicU64::new(0);
 
 /// Looks up all that the agent will need, and starts recording if the environment asks for it.
 pub fn start() {
+    let began_ns = sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID);
     prepare();
     threads::prepare();
     launch::prepare();
@@ -54,7 +55,12 @@ pub fn start() {
         begin(view, false);
         #[cfg(feature = "counting")]
         crate::counting::begin(session);
+        note_start(&view.shared.header.start_ns[0], began_ns);
     }
+}
+
+fn note_start(cost_ns: &AtomicU32, began_ns: u64) {
+    cost_ns.store(sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).saturating_sub(began_ns) as u32, Relaxed);
 }
 
 fn learn_main_stack() {
@@ -104,6 +110,7 @@ extern "C" fn before_fork() {
 
 extern "C" fn after_fork_in_child() {
     let Some(inherited) = view().filter(|_| !connection::is_withdrawn()) else { return };
+    let began_ns = sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID);
     let was_stopped = inherited.shared.header.stopped.load(Relaxed) != 0;
     // Even a stopped child needs memory of its own, or its probes would write to its parent's.
     let session = if was_stopped { Session::default() } else { connection::session() };
@@ -124,6 +131,7 @@ extern "C" fn after_fork_in_child() {
         begin(view, false);
         #[cfg(feature = "counting")]
         crate::counting::after_fork_in_child(session);
+        note_start(&view.shared.header.start_ns[1], began_ns);
     }
 }
 

@@ -18,10 +18,20 @@ const FOREIGN_STACK_COPY_BYTES: u64 = 32 << 10;
 /// A thread runs at least this many times as long as its samples usually take, between two of them.
 const REST_FACTOR: u64 = 64;
 const LONGEST_REST_NS: u64 = 100_000_000;
+/// Only thousands of frames take this long, and the rests must then grow at once.
+const COSTLY_NS: u64 = 400_000;
+/// A margin depends on the number of samples, so a thread that has had this many is sampled half as often.
+const SAMPLES_AT_FULL_RATE: u32 = 1000;
 /// Python frames that make no sense are passing, unless they do so this often in a row.
 const PYTHON_RETRIES: u32 = 4;
 
-/// `timer_value` is missing for a tick from elsewhere, with which `scripts/soak` speeds sampling up.
+/// A nudged sample stands for its looks, and is paid from a reserve of unsampled time. The time since the last sample
+/// would be short after each sleep, and so slight the code that comes first.
+const LOOKS_IN_RESERVE: u64 = 7;
+/// With this much unsampled, the nudges have stopped.
+const MOST_OWED_NS: u64 = 250_000_000;
+
+/// `timer_value` is missing for tare's nudge, and for a tick from elsewhere, with which `scripts/soak` speeds sampling up.
 pub fn on_tick(workspace: &mut Workspace, timer_value: Option<usize>, context: &mut libc::ucontext_t) {
     let Some(view) = connection::view() else { return };
     let (header, tid) = (&view.shared.header, workspace.peek.tid());
@@ -30,38 +40,49 @@ pub fn on_tick(workspace: &mut Workspace, timer_value: Option<usize>, context: &
         return;
     };
     if header.stopped.load(Relaxed) != 0 {
-        return thread.timer.stop();
+        return thread.stop_timer();
     }
     if context.uc_stack.ss_flags & libc::SS_DISABLE != 0 || context.uc_stack.ss_size == 0 {
         // The kernel installs it on the way back.
         let Some(stack) = thread.signal_stack.get() else {
             header.note(Shortfall::Threads);
-            return thread.timer.stop();
+            return thread.stop_timer();
         };
         context.uc_stack = stack;
     }
     header.signals.fetch_add(1, Relaxed);
     let (pace, start) = (&thread.pace, sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID));
-    let rest_until_ns = match timer_value {
-        Some(_) => pace.rest_until_ns.load(Relaxed),
+    let (owed_ns, slot) = (start.saturating_sub(pace.last_cpu_ns.load(Relaxed)), thread.slot(view));
+    let looks = if timer_value.is_none() { u64::from(slot.unanswered_looks.swap(0, Relaxed)) } else { 0 };
+    let is_rested = start >= pace.rest_until_ns.load(Relaxed);
+    let is_due = match timer_value {
+        Some(_) => is_rested && (slot.is_nudged.load(Relaxed) == 0 || owed_ns > MOST_OWED_NS),
+        None if looks > 0 => is_rested,
         // Ticks from elsewhere can come faster than they are handled, and the thread must still get on.
-        None => pace.last_cpu_ns.load(Relaxed) + u64::from(pace.usual_cost_ns.load(Relaxed)),
+        None => owed_ns >= u64::from(pace.usual_cost_ns.load(Relaxed)),
     };
-    if start < rest_until_ns {
+    if !is_due {
         return;
     }
-    let cpu_ns = start.saturating_sub(pace.last_cpu_ns.load(Relaxed));
+    let cpu_ns = if looks > 0 { owed_ns / (looks + LOOKS_IN_RESERVE) * looks } else { owed_ns };
     let is_put_off = header.is_measuring() && take_sample(view, workspace, thread, cpu_ns, context).is_none();
     threads::adopt_orphans(view);
+    let is_slow = pace.samples.load(Relaxed) >= SAMPLES_AT_FULL_RATE && header.keeps_rate.load(Relaxed) == 0;
+    if pace.is_slow.swap(is_slow, Relaxed) != is_slow {
+        let interval_ns = if is_slow { timer::LONG_INTERVAL_NS } else { timer::INTERVAL_NS };
+        thread.timer.set(interval_ns, interval_ns);
+    }
 
     let end = sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID);
     let cost = end.saturating_sub(start);
     header.handler_ns.fetch_add(cost, Relaxed);
     // The handler's own time is in no sample. That of a sample which was put off goes to the next one.
-    pace.last_cpu_ns.store(if is_put_off { end.saturating_sub(cpu_ns) } else { end }, Relaxed);
+    pace.last_cpu_ns.store(end.saturating_sub(owed_ns - if is_put_off { 0 } else { cpu_ns }), Relaxed);
     // By the usual cost and not this sample's: a rest that followed a costly stack would bill its time to the next.
-    let usual =
-        (u64::from(pace.usual_cost_ns.load(Relaxed)) * 31 + cost.min(LONGEST_REST_NS / REST_FACTOR)) / 32;
+    let kept = if cost > COSTLY_NS { 3 } else { 31 };
+    let usual = (u64::from(pace.usual_cost_ns.load(Relaxed)) * kept
+        + cost.min(LONGEST_REST_NS / REST_FACTOR))
+        / (kept + 1);
     pace.usual_cost_ns.store(usual as u32, Relaxed);
     if usual * REST_FACTOR > timer::INTERVAL_NS {
         pace.rest_until_ns.store(end + (usual * REST_FACTOR).min(LONGEST_REST_NS), Relaxed);

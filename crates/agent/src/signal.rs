@@ -7,9 +7,10 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
+pub use tare_wire::session::SIGNAL;
+
 use crate::arch::{signal_return, syscall};
 
-pub const SIGNAL: c_int = 33;
 const SA_RESTORER: u64 = 0x400_0000;
 
 static OURS: AtomicUsize = AtomicUsize::new(0);

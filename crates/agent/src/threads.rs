@@ -3,7 +3,7 @@
 //! The signal handler finds it by the timer's value and not through thread-locals, whose base Go moves.
 
 use core::ffi::{c_int, c_void};
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
 use tare_wire::shared::{MAX_THREADS, Shortfall, ThreadSlot, View};
@@ -41,6 +41,8 @@ pub struct Thread {
 /// For the signal handler alone.
 pub struct Pace {
     pub samples: AtomicU32,
+    /// Its timer has the long interval.
+    pub is_slow: AtomicBool,
     pub usual_cost_ns: AtomicU32,
     /// The thread's CPU clock at its last sample.
     pub last_cpu_ns: AtomicU64,
@@ -129,7 +131,7 @@ impl Thread {
     /// For the thread itself, whenever its alternate stack may have changed.
     pub fn fit_timer(&self) {
         if !self.signal_stack.provide() {
-            self.timer.stop();
+            self.stop_timer();
             connection::note(Shortfall::Threads);
         } else if !self.timer.is_running() && connection::own_view().is_some() {
             self.start_timer(self.tid());
@@ -144,6 +146,7 @@ impl Thread {
         [&pace.samples, &pace.usual_cost_ns, &pace.python_patience, &pace.python_failures]
             .iter()
             .for_each(|field| field.store(0, Relaxed));
+        [&slot.is_nudged, &slot.unanswered_looks].iter().for_each(|field| field.store(0, Relaxed));
         slot.stack_top.store(self.stack().top, Relaxed);
         slot.tid.store(tid, Release);
         view.shared.header.threads_used.fetch_max(self.index() as u32 + 1, Release);
@@ -151,9 +154,22 @@ impl Thread {
 
     fn start_timer(&self, tid: u32) {
         self.pace.last_cpu_ns.store(sys::clock_ns(timer::cpu_clock(tid)), Relaxed);
+        self.pace.is_slow.store(false, Relaxed);
         if !self.timer.start(tid, self.index()) {
             connection::note(Shortfall::Threads);
         }
+        self.show_ticking(self.timer.is_running());
+    }
+
+    pub fn stop_timer(&self) {
+        self.show_ticking(false);
+        self.timer.stop();
+    }
+
+    fn show_ticking(&self, is_ticking: bool) {
+        connection::view()
+            .into_iter()
+            .for_each(|view| self.slot(view).is_ticking.store(is_ticking.into(), SeqCst));
     }
 
     /// Frees an entry from [`reserve`] whose thread did not start.
@@ -164,7 +180,7 @@ impl Thread {
     /// Frees it if it is still that thread's, which must be rid of its alternate stack.
     fn release(&self, tid: u32) {
         if self.tid() == tid && self.tid.compare_exchange(tid, RESERVED, AcqRel, Relaxed).is_ok() {
-            self.timer.stop();
+            self.stop_timer();
             connection::view().into_iter().for_each(|view| self.slot(view).tid.store(0, Release));
             self.cancel();
         }
@@ -191,7 +207,7 @@ pub fn end_current(view: &View) {
     let tid = sys::tid();
     let Some(thread) = find(tid) else { return };
     if thread.timer.is_running() {
-        thread.timer.stop();
+        thread.stop_timer();
         let tail_ns = sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID)
             .saturating_sub(thread.pace.last_cpu_ns.load(Relaxed));
         view.shared.header.thread_tails_ns.fetch_add(tail_ns, Relaxed);
@@ -284,5 +300,5 @@ fn adopt(view: &View, tid: u32) {
 }
 
 pub fn stop_timers() {
-    used().iter().for_each(|thread| thread.timer.stop());
+    used().iter().for_each(Thread::stop_timer);
 }

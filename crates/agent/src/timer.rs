@@ -10,6 +10,9 @@ use crate::{sys, workspace};
 /// Timers fire on the kernel's tick. This is just under the usual tick of 4 ms, and caps the rate on others.
 pub const INTERVAL_NS: u64 = 3_500_000;
 
+/// Just under two such ticks.
+pub const LONG_INTERVAL_NS: u64 = 7_500_000;
+
 static RUNNING: AtomicU32 = AtomicU32::new(0);
 
 /// The kernel's id, plus one.
@@ -36,22 +39,29 @@ impl Timer {
         event.sigev_signo = SIGNAL;
         event.sigev_notify = libc::SIGEV_THREAD_ID;
         event.sigev_notify_thread_id = tid as i32;
-        // A first expiry of one whole interval would miss short threads altogether.
-        let [it_value, it_interval] =
-            [1, INTERVAL_NS as i64].map(|tv_nsec| libc::timespec { tv_sec: 0, tv_nsec });
-        let times = libc::itimerspec { it_value, it_interval };
         let mut timer = 0u32;
         let arguments = [cpu_clock(tid) as usize, &raw const event as usize, &raw mut timer as usize];
-        // SAFETY: all three structures have the kernel's layout and outlive the calls.
+        // SAFETY: both structures have the kernel's layout and outlive the call.
         unsafe {
             if let error @ ..0 = syscall(libc::SYS_timer_create, arguments) {
                 return error == -libc::EINVAL as isize && sys::clock_ns(cpu_clock(tid)) == 0;
             }
-            RUNNING.fetch_add(1, Relaxed);
-            delete(self.0.swap(timer + 1, Relaxed));
-            syscall(libc::SYS_timer_settime, [timer as usize, 0, &raw const times as usize, 0]);
         }
+        RUNNING.fetch_add(1, Relaxed);
+        delete(self.0.swap(timer + 1, Relaxed));
+        // A first expiry of one whole interval would miss short threads altogether.
+        self.set(1, INTERVAL_NS);
         true
+    }
+
+    pub fn set(&self, first_ns: u64, interval_ns: u64) {
+        let [it_value, it_interval] =
+            [first_ns, interval_ns].map(|ns| libc::timespec { tv_sec: 0, tv_nsec: ns as i64 });
+        let times = libc::itimerspec { it_value, it_interval };
+        if let Some(timer) = self.0.load(Relaxed).checked_sub(1) {
+            // SAFETY: the structure has the kernel's layout and outlives the call.
+            unsafe { syscall(libc::SYS_timer_settime, [timer as usize, 0, &raw const times as usize, 0]) };
+        }
     }
 
     pub fn stop(&self) {

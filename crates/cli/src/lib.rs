@@ -1,5 +1,6 @@
 //! The `tare` command: one module for each subcommand.
 
+pub mod allocator;
 mod attach;
 mod bench;
 mod bisect;
@@ -97,7 +98,9 @@ pub fn main() -> ExitCode {
     let is_recording = std::env::args_os()
         .nth(1)
         .is_some_and(|word| ["run", "attach", "dump", "top"].iter().any(|it| word == *it));
-    let failed = ExitCode::from(if is_recording { run::FAILED } else { FAILED });
+    let code = if is_recording { run::FAILED } else { FAILED };
+    allocator::EXIT_CODE.store(code, std::sync::atomic::Ordering::Relaxed);
+    let failed = ExitCode::from(code);
     let command = match Cli::try_parse() {
         Ok(cli) => cli.command,
         Err(error) if error.use_stderr() && is_recording => {

@@ -21,7 +21,7 @@ pub struct Checkpoint {
 impl Checkpoint {
     /// However slow that gets, most of a run is always saved.
     pub fn for_saving(receive: impl FnMut(Profile) + Send + 'static) -> Self {
-        Self { receive: Box::new(receive), rest_factor: 200 }
+        Self { receive: Box::new(receive), rest_factor: 1000 }
     }
 
     pub fn for_showing(receive: impl FnMut(Profile) + Send + 'static) -> Self {

@@ -29,6 +29,14 @@ pub fn signal_ns() -> u64 {
     })
 }
 
+/// All that the agent adds to processes, from what its own start took after execs and after forks.
+///
+/// It cannot time the loader, nor the kernel's tearing down of its memory. Those are the same kind of work, mappings and
+/// page faults, and so grow with it; `benches/weight.py` checks the factors.
+pub fn loading_s([after_exec_ns, after_fork_ns]: [u64; 2]) -> f64 {
+    1.85 * crate::seconds(after_exec_ns) + 1.5 * crate::seconds(after_fork_ns)
+}
+
 /// One enter and exit of a region in Rust or C.
 pub fn native_probe_s() -> f64 {
     const ENTRIES: u32 = 10_000;

@@ -39,7 +39,8 @@ pub fn join_counts(mut timed: Profile, counted: &Profile) -> Profile {
     for (file, lines) in &counted.sources {
         joined.sources.entry(file.clone()).or_default().extend(lines.clone());
     }
-    joined.warnings.extend(counted.warnings.iter().filter(|note| note.code == "counts_missing").cloned());
+    let is_of_counts = |note: &&Note| ["counts_missing", "counted_stacks_truncated"].contains(&&*note.code);
+    joined.warnings.extend(counted.warnings.iter().filter(is_of_counts).cloned());
     joined
 }
 

@@ -6,6 +6,9 @@ use core::fmt;
 /// The environment variable that holds a [`Session`].
 pub const VARIABLE: &CStr = c"TARE_SESSION";
 
+/// The one on which the agent samples. glibc keeps it for itself, so programs do not use it.
+pub const SIGNAL: i32 = 33;
+
 /// Where launchers give a process its rank.
 pub const RANK_VARIABLES: [&CStr; 4] = [c"RANK", c"OMPI_COMM_WORLD_RANK", c"PMI_RANK", c"SLURM_PROCID"];
 

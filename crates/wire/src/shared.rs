@@ -15,6 +15,8 @@ pub const MAX_THREADS: usize = 4096;
 pub const MAX_ROWS: usize = 1 << 19;
 /// Once a run for leaks alone has used so many, its stacks are shortened, so that it can go on for days.
 pub const MANY_ROWS: usize = 1 << 15;
+/// Likewise in any run, once its call tree has about so many nodes, since tare must hold them all.
+pub const MANY_NODES: u32 = 400_000;
 pub const COPY_SAMPLE_BYTES: u64 = 8 << 10;
 pub const MAX_RING_WORDS: usize = 1 << 21;
 pub const MAX_NAMES_BYTES: usize = 1 << 22;
@@ -37,12 +39,16 @@ pub struct Header {
     pub paused: AtomicU32,
     /// A bit for each [`Shortfall`].
     pub shortfalls: AtomicU32,
+    /// Set by tare where single entries or steps must be explained, so that no thread's samples grow rarer.
+    pub keeps_rate: AtomicU32,
     /// No thread slot past this many has been used.
     pub threads_used: AtomicU32,
     /// Threads that tare found without a timer. The next thread to be sampled gives them one.
     pub orphans: [AtomicU32; 16],
     pub signals: AtomicU64,
     pub handler_ns: AtomicU64,
+    /// The CPU time that the agent took to start, after an exec and after a fork.
+    pub start_ns: [AtomicU32; 2],
     pub lost_samples: AtomicU64,
     /// What threads that have ended ran after their last sample.
     pub thread_tails_ns: AtomicU64,
@@ -55,6 +61,8 @@ pub struct Header {
 pub struct CountingTotals {
     pub rows_used: AtomicU32,
     pub slots_used: AtomicU32,
+    /// An estimate for the tree of all the rows' stacks.
+    pub nodes_used: AtomicU32,
     /// The ledger's clock, which tare keeps so that a hook needs to read none.
     pub now: AtomicU32,
     /// One more than that clock at the last fork.
@@ -103,10 +111,12 @@ pub enum Shortfall {
     Unreadable,
     /// The agent gave up a piece of its own work.
     Fault,
+    /// Counts went to shortened stacks.
+    Depth,
 }
 
 impl Shortfall {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Threads,
         Self::Regions,
         Self::RegionThreads,
@@ -119,6 +129,7 @@ impl Shortfall {
         Self::Child,
         Self::Unreadable,
         Self::Fault,
+        Self::Depth,
     ];
 
     /// Whether it leaves counts too low by an unknown amount, in places that cannot be told.
@@ -153,6 +164,12 @@ impl Shared {
 pub struct ThreadSlot {
     /// Zero while the slot is free.
     pub tid: AtomicU32,
+    /// One while its timer runs, so that it has room for the agent's signal.
+    pub is_ticking: AtomicU8,
+    /// One while tare wants it sampled on its nudges, and not on ticks.
+    pub is_nudged: AtomicU8,
+    /// The looks that have seen it running since the last nudge arrived.
+    pub unanswered_looks: AtomicU8,
     /// Zero if unknown.
     pub stack_top: AtomicU64,
     pub python_state: AtomicU64,

@@ -13,8 +13,8 @@ use super::{cpython, flags, native, rows};
 use crate::arch::frames::here;
 use crate::local::local;
 use crate::peek::Sure;
-use crate::python;
 use crate::workspace::{self, Workspace};
+use crate::{connection, python};
 
 /// For the quick walk, which gives up on any address that it is not sure of.
 struct Nothing;
@@ -55,17 +55,39 @@ struct Key {
     any_left: u32,
     own_left: u32,
     is_in_gap: bool,
+    /// Until the walk is given up. Each allocation of a deep recursion would otherwise pay for all its frames.
+    steps_left: u32,
 }
 
 impl Key {
     #[inline(always)]
-    fn new() -> Self {
+    fn new(python: &Interpreter, state: u64) -> Self {
+        const STEPS_WHEN_DEEP: u32 = 24;
+        // SAFETY: the state is this thread's own, and between two calls its list of chunks is true.
+        let is_deep = python.is_deep(&mut unsafe { Sure::new() }, state);
         Self {
             hash: EMPTY,
             any_left: if rows::are_crowded() { 2 } else { u32::MAX },
             own_left: 3,
             is_in_gap: false,
+            steps_left: if is_deep { STEPS_WHEN_DEEP } else { u32::MAX },
         }
+    }
+
+    #[inline(always)]
+    fn step(&mut self) -> Option<()> {
+        self.steps_left -= 1;
+        (self.steps_left > 0).then_some(())
+    }
+
+    /// Takes what the walk gave, and says whether the stack is whole.
+    #[inline(always)]
+    fn end(&mut self, is_whole: Option<bool>) -> Option<bool> {
+        if self.steps_left > 0 {
+            return is_whole;
+        }
+        self.hash = mix(self.hash, 1);
+        Some(false)
     }
 
     /// Returns what the frame adds to the stack.
@@ -91,13 +113,14 @@ impl Key {
 
 #[inline(never)]
 fn quick_key(python: &Interpreter, state: u64, stack: Range<u64>) -> Option<u64> {
-    let mut key = Key::new();
+    let mut key = Key::new(python, state);
     // SAFETY: the state is this thread's own, and `walk_own` keeps to what that vouches for.
-    python.walk_own((&mut unsafe { Sure::new() }, &mut Nothing), state, stack, |_, code, offset| {
-        key.extend(codes::known(code)?, offset);
-        Some(())
-    })?;
-    Some(key.hash)
+    let walked =
+        python.walk_own((&mut unsafe { Sure::new() }, &mut Nothing), state, stack, |_, code, offset| {
+            key.extend(codes::known(code)?, offset);
+            key.step()
+        });
+    key.end(walked).map(|_| key.hash)
 }
 
 fn python_row(
@@ -106,16 +129,16 @@ fn python_row(
     state: u64,
     stack: Range<u64>,
 ) -> Option<u32> {
-    let mut key = Key::new();
+    let mut key = Key::new(python, state);
     // SAFETY: as in `quick_key`.
-    let is_whole =
-        python.walk_own((&mut unsafe { Sure::new() }, peek), state, stack, |peek, code, offset| {
-            key.extend(codes::learn(python, peek, buffer, code)?, offset)
-                .into_iter()
-                .for_each(|frame| frames.push(frame));
-            Some(())
-        })?;
-    if !is_whole {
+    let walked = python.walk_own((&mut unsafe { Sure::new() }, peek), state, stack, |peek, code, offset| {
+        key.extend(codes::learn(python, peek, buffer, code)?, offset)
+            .into_iter()
+            .for_each(|frame| frames.push(frame));
+        key.step()
+    });
+    if !key.end(walked)? {
+        connection::note(Shortfall::Depth);
         frames.push(Frame::Gap);
     }
     (key.hash != EMPTY).then(|| {

@@ -174,8 +174,10 @@ impl Assembler {
             .iter()
             .map(|region| region.calls.unwrap_or(0) as f64 * region.probe_s.unwrap_or(0.0))
             .sum();
-        let inside_s =
-            seconds(tally.handler_ns) + tally.signals as f64 * seconds(cost::signal_ns()) + probes_s;
+        let inside_s = seconds(tally.handler_ns)
+            + tally.signals as f64 * seconds(cost::signal_ns())
+            + probes_s
+            + cost::loading_s(tally.start_ns);
         let beside_s =
             profile.recorder_cpu_s.unwrap_or(0.0) + seconds(tally.outside.map_or(0, |it| it.stopped_ns));
         // The costs inside are estimates, and may come to more than the whole.

@@ -1,6 +1,6 @@
 //! Says what the recording lost or could not see.
 
-use tare_core::model::{Metric, Note, Profile};
+use tare_core::model::{Metric, Note, Profile, TRUNCATED};
 use tare_core::report::units::{count, counted, percent, seconds};
 use tare_wire::regions::{MAX_LANES, MAX_REGIONS};
 use tare_wire::session::{COUNT_CALLS, COUNT_IO, COUNT_MEMORY};
@@ -63,12 +63,13 @@ impl Assembler {
                  kernel.yama.ptrace_scope at 0 or 1, and a program that keeps its user and stays dumpable.",
             );
         }
-        if self.progress.is_aliased {
+        if tally.aliased_ns > tally.running_ns / 10 {
             warn(
                 "tick_aliasing",
                 &format!(
                     "The program runs in step with the kernel's {} tick, on which samples are taken, so the shares of its functions \
-                     may be far off. Mark its stages as regions, which are timed at random moments, or run it unpaced.",
+                     may be far off. tare can sample between ticks where perf_event_open is allowed, as with kernel.perf_event_paranoid \
+                     at 2 on Linux 5.13 or later. Or use `tare attach`, mark the stages as regions, or run it unpaced.",
                     seconds(crate::seconds(self.common.tick_ns))
                 ),
             );
@@ -203,6 +204,13 @@ fn describe(shortfall: Shortfall) -> Note {
             "This system refuses process_vm_writev, by which tare reads a threaded program's memory without risk, so Python \
              frames and libraries are missing. Run it without qemu-user, or allow that call in the container."
                 .to_owned(),
+        ),
+        Shortfall::Depth => (
+            "counted_stacks_truncated",
+            format!(
+                "A process has stacks over a thousand frames deep, or very many distinct ones. Their counts go to the innermost \
+                 frames, under {TRUNCATED}, so callers' totals are too low. Count a smaller run to see them whole."
+            ),
         ),
         Shortfall::Fault => (
             "recording_failed",

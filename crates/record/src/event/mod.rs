@@ -200,7 +200,6 @@ pub struct Progress {
     pub regions: Vec<Region>,
     pub timeline: Vec<Moment>,
     pub peaks: Option<Peaks>,
-    pub is_aliased: bool,
     pub is_last: bool,
 }
 
@@ -210,6 +209,11 @@ pub struct Tally {
     pub images: u64,
     pub signals: u64,
     pub handler_ns: u64,
+    /// The agent's starts after an exec, and after a fork.
+    pub start_ns: [u64; 2],
+    /// The time that threads were seen running, and the part of it in which their samples kept step with them.
+    pub running_ns: u64,
+    pub aliased_ns: u64,
     pub thread_tails_ns: u64,
     pub lost_samples: u64,
     pub shortfalls: BTreeSet<Shortfall>,

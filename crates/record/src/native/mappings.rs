@@ -21,6 +21,8 @@ pub struct Mappings {
     misses: u64,
     /// Some path meant another file to the process than to tare, as after `chroot`.
     sees_other_files: bool,
+    /// The process was found gone or closed to tare, so a path is all that there is.
+    is_unlisted: bool,
 }
 
 /// Empty if the process is gone, or closed to tare.
@@ -39,13 +41,13 @@ impl Mappings {
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
         let is_vdso = path.file_name() == Some(path.as_os_str());
         let is_same_file = || identity(path).is_some_and(|ours| identity(&self.in_root(path)) == Some(ours));
-        if !is_vdso && !is_same_file() {
+        if !is_vdso && !self.is_unlisted && !is_same_file() {
             let is_loaded = self.sees_other_files && space.has_bias(bias);
-            // If the process is gone, or closed to tare, the path is all there is.
             self.sees_other_files |= is_loaded || self.read(binaries, space);
             if self.sees_other_files {
                 return;
             }
+            self.is_unlisted = true;
         }
         let binary = if is_vdso { binaries.vdso(path) } else { binaries.open(path, path) };
         binary.into_iter().for_each(|binary| space.load(bias, binary));

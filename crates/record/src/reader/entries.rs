@@ -84,7 +84,8 @@ impl Entries {
         now_ns: u64,
         mut send: impl FnMut(Event),
     ) {
-        let histograms = regions.durations.histograms();
+        // Reading a page of the shared memory makes the kernel allocate it.
+        let histograms = if regions.last() > 0 { regions.durations.histograms() } else { &[] };
         let when = std::mem::replace(&mut self.counted_ns, now_ns)..now_ns;
         self.counts.resize(self.counts.len().max(histograms.len()), [0; CLASSES]);
         for (histogram, before) in histograms.iter().zip(&mut self.counts) {

@@ -6,6 +6,7 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
 
 use memmap2::{MmapOptions, MmapRaw};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{
     self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketAddrUnix, SocketFlags,
@@ -97,6 +98,9 @@ impl Inbox {
         let mut index = 0;
         loop {
             if index == self.pending.len() {
+                // An `accept` that finds nothing has still made a socket.
+                let listener = &mut [PollFd::new(&self.listener, PollFlags::IN)];
+                poll(listener, Some(&Timespec::default())).ok().filter(|&ready| ready > 0)?;
                 self.pending.push(net::accept_with(&self.listener, FLAGS).ok()?);
             }
             match self.receive(&self.pending[index]) {

@@ -1,11 +1,11 @@
 //! Drains the agents' rings, and looks at random moments at what holds still: regions and waiting threads.
 
-mod aliasing;
 mod arenas;
 mod asyncio;
 pub mod attached;
 mod clock;
 mod decode;
+mod dormant;
 mod entries;
 mod frames;
 mod inbox;
@@ -15,6 +15,8 @@ mod memory;
 mod naming;
 mod objects;
 mod outbox;
+mod pace;
+mod pacing;
 mod pages;
 mod regions;
 pub mod remote;
@@ -39,25 +41,28 @@ use tare_wire::session::{self, Session};
 
 use super::event::{Event, ImageEvent, ImageId, Progress, Tally};
 use super::{clock_ns, thread_cpu_ns, tick_ns};
-use aliasing::Aliasing;
 use attached::Attached;
 use clock::{Clock, monotonic_ns as now_ns};
 use inbox::{Inbox, Mapping};
 use memory::Memory;
 use outbox::Outbox;
+pub use pace::LONG_LOOK_NS;
+use pace::{Pace, SHORT_LOOK_NS, Signs};
+use pacing::Aliasing;
 use regions::RegionTree;
 use target::Target;
 use timeline::Timeline;
 use usage::End;
 
 const MILLISECOND: u64 = 1_000_000;
-/// The mean time between looks: short where it makes regions or waits sharper, else long to spare the cores.
-const SHORT_LOOK_NS: u64 = MILLISECOND;
-pub const LONG_LOOK_NS: u64 = 8 * MILLISECOND;
-/// However many threads there are, the reader rests this many times as long as a look took.
+/// The reader rests this many times as long as it took to send the counts.
 const REST_FACTOR: u64 = 25;
+/// After this age of the recording, the reader saves on what is seldom needed.
+const YOUNG_NS: u64 = 4000 * MILLISECOND;
 const PUNCTUAL_NS: u64 = MILLISECOND / 4;
-const DRAIN_NS: u64 = 12 * MILLISECOND;
+/// The rings hold samples of 40 KiB from every core for this long.
+const DRAIN_NS: u64 = 48 * MILLISECOND;
+const COUNTING_DRAIN_NS: u64 = 12 * MILLISECOND;
 const USAGE_NS: u64 = 16 * MILLISECOND;
 const ORPHANS_NS: u64 = 100 * MILLISECOND;
 const PROGRESS_NS: u64 = 250 * MILLISECOND;
@@ -100,6 +105,13 @@ pub struct Round {
     states: Vec<(ImageId, u32, ThreadState)>,
     /// The CPU time of the jobs in it that keep their own pace.
     paced_ns: u64,
+    is_punctual: bool,
+    /// Otherwise they are only counted, which spares reading the program's memory.
+    tells_activities: bool,
+    /// What the program does has been found to depend on the time since the last tick.
+    is_aliased: bool,
+    has_nudges: bool,
+    has_tasks: bool,
 }
 
 impl Round {
@@ -149,7 +161,11 @@ impl Reader {
             is_counting,
             has_ledgers,
             memory: Memory::new(has_ledgers, std::process::id()),
-            drain_ns: if is_hurried { SHORT_LOOK_NS } else { DRAIN_NS },
+            drain_ns: match () {
+                _ if is_hurried => SHORT_LOOK_NS,
+                _ if is_counting => COUNTING_DRAIN_NS,
+                _ => DRAIN_NS,
+            },
             ..Self::new(Source::Agents(Inbox::open(&session)?), Outbox::new(sender, is_counting))
         })
     }
@@ -185,41 +201,52 @@ impl Reader {
     pub fn run(mut self, stop: &AtomicBool) {
         let start_ns = now_ns();
         let mut random = SmallRng::seed_from_u64(start_ns);
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let mut pace = Pace::new(std::thread::available_parallelism().map_or(1, usize::from));
         let tick_ns = tick_ns().max(1);
         let (mut usage, mut orphans, mut progress) = (Every(0), Every(0), Every(start_ns + PROGRESS_NS));
-        let (mut last_look, mut next_look, mut last_pause) = (start_ns, 0, start_ns);
+        let (mut last_look, mut next_look, mut is_aliased) = (start_ns, 0, false);
         let mut next_counts = start_ns + PROGRESS_NS;
-        let (mut look_cost_ns, mut busy_cores) = (0, 0.0);
+        let (mut cycle_began_ns, mut earlier_images) = (thread_cpu_ns(), 1);
         let is_attached = matches!(self.source, Source::Attached(_));
         ask_to_be_punctual();
         while !stop.load(Relaxed) {
             let now = now_ns();
             self.drain();
             if now >= next_look {
+                let since = self.clock.at(last_look)..self.clock.at(now);
+                // A late look was let in by the scheduler, at a moment that is not random.
+                let is_punctual = now - next_look < PUNCTUAL_NS;
+                let tells_activities = is_punctual && (since.end < YOUNG_NS || random.random_ratio(1, 4));
                 let mut round =
-                    Round { since: self.clock.at(last_look)..self.clock.at(now), ..Round::default() };
+                    Round { since, is_punctual, tells_activities, is_aliased, ..Round::default() };
                 let before_ns = thread_cpu_ns();
                 self.look(&mut round);
                 self.sample_attached(&round, false);
-                let cost_ns = thread_cpu_ns().saturating_sub(before_ns + round.paced_ns);
+                let after_ns = thread_cpu_ns();
                 // The first look reads every stack of an attached program.
-                let cost_ns = if last_look == start_ns { 0 } else { cost_ns };
-                // Smoothed, since a pause that followed what was just seen would bias the shares.
-                look_cost_ns = (15 * look_cost_ns + cost_ns) / 16;
-                last_pause = if round.has_pauses { now } else { last_pause };
-                // On a full machine each look takes a core from the program. The load is smoothed for the same reason.
-                busy_cores += (round.activities.len() as f64 - busy_cores) / 64.0;
-                let has_free_core = busy_cores < cores as f64 - 0.5;
-                let usual_ns = match (has_free_core, !self.tree.is_empty(), now - last_pause < PROGRESS_NS) {
-                    _ if is_attached && round.since.end < attached::PROBATION_NS => SHORT_LOOK_NS,
-                    (true, true, _) | (true, _, true) => SHORT_LOOK_NS,
-                    (false, true, _) => LONG_LOOK_NS / 2,
-                    (_, false, _) => LONG_LOOK_NS,
+                let cost_since = |ns: u64| {
+                    if last_look == start_ns { 0 } else { after_ns.saturating_sub(ns + round.paced_ns) }
                 };
-                let mean_ns = usual_ns.max(REST_FACTOR * look_cost_ns);
-                // A late look was let in by the scheduler, at a moment that is not random.
-                if now - next_look < PUNCTUAL_NS {
+                let signs = Signs {
+                    running_threads: round.activities.len(),
+                    has_changes: round.has_pauses || !is_attached && self.images > earlier_images,
+                    has_regions: !self.tree.is_empty(),
+                    has_nudges: round.has_nudges,
+                    must_keep_up: is_attached || self.is_counting || round.has_tasks,
+                    look_ns: cost_since(before_ns),
+                    cycle_ns: cost_since(cycle_began_ns),
+                };
+                if signs.has_regions || signs.must_keep_up {
+                    self.targets
+                        .iter()
+                        .for_each(|it| it.mapping.view().shared.header.keeps_rate.store(1, Relaxed));
+                }
+                (cycle_began_ns, earlier_images) = (after_ns, self.images.max(1));
+                let mean_ns = match pace.next_ns(signs, round.since.end) {
+                    _ if is_attached && round.since.end < attached::PROBATION_NS => SHORT_LOOK_NS,
+                    mean_ns => mean_ns,
+                };
+                if tells_activities {
                     self.aliasing.add_round((now % tick_ns) as f64 / tick_ns as f64, &mut round.activities);
                 }
                 (last_look, next_look) = (now, now + random.random_range(mean_ns / 2..=mean_ns * 3 / 2));
@@ -236,6 +263,7 @@ impl Reader {
             }
             if progress.is_due(now, PROGRESS_NS) {
                 self.report_progress(false);
+                is_aliased = self.aliasing.is_detected();
             }
             if matches!(&self.source, Source::Attached(attached) if attached.is_over(&self.targets)) {
                 stop.store(true, Relaxed);
@@ -346,7 +374,6 @@ impl Reader {
             regions: self.tree.snapshot(live),
             timeline: self.timeline.moments(),
             peaks: self.memory.peaks,
-            is_aliased: self.aliasing.is_detected(),
             is_last,
         })));
         if is_last { self.outbox.close() } else { self.outbox.flush() }

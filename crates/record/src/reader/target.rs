@@ -13,6 +13,7 @@ use super::attached::Process;
 use super::entries::Entries;
 use super::inbox::Mapping;
 use super::naming::Naming;
+use super::pacing::Pacing;
 use super::regions::{RegionIds, RegionTree};
 use super::remote::Live;
 use super::rings::Rings;
@@ -37,6 +38,7 @@ pub struct Target {
     pub naming: Naming,
     pub novelty: Novelty,
     asyncio: Asyncio,
+    pacing: Pacing,
     /// Missing where an agent does that work.
     pub attached: Option<Process>,
     pub outside: Outside,
@@ -77,6 +79,7 @@ impl Target {
             naming: Naming::default(),
             novelty: Novelty::default(),
             asyncio: Asyncio::new(clock.now_ns()),
+            pacing: Pacing::new(pid),
             attached: None,
             outside: Outside::default(),
             usage: Usage::open(pid),
@@ -94,10 +97,12 @@ impl Target {
         let mut bodies = Vec::new();
         let regions = &self.mapping.view().shared.regions;
         // First, so that the samples within these entries are in the ring by now.
-        self.entries.take_long(regions, self.clock, |id| {
-            tree.learn(&self.mapping, &mut self.region_ids, outbox);
-            self.region_ids.get(id)
-        });
+        if regions.last() > 0 {
+            self.entries.take_long(regions, self.clock, |id| {
+                tree.learn(&self.mapping, &mut self.region_ids, outbox);
+                self.region_ids.get(id)
+            });
+        }
         self.rings.drain(&self.mapping, |body| bodies.push(body));
         for body in bodies {
             self.rings.damaged_entries += u64::from(self.take(&body, tree, outbox).is_none());
@@ -120,6 +125,9 @@ impl Target {
         match decode::event(record, self.clock, region)? {
             ImageEvent::Described(description) => self.describe(description, outbox),
             event => {
+                if let ImageEvent::Sample(sample) = &event {
+                    self.pacing.see_sample(sample);
+                }
                 outbox.is_urgent |= self.novelty.is_new(&event);
                 self.naming.pass_on(self.waits.python, event, |event| outbox.send(self.image, event))
             }
@@ -150,6 +158,9 @@ impl Target {
             is_urgent |= self.novelty.is_new(&event);
             self.naming.pass_on(python, event, &mut send);
         });
+        if self.attached.is_none() {
+            self.pacing.look(&shared.header, &sightings, self.waits.shares_ids, round);
+        }
         self.naming.look(python, &sightings, round.since.end, &mut send);
         outbox.is_urgent |= is_urgent;
         self.entries.ended.drain(..).for_each(|entry| outbox.send(self.image, ImageEvent::Entry(entry)));
@@ -160,6 +171,7 @@ impl Target {
             let python = &mut Python { pid: self.pid, interpreter, objects, code };
             round.paced_ns +=
                 self.asyncio.look(python, &sightings, &round.since, &mut |event| events.push(event));
+            round.has_tasks |= self.asyncio.has_tasks;
             for event in events {
                 let mut send = |event| outbox.send(self.image, event);
                 if let ImageEvent::LoopHeld { tid, .. } = event {
@@ -185,7 +197,9 @@ impl Target {
             }
             if sighting.is_running {
                 let state = sighting.slot.python_state.load(Relaxed);
-                let code = self.waits.python.and_then(|python| python.running_code(memory, state));
+                let code = python
+                    .filter(|_| round.tells_activities)
+                    .and_then(|python| python.running_code(memory, state));
                 round.activities.push(code.unwrap_or(0) ^ u64::from(sighting.region.unwrap_or(0)) << 48);
             }
         }
@@ -226,6 +240,11 @@ impl Target {
         tally.thread_tails_ns = tally.thread_tails_ns.saturating_add(header.thread_tails_ns.load(Relaxed));
         tally.signals = tally.signals.saturating_add(header.signals.load(Relaxed));
         tally.handler_ns = tally.handler_ns.saturating_add(header.handler_ns.load(Relaxed));
+        for (sum, cost_ns) in tally.start_ns.iter_mut().zip(&header.start_ns) {
+            *sum += u64::from(cost_ns.load(Relaxed));
+        }
+        tally.running_ns += self.pacing.running_ns;
+        tally.aliased_ns += self.pacing.aliased_ns;
         tally.lost_samples = tally
             .lost_samples
             .saturating_add(header.lost_samples.load(Relaxed))

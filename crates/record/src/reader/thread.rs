@@ -106,6 +106,16 @@ impl ThreadWatch {
         matches!(self.status, Status::Unreadable { is_missing: true })
     }
 
+    pub fn is_parked(&self) -> bool {
+        self.parked_at.is_some()
+    }
+
+    /// In place of a look, for a parked thread that is known not to have run.
+    pub fn sleep_on(&mut self, now_ns: u64) -> State {
+        self.reading.iter_mut().for_each(|reading| reading.1 = now_ns);
+        State::StillParked
+    }
+
     pub fn look(&mut self, clock: Clock) -> State {
         // Read before the state, so that a thread which moves in between is read again next time.
         let (read_ns, counters) = (clock.now_ns(), self.counters());

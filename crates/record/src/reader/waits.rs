@@ -1,6 +1,7 @@
 //! Follows the threads of one process, and reads the stacks of those that wait.
 
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
@@ -9,6 +10,7 @@ use tare_wire::python::{Frame, Interpreter};
 use tare_wire::shared::{Shared, ThreadSlot};
 
 use super::Clock;
+use super::dormant::Dormant;
 use super::frames::KnownCode;
 use super::remote::{Live, Still};
 use super::thread::{BlockedCall, Queued, State, ThreadWatch};
@@ -22,6 +24,9 @@ const HELD_BACK_NS: u64 = 250_000_000;
 /// A thread that has given up its slot may take long to be gone, and meanwhile passes for one that the agent missed.
 const LONGEST_ENDING_NS: u64 = 2_000_000_000;
 
+/// A thread that has not stirred for this long is read only if the process's clock says that one such has.
+const DORMANT_NS: u64 = 100_000_000;
+
 pub struct Waits {
     pid: u32,
     clock: Clock,
@@ -30,7 +35,10 @@ pub struct Waits {
     pub was_denied: bool,
     pub has_queueing: bool,
     /// Whether the process's thread ids mean the same to tare, which they do not in another PID namespace.
-    shares_ids: bool,
+    pub shares_ids: bool,
+    dormant: Dormant,
+    /// Some thread has ended and still has its slot.
+    has_gone_threads: bool,
     threads: FxHashMap<u32, Thread>,
     /// They are reported one look late, after their last entries.
     ended: Vec<u32>,
@@ -128,6 +136,8 @@ impl Waits {
             was_denied: false,
             has_queueing: false,
             shares_ids: false,
+            dormant: Dormant::default(),
+            has_gone_threads: false,
             threads,
             ended,
             ending,
@@ -152,14 +162,21 @@ impl Waits {
         let is_unbroken = self.last_look_ns.replace(since.end) == Some(since.start);
         let (mut gil_waiters, has_exited) = (0, shared.header.final_cpu_ns.load(Relaxed) != 0);
         self.ended.drain(..).for_each(|tid| send(ImageEvent::ThreadEnded { tid }));
-        let mut sightings = Vec::new();
+        let mut sightings = Vec::with_capacity(self.threads.len());
+        let is_dormant =
+            |thread: &Thread| thread.watch.is_parked() && thread.surely_waited_ns + DORMANT_NS < since.start;
+        let others = || self.threads.values().filter(|thread| !is_dormant(thread));
+        let (count, others_ns) = (self.threads.len() - others().count(), || {
+            others().map(|thread| Some(thread.watch.counters()?[0])).sum()
+        });
+        let have_slept_on = self.dormant.have_slept_on(self.pid, count, others_ns) && is_unbroken;
         for slot in shared.used_threads() {
             let tid = slot.tid.load(Relaxed);
             if tid == 0 || self.ending.get(&tid).is_some_and(|&end_ns| since.end < end_ns + LONGEST_ENDING_NS)
             {
                 continue;
             }
-            let mut thread = self.threads.remove(&tid).unwrap_or_else(|| {
+            let thread = self.threads.entry(tid).or_insert_with(|| {
                 let mut watch = ThreadWatch::open(self.pid, tid);
                 watch.count_from(since.start);
                 self.shares_ids |= tid == self.pid && !watch.is_missing();
@@ -179,8 +196,13 @@ impl Waits {
                 thread.watch.skip_queueing();
             }
             thread.last_round = self.round;
+            let inner_id = self.inner_ids.get(&tid).copied().unwrap_or(tid);
             let is_gone = self.shares_ids && thread.watch.is_missing();
-            let state = if is_gone { State::Gone } else { thread.watch.look(self.clock) };
+            let state = match () {
+                _ if is_gone => State::Gone,
+                _ if have_slept_on && is_dormant(thread) => thread.watch.sleep_on(since.end),
+                _ => thread.watch.look(self.clock),
+            };
             self.has_queueing |= thread.watch.has_counters();
             let region = regions.get(&tid).copied().flatten();
             if thread.note_queueing() >= LEAST_QUEUED_NS || regions.contains_key(&tid) {
@@ -192,8 +214,11 @@ impl Waits {
                     let futex = call.and_then(|call| call.futex());
                     thread.is_gil =
                         self.python.zip(futex).is_some_and(|(python, futex)| python.is_gil(futex));
-                    let place =
-                        call.and_then(|call| self.read_place(slot, &mut thread.python_state, call, send));
+                    let mut python = |send: &mut _| {
+                        let state = (&mut thread.python_state, inner_id);
+                        python_frames(self.pid, self.python?, &mut self.code, state, send)
+                    };
+                    let place = call.and_then(|call| read_place(self.pid, slot, call, || python(send)));
                     self.was_denied |= place.is_none() && Live(self.pid).is_denied();
                     send(ImageEvent::Parked { tid, place });
                     (thread.region, thread.waited) = (region, since.clone());
@@ -221,14 +246,13 @@ impl Waits {
                     has_moved: matches!(state, State::Parked { .. }),
                     is_gil: thread.is_gil && !is_running,
                     call: if let State::Parked { call } = state { call } else { None },
-                    inner_id: self.inner_id(tid),
+                    inner_id,
                     python_state: match slot.python_state.load(Relaxed) {
                         0 => thread.python_state,
                         sampled => sampled,
                     },
                 });
             }
-            self.threads.insert(tid, thread);
         }
         for (tid, mut thread) in self.threads.extract_if(|_, thread| thread.last_round != self.round) {
             thread.end(tid, send);
@@ -238,6 +262,7 @@ impl Waits {
         if self.round.is_multiple_of(256) {
             self.ending.retain(|_, end_ns| since.end < *end_ns + LONGEST_ENDING_NS);
         }
+        self.has_gone_threads = sightings.len() < self.threads.len();
         if gil_waiters > 0 {
             self.gil_held(since, gil_waiters, &sightings).into_iter().for_each(send);
         }
@@ -293,8 +318,12 @@ impl Waits {
 
     /// Asks the agent to give timers to the threads that it did not see start.
     pub fn report_orphans(&self, shared: &Shared) {
-        let Some(tasks) =
-            self.shares_ids.then(|| std::fs::read_dir(format!("/proc/{}/task", self.pid)).ok()).flatten()
+        let folder = format!("/proc/{}/task", self.pid);
+        // The folder has a link for each thread, and two more.
+        let has_others =
+            || std::fs::metadata(&folder).is_ok_and(|it| it.nlink() != self.threads.len() as u64 + 2);
+        let Some(Ok(tasks)) =
+            (self.shares_ids && (has_others() || self.has_gone_threads)).then(|| std::fs::read_dir(&folder))
         else {
             return;
         };
@@ -308,35 +337,33 @@ impl Waits {
             cell.store(tid, Relaxed);
         }
     }
+}
 
-    fn read_place(
-        &mut self,
-        slot: &ThreadSlot,
-        state: &mut u64,
-        call: BlockedCall,
-        send: &mut impl FnMut(ImageEvent),
-    ) -> Option<Box<Place>> {
-        let registers = call.registers;
-        let depth = slot.stack_top.load(Relaxed).checked_sub(registers.sp).filter(|&depth| depth < 1 << 30);
-        let bytes = depth.unwrap_or(STACK_COPY_BYTES / 2).clamp(8, STACK_COPY_BYTES);
-        let stack = Some(Live(self.pid).words(registers.sp & !7, bytes as usize / 8))
-            .filter(|stack| !stack.is_empty())?;
-        let frames =
-            self.python_frames(self.inner_id(slot.tid.load(Relaxed)), state, send).unwrap_or_default();
-        Some(Box::new(Place { registers, stack, stack_bytes: depth.unwrap_or(0), frames }))
-    }
+fn read_place(
+    pid: u32,
+    slot: &ThreadSlot,
+    BlockedCall { registers, .. }: BlockedCall,
+    python_frames: impl FnOnce() -> Option<Vec<Frame>>,
+) -> Option<Box<Place>> {
+    let depth = slot.stack_top.load(Relaxed).checked_sub(registers.sp).filter(|&depth| depth < 1 << 30);
+    let bytes = depth.unwrap_or(STACK_COPY_BYTES / 2).clamp(8, STACK_COPY_BYTES);
+    let stack =
+        Some(Live(pid).words(registers.sp & !7, bytes as usize / 8)).filter(|stack| !stack.is_empty())?;
+    let frames = python_frames().unwrap_or_default();
+    Some(Box::new(Place { registers, stack, stack_bytes: depth.unwrap_or(0), frames }))
+}
 
-    fn python_frames(
-        &mut self,
-        tid: u32,
-        state: &mut u64,
-        send: &mut impl FnMut(ImageEvent),
-    ) -> Option<Vec<Frame>> {
-        let python = self.python?;
-        let mut memory = Still::new(self.pid);
-        if !python.is_running_state(&mut memory, *state, tid) {
-            *state = python.find_state(&mut Live(self.pid), tid).ok()?;
-        }
-        self.code.walk(python, &mut memory, *state, send)
+/// `state` is the one in which the thread last ran Python code, and is brought up to date.
+fn python_frames(
+    pid: u32,
+    python: Interpreter,
+    code: &mut KnownCode,
+    (state, tid): (&mut u64, u32),
+    send: &mut impl FnMut(ImageEvent),
+) -> Option<Vec<Frame>> {
+    let mut memory = Still::new(pid);
+    if !python.is_running_state(&mut memory, *state, tid) {
+        *state = python.find_state(&mut Live(pid), tid).ok()?;
     }
+    code.walk(python, &mut memory, *state, send)
 }

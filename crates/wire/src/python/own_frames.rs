@@ -17,6 +17,15 @@ const FRAME_BYTES: u64 = 64;
 const STATE_BYTES: [u64; 2] = [360, 2048];
 
 impl Interpreter {
+    /// Whether the thread's frames fill a quarter of a MiB, which takes one or two thousand. It reads none of them.
+    #[inline]
+    pub fn is_deep(&self, sure: &mut impl Memory, state: u64) -> bool {
+        const CHUNKS: usize = 16;
+        let newest = sure.field(state, self.layout.thread_chunk);
+        let older = |&chunk: &u64| sure.field(chunk, CHUNK_PREVIOUS).filter(|&older| older != 0);
+        core::iter::successors(newest.filter(|&chunk| chunk != 0), older).nth(CHUNKS).is_some()
+    }
+
     /// Visits each frame's code object and instruction offset, innermost first, until `visit` gives `None`. Says
     /// whether the walk reached the outermost frame. The code objects are unchecked.
     ///

@@ -11,6 +11,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tare_wire::python::{Frame, Interpreter};
 
+use super::YOUNG_NS;
 use super::frames::KnownCode;
 use super::objects::Objects;
 use super::remote::Still;
@@ -21,9 +22,9 @@ use chains::Chains;
 use roster::Roster;
 use steps::Steps;
 
-/// The mean time between readings of the tasks, and between attempts to find the module.
+/// The mean time between readings of the tasks. That between attempts to find the module grows with the recording's age.
 const READING_NS: u64 = 16_000_000;
-const SEARCH_NS: u64 = 50_000_000;
+const SEARCH_NS: [u64; 2] = [50_000_000, 250_000_000];
 /// However many tasks there are, the reader rests this many times as long as a reading took.
 const REST_FACTOR: u64 = 100;
 /// The first readings of many tasks are slow, and must not put off the next for long.
@@ -50,6 +51,8 @@ pub struct Asyncio {
     /// Smoothed, since a rest that followed from what was just seen would bias the shares.
     cost_ns: u64,
     has_run: bool,
+    /// It has had one, so it runs a loop.
+    pub has_tasks: bool,
 }
 
 impl Asyncio {
@@ -67,6 +70,7 @@ impl Asyncio {
             due_ns: 0,
             cost_ns: 0,
             has_run: true,
+            has_tasks: false,
         }
     }
 
@@ -82,7 +86,9 @@ impl Asyncio {
             self.census.flush(send);
             self.billed_ns = since.start;
         }
-        if self.roster.is_some() {
+        // Many programs import asyncio and never use it.
+        let is_followed = self.has_tasks || self.roster.is_some() && since.end < YOUNG_NS;
+        if is_followed {
             self.steps.look(python, sightings, since, send);
         }
         self.has_run |= sightings.iter().any(|sighting| sighting.is_running || sighting.has_moved);
@@ -96,7 +102,8 @@ impl Asyncio {
         if has_read {
             self.cost_ns = (7 * self.cost_ns + cost_ns.min(2 * LONGEST_REST_NS / REST_FACTOR)) / 8;
         }
-        let usual_ns = if self.roster.is_some() { READING_NS } else { SEARCH_NS };
+        let usual_ns =
+            if is_followed { READING_NS } else { (since.end / 25).clamp(SEARCH_NS[0], SEARCH_NS[1]) };
         let mean_ns =
             usual_ns.max(REST_FACTOR * self.cost_ns).max(REST_FACTOR / 4 * cost_ns.saturating_sub(8_000_000));
         self.due_ns = since.end + self.random.random_range(mean_ns / 4..=mean_ns * 3 / 2);
@@ -107,6 +114,7 @@ impl Asyncio {
         self.roster = self.roster.or_else(|| Roster::find(python));
         let memory = &mut Still::new(python.pid);
         let tasks = self.roster?.tasks(python.interpreter, memory);
+        self.has_tasks |= !tasks.is_empty();
         let read = |task| self.chains.read(python, memory, task, send);
         self.census.take(&tasks, now_ns, &mut self.random, read);
         Some(())

@@ -1,7 +1,5 @@
-//! Notices a program that runs in step with the kernel's tick.
-//!
-//! CPU samples are taken on the tick, so they always catch such a program at the same few places. The reader
-//! looks at random moments. If what it sees depends on the time since the last tick, the samples mislead.
+//! Notices Python code or regions in step with the kernel's tick, even in a program that never sleeps: what the reader
+//! sees at its random looks then depends on the time since the last tick.
 
 use rustc_hash::FxHashMap;
 

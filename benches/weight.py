@@ -1,0 +1,114 @@
+"""All that `tare run` costs, beside py-spy, austin and Tachyon, and whether the cost that it prints is true.
+
+Needs tare, py-spy, austin, `cc`, and `python3.15` with NumPy on the path.
+"""
+
+import json
+import os
+import re
+import resource
+import statistics
+from functools import partial
+from pathlib import Path
+
+from paired import PROGRAMS, Command, choose, differences, figure, ratios, report, rounds, run, table
+from profiling import PYTHON, TOOLS, reported
+from services import gaps_program
+
+SAMPLERS = [name for name in TOOLS if name != "cProfile"]
+TARE = ["tare", "run", "-q", "-o", "out.tare"]
+
+
+def own_process(_: bool) -> None:
+    def share(tool: str, threads: int, pause_s: float) -> str:
+        run([*TOOLS[tool][0], PROGRAMS / "steady.py", str(threads), str(pause_s)], check=False)
+        return f"{float(Path('share.txt').read_text()):.2%}"
+
+    rows = ([tool, *(share(tool, *case) for case in [(0, 0), (0, 0.001), (200, 0)])] for tool in SAMPLERS)
+    table(["Share of a core", "One busy thread", "Sleeps of 1 ms", "200 idle threads"], rows)
+
+
+def loss(quick: bool) -> None:
+    """A loop adds up the gaps in its own running. With a free core tare's own process is not among them."""
+
+    def lost(launcher: Command, threads: int) -> tuple[float, float, float]:
+        share = float(run([*launcher, *gaps_program(PYTHON, threads, 3)[1:]], check=False).split()[1])
+        if launcher != TOOLS["tare"][0]:
+            return share, 0, 0
+        seen = report("out.tare")
+        return share, seen["overhead"], seen["recorder_cpu_s"] / seen["cpu_s"]
+
+    rows = {name: [name] for name in [*SAMPLERS, "tare, with its own process", "tare, as it prints it"]}
+    for threads in (1, os.cpu_count() or 2):
+        trials = {name: partial(lost, TOOLS[name][0], threads) for name in SAMPLERS}
+        runs = rounds(1 if quick else 4, trials | {"plain": partial(lost, [PYTHON], threads)})
+        plain = [share for share, _, _ in runs["plain"]]
+        added = {name: differences([share for share, _, _ in runs[name]], plain) for name in SAMPLERS}
+        beside = [own * (threads == 1) for _, _, own in runs["tare"]]
+        added["tare, with its own process"] = [sum(pair) for pair in zip(added["tare"], beside, strict=True)]
+        added["tare, as it prints it"] = [printed for _, printed, _ in runs["tare"]]
+        for name, values in added.items():
+            rows[name].append(figure(values, 1, "", 100))
+    table(["Points that a program loses", "One busy thread", "Every core busy"], rows.values())
+
+
+def one_child(quick: bool) -> None:
+    """Single children take turns, which resolves a few microseconds where whole loops do not."""
+    Path("empty.c").touch()
+    run(["cc", "-shared", "-nostdlib", "-o", "empty.so", "empty.c"])
+    times = json.loads(
+        run([*TARE, PYTHON, PROGRAMS / "children.py", "./empty.so", "20" if quick else "1000"])
+    )
+    empty, agent = (statistics.median(differences(times[it], times["plain"])) for it in ("empty", "agent"))
+    cells = [f"{1e6 * value:.0f} µs" for value in (statistics.median(times["plain"]), empty, agent)]
+    head = ["CPU time of `/bin/true`", "An empty library adds", "The agent adds", "Ratio"]
+    table(head, [[*cells, f"{agent / empty:.1f}×"]])
+
+
+def children(quick: bool) -> None:
+    def cpu_s(launcher: Command, shell: str) -> tuple[float, float]:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        run([*launcher, shell, "-c", "i=0; while [ $i -lt 500 ]; do /bin/true; i=$((i+1)); done"])
+        whole_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
+        return whole_s, report("out.tare")["overhead"] if launcher else 0
+
+    rows = []
+    for shell in ("dash", "bash"):
+        trials = {"plain": partial(cpu_s, [], shell), "tare": partial(cpu_s, TARE, shell)}
+        plain, ours = rounds(1 if quick else 11, trials).values()
+        real = [one[0] / other[0] - 1 for one, other in zip(ours, plain, strict=True)]
+        rows.append([shell, figure(real, 0, "%", 100), figure([printed for _, printed in ours], 0, "%", 100)])
+    table(["A loop of `/bin/true` in", "All of tare adds", "It prints"], rows)
+
+
+def paced(quick: bool) -> None:
+    def points(tool: str, hertz: int) -> str:
+        run([*TOOLS[tool][0], PROGRAMS / "paced.py", str(hertz), "1" if quick else "10"], check=False)
+        truth = json.loads(Path("truth.json").read_text())["cpu_s"]
+        seen, (first, second) = [reported(tool, phase) for phase in truth], truth.values()
+        return f"{100 * abs(seen[0] / sum(seen) - first / (first + second)):.1f}" if any(seen) else "–"
+
+    rates = [50, 100, 250]
+    rows = ([tool, *(points(tool, hertz) for hertz in rates)] for tool in SAMPLERS)
+    table(["Error in points", *(f"{hertz} Hz" for hertz in rates)], rows)
+
+
+def depth(quick: bool) -> None:
+    def seconds(launcher: Command, frames: int) -> float:
+        return float(run([*launcher, PYTHON, PROGRAMS / "recursion.py", "deep", str(frames)]))
+
+    rows = []
+    for name, flags, frames in [("Sampling", [], 100_000), ("`--memory`", ["--memory", "--one-run"], 10_000)]:
+        sides = {"tare": partial(seconds, [*TARE, *flags], frames), "plain": partial(seconds, [], frames)}
+        ratio = figure(ratios(*rounds(1 if quick else 9, sides).values()), 2, "×")
+        rows.append([f"{name} at depth {frames:,}", ratio])
+    program = f"{PYTHON} {PROGRAMS / 'recursion.py'} random 100; sleep 1; cat /proc/$PPID/status"
+    peak = re.search(r"VmHWM:\s*(\d+)", run([*TARE, "--memory", "--one-run", "sh", "-c", program]))
+    assert peak
+    own = f"{int(peak[1]) >> 10} MiB and {report('out.tare')['recorder_cpu_s']:.1f} s in tare"
+    table(["Stacks", "Cost"], [*rows, ["`--memory` on 3 s of random recursion", own]])
+
+
+if __name__ == "__main__":
+    parts = {"process": own_process, "loss": loss, "child": one_child, "children": children}
+    choose(parts | {"paced": paced, "depth": depth}, __doc__)

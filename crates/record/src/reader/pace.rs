@@ -1,0 +1,130 @@
+//! Decides how long the reader rests between looks.
+//!
+//! A margin depends on the number of looks and not on their rate, so a long run is looked at less often. All that goes
+//! into the choice is smoothed: a rest that followed from what was just seen would bias the shares.
+
+const MILLISECOND: u64 = 1_000_000;
+/// The mean time between looks: short where it makes regions or waits sharper, else long to spare the cores.
+pub const SHORT_LOOK_NS: u64 = MILLISECOND;
+pub const LONG_LOOK_NS: u64 = 8 * MILLISECOND;
+const LONGEST_LOOK_NS: u64 = 32 * MILLISECOND;
+/// However many threads there are, the reader rests this many times as long as a look took.
+const REST_FACTOR: f64 = 25.0;
+/// Between these ages of the recording, the reader's share of a core falls to one of those below.
+const SETTLING_NS: [f64; 2] = [2e9, 4.5e9];
+const FIRST_SHARE: f64 = 0.08;
+const CALM_SHARE: f64 = 0.002;
+const LIVELY_SHARE: f64 = 0.008;
+
+/// What one look found.
+#[derive(Clone, Copy, Default)]
+pub struct Signs {
+    pub running_threads: usize,
+    /// A thread has begun to wait, or a process has come.
+    pub has_changes: bool,
+    pub has_regions: bool,
+    /// The samples themselves are taken at looks.
+    pub has_nudges: bool,
+    /// Steps of an event loop, counts or attached threads are followed, which needs a steady pace.
+    pub must_keep_up: bool,
+    /// The CPU time of the look, and of all that the reader did since the one before, waking included.
+    pub look_ns: u64,
+    pub cycle_ns: u64,
+}
+
+pub struct Pace {
+    cores: f64,
+    busy_cores: f64,
+    /// The share of the latest looks that found changes.
+    changes: f64,
+    look_ns: f64,
+    cycle_ns: f64,
+}
+
+fn follow(mean: &mut f64, value: f64, looks: f64) {
+    *mean += (value - *mean) / looks;
+}
+
+impl Pace {
+    pub fn new(cores: usize) -> Self {
+        Self { cores: cores as f64, busy_cores: 0.0, changes: 0.0, look_ns: 0.0, cycle_ns: 0.0 }
+    }
+
+    /// The mean time until the next look.
+    pub fn next_ns(&mut self, signs: Signs, age_ns: u64) -> u64 {
+        follow(&mut self.busy_cores, signs.running_threads as f64, 64.0);
+        follow(&mut self.changes, f64::from(signs.has_changes), 64.0);
+        follow(&mut self.look_ns, signs.look_ns as f64, 16.0);
+        follow(&mut self.cycle_ns, signs.cycle_ns as f64, 32.0);
+        // On a full machine each look takes a core from the program.
+        let has_free_core = self.busy_cores < self.cores - 0.5;
+        let is_young = (age_ns as f64) < SETTLING_NS[1];
+        let is_lively = self.changes > if is_young { 0.0003 } else { 0.1 };
+        let usual_ns = match (has_free_core, signs.has_regions || signs.has_nudges) {
+            (true, true) => SHORT_LOOK_NS,
+            (true, false) if is_lively => SHORT_LOOK_NS,
+            (false, true) => LONG_LOOK_NS / 2,
+            (_, false) => LONG_LOOK_NS,
+        };
+        let (steady_share, longest_ns) = match () {
+            // Looks are all that times a native region's entries.
+            _ if signs.has_regions && has_free_core => (FIRST_SHARE, SHORT_LOOK_NS),
+            _ if signs.has_nudges => (2.0 * LIVELY_SHARE, LONG_LOOK_NS / 2),
+            _ if signs.has_regions || signs.must_keep_up => (LIVELY_SHARE, LONG_LOOK_NS),
+            _ if is_lively => (LIVELY_SHARE, LONGEST_LOOK_NS),
+            _ => (CALM_SHARE, LONGEST_LOOK_NS),
+        };
+        let [first_ns, last_ns] = SETTLING_NS;
+        let settled = ((age_ns as f64 - first_ns) / (last_ns - first_ns)).clamp(0.0, 1.0);
+        let share = FIRST_SHARE * (steady_share / FIRST_SHARE).powf(settled);
+        let thrifty_ns = ((self.cycle_ns / share) as u64).min(longest_ns);
+        usual_ns.max(thrifty_ns).max((REST_FACTOR * self.look_ns) as u64)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: u64 = 1000 * MILLISECOND;
+    const BUSY: Signs = Signs {
+        running_threads: 1,
+        has_changes: false,
+        has_regions: false,
+        has_nudges: false,
+        must_keep_up: false,
+        look_ns: 10_000,
+        cycle_ns: 40_000,
+    };
+
+    fn after(signs: Signs, age_ns: u64) -> u64 {
+        let mut pace = Pace::new(2);
+        (0..1000).map(|_| pace.next_ns(signs, age_ns)).last().unwrap()
+    }
+
+    #[test]
+    fn a_long_run_is_looked_at_less_often() {
+        let sleeper = Signs { has_changes: true, ..BUSY };
+        assert_eq!([BUSY, sleeper].map(|signs| after(signs, SECOND)), [LONG_LOOK_NS, SHORT_LOOK_NS]);
+        let shares = [BUSY, sleeper].map(|signs| (4e7 / after(signs, 10 * SECOND) as f64).round());
+        assert_eq!(shares, [2.0, 8.0]);
+    }
+
+    #[test]
+    fn regions_and_event_loops_keep_their_pace() {
+        assert_eq!(after(Signs { has_regions: true, ..BUSY }, 100 * SECOND), SHORT_LOOK_NS);
+        assert_eq!(after(Signs { must_keep_up: true, ..BUSY }, 100 * SECOND), LONG_LOOK_NS);
+    }
+
+    #[test]
+    fn one_wait_in_a_long_run_does_not_change_the_pace() {
+        let mut pace = Pace::new(2);
+        let calm_ns = (0..1000).map(|_| pace.next_ns(BUSY, 10 * SECOND)).last();
+        assert_eq!(Some(pace.next_ns(Signs { has_changes: true, ..BUSY }, 10 * SECOND)), calm_ns);
+    }
+
+    #[test]
+    fn costly_looks_are_rare() {
+        assert!(after(Signs { look_ns: 4 * MILLISECOND, ..BUSY }, SECOND) > 99 * MILLISECOND);
+    }
+}

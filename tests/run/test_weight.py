@@ -1,0 +1,81 @@
+"""The printed cost, the rates of a long run, and the bounds on deep and on very many stacks."""
+
+import resource
+
+import pytest
+from profiles import site, total, warnings
+
+approx = pytest.approx
+
+
+def test_the_cost_includes_tares_own_process(sh):
+    source = """
+        import os, time
+        while time.thread_time() < 1: sum(range(10_000))
+        print(time.clock_gettime(~os.getppid() << 3 | 2))
+    """
+    done, seen = sh.profile_python(source)
+    assert seen["recorder_cpu_s"] == approx(float(done.stdout), rel=0.3, abs=0.01)
+    assert seen["overhead"] > seen["recorder_cpu_s"] / seen["cpu_s"]
+
+
+def test_the_cost_includes_loading_the_agent_into_each_child(sh):
+    seen = sh.profile("sh", "-c", "for turn in $(seq 200); do /bin/true; done")[1]
+    assert seen["overhead"] - seen["recorder_cpu_s"] / seen["cpu_s"] > 0.15
+
+
+def test_late_in_a_run_samples_are_rarer_and_times_are_still_true(sh):
+    source = """
+        import json, threading, time
+        def spend(seconds):
+            end = time.thread_time() + seconds
+            while time.thread_time() < end: sum(range(10_000))
+        def early(): spend(6)
+        def late(): spend(2)
+        def sleeper():
+            wake.wait()
+            time.sleep(1)  # woken
+            threading.Event().wait()
+        wake = threading.Event()
+        for _ in range(30): threading.Thread(target=threading.Event().wait, daemon=True).start()
+        threading.Thread(target=sleeper, daemon=True).start()
+        early(); wake.set(); late()
+    """
+    seen = sh.profile_python(source)[1]
+    assert (total(seen, "early"), total(seen, "late")) == approx((6, 2), rel=0.04)
+    assert seen["samples"] < 1000 + 135 * seen["cpu_s"] - 400
+    [woken] = [row for row in seen["lines"] if row["line"] == 10]
+    assert woken["wait_s"] == approx(1, abs=0.2)
+
+
+def test_counts_under_a_deep_stack_keep_their_line_and_say_what_was_cut(sh, python):
+    source = """
+        import sys
+        sys.setrecursionlimit(100_000)
+        def down(depth):
+            return down(depth - 1) if depth else len(bytearray(7_654_321))
+        down(int(sys.argv[1]))
+    """
+    for depth, is_cut in [(500, False), (10_000, True)]:
+        seen = sh.profile(python, sh.write("s.py", source), depth, flags=["--memory"])[1]
+        assert ("counted_stacks_truncated" in warnings(seen)) == is_cut
+        assert site(seen, "bytearray(7_654_321)")["allocated_bytes"] == approx(7_654_321, rel=0.01)
+
+
+def test_ever_new_stacks_are_shortened_and_lose_no_bytes(sh):
+    source = """
+        from random import random
+        def left(depth): return (left if random() < 0.5 else right)(depth - 1) if depth else leaf()
+        def right(depth): return (left if random() < 0.5 else right)(depth - 1) if depth else leaf()
+        def leaf(): return len(bytearray(70_001))
+        for _ in range(20_000): left(100)
+    """
+    seen = sh.profile_python(source, flags=["--memory", "--one-run"])[1]
+    assert "counted_stacks_truncated" in warnings(seen)
+    assert site(seen, "bytearray(70_001)")["allocated_bytes"] == approx(20_000 * 70_001, rel=0.01)
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (16 << 20, 16 << 20))
+
+    done = sh.tare("report", "out.tare", preexec_fn=cap)
+    assert done.returncode == 2 and done.stderr.startswith("tare: out of memory")
