@@ -3,9 +3,8 @@
     python benches/compare.py [--quick] [PART ...]
 
 `replay` applies the rule to the recorded noise in traces/. `quiet` and `noisy` are live, the latter beside
-three bursty CPU hogs; their budgets are far below the default, which makes a gain harder to find. The
-`-coverage` parts ask only whether the interval covers the truth. All parts take about 50 minutes. It needs
-`cc`, `hyperfine`, and the Python packages tare, numpy and pyperf.
+three bursty CPU hogs; their budgets are far below the default, which makes a gain harder to find. All
+parts take about 20 minutes. It needs `cc`, `hyperfine`, and the Python packages tare, numpy and pyperf.
 """
 
 import argparse
@@ -31,10 +30,8 @@ from tare._native import replay_rounds
 HERE = Path(__file__).resolve().parent
 PROGRAMS = HERE / "compare_programs"
 GAIN = 0.95
-# Seconds for live comparisons of identical work, and of the gain.
-BUDGETS = {1.0: 1, GAIN: 6}
-# The variants, the budget in seconds, and how many runs.
-COVERAGE_RUNS = [("commands", 6, 20), ("commands", 1, 60), ("callables", 1, 50)]
+# The true ratio, the budget in seconds, and how many live comparisons are made.
+LIVE_RUNS = [(1.0, 1, 50), (GAIN, 6, 20)]
 # What starting two workers adds to a replayed round of callables.
 START_S = 0.1
 SPIN_STEPS = 8_000_000
@@ -218,11 +215,11 @@ def variants() -> dict[str, dict[float, str]]:
 
 
 def live(load: str, quick: bool) -> None:
-    count = 1 if quick else 50
     kinds = variants()
     spin = kinds["commands"]
     with neighbours(3 if load == "noisy" else 0):
-        for truth, budget in BUDGETS.items():
+        for truth, budget, runs in LIVE_RUNS:
+            count = 1 if quick else runs
             for kind, sides in kinds.items():
                 outcomes = [tare_outcome(sides[1], sides[truth], budget) for _ in range(count)]
                 report(f"{load} {kind}, budget {budget} s", "tare", truth, outcomes)
@@ -230,16 +227,6 @@ def live(load: str, quick: bool) -> None:
             report(f"{load} commands", "hyperfine, 15 runs, ratio − σ", truth, outcomes)
             outcomes = [pyperf_outcome(spin[1], spin[truth]) for _ in range(max(count // 4, 1))]
             report(f"{load} commands", "pyperf, 3 processes", truth, outcomes)
-
-
-def coverage(load: str, quick: bool) -> None:
-    """Runs of the gain, for the interval alone."""
-    kinds = variants()
-    with neighbours(3 if load == "noisy" else 0):
-        for kind, budget, count in COVERAGE_RUNS:
-            sides = kinds[kind]
-            outcomes = [tare_outcome(sides[1], sides[GAIN], budget) for _ in range(1 if quick else count)]
-            report_coverage(f"{load} {kind}, budget {budget} s", GAIN, outcomes)
 
 
 def floor(case: str, peer: str, measures: list[Callable[[], float]], turns: int) -> None:
@@ -280,8 +267,6 @@ def main() -> None:
         "floors": floors,
         "quiet": lambda quick: live("quiet", quick),
         "noisy": lambda quick: live("noisy", quick),
-        "quiet-coverage": lambda quick: coverage("quiet", quick),
-        "noisy-coverage": lambda quick: coverage("noisy", quick),
     }
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter

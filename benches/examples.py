@@ -15,6 +15,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from paired import report
+
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 PIPELINE = EXAMPLES / "image_pipeline"
 
@@ -53,6 +55,8 @@ def image_pipeline(quick: bool) -> None:
         ratio, low, high = time_ratio(quick, f"{programs}/unmarked", command)
         interval = f"{low:.3f}× to {high:.3f}×"
         row("image_pipeline", f"time of {figure} over `unmarked`", f"{ratio:.3f}×", interval, target)
+    seen = report("run.tare")
+    row("image_pipeline", "the cost that tare prints for `marked`", f"{seen['overhead']:.1%}", "", "")
 
 
 def main() -> None:

@@ -80,7 +80,7 @@ def answers(quick: bool) -> None:
         if program.build:
             run(program.build)
     head = ["Program", "The first row names the line", "Largest error of a timed line"]
-    table(head, ([name, *measure(program, 1 if quick else 3)] for name, program in ALL.items()))
+    table(head, ([name, *measure(program, 1 if quick else 2)] for name, program in ALL.items()))
 
 
 def peers(_: bool) -> None:

@@ -40,16 +40,7 @@ TOOLS: dict[str, tuple[Command, str]] = {
     "py-spy, native": (["py-spy", "record", "--native", "-f", "raw", "-o", "out", "--", PYTHON], PYTHON),
     "austin": (["austin", "-s", "-i", "1ms", "-o", "out", PYTHON], PYTHON),
     "Tachyon": (TACHYON, PYTHON_315),
-    "cProfile": (
-        [
-            PYTHON,
-            "-m",
-            "cProfile",
-            "-o",
-            "out",
-        ],
-        PYTHON,
-    ),
+    "cProfile": ([PYTHON, "-m", "cProfile", "-o", "out"], PYTHON),
 }
 
 
@@ -94,9 +85,8 @@ def reported(tool: str, phase: str) -> float:
 
 
 def error(quick: bool) -> None:
-    def points(tool: str, workload: str) -> float:
+    def points(tool: str, workload: str, units: int) -> float:
         launcher, plain = TOOLS[tool]
-        units = 10 if quick else 150
         truth = work(launcher, workload, units)["cpu_s"]
         seen = [reported(tool, phase) for phase in truth]
         # A tracer's weight is inside the program's own clock, so its truth is a plain run's.
@@ -105,13 +95,12 @@ def error(quick: bool) -> None:
         first, second = truth.values()
         return float(100 * abs(seen[0] / sum(seen) - first / (first + second))) if any(seen) else float("nan")
 
-    def cell(tool: str, workload: str) -> str:
-        if tool == "tare" and not quick:
-            return figure([points(tool, workload) for _ in range(3)], 1, "")
-        return f"{points(tool, workload):.1f}"
-
-    rows = ([tool, *(cell(tool, workload) for workload in WORKLOADS)] for tool in TOOLS)
-    table(["Error in points; target under 2", *WORKLOADS.values()], rows)
+    cases = {tool: (tool, 150) for tool in TOOLS} | {"tare, twenty times as long": ("tare", 3000)}
+    rows = (
+        [name, *(f"{points(tool, workload, 10 if quick else units):.1f}" for workload in WORKLOADS)]
+        for name, (tool, units) in cases.items()
+    )
+    table(["Error in points", *WORKLOADS.values()], rows)
 
 
 def start_up(quick: bool) -> None:

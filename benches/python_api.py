@@ -28,6 +28,12 @@ def block_seconds(profiler: Callable[[], AbstractContextManager[object]], size: 
         return time.perf_counter() - start
 
 
+def printed_cost(size: int) -> float:
+    with tare.profile() as profile:
+        fibonacci(size)
+    return float(profile.to_dict()["overhead"])
+
+
 def start_and_stop_seconds(profiler: Callable[[], AbstractContextManager[object]]) -> float:
     start = time.perf_counter()
     with profiler():
@@ -71,6 +77,8 @@ def main() -> None:
     times = interleaved(blocks, rounds)
     print_row(times, ours, plain, "at most 1.02×")
     print_row(times, theirs, plain)
+    costs = [printed_cost(size) for _ in range(min(rounds, 30))]
+    print(f"| The cost that tare prints for that block | {statistics.median(costs):.1%} | | | | |")
 
     ours, theirs = "Starting and stopping `tare.profile()`", "pyinstrument"
     empty: dict[str, Callable[[], float]] = {

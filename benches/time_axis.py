@@ -1,13 +1,11 @@
-"""What the time axis costs: sizes after hours, a window's edge, and speed beside the release without it.
+"""What the time axis costs: sizes after hours, a window's edge, and speed beside another release.
 
 Needs tare, cargo and git on the path, and tare in this interpreter. TARE_RELEASED may name a checkout of that
-release in which the command and the extension are built; otherwise one is made in target/.
+release, with the command built in target/release and the extension in python/tare.
 """
 
 import os
 import resource
-import shutil
-import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +14,6 @@ from pathlib import Path
 from paired import MIB, PROGRAMS, Command, choose, figure, ratios, report, rounds, run, table
 
 ROOT = PROGRAMS.parents[1]
-RELEASE = "3b9dfea"
 MB = 1e6
 # Where the replay's first phase ends, as a share of the run.
 PHASE = 0.37
@@ -78,20 +75,6 @@ def live_edge(quick: bool) -> None:
     )
 
 
-def released() -> Path:
-    if given := os.environ.get("TARE_RELEASED"):
-        return Path(given)
-    folder = ROOT / "target/released"
-    shutil.rmtree(folder / "python", ignore_errors=True)
-    folder.mkdir(parents=True, exist_ok=True)
-    run(["git", "-C", ROOT, "archive", "-o", folder / "source.tar", RELEASE])
-    run(["tar", "-C", folder, "-xf", folder / "source.tar"])
-    build = ["cargo", "build", "--release", "--locked", "-p", "tare-cli", "-p", "tare-python"]
-    subprocess.run(build, cwd=folder, env={**os.environ, "PYO3_BUILD_EXTENSION_MODULE": "1"}, check=True)
-    shutil.copy(folder / "target/release/libtare_native.so", folder / "python/tare/_native.abi3.so")
-    return folder
-
-
 def cpu_ms(command: Command) -> float:
     """Of the command and its children."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -105,9 +88,12 @@ def first_figure(command: Command) -> float:
 
 
 def beside_release(quick: bool) -> None:
-    old = released()
+    old = os.environ.get("TARE_RELEASED")
+    if not old:
+        print("Set TARE_RELEASED to a built checkout of another release to compare with it.\n")
+        return
     sides: dict[str, Command] = {
-        "old": ["env", f"PYTHONPATH={old}/python", old / "target/release/tare"],
+        "old": ["env", f"PYTHONPATH={old}/python", f"{old}/target/release/tare"],
         "new": ["env", "tare"],
     }
     Path("empty.py").touch()

@@ -20,12 +20,17 @@ TARE = ["tare", "run", "-q", "-o", "out.tare"]
 
 
 def own_process(_: bool) -> None:
-    def share(tool: str, threads: int, pause_s: float) -> str:
-        run([*TOOLS[tool][0], PROGRAMS / "steady.py", str(threads), str(pause_s)], check=False)
-        return f"{float(Path('share.txt').read_text()):.2%}"
-
-    rows = ([tool, *(share(tool, *case) for case in [(0, 0), (0, 0.001), (200, 0)])] for tool in SAMPLERS)
-    table(["Share of a core", "One busy thread", "Sleeps of 1 ms", "200 idle threads"], rows)
+    rows = {name: [name] for name in [*SAMPLERS, "tare, the whole run", "tare, as it reports that"]}
+    for threads, pause_s in [(0, 0), (0, 0.001), (200, 0)]:
+        for tool in SAMPLERS:
+            run([*TOOLS[tool][0], PROGRAMS / "steady.py", str(threads), str(pause_s)], check=False)
+            steady, whole = map(float, Path("share.txt").read_text().split())
+            rows[tool].append(f"{steady:.2%}")
+            if tool == "tare":
+                seen = report("out.tare")
+                rows["tare, the whole run"].append(f"{whole:.2%}")
+                rows["tare, as it reports that"].append(f"{seen['recorder_cpu_s'] / seen['cpu_s']:.2%}")
+    table(["Share of a core", "One busy thread", "Sleeps of 1 ms", "200 idle threads"], rows.values())
 
 
 def loss(quick: bool) -> None:

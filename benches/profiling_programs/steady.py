@@ -1,5 +1,6 @@
-"""Works for 15 s, and prints the share of a core that its profiler took in the last ten: `steady.py THREADS PAUSE`.
+"""Works for 15 s, and writes down what its profiler took: `steady.py THREADS PAUSE`.
 
+That is its share of a core in the last 10 s, and its whole CPU time over the program's.
 The profiler is its parent, with that one's other children.
 """
 
@@ -35,4 +36,4 @@ for _ in range(threads):
 work(5)
 before_s = profiler_s()
 work(10)
-Path("share.txt").write_text(str((profiler_s() - before_s) / 10))
+Path("share.txt").write_text(f"{(profiler_s() - before_s) / 10} {profiler_s() / time.process_time()}")

@@ -8,6 +8,10 @@ from profiles import site, total, warnings
 approx = pytest.approx
 
 
+def allocated(seen, function):
+    return site(seen, function, "bytearray(", by="allocated_bytes")["allocated_bytes"]
+
+
 def test_the_cost_includes_tares_own_process(sh):
     source = """
         import os, time
@@ -59,7 +63,7 @@ def test_counts_under_a_deep_stack_keep_their_line_and_say_what_was_cut(sh, pyth
     for depth, is_cut in [(500, False), (10_000, True)]:
         seen = sh.profile(python, sh.write("s.py", source), depth, flags=["--memory"])[1]
         assert ("counted_stacks_truncated" in warnings(seen)) == is_cut
-        assert site(seen, "bytearray(7_654_321)")["allocated_bytes"] == approx(7_654_321, rel=0.01)
+        assert allocated(seen, "down") == approx(7_654_321, rel=0.01)
 
 
 def test_ever_new_stacks_are_shortened_and_lose_no_bytes(sh):
@@ -72,7 +76,7 @@ def test_ever_new_stacks_are_shortened_and_lose_no_bytes(sh):
     """
     seen = sh.profile_python(source, flags=["--memory", "--one-run"])[1]
     assert "counted_stacks_truncated" in warnings(seen)
-    assert site(seen, "bytearray(70_001)")["allocated_bytes"] == approx(20_000 * 70_001, rel=0.01)
+    assert allocated(seen, "leaf") == approx(20_000 * 70_001, rel=0.01)
 
     def cap():
         resource.setrlimit(resource.RLIMIT_DATA, (16 << 20, 16 << 20))

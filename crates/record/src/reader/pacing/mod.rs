@@ -23,7 +23,9 @@ const MOST_THREADS: usize = 256;
 /// A thread that has shown no event for this long is paced no more.
 const LONGEST_PAUSE_NS: u64 = 2_500_000_000;
 /// Any steady loop is in step for a while, so one that never sleeps must show it for longer.
-const FEWEST_CHANGES: u32 = 96;
+const FEWEST_CHANGES: u32 = 48;
+/// Samples at random moments blur the rhythm that ticks showed, so that verdict stands for this long.
+const HOLD_NS: u64 = 20_000_000_000;
 const CHECK_NS: u64 = 250_000_000;
 
 pub struct Pacing {
@@ -45,6 +47,7 @@ struct Thread {
     last_event_ns: u64,
     place: f32,
     changes: u32,
+    held_until_ns: u64,
     seen_ns: u64,
     /// While it is in step. Its inside is missing if the kernel refused.
     nudge: Option<Option<Nudge>>,
@@ -52,8 +55,7 @@ struct Thread {
 
 impl Thread {
     fn is_in_step(&self, now_ns: u64) -> bool {
-        let [starts, stops, places] = self.rhythms.each_ref().map(|rhythm| rhythm.is_in_step);
-        (starts || stops || places && self.changes >= FEWEST_CHANGES)
+        (self.rhythms[0].is_in_step || self.rhythms[1].is_in_step || now_ns < self.held_until_ns)
             && now_ns < self.last_event_ns + LONGEST_PAUSE_NS
     }
 }
@@ -75,6 +77,9 @@ impl Pacing {
         if change != 0.0 {
             thread.rhythms[2].add(sample.time_ns, change.signum(), self.tick_ns);
             (thread.changes, thread.last_event_ns) = (thread.changes.saturating_add(1), sample.time_ns);
+            if thread.rhythms[2].is_in_step && thread.changes >= FEWEST_CHANGES {
+                thread.held_until_ns = sample.time_ns + HOLD_NS;
+            }
         }
     }
 
