@@ -119,7 +119,7 @@ def tasks(quick: bool) -> None:
             printed, share = attached(TOOLS["tare"][0], [python, *arguments], 0.9 * seconds)
             seen = {row["function"]: row["await_s"] for row in report("out.tare")["lines"] if row["await_s"]}
             errors = ", ".join(
-                f"{seen[name] / truth - 1:+.1%}" for name, truth in json.loads(printed).items()
+                f"{seen.get(name, 0) / truth - 1:+.1%}" for name, truth in json.loads(printed).items()
             )
             peer, tool = (
                 ("Tachyon", [*TACHYON, "--async-aware", "--async-mode=all"])

@@ -37,7 +37,9 @@ def loss(quick: bool) -> None:
     """A loop adds up the gaps in its own running. With a free core tare's own process is not among them."""
 
     def lost(launcher: Command, threads: int) -> tuple[float, float, float]:
-        share = float(run([*launcher, *gaps_program(PYTHON, threads, 3)[1:]], check=False).split()[1])
+        printed = run([*launcher, *gaps_program(PYTHON, threads, 3)[1:]], check=False)
+        # The peers print to the same stream.
+        [share] = map(float, re.findall(r"^\d[\d.e-]*$", printed, re.MULTILINE))
         if launcher != TOOLS["tare"][0]:
             return share, 0, 0
         seen = report("out.tare")

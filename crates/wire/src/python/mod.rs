@@ -17,7 +17,7 @@ use crate::memory::Memory;
 use crate::mix;
 
 /// The walk stops here, which also ends a cycle.
-const LONGEST_WALK: usize = 1 << 13;
+const LONGEST_WALK: usize = 1 << 14;
 const MAX_TEXT_CHARACTERS: u64 = 2048;
 const MAX_POSITION_BYTES: u64 = 1 << 18;
 /// The most that the name, the file and the positions of a code object take together.
