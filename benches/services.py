@@ -11,17 +11,18 @@ import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 
 from paired import PROGRAMS, Command, choose, differences, figure, ratios, report, rounds, run, table, wall_s
 from profiling import WORKLOADS, reported
 
 PYTHON, PYTHON_315 = sys.executable, "python3.15"
-TACHYON = [PYTHON_315, "-m", "profiling.sampling", "attach", "-a", "--collapsed", "-o", "out"]
+TACHYON = [PYTHON_315, "-m", "profiling.sampling", "attach", "--collapsed", "-o", "out"]
 # Each tool's command before the process id, and the interpreter that it is tried on.
 TOOLS: dict[str, tuple[Command, str]] = {
     "tare": (["tare", "attach", "-q", "-o", "out.tare"], PYTHON),
     "py-spy, native": (["py-spy", "record", "--native", "-f", "raw", "-o", "out", "--pid"], PYTHON),
-    "Tachyon": ([*TACHYON, "--mode=cpu"], PYTHON_315),
+    "Tachyon": ([*TACHYON, "-a", "--mode=cpu"], PYTHON_315),
 }
 
 
@@ -38,8 +39,8 @@ def cpu_s(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2)
 
 
-def attached(tool: Command | None, program: Command, watch_s: float = 0) -> tuple[str, float]:
-    """What a program that waits for a line prints, and the share of a core that the tool took at first."""
+def attached(tool: Command | None, program: Command, watch_s: float = 0) -> tuple[str, list[float]]:
+    """What a program that waits for a line prints, and the tool's share of a core in thirds of `watch_s`."""
     with started(program) as process:
         assert process.stdin and process.stdout
         process.stdout.readline()
@@ -47,10 +48,12 @@ def attached(tool: Command | None, program: Command, watch_s: float = 0) -> tupl
         with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as recorder:
             time.sleep(1)
             process.stdin.close()
-            before_s = cpu_s(recorder.pid)
-            time.sleep(watch_s)
-            share = (cpu_s(recorder.pid) - before_s) / (watch_s or 1)
-            return process.stdout.read(), share
+            shares = []
+            for _ in range(3 if watch_s else 0):
+                before_s = cpu_s(recorder.pid)
+                time.sleep(watch_s / 3)
+                shares.append((cpu_s(recorder.pid) - before_s) / (watch_s / 3))
+            return process.stdout.read(), shares
 
 
 def gaps_program(python: str, threads: int, seconds: float) -> Command:
@@ -107,31 +110,26 @@ def dump(quick: bool) -> None:
 
 
 def tasks(quick: bool) -> None:
-    seconds, rows = 2 if quick else 10, []
+    seconds, rows = 2 if quick else 15, []
     cases = {
         "10 handlers": (10, 0),
         "10 handlers, 10,000 idle tasks": (10, 10_000),
         "10,000 handlers": (10_000, 0),
     }
+    peers: dict[str, tuple[str, str, Command]] = {
+        "3.12": (PYTHON, "py-spy", TOOLS["py-spy, native"][0]),
+        "3.15": (PYTHON_315, "Tachyon", [*TACHYON, "--async-aware", "--async-mode=all"]),
+    }
     for case, counts in cases.items():
-        arguments: Command = [PROGRAMS / "tasks.py", *map(str, [*counts, seconds])]
-        for version, python in (("3.12", PYTHON), ("3.15", PYTHON_315)):
-            printed, share = attached(TOOLS["tare"][0], [python, *arguments], 0.9 * seconds)
+        for version, (python, peer, tool) in peers.items():
+            program: Command = [python, PROGRAMS / "tasks.py", *map(str, counts)]
+            printed, (first, *later) = attached(TOOLS["tare"][0], [*program, str(seconds)], seconds)
             seen = {row["function"]: row["await_s"] for row in report("out.tare")["lines"] if row["await_s"]}
-            errors = ", ".join(
-                f"{seen.get(name, 0) / truth - 1:+.1%}" for name, truth in json.loads(printed).items()
-            )
-            peer, tool = (
-                ("Tachyon", [*TACHYON, "--async-aware", "--async-mode=all"])
-                if python == PYTHON_315
-                else (
-                    "py-spy",
-                    TOOLS["py-spy, native"][0],
-                )
-            )
-            peers_share = attached(tool, [python, *arguments], 0.9 * seconds)[1]
-            rows.append([f"{case}, {version}", errors, f"{share:.1%}", f"{peer}: {peers_share:.0%}"])
-    table(["Tasks", "Error of two awaits", "tare's share of a core", "The peer's"], rows)
+            errors = (f"{seen.get(name, 0) / truth - 1:+.1%}" for name, truth in json.loads(printed).items())
+            peers_share = fmean(attached(tool, [*program, str(seconds / 5)], seconds / 5)[1])
+            shares = [f"{first:.1%}", f"{fmean(later):.1%}", f"{peer}: {peers_share:.0%}"]
+            rows.append([f"{case}, {version}", ", ".join(errors), *shares])
+    table(["Tasks", "Error of two awaits", "tare's share of a core at first", "Later", "The peer's"], rows)
 
 
 if __name__ == "__main__":

@@ -112,6 +112,7 @@ pub struct Round {
     is_aliased: bool,
     has_nudges: bool,
     has_tasks: bool,
+    has_many_tasks: bool,
 }
 
 impl Round {
@@ -233,6 +234,8 @@ impl Reader {
                     has_regions: !self.tree.is_empty(),
                     has_nudges: round.has_nudges,
                     must_keep_up: is_attached || self.is_counting || round.has_tasks,
+                    is_attached,
+                    has_many_tasks: round.has_many_tasks,
                     look_ns: cost_since(before_ns),
                     cycle_ns: cost_since(cycle_began_ns),
                 };

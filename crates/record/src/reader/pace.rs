@@ -27,6 +27,10 @@ pub struct Signs {
     pub has_nudges: bool,
     /// Steps of an event loop, counts or attached threads are followed, which needs a steady pace.
     pub must_keep_up: bool,
+    /// Running threads are stopped at each look.
+    pub is_attached: bool,
+    /// Reading them takes its whole allowance, so the looks must take less.
+    pub has_many_tasks: bool,
     /// The CPU time of the look, and of all that the reader did since the one before, waking included.
     pub look_ns: u64,
     pub cycle_ns: u64,
@@ -61,6 +65,8 @@ impl Pace {
         let is_young = (age_ns as f64) < SETTLING_NS[1];
         let is_lively = self.changes > if is_young { 0.0003 } else { 0.1 };
         let usual_ns = match (has_free_core, signs.has_regions || signs.has_nudges) {
+            (false, _) if signs.is_attached => 2 * LONG_LOOK_NS,
+            (true, _) if signs.is_attached && is_lively => LONG_LOOK_NS / 2,
             (true, true) => SHORT_LOOK_NS,
             (true, false) if is_lively => SHORT_LOOK_NS,
             (false, true) => LONG_LOOK_NS / 2,
@@ -70,6 +76,7 @@ impl Pace {
             // Looks are all that times a native region's entries.
             _ if signs.has_regions && has_free_core => (FIRST_SHARE, SHORT_LOOK_NS),
             _ if signs.has_nudges => (2.0 * LIVELY_SHARE, LONG_LOOK_NS / 2),
+            _ if signs.has_many_tasks && !signs.has_regions => (LIVELY_SHARE, 5 * LONG_LOOK_NS / 2),
             _ if signs.has_regions || signs.must_keep_up => (LIVELY_SHARE, LONG_LOOK_NS),
             _ if is_lively => (LIVELY_SHARE, LONGEST_LOOK_NS),
             _ => (CALM_SHARE, LONGEST_LOOK_NS),
@@ -93,6 +100,8 @@ mod tests {
         has_regions: false,
         has_nudges: false,
         must_keep_up: false,
+        is_attached: false,
+        has_many_tasks: false,
         look_ns: 10_000,
         cycle_ns: 40_000,
     };
@@ -114,6 +123,13 @@ mod tests {
     fn regions_and_event_loops_keep_their_pace() {
         assert_eq!(after(Signs { has_regions: true, ..BUSY }, 100 * SECOND), SHORT_LOOK_NS);
         assert_eq!(after(Signs { must_keep_up: true, ..BUSY }, 100 * SECOND), LONG_LOOK_NS);
+    }
+
+    #[test]
+    fn an_attached_program_is_stopped_less_often_on_a_full_machine() {
+        let attached = Signs { is_attached: true, must_keep_up: true, ..BUSY };
+        let rests_ns = [1, 2].map(|running_threads| after(Signs { running_threads, ..attached }, SECOND));
+        assert_eq!(rests_ns, [LONG_LOOK_NS, 2 * LONG_LOOK_NS]);
     }
 
     #[test]

@@ -172,6 +172,7 @@ impl Target {
             round.paced_ns +=
                 self.asyncio.look(python, &sightings, &round.since, &mut |event| events.push(event));
             round.has_tasks |= self.asyncio.has_tasks;
+            round.has_many_tasks |= self.asyncio.has_many_tasks();
             for event in events {
                 let mut send = |event| outbox.send(self.image, event);
                 if let ImageEvent::LoopHeld { tid, .. } = event {

@@ -71,7 +71,11 @@ pub fn warnings(summary: &Summary) -> Vec<Note> {
             0 => "No CPU samples were taken".to_owned(),
             _ => format!("The shares of CPU time rest on only {}", counted(samples, "sample")),
         };
-        warnings.push(Note::new("few_samples", format!("{seen}. Run longer, or repeat the work in a loop.")));
+        let remedy = match summary.profile.was_attached {
+            true => "Record for longer, or while the program has more to do",
+            false => "Run longer, or repeat the work in a loop",
+        };
+        warnings.push(Note::new("few_samples", format!("{seen}. {remedy}.")));
     }
     warnings
 }

@@ -127,8 +127,8 @@ fn trust(summary: &Summary) -> Option<String> {
         summary.samples().map(|samples| counted(samples, "sample") + &lost.unwrap_or_default()),
         profile.overhead.map(|overhead| match overhead {
             ..0.0005 => "profiling cost under 0.1%".to_owned(),
-            // A share of next to nothing would say nothing.
-            _ if summary.cpu_s() < profile.wall_s.map(|wall_s| wall_s / 4.0) => {
+            // A share of next to nothing would say nothing, and most of an attached recording's cost is not the program's.
+            _ if profile.was_attached || summary.cpu_s() < profile.wall_s.map(|wall_s| wall_s / 4.0) => {
                 let cost_s = overhead * summary.cpu_s().unwrap_or(0.0);
                 format!("profiling took about {} of CPU time", seconds(cost_s))
             }

@@ -18,6 +18,9 @@ use crate::event::ImageEvent;
 const MOST_NEW: usize = 16_384;
 const MOST_KNOWN: usize = 192;
 const FEWEST_OF_A_GROUP: usize = 4;
+/// The places of a task that was not suspended. At its first reading it may just not have begun, so it is read once more.
+const NOWHERE: u64 = 0;
+const NOT_BEGUN: u64 = 1;
 /// Awaiting is sent in pieces of about this length.
 const PIECE_NS: u64 = 100_000_000;
 
@@ -58,7 +61,8 @@ impl Census {
         self.counts.clear();
         let mut groups = FxHashMap::<Option<u64>, Vec<u64>>::default();
         for &task in tasks {
-            groups.entry(self.seen.get(&task).map(|seen| seen.place)).or_default().push(task);
+            let place = self.seen.get(&task).map(|seen| seen.place).filter(|&place| place != NOT_BEGUN);
+            groups.entry(place).or_default().push(task);
         }
         if self.seen.len() > 2 * tasks.len() + MOST_KNOWN {
             self.seen = tasks.iter().filter_map(|task| Some((*task, *self.seen.get(task)?))).collect();
@@ -70,7 +74,8 @@ impl Census {
             let weight = size as f64 / drawn.len() as f64;
             for &task in &*drawn {
                 let chain = read(task);
-                let (place, name) = chain.as_ref().map_or((0, 0), |chain| {
+                let nowhere = if self.seen.contains_key(&task) { NOWHERE } else { NOT_BEGUN };
+                let (place, name) = chain.as_ref().map_or((nowhere, 0), |chain| {
                     (FxBuildHasher.hash_one(&chain.frames), FxBuildHasher.hash_one(&chain.name))
                 });
                 let now = Seen { place, name, since_ns: now_ns };
@@ -155,6 +160,19 @@ mod tests {
             assert!((query - 9.0).abs() < 0.3 && (cache - 3.0).abs() < 0.2, "{query} {cache}");
             assert!((idle - 10_000.0).abs() < 1.0 && reads < 200, "{idle} {reads}");
         }
+    }
+
+    #[test]
+    fn tasks_that_had_not_begun_are_all_read_again() {
+        let (mut census, mut random) = (Census::default(), SmallRng::seed_from_u64(0));
+        let (tasks, mut reads) = (Vec::from_iter(0..10_000), [0; 3]);
+        for reads in &mut reads {
+            census.take(&tasks, 0, &mut random, |_| {
+                *reads += 1;
+                None
+            });
+        }
+        assert_eq!(reads, [10_000, 10_000, MOST_KNOWN]);
     }
 
     #[test]

@@ -25,8 +25,9 @@ use steps::Steps;
 /// The mean time between readings of the tasks. That between attempts to find the module grows with the recording's age.
 const READING_NS: u64 = 16_000_000;
 const SEARCH_NS: [u64; 2] = [50_000_000, 250_000_000];
-/// However many tasks there are, the reader rests this many times as long as a reading took.
+/// However many tasks there are, the reader rests this many times as long as a reading took: at first, and later.
 const REST_FACTOR: u64 = 100;
+const LATER_REST_FACTOR: u64 = 160;
 /// The first readings of many tasks are slow, and must not put off the next for long.
 const LONGEST_REST_NS: u64 = 400_000_000;
 
@@ -74,6 +75,10 @@ impl Asyncio {
         }
     }
 
+    pub fn has_many_tasks(&self) -> bool {
+        REST_FACTOR * self.cost_ns > 3 * READING_NS
+    }
+
     /// Returns the CPU time that reading the tasks took, which has a rest of its own.
     pub fn look(
         &mut self,
@@ -104,16 +109,17 @@ impl Asyncio {
         }
         let usual_ns =
             if is_followed { READING_NS } else { (since.end / 25).clamp(SEARCH_NS[0], SEARCH_NS[1]) };
+        let factor = if since.end < YOUNG_NS { REST_FACTOR } else { LATER_REST_FACTOR };
         let mean_ns =
-            usual_ns.max(REST_FACTOR * self.cost_ns).max(REST_FACTOR / 4 * cost_ns.saturating_sub(8_000_000));
+            usual_ns.max(factor * self.cost_ns).max(REST_FACTOR / 4 * cost_ns.saturating_sub(8_000_000));
         self.due_ns = since.end + self.random.random_range(mean_ns / 4..=mean_ns * 3 / 2);
         cost_ns
     }
 
     fn read(&mut self, python: &mut Python, now_ns: u64, send: &mut impl FnMut(ImageEvent)) -> Option<()> {
-        self.roster = self.roster.or_else(|| Roster::find(python));
+        self.roster = self.roster.take().or_else(|| Roster::find(python));
         let memory = &mut Still::new(python.pid);
-        let tasks = self.roster?.tasks(python.interpreter, memory);
+        let tasks = self.roster.as_mut()?.tasks(python.interpreter, memory);
         self.has_tasks |= !tasks.is_empty();
         let read = |task| self.chains.read(python, memory, task, send);
         self.census.take(&tasks, now_ns, &mut self.random, read);
@@ -127,7 +133,7 @@ impl Asyncio {
         send: &mut impl FnMut(ImageEvent),
     ) -> Vec<(String, Vec<Frame>)> {
         let memory = &mut Still::new(python.pid);
-        let tasks = Roster::find(python).map(|roster| roster.tasks(python.interpreter, memory));
+        let tasks = Roster::find(python).map(|mut roster| roster.tasks(python.interpreter, memory));
         let read =
             |task| self.chains.read(python, memory, task, send).map(|chain| (chain.name, chain.frames));
         tasks.into_iter().flatten().filter_map(read).collect()
