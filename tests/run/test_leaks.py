@@ -123,7 +123,7 @@ def test_native_blocks_are_known_after_any_end(sh, ending):
     source = f"""
         static void *volatile block;
         int main(void) {{
-            for (int i = 0; i < 200000; i++) {{
+            for (int i = 0; i < 800000; i++) {{
                 free(block = malloc(900));  // churn
                 block = malloc(100);  // small
             }}
@@ -133,7 +133,7 @@ def test_native_blocks_are_known_after_any_end(sh, ending):
     """
     _, seen = sh.profile(build(sh, source, "-fno-builtin"), flags=["--leaks"])
     held = {mark: marked(sh, seen, mark, name="program.c") for mark in ("churn", "small", "last")}
-    assert held == {"churn": 0, "small": approx(20_000_000, rel=0.2), "last": 3_000_017}
+    assert held == {"churn": 0, "small": approx(80_000_000, rel=0.2), "last": 3_000_017}
 
 
 def test_a_checkpoint_has_what_is_held_so_far(sh):

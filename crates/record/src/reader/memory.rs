@@ -38,6 +38,8 @@ struct Height {
     bytes: u64,
     /// The image whose agent caught it between two readings.
     caught_by: Option<ImageId>,
+    /// The parts may be read later, and images that have begun since then have none.
+    newest: ImageId,
 }
 
 #[derive(Default)]
@@ -71,7 +73,7 @@ impl Memory {
     ) -> Option<(u64, u64)> {
         let processes: Vec<Resident> = targets.iter().filter_map(|target| target.usage.resident).collect();
         self.sharing.refresh(&processes, has_run);
-        let now = Height { bytes: self.sharing.whole(&processes), caught_by: None };
+        let now = Height { bytes: self.sharing.whole(&processes), caught_by: None, newest: ImageId::MAX };
         let caught = self.caught(targets);
         if self.has_ledgers {
             self.read_ledgers(targets, now_ns, now, caught, events);
@@ -101,8 +103,10 @@ impl Memory {
                 .iter()
                 .filter(|other| other.image != peaking.image)
                 .filter_map(|other| other.usage.least());
+            let all: Vec<_> = others.chain([own]).collect();
             Some(Height {
-                bytes: self.sharing.whole(&others.chain([own]).collect::<Vec<_>>()),
+                bytes: self.sharing.whole(&all),
+                newest: all.iter().map(|process| process.image).max()?,
                 caught_by: Some(peaking.image),
             })
         };
@@ -157,7 +161,8 @@ impl Memory {
         let read = |target: &mut Target| {
             Some((target.image, target.read_parts(number, height.caught_by == Some(target.image))?))
         };
-        self.paces.0.run(now_ns, || parts.extend(targets.iter_mut().filter_map(read)));
+        let present = targets.iter_mut().filter(|target| target.image <= height.newest);
+        self.paces.0.run(now_ns, || parts.extend(present.filter_map(read)));
         let blocks_bytes =
             parts.iter().flat_map(|(_, parts)| &parts.blocks).map(|(_, block)| block.bytes).sum();
         // Freed memory may stay resident, so of two moments at one height the one with more in blocks says more.
