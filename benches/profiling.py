@@ -45,10 +45,18 @@ TOOLS: dict[str, tuple[Command, str]] = {
 
 
 def work(launcher: Command, workload: str, units: int) -> Any:
-    """The program's own account of the run. Some peers exit with an error after a good run."""
-    Path("truth.json").unlink(missing_ok=True)
-    run([*launcher, PROGRAMS / "workloads.py", workload, str(units)], check=False)
-    return json.loads(Path("truth.json").read_text())
+    """The program's own account of the run.
+
+    Some peers exit with an error after a good run, and now and then one gives up before the program ends.
+    """
+    truth, is_peer = Path("truth.json"), launcher[0] != "tare" and len(launcher) > 1
+    truth.unlink(missing_ok=True)
+    for _ in range(5):
+        run([*launcher, PROGRAMS / "workloads.py", workload, str(units)], check=not is_peer)
+        if truth.exists():
+            return json.loads(truth.read_text())
+        print(f"{launcher[0]} did not finish `{workload}`", file=sys.stderr)
+    raise SystemExit(f"{launcher} never finished `{workload}`")
 
 
 def slowdown(quick: bool) -> None:
@@ -56,7 +64,7 @@ def slowdown(quick: bool) -> None:
     several samples and far less of the machine's noise."""
     rows = []
     for tool, (launcher, plain) in TOOLS.items():
-        count, digits = (60, 3) if tool == "tare" else (3, 2)
+        count, digits = (40, 3) if tool == "tare" else (3, 2)
         whole: list[str] = []
         quickest: list[str] = []
         for workload in WORKLOADS:

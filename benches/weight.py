@@ -13,7 +13,8 @@ from pathlib import Path
 
 from paired import PROGRAMS, Command, choose, differences, figure, ratios, report, rounds, run, table
 from profiling import PYTHON, TOOLS, reported
-from services import gaps_program
+from services import TOOLS as ATTACHING
+from services import attached, gaps_program
 
 SAMPLERS = [name for name in TOOLS if name != "cProfile"]
 TARE = ["tare", "run", "-q", "-o", "out.tare"]
@@ -57,6 +58,20 @@ def loss(quick: bool) -> None:
         for name, values in added.items():
             rows[name].append(figure(values, 1, "", 100))
     table(["Points that a program loses", "One busy thread", "Every core busy"], rows.values())
+
+
+def long_loss(quick: bool) -> None:
+    """Every core is busy for 10 s, so that loading symbols counts for less."""
+    program = gaps_program(PYTHON, os.cpu_count() or 2, 1 if quick else 10)
+    trials = {
+        "plain": lambda: float(run(program).split()[1]),
+        "`tare run`": lambda: float(run([*TARE, *program]).split()[1]),
+        "`tare attach`": lambda: float(attached(ATTACHING["tare"][0], program)[0]),
+    }
+    runs = rounds(1 if quick else 3, trials)
+    plain = runs.pop("plain")
+    cells = [figure(differences(values, plain), 1, "", 100) for values in runs.values()]
+    table(["Points lost over 10 s", *runs], [["Every core busy", *cells]])
 
 
 def one_child(quick: bool) -> None:
@@ -117,5 +132,5 @@ def depth(quick: bool) -> None:
 
 
 if __name__ == "__main__":
-    parts = {"process": own_process, "loss": loss, "child": one_child, "children": children}
-    choose(parts | {"paced": paced, "depth": depth}, __doc__)
+    parts = {"process": own_process, "loss": loss, "long-loss": long_loss, "child": one_child}
+    choose(parts | {"children": children, "paced": paced, "depth": depth}, __doc__)
