@@ -40,6 +40,14 @@ def test_a_line_adds_up_its_expressions_and_its_libraries(sh):
     assert "1.60 s s.py:3 total = left(x) + right(x) in main" in text
 
 
+def test_your_lines_stand_above_a_larger_row_that_is_not_yours(sh):
+    made = program().add(native("[Python start-up and exit]", file=None), cpu=3)
+    rows = [row for row in made.text(sh).splitlines() if "% ±" in row]
+    names = ["s.py:2", "s.py:3", "money.py:9", "start-up"]
+    assert [name for row in rows for name in names if name in row] == names
+    assert "start-up" in made.text(sh, "--rows", "2")
+
+
 def test_a_diff_names_the_library_line_on_the_dearer_side(sh):
     cured = Made().add(TOP, py("main", 2, "table.apply(price)"), APPLY, cpu=0.5)
     names = [program().save(sh, "slow.tare"), cured.save(sh, "cured.tare")]

@@ -113,6 +113,18 @@ def test_a_region_keeps_the_work_that_a_pool_did_for_it(sh):
     assert part["lines"][0]["line"] == marked(sh.folder / "s.py", "inside")
 
 
+def test_a_built_in_gives_way_to_the_library_that_it_drives(sh):
+    program = """
+        import pandas
+        frame = pandas.DataFrame({"shop": range(10_000)})
+        rows = list(frame.iterrows())
+    """
+    sh.write("s.py", program)
+    sh.check("tare", "run", "-o", "out.tare", sys.executable, "s.py")
+    text = " ".join(sh.check("tare", "report", "out.tare").stdout.split())
+    assert "list(frame.iterrows()) → pandas DataFrame.iterrows" in text
+
+
 def test_threads_that_only_spin(sh):
     source = """
         int main(void) {

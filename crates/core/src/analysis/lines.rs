@@ -8,7 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::billing::{ELSEWHERE, is_wrapper, library};
 use super::tree::{self, Cost, Tree};
 use super::{Origin, owners};
-use crate::model::{Function, FunctionId, Home, Metric, ProcessId, Profile, RegionId, SiteId, ThreadId};
+use crate::model::{
+    Function, FunctionId, Home, Language, Metric, ProcessId, Profile, RegionId, SiteId, ThreadId,
+};
 
 pub use super::owners::USER_LINE;
 
@@ -75,20 +77,27 @@ struct Call {
     site: SiteId,
     callee: Option<FunctionId>,
     is_open: bool,
+    /// The last frame was the callee, and a built-in.
+    is_in_built_in: bool,
 }
 
 impl Call {
     fn at(site: SiteId) -> Self {
-        Self { site, callee: None, is_open: true }
+        Self { site, callee: None, is_open: true, is_in_built_in: false }
     }
 
-    /// A decorator's inner function gives way to the one that it calls.
+    /// A decorator's inner function gives way to the one that it calls, and a built-in such as `list` to the Python
+    /// code that it drives.
     fn then(self, id: FunctionId, function: &Function) -> Self {
+        let is_driven = self.is_in_built_in && function.language == Language::Python;
         match (self.is_open, function.origin()) {
             (true, Origin::Marker) => Self { is_open: false, ..self },
             (true, _) if is_wrapper(function) => Self { callee: self.callee.or(Some(id)), ..self },
-            (true, _) => Self { callee: Some(id), is_open: false, ..self },
-            (false, _) => self,
+            (true, _) => {
+                Self { callee: Some(id), is_open: false, is_in_built_in: function.is_built_in(), ..self }
+            }
+            (false, _) if is_driven => Self::at(self.site).then(id, function),
+            (false, _) => Self { is_in_built_in: false, ..self },
         }
     }
 }

@@ -15,7 +15,7 @@ mod signs;
 mod unnamed;
 
 use super::prepare;
-use crate::model::{Function, Home, Metric, Profile, TRUNCATED};
+use crate::model::{Function, Home, Language, Metric, Profile, TRUNCATED};
 use commands::Commands;
 use context::Contexts;
 use graft::Grafter;
@@ -35,6 +35,10 @@ impl Function {
     /// In a billed profile.
     pub fn is_yours(&self) -> bool {
         self.home == Home::Program && !self.is_bare_extension
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        self.home == Home::Standard && self.language == Language::Native
     }
 
     /// Whether it names, in a billed profile, what no line of the user's accounts for.

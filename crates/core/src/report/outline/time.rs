@@ -21,14 +21,17 @@ const NOTABLE_COPIES: u64 = 1 << 20;
 
 pub fn cpu(summary: &Summary, room: Room) -> Vec<Block> {
     let profile = summary.profile;
-    let lines: Vec<&Line> = summary.lines.iter().filter(|line| line.cost.size(profile) > 0).collect();
+    let mut lines: Vec<&Line> = summary.lines.iter().filter(|line| line.cost.size(profile) > 0).collect();
     let visible = lines.iter().filter(|line| summary.share(&line.cost) >= VISIBLE).count();
     let shown = match room.layout.rows {
         Some(rows) => rows,
         None if lines.len() <= visible.min(room.rows) + 1 => lines.len(),
         None => visible.max(3).min(room.rows),
     };
-    let (shown, rest) = lines.split_at(shown.min(lines.len()));
+    let shown = shown.min(lines.len());
+    // The rows that the user can change come first.
+    lines[..shown].sort_by_key(|line| !line.site.is_some_and(|site| summary.is_users(site)));
+    let (shown, rest) = lines.split_at(shown);
 
     let calls = Calls::of(summary);
     let own_calls =
@@ -139,10 +142,7 @@ fn line_entry<'a>(summary: &Summary<'a>, line: &Line) -> Entry<'a> {
         }
     });
     // A built-in such as `list` only drives what hands the work out.
-    let is_built_in = |id: FunctionId| {
-        profile.functions[id as usize].home == Home::Standard
-            && profile.functions[id as usize].language == Language::Native
-    };
+    let is_built_in = |id: FunctionId| profile.functions[id as usize].is_built_in();
     let callee = line
         .callee
         .filter(|id| is_told(id) && !(threads.is_some() && is_built_in(*id)))
