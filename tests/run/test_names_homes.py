@@ -29,7 +29,8 @@ def test_generated_code_is_told_from_the_users(sh, python, way):
     sh.profile(python, *words[way], stdin=GENERATING)
     seen = Recorded(sh)
     assert seen.homes("made") == {"generated"}
-    assert seen.homes("__eq__") == {"generated", "program"}
+    # A sample may also catch one of the standard library's while it is imported.
+    assert seen.homes("__eq__") - {"standard"} == {"generated", "program"}
     file = {"script": "s.py", "-c": "<string>", "stdin": "<stdin>"}[way]
     for name in ("Slow.__eq__", "decorated", "<lambda>", "<genexpr>"):
         users = [row for row in seen.functions if (row["name"], row["home"]) == (name, "program")]
