@@ -29,8 +29,9 @@ def test_generated_code_is_told_from_the_users(sh, python, way):
     sh.profile(python, *words[way], stdin=GENERATING)
     seen = Recorded(sh)
     assert seen.homes("made") == {"generated"}
-    # A sample may also catch one of the standard library's while it is imported.
-    assert seen.homes("__eq__") - {"standard"} == {"generated", "program"}
+    # The standard library has methods of this name too, and a sample may catch one.
+    ours = (row for row in seen.functions if "__eq__" in row["name"] and "/lib/python" not in row["file"])
+    assert {row["home"] for row in ours} == {"generated", "program"}
     file = {"script": "s.py", "-c": "<string>", "stdin": "<stdin>"}[way]
     for name in ("Slow.__eq__", "decorated", "<lambda>", "<genexpr>"):
         users = [row for row in seen.functions if (row["name"], row["home"]) == (name, "program")]

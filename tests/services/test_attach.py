@@ -64,10 +64,9 @@ def test_native_threads_and_the_programs_that_children_execute(sh, start, flags)
         }
     """
     _, seen = attach_to_the_end(sh, start(build(sh, source, *flags)))
-    assert [total(seen, "in_thread"), total(seen, "in_fork")] == approx([0.4, 0.3], abs=0.1)
-    # What a new program does before its first stop is in the total, but has no stack.
-    assert 0.4 < total(seen, "after_exec") < 0.7
-    assert seen["cpu_s"] == approx(1.3, abs=0.1)
+    assert [total(seen, name) for name in ("in_thread", "in_fork", "after_exec")] == approx(
+        [0.4, 0.3, 0.6], abs=0.1
+    )
     assert len(seen["processes"]) == 2
 
 

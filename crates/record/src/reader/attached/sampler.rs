@@ -135,7 +135,9 @@ impl Target {
             }
         }
         let counters = self.waits.watch(tid)?.counters();
-        if !request.is_for_dump && (stop.is_restarting() || was_off_core(&stop, &request, counters, now_ns)) {
+        let is_biased = was_off_core(&stop, &request, counters, now_ns)
+            && !is_overdue(&stop, &request, counters, self.sampled(tid)?);
+        if !request.is_for_dump && (stop.is_restarting() || is_biased) {
             return None;
         }
         let registers = Registers { ip: stop.registers.rip, sp: stop.registers.rsp, bp: stop.registers.rbp };
@@ -232,6 +234,13 @@ fn was_off_core(stop: &Stop, request: &Request, counters: Option<[u64; 3]>, now_
     };
     queued_ns.saturating_sub(earlier_ns) > now_ns - request.woke_ns
         || spells > earlier_spells && stop.call().is_some_and(|call| WAITS.contains(&call))
+}
+
+/// On a crowded machine a thread can be off its core at look after look. One that is in no system call was preempted
+/// at its work, which is a better place for its time than a much later sample, or none.
+fn is_overdue(stop: &Stop, request: &Request, counters: Option<[u64; 3]>, thread: &Sampled) -> bool {
+    let due_ns = thread.ran_ns.unwrap_or(0) + request.interval_ns;
+    stop.call().is_none() && counters.is_some_and(|[ran_ns, ..]| ran_ns > due_ns)
 }
 
 /// Nothing for a stack that is part of some larger memory, as a goroutine's is.
