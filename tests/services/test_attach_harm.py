@@ -148,3 +148,39 @@ def test_threads_and_children_that_end_under_a_stop_are_reaped_as_usual(sh, star
     """
     printed, seen = attach_to_the_end(sh, start(build(sh, source), leader_leaves))
     assert printed == "0\n" and total(seen, "spend") > 0
+
+
+@pytest.mark.parametrize(
+    "flags", ["-fsanitize=address", "-fsanitize=leak", "-fsanitize=address -static-libasan"]
+)
+def test_leak_sanitizer_can_always_trace_its_own_process(sh, start, flags):
+    source = """
+        #include <poll.h>
+        #include <sanitizer/lsan_interface.h>
+        int main(void) {
+            struct pollfd input = {.fd = 0, .events = POLLIN};
+            int leaks = 0;
+            puts("ready"); fflush(stdout);
+            while (!poll(&input, 1, 0)) { spend(0.002); leaks += __lsan_do_recoverable_leak_check(); }
+            printf("%d\\n", leaks);
+        }
+    """
+    process = start(build(sh, source, *flags.split()))
+    with begin(sh, process.pid) as recorder:
+        tracers, end = set(), time.monotonic() + 2
+        while time.monotonic() < end and process.poll() is None:
+            tracers.add(int(status(process.pid, "TracerPid")))
+        own_threads = {int(tid) for tid in os.listdir(f"/proc/{recorder.pid}/task")}
+        assert process.communicate("\n", timeout=60) == ("0\n", None) and process.returncode == 0
+        assert recorder.wait(60) == 0
+    seen = sh.report("out.tare")
+    assert not tracers & own_threads
+    assert total(seen, "spend") > 0 or "native_stacks_missing" in warnings(seen)
+
+
+def test_a_dump_has_the_stack_of_a_thread_that_is_not_stopped(sh, start):
+    source = 'int main(void) { puts("ready"); fflush(stdout); for (;;) spend(1); }'
+    process = start(build(sh, source, "-fsanitize=address"))
+    is_perf_allowed = "native_stacks_missing" not in warnings(attach(sh, process.pid, 0.5)[1])
+    [thread] = dump(sh, process.pid)["threads"]
+    assert ("spend" in [frame["function"] for frame in thread["frames"]]) == is_perf_allowed

@@ -45,7 +45,7 @@ impl Assembler {
         code.warnings.extend(self.python_warning(0));
         if processes.iter().flat_map(|process| &process.threads).any(|thread| thread.stack.is_none()) {
             let message = "Some threads have no stack here. They ended meanwhile, belong to a process that tare may not read, or \
-                           were running in a large transfer that a stop would cut short. Try again.";
+                           were running in a large transfer or under LeakSanitizer, where a stop would do harm. Try again.";
             code.warnings.push(Note::new("wait_stacks_missing", message));
         }
         Dump { code, processes }

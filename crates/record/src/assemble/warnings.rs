@@ -120,8 +120,8 @@ impl Assembler {
 
 fn of_attaching(outside: Outside, samples: u64) -> impl Iterator<Item = Note> {
     let spared = format!(
-        "{} have no native frames. Their threads move large blocks through a pipe, a socket or a random device, which a \
-         stop would cut short, so tare left them running. `tare run` has no such limit.",
+        "{} have no native frames. Their threads move large blocks through a pipe, a socket or a random device, or run \
+         under LeakSanitizer. A stop would harm either, so tare left them running. `tare run` has no such limit.",
         counted(outside.spared_samples, "sample")
     );
     let cut = format!(

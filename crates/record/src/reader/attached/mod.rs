@@ -2,6 +2,7 @@
 
 mod dump;
 mod family;
+mod leak_checker;
 mod perf;
 mod process;
 mod sampler;

@@ -5,6 +5,7 @@
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
 
 use memmap2::{MmapOptions, MmapRaw};
 use tare_wire::record::Registers;
@@ -53,6 +54,17 @@ impl Perf {
             map: MmapOptions::new().len(8 * (PAGE_WORDS + RING_WORDS)).map_raw(&event).ok()?,
             _event: event,
         })
+    }
+
+    /// Waits for a first place, unless the thread has stopped running.
+    pub fn take_soon(&mut self) -> Vec<Place> {
+        const PERIODS: usize = 20;
+        let mut takes = std::iter::repeat_with(|| {
+            std::thread::sleep(Duration::from_nanos(PERIOD_NS));
+            self.take()
+        })
+        .take(PERIODS);
+        takes.find(|places| !places.is_empty()).unwrap_or_default()
     }
 
     /// The places that were copied since the last call.

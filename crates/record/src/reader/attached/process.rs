@@ -12,6 +12,7 @@ use tare_wire::session::RANK_VARIABLES;
 use tare_wire::shared::{MAX_THREADS, Shortfall};
 
 use super::family::{ids_in, stat};
+use super::leak_checker;
 use super::sampler::Sampled;
 use crate::event::{Description, ImageEvent};
 use crate::native::interpreter;
@@ -38,6 +39,7 @@ pub struct Process {
     is_descendant: bool,
     earlier_cpu_ns: Option<u64>,
     retries: &'static [u64],
+    has_leak_checker: Option<bool>,
 }
 
 /// The id of a thread or a process in its own PID namespace, if that is not tare's.
@@ -69,12 +71,19 @@ impl Process {
             is_descendant,
             earlier_cpu_ns: crate::process_cpu_ns(pid).filter(|_| has_run),
             retries: &RETRIES_NS,
+            has_leak_checker: None,
         }
     }
 
     /// A 32-bit program has no token, and neither has one that tare may not read.
     pub fn can_be_sampled(&self) -> bool {
         self.token.is_some()
+    }
+
+    pub fn traces_itself(&mut self, pid: u32, now_ns: u64) -> bool {
+        let age_ns = now_ns.saturating_sub(self.began_ns);
+        self.has_leak_checker = self.has_leak_checker.or_else(|| leak_checker::is_in(pid, age_ns));
+        self.has_leak_checker == Some(true)
     }
 
     pub fn has_executed(&self, pid: u32) -> bool {

@@ -104,6 +104,9 @@ impl Target {
     /// A thread that has the GIL is in no transfer, since Python lets go of it for those.
     pub(super) fn may_stop(&mut self, tid: u32, now_ns: u64) -> bool {
         let (pid, state) = (self.pid, self.python_state(tid));
+        if self.attached.as_mut().is_some_and(|process| process.traces_itself(pid, now_ns)) {
+            return false;
+        }
         if let Some(thread) = self.sampled(tid)
             && !std::mem::replace(&mut thread.has_been_judged, true)
             && transfers::writes_much(pid, tid)
@@ -172,11 +175,11 @@ impl Target {
 
     /// Without the GIL a thread's Python frames hold still. One that has none gets its native frames from the kernel.
     pub(super) fn sample_running(&mut self, tid: u32, request: Request, outbox: &mut Outbox) -> Option<()> {
-        let is_native = self.python_state(tid) == 0 && !request.is_for_dump;
+        let is_native = self.python_state(tid) == 0;
         let thread = self.sampled(tid)?;
         if is_native && let Some(perf) = thread.perf.get_or_insert_with(|| Perf::open(tid)) {
-            let (places, earlier_ns, ran_ns) =
-                (perf.take(), thread.ran_ns.unwrap_or(0), request.counters?[0]);
+            let places = if request.is_for_dump { perf.take_soon() } else { perf.take() };
+            let (earlier_ns, ran_ns) = (thread.ran_ns.unwrap_or(0), request.counters?[0]);
             let parts = places.len() as u64;
             for (part, place) in (1..).zip(places) {
                 let counters = Some([earlier_ns + ran_ns.saturating_sub(earlier_ns) * part / parts, 0, 0]);
