@@ -126,6 +126,22 @@ def test_waits_for_the_gil_and_growing_memory(sh, start):
     assert "--leaks" in found(seen, "memory_growth")[0]["message"]
 
 
+def test_a_thread_that_is_not_stopped_is_still_named_as_the_gils_holder(sh, start):
+    script = """
+        import threading, time
+        def hog():
+            while True: sum(range(10_000))  # hog
+        threading.Thread(target=hog).start()
+        print("ready")
+        while True: time.sleep(0.001)
+    """
+    sanitizer = sh.check("cc", "-print-file-name=liblsan.so").stdout.strip()
+    process = start("env", f"LD_PRELOAD={sanitizer}", sys.executable, sh.write("s.py", script))
+    text, seen = attach(sh, process.pid, 3)
+    assert "native_stacks_missing" in warnings(seen)
+    assert "in hog" in text.partition("while this line held it\n")[2].partition("\n")[0]
+
+
 def test_forked_workers_share_their_memory(sh, start):
     script = """
         import os, time

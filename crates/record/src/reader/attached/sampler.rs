@@ -175,9 +175,11 @@ impl Target {
 
     /// Without the GIL a thread's Python frames hold still. One that has none gets its native frames from the kernel.
     pub(super) fn sample_running(&mut self, tid: u32, request: Request, outbox: &mut Outbox) -> Option<()> {
-        let is_native = self.python_state(tid) == 0;
+        let state = self.python_state(tid);
         let thread = self.sampled(tid)?;
-        if is_native && let Some(perf) = thread.perf.get_or_insert_with(|| Perf::open(tid)) {
+        if state == 0
+            && let Some(perf) = thread.perf.get_or_insert_with(|| Perf::open(tid))
+        {
             let places = if request.is_for_dump { perf.take_soon() } else { perf.take() };
             let (earlier_ns, ran_ns) = (thread.ran_ns.unwrap_or(0), request.counters?[0]);
             let parts = places.len() as u64;
@@ -194,7 +196,8 @@ impl Target {
             return Some(());
         }
         self.outside.spared_samples += 1;
-        let sample = Sample { tid, lacks_gil: true, ..Sample::default() };
+        let lacks_gil = self.waits.python.is_none_or(|python| !python.holds_gil(&mut Live(tid), state));
+        let sample = Sample { tid, lacks_gil, ..Sample::default() };
         self.send_sample(sample, Still::new(tid), request, request.counters, outbox)
     }
 
