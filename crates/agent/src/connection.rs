@@ -11,7 +11,7 @@ use tare_wire::ledger::{MAX_SLOTS, Slot};
 use tare_wire::record::Record;
 use tare_wire::regions::{Lane, MAX_LANES};
 use tare_wire::ring::Ring;
-use tare_wire::session::Session;
+use tare_wire::session::{FROM_INSIDE, Session};
 use tare_wire::shared::{
     Hello, MAX_NAMES_BYTES, MAX_RING_WORDS, MAX_ROWS, Plan, Row, SPILL_WORDS, Shortfall, View,
 };
@@ -162,6 +162,9 @@ pub fn connect(session: Session, inherited_bytes: u64) -> Option<&'static View<'
     };
     let plan = hello.plan()?;
     let socket = dial(&session);
+    if let Some(socket) = socket.as_ref().filter(|_| session.has(FROM_INSIDE)) {
+        let_peer_read(socket);
+    }
     let file = socket.as_ref().and_then(|_| create_file(plan.end));
     if file.is_none() {
         view()
@@ -256,6 +259,23 @@ fn dial(session: &Session) -> Option<Descriptor> {
         let socket =
             Descriptor::from_result(syscall(libc::SYS_socket, [libc::AF_UNIX as usize, kind as usize, 0]))?;
         (syscall(libc::SYS_connect, [socket.0, &raw const address as usize, length]) == 0).then_some(socket)
+    }
+}
+
+/// Under Yama only ancestors may read a process's memory, unless it names another reader. The helper of
+/// `tare.profile()` is nobody's ancestor, and a child does not inherit its parent's word.
+fn let_peer_read(socket: &Descriptor) {
+    let (mut peer, mut length) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as u32);
+    let (level, option) = (libc::SOL_SOCKET as usize, libc::SO_PEERCRED as usize);
+    // SAFETY: `peer` is writable for `length` bytes, and the second call takes numbers.
+    unsafe {
+        syscall(
+            libc::SYS_getsockopt,
+            [socket.0, level, option, &raw mut peer as usize, &raw mut length as usize],
+        );
+        if peer.pid > 0 {
+            syscall(libc::SYS_prctl, [libc::PR_SET_PTRACER as usize, peer.pid as usize]);
+        }
     }
 }
 

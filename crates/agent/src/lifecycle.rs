@@ -4,11 +4,13 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
+use tare_wire::memory::Memory;
 use tare_wire::record::Record;
 use tare_wire::session::{self, Session};
 use tare_wire::shared::{Shortfall, View};
 
 use crate::connection::{self, own_view, view};
+use crate::loader::{Binary, Find};
 use crate::local::{StackBounds, local};
 use crate::workspace::{self, Workspace};
 use crate::{arch, launch, loader, modules, peek, python, regions, signal, sys, threads};
@@ -29,7 +31,7 @@ pub fn start() {
     threads::prepare();
     launch::prepare();
     peek::prepare();
-    python::discover();
+    python::discover(&loader::symbol);
     #[cfg(feature = "counting")]
     crate::counting::prepare();
     // musl has its own use for the timers' signal, and valgrind its own for every signal and stack.
@@ -57,6 +59,35 @@ pub fn start() {
         crate::counting::begin(session);
         note_start(&view.shared.header.start_ns[0], began_ns);
     }
+}
+
+/// Takes in a Python that the program has loaded itself, if the code at this address belongs to one.
+///
+/// # Safety
+/// The calling thread must have been called from there, which keeps that binary loaded.
+pub unsafe fn meet_python(caller: u64) {
+    /// Some programs ask for the locale all the time.
+    static STRANGERS: [AtomicU64; 16] = [const { AtomicU64::new(0) }; _];
+    let is_wanted = python::symbols().code_type == 0 && view().is_some() && !connection::is_withdrawn();
+    if !is_wanted
+        || STRANGERS[tare_wire::mix(0, caller) as usize % STRANGERS.len()].swap(caller, Relaxed) == caller
+    {
+        return;
+    }
+    workspace::with(|workspace| {
+        own_view()?;
+        let extent = modules::around(&mut workspace.peek, caller)?;
+        // A binary that does not start at its bias may only seem to have the address.
+        (workspace.peek.narrow_field(extent.start, 0)?.to_le_bytes() == *b"\x7fELF").then_some(())?;
+        // SAFETY: the caller vouches that it stays loaded.
+        let binary = unsafe { Binary::at(extent.start, extent.end) };
+        let find: Find = &|name| binary.find(name);
+        python::discover(find).then_some(())?;
+        #[cfg(feature = "counting")]
+        crate::counting::meet_python(find, &mut workspace.peek);
+        introduce(workspace, false);
+        modules::announce_new(workspace)
+    });
 }
 
 fn note_start(cost_ns: &AtomicU32, began_ns: u64) {

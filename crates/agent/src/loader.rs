@@ -51,7 +51,16 @@ pub struct Symbol {
     pub size: u64,
 }
 
+/// A way to look symbols up.
+pub type Find<'a> = &'a dyn Fn(&CStr) -> Option<Symbol>;
+
 impl Binary {
+    /// # Safety
+    /// Both must be from the loader's entry for a binary that stays loaded.
+    pub unsafe fn at(bias: u64, dynamic: u64) -> Self {
+        Self { bias, dynamic: dynamic as *const _ }
+    }
+
     /// # Safety
     /// `info` must come from `dl_iterate_phdr`.
     pub unsafe fn of(info: &dl_phdr_info) -> Option<Self> {
@@ -78,7 +87,7 @@ impl Binary {
     }
 
     /// The default version of a symbol that this binary defines.
-    fn find(self, name: &CStr) -> Option<Symbol> {
+    pub fn find(self, name: &CStr) -> Option<Symbol> {
         const HIDDEN_VERSION: u16 = 0x8000;
         let (symbols, names) = (self.table::<Elf64_Sym>(DT_SYMTAB)?, self.table::<c_char>(DT_STRTAB)?);
         // SAFETY: the loader has mapped these tables and reads them in the same way. An indirect function's value
@@ -221,6 +230,11 @@ impl<F: Copy> Real<F> {
         Self { name, address: AtomicUsize::new(0), signature: PhantomData }
     }
 
+    #[cfg(feature = "counting")]
+    pub fn find_with(&self, find: Find) {
+        self.address.store(find(self.name).map_or(0, |symbol| symbol.address), Relaxed);
+    }
+
     /// The function, if it has been looked up before.
     #[inline(always)]
     pub fn known(&self) -> Option<F> {
@@ -244,12 +258,22 @@ fn look_up(name: &CStr, address: &AtomicUsize) {
     next_symbol(name).into_iter().for_each(|symbol| address.store(symbol.address, Relaxed));
 }
 
-/// Declares functions of the process, and `prepare` to look them all up.
+/// Declares functions of the process, and `prepare` to look them all up. After `with_find:`, it takes the way to do so.
 macro_rules! real_functions {
-    ($($visibility:vis $name:ident = $symbol:literal: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
+    (@declare $($visibility:vis $name:ident = $symbol:literal: fn($($argument:ty),*) $(-> $result:ty)?;)*) => {
         $($visibility static $name: $crate::loader::Real<unsafe extern "C" fn($($argument),*) $(-> $result)?> =
             // SAFETY: each is declared with its signature.
             unsafe { $crate::loader::Real::new($symbol) };)*
+    };
+    (with_find: $($visibility:vis $name:ident = $symbol:literal: fn $arguments:tt $(-> $result:ty)?;)*) => {
+        $crate::loader::real_functions!(@declare $($visibility $name = $symbol: fn $arguments $(-> $result)?;)*);
+
+        fn prepare_declared(find: $crate::loader::Find) {
+            $($name.find_with(find);)*
+        }
+    };
+    ($($visibility:vis $name:ident = $symbol:literal: fn $arguments:tt $(-> $result:ty)?;)*) => {
+        $crate::loader::real_functions!(@declare $($visibility $name = $symbol: fn $arguments $(-> $result)?;)*);
 
         pub fn prepare() {
             $($name.get();)*

@@ -3,6 +3,7 @@
 //! This follows the loader's list for debuggers without its lock, so that a signal handler can do it. Another thread
 //! may be unloading any entry, so all of it is read through the kernel.
 
+use core::ops::Range;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -30,6 +31,20 @@ static LAST: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
 pub fn first(peek: &mut Peek) -> Option<u64> {
     peek.field(arch::loader_state(), FIRST)
+}
+
+/// The bias and the dynamic section of the binary that has this code, which lies between the two.
+pub fn around(peek: &mut Peek, code: u64) -> Option<Range<u64>> {
+    let mut entry = first(peek)?;
+    let mut closest = 0..u64::MAX;
+    for _ in 0..MOST_MODULES {
+        let Some((bias, dynamic)) = peek.field(entry, BIAS).zip(peek.field(entry, DYNAMIC)) else { break };
+        if (bias..dynamic).contains(&code) && dynamic - bias < closest.end - closest.start {
+            closest = bias..dynamic;
+        }
+        entry = peek.field(entry, NEXT)?;
+    }
+    Some(closest).filter(|closest| closest.end != u64::MAX)
 }
 
 pub fn announce_all(workspace: &mut Workspace) {

@@ -7,11 +7,12 @@ use tare_wire::memory::Memory;
 use tare_wire::python::{CodeParts, Interpreter, Symbols, Text};
 use tare_wire::record::Record;
 
+use crate::connection;
+use crate::loader::Find;
 use crate::peek::{Peek, Sure};
 use crate::space::Pages;
 use crate::threads::Pace;
 use crate::workspace::Buffer;
-use crate::{connection, loader};
 
 static FOUND: spin::Once<(Symbols, Option<Interpreter>)> = spin::Once::new();
 
@@ -19,15 +20,14 @@ static FOUND: spin::Once<(Symbols, Option<Interpreter>)> = spin::Once::new();
 static ANNOUNCED: Pages<[AtomicU64; 1 << 14]> = Pages([const { AtomicU64::new(0) }; 1 << 14]);
 static ANY_ANNOUNCED: AtomicBool = AtomicBool::new(false);
 
-pub fn discover() {
-    let Some(code_type) = loader::symbol(c"PyCode_Type") else { return };
-    let runtime = loader::symbol(c"_PyRuntime");
+/// Says whether there is one.
+pub fn discover(find: Find) -> bool {
+    let Some(code_type) = find(c"PyCode_Type") else { return false };
+    let runtime = find(c"_PyRuntime");
     // SAFETY: `Py_Version` is a constant word, and `inspect` reads only the start of `_PyRuntime`.
     let mut statics = unsafe { Sure::new() };
     let symbols = Symbols {
-        version: loader::symbol(c"Py_Version")
-            .and_then(|version| statics.word(version.address as u64))
-            .unwrap_or(0),
+        version: find(c"Py_Version").and_then(|version| statics.word(version.address as u64)).unwrap_or(0),
         runtime: runtime.map_or(0, |runtime| runtime.address as u64),
         runtime_size: runtime.map_or(0, |runtime| runtime.size),
         code_type: code_type.address as u64,
@@ -35,6 +35,7 @@ pub fn discover() {
     };
     let interpreter = Interpreter::inspect(symbols, &mut statics);
     FOUND.call_once(|| (Symbols { is_supported: interpreter.is_some(), ..symbols }, interpreter));
+    true
 }
 
 pub fn symbols() -> Symbols {
@@ -51,7 +52,7 @@ pub fn interpreter() -> Option<&'static Interpreter> {
 pub fn thread_state(python: &Interpreter, peek: &mut Peek, pace: &Pace) -> Option<u64> {
     let (tid, known, patience) = (peek.tid(), &pace.python_state, &pace.python_patience);
     let state = known.load(Relaxed);
-    if state != 0 && python.is_running_state(peek, state, tid) {
+    if state != 0 && python.is_current_state(peek, state, tid) {
         return Some(state);
     }
     if patience.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {

@@ -157,6 +157,7 @@ fn walk_python(
         frames.push(frame);
         if let Frame::Code { key, .. } = frame {
             python::announce(python, peek, buffer, code, key);
+            python.is_jitted(peek, code).then(|| view.shared.header.note(Shortfall::Jit));
         }
     })
 }

@@ -15,7 +15,7 @@ use std::sync::OnceLock;
 use std::time::Instant;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{self, PTracer, Pid, PidfdFlags};
+use rustix::process::{self, Pid, PidfdFlags};
 use serde::{Deserialize, Serialize};
 use tare_core::model::saved;
 use tare_wire::session::{self, Session};
@@ -105,10 +105,8 @@ impl OwnRecording {
         drop(helper);
         let mut channel = BufReader::new(ours);
         let ready: Ready = receive::<Result<_, String>>(&mut channel)?.map_err(io::Error::other)?;
-        let helper = Pid::from_raw(ready.helper);
-        // Under Yama only ancestors may read a process's memory, unless it names another reader.
-        helper.into_iter().for_each(|helper| _ = process::set_ptracer(PTracer::ProcessID(helper)));
-        let helper = helper.and_then(|helper| process::pidfd_open(helper, PidfdFlags::empty()).ok());
+        let helper = Pid::from_raw(ready.helper)
+            .and_then(|helper| process::pidfd_open(helper, PidfdFlags::empty()).ok());
 
         let session = CString::new(ready.session.as_str()).map_err(io::Error::other)?;
         let attach =

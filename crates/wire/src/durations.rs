@@ -55,24 +55,27 @@ impl Durations {
         self.ring().reserve(body.len()).map(|mut entry| entry.extend(&body)).is_some()
     }
 
-    /// `known` is the region's own cell for one more than the index of its histogram.
+    /// `known` is the region's own cell for one more than the index of its histogram. `has_gil` spares an atomic step.
     #[inline]
-    pub fn count(&self, region: u32, known: &AtomicU32, duration_ns: u64) {
+    pub fn count(&self, region: u32, known: &AtomicU32, duration_ns: u64, has_gil: bool) {
         if known.load(Relaxed) == 0 {
             known.store(self.add_histogram(region), Relaxed);
         }
         if let Some(histogram) = self.histograms.get(known.load(Relaxed).wrapping_sub(1) as usize) {
             let count = &histogram.counts[class_of(duration_ns)];
-            count.store(count.load(Relaxed).wrapping_add(1), Relaxed);
+            match has_gil {
+                true => count.store(count.load(Relaxed).wrapping_add(1), Relaxed),
+                false => _ = count.fetch_add(1, Relaxed),
+            }
         }
     }
 
+    /// Threads that race here give the region two.
     #[cold]
     fn add_histogram(&self, region: u32) -> u32 {
-        let used = self.histograms_used.load(Relaxed);
+        let used = self.histograms_used.fetch_add(1, Release);
         let Some(histogram) = self.histograms.get(used as usize) else { return u32::MAX };
         histogram.region.store(region, Relaxed);
-        self.histograms_used.store(used + 1, Release);
         used + 1
     }
 

@@ -84,7 +84,7 @@ impl Generators {
         self.cell(generator).map(|cell| u32::from(cell.load(Relaxed) as u16))
     }
 
-    /// Says whether there was room. Writers hold the GIL.
+    /// Says whether there was room. Writers must take turns.
     pub fn insert(&self, generator: u64, region: u32) -> bool {
         let cell = self.cell(generator).or_else(|| {
             let free = self.set(generator).iter().find(|cell| cell.load(Relaxed) == 0)?;

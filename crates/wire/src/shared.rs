@@ -113,10 +113,12 @@ pub enum Shortfall {
     Fault,
     /// Counts went to shortened stacks.
     Depth,
+    /// CPython's JIT ran some code, whose frames then give stale lines.
+    Jit,
 }
 
 impl Shortfall {
-    pub const ALL: [Self; 13] = [
+    pub const ALL: [Self; 14] = [
         Self::Threads,
         Self::Regions,
         Self::RegionThreads,
@@ -130,6 +132,7 @@ impl Shortfall {
         Self::Unreadable,
         Self::Fault,
         Self::Depth,
+        Self::Jit,
     ];
 
     /// Whether it leaves counts too low by an unknown amount, in places that cannot be told.

@@ -68,9 +68,9 @@ macro_rules! aligned_handler {
     };
 }
 
-/// Exports a function of three, four or six arguments that passes them on to `$target`, with its return address as one more.
-#[cfg(feature = "counting")]
+/// Exports a function of two, three, four or six arguments that passes them on to `$target`, with its return address as one more.
 macro_rules! with_caller {
+    ($name:ident(2) => $target:path) => { $crate::arch::with_caller!($name, $target, "mov rdx, [rsp]", "jmp {}"); };
     ($name:ident(3) => $target:path) => { $crate::arch::with_caller!($name, $target, "mov rcx, [rsp]", "jmp {}"); };
     ($name:ident(4) => $target:path) => { $crate::arch::with_caller!($name, $target, "mov r8, [rsp]", "jmp {}"); };
     ($name:ident(6) => $target:path) => {
@@ -88,6 +88,4 @@ macro_rules! with_caller {
     };
 }
 
-#[cfg(feature = "counting")]
-pub(crate) use with_caller;
-pub(crate) use {aligned_handler, detour, thread_local_block};
+pub(crate) use {aligned_handler, detour, thread_local_block, with_caller};

@@ -77,9 +77,11 @@ unsafe fn monitor() -> Option<()> {
     struct Method(*const c_char, VectorCall, c_int, usize);
     // SAFETY: it is never changed.
     unsafe impl Sync for Method {}
-    static ON_EVENT: Method = Method(c"tare".as_ptr(), on_event, 0x80, 0);
+    static ON_EVENT: Method = Method(c"tare".as_ptr(), on_event::<false>, 0x80, 0);
     /// Where a builtin function keeps its `vectorcall`.
-    const VECTORCALL: usize = 48;
+    const VECTORCALL: u64 = 48;
+    let python = python::interpreter()?;
+    let quickest: VectorCall = if python.is_free_threaded() { on_event::<false> } else { on_event::<true> };
 
     // SAFETY: each format matches its arguments. The callback reads only
     // arguments that both calling conventions pass alike, and calling it directly saves a layer.
@@ -99,7 +101,7 @@ unsafe fn monitor() -> Option<()> {
         for event in [PY_START, CALL] {
             let callback =
                 checked(new_function((&raw const ON_EVENT).cast(), null_mut(), null_mut(), null_mut()))?;
-            callback.byte_add(VECTORCALL).cast::<VectorCall>().write(on_event);
+            ((python.shifted(callback as u64) + VECTORCALL) as *mut VectorCall).write(quickest);
             checked(call(monitoring, c"register_callback".as_ptr(), c"iiN".as_ptr(), id, event, callback))?;
         }
         checked(call(monitoring, c"set_events".as_ptr(), c"ii".as_ptr(), id, PY_START | CALL)).map(drop)
@@ -107,19 +109,30 @@ unsafe fn monitor() -> Option<()> {
 }
 
 /// `None` is immortal wherever `sys.monitoring` exists, so it needs no new reference.
-unsafe extern "C" fn on_event(
+unsafe extern "C" fn on_event<const HAS_GIL: bool>(
     _: Object,
     arguments: *const Object,
     argument_count: usize,
     _: Object,
 ) -> Object {
     /// Where an `int` keeps its lowest 30 bits.
-    const FIRST_DIGIT: usize = 24;
-    // SAFETY: the arguments start with the code object and the instruction's offset, and the GIL is held.
+    const FIRST_DIGIT: u64 = 24;
+    // SAFETY: the arguments start with the code object and the instruction's offset.
     unsafe {
-        let offset = (*arguments.add(1)).byte_add(FIRST_DIGIT).cast::<u32>().read();
+        let (code, number) = (*arguments as u64, *arguments.add(1) as u64);
+        let number = if HAS_GIL {
+            number
+        } else {
+            python::interpreter().map_or(number, |python| python.shifted(number))
+        };
+        let offset = ((number + FIRST_DIGIT) as *const u32).read();
         // `PY_START` has two arguments and `CALL` four. The count's top bit is a flag.
-        count(*arguments as u64, if argument_count as u8 == 2 { WHOLE_FUNCTION } else { offset.into() });
+        let offset = if argument_count as u8 == 2 { WHOLE_FUNCTION } else { offset.into() };
+        if HAS_GIL {
+            count(code, offset);
+        } else if let Some(counter) = flags::measuring(COUNT_CALLS).and_then(|_| counter(code, offset)) {
+            counter.fetch_add(1, Relaxed);
+        }
     }
     cpython::NONE.load(Relaxed) as Object
 }
@@ -171,12 +184,19 @@ unsafe fn count(code: u64, offset: u64) {
 #[cold]
 unsafe fn look_up(recent: &Recent, code: u64, offset: u64, place: u64) -> Option<()> {
     // SAFETY: the caller vouches for the code object.
+    recent.counter.store(core::ptr::from_ref(unsafe { counter(code, offset) }?).cast_mut(), Relaxed);
+    recent.place.store(place, Relaxed);
+    recent.code.store(code, Relaxed);
+    Some(())
+}
+
+/// # Safety
+/// `code` must be a live code object.
+unsafe fn counter(code: u64, offset: u64) -> Option<&'static AtomicU64> {
+    // SAFETY: the caller vouches for it.
     let key = unsafe { codes::learn_live(python::interpreter()?, code) }
         .map(|code| code.key)
         .filter(|&key| key != codes::HIDDEN)?;
     let row = rows::find_or_add(mix(mix(3, key), offset), |row| Record::CallRow { row, code: key, offset })?;
-    recent.counter.store(core::ptr::from_ref(&rows::get(row)?.amount).cast_mut(), Relaxed);
-    recent.place.store(place, Relaxed);
-    recent.code.store(code, Relaxed);
-    Some(())
+    Some(&rows::get(row)?.amount)
 }

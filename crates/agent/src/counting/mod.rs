@@ -16,6 +16,7 @@ mod cpython;
 mod files;
 mod fills;
 mod flags;
+mod heap;
 mod ledger;
 mod live;
 mod native;
@@ -37,23 +38,38 @@ pub use blocks::{allocate, freeing, is_block, lets_pass, mapped, may_be_block, r
 pub use copies::count_copy;
 pub use files::{Operation, count_io, forget_descriptor};
 pub use fills::fill_row;
+pub use heap::is_pythons;
 use tare_wire::session::{COUNT_MEMORY, EVERY_ALLOCATION, Session};
 
-use crate::loader;
+use crate::loader::{self, Find};
+use crate::peek::Peek;
+use crate::{python, workspace};
 
 static HAS_GLIBCS_MALLOC: AtomicBool = AtomicBool::new(false);
 
 /// Finds the interpreter's functions while that takes no lock.
 pub fn prepare() {
     HAS_GLIBCS_MALLOC.store(loader::is_glibcs(c"malloc"), Relaxed);
-    if crate::python::interpreter().is_some() {
-        cpython::prepare();
-        cpython::prepare_the_rest();
+    if python::interpreter().is_some() {
+        cpython::prepare(&loader::symbol);
+    }
+}
+
+/// For a Python that the program has loaded itself, and is about to start.
+pub fn meet_python(find: Find, peek: &mut Peek) {
+    if python::interpreter().is_some() {
+        cpython::prepare(find);
+        cpython::MAY_BE_UNLOADED.store(true, Relaxed);
+        heap::locate(peek);
+        startup::watch_interpreter();
     }
 }
 
 pub fn begin(session: Session) {
     unwind_rules::prepare();
+    if python::interpreter().is_some_and(|python| python.is_free_threaded()) {
+        workspace::with(|workspace| heap::locate(&mut workspace.peek));
+    }
     startup::watch_interpreter();
     set_flags(session);
 }
@@ -63,11 +79,13 @@ fn set_flags(session: Session) {
     flags::set(session.flags | if is_plain { flags::IS_PLAIN_MALLOC } else { 0 });
 }
 
-/// For when a library may have been unloaded.
-pub fn forget_binaries() {
+/// `close` may unload any library, a Python too.
+pub fn unloading<T>(close: impl FnOnce() -> T) -> T {
+    let result = cpython::keep_out_during(close, startup::is_still_watched);
     if flags::has(u64::MAX) {
         unwind_rules::forget();
     }
+    result
 }
 
 pub fn end() {

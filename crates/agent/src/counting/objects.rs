@@ -3,13 +3,15 @@
 //! A sampled object is moved to a block from `malloc` before the program sees it. The interpreter hands any block that is
 //! not its own to `free`, whose hook sees the end, so freeing all the others needs no hook.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_void;
 use core::sync::atomic::Ordering::Relaxed;
 
 use tare_wire::session::COUNT_MEMORY;
 use tare_wire::shared::View;
 
-use super::cpython::{GET_ALLOCATOR, GET_ARENA_ALLOCATOR, SET_ALLOCATOR, SET_ARENA_ALLOCATOR};
+use super::cpython::{
+    self, Allocator, Context, DOMAINS, GET_ARENA_ALLOCATOR, SET_ALLOCATOR, SET_ARENA_ALLOCATOR,
+};
 use super::live::Block;
 use super::{blocks, flags, rows, stacks};
 use crate::local::local;
@@ -17,22 +19,6 @@ use crate::meter::AllocationMeter;
 
 /// Larger objects go on to `malloc`.
 const LARGEST_SMALL_OBJECT: usize = 512;
-/// `PYMEM_DOMAIN_MEM` and `PYMEM_DOMAIN_OBJ`, which share one allocator.
-const DOMAINS: [c_int; 2] = [1, 2];
-
-type Context = *mut c_void;
-
-/// `PyMemAllocatorEx`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Allocator {
-    context: usize,
-    malloc: unsafe extern "C" fn(Context, usize) -> *mut c_void,
-    calloc: unsafe extern "C" fn(Context, usize, usize) -> *mut c_void,
-    realloc: unsafe extern "C" fn(Context, *mut c_void, usize) -> *mut c_void,
-    free: usize,
-}
-
 /// `PyObjectArenaAllocator`.
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -60,13 +46,8 @@ pub fn start() {
     // SAFETY: each function fills or copies its structure, and the GIL is held. The context
     // and the functions that free stay as they are, so blocks from before are freed as ever.
     let wrap = || unsafe {
-        let (get, set) = (GET_ALLOCATOR.known()?, SET_ALLOCATOR.known()?);
         let (get_arenas, set_arenas) = (GET_ARENA_ALLOCATOR.known()?, SET_ARENA_ALLOCATOR.known()?);
-        let allocators = DOMAINS.map(|domain| {
-            let mut allocator = core::mem::MaybeUninit::<Allocator>::uninit();
-            get(domain, allocator.as_mut_ptr().cast());
-            allocator.assume_init()
-        });
+        let (allocators, set) = (cpython::allocators()?, SET_ALLOCATOR.known()?);
         let mut arenas = core::mem::MaybeUninit::<ArenaAllocator>::uninit();
         get_arenas(arenas.as_mut_ptr().cast());
         let (first, arenas) = REAL.call_once(|| (allocators[0], arenas.assume_init()));

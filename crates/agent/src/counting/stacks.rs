@@ -115,11 +115,10 @@ impl Key {
 fn quick_key(python: &Interpreter, state: u64, stack: Range<u64>) -> Option<u64> {
     let mut key = Key::new(python, state);
     // SAFETY: the state is this thread's own, and `walk_own` keeps to what that vouches for.
-    let walked =
-        python.walk_own((&mut unsafe { Sure::new() }, &mut Nothing), state, stack, |_, code, offset| {
-            key.extend(codes::known(code)?, offset);
-            key.step()
-        });
+    let walked = python.walk_own((&mut unsafe { Sure::new() }, &mut Nothing), state, stack, |_, frame| {
+        key.extend(codes::known(frame.code)?, frame.place);
+        key.step()
+    });
     key.end(walked).map(|_| key.hash)
 }
 
@@ -131,10 +130,13 @@ fn python_row(
 ) -> Option<u32> {
     let mut key = Key::new(python, state);
     // SAFETY: as in `quick_key`.
-    let walked = python.walk_own((&mut unsafe { Sure::new() }, peek), state, stack, |peek, code, offset| {
-        key.extend(codes::learn(python, peek, buffer, code)?, offset)
-            .into_iter()
-            .for_each(|frame| frames.push(frame));
+    let walked = python.walk_own((&mut unsafe { Sure::new() }, peek), state, stack, |peek, frame| {
+        match key.extend(codes::learn(python, peek, buffer, frame.code)?, frame.place) {
+            Some(Frame::Code { key, .. }) => {
+                frames.push(Frame::Code { key, offset: python.own_offset(peek, frame)? })
+            }
+            other => other.into_iter().for_each(|gap| frames.push(gap)),
+        }
         key.step()
     });
     if !key.end(walked)? {

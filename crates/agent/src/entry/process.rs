@@ -1,11 +1,11 @@
 //! Hooks that keep threads sampled, and the agent out of the program's way.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::{c_char, c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{dl_phdr_info, pthread_attr_t, pthread_t, stack_t};
 
-use crate::arch::detour;
+use crate::arch::{detour, with_caller};
 use crate::loader::{self, Binary, Visit};
 use crate::signal::SIGNAL;
 use crate::{connection, launch, lifecycle, patch, signal_stack, sys, threads};
@@ -13,6 +13,7 @@ use crate::{connection, launch, lifecycle, patch, signal_stack, sys, threads};
 loader::real_functions! {
     SIGALTSTACK = c"sigaltstack": fn(*const stack_t, *mut stack_t) -> c_int;
     SIGACTION = c"sigaction": fn(c_int, *const libc::sigaction, *mut libc::sigaction) -> c_int;
+    SETLOCALE = c"setlocale": fn(c_int, *const c_char) -> *mut c_char;
     PRCTL = c"prctl": fn();
     SYSCALL = c"syscall": fn();
 }
@@ -113,6 +114,20 @@ unsafe extern "C" fn sigaction(
             }
         }
         result
+    }
+}
+
+with_caller!(setlocale(2) => set_locale);
+
+/// Asking for this locale is the first thing that every Python does, however it was loaded. `dlopen` cannot be wrapped,
+/// since where it searches depends on its caller.
+unsafe extern "C" fn set_locale(category: c_int, name: *const c_char, caller: u64) -> *mut c_char {
+    // SAFETY: this thread came from there, and the arguments are passed on as they came.
+    unsafe {
+        if category == libc::LC_CTYPE && name.is_null() {
+            lifecycle::meet_python(caller);
+        }
+        SETLOCALE.get().map_or(core::ptr::null_mut(), |real| real(category, name))
     }
 }
 

@@ -38,7 +38,7 @@ impl Stopwatch {
             regions.durations.send(LongEntry { tid, region: self.region, end_ns, duration_ns })
         };
         if duration_ns < BRIEF_NS || may_have_been_suspended || !send() {
-            regions.durations.count(self.region, &node.histogram, duration_ns);
+            regions.durations.count(self.region, &node.histogram, duration_ns, cfg!(not(Py_GIL_DISABLED)));
         }
     }
 }

@@ -36,7 +36,7 @@ type InGenerator = (Key, u32, Stopwatch);
 static GENERATORS: Mutex<FxHashMap<u64, Vec<InGenerator>>> =
     Mutex::new(FxHashMap::with_hasher(FxBuildHasher));
 
-/// The calling thread's own interpreter state, read with the GIL held.
+/// The calling thread's own interpreter state, which no other thread changes.
 struct OwnState;
 
 impl Memory for OwnState {
@@ -49,7 +49,7 @@ impl Memory for OwnState {
 
 #[inline]
 fn generator_chain(agent: &Agent, _: Python<'_>) -> u64 {
-    // SAFETY: the GIL is held.
+    // SAFETY: the thread is attached to the interpreter.
     (agent.generator_chain)(unsafe { pyo3::ffi::PyThreadState_Get() } as u64)
 }
 
@@ -82,9 +82,8 @@ pub fn enter(agent: &Agent, py: Python<'_>, key: Key, look_up: impl FnOnce(u32) 
         }
         match owner {
             Some(generator) => {
-                GENERATORS.lock().into_iter().for_each(|mut open| {
-                    open.entry(generator).or_default().push((key, id, Stopwatch::start(counter)))
-                });
+                let Ok(mut open) = GENERATORS.lock() else { return };
+                open.entry(generator).or_default().push((key, id, Stopwatch::start(counter)));
                 if !regions.generators.insert(generator, id) {
                     agent.shared.header.note(Shortfall::Generators);
                 }
@@ -159,7 +158,7 @@ fn context_manager_depth(py: Python<'_>) -> usize {
     let name_of = |frame: &Bound<'_, PyAny>| {
         frame.getattr(pyo3::intern!(py, "f_code"))?.getattr(pyo3::intern!(py, "co_name"))?.extract::<String>()
     };
-    // SAFETY: the GIL is held, and the result is a borrowed reference or null.
+    // SAFETY: the thread is attached to the interpreter, and the result is a borrowed reference or null.
     let mut frame = unsafe { Bound::from_borrowed_ptr_or_opt(py, pyo3::ffi::PyEval_GetFrame().cast()) };
     let mut depth = 0;
     while let Some(caller) = frame

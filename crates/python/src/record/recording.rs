@@ -48,7 +48,8 @@ impl Recording {
         helper
             .args(["-S", "-P", "-c", HELPER])
             .arg(py.import("tare._native")?.getattr("__file__")?.extract::<OsString>()?);
-        // SAFETY: Python code changes the environment only with the GIL, which is held here and in `stop`.
+        // SAFETY: Python code changes the environment only with the GIL, which is held here and in `stop`. Where there
+        // is none, two changes at once can undo one another, but no list is freed.
         let recording = unsafe { OwnRecording::start(helper) }.map_err(failure)?;
         OWNER.store(std::process::id(), Relaxed);
         agent::find();

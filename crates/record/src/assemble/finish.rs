@@ -7,6 +7,7 @@ use tare_wire::session;
 use tare_wire::shared::Shortfall;
 
 use super::Assembler;
+use super::stacks::UNKNOWN_CODE;
 use crate::{cost, seconds};
 
 /// What only the one who started the program knows.
@@ -90,6 +91,11 @@ impl Assembler {
         if !has_counts || tally.shortfalls.contains(&Shortfall::Calls) {
             profile.functions.iter_mut().for_each(|function| function.calls = None);
             profile.sites.iter_mut().for_each(|site| site.calls = None);
+        }
+        if tally.shortfalls.contains(&Shortfall::Jit) {
+            // No map would name it, and its Python function is known.
+            let unknown = profile.functions.iter_mut().filter(|function| function.name == UNKNOWN_CODE);
+            unknown.for_each(|function| "[JIT code]".clone_into(&mut function.name));
         }
         profile.slowest = self.common.entries.slowest();
         self.fill_regions(&mut profile);

@@ -9,7 +9,7 @@ use tare_core::model::{Function, FunctionId, Home, Language, ProfileBuilder, Sit
 use super::sources::{Source, Sources};
 use crate::code::Code;
 use crate::launch::command::{PythonTarget, helper_role, python_target};
-use crate::native::home;
+use crate::native::{bundled, home};
 
 /// The file name of code that was compiled from a string, `python -c` included.
 const FROM_STRING: &str = "<string>";
@@ -70,9 +70,13 @@ impl PythonSites {
     pub fn function(&self, builder: &mut ProfileBuilder, key: u64) -> Option<FunctionId> {
         let (code, program) = self.codes.get(&key)?;
         let file = self.path(&code.file);
+        let home = match program.is_some() || file == PICKLED {
+            true => Home::Program,
+            false => bundled::home(&code.file, &file).unwrap_or_else(|| home::of_python(&file)),
+        };
         Some(builder.function(Function {
             name: code.name.clone(),
-            home: if program.is_some() || file == PICKLED { Home::Program } else { home::of_python(&file) },
+            home,
             cell: self.cells.get(&code.file).copied(),
             file: Some(file),
             line: Some(code.first_line),

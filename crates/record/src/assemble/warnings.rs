@@ -59,8 +59,9 @@ impl Assembler {
         if tally.waits_unreadable {
             warn(
                 "wait_stacks_missing",
-                "tare may not read the program's memory, so some waiting is shown by thread and not by line. That needs \
-                 kernel.yama.ptrace_scope at 0 or 1, and a program that keeps its user and stays dumpable.",
+                "tare may not read the program's memory, so some waiting is shown by thread and not by line. That happens \
+                 to a process that changes its user or stops being dumpable, under Yama to one that has lost its parent, and to all \
+                 where kernel.yama.ptrace_scope is above 1. Run tare as root to see their lines.",
             );
         }
         if tally.aliased_ns > tally.running_ns / 10 {
@@ -105,7 +106,7 @@ impl Assembler {
                     ),
                 };
                 format!(
-                    "{which}, so only its native frames are shown. Use CPython 3.11 to 3.15, with the GIL."
+                    "{which}, so only its native frames are shown. Use CPython 3.11 to 3.15, or a free-threaded one from 3.14 on."
                 )
             }
             None if self.common.unreadable_python_samples * 20 > samples && samples > 0 => format!(
@@ -175,7 +176,8 @@ fn describe(shortfall: Shortfall) -> Note {
         Shortfall::Calls => (
             "counts_missing",
             "Calls could not be counted. From Python 3.12 on, leave the sys.monitoring id 3 or 4 free; on 3.11, raise `ulimit -s` for \
-             very deep recursion, and install no frame evaluator, as torch.compile does. Only a process's first interpreter is counted."
+             very deep recursion, and install no frame evaluator, as torch.compile does. Calls in subinterpreters, or after Python is \
+             started a second time, cannot be counted."
                 .to_owned(),
         ),
         Shortfall::Behind => (
@@ -211,6 +213,12 @@ fn describe(shortfall: Shortfall) -> Note {
                 "A process has stacks over a thousand frames deep, or very many distinct ones. Their counts go to the innermost \
                  frames, under {TRUNCATED}, so callers' totals are too low. Count a smaller run to see them whole."
             ),
+        ),
+        Shortfall::Jit => (
+            "jit_lines",
+            "CPython's JIT is on, so only functions are known for sure: time in code that it compiled may be shown on another line \
+             of the same function. Set PYTHON_JIT=0 to see true lines."
+                .to_owned(),
         ),
         Shortfall::Fault => (
             "recording_failed",

@@ -1,6 +1,7 @@
 //! Native code: binaries, their symbols, and unwinding.
 
 mod binary;
+pub mod bundled;
 mod bytes;
 mod debug_info;
 mod frame_pointer;

@@ -7,7 +7,11 @@ use super::remote::Still;
 use crate::event::{Code, ImageEvent};
 
 #[derive(Default)]
-pub struct KnownCode(FxHashSet<u64>);
+pub struct KnownCode {
+    keys: FxHashSet<u64>,
+    /// Whether a stack has had code that CPython's JIT compiled.
+    pub has_met_jit: bool,
+}
 
 impl KnownCode {
     /// Innermost first. `None` if they make no sense.
@@ -21,6 +25,7 @@ impl KnownCode {
         let mut frames = Box::<Excerpt>::default();
         python.walk(memory, state, |memory, frame, address| {
             frames.push(frame);
+            self.has_met_jit |= address != 0 && python.is_jitted(memory, address);
             self.announce(python, memory, frame, address, send);
         })?;
         Some(frames.take().iter().collect())
@@ -35,10 +40,10 @@ impl KnownCode {
         send: &mut impl FnMut(ImageEvent),
     ) {
         if let Frame::Code { key, .. } = frame
-            && !self.0.contains(&key)
+            && !self.keys.contains(&key)
             && let Some(code) = read_code(python, memory, address)
         {
-            self.0.insert(key);
+            self.keys.insert(key);
             send(ImageEvent::Code { key, code });
         }
     }

@@ -251,6 +251,7 @@ impl Target {
             .saturating_add(header.lost_samples.load(Relaxed))
             .saturating_add(self.rings.damaged_entries);
         tally.shortfalls.extend(Shortfall::ALL.into_iter().filter(|&shortfall| header.has(shortfall)));
+        tally.shortfalls.extend(self.waits.code.has_met_jit.then_some(Shortfall::Jit));
         if self.attached.is_some() {
             *tally.outside.get_or_insert_default() += self.outside;
         }

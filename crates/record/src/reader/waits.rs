@@ -362,7 +362,7 @@ fn python_frames(
     send: &mut impl FnMut(ImageEvent),
 ) -> Option<Vec<Frame>> {
     let mut memory = Still::new(pid);
-    if !python.is_running_state(&mut memory, *state, tid) {
+    if !python.is_current_state(&mut memory, *state, tid) {
         *state = python.find_state(&mut Live(pid), tid).ok()?;
     }
     code.walk(python, &mut memory, *state, send)

@@ -26,25 +26,29 @@ pub struct Suspended {
 
 impl Interpreter {
     pub fn type_of(&self, memory: &mut impl Memory, object: u64) -> Option<u64> {
-        memory.field(object, OBJECT_TYPE)
+        memory.field(self.shifted(object), OBJECT_TYPE)
     }
 
     /// The address of a type's name, which ends in NUL, and the type that it derives from, or zero.
     pub fn type_parts(&self, memory: &mut impl Memory, kind: u64) -> Option<(u64, u64)> {
-        memory.field(kind, TYPE_NAME).zip(memory.field(kind, TYPE_BASE))
+        memory.field(self.shifted(kind), TYPE_NAME).zip(memory.field(self.shifted(kind), TYPE_BASE))
     }
 
     pub fn wrapped(&self, memory: &mut impl Memory, wrapper: u64) -> Option<u64> {
-        memory.field(wrapper, WRAPPED)
+        memory.field(self.shifted(wrapper), WRAPPED)
     }
 
     /// Where a set's entries are, and how many. Each is a key, which is zero if it is unused, and a hash.
     pub fn set_table(&self, memory: &mut impl Memory, set: u64) -> Option<(u64, u64)> {
-        Some((memory.field(set, SET_TABLE)?, memory.field(set, SET_MASK)?.checked_add(1)?))
+        Some((
+            memory.field(self.shifted(set), SET_TABLE)?,
+            memory.field(self.shifted(set), SET_MASK)?.checked_add(1)?,
+        ))
     }
 
     pub fn suspended(&self, memory: &mut impl Memory, generator: u64) -> Option<Suspended> {
         let minor = self.symbols.minor_version();
+        let generator = self.shifted(generator);
         let (state, frame) = if minor == 11 { (75, 80) } else { (67, 72) };
         let (state, frame) = (memory.narrow_field(generator, state)? as i8, generator.checked_add(frame)?);
         let may_await = match (minor, state) {
@@ -65,7 +69,7 @@ impl Interpreter {
     }
 
     pub fn is_coroutine_code(&self, memory: &mut impl Memory, code: u64) -> Option<bool> {
-        Some(memory.narrow_field(code, CODE_FLAGS)? & CO_COROUTINE != 0)
+        Some(memory.narrow_field(self.shifted(code), CODE_FLAGS)? & CO_COROUTINE != 0)
     }
 
     /// How often a thread has entered or left a `contextvars` context. Event loops run each step in one, so this stands
@@ -74,32 +78,4 @@ impl Interpreter {
         let before_chunk = if self.symbols.minor_version() == 11 { 64 } else { 16 };
         memory.field(state, self.layout.thread_chunk.checked_sub(before_chunk)?)
     }
-
-    /// Visits each interpreter, and after it each of its threads' states.
-    pub fn visit_states<M: Memory>(
-        &self,
-        memory: &mut M,
-        mut visit: impl FnMut(&mut M, State),
-    ) -> Option<()> {
-        let mut interpreter = memory.field(self.symbols.runtime, self.layout.first_interpreter)?;
-        let mut left = 2 * crate::shared::MAX_THREADS;
-        while interpreter != 0 {
-            visit(memory, State::Interpreter(interpreter));
-            let mut state = memory.field(interpreter, self.layout.first_thread)?;
-            while state != 0 {
-                left = left.checked_sub(1)?;
-                visit(memory, State::Thread(state));
-                state = memory.field(state, THREAD_NEXT)?;
-            }
-            left = left.checked_sub(1)?;
-            interpreter = memory.field(interpreter, self.layout.next_interpreter)?;
-        }
-        Some(())
-    }
-}
-
-#[derive(Clone, Copy)]
-pub enum State {
-    Interpreter(u64),
-    Thread(u64),
 }

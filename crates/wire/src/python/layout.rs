@@ -1,7 +1,9 @@
-//! Where CPython keeps what tare reads, on 64-bit builds with the GIL.
+//! Where CPython keeps what tare reads, on 64-bit builds.
 //!
 //! The offsets come from `offsetof` on each version's headers. From 3.13 on the interpreter publishes those
 //! of its large structures, which do move between patch releases, in `_Py_DebugOffsets`.
+//!
+//! Offsets into objects are those of a build with the GIL. A free-threaded one has a longer header, which moves them all alike.
 
 use crate::memory::Memory;
 
@@ -15,8 +17,10 @@ pub const CODE_FLAGS: u16 = 48;
 pub const CODE_FILE: u16 = 112;
 pub const CODE_NAME: u16 = 128;
 pub const CODE_POSITIONS: u16 = 136;
+pub const CODE_EXECUTORS: u16 = 152;
 pub const FRAME_INSTRUCTION: u16 = 56;
 pub const THREAD_NEXT: u16 = 8;
+pub const THREAD_INTERPRETER: u16 = 16;
 pub const CHUNK_PREVIOUS: u16 = 0;
 pub const CHUNK_SIZE: u16 = 8;
 /// From a generator's exception state to its frame.
@@ -24,10 +28,14 @@ pub const GENERATOR_FRAME: u64 = 32;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Layout {
+    /// What an object's header has more than with the GIL.
+    pub header_excess: u16,
+    pub bytecode_copies: Option<BytecodeCopies>,
     pub first_interpreter: u16,
     pub next_interpreter: u16,
     pub first_thread: u16,
     pub thread_id: u16,
+    pub thread_status: Option<u16>,
     pub thread_exc_info: u16,
     /// The newest of the blocks that hold the thread's frames.
     pub thread_chunk: u16,
@@ -40,6 +48,7 @@ pub struct Layout {
     pub code_first_line: u16,
     /// A number that no two code objects share.
     pub code_version: Option<u16>,
+    /// Unlike the others, it includes the header's excess.
     pub code_instructions: u16,
     pub ascii_data: u16,
     pub wide_data: u16,
@@ -47,6 +56,15 @@ pub struct Layout {
     /// In a class, the keys of its instances' attributes.
     pub shared_keys: u16,
     pub gil_holder: GilHolder,
+}
+
+/// Without the GIL, each thread specialises a copy of the bytecode.
+#[derive(Clone, Copy, Debug)]
+pub struct BytecodeCopies {
+    /// In a frame, the number of the copy that it runs. Zero is the original.
+    pub frame_index: u16,
+    /// In a code object, the list of its copies. It includes the header's excess.
+    pub code_list: u16,
 }
 
 /// Where the GIL notes its last holder. The next word says whether it is locked.
@@ -66,10 +84,13 @@ pub enum EntryMark {
 }
 
 const V3_11: Layout = Layout {
+    header_excess: 0,
+    bytecode_copies: None,
     first_interpreter: 40,
     next_interpreter: 0,
     first_thread: 16,
     thread_id: 160,
+    thread_status: None,
     thread_exc_info: 120,
     thread_chunk: 296,
     thread_frame: 56,
@@ -90,6 +111,7 @@ const V3_11: Layout = Layout {
 const V3_12: Layout = Layout {
     first_thread: 72,
     thread_id: 144,
+    thread_status: Some(24),
     thread_exc_info: 104,
     thread_chunk: 232,
     c_frame_current: Some(0),
@@ -110,21 +132,30 @@ const V3_12: Layout = Layout {
 impl Layout {
     pub fn of(minor: u8, runtime: u64, memory: &mut impl Memory) -> Option<Self> {
         // The places in `_Py_DebugOffsets` of the current frame, the thread id, the instructions, the chunk,
-        // the modules and the GIL's holder.
-        let (places, owner, thread_exc_info) = match minor {
+        // the modules, the GIL's holder and a frame's owner.
+        let (places, thread_exc_info) = match minor {
             11 => return Some(V3_11),
             12 => return Some(V3_12),
-            13 => ([184, 200, 344, 208, 88, 144], 70, 120),
-            14 => ([208, 224, 384, 232, 96, 152], 74, 120),
-            15 => ([208, 248, 448, 256, 96, 152], 74, 144),
+            13 => ([184, 200, 344, 208, 88, 144, 0], 120),
+            14 => ([208, 224, 384, 232, 96, 152, 288], 120),
+            15 => ([208, 248, 448, 256, 96, 152, 352], 144),
             _ => return None,
         };
         let is_free_threaded = memory.field(runtime, 16)? != 0;
-        if memory.word(runtime)? != u64::from_ne_bytes(*b"xdebugpy") || is_free_threaded {
+        if memory.word(runtime)? != u64::from_ne_bytes(*b"xdebugpy") || is_free_threaded && minor < 14 {
             return None;
         }
         let mut published = |place| u16::try_from(memory.field(runtime, place)?).ok();
+        let bytecode_copies = match is_free_threaded {
+            true => Some(BytecodeCopies {
+                frame_index: published(places[6] + 16)?,
+                code_list: published(places[2] + 8)?,
+            }),
+            false => None,
+        };
         Some(Self {
+            header_excess: if is_free_threaded { 16 } else { 0 },
+            bytecode_copies,
             first_interpreter: published(40)?,
             next_interpreter: published(64)?,
             first_thread: published(72)?,
@@ -135,9 +166,10 @@ impl Layout {
             modules: published(places[4])?,
             gil_holder: GilHolder::InInterpreter(published(places[5])?),
             shared_keys: if minor >= 15 { 888 } else { 880 },
+            thread_status: Some(32),
             thread_exc_info,
             c_frame_current: None,
-            entry: EntryMark::Shim { owner },
+            entry: EntryMark::Shim { owner: if minor == 13 { 70 } else { published(places[6])? } },
             ..V3_12
         })
     }

@@ -8,10 +8,13 @@ mod excerpt;
 mod layout;
 mod objects;
 mod own_frames;
+mod states;
 
-pub use coroutines::{State, Suspended};
+pub use coroutines::Suspended;
 pub use excerpt::Excerpt;
 use layout::*;
+pub use own_frames::OwnFrame;
+pub use states::State;
 
 use crate::memory::Memory;
 use crate::mix;
@@ -112,51 +115,14 @@ impl Interpreter {
         &self.symbols
     }
 
-    /// Whether a futex belongs to the GIL, which is the only one that threads wait on inside `_PyRuntime`.
-    pub fn is_gil(&self, futex: u64) -> bool {
-        futex.wrapping_sub(self.symbols.runtime) < self.symbols.runtime_size
+    pub fn is_free_threaded(&self) -> bool {
+        self.layout.bytecode_copies.is_some()
     }
 
-    /// Whether the thread with this state has the GIL. It does if that cannot be read.
-    pub fn holds_gil(&self, memory: &mut impl Memory, state: u64) -> bool {
-        self.gil_holder(memory).is_none_or(|holder| holder == (state, true))
-    }
-
-    pub fn generator_chain(&self, state: u64) -> u64 {
-        state + u64::from(self.layout.thread_exc_info)
-    }
-
-    /// Whether `state` still belongs to this thread, and runs Python code.
-    #[inline]
-    pub fn is_running_state(&self, memory: &mut impl Memory, state: u64, tid: u32) -> bool {
-        memory.field(state, self.layout.thread_id) == Some(tid.into())
-            && self.innermost(memory, state).is_some_and(|(frame, _)| {
-                // From 3.15 on, an idle state points to a shim frame inside itself. A pointer that leads
-                // nowhere still counts, so that the walk fails and the sample is put off.
-                let is_idle = frame.wrapping_sub(state) < 4096 && self.is_shim(memory, frame) == Some(true);
-                frame != 0 && !is_idle
-            })
-    }
-
-    /// The state in which this thread runs Python code, or else how many states were searched.
-    pub fn find_state(&self, memory: &mut impl Memory, tid: u32) -> Result<u64, u32> {
-        let mut searched = 0;
-        let mut search = || {
-            let mut interpreter = memory.field(self.symbols.runtime, self.layout.first_interpreter)?;
-            for _ in 0..256 {
-                let mut state = memory.field(interpreter, self.layout.first_thread)?;
-                while state != 0 && searched < 2 * crate::shared::MAX_THREADS as u32 {
-                    if self.is_running_state(memory, state, tid) {
-                        return Some(state);
-                    }
-                    searched += 1;
-                    state = memory.field(state, THREAD_NEXT)?;
-                }
-                interpreter = memory.field(interpreter, self.layout.next_interpreter)?;
-            }
-            None
-        };
-        search().ok_or(searched)
+    /// The address from which an object's fields have the offsets that they have with the GIL.
+    #[inline(always)]
+    pub fn shifted(&self, object: u64) -> u64 {
+        object.wrapping_add(self.layout.header_excess.into())
     }
 
     /// The current frame, and the `_PyCFrame` where there is one.
@@ -183,6 +149,17 @@ impl Interpreter {
         memory: &mut M,
         state: u64,
         mut visit: impl FnMut(&mut M, Frame, u64),
+    ) -> Option<()> {
+        self.walk_state(memory, state, &mut visit)?;
+        self.calling_state(memory, state)
+            .map_or(Some(()), |caller| self.walk_state(memory, caller, &mut visit))
+    }
+
+    fn walk_state<M: Memory>(
+        &self,
+        memory: &mut M,
+        state: u64,
+        visit: &mut impl FnMut(&mut M, Frame, u64),
     ) -> Option<()> {
         let (mut frame, mut c_frame) = self.innermost(memory, state)?;
         let mut ends_in_c = true;
@@ -247,31 +224,55 @@ impl Interpreter {
 
     #[inline]
     pub fn is_hidden(&self, memory: &mut impl Memory, code: u64) -> Option<bool> {
-        Some(memory.narrow_field(code, CODE_FLAGS)? & HIDDEN_CODE != 0)
+        Some(memory.narrow_field(self.shifted(code), CODE_FLAGS)? & HIDDEN_CODE != 0)
     }
 
     /// In bytes. Negative before the frame's first instruction.
     #[inline]
     pub fn instruction_offset(&self, memory: &mut impl Memory, frame: u64, code: u64) -> Option<i64> {
-        let first = code.wrapping_add(self.layout.code_instructions.into());
+        let first = self.first_instruction(memory, frame, code)?;
         let offset = memory.field(frame, FRAME_INSTRUCTION)?.wrapping_sub(first) as i64;
-        (offset >= -2 && offset / 2 <= memory.field(code, OBJECT_SIZE)? as i64).then_some(offset)
+        (offset >= -2 && offset / 2 <= memory.field(self.shifted(code), OBJECT_SIZE)? as i64)
+            .then_some(offset)
+    }
+
+    #[inline]
+    fn first_instruction(&self, memory: &mut impl Memory, frame: u64, code: u64) -> Option<u64> {
+        if let Some(BytecodeCopies { frame_index, code_list }) = self.layout.bytecode_copies
+            && let index @ 1.. = memory.narrow_field(frame, frame_index)?
+        {
+            // The list starts with its length.
+            let list = memory.field(code, code_list)?;
+            return memory.word(list.checked_add(8 + 8 * u64::from(index))?);
+        }
+        Some(code.wrapping_add(self.layout.code_instructions.into()))
+    }
+
+    /// Whether CPython's JIT has compiled some of it. Such code seldom notes which instruction it is at.
+    #[inline]
+    pub fn is_jitted(&self, memory: &mut impl Memory, code: u64) -> bool {
+        self.symbols.minor_version() >= 13
+            && memory.field(self.shifted(code), CODE_EXECUTORS).is_some_and(|executors| executors != 0)
     }
 
     /// Tells code objects apart even when one takes over the address of another.
     #[inline]
     pub fn code_key(&self, memory: &mut impl Memory, code: u64) -> Option<u64> {
-        if memory.field(code, OBJECT_TYPE)? != self.symbols.code_type {
+        if memory.field(self.shifted(code), OBJECT_TYPE)? != self.symbols.code_type {
             return None;
         }
-        let (name, file) = (memory.field(code, CODE_NAME)?, memory.field(code, CODE_FILE)?);
+        let (name, file) =
+            (memory.field(self.shifted(code), CODE_NAME)?, memory.field(self.shifted(code), CODE_FILE)?);
         let mut key = mix(mix(mix(0, code), name), file);
         key = match self.layout.code_version {
-            Some(version) => mix(key, memory.narrow_field(code, version)?.into()),
+            Some(version) => mix(key, memory.narrow_field(self.shifted(code), version)?.into()),
             None => {
-                let first_line = memory.narrow_field(code, self.layout.code_first_line)?;
-                key = mix(mix(key, first_line.into()), memory.field(code, OBJECT_SIZE)?);
-                mix(mix(key, memory.field(name, STRING_HASH)?), memory.field(file, STRING_HASH)?)
+                let first_line = memory.narrow_field(self.shifted(code), self.layout.code_first_line)?;
+                key = mix(mix(key, first_line.into()), memory.field(self.shifted(code), OBJECT_SIZE)?);
+                mix(
+                    mix(key, memory.field(self.shifted(name), STRING_HASH)?),
+                    memory.field(self.shifted(file), STRING_HASH)?,
+                )
             }
         };
         // Small values are the tags of `Frame::to_words`.
@@ -279,27 +280,30 @@ impl Interpreter {
     }
 
     pub fn code_parts(&self, memory: &mut impl Memory, code: u64) -> Option<CodeParts> {
-        let table = memory.field(code, CODE_POSITIONS)?;
-        let length = memory.field(table, OBJECT_SIZE)?.min(MAX_POSITION_BYTES) as usize;
+        let table = memory.field(self.shifted(code), CODE_POSITIONS)?;
+        let length = memory.field(self.shifted(table), OBJECT_SIZE)?.min(MAX_POSITION_BYTES) as usize;
         Some(CodeParts {
-            first_line: memory.narrow_field(code, self.layout.code_first_line)?,
+            first_line: memory.narrow_field(self.shifted(code), self.layout.code_first_line)?,
             name: self.text(memory, code, CODE_NAME)?,
             file: self.text(memory, code, CODE_FILE)?,
-            positions: Extent { address: table.checked_add(BYTES_DATA.into())?, length },
+            positions: Extent { address: self.shifted(table).checked_add(BYTES_DATA.into())?, length },
         })
     }
 
     pub fn is_named(&self, memory: &mut impl Memory, code: u64, name: &str) -> bool {
-        memory.field(code, CODE_NAME).and_then(|string| self.is_text(memory, string, name)) == Some(true)
+        memory.field(self.shifted(code), CODE_NAME).and_then(|string| self.is_text(memory, string, name))
+            == Some(true)
     }
 
     fn text(&self, memory: &mut impl Memory, code: u64, field: u16) -> Option<Text<Extent>> {
-        let string = memory.field(code, field)?;
+        let string = memory.field(self.shifted(code), field)?;
         self.characters(memory, string)
     }
 
     fn characters(&self, memory: &mut impl Memory, string: u64) -> Option<Text<Extent>> {
-        let state = memory.narrow_field(string, STRING_STATE)?;
+        let string = self.shifted(string);
+        // Without the GIL, the two bits that say whether it is interned have a byte to themselves.
+        let state = memory.narrow_field(string, STRING_STATE)? >> if self.is_free_threaded() { 6 } else { 0 };
         let (width, is_compact, is_ascii) = ((state >> 2) as u8 & 7, state & 0x20 != 0, state & 0x40 != 0);
         let address = match (is_compact, is_ascii) {
             (true, true) => string.checked_add(self.layout.ascii_data.into())?,

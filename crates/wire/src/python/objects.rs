@@ -56,46 +56,27 @@ impl Table {
     }
 }
 
-fn flags(memory: &mut impl Memory, object: u64) -> Option<u64> {
-    let kind = memory.field(object, OBJECT_TYPE)?;
-    memory.field(kind, TYPE_FLAGS)
-}
-
-fn checked(memory: &mut impl Memory, object: u64, flag: u64) -> Option<u64> {
-    (flags(memory, object)? & flag != 0).then_some(object)
-}
-
 impl Interpreter {
+    fn flags(&self, memory: &mut impl Memory, object: u64) -> Option<u64> {
+        let kind = self.type_of(memory, object)?;
+        memory.field(self.shifted(kind), TYPE_FLAGS)
+    }
+
+    fn checked(&self, memory: &mut impl Memory, object: u64, flag: u64) -> Option<u64> {
+        (self.flags(memory, object)? & flag != 0).then_some(object)
+    }
+
     /// `sys.modules`, and how many it holds.
     pub fn modules(&self, memory: &mut impl Memory) -> Option<(Table, u64)> {
         let interpreter = self.main_interpreter(memory)?;
         let modules = memory.field(interpreter, self.layout.modules)?;
-        Some((self.dict(memory, modules)?, memory.field(modules, DICT_USED)?))
-    }
-
-    /// It is the last in the list.
-    fn main_interpreter(&self, memory: &mut impl Memory) -> Option<u64> {
-        let first = memory.field(self.symbols.runtime, self.layout.first_interpreter);
-        let next = |&this: &u64| memory.field(this, self.layout.next_interpreter).filter(|&next| next != 0);
-        core::iter::successors(first, next).take(256).last()
-    }
-
-    /// The state that took the GIL last, and whether it still has it.
-    pub fn gil_holder(&self, memory: &mut impl Memory) -> Option<(u64, bool)> {
-        let holder = match self.layout.gil_holder {
-            GilHolder::InRuntime(offset) => self.symbols.runtime.checked_add(offset.into())?,
-            GilHolder::InInterpreter(offset) => self.main_interpreter(memory)?.checked_add(offset.into())?,
-        };
-        Some((memory.word(holder)?, memory.narrow_field(holder, 8)? == 1))
-    }
-
-    pub fn thread_id(&self, memory: &mut impl Memory, state: u64) -> Option<u32> {
-        memory.field(state, self.layout.thread_id)?.try_into().ok()
+        Some((self.dict(memory, modules)?, memory.field(self.shifted(modules), DICT_USED)?))
     }
 
     pub fn dict(&self, memory: &mut impl Memory, dict: u64) -> Option<Table> {
-        checked(memory, dict, IS_DICT)?;
-        let (keys, values) = (memory.field(dict, DICT_KEYS)?, memory.field(dict, DICT_VALUES)?);
+        self.checked(memory, dict, IS_DICT)?;
+        let (keys, values) =
+            (memory.field(self.shifted(dict), DICT_KEYS)?, memory.field(self.shifted(dict), DICT_VALUES)?);
         Table::new(memory, keys, (values != 0).then(|| self.first_value(values)))
     }
 
@@ -105,25 +86,28 @@ impl Interpreter {
 
     /// An instance's own attributes, or a module's.
     fn attributes(&self, memory: &mut impl Memory, object: u64) -> Option<Table> {
-        let kind = memory.field(object, OBJECT_TYPE)?;
-        let flags = memory.field(kind, TYPE_FLAGS)?;
+        let kind = memory.field(self.shifted(object), OBJECT_TYPE)?;
+        let flags = memory.field(self.shifted(kind), TYPE_FLAGS)?;
         if flags & MANAGED_DICT == 0 {
-            let offset =
-                memory.field(kind, TYPE_DICT_OFFSET)?.try_into().ok().filter(|&offset| offset > 0)?;
+            let offset = memory
+                .field(self.shifted(kind), TYPE_DICT_OFFSET)?
+                .try_into()
+                .ok()
+                .filter(|&offset| offset > 0)?;
             let dict = memory.field(object, offset)?;
             return self.dict(memory, dict);
         }
         // Until someone asks for its dictionary, an instance has only values, and its class has the keys.
-        let dict = memory.word(object.checked_sub(24)?)?;
+        let dict = memory.word(object.checked_sub(if self.is_free_threaded() { 8 } else { 24 })?)?;
         let values = match self.symbols.minor_version() {
             11 if dict == 0 => memory.word(object.checked_sub(32)?)?,
             12 if dict & 1 == 1 => dict.checked_add(1)?,
             13.. if dict == 0 && flags & INLINE_VALUES != 0 => {
-                object.checked_add(memory.field(kind, TYPE_SIZE)?)?
+                object.checked_add(memory.field(self.shifted(kind), TYPE_SIZE)?)?
             }
             _ => return self.dict(memory, dict),
         };
-        let keys = memory.field(kind, self.layout.shared_keys)?;
+        let keys = memory.field(self.shifted(kind), self.layout.shared_keys)?;
         Table::new(memory, keys, Some(self.first_value(values)))
     }
 
@@ -141,7 +125,7 @@ impl Interpreter {
     }
 
     pub fn is_text(&self, memory: &mut impl Memory, string: u64, wanted: &str) -> Option<bool> {
-        if memory.field(string, STRING_LENGTH)? != wanted.chars().count() as u64 {
+        if memory.field(self.shifted(string), STRING_LENGTH)? != wanted.chars().count() as u64 {
             return Some(false);
         }
         let Text { width, data } = self.string(memory, string)?;
@@ -156,30 +140,35 @@ impl Interpreter {
     }
 
     pub fn string(&self, memory: &mut impl Memory, string: u64) -> Option<Text<Extent>> {
-        checked(memory, string, IS_STRING)?;
+        self.checked(memory, string, IS_STRING)?;
         self.characters(memory, string)
     }
 
     /// One from 1 to below 2³⁰.
     pub fn small_number(&self, memory: &mut impl Memory, number: u64) -> Option<u32> {
-        checked(memory, number, IS_INTEGER)?;
-        let size = memory.field(number, OBJECT_SIZE)?;
+        self.checked(memory, number, IS_INTEGER)?;
+        let size = memory.field(self.shifted(number), OBJECT_SIZE)?;
         let digits = if self.symbols.minor_version() >= 12 { size >> 3 } else { size };
-        memory.narrow_field(number, ITEMS).filter(|_| digits == 1)
+        memory.narrow_field(self.shifted(number), ITEMS).filter(|_| digits == 1)
     }
 
     /// Of a list or a tuple.
     pub fn element(&self, memory: &mut impl Memory, sequence: u64, index: u64) -> Option<u64> {
-        let first = match flags(memory, sequence)? & (IS_LIST | IS_TUPLE) {
-            IS_LIST => memory.field(sequence, ITEMS)?,
-            IS_TUPLE => sequence.checked_add(if self.symbols.minor_version() >= 14 { 32 } else { 24 })?,
+        let first = match self.flags(memory, sequence)? & (IS_LIST | IS_TUPLE) {
+            IS_LIST => memory.field(self.shifted(sequence), ITEMS)?,
+            IS_TUPLE => self.shifted(sequence).checked_add(if self.symbols.minor_version() >= 14 {
+                32
+            } else {
+                24
+            })?,
             _ => return None,
         };
-        (index < memory.field(sequence, OBJECT_SIZE)?).then(|| memory.word(first.checked_add(8 * index)?))?
+        (index < memory.field(self.shifted(sequence), OBJECT_SIZE)?)
+            .then(|| memory.word(first.checked_add(8 * index)?))?
     }
 
     /// The object that a method is bound to.
     pub fn receiver(&self, memory: &mut impl Memory, method: u64) -> Option<u64> {
-        memory.field(method, METHOD_SELF)
+        memory.field(self.shifted(method), METHOD_SELF)
     }
 }

@@ -16,7 +16,25 @@ const FRAME_BYTES: u64 = 64;
 /// The first `_PyCFrame`, and from 3.15 on the first frame, lie inside the state. It is larger only from then on.
 const STATE_BYTES: [u64; 2] = [360, 2048];
 
+#[derive(Clone, Copy)]
+pub struct OwnFrame {
+    address: u64,
+    /// Unchecked.
+    pub code: u64,
+    /// Tells the code's instructions apart. [`Interpreter::own_offset`] says which one it is.
+    pub place: u32,
+}
+
 impl Interpreter {
+    /// Only a thread's own copy of the bytecode needs any reading.
+    pub fn own_offset(&self, memory: &mut impl Memory, frame: OwnFrame) -> Option<u32> {
+        let offset = match self.is_free_threaded() {
+            true => self.instruction_offset(memory, frame.address, frame.code)? as i32,
+            false => frame.place as i32,
+        };
+        Some(offset.max(0) as u32)
+    }
+
     /// Whether the thread's frames fill a quarter of a MiB, which takes one or two thousand. It reads none of them.
     #[inline]
     pub fn is_deep(&self, sure: &mut impl Memory, state: u64) -> bool {
@@ -26,8 +44,7 @@ impl Interpreter {
         core::iter::successors(newest.filter(|&chunk| chunk != 0), older).nth(CHUNKS).is_some()
     }
 
-    /// Visits each frame's code object and instruction offset, innermost first, until `visit` gives `None`. Says
-    /// whether the walk reached the outermost frame. The code objects are unchecked.
+    /// Visits each frame, innermost first, until `visit` gives `None`. Says whether the walk reached the outermost frame.
     ///
     /// `sure` is asked only for addresses that are known to be mapped, and `unsure` for all others. `stack` is the
     /// part of the C stack that is in use.
@@ -37,7 +54,7 @@ impl Interpreter {
         (sure, unsure): (&mut impl Memory, &mut M),
         state: u64,
         stack: Range<u64>,
-        mut visit: impl FnMut(&mut M, u64, u32) -> Option<()>,
+        mut visit: impl FnMut(&mut M, OwnFrame) -> Option<()>,
     ) -> Option<bool> {
         let layout = &self.layout;
         let holds = |range: &Range<u64>, frame: u64| {
@@ -79,7 +96,7 @@ impl Interpreter {
                 if is_sure { self.links(sure, frame)? } else { self.links(unsure, frame)? };
             if is_sure || !self.is_shim(unsure, frame)? {
                 let offset = instruction.wrapping_sub(code).wrapping_sub(layout.code_instructions.into());
-                visit(unsure, code, (offset as i32).max(0) as u32)?;
+                visit(unsure, OwnFrame { address: frame, code, place: offset as u32 })?;
             }
             frame = previous;
         }

@@ -35,7 +35,9 @@ unsafe extern "C" fn map(
 ) -> usize {
     // SAFETY: the arguments are passed on as they came.
     let start = MMAP.get().map_or(FAILED, |real| unsafe { real(hint, size, access, flags, file, offset) });
-    if start != FAILED && flags & libc::MAP_ANONYMOUS != 0 && flags & NOT_THE_HEAP == 0 {
+    // The blocks in it are followed one by one.
+    let is_python_heap = flags & libc::MAP_NORESERVE != 0 && counting::is_pythons(caller);
+    if start != FAILED && flags & libc::MAP_ANONYMOUS != 0 && flags & NOT_THE_HEAP == 0 && !is_python_heap {
         if flags & AN_ARENA == 0 && access & libc::PROT_WRITE != 0 {
             counting::mapped(start, size);
         } else {
@@ -72,9 +74,7 @@ unsafe extern "C" fn mremap(old: usize, old_size: usize, size: usize, flags: c_i
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlclose(handle: usize) -> c_int {
     // SAFETY: the argument is passed on as it came.
-    let result = DLCLOSE.get().map_or(-1, |real| unsafe { real(handle) });
-    counting::forget_binaries();
-    result
+    counting::unloading(|| DLCLOSE.get().map_or(-1, |real| unsafe { real(handle) }))
 }
 
 /// Workers of `multiprocessing` end this way, often with their memory still in use.

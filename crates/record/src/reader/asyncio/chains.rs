@@ -83,7 +83,7 @@ impl Chains {
         let is_coroutine = |&at: &u16| {
             memory.field(task, at).and_then(|it| self.kind(python, memory, it)) == Some(Kind::Generator)
         };
-        let at = known.or_else(|| (104..=152).step_by(8).find(is_coroutine))?;
+        let at = known.or_else(|| (104..=168).step_by(8).find(is_coroutine))?;
         self.coroutine_at = Some(at);
         Some([memory.field(task, at - 8)?, memory.field(task, at)?, memory.field(task, at + 8)?])
     }

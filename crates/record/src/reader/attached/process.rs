@@ -22,8 +22,8 @@ use crate::reader::thread::ThreadWatch;
 use crate::reader::usage::field_bytes;
 use crate::reader::{Outbox, decode};
 
-/// A program that has just started may not have loaded its interpreter, and is asked again at these ages.
-const RETRIES_NS: [u64; 3] = [20_000_000, 200_000_000, 2_000_000_000];
+/// A program may load its interpreter at any time. The pauses between searches grow from the first to the second.
+const SEARCH_PAUSES_NS: [u64; 2] = [20_000_000, 1_000_000_000];
 
 pub struct Process {
     /// The place of the random bytes that the kernel gives each program, and the first of them. An exec changes both.
@@ -38,7 +38,8 @@ pub struct Process {
     pub began_ns: u64,
     is_descendant: bool,
     earlier_cpu_ns: Option<u64>,
-    retries: &'static [u64],
+    /// When to search for an interpreter again. Missing once it has one.
+    next_search_ns: Option<u64>,
     has_leak_checker: Option<bool>,
 }
 
@@ -70,7 +71,7 @@ impl Process {
             began_ns: now_ns,
             is_descendant,
             earlier_cpu_ns: crate::process_cpu_ns(pid).filter(|_| has_run),
-            retries: &RETRIES_NS,
+            next_search_ns: Some(now_ns + SEARCH_PAUSES_NS[0]),
             has_leak_checker: None,
         }
     }
@@ -137,10 +138,12 @@ impl Target {
 
     pub(super) fn look_for_python(&mut self, now_ns: u64, outbox: &mut Outbox) {
         let Some(process) = self.attached.as_mut().filter(|_| self.waits.python.is_none()) else { return };
-        if process.retries.first().is_some_and(|age_ns| now_ns >= process.began_ns + age_ns) {
-            process.retries = &process.retries[1..];
+        if self.has_run && process.next_search_ns.is_some_and(|due_ns| now_ns >= due_ns) {
+            let [shortest_ns, longest_ns] = SEARCH_PAUSES_NS;
+            process.next_search_ns =
+                Some(now_ns + (2 * now_ns.saturating_sub(process.began_ns)).clamp(shortest_ns, longest_ns));
             if interpreter::symbols(self.pid, &mut Live(self.pid)).code_type != 0 {
-                process.retries = &[];
+                process.next_search_ns = None;
                 self.introduce(outbox);
             }
         }

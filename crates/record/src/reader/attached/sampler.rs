@@ -95,7 +95,7 @@ impl Target {
         let (known, inner_id) =
             (&self.mapping.view().shared.threads[slot].python_state, self.waits.inner_id(tid));
         let memory = &mut Live(tid);
-        if python.thread_id(memory, known.load(Relaxed)) != Some(inner_id) {
+        if !python.is_current_state(memory, known.load(Relaxed), inner_id) {
             known.store(python.find_state(&mut Still::new(tid), inner_id).unwrap_or(0), Relaxed);
         }
         known.load(Relaxed)
@@ -114,10 +114,7 @@ impl Target {
             thread.spared_until_ns = thread.spared_until_ns.max(now_ns + SUSPECT_NS);
         }
         self.sampled(tid).is_some_and(|thread| now_ns >= thread.spared_until_ns)
-            || self
-                .waits
-                .python
-                .is_some_and(|python| python.gil_holder(&mut Live(tid)) == Some((state, true)))
+            || self.waits.python.is_some_and(|python| python.is_attached(&mut Live(tid), state))
     }
 
     pub(super) fn sample_stopped(

@@ -1,0 +1,5 @@
+//! Tells the code whether its Python has a GIL.
+
+fn main() {
+    pyo3_build_config::use_pyo3_cfgs();
+}

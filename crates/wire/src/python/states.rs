@@ -1,0 +1,153 @@
+//! Interpreters, their threads' states, and the GIL.
+
+use super::Interpreter;
+use super::layout::*;
+use crate::memory::Memory;
+use crate::shared::MAX_THREADS;
+
+const MOST_INTERPRETERS: usize = 256;
+/// `bound_gilstate`. A thread has a state in each interpreter that it has entered, and this marks the one that it is in.
+const IS_CURRENT: u32 = 1 << 3;
+/// `active`, which is set while the thread may touch objects.
+const IS_ATTACHED: u32 = 1 << 4;
+
+impl Interpreter {
+    /// Whether a futex belongs to the GIL, which is the only one that threads wait on inside `_PyRuntime`.
+    pub fn is_gil(&self, futex: u64) -> bool {
+        futex.wrapping_sub(self.symbols.runtime) < self.symbols.runtime_size
+    }
+
+    /// Whether the thread with this state has the GIL. It does if that cannot be read.
+    pub fn holds_gil(&self, memory: &mut impl Memory, state: u64) -> bool {
+        self.gil_holder(memory).is_none_or(|holder| holder == (state, true))
+    }
+
+    pub fn generator_chain(&self, state: u64) -> u64 {
+        state + u64::from(self.layout.thread_exc_info)
+    }
+
+    /// It is the last in the list.
+    pub(super) fn main_interpreter(&self, memory: &mut impl Memory) -> Option<u64> {
+        let first = memory.field(self.symbols.runtime, self.layout.first_interpreter);
+        let next = |&this: &u64| memory.field(this, self.layout.next_interpreter).filter(|&next| next != 0);
+        core::iter::successors(first, next).take(MOST_INTERPRETERS).last()
+    }
+
+    /// The state that took the GIL last, and whether it still has it.
+    pub fn gil_holder(&self, memory: &mut impl Memory) -> Option<(u64, bool)> {
+        let holder = match self.layout.gil_holder {
+            GilHolder::InRuntime(offset) => self.symbols.runtime.checked_add(offset.into())?,
+            GilHolder::InInterpreter(offset) => self.main_interpreter(memory)?.checked_add(offset.into())?,
+        };
+        Some((memory.word(holder)?, memory.narrow_field(holder, 8)? == 1))
+    }
+
+    pub fn thread_id(&self, memory: &mut impl Memory, state: u64) -> Option<u32> {
+        memory.field(state, self.layout.thread_id)?.try_into().ok()
+    }
+
+    /// Whether the thread has its interpreter's GIL, or would have it if there were one. Python lets go of it to wait.
+    pub fn is_attached(&self, memory: &mut impl Memory, state: u64) -> bool {
+        match self.layout.thread_status {
+            Some(status) => memory.narrow_field(state, status).is_some_and(|bits| bits & IS_ATTACHED != 0),
+            None => self.gil_holder(memory) == Some((state, true)),
+        }
+    }
+
+    /// Whether `state` still belongs to this thread, which runs Python code in it and has entered no other interpreter.
+    #[inline]
+    pub fn is_current_state(&self, memory: &mut impl Memory, state: u64, tid: u32) -> bool {
+        self.has_frames(memory, state, tid) && self.is_marked_current(memory, state)
+    }
+
+    #[inline]
+    fn is_marked_current(&self, memory: &mut impl Memory, state: u64) -> bool {
+        let is_marked =
+            |status| memory.narrow_field(state, status).is_some_and(|bits| bits & IS_CURRENT != 0);
+        self.layout.thread_status.is_none_or(is_marked)
+    }
+
+    #[inline]
+    fn has_frames(&self, memory: &mut impl Memory, state: u64, tid: u32) -> bool {
+        memory.field(state, self.layout.thread_id) == Some(tid.into())
+            && self.innermost(memory, state).is_some_and(|(frame, _)| {
+                // From 3.15 on, an idle state points to a shim frame inside itself. A pointer that leads
+                // nowhere still counts, so that the walk fails and the sample is put off.
+                let is_idle = frame.wrapping_sub(state) < 4096 && self.is_shim(memory, frame) == Some(true);
+                frame != 0 && !is_idle
+            })
+    }
+
+    /// The state in which this thread runs Python code, or else how many states were searched.
+    pub fn find_state(&self, memory: &mut impl Memory, tid: u32) -> Result<u64, u32> {
+        // While it starts an interpreter, the thread has frames only in the one that it came from.
+        let (mut searched, mut earlier) = (0, None);
+        let mut search = || {
+            let mut interpreter = memory.field(self.symbols.runtime, self.layout.first_interpreter)?;
+            for _ in 0..MOST_INTERPRETERS {
+                match self.state_in(memory, interpreter, tid, &mut searched) {
+                    Some(state) if self.is_marked_current(memory, state) => return Some(state),
+                    state => earlier = earlier.or(state),
+                }
+                interpreter = memory.field(interpreter, self.layout.next_interpreter)?;
+            }
+            None
+        };
+        search().or(earlier).ok_or(searched)
+    }
+
+    fn state_in(
+        &self,
+        memory: &mut impl Memory,
+        interpreter: u64,
+        tid: u32,
+        searched: &mut u32,
+    ) -> Option<u64> {
+        let mut state = memory.field(interpreter, self.layout.first_thread)?;
+        while state != 0 && *searched < 2 * MAX_THREADS as u32 {
+            if self.has_frames(memory, state, tid) {
+                return Some(state);
+            }
+            *searched += 1;
+            state = memory.field(state, THREAD_NEXT)?;
+        }
+        None
+    }
+
+    /// For a subinterpreter's state, the same thread's in the main interpreter, if it came from Python code there.
+    #[inline]
+    pub(super) fn calling_state(&self, memory: &mut impl Memory, state: u64) -> Option<u64> {
+        let interpreter = memory.field(state, THREAD_INTERPRETER)?;
+        memory.field(interpreter, self.layout.next_interpreter).filter(|&next| next != 0)?;
+        let (main, tid) = (self.main_interpreter(memory)?, self.thread_id(memory, state)?);
+        self.state_in(memory, main, tid, &mut 0)
+    }
+
+    /// Visits each interpreter, and after it each of its threads' states.
+    pub fn visit_states<M: Memory>(
+        &self,
+        memory: &mut M,
+        mut visit: impl FnMut(&mut M, State),
+    ) -> Option<()> {
+        let mut interpreter = memory.field(self.symbols.runtime, self.layout.first_interpreter)?;
+        let mut left = 2 * MAX_THREADS;
+        while interpreter != 0 {
+            visit(memory, State::Interpreter(interpreter));
+            let mut state = memory.field(interpreter, self.layout.first_thread)?;
+            while state != 0 {
+                left = left.checked_sub(1)?;
+                visit(memory, State::Thread(state));
+                state = memory.field(state, THREAD_NEXT)?;
+            }
+            left = left.checked_sub(1)?;
+            interpreter = memory.field(interpreter, self.layout.next_interpreter)?;
+        }
+        Some(())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum State {
+    Interpreter(u64),
+    Thread(u64),
+}
