@@ -142,6 +142,6 @@ fn unique_name(kind: Kind) -> String {
         Kind::Suite => "suite",
     };
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    let random = rand::random::<u32>() ^ std::process::id();
+    let random = rand::TryRngCore::try_next_u32(&mut rand::rngs::OsRng).unwrap_or(0) ^ std::process::id();
     format!("{label}-{}-{random:08x}.tare", now.as_millis())
 }

@@ -35,7 +35,7 @@ impl Stepper {
             settings: settings.clone(),
             plan: Plan::new(&paces, settings),
             schedule: Schedule::new(settings.rule),
-            random: SmallRng::from_rng(&mut rand::rng()),
+            random: SmallRng::from_os_rng(),
             disk_bytes: vec![0; paces.len()],
             paces,
         }
