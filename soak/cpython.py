@@ -57,12 +57,11 @@ FORCED = [
 
 def interpreters() -> list[str]:
     """The oldest and the newest supported interpreter that have the suite. conda-forge's have none."""
-    listed = os.environ.get("TARE_TEST_PYTHONS", "").split(os.pathsep)
     pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
     ask = "import sys, _testcapi, test.test_signal; print(sys.version_info.minor)"
     found: dict[int, str] = {}
     debian, built = Path("/usr/bin").glob("python3.1[1-5]"), pyenv.glob("versions/3.1[1-5]*/bin/python")
-    for python in [*map(str, debian), *filter(None, listed), *map(str, built)]:
+    for python in [*map(str, debian), *map(str, built)]:
         done = subprocess.run([python, "-c", ask], capture_output=True)
         if done.returncode == 0:
             found.setdefault(int(done.stdout), python)

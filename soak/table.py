@@ -125,6 +125,18 @@ PROGRAMS = [
     python("pytorch", "training.py", conda="pytorch-cpu"),
     python("python-dev", "pools.py", flags="-X dev"),
     replace(python("free-threaded", "pools.py", conda="python-freethreading"), can_import_tare=False),
+    replace(
+        python("free-threaded-storm", "storm.py 10", conda="python-freethreading"),
+        can_import_tare=False,
+        repeats=5,
+    ),
+    python("subinterpreters", "interpreters.py", conda="python=3.14"),
+    Program(
+        "python-host",
+        "$INSTALLED/built/python-host $INSTALLED/conda/python3.13/lib/libpython3.13.so $SOURCES/storm.py 3",
+        Needs("build-essential", "python=3.13", build='gcc -pthread "$SOURCES/python_host.c" -o python-host'),
+        repeats=5,
+    ),
     *map(storm, PYTHONS),
 ]
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 PROGRAMS = Path(__file__).parent / "programs"
+TOOLS = Path(__file__).parents[1] / ".test-env"
 
 # Under nohup or in a background job these are ignored, and the programs that tests signal would inherit that.
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
@@ -82,7 +83,26 @@ def sh(tmp_path):
     return Shell(tmp_path)
 
 
-@pytest.fixture(params=os.environ.get("TARE_TEST_PYTHONS", sys.executable).split(os.pathsep))
-def python(request):
+@pytest.fixture(params=["system", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"])
+def python(request, interpreter):
     """Each interpreter under test. They have the standard library alone."""
-    return request.param
+    return interpreter(request.param)
+
+
+@pytest.fixture(scope="session")
+def interpreter():
+    def find(version):
+        if version == "system":
+            ask = ["/usr/bin/python3", "-c", "import sys; sys.exit(sys.version_info < (3, 11))"]
+            return ask[0] if subprocess.call(ask) == 0 else pytest.skip("the system's Python is too old")
+        path = TOOLS / version / "bin/python"
+        assert path.exists(), f"Python {version} is missing: run scripts/install-tools"
+        return str(path)
+
+    return find
+
+
+@pytest.fixture(params=["2.17", "2.28"])
+def sysroot(request):
+    """The files of an old glibc."""
+    return TOOLS / f"glibc-{request.param}/x86_64-conda-linux-gnu/sysroot"

@@ -1,5 +1,7 @@
-"""tare installs and runs outside its checkout. The test command leaves its wheel in dist/."""
+"""tare installs and runs outside its checkout. The test command leaves its packages in dist/."""
 
+import json
+import re
 import shutil
 import subprocess
 import sys
@@ -11,23 +13,114 @@ ROOT = Path(__file__).parents[1]
 PROGRAM = "import tare, spend\nwith tare.region('stage'): spend.spend(0.1)"
 
 
-def test_the_wheel_installs_under_a_path_with_a_space(sh):
-    [wheel] = ROOT.glob("dist/tare_profiler-*-cp311-abi3-*.whl")
+def install(sh, python, package):
+    """Into a new environment, under a path with a space. Returns its bin/."""
     place = sh.folder / "a place"
-    sh.check(sys.executable, "-m", "venv", "--without-pip", place)
-    sh.check(sys.executable, "-m", "pip", "--python", place / "bin/python", "install", "--no-index", wheel)
-    assert (place / "bin/tare").read_bytes().startswith(b"\x7fELF")
+    sh.check(python, "-m", "venv", "--without-pip", place)
+    # A source is built without optimisation, and with the dependencies that are built already.
+    quick = {
+        "SETUPTOOLS_RUST_CARGO_PROFILE": "dev",
+        "CARGO_TARGET_DIR": str(ROOT / "target"),
+        "TMPDIR": str(place),
+    }
+    pip = [sys.executable, "-m", "pip", "--python", place / "bin/python"]
+    sh.check(*pip, "install", "--no-cache-dir", package, env=quick, timeout=900)
+    return place / "bin"
+
+
+def assert_it_profiles(sh, place):
     sh.check(
-        place / "bin/tare",
-        "run",
-        "-o",
-        "out.tare",
-        place / "bin/python",
-        "-c",
-        PROGRAM,
-        env={"TMPDIR": str(place)},
+        place / "tare", "run", "-o", "out.tare", place / "python", "-c", PROGRAM, env={"TMPDIR": str(place)}
     )
-    assert [row["name"] for row in sh.report("out.tare")["regions"]] == ["stage"]
+    seen = sh.report("out.tare")
+    assert [row["name"] for row in seen["regions"]] == ["stage"]
+    assert seen["lines"][0]["function"] == "spend"
+
+
+def wheel(abi):
+    [found] = ROOT.glob(f"dist/tare_profiler-*-{abi}-manylinux2014_x86_64.whl")
+    return found
+
+
+@pytest.mark.parametrize(("version", "abi"), [("3.11", "abi3"), ("3.15", "abi3"), ("3.14t", "cp314t")])
+def test_a_wheel_installs_and_profiles(sh, interpreter, version, abi):
+    place = install(sh, interpreter(version), wheel(abi))
+    assert (place / "tare").read_bytes().startswith(b"\x7fELF")
+    assert_it_profiles(sh, place)
+
+
+def test_the_package_works_in_parallel_without_the_gil(sh, interpreter):
+    source = """
+        import sys, threading, spend, tare
+        def work():
+            for _ in range(100_003):
+                with tare.region("step"): pass
+            spend.spend(0.2)
+        with tare.profile() as profile:
+            threads = [threading.Thread(target=work) for _ in range(3)]
+            for thread in threads: thread.start()
+            for thread in threads: thread.join()
+        profile.save("out.tare")
+        result = tare.compare(lambda: sum(range(9000)), lambda: 40495500, budget=1)
+        print(sys._is_gil_enabled(), result.verdict)
+    """
+    place = install(sh, interpreter("3.14t"), wheel("cp314t"))
+    assert sh.check(place / "python", sh.write("s.py", source)).stdout == "False faster\n"
+    seen = sh.report("out.tare")
+    assert [(row["name"], row["calls"]) for row in seen["regions"]] == [("step", 300_009)]
+    assert sum(row["total_cpu_s"] for row in seen["functions"] if row["name"] == "spend") > 0.5
+
+
+@pytest.mark.parametrize("abi", ["abi3", "cp314t"])
+def test_a_wheel_asks_for_nothing_newer_than_its_tag_allows(sh, abi):
+    """test_harm_runtimes.py holds the embedded agents to no versions at all."""
+    shutil.unpack_archive(wheel(abi), sh.folder, "zip")
+    binaries = [*sh.folder.glob("*.data/scripts/tare"), *sh.folder.glob("tare/*.so")]
+    assert len(binaries) == 2
+    for binary in binaries:
+        listing = sh.check("readelf", "--wide", "--dynamic", "--version-info", binary).stdout
+        for library, newest in {"GLIBC": [2, 17], "GCC": [4, 8, 0]}.items():
+            versions = re.findall(rf"Name: {library}_([\d.]+)", listing)
+            assert max([*map(int, version.split("."))] for version in versions) <= newest
+        needed = set(re.findall(r"NEEDED.*\[(?:lib)?([\w-]+)\.so", listing))
+        assert needed <= {"c", "m", "dl", "rt", "util", "pthread", "gcc_s", "ld-linux-x86-64"}
+
+
+def test_the_wheel_runs_on_an_old_glibc(sh, sysroot, interpreter):
+    place, libraries = install(sh, interpreter("3.12"), wheel("abi3")), sysroot / "lib64"
+    # The system's libgcc_s needs the system's glibc, and conda-forge's does not.
+    search = f"{libraries}:{Path(interpreter('3.12')).parents[1] / 'lib'}"
+    old = [libraries / "ld-linux-x86-64.so.2", "--library-path", search]
+    program = f"{PROGRAM}\nimport os; print(os.confstr('CS_GNU_LIBC_VERSION'))"
+    done = sh.check(
+        *old, place / "tare", "run", "--all", "-o", "out.tare", *old, place / "python", "-c", program
+    )
+    assert done.stdout.split()[1] in str(sysroot)
+    seen = json.loads(sh.check(*old, place / "tare", "report", "out.tare", "--format", "json").stdout)
+    assert [row["name"] for row in seen["regions"]] == ["stage"]
+    [spend] = [row for row in seen["functions"] if row["name"] == "spend"]
+    assert spend["total_cpu_s"] > 0.07 and spend["calls"] == 1
+
+
+def test_the_probe_can_be_published(sh):
+    manifest = ROOT / "crates/probe/Cargo.toml"
+    sh.check("cargo", "package", "--allow-dirty", "--manifest-path", manifest, "--target-dir", sh.folder)
+    [folder] = sh.folder.glob("package/tare-probe-*/")
+    assert (folder / "include/tare.h").exists() and (folder / "LICENSE-MIT").exists()
+
+
+def test_the_command_and_the_extension_share_their_crates(sh):
+    def crates(*packages):
+        words = [
+            "--manifest-path",
+            ROOT / "Cargo.toml",
+            "--edges=normal",
+            "--prefix=none",
+            "--format={p} {f}",
+        ]
+        return set(sh.check("cargo", "tree", *words, *packages).stdout.replace(" (*)", "").splitlines())
+
+    assert crates("-ptare-python") - crates("-ptare-python", "-ptare-cli") == set()
 
 
 @pytest.fixture
@@ -74,19 +167,13 @@ def test_a_crate_takes_the_probe_by_git_url_and_its_workers_adopt_regions(sh, gi
     assert tree == {(None, "pipeline", 1), ("pipeline", "fail", 1), ("pipeline", "worker", 1)}
 
 
-def test_pip_builds_from_a_git_url_under_a_path_with_a_space(sh, git_url):
-    place = sh.folder / "a place"
-    sh.check(sys.executable, "-m", "venv", "--without-pip", place)
-    # Unoptimised, and with the dependencies that are built already.
-    quick = {
-        "SETUPTOOLS_RUST_CARGO_PROFILE": "dev",
-        "CARGO_TARGET_DIR": str(ROOT / "target"),
-        "TMPDIR": str(place),
-    }
-    pip = [sys.executable, "-m", "pip", "--python", place / "bin/python"]
-    sh.check(*pip, "install", f"git+{git_url}", env=quick, timeout=900)
-    sh.check(place / "bin/tare", "run", "-o", "out.tare", place / "bin/python", "-c", PROGRAM)
-    assert [row["name"] for row in sh.report("out.tare")["regions"]] == ["stage"]
+def test_pip_builds_from_a_git_url(sh, git_url):
+    assert_it_profiles(sh, install(sh, sys.executable, f"git+{git_url}"))
+
+
+def test_pip_builds_from_the_source_distribution(sh):
+    [source] = ROOT.glob("dist/tare_profiler-*.tar.gz")
+    assert_it_profiles(sh, install(sh, sys.executable, source))
 
 
 def test_cargo_install(sh):

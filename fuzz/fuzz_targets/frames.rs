@@ -60,7 +60,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 });
 
 fn walk<const MINOR: u64>(input: &[u8], holds_still: bool) {
-    let seen = [(RUNTIME, Some(u64::from_ne_bytes(*b"xdebugpy")))].into();
+    let is_free_threaded = u64::from(MINOR >= 14 && input.len() % 2 == 1);
+    let seen =
+        [(RUNTIME, Some(u64::from_ne_bytes(*b"xdebugpy"))), (RUNTIME + 16, Some(is_free_threaded))].into();
     let memory = &mut Made::<MINOR> { input: Unstructured::new(input), seen, holds_still, reads: 0 };
     let version = 3 << 24 | MINOR << 16;
     let symbols = Symbols { version, runtime: RUNTIME, code_type: CODE_TYPE, ..Symbols::default() };

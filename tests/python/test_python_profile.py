@@ -1,6 +1,7 @@
 """`tare.profile()` and `tare.load()`, in processes that tare did not start."""
 
 import json
+import re
 import sys
 import textwrap
 
@@ -161,3 +162,22 @@ def test_a_child_of_the_block_can_profile_itself(sh):
     """
     sh.check(sys.executable, sh.write("parent.py", source))
     assert cpu(sh.report("own.tare"), "spend") == pytest.approx(0.2, abs=0.04)
+
+
+def test_each_child_of_the_block_lets_the_helper_read_it_under_yama(sh):
+    source = """
+        import os, subprocess, tare
+        with tare.profile():
+            if not (fork := os.fork()): os._exit(0)
+            os.waitpid(fork, 0)
+            child = subprocess.Popen(["true"])
+            child.wait()
+        print(os.getpid(), fork, child.pid)
+    """
+    trace = ["strace", "-fqq", "-o", "calls", "-e", "trace=prctl,listen", "-e", "signal=none"]
+    family = sh.check(*trace, sys.executable, sh.write("s.py", source)).stdout.split()
+    calls = (sh.folder / "calls").read_text()
+    [helper] = re.findall(r"^(\d+) +listen", calls, re.M)
+    assert set(re.findall(r"^(\d+) +prctl\(PR_SET_PTRACER, (\d+)", calls, re.M)) == {
+        (pid, helper) for pid in family
+    }

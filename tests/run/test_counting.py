@@ -31,10 +31,17 @@ def test_calls_are_exact_in_threads_generators_and_callbacks(sh, python):
 
 
 def test_deep_recursion_is_not_turned_into_a_crash(sh, python):
-    source = "import sys; sys.setrecursionlimit(10**6)\ndef f(n): return n and f(n - 1)\nf(200_000)"
-    _, seen = sh.profile_python(source, python, flags=["--calls"])
+    source = """
+        import sys
+        sys.setrecursionlimit(10**6)
+        def f(n): return n and f(n - 1)
+        f(200_000), print(sys.version_info.minor)
+    """
+    done, seen = sh.profile_python(source, python, flags=["--calls"])
     assert "runs_differ" not in warnings(seen)
-    assert total(seen, "f", "calls") == 200_001 or "counts_missing" in warnings(seen)
+    # Only 3.11 is counted by a frame evaluator, which takes C stack for each call.
+    expected = (0, True) if done.stdout == "11\n" else (200_001, False)
+    assert (total(seen, "f", "calls"), "counts_missing" in warnings(seen)) == expected
 
 
 def test_python_objects_and_io(sh, python):

@@ -1,6 +1,5 @@
 """The agent loads beside any libc, sanitizer and interpreter setting, and leaves the program its limits."""
 
-import os
 import re
 import sys
 from pathlib import Path
@@ -32,7 +31,6 @@ def test_the_agent_needs_no_library_and_no_symbol_version(sh, flags):
 
 
 @both_agents
-@pytest.mark.parametrize("sysroot", os.environ["TARE_TEST_SYSROOTS"].split(os.pathsep), ids=["2.17", "2.28"])
 def test_an_old_glibc_is_profiled_with_threads_and_without(sh, flags, sysroot):
     libraries = Path(sysroot) / "lib64"
     old = [f"--sysroot={sysroot}", f"-B{sysroot}/usr/lib64", f"-L{sysroot}/usr/lib64", f"-L{libraries}"]

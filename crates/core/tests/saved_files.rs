@@ -121,5 +121,6 @@ fn damaged_bytes_are_refused_or_reported() {
         let file = if seed % 2 == 0 { damage(gzip(json), rng) } else { gzip(&damage(json.to_vec(), rng)) };
         exercise(&file, rng)
     });
-    assert!((accepted.count() as u64) < cases() / 2);
+    // A flipped bit inside a name or a figure leaves a valid file.
+    assert!((cases() / 50..cases() / 2).contains(&(accepted.count() as u64)));
 }

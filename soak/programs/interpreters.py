@@ -1,0 +1,14 @@
+"""Starts, uses and ends subinterpreters, each with a GIL of its own."""
+
+import concurrent.futures
+import json
+
+
+def encode(count: int) -> int:
+    return sum(len(json.dumps({"number": number, "text": str(number) * 9})) for number in range(count))
+
+
+if __name__ == "__main__":
+    for _ in range(3):
+        with getattr(concurrent.futures, "InterpreterPoolExecutor")(3) as pool:  # noqa: B009
+            print(sum(pool.map(encode, [10_000] * 6)))
