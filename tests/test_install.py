@@ -42,7 +42,7 @@ def wheel(abi):
     return found
 
 
-@pytest.mark.parametrize(("version", "abi"), [("3.11", "abi3"), ("3.15", "abi3"), ("3.14t", "cp314t")])
+@pytest.mark.parametrize(("version", "abi"), [("3.11", "abi3"), ("3.14", "abi3"), ("3.14t", "cp314t")])
 def test_a_wheel_installs_and_profiles(sh, interpreter, version, abi):
     place = install(sh, interpreter(version), wheel(abi))
     assert (place / "tare").read_bytes().startswith(b"\x7fELF")
@@ -90,7 +90,8 @@ def test_the_wheel_runs_on_an_old_glibc(sh, sysroot, interpreter):
     place, libraries = install(sh, interpreter("3.12"), wheel("abi3")), sysroot / "lib64"
     # The system's libgcc_s needs the system's glibc, and conda-forge's does not.
     search = f"{libraries}:{Path(interpreter('3.12')).parents[1] / 'lib'}"
-    old = [libraries / "ld-linux-x86-64.so.2", "--library-path", search]
+    # An old glibc crashes on the system's locale files.
+    old = ["env", "LC_ALL=C", libraries / "ld-linux-x86-64.so.2", "--library-path", search]
     program = f"{PROGRAM}\nimport os; print(os.confstr('CS_GNU_LIBC_VERSION'))"
     done = sh.check(
         *old, place / "tare", "run", "--all", "-o", "out.tare", *old, place / "python", "-c", program

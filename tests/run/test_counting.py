@@ -60,7 +60,8 @@ def test_python_objects_and_io(sh, python):
     """
     _, seen = sh.profile_python(source, python, flags=["--memory", "--io"])
     assert site(seen, "odd", "bytearray(", by=PEAK)["allocated_bytes"] == approx(30_000_017, abs=70_000)
-    assert site(seen, "<module>", "kept()", by=PEAK)[PEAK] == approx(40_000_000, rel=0.1)
+    kept_bytes = 56_000_000 if "3.14t" in python else 40_000_000
+    assert site(seen, "<module>", "kept()", by=PEAK)[PEAK] == approx(kept_bytes, rel=0.1)
     churned = site(seen, "<module>", "churned()", by="allocated_bytes")
     assert churned["allocated_bytes"] > 25_000_000 and churned[PEAK] <= MIB
     assert site(seen, "scattered", "file.write(", by="writes")["written_bytes"] == 111

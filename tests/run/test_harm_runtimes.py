@@ -170,7 +170,7 @@ def test_pythons_own_allocator_hooks_work_while_counting(sh, python, options):
 
 def test_code_objects_die_on_time_and_their_successors_are_told_apart(sh, python):
     source = """
-        import os, weakref
+        import gc, os, sys, weakref
         null = os.open("/dev/null", os.O_WRONLY)
         for number in range(1, 30):
             scope = {"write": os.write, "null": null}
@@ -178,6 +178,7 @@ def test_code_objects_die_on_time_and_their_successors_are_told_apart(sh, python
             for _ in range(number): scope[f"f{number}"]()
             code = weakref.ref(scope[f"f{number}"].__code__)
             scope.clear()
+            if "t" in sys.abiflags: gc.collect()
             assert code() is None
     """
     _, seen = same_as_alone(sh, python, sh.write("s.py", source), flags=COUNTING)

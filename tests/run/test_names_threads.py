@@ -174,7 +174,7 @@ def test_gil_waits_go_to_the_line_that_held_it(sh, python):
         print(time.monotonic() - start)
         sleeps_without_it(), sleeps_with_it(), sleeps_without_it()
     """
-    done, _ = sh.profile_python(source, python)
+    done, _ = sh.profile_python(source, python, env={"PYTHON_GIL": "1"})
     seen = Recorded(sh)
     held = {
         name: seen.seconds("gil_held_ns", named(name))

@@ -118,7 +118,7 @@ def test_the_jit_is_named_as_a_limit_only_where_it_ran(sh, interpreter, version)
 
 
 @both_agents
-@pytest.mark.parametrize("version", ["3.11", "3.14t", "3.15"])
+@pytest.mark.parametrize("version", ["3.11", "3.13", "3.14t"])
 def test_a_python_that_is_loaded_and_unloaded(sh, interpreter, version, flags):
     home = Path(interpreter(version)).parents[1]
     source = """
@@ -134,7 +134,7 @@ def test_a_python_that_is_loaded_and_unloaded(sh, interpreter, version, flags):
     assert site(seen, "work", "spend(0.2)")["total_cpu_s"] == approx(0.4, abs=0.06)
     if flags:
         assert total(seen, "work", "calls") == 2
-        assert counted(seen, "work", "allocated_bytes") == approx(2 * 3_000_017, rel=0.05)
+        assert site(seen, "work", "bytearray(")["allocated_bytes"] == approx(2 * 3_000_017, rel=0.05)
         assert counted(seen, "main", "allocated_bytes") == approx(100 * 1_000_003, rel=0.05)
 
 

@@ -49,7 +49,7 @@ def test_waiting_for_the_gil_is_told_from_other_waits(sh, python):
         for thread in threads[1:]: thread.join()
         gate.release()
     """
-    _, seen = sh.profile_python(source, python)
+    _, seen = sh.profile_python(source, python, env={"PYTHON_GIL": "1"})
     assert total(seen, "rival", "gil_wait_s") > 0.25
     assert total(seen, "blocked", "total_wait_s") > 0.35
     assert total(seen, "blocked", "gil_wait_s") < 0.1

@@ -1,22 +1,26 @@
 """`tare.region` and `tare.no_profiling`, in every supported interpreter."""
 
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 import tare
-from profiles import printed, regions, total
+from profiles import ROOT, printed, regions, total
 
 approx = pytest.approx
 
 
 @pytest.fixture(autouse=True)
 def package(sh):
-    """The extension uses the stable ABI, so the installed package serves every interpreter."""
+    """The extension uses the stable ABI, so the installed package serves every interpreter with the GIL."""
     (sh.folder / "tare").symlink_to(Path(tare.__file__).parent)
 
 
 def test_suspended_regions_are_not_billed(sh, python):
+    if "3.14t" in python:
+        (sh.folder / "tare").unlink()
+        shutil.unpack_archive(*ROOT.glob("dist/*-cp314t-*.whl"), sh.folder, "zip")
     source = """
         import asyncio, contextlib, time, tare
         def hold(seconds):

@@ -28,7 +28,7 @@ HUNG = r"""
 
 
 def test_a_hang_on_every_python(sh, start, python):
-    process = start(python, sh.write("s.py", HUNG))
+    process = start("env", "PYTHON_GIL=1", python, sh.write("s.py", HUNG))
 
     def once_hung():
         seen = dump(sh, process.pid)

@@ -98,11 +98,7 @@ impl Recorder {
 
     /// The variables to add to a command's environment.
     pub fn environment(&self) -> Vec<(OsString, OsString)> {
-        let mut variables = environment(self.agent.as_os_str(), &self.session.to_string());
-        if self.session.has(session::EVERY_ALLOCATION) {
-            variables.push(("PYTHONMALLOC".into(), "malloc".into()));
-        }
-        variables
+        environment(self.agent.as_os_str(), &self.session.to_string())
     }
 
     pub fn finish(self) -> Profile {

@@ -1,5 +1,7 @@
-//! Counts the objects of a free-threaded Python. Its collector finds them by walking mimalloc's heaps, so none can be
-//! moved as in `objects.rs`. Its allocators are wrapped as `malloc` is, large blocks and frees included.
+//! Counts Python's objects by wrapping its allocators as `malloc` is, large blocks and frees included.
+//!
+//! That is slower than `objects.rs`, and serves where that cannot: when every allocation counts, and without the GIL,
+//! where the collector finds objects by walking mimalloc's heaps, so that none can be moved.
 
 use core::ffi::c_void;
 use core::ops::Range;

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU8, AtomicUsize};
 
 use tare_wire::memory::Memory;
-use tare_wire::session::{COUNT_CALLS, COUNT_MEMORY};
+use tare_wire::session::{COUNT_CALLS, COUNT_MEMORY, EVERY_ALLOCATION};
 use tare_wire::shared::Shortfall;
 
 use super::cpython::{self, Object};
@@ -118,7 +118,7 @@ unsafe extern "C" fn audit(event: *const c_char, _: Object, _: *mut c_void) -> c
             calls::start();
         }
         match python::interpreter().filter(|_| flags::has(COUNT_MEMORY)) {
-            Some(python) if python.is_free_threaded() => heap::start(),
+            Some(python) if python.is_free_threaded() || flags::has(EVERY_ALLOCATION) => heap::start(),
             Some(_) => objects::start(),
             None => {}
         }
