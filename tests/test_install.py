@@ -87,15 +87,19 @@ def test_a_wheel_asks_for_nothing_newer_than_its_tag_allows(sh, abi):
 
 
 def test_the_wheel_runs_on_an_old_glibc(sh, sysroot, interpreter):
-    place, libraries = install(sh, interpreter("3.12"), wheel("abi3")), sysroot / "lib64"
+    place, home = install(sh, interpreter("3.12"), wheel("abi3")), Path(interpreter("3.12")).parents[1]
     # The system's libgcc_s needs the system's glibc, and conda-forge's does not.
-    search = f"{libraries}:{Path(interpreter('3.12')).parents[1] / 'lib'}"
-    # An old glibc crashes on the system's locale files.
-    old = ["env", "LC_ALL=C", libraries / "ld-linux-x86-64.so.2", "--library-path", search]
-    program = f"{PROGRAM}\nimport os; print(os.confstr('CS_GNU_LIBC_VERSION'))"
-    done = sh.check(
-        *old, place / "tare", "run", "--all", "-o", "out.tare", *old, place / "python", "-c", program
+    old = [sysroot / "lib64/ld-linux-x86-64.so.2", "--library-path", f"{sysroot}/lib64:{home}/lib"]
+    # conda-forge's own executable crashes under the loader of 2.17, with tare or without.
+    host = "int Py_BytesMain(int, char **); int main(int n, char **words) { return Py_BytesMain(n, words); }"
+    sh.check(
+        ROOT / "scripts/link-old-glibc", sh.write("host.c", host), home / "lib/libpython3.12.so", "-o", "host"
     )
+    packages = place.parent / "lib/python3.12/site-packages"
+    program = f"import os, site; site.addsitedir({str(packages)!r})\n{PROGRAM}"
+    program += "\nprint(os.confstr('CS_GNU_LIBC_VERSION'))"
+    command = [*old, place / "tare", "run", "--all", "-o", "out.tare", *old, "./host", "-c", program]
+    done = sh.check(*command, env={"PYTHONHOME": str(home)})
     assert done.stdout.split()[1] in str(sysroot)
     seen = json.loads(sh.check(*old, place / "tare", "report", "out.tare", "--format", "json").stdout)
     assert [row["name"] for row in seen["regions"]] == ["stage"]

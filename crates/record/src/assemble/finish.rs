@@ -189,6 +189,7 @@ impl Assembler {
         // The costs inside are estimates, and may come to more than the whole.
         let own_s =
             profile.cpu_s.map(|cpu_s| (cpu_s - inside_s).max(cpu_s / 2.0)).filter(|&own_s| own_s > 0.0)?;
-        Some((inside_s + beside_s) / own_s)
+        // More can only come of a program that has scribbled on the counters, and no file could hold it.
+        Some((inside_s + beside_s) / own_s).filter(|&share| share < 1e9)
     }
 }
