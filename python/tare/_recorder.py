@@ -2,6 +2,8 @@
 
 import linecache
 import os
+import re
+import sys
 from typing import Any, ClassVar, Protocol
 
 from tare import _native
@@ -31,7 +33,7 @@ class Recorder:
             self._paused.pause()
         try:
             self._pid = os.getpid()
-            self._recording = _native.Recording()
+            self._recording = _native.Recording(plain_python())
         except BaseException:
             self._resume_background()
             raise
@@ -50,6 +52,17 @@ class Recorder:
         paused, self._paused = self._paused, None
         if paused:
             paused.resume()
+
+
+def plain_python() -> str:
+    """In a host or a bundle, `sys.executable` is the program itself, which must not be started again."""
+    version = f"{sys.version_info.major}.{sys.version_info.minor}{sys.abiflags}"
+    for path in (sys.executable or "", f"{sys.base_exec_prefix}/bin/python{version}"):
+        if re.fullmatch(r"python([\d.]+[dt]*)?", os.path.basename(path)) and os.access(path, os.X_OK):
+            return path
+    raise RuntimeError(
+        "tare.profile() finds no Python executable for its helper; use `tare run` or `tare attach`"
+    )
 
 
 def sources_in_memory() -> dict[str, str]:

@@ -1,10 +1,12 @@
 """Starts, uses and ends subinterpreters, each with a GIL of its own."""
 
 import concurrent.futures
-import json
 
 
 def encode(count: int) -> int:
+    # A function arrives in another interpreter without its globals.
+    import json
+
     return sum(len(json.dumps({"number": number, "text": str(number) * 9})) for number in range(count))
 
 

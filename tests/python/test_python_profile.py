@@ -181,3 +181,18 @@ def test_each_child_of_the_block_lets_the_helper_read_it_under_yama(sh):
     assert set(re.findall(r"^(\d+) +prctl\(PR_SET_PTRACER, (\d+)", calls, re.M)) == {
         (pid, helper) for pid in family
     }
+
+
+def test_a_host_is_not_started_again_as_the_helper(sh):
+    sh.write("host", "#!/bin/sh\ntouch started").chmod(0o755)
+    source = """
+        import os, sys, spend, tare
+        sys.executable = os.path.abspath("host")
+        with tare.profile() as profile: spend.spend(0.1)
+        print(profile.to_dict()["lines"][0]["function"])
+        sys.base_exec_prefix = os.getcwd()
+        with tare.profile(): pass
+    """
+    done = sh.call(sys.executable, sh.write("s.py", source))
+    assert done.stdout == "spend\n" and "finds no Python executable" in done.stderr
+    assert not (sh.folder / "started").exists()

@@ -29,21 +29,15 @@ pub struct Recording(Option<OwnRecording>);
 
 #[pymethods]
 impl Recording {
+    /// `python` runs the helper.
     #[new]
-    fn new(py: Python<'_>) -> PyResult<Self> {
+    fn new(py: Python<'_>, python: OsString) -> PyResult<Self> {
         if recording_active() {
             return Err(PyRuntimeError::new_err(
                 "this process is already being profiled, by `tare run` or by an outer tare.profile(); \
                  mark the block with tare.region(name) to see it in that profile",
             ));
         }
-        let python = py
-            .import("sys")?
-            .getattr("executable")?
-            .extract::<Option<OsString>>()?
-            .filter(|path| !path.is_empty());
-        let python = python
-            .ok_or_else(|| PyRuntimeError::new_err("tare.profile() needs sys.executable; use `tare run`"))?;
         let mut helper = Command::new(python);
         helper
             .args(["-S", "-P", "-c", HELPER])
