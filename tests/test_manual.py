@@ -39,13 +39,15 @@ def test_commands_work_as_written(sh, page):
     script = f"cd {folder}\n{script_of(page)}"
     isolated = sh.LOOPBACK_ONLY if "mpirun" in script else []
     path = f"{Path(sys.executable).parent}:{sh.environment()['PATH']}"
+    # `tare check` starts pytest dozens of times, and the plugins that are installed here would triple that.
+    quick = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"} if "tare check" in script else {}
     sh.check(
         *isolated,
         "bash",
         "-e",
         "-c",
         script,
-        env={"TARE_SMALL": "1", "BUDGET": "1", "PATH": path},
+        env={"TARE_SMALL": "1", "BUDGET": "1", "PATH": path, **quick},
         timeout=400,
     )
 

@@ -134,7 +134,9 @@ def test_a_python_that_is_loaded_and_unloaded(sh, interpreter, version, flags):
     assert site(seen, "work", "spend(0.2)")["total_cpu_s"] == approx(0.4, abs=0.06)
     if flags:
         assert total(seen, "work", "calls") == 2
-        assert site(seen, "work", "bytearray(")["allocated_bytes"] == approx(2 * 3_000_017, rel=0.05)
+        assert site(seen, "work", "bytearray(", by="allocated_bytes")["allocated_bytes"] == approx(
+            2 * 3_000_017, rel=0.05
+        )
         assert counted(seen, "main", "allocated_bytes") == approx(100 * 1_000_003, rel=0.05)
 
 
