@@ -87,3 +87,10 @@ def test_without_arguments_it_takes_the_newest_two(sh):
     assert "| -2.00 s | 3.00 s | 1.00 s |" in (sh.folder / "diff.md").read_text()
     assert sh.report()["cpu_s"] == 2.5
     assert sh.tare("diff", ".tare/a.tare").returncode == 2
+
+
+def test_lines_stay_lines_beside_a_run_too_short_to_sample_them(sh):
+    old = Made().add(py("score", 6, "a * b", first_line=3), cpu=1)
+    new = Made().add(native("_dl_start"), cpu=0.004)
+    first = diff(sh, old, new)["lines"][0]
+    assert (first["line"], first["old_cpu_s"], first["significant"]) == (6, 1, True)

@@ -264,7 +264,8 @@ impl Reader {
                 self.targets.iter_mut().for_each(|target| target.send_counts(&mut self.outbox));
                 next_counts = now + PROGRESS_NS.max(REST_FACTOR * (now_ns() - now).min(PROGRESS_NS / 4));
             }
-            if progress.is_due(now, PROGRESS_NS) {
+            let is_settled = now - start_ns > YOUNG_NS && !is_attached && !self.is_counting;
+            if progress.is_due(now, if is_settled { 2 * PROGRESS_NS } else { PROGRESS_NS }) {
                 self.report_progress(false);
                 is_aliased = self.aliasing.is_detected();
             }
@@ -273,7 +274,9 @@ impl Reader {
             }
             let rest = || Duration::from_nanos(next_look.saturating_sub(now_ns()));
             self.serve_stops(rest());
-            std::thread::park_timeout(rest().min(Duration::from_nanos(self.drain_ns)));
+            let drain_ns =
+                if is_settled && pace.has_spare_room() { 2 * self.drain_ns } else { self.drain_ns };
+            std::thread::park_timeout(rest().min(Duration::from_nanos(drain_ns)));
         }
         self.let_go();
         self.drain();

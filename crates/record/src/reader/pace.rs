@@ -8,6 +8,8 @@ const MILLISECOND: u64 = 1_000_000;
 pub const SHORT_LOOK_NS: u64 = MILLISECOND;
 pub const LONG_LOOK_NS: u64 = 8 * MILLISECOND;
 const LONGEST_LOOK_NS: u64 = 32 * MILLISECOND;
+/// Where no thread has begun to wait lately, looks find next to nothing, and waking for them is most of tare's cost.
+const CALMEST_LOOK_NS: u64 = 56 * MILLISECOND;
 /// However many threads there are, the reader rests this many times as long as a look took.
 const REST_FACTOR: f64 = 25.0;
 /// Between these ages of the recording, the reader's share of a core falls to one of those below.
@@ -39,6 +41,8 @@ pub struct Signs {
 pub struct Pace {
     cores: f64,
     busy_cores: f64,
+    /// At the last look.
+    running_threads: f64,
     /// The share of the latest looks that found changes.
     changes: f64,
     look_ns: f64,
@@ -51,11 +55,24 @@ fn follow(mean: &mut f64, value: f64, looks: f64) {
 
 impl Pace {
     pub fn new(cores: usize) -> Self {
-        Self { cores: cores as f64, busy_cores: 0.0, changes: 0.0, look_ns: 0.0, cycle_ns: 0.0 }
+        Self {
+            cores: cores as f64,
+            busy_cores: 0.0,
+            running_threads: 0.0,
+            changes: 0.0,
+            look_ns: 0.0,
+            cycle_ns: 0.0,
+        }
+    }
+
+    /// Whether the rings, which have room for the samples of all cores, fill at half that pace or less.
+    pub fn has_spare_room(&self) -> bool {
+        2.0 * self.running_threads <= self.cores
     }
 
     /// The mean time until the next look.
     pub fn next_ns(&mut self, signs: Signs, age_ns: u64) -> u64 {
+        self.running_threads = signs.running_threads as f64;
         follow(&mut self.busy_cores, signs.running_threads as f64, 64.0);
         follow(&mut self.changes, f64::from(signs.has_changes), 64.0);
         follow(&mut self.look_ns, signs.look_ns as f64, 16.0);
@@ -79,6 +96,7 @@ impl Pace {
             _ if signs.has_many_tasks && !signs.has_regions => (LIVELY_SHARE, 5 * LONG_LOOK_NS / 2),
             _ if signs.has_regions || signs.must_keep_up => (LIVELY_SHARE, LONG_LOOK_NS),
             _ if is_lively => (LIVELY_SHARE, LONGEST_LOOK_NS),
+            _ if self.changes < 0.001 => (CALM_SHARE, CALMEST_LOOK_NS),
             _ => (CALM_SHARE, LONGEST_LOOK_NS),
         };
         let [first_ns, last_ns] = SETTLING_NS;
@@ -137,6 +155,16 @@ mod tests {
         let mut pace = Pace::new(2);
         let calm_ns = (0..1000).map(|_| pace.next_ns(BUSY, 10 * SECOND)).last();
         assert_eq!(Some(pace.next_ns(Signs { has_changes: true, ..BUSY }, 10 * SECOND)), calm_ns);
+    }
+
+    #[test]
+    fn the_rings_are_drained_sooner_from_the_first_look_that_finds_many_threads() {
+        let mut pace = Pace::new(8);
+        let has_room = [1, 4, 5, 1].map(|running_threads| {
+            pace.next_ns(Signs { running_threads, ..BUSY }, 10 * SECOND);
+            pace.has_spare_room()
+        });
+        assert_eq!(has_room, [true, true, false, true]);
     }
 
     #[test]

@@ -111,7 +111,11 @@ pub fn scaled(profiles: [&Profile; 2], factors: [f64; 2]) -> Diff {
         [false, false] => Unit::Samples,
         _ => Unit::Share,
     };
-    let has_text = profiles.iter().all(|profile| profile.sites.iter().any(|site| site.expression.is_some()));
+    let with_text = profiles.map(|profile| profile.sites.iter().any(|site| site.expression.is_some()));
+    // A run may be so short that no sample fell into the user's code, which says nothing of what it could have shown.
+    let is_blank = |side: usize| !profiles[side].functions.iter().any(|function| function.is_yours());
+    let has_text =
+        with_text.contains(&true) && [0, 1].into_iter().all(|side| with_text[side] || is_blank(side));
     let functions = matching_functions(profiles[0], profiles[1]);
     let sites = [0, 1].map(|side| rows::of_sites(profiles[side], &functions[side], has_text));
     let functions = matching_functions(billed[0], billed[1]);
