@@ -9,7 +9,7 @@ use super::billing::{ELSEWHERE, is_wrapper, library};
 use super::tree::{self, Cost, Tree};
 use super::{Origin, owners};
 use crate::model::{
-    Function, FunctionId, Home, Language, Metric, ProcessId, Profile, RegionId, SiteId, ThreadId,
+    Activity, Function, FunctionId, Home, Language, Metric, ProcessId, Profile, RegionId, SiteId, ThreadId,
 };
 
 pub use super::owners::USER_LINE;
@@ -197,7 +197,34 @@ struct Account<'a> {
     processes: FxHashSet<ProcessId>,
 }
 
-impl Account<'_> {
+/// One of the things that a line's account is made of.
+#[derive(Clone, Copy)]
+enum Item<'a> {
+    Cost(&'a Cost),
+    Activity(&'a Activity),
+    /// Memory that grew and was freed before the end has no cost, and still has its line.
+    Held,
+}
+
+impl<'a> Account<'a> {
+    fn add(&mut self, profile: &'a Profile, path: &Path, item: Item) {
+        match item {
+            Item::Cost(&cost) => {
+                self.own.add(path.line, cost);
+                self.pool_cpu_ns += if path.is_elsewhere { cost[Metric::Cpu] } else { 0 };
+                if let Some(call) = path.inside {
+                    self.inside.entry(key(profile, call.site)).or_default().add(call, cost);
+                }
+            }
+            Item::Activity(activity) => {
+                *self.threads.entry(activity.thread).or_default() += activity.cost[Metric::Cpu];
+                let process = profile.threads[activity.thread as usize].process;
+                self.processes.extend((!path.is_elsewhere).then_some(process));
+            }
+            Item::Held => self.own.add(path.line, Cost::default()),
+        }
+    }
+
     /// `crowding` is how much longer than its CPU time work took, for want of a core.
     fn line(&self, profile: &Profile, crowding: f64) -> Line {
         let cost = self.own.cost;
@@ -230,41 +257,37 @@ impl Account<'_> {
 impl Lines {
     pub fn of(profile: &Profile, tree: &Tree) -> Self {
         let paths = paths(profile);
-        let mut accounts = FxHashMap::<Key, Account>::default();
-        for (path, &cost) in paths.iter().zip(&tree.own).filter(|(_, cost)| **cost != Cost::default()) {
-            let account = accounts.entry(key(profile, path.line.site)).or_default();
-            account.own.add(path.line, cost);
-            account.pool_cpu_ns += if path.is_elsewhere { cost[Metric::Cpu] } else { 0 };
-            if let Some(call) = path.inside {
-                account.inside.entry(key(profile, call.site)).or_default().add(call, cost);
-            }
-        }
-        for activity in &profile.activities {
-            let Some(path) = activity.stack.map(|stack| paths[stack as usize]) else { continue };
-            let Some(account) = accounts.get_mut(&key(profile, path.line.site)) else { continue };
-            *account.threads.entry(activity.thread).or_default() += activity.cost[Metric::Cpu];
-            account
-                .processes
-                .extend((!path.is_elsewhere).then_some(profile.threads[activity.thread as usize].process));
-        }
-        // Memory that grew and was freed before the end has no cost, and still has its line.
-        for stack in profile.holdings.iter().flat_map(|holdings| &holdings.rows).filter_map(|row| row.stack) {
-            let call = paths[stack as usize].line;
-            accounts.entry(key(profile, call.site)).or_default().own.add(call, Cost::default());
-        }
+        let mut first_sites = FxHashMap::default();
+        let first_sites: Vec<SiteId> = (0..profile.sites.len() as SiteId)
+            .map(|site| *first_sites.entry(key(profile, site)).or_insert(site))
+            .collect();
+        let line_of = |site: SiteId| first_sites[site as usize] as usize;
+
+        let costs = (0..).zip(&tree.own).filter(|(_, cost)| **cost != Cost::default());
+        let held = profile.holdings.iter().flat_map(|holdings| &holdings.rows);
+        let mut items: Vec<_> = (costs.map(|(stack, cost)| (stack, Item::Cost(cost))))
+            .chain(profile.activities.iter().filter_map(|row| Some((row.stack?, Item::Activity(row)))))
+            .chain(held.filter_map(|row| Some((row.stack?, Item::Held))))
+            .map(|(stack, item)| (line_of(paths[stack as usize].line.site), stack, item))
+            .collect();
+        // An account is large, so only one is open at a time.
+        items.sort_by_key(|&(line, ..)| line);
         let crowding = 1.0 + tree.all[Metric::Queued] as f64 / tree.all[Metric::Cpu].max(1) as f64;
+        let rows = items.chunk_by(|one, next| one.0 == next.0).filter_map(|items| {
+            let mut account = Account::default();
+            items.iter().for_each(|&(_, stack, item)| account.add(profile, &paths[stack as usize], item));
+            let line = account.line(profile, crowding);
+            line.site.is_some().then(|| (line, account.own.sites.1.to_vec()))
+        });
         let stackless = Line { cost: tree.stackless, ..Line::default() };
         let mut rows: Vec<_> =
-            (accounts.into_values().map(|account| (account.line(profile, crowding), account.own.sites.1)))
-                .chain((tree.stackless != Cost::default()).then(|| (stackless, Vec::new())))
-                .collect();
-        rows.sort_by_key(|(line, _)| (Reverse(weight(profile, &line.cost)), line.site));
+            rows.chain((tree.stackless != Cost::default()).then(|| (stackless, Vec::new()))).collect();
+        rows.sort_by_cached_key(|(line, _)| (Reverse(weight(profile, &line.cost)), line.site));
         let (rows, expressions): (Vec<Line>, _) = rows.into_iter().unzip();
 
-        let numbers: FxHashMap<_, _> =
-            rows.iter().map(|line| line.site.map(|site| key(profile, site))).zip(0..).collect();
-        let keys = paths.iter().map(|path| Some(key(profile, path.line.site))).chain([None]);
-        Self { of_stack: keys.map(|key| numbers.get(&key).copied()).collect(), rows, expressions }
+        let numbers: FxHashMap<_, _> = rows.iter().map(|line| line.site.map(line_of)).zip(0..).collect();
+        let lines = paths.iter().map(|path| Some(line_of(path.line.site))).chain([None]);
+        Self { of_stack: lines.map(|line| numbers.get(&line).copied()).collect(), rows, expressions }
     }
 }
 
