@@ -9,13 +9,14 @@ import argparse
 import contextlib
 import json
 import os
+import resource
 import shlex
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from paired import report
+from paired import figure, report, run
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 PIPELINE = EXAMPLES / "image_pipeline"
@@ -41,22 +42,33 @@ def time_ratio(quick: bool, *words: str) -> list[float]:
 def mux(quick: bool) -> None:
     train = EXAMPLES / "mux" / "train.py"
     ratio, low, high = time_ratio(quick, f"{train}:stock", f"{train}:lean")
-    figure = "speed of `lean` over pescador's, 64 B items, identical stream"
-    row("mux", figure, f"{1 / ratio:.2f}×", f"{1 / high:.2f}× to {1 / low:.2f}×", "at least 4×")
+    what = "speed of `lean` over pescador's, 64 B items, identical stream"
+    row("mux", what, f"{1 / ratio:.2f}×", f"{1 / high:.2f}× to {1 / low:.2f}×", "at least 4×")
 
 
 def image_pipeline(quick: bool) -> None:
     subprocess.run(["cargo", "build", "-q", "--release", "--target-dir=target"], cwd=PIPELINE, check=True)
     programs = shlex.quote(str(PIPELINE / "target" / "release"))
-    for figure, command, target in [
+    for what, command, target in [
         ("`marked` under `tare run`", f"tare run -q -o run.tare {programs}/marked", "at most 1.02×"),
         ("`marked` alone", f"{programs}/marked", ""),
     ]:
         ratio, low, high = time_ratio(quick, f"{programs}/unmarked", command)
         interval = f"{low:.3f}× to {high:.3f}×"
-        row("image_pipeline", f"time of {figure} over `unmarked`", f"{ratio:.3f}×", interval, target)
+        row("image_pipeline", f"time of {what} over `unmarked`", f"{ratio:.3f}×", interval, target)
+    costs = [own_and_printed_cost(PIPELINE / "target/release/marked") for _ in range(2 if quick else 9)]
+    labels = ["CPU time of tare's process over that of `marked`", "the cost that tare prints for `marked`"]
+    for label, shares in zip(labels, zip(*costs, strict=True), strict=True):
+        row("image_pipeline", label, figure(shares, 1, "%", 100), "", "")
+
+
+def own_and_printed_cost(program: Path) -> tuple[float, float]:
+    """The first is the kernel's count for tare's process, from its start to its exit."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run(["tare", "run", "-q", "-o", "run.tare", program])
+    whole_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
     seen = report("run.tare")
-    row("image_pipeline", "the cost that tare prints for `marked`", f"{seen['overhead']:.1%}", "", "")
+    return whole_s / seen["cpu_s"] - 1, seen["overhead"]
 
 
 def main() -> None:

@@ -44,19 +44,28 @@ TOOLS: dict[str, tuple[Command, str]] = {
 }
 
 
-def work(launcher: Command, workload: str, units: int) -> Any:
-    """The program's own account of the run.
+def finish(launcher: Command, words: Command, account: Callable[[str], Any]) -> Any:
+    """The program's own account of a run. `account` gets what was printed, and gives None if there is none.
 
     Some peers exit with an error after a good run, and now and then one gives up before the program ends.
+    Only a peer gets another try.
     """
-    truth, is_peer = Path("truth.json"), launcher[0] != "tare" and len(launcher) > 1
+    is_peer = launcher[0] != "tare" and len(launcher) > 1
+    for _ in range(5 if is_peer else 1):
+        if (told := account(run([*launcher, *words], check=not is_peer))) is not None:
+            return told
+        print(f"{launcher[0]} did not finish {Path(words[0]).name}", file=sys.stderr)
+    raise SystemExit(f"{launcher} never finished {words}")
+
+
+def timed_phases(launcher: Command, words: Command) -> Any:
+    truth = Path("truth.json")
     truth.unlink(missing_ok=True)
-    for _ in range(5):
-        run([*launcher, PROGRAMS / "workloads.py", workload, str(units)], check=not is_peer)
-        if truth.exists():
-            return json.loads(truth.read_text())
-        print(f"{launcher[0]} did not finish `{workload}`", file=sys.stderr)
-    raise SystemExit(f"{launcher} never finished `{workload}`")
+    return finish(launcher, words, lambda _: json.loads(truth.read_text()) if truth.exists() else None)
+
+
+def work(launcher: Command, workload: str, units: int) -> Any:
+    return timed_phases(launcher, [PROGRAMS / "workloads.py", workload, str(units)])
 
 
 def slowdown(quick: bool) -> None:

@@ -2,6 +2,8 @@
 
 import argparse
 import contextlib
+import ctypes
+import os
 import random
 import statistics
 import subprocess
@@ -10,9 +12,12 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
+from pathlib import Path
 
 import pyinstrument
 import tare
+
+PR_SET_CHILD_SUBREAPER = 36
 
 Times = dict[str, list[float]]
 
@@ -28,10 +33,19 @@ def block_seconds(profiler: Callable[[], AbstractContextManager[object]], size: 
         return time.perf_counter() - start
 
 
-def printed_cost(size: int) -> float:
+def helpers_and_printed_cost(size: int) -> tuple[float, float]:
+    """The first is the CPU time of tare's helper process during the block, over the block's own."""
+    # The helper is an orphan. This makes it a child of ours, and so easy to find.
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
     with tare.profile() as profile:
+        helper = int(Path("/proc/thread-self/children").read_text())
+        helpers_clock = ~helper << 3 | 2
+        before_s, start_s = time.clock_gettime(helpers_clock), time.thread_time()
         fibonacci(size)
-    return float(profile.to_dict()["overhead"])
+        share = (time.clock_gettime(helpers_clock) - before_s) / (time.thread_time() - start_s)
+    os.waitpid(helper, 0)
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(0))
+    return share, float(profile.to_dict()["overhead"])
 
 
 def start_and_stop_seconds(profiler: Callable[[], AbstractContextManager[object]]) -> float:
@@ -77,8 +91,10 @@ def main() -> None:
     times = interleaved(blocks, rounds)
     print_row(times, ours, plain, "at most 1.02×")
     print_row(times, theirs, plain)
-    costs = [printed_cost(size) for _ in range(min(rounds, 30))]
-    print(f"| The cost that tare prints for that block | {statistics.median(costs):.1%} | | | | |")
+    costs = [helpers_and_printed_cost(size) for _ in range(min(rounds, 30))]
+    helpers, printed = map(statistics.median, zip(*costs, strict=True))
+    print(f"| CPU time of the helper process over the block's | {helpers:.1%} | | | | |")
+    print(f"| The cost that tare prints for that block | {printed:.1%} | | | | |")
 
     ours, theirs = "Starting and stopping `tare.profile()`", "pyinstrument"
     empty: dict[str, Callable[[], float]] = {

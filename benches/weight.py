@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from paired import PROGRAMS, Command, choose, differences, figure, ratios, report, rounds, run, table
-from profiling import PYTHON, TOOLS, reported
+from profiling import PYTHON, TOOLS, finish, reported, timed_phases
 from services import TOOLS as ATTACHING
 from services import attached, gaps_program
 
@@ -22,10 +22,13 @@ TARE = ["tare", "run", "-q", "-o", "out.tare"]
 
 def own_process(_: bool) -> None:
     rows = {name: [name] for name in [*SAMPLERS, "tare, the whole run", "tare, as it reports that"]}
+    shares = Path("share.txt")
     for threads, pause_s in [(0, 0), (0, 0.001), (200, 0)]:
         for tool in SAMPLERS:
-            run([*TOOLS[tool][0], PROGRAMS / "steady.py", str(threads), str(pause_s)], check=False)
-            steady, whole = map(float, Path("share.txt").read_text().split())
+            shares.unlink(missing_ok=True)
+            words: Command = [PROGRAMS / "steady.py", str(threads), str(pause_s)]
+            told = finish(TOOLS[tool][0], words, lambda _: shares.read_text() if shares.exists() else None)
+            steady, whole = map(float, told.split())
             rows[tool].append(f"{steady:.2%}")
             if tool == "tare":
                 seen = report("out.tare")
@@ -38,9 +41,9 @@ def loss(quick: bool) -> None:
     """A loop adds up the gaps in its own running. With a free core tare's own process is not among them."""
 
     def lost(launcher: Command, threads: int) -> tuple[float, float, float]:
-        printed = run([*launcher, *gaps_program(PYTHON, threads, 3)[1:]], check=False)
         # The peers print to the same stream.
-        [share] = map(float, re.findall(r"^\d[\d.e-]*$", printed, re.MULTILINE))
+        find_share = re.compile(r"^\d[\d.e-]*$", re.MULTILINE).search
+        share = float(finish(launcher, gaps_program(PYTHON, threads, 3)[1:], find_share)[0])
         if launcher != TOOLS["tare"][0]:
             return share, 0, 0
         seen = report("out.tare")
@@ -105,8 +108,8 @@ def children(quick: bool) -> None:
 
 def paced(quick: bool) -> None:
     def points(tool: str, hertz: int) -> str:
-        run([*TOOLS[tool][0], PROGRAMS / "paced.py", str(hertz), "1" if quick else "10"], check=False)
-        truth = json.loads(Path("truth.json").read_text())["cpu_s"]
+        words: Command = [PROGRAMS / "paced.py", str(hertz), "1" if quick else "10"]
+        truth = timed_phases(TOOLS[tool][0], words)["cpu_s"]
         seen, (first, second) = [reported(tool, phase) for phase in truth], truth.values()
         return f"{100 * abs(seen[0] / sum(seen) - first / (first + second)):.1f}" if any(seen) else "–"
 
