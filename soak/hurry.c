@@ -10,10 +10,10 @@
 #include <linux/perf_event.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -26,8 +26,6 @@ typedef int Main(int, char **, char **);
 static atomic_bool agent_seen;
 /* Holds the page that keeps the thread's event alive. */
 static pthread_key_t page_key;
-/* A child of vfork sees its parent's page, and has no event. */
-static __thread pid_t page_owner;
 static pthread_once_t key_once = PTHREAD_ONCE_INIT;
 
 static void stop_ticks(void *page) { munmap(page, PAGE); }
@@ -43,6 +41,7 @@ static void start_ticks(void) {
         .size = sizeof event,
         .config = PERF_COUNT_SW_TASK_CLOCK,
         .sample_period = PERIOD_NS,
+        .disabled = 1,
         .exclude_kernel = 1,
         .exclude_hv = 1,
         .remove_on_exec = 1,
@@ -56,12 +55,13 @@ static void start_ticks(void) {
         fcntl(file, F_SETOWN_EX, &(struct f_owner_ex){F_OWNER_TID, gettid()});
         fcntl(file, F_SETSIG, TICK_SIGNAL);
         fcntl(file, F_SETFL, O_ASYNC);
+        /* Only now. The kernel keeps a tick from before O_ASYNC, and sends it in exec, where it kills. */
+        ioctl(file, PERF_EVENT_IOC_ENABLE, 0);
         /* Not close(), which is a cancellation point. */
         syscall(SYS_close, file);
     }
     /* This also forgets a parent's page, which fork does not copy. */
     pthread_setspecific(page_key, page == MAP_FAILED ? NULL : page);
-    page_owner = gettid();
     errno = saved_errno;
 }
 
@@ -109,32 +109,4 @@ int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, Start *s
     int error = real(thread, attributes, run, launch);
     if (error) free(launch);
     return error;
-}
-
-/* A tick is sent a moment after it falls due. The kernel drops a timer's signal on exec, but not this one, which would
- * then kill the new program before that has a handler. */
-static void before_exec(void) {
-    void *page = pthread_getspecific(page_key);
-    if (page && page_owner == gettid()) pthread_setspecific(page_key, NULL), stop_ticks(page);
-}
-
-#define EXEC(name, parameters, ...) \
-    static __typeof__(name) *real_##name; \
-    __attribute__((constructor)) static void find_##name(void) { real_##name = dlsym(RTLD_NEXT, #name); } \
-    int name parameters { \
-        before_exec(); \
-        return real_##name(__VA_ARGS__); \
-    }
-
-EXEC(execve, (const char *path, char *const words[], char *const variables[]), path, words, variables)
-EXEC(execv, (const char *path, char *const words[]), path, words)
-EXEC(execvp, (const char *path, char *const words[]), path, words)
-
-int execl(const char *path, const char *first, ...) {
-    char *words[256] = {(char *)first};
-    va_list rest;
-    va_start(rest, first);
-    for (int i = 1; i < 255 && words[i - 1]; i++) words[i] = va_arg(rest, char *);
-    va_end(rest);
-    return execv(path, words);
 }
