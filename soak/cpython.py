@@ -1,6 +1,7 @@
 """CPython's own test suite: who ships it, its modules as programs, and the outcome of each case."""
 
 import os
+import re
 import shlex
 import subprocess
 from fnmatch import fnmatchcase
@@ -29,6 +30,9 @@ NEAR = """
     test_asyncio.test_unix_events test_asyncio.test_tasks
 """.split()  # noqa: SIM905
 
+# A module that skips itself has no cases, and from 3.12 on leaves no file of them.
+SKIPPED_WHOLE = re.compile(r"^(\S+) skipped -- .*^== Tests result: ", re.MULTILINE | re.DOTALL)
+
 
 class Forced(NamedTuple):
     """A difference that CPython itself forces. docs/limits.md names each."""
@@ -40,17 +44,21 @@ class Forced(NamedTuple):
 
 
 COUNTING = [Mode.ALL, Mode.FAST_ALL]
+WRAPPING = [*COUNTING, Mode.LEAKS]
 FORCED = [
-    Forced(
-        "test.test_sys.SysModuleTest.test_debugmallocstats",
-        [*COUNTING, Mode.LEAKS],
-        "prints nothing once pymalloc is wrapped",
-    ),
+    Forced("test.test_sys.*.test_debugmallocstats", WRAPPING, "prints nothing once pymalloc is wrapped"),
+    Forced("test.test_cmd_line.*.test_pythonmalloc", WRAPPING, "a wrapped allocator has no name"),
+    Forced("test.test_cmd_line.*.test_xdev", WRAPPING, "the same"),
     Forced(
         "test.test_profile.ProfileTest.*", COUNTING, "beside a CALL monitor, setprofile sees its own return"
     ),
     Forced("test.test_sys_setprofile.TestEdgeCases.test_method_with_c_function", COUNTING, "the same"),
     Forced("test.test_tracemalloc.*.test_get_traced_memory", COUNTING, "a monitor's offset is a new int"),
+    Forced("test.test_capi.test_mem.*.test_set_nomemory", COUNTING, "the same, while all allocations fail"),
+    Forced("test.test_dis.*_specialize", COUNTING, "shows the instructions that report to monitors"),
+    Forced("test.test_dis.*.test_loop_quicken", COUNTING, "the same"),
+    Forced("test.test_dis.*.test_super_instructions", COUNTING, "the same"),
+    Forced("test.test_doctest.*.test_pdb_set_trace*", COUNTING, "a second monitor loses opcode events"),
     Forced("test.test_monitoring.*", COUNTING, "asserts that no monitoring tool is active"),
 ]
 
@@ -89,9 +97,12 @@ def outcomes(folder: Path) -> dict[str, str] | None:
     try:
         cases = ElementTree.parse(folder / "cases.xml").iter("testcase")
     except (OSError, ElementTree.ParseError):
-        return None
+        printed = (folder / "stdout").read_text(errors="replace")
+        skipped = SKIPPED_WHOLE.search(printed)
+        return {skipped[1]: "skipped"} if skipped else None
     seen: dict[str, set[str]] = {}
-    for case in cases:
+    # A case whose subtests fail leaves an entry without a name, and shows as absent.
+    for case in (case for case in cases if case.get("name")):
         tags = {child.tag for child in case} & {"failure", "error", "skipped"}
         seen.setdefault(case.get("name", ""), set()).update(tags)
     return {name: "+".join(sorted(tags)) or "passed" for name, tags in seen.items()}

@@ -1,5 +1,6 @@
 """The soak must notice each kind of harm. A stand-in for tare does the harm here."""
 
+import importlib
 import json
 from pathlib import Path
 
@@ -64,3 +65,38 @@ def test_runs_that_prove_too_little_fail(sh, mode, samples, doubt):
     done = soak_with(sh, "", "--modes", mode, samples=samples)
     assert done.returncode == 1
     assert doubt in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("printed", "outcomes"),
+    [
+        ("test_x skipped -- Windows only\n\n== Tests result: SUCCESS ==\n", {"test_x": "skipped"}),
+        ("test_x skipped -- Windows only\n", None),
+        ("== Tests result: SUCCESS ==\n", None),
+    ],
+)
+def test_only_a_module_that_skips_itself_may_leave_no_cases(tmp_path, monkeypatch, printed, outcomes):
+    monkeypatch.syspath_prepend(ROOT)
+    (tmp_path / "stdout").write_text(printed)
+    assert importlib.import_module("soak.cpython").outcomes(tmp_path) == outcomes
+
+
+def test_faster_sampling_kills_no_child_in_exec(sh):
+    source = """
+        #include <stdio.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main(void) {
+            int killed = 0, status;
+            for (int child = 0; child < 1000; child++) {
+                if (!fork()) _exit(execle("/bin/true", "true", NULL, (char *[]){NULL}));
+                wait(&status);
+                killed += status != 0;
+            }
+            printf("%d killed", killed);
+        }
+    """
+    sh.check("gcc", "-O2", "-shared", "-fPIC", ROOT / "soak/hurry.c", "-o", "hurry.so")
+    sh.check("gcc", sh.write("children.c", source), "-o", "children")
+    done = sh.check("tare", "run", "-q", "./children", env={"LD_PRELOAD": str(sh.folder / "hurry.so")})
+    assert done.stdout == "0 killed"
