@@ -6,7 +6,6 @@ import shlex
 import subprocess
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import NamedTuple
 from xml.etree import ElementTree
 
 from soak.program import Mode, Needs, Program
@@ -33,34 +32,28 @@ NEAR = """
 # A module that skips itself has no cases, and from 3.12 on leaves no file of them.
 SKIPPED_WHOLE = re.compile(r"^(\S+) skipped -- .*^== Tests result: ", re.MULTILINE | re.DOTALL)
 
-
-class Forced(NamedTuple):
-    """A difference that CPython itself forces. docs/limits.md names each."""
-
-    # A glob of cases, as in "test.test_monitoring.MonitoringBasicTest.*".
-    cases: str
-    modes: list[Mode]
-    reason: str
-
-
-COUNTING = [Mode.ALL, Mode.FAST_ALL]
-WRAPPING = [*COUNTING, Mode.LEAKS]
-FORCED = [
-    Forced("test.test_sys.*.test_debugmallocstats", WRAPPING, "prints nothing once pymalloc is wrapped"),
-    Forced("test.test_cmd_line.*.test_pythonmalloc", WRAPPING, "a wrapped allocator has no name"),
-    Forced("test.test_cmd_line.*.test_xdev", WRAPPING, "the same"),
-    Forced(
-        "test.test_profile.ProfileTest.*", COUNTING, "beside a CALL monitor, setprofile sees its own return"
-    ),
-    Forced("test.test_sys_setprofile.TestEdgeCases.test_method_with_c_function", COUNTING, "the same"),
-    Forced("test.test_tracemalloc.*.test_get_traced_memory", COUNTING, "a monitor's offset is a new int"),
-    Forced("test.test_capi.test_mem.*.test_set_nomemory", COUNTING, "the same, while all allocations fail"),
-    Forced("test.test_dis.*_specialize", COUNTING, "shows the instructions that report to monitors"),
-    Forced("test.test_dis.*.test_loop_quicken", COUNTING, "the same"),
-    Forced("test.test_dis.*.test_super_instructions", COUNTING, "the same"),
-    Forced("test.test_doctest.*.test_pdb_set_trace*", COUNTING, "a second monitor loses opcode events"),
-    Forced("test.test_monitoring.*", COUNTING, "asserts that no monitoring tool is active"),
-]
+# Differences that CPython itself forces, as globs of cases with the reason. docs/limits.md names each kind.
+# These differ beside any tool that wraps the allocators.
+FORCED_BY_WRAPPING = {
+    "test.test_sys.*.test_debugmallocstats": "prints nothing of pymalloc",
+    "test.test_cmd_line.*.test_pythonmalloc": "a wrapped allocator has no name",
+    "test.test_cmd_line.*.test_xdev": "the same",
+}
+# These differ beside a monitor of PY_START and CALL that does nothing.
+FORCED_BY_MONITORING = {
+    "test.test_monitoring.*": "asserts that no monitor is active",
+    "test.test_profile.ProfileTest.*": "setprofile sees its own return",
+    "test.test_sys_setprofile.TestEdgeCases.test_method_with_c_function": "the same",
+    "test.test_tracemalloc.*.test_get_traced_memory": "a monitor's offset is a new int",
+    "test.test_capi.test_mem.*.test_set_nomemory": "the same, while all allocations fail",
+    "test.test_dis.*_specialize": "instructions are instrumented",
+    "test.test_dis.*.test_loop_quicken": "the same",
+    "test.test_dis.*.test_super_instructions": "the same",
+    "test.test_opcache.TestCallCache.test_assign_init_code": "the same",
+    "test.test_type_cache.*.test_class_call_specialization_user_type": "the same",
+    "test.test_pdb.test_*": "a running function loses its opcode events when a tracer joins a monitor",
+    "test.test_doctest.*.test_pdb_set_trace*": "the same",
+}
 
 
 def interpreters() -> list[str]:
@@ -83,8 +76,9 @@ def modules(python: str, wanted: list[str]) -> list[Program]:
     name = subprocess.check_output([python, "-c", "import sys; print('cpython-3.%d' % sys.version_info[1])"])
     listed = subprocess.check_output([python, "-m", "test", "--list-tests"], text=True).split()
     globs = [glob for word in wanted for glob in {"all": ["*"], "near": NEAR}.get(word, [word])]
-    # VSOCK ignores network namespaces.
-    command = f"{shlex.quote(python)} -m test -v --ignore '*VSOCK*' --junit-xml ../cases.xml"
+    # VSOCK ignores network namespaces. On a kernel without UDP-Lite, those cases crash the suite's runner.
+    ignored = "--ignore '*VSOCK*' --ignore '*UDPLITE*'"
+    command = f"{shlex.quote(python)} -m test -v {ignored} --junit-xml ../cases.xml"
     return [
         Program(f"{name.decode().strip()}/{module}", f"{command} {module}", repeats=1, timeout_s=900)
         for module in listed
@@ -108,9 +102,13 @@ def outcomes(folder: Path) -> dict[str, str] | None:
     return {name: "+".join(sorted(tags)) or "passed" for name, tags in seen.items()}
 
 
-def differences(seen: dict[str, str], plain_runs: list[dict[str, str]], mode: Mode) -> list[str]:
+def forced(module: Program, mode: Mode) -> list[str]:
+    is_monitored = "--all" in mode.flags and not module.name.startswith("cpython-3.11/")
+    return [*(FORCED_BY_WRAPPING if mode.flags else ()), *(FORCED_BY_MONITORING if is_monitored else ())]
+
+
+def differences(seen: dict[str, str], plain_runs: list[dict[str, str]], excused: list[str]) -> list[str]:
     """The cases that came out as in no plain run."""
-    excused = [forced.cases for forced in FORCED if mode in forced.modes]
     return [
         f"{name}: {seen.get(name, 'absent')}, not {plain_runs[0].get(name, 'absent')}"
         for name in sorted(seen.keys() | plain_runs[0].keys())

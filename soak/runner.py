@@ -77,10 +77,11 @@ class Runner:
                 if (seen := cpython.outcomes(trial.folder)) is None or (trial.status or 0) < 0:
                     trial.faults.append(f"status {trial.status} before the end of the tests")
                     continue
-                while cpython.differences(seen, plain_runs, mode) and len(plain_runs) < MOST_PLAIN_RUNS:
+                forced = cpython.forced(module, mode)
+                while cpython.differences(seen, plain_runs, forced) and len(plain_runs) < MOST_PLAIN_RUNS:
                     if not run_plainly():
                         break
-                trial.faults += cpython.differences(seen, plain_runs, mode)
+                trial.faults += cpython.differences(seen, plain_runs, forced)
 
     @contextmanager
     def trial(self, program: Program, mode: Mode, prefix: list[str] | None = None) -> Iterator[Trial]:
