@@ -1,10 +1,12 @@
 """How the text and Markdown reports read."""
 
+import gzip
 import html
+import json
 import re
 
 import pytest
-from made_profile import Made, busy_program, native, py
+from made_profile import Made, busy_program, native, pack, py
 from markdown_it import MarkdownIt
 
 ODD_NAMES = [
@@ -34,6 +36,22 @@ def test_everything_fits_one_screen(sh):
     assert "190 MiB anonymous, 22.0 MiB of mapped files" in words
     assert "40 40.0 MiB 0 0 B 3 file /data/train.bin" in words
     assert words.count("unattributed") == 2
+
+
+@pytest.mark.parametrize(
+    ("wall_s", "queued_s", "overhead", "is_said"),
+    [(1, 0.5, 0.07, True), (2, 0.5, 0.07, False), (1, 0, 0.07, False), (1, 0.5, 0.01, False)],
+)
+def test_on_full_cores_the_cost_is_said_to_be_a_floor(sh, wall_s, queued_s, overhead, is_said):
+    made = Made(wall_s=wall_s, overhead=overhead).add(py("work", 2, "x + 1"), cpu=2)
+    sh.check("tare", "report", made.save(sh), "--format", "tare", "-o", "new.tare")
+    saved = json.loads(gzip.decompress((sh.folder / "new.tare").read_bytes()))
+    saved["data"]["measured"].append("queued_ns")
+    saved["data"]["activities"].append({"thread": 0, "cost": {"queued_ns": round(queued_s * 1e9)}})
+    (sh.folder / "new.tare").write_bytes(pack(saved))
+    words = " ".join(sh.check("tare", "report", "new.tare").stdout.split())
+    assert f"profiling cost about {overhead:.0%}" in words.replace(".0%", "%")
+    assert ("or more if threads wait for each other" in words) == is_said
 
 
 def test_colour_follows_the_conventions(sh):

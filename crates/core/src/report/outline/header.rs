@@ -121,6 +121,7 @@ fn trust(summary: &Summary) -> Option<String> {
         .map(|lost| if lost == 0 { ", none lost".to_owned() } else { format!(", {} lost", count(lost)) });
     let queued_s = tree::seconds(summary.tree.all[Metric::Queued]);
     let is_crowded = queued_s > (summary.tree.all.cpu_s() / 10.0).max(0.05);
+    let is_parallel = summary.cpu_s() > profile.wall_s.map(|wall_s| 1.25 * wall_s);
     let remarks = [
         profile.imported_from.as_ref().map(|format| format!("imported from {format:.40}")),
         profile.was_attached.then(|| "attached".to_owned()),
@@ -131,6 +132,10 @@ fn trust(summary: &Summary) -> Option<String> {
             _ if profile.was_attached || summary.cpu_s() < profile.wall_s.map(|wall_s| wall_s / 4.0) => {
                 let cost_s = overhead * summary.cpu_s().unwrap_or(0.0);
                 format!("profiling took about {} of CPU time", seconds(cost_s))
+            }
+            // While tare has one thread's core, those that wait for that thread lose the time too.
+            0.02.. if is_crowded && is_parallel => {
+                format!("profiling cost about {}, or more if threads wait for each other", percent(overhead))
             }
             _ => format!("profiling cost about {}", percent(overhead)),
         }),
