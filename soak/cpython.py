@@ -54,6 +54,8 @@ FORCED_BY_MONITORING = {
     "test.test_pdb.test_*": "a running function loses its opcode events when a tracer joins a monitor",
     "test.test_doctest.*.test_pdb_set_trace*": "the same",
 }
+# 3.11 has no monitors. This differs there beside a frame evaluator that only calls the default one.
+FORCED_BY_EVALUATING = {"test.test_dis.*.test_loop_quicken": "calls are not specialised"}
 
 
 def interpreters() -> list[str]:
@@ -103,8 +105,8 @@ def outcomes(folder: Path) -> dict[str, str] | None:
 
 
 def forced(module: Program, mode: Mode) -> list[str]:
-    is_monitored = "--all" in mode.flags and not module.name.startswith("cpython-3.11/")
-    return [*(FORCED_BY_WRAPPING if mode.flags else ()), *(FORCED_BY_MONITORING if is_monitored else ())]
+    by_calls = FORCED_BY_EVALUATING if module.name.startswith("cpython-3.11/") else FORCED_BY_MONITORING
+    return [*(FORCED_BY_WRAPPING if mode.flags else ()), *(by_calls if "--all" in mode.flags else ())]
 
 
 def differences(seen: dict[str, str], plain_runs: list[dict[str, str]], excused: list[str]) -> list[str]:
