@@ -16,20 +16,21 @@ def marked(sh, seen, mark, field="live_bytes", name="s.py"):
     return sum(row[field] or 0 for row in rows)
 
 
+# At the widest spacing of samples the small objects are known to 4%, so the bounds are five deviations off.
 KINDS = """
-    import os, sys
-    kept, reader = [None] * 400_000, os.open("/dev/zero", os.O_RDONLY)
+    import sys
+    kept = [None] * 1_200_000
     def work():
-        for i in range(100_000):
+        for i in range(500_000):
             scratch = [bytes(70), bytes(7000)]  # scratch
             kept[i] = bytes(127)  # small
             grown = bytearray(1)
             grown += b"x" * 300  # grown
-            kept[100_000 + i] = grown
+            kept[500_000 + i] = grown
         for i in range(10_000):
-            kept[200_000 + i] = bytes(3000)  # medium
+            kept[1_000_000 + i] = bytes(3000)  # medium
         for i in range(7):
-            kept[300_000 + i] = bytes(1_000_003)  # large
+            kept[1_100_000 + i] = bytes(1_000_003)  # large
     work()
     print(sys.getsizeof(b""))
 """
@@ -38,8 +39,8 @@ KINDS = """
 def test_each_kind_of_object_is_held_by_the_line_that_made_it(sh, python):
     done, seen = sh.profile_python(KINDS, python, flags=["--leaks"])
     header = printed(done)
-    assert marked(sh, seen, "small") == approx(100_000 * (127 + header), rel=0.25)
-    assert marked(sh, seen, "grown") == approx(100_000 * (304 + 32), rel=0.25)
+    assert marked(sh, seen, "small") == approx(500_000 * (127 + header), rel=0.25)
+    assert marked(sh, seen, "grown") == approx(500_000 * (304 + 32), rel=0.25)
     assert marked(sh, seen, "medium") == approx(10_000 * (3000 + header), rel=0.1)
     assert marked(sh, seen, "large") == approx(7 * (1_000_003 + header), abs=70_000)
     assert marked(sh, seen, "scratch") < 200_000
@@ -49,7 +50,7 @@ def test_each_kind_of_object_is_held_by_the_line_that_made_it(sh, python):
 @pytest.mark.parametrize("environment", [{"PYTHONDEVMODE": "1"}, {"PYTHONMALLOC": "malloc"}])
 def test_other_object_allocators_are_followed_too(sh, environment):
     _, seen = sh.profile_python(KINDS, flags=["--leaks"], env=environment)
-    assert 12_000_000 < marked(sh, seen, "small") < 25_000_000
+    assert 60_000_000 < marked(sh, seen, "small") < 125_000_000
     assert marked(sh, seen, "scratch") < 200_000
 
 
