@@ -31,8 +31,8 @@ impl<'a> Reader<'a> {
         let has_data = matches!(kind.as_str(), "text" | "bytes" | "array");
         let length =
             text.split(' ').next().filter(|_| has_data).and_then(|length| length.parse().ok()).unwrap_or(0);
+        self.position = start + u64::try_from(length).map_err(|_| io::ErrorKind::InvalidData)?;
         self.lines.seek_relative(length)?;
-        self.position = start + length as u64;
         Ok(Some(Record {
             path,
             kind,

@@ -40,6 +40,17 @@ fn tolerance_applies_to_numbers_and_not_to_names() {
     }
 }
 
+#[test]
+fn a_record_with_a_negative_length_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let paths = ["a", "b"].map(|name| {
+        std::fs::write(folder.path().join(name), format!("result\ttext\t-3\n{name}")).unwrap();
+        folder.path().join(name)
+    });
+    let error = compare_values([&paths[0], &paths[1]], ["A", "B"], Tolerance::default()).unwrap_err();
+    assert_eq!(error.kind(), io::ErrorKind::InvalidData);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 64, rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
