@@ -23,7 +23,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         if how & 1 == 0 { Tolerance::default() } else { Tolerance { relative: 0.1, absolute: 1.0 } };
     if how & 2 == 0 {
         let agreement = output::compare_files(paths, "stdout", ["a", "b"], tolerance).unwrap();
-        if how & 1 == 0 {
+        // Arrays are compared by value, and NaN and zero each have several forms.
+        if how & 1 == 0 && (first == second || !first.starts_with(b"\x93NUMPY")) {
             assert_eq!(agreement == Agreement::Identical, first == second);
         }
     } else {
