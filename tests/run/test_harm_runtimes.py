@@ -103,7 +103,11 @@ def test_most_of_the_signal_queue_is_the_programs(sh, spawn):
             for (int i = 0; i < 64; i++) if (timer_create(CLOCK_MONOTONIC, 0, &timer)) return 1;
         }}
     """
-    _, seen = same_as_alone(sh, "prlimit", "--sigpending=128", build(sh, source))
+    # The queue is counted for each user, so in a namespace of its own no other test can fill it.
+    apart = ["unshare", "--map-current-user"]
+    if sh.call(*apart, "true").returncode:
+        apart = []
+    _, seen = same_as_alone(sh, *apart, "prlimit", "--sigpending=128", build(sh, source))
     assert "ulimit -i" in messages(seen, "not_sampled")
 
 
