@@ -24,7 +24,7 @@ Examples:
   tare attach 4242                  record until Ctrl-C, or until the process ends
   tare attach 4242 --duration 30    record for half a minute
 
-tare loads nothing into the process. 125: there is no such process, or tare may not inspect it.";
+tare loads nothing into the process, and does not stop it. 125: there is no such process, or tare may not inspect it.";
 
 /// How soon a signal or the process's end is noticed.
 pub const POLL: Duration = Duration::from_millis(50);
@@ -44,9 +44,21 @@ pub struct Args {
     no_profiling: Vec<String>,
     #[command(flatten)]
     shape: Shape,
+    #[command(flatten)]
+    stops: Stops,
     /// Save without printing the report
     #[arg(short, long)]
     quiet: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Stops {
+    /// Where perf_event_open is forbidden, stop running threads for a moment to get their native stacks. This can harm the program
+    ///
+    /// A stop can end a large write to a pipe, socket or terminal halfway, and many programs then lose the rest. It can make a
+    /// setuid program start without its privilege, and LeakSanitizer fail. If tare is killed during one, a call may fail with EINTR.
+    #[arg(long)]
+    pub stop: bool,
 }
 
 fn duration(text: &str) -> Result<Duration, &'static str> {
@@ -69,7 +81,7 @@ pub fn told_to_end() -> Result<Arc<AtomicBool>> {
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
-    let process = Process::open(args.pid)?;
+    let process = Process::open(args.pid, args.stops.stop)?;
     let destination = Destination::resolve(args.output.as_deref(), Kind::Profile)?;
     let is_told_to_end = told_to_end()?;
     let checkpoint = (!destination.is_stream()).then(|| destination.clone());

@@ -6,6 +6,7 @@ use anyhow::Result;
 use tare_core::report::{Format, dump};
 use tare_record::attach::Process;
 
+use crate::attach::Stops;
 use crate::report::output::{Output, formats};
 
 pub const EXAMPLES: &str = "\
@@ -21,10 +22,13 @@ pub struct Args {
     pid: u32,
     #[arg(long, default_value = "text", value_parser = formats(["text", "json"]))]
     format: Format,
+    #[command(flatten)]
+    stops: Stops,
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
-    let (dump, output) = (Process::open(args.pid)?.dump()?, Output::new(None, Some(args.format), &[])?);
+    let (dump, output) =
+        (Process::open(args.pid, args.stops.stop)?.dump()?, Output::new(None, Some(args.format), &[])?);
     let text =
         if args.format == Format::Json { dump::json(&dump) } else { dump::text(&dump, output.style()) };
     output.write(text.as_bytes()).map(|()| ExitCode::SUCCESS)

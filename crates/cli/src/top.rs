@@ -18,7 +18,7 @@ use tare_record::Checkpoint;
 use tare_record::attach::{Attachment, Process};
 use tare_store::{self as store, Destination};
 
-use crate::attach::{POLL, told_to_end};
+use crate::attach::{POLL, Stops, told_to_end};
 use crate::report::output::say;
 use screen::Screen;
 
@@ -39,6 +39,8 @@ pub struct Args {
     /// Also count as yours the packages with this name, or the files with this path (repeatable)
     #[arg(long, value_name = "GLOB")]
     own: Vec<String>,
+    #[command(flatten)]
+    stops: Stops,
 }
 
 struct Session<'a> {
@@ -49,8 +51,8 @@ struct Session<'a> {
     is_told_to_end: &'a AtomicBool,
 }
 
-pub fn main(Args { pid, output, own }: Args) -> Result<ExitCode> {
-    let process = Process::open(pid)?;
+pub fn main(Args { pid, output, own, stops }: Args) -> Result<ExitCode> {
+    let process = Process::open(pid, stops.stop)?;
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
         bail!("`tare top` needs a terminal. Without one, use `tare attach {pid} --duration 10`");
     }

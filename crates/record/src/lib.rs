@@ -18,6 +18,7 @@ pub mod launch;
 mod native;
 mod pipeline;
 mod reader;
+mod source;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};

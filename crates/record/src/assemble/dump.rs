@@ -1,13 +1,14 @@
 //! Names the stacks of a dump.
 
-use tare_core::model::{Dump, DumpedProcess, DumpedTask, DumpedThread, Note};
+use tare_core::model::{Dump, DumpedProcess, DumpedTask, DumpedThread, Note, ThreadState};
 
 use super::Assembler;
-use crate::event::{Event, ImageEvent};
+use super::warnings::of_attaching;
+use crate::event::{Event, ImageEvent, Outside};
 use crate::reader::attached::Seen;
 
 impl Assembler {
-    pub fn dump(mut self, events: impl Iterator<Item = Event>, images: Vec<Seen>) -> Dump {
+    pub fn dump(mut self, events: impl Iterator<Item = Event>, images: Vec<Seen>, outside: Outside) -> Dump {
         for event in events {
             self.apply(match event {
                 // Here it only matters where a thread is.
@@ -43,9 +44,13 @@ impl Assembler {
         let mut code = self.common.stacks.builder.profile.clone();
         self.common.stacks.sources.fill(&mut code);
         code.warnings.extend(self.python_warning(0));
-        if processes.iter().flat_map(|process| &process.threads).any(|thread| thread.stack.is_none()) {
+        code.warnings.extend(of_attaching(outside, 0));
+        let is_unexplained = |thread: &DumpedThread| {
+            thread.stack.is_none() && (thread.state != ThreadState::Running || outside.forbidden_samples == 0)
+        };
+        if processes.iter().flat_map(|process| &process.threads).any(is_unexplained) {
             let message = "Some threads have no stack here. They ended meanwhile, belong to a process that tare may not read, or \
-                           were running in a large transfer or under LeakSanitizer, where a stop would do harm. Try again.";
+                           were busy in the kernel, where only root may sample. Try again, or with sudo.";
             code.warnings.push(Note::new("wait_stacks_missing", message));
         }
         Dump { code, processes }

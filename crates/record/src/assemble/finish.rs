@@ -185,7 +185,7 @@ impl Assembler {
             + probes_s
             + cost::loading_s(tally.start_ns);
         let beside_s =
-            profile.recorder_cpu_s.unwrap_or(0.0) + seconds(tally.outside.map_or(0, |it| it.stopped_ns));
+            profile.recorder_cpu_s.unwrap_or(0.0) + seconds(tally.outside.map_or(0, |it| it.interrupted_ns));
         // The costs inside are estimates, and may come to more than the whole.
         let own_s =
             profile.cpu_s.map(|cpu_s| (cpu_s - inside_s).max(cpu_s / 2.0)).filter(|&own_s| own_s > 0.0)?;

@@ -10,18 +10,22 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Activity, ActivityId, Cost, Metric, ProcessId, RegionId, StackId, Thread, ThreadId};
+use tare_core::model::{
+    Activity, ActivityId, Cost, Home, Metric, ProcessId, RegionId, StackId, Thread, ThreadId,
+};
 
 use self::jit::JitSites;
 use super::Common;
+use super::callees::Callees;
 use super::counted::Counted;
 use super::history::History;
 use super::python::PythonSites;
 use super::stacks::Frames;
-use crate::event::{Description, ImageEvent, Place, Sample};
+use crate::event::{Description, ImageEvent, Native, Place, Sample};
 use crate::native::perf_map::PerfMap;
 use crate::native::{AddressSpace, GdbJit, MOST_FRAMES, Mappings, NativeFrame, Role};
 
+const KERNEL: &str = "[kernel]";
 /// A process has a row for as many threads as it runs at once, within these bounds. Further ones share one row.
 const THREAD_ROWS: [usize; 2] = [64, 512];
 
@@ -35,6 +39,7 @@ pub struct Image {
     mappings: Mappings,
     gdb_jit: GdbJit,
     jit: JitSites,
+    callees: Callees,
     pub threads: FxHashMap<u32, LiveThread>,
     thread_rows: FxHashMap<Option<u32>, ThreadId>,
     tasks_row: Option<ThreadId>,
@@ -234,8 +239,30 @@ impl Image {
         common.stacks.intern_with_strays(&mut self.python, &frames, strays)
     }
 
+    fn sampled_stack(&mut self, common: &mut Common, sample: &Sample) -> Option<StackId> {
+        let frames = Frames { in_python: true, python: &sample.place.frames, native: &[], is_cut: false };
+        match sample.native {
+            Native::Own => self.stack(common, &sample.place),
+            Native::Copied => {
+                let whole = self.stack(common, &sample.place)?;
+                if let Some(python) = common.stacks.intern(&mut self.python, &frames) {
+                    self.callees.learn(&common.stacks.builder, python, whole);
+                }
+                Some(whole)
+            }
+            Native::Unseen => {
+                let python = common.stacks.intern(&mut self.python, &frames)?;
+                self.callees.fill(&mut common.stacks.builder, python)
+            }
+            Native::InKernel => {
+                let site = common.stacks.marker(KERNEL, Home::System);
+                common.stacks.builder.stack([site])
+            }
+        }
+    }
+
     fn sample(&mut self, sample: &Sample, common: &mut Common) {
-        let (stack, cpu_ns) = (self.stack(common, &sample.place), sample.cpu_ns / 1000 * 1000);
+        let (stack, cpu_ns) = (self.sampled_stack(common, sample), sample.cpu_ns / 1000 * 1000);
         let when = sample.time_ns.saturating_sub(cpu_ns)..sample.time_ns;
         let activity = self.spend(common, sample.tid, stack, sample.region, Cost::sampled(1, cpu_ns), when);
         common.clocks[self.process as usize].sampled_ns += cpu_ns;

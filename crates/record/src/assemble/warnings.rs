@@ -119,24 +119,26 @@ impl Assembler {
     }
 }
 
-fn of_attaching(outside: Outside, samples: u64) -> impl Iterator<Item = Note> {
-    let spared = format!(
-        "{} have no native frames. Their threads move large blocks through a pipe, a socket or a random device, or run \
-         under LeakSanitizer. A stop would harm either, so tare left them running. `tare run` has no such limit.",
-        counted(outside.spared_samples, "sample")
-    );
-    let cut = format!(
-        "A stop ended {} early, as a signal would: a large transfer returned with a part of its data. tare then stopped that \
-         thread no more. If the program does not go on after a short write, check its output.",
-        counted(outside.cut_calls, "system call")
+pub(super) fn of_attaching(outside: Outside, samples: u64) -> impl Iterator<Item = Note> {
+    let forbidden = "Running threads have no native frames, since this system does not let tare use perf_event_open. Python \
+                     frames and waiting threads are all there. Run tare with sudo, or in a container add `--cap-add PERFMON`. Or \
+                     pass `--stop`, which can harm the program: read its help first."
+        .to_owned();
+    let kernel = format!(
+        "{} of the samples fell in system calls and page faults of native threads, whose stacks only root may sample. They are \
+         shown as [kernel]. Run tare with sudo to see their callers, or use `tare run`.",
+        percent(outside.kernel_samples as f64 / samples.max(1) as f64)
     );
     let refused = format!(
-        "{} could not be taken: a process changed its user, or another tracer had it. Detach that, or run tare as root.",
-        counted(outside.refusals, "sample")
+        "{} not allowed: a process changed its user, or another tracer had it. Detach that, or run tare as root.",
+        match outside.refusals {
+            1 => "A stop was".to_owned(),
+            many => format!("{} stops were", count(many)),
+        }
     );
     let notes = [
-        (outside.spared_samples * 50 > samples, "native_stacks_missing", spared),
-        (outside.cut_calls > 0, "call_cut_short", cut),
+        (outside.forbidden_samples * 50 > samples, "native_stacks_missing", forbidden),
+        (outside.kernel_samples * 20 > samples, "native_stacks_missing", kernel),
         (outside.refusals * 50 > samples, "lost_samples", refused),
     ];
     notes.into_iter().filter(|note| note.0).map(|(_, code, message)| Note::new(code, message))

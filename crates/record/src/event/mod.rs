@@ -164,6 +164,21 @@ pub struct Sample {
     pub python_unreadable: bool,
     /// The thread is inside a call from Python that let go of the GIL.
     pub lacks_gil: bool,
+    pub native: Native,
+}
+
+/// What a sample has of its native stack.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Native {
+    /// From inside the thread, as all of its samples have.
+    #[default]
+    Own,
+    /// From outside, at the same moment as the Python frames.
+    Copied,
+    /// None, or one of another moment.
+    Unseen,
+    /// None, since the thread was in the kernel, where only root may sample.
+    InKernel,
 }
 
 /// Where a thread is.
@@ -229,19 +244,20 @@ pub struct Tally {
 /// What sampling from outside cost, and could not do.
 #[derive(Clone, Copy, Default)]
 pub struct Outside {
-    pub stopped_ns: u64,
-    /// They have no native frames, since a stop might have cut a transfer short.
-    pub spared_samples: u64,
-    pub cut_calls: u64,
+    /// What snapshots and stops took from the threads.
+    pub interrupted_ns: u64,
+    /// They have no native frames, since `perf_event_open` is forbidden, or is for time in the kernel.
+    pub forbidden_samples: u64,
+    pub kernel_samples: u64,
     /// Stops that the kernel did not allow.
     pub refusals: u64,
 }
 
 impl std::ops::AddAssign for Outside {
     fn add_assign(&mut self, more: Self) {
-        self.stopped_ns += more.stopped_ns;
-        self.spared_samples += more.spared_samples;
-        self.cut_calls += more.cut_calls;
+        self.interrupted_ns += more.interrupted_ns;
+        self.forbidden_samples += more.forbidden_samples;
+        self.kernel_samples += more.kernel_samples;
         self.refusals += more.refusals;
     }
 }

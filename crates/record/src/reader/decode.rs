@@ -7,7 +7,7 @@ use tare_core::model::RegionId;
 use tare_wire::record::Record;
 
 use super::Clock;
-use crate::event::{Code, Description, ImageEvent, Place, Sample};
+use crate::event::{Code, Description, ImageEvent, Native, Place, Sample};
 
 /// No tick's worth of CPU time is this long.
 const LONGEST_SAMPLE_NS: u64 = 3600 * 1_000_000_000;
@@ -52,6 +52,7 @@ pub fn event(
         }
         Record::Sample { head, .. } if head.cpu_ns > LONGEST_SAMPLE_NS => return None,
         Record::Sample { head, frames, stack } => ImageEvent::Sample(Box::new(Sample {
+            native: Native::Own,
             tid: head.tid,
             region: region(head.region),
             time_ns: clock.recent(head.time_ns),

@@ -7,7 +7,6 @@ mod clock;
 mod decode;
 mod dormant;
 mod entries;
-mod frames;
 mod inbox;
 mod ledger;
 mod limit;
@@ -19,7 +18,6 @@ mod pace;
 mod pacing;
 mod pages;
 mod regions;
-pub mod remote;
 mod rings;
 mod sharing;
 mod target;
@@ -171,11 +169,11 @@ impl Reader {
         })
     }
 
-    /// Its outbox never waits for the assembler, since a thread may be stopped meanwhile.
-    pub fn attach(pid: u32, sender: SyncSender<Vec<Event>>) -> Self {
+    /// Its outbox never waits for the assembler, since a timer may be armed or a thread stopped meanwhile.
+    pub fn attach(pid: u32, may_stop: bool, sender: SyncSender<Vec<Event>>) -> Self {
         Self {
             memory: Memory::new(false, pid),
-            ..Self::new(Source::Attached(Attached::new(pid)), Outbox::new(sender, true))
+            ..Self::new(Source::Attached(Attached::new(pid, may_stop)), Outbox::new(sender, true))
         }
     }
 
@@ -222,14 +220,13 @@ impl Reader {
                     Round { since, is_punctual, tells_activities, is_aliased, ..Round::default() };
                 let before_ns = thread_cpu_ns();
                 self.look(&mut round);
-                self.sample_attached(&round, false);
                 let after_ns = thread_cpu_ns();
                 // The first look reads every stack of an attached program.
                 let cost_since = |ns: u64| {
                     if last_look == start_ns { 0 } else { after_ns.saturating_sub(ns + round.paced_ns) }
                 };
                 let signs = Signs {
-                    running_threads: round.activities.len(),
+                    running_threads: round.activities.len() + round.running().count(),
                     has_changes: round.has_pauses || !is_attached && self.images > earlier_images,
                     has_regions: !self.tree.is_empty(),
                     has_nudges: round.has_nudges,
@@ -245,10 +242,7 @@ impl Reader {
                         .for_each(|it| it.mapping.view().shared.header.keeps_rate.store(1, Relaxed));
                 }
                 (cycle_began_ns, earlier_images) = (after_ns, self.images.max(1));
-                let mean_ns = match pace.next_ns(signs, round.since.end) {
-                    _ if is_attached && round.since.end < attached::PROBATION_NS => SHORT_LOOK_NS,
-                    mean_ns => mean_ns,
-                };
+                let mean_ns = pace.next_ns(signs, round.since.end);
                 if tells_activities {
                     self.aliasing.add_round((now % tick_ns) as f64 / tick_ns as f64, &mut round.activities);
                 }
@@ -273,10 +267,14 @@ impl Reader {
                 stop.store(true, Relaxed);
             }
             let rest = || Duration::from_nanos(next_look.saturating_sub(now_ns()));
-            self.serve_stops(rest());
+            self.collect(rest());
             let drain_ns =
                 if is_settled && pace.has_spare_room() { 2 * self.drain_ns } else { self.drain_ns };
-            std::thread::park_timeout(rest().min(Duration::from_nanos(drain_ns)));
+            let sleep = || std::thread::park_timeout(rest().min(Duration::from_nanos(drain_ns)));
+            match self.source.sampling() {
+                Some(sampling) => sampling.sleeper.sleep(sleep),
+                None => sleep(),
+            }
         }
         self.let_go();
         self.drain();
@@ -334,7 +332,9 @@ impl Reader {
     }
 
     fn look(&mut self, round: &mut Round) {
-        self.targets.iter_mut().for_each(|target| target.look(round, &mut self.tree, &mut self.outbox));
+        for target in &mut self.targets {
+            target.look(round, self.source.sampling(), &mut self.tree, &mut self.outbox);
+        }
         self.tree.end_round(&round.since);
     }
 
@@ -365,7 +365,7 @@ impl Reader {
             target.add_to(&mut tally);
         }
         tally.lost_samples = tally.lost_samples.saturating_add(self.outbox.dropped_samples);
-        let live = self.targets.iter().map(|target| (&target.mapping, &target.region_ids));
+        let live = self.targets.iter().map(|target| (&*target.mapping, &target.region_ids));
         self.outbox.push(Event::Progress(Box::new(Progress {
             wall_ns: self.clock.now_ns(),
             recorder_cpu_ns: clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID)

@@ -3,11 +3,11 @@
 use procfs::FromRead;
 use procfs::process::Stat;
 use rustc_hash::{FxHashMap, FxHashSet};
+use tare_sys::proc::ProcFile;
 use tare_wire::python::Interpreter;
 
 use super::decode::text;
 use super::objects::Objects;
-use super::remote::ProcFile;
 use super::waits::Sighting;
 use crate::event::{Description, ImageEvent};
 use crate::launch::command::{FORK_SERVER, WORKER, helper_role};
@@ -174,5 +174,5 @@ fn title(pid: u32, program: &str) -> Option<String> {
 }
 
 fn read(path: String) -> Option<String> {
-    ProcFile::open(path).ok()?.read(&mut [0; _]).ok().map(text)
+    ProcFile::open(path).ok()?.read(&mut [0; 512]).ok().map(text)
 }

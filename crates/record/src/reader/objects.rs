@@ -1,9 +1,9 @@
 //! Asks a Python process what it calls its threads, itself and its notebook cells, by reading its objects.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use tare_sys::memory::Still;
 use tare_wire::python::{Interpreter, Text};
 
-use super::remote::Still;
 use crate::code;
 
 const MODULES: [&str; 4] = ["asyncio.tasks", "threading", "multiprocessing.process", "linecache"];

@@ -29,7 +29,7 @@ pub struct Signs {
     pub has_nudges: bool,
     /// Steps of an event loop, counts or attached threads are followed, which needs a steady pace.
     pub must_keep_up: bool,
-    /// Running threads are stopped at each look.
+    /// Running threads are sampled at each look.
     pub is_attached: bool,
     /// Reading them takes its whole allowance, so the looks must take less.
     pub has_many_tasks: bool,
@@ -83,7 +83,6 @@ impl Pace {
         let is_lively = self.changes > if is_young { 0.0003 } else { 0.1 };
         let usual_ns = match (has_free_core, signs.has_regions || signs.has_nudges) {
             (false, _) if signs.is_attached => 2 * LONG_LOOK_NS,
-            (true, _) if signs.is_attached && is_lively => LONG_LOOK_NS / 2,
             (true, true) => SHORT_LOOK_NS,
             (true, false) if is_lively => SHORT_LOOK_NS,
             (false, true) => LONG_LOOK_NS / 2,
@@ -144,7 +143,7 @@ mod tests {
     }
 
     #[test]
-    fn an_attached_program_is_stopped_less_often_on_a_full_machine() {
+    fn an_attached_program_is_sampled_less_often_on_a_full_machine() {
         let attached = Signs { is_attached: true, must_keep_up: true, ..BUSY };
         let rests_ns = [1, 2].map(|running_threads| after(Signs { running_threads, ..attached }, SECOND));
         assert_eq!(rests_ns, [LONG_LOOK_NS, 2 * LONG_LOOK_NS]);

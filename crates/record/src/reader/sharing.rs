@@ -8,9 +8,9 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
+use tare_sys::proc::{ProcFile, is_gone};
 
 use super::pages::page_bytes;
-use super::remote::{ProcFile, is_gone};
 use crate::event::ImageId;
 use crate::thread_cpu_ns;
 

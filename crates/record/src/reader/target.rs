@@ -1,9 +1,10 @@
 //! One image, as the reader sees it.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tare_core::model::ThreadState;
+use tare_sys::memory::Live;
 use tare_wire::python::{Frame, Interpreter};
 use tare_wire::record::Record;
 use tare_wire::shared::Shortfall;
@@ -15,17 +16,17 @@ use super::inbox::Mapping;
 use super::naming::Naming;
 use super::pacing::Pacing;
 use super::regions::{RegionIds, RegionTree};
-use super::remote::Live;
 use super::rings::Rings;
 use super::usage::Usage;
 use super::waits::Waits;
 use super::{Clock, Outbox, Round, decode};
 use crate::event::{Description, ImageEvent, ImageId, Outside, Tally};
+use crate::source::attach::Sampling;
 
 pub struct Target {
     pub image: ImageId,
     pub pid: u32,
-    pub mapping: Mapping,
+    pub mapping: Arc<Mapping>,
     pub region_ids: RegionIds,
     pub has_ended: bool,
     /// Some thread of it ran between the last two looks.
@@ -67,7 +68,7 @@ impl Target {
         Self {
             image,
             pid,
-            mapping,
+            mapping: Arc::new(mapping),
             region_ids: RegionIds::default(),
             has_ended: false,
             has_run: true,
@@ -136,8 +137,15 @@ impl Target {
     }
 
     /// Sees what each thread does at this instant.
-    pub fn look(&mut self, round: &mut Round, tree: &mut RegionTree, outbox: &mut Outbox) {
-        let shared = self.mapping.view().shared;
+    pub fn look(
+        &mut self,
+        round: &mut Round,
+        sampling: Option<&mut Sampling>,
+        tree: &mut RegionTree,
+        outbox: &mut Outbox,
+    ) {
+        let mapping = Arc::clone(&self.mapping);
+        let shared = mapping.view().shared;
         if !shared.header.is_measuring() {
             return;
         }
@@ -158,10 +166,11 @@ impl Target {
             is_urgent |= self.novelty.is_new(&event);
             self.naming.pass_on(python, event, &mut send);
         });
-        if self.attached.is_none() {
-            self.pacing.look(&shared.header, &sightings, self.waits.shares_ids, round);
+        match sampling {
+            Some(sampling) => self.sample(&sightings, round, sampling, outbox),
+            None => self.pacing.look(&shared.header, &sightings, self.waits.shares_ids, round),
         }
-        self.naming.look(python, &sightings, round.since.end, &mut send);
+        self.naming.look(python, &sightings, round.since.end, &mut |event| outbox.send(self.image, event));
         outbox.is_urgent |= is_urgent;
         self.entries.ended.drain(..).for_each(|entry| outbox.send(self.image, ImageEvent::Entry(entry)));
         self.last_look_ns = round.since.end;
@@ -181,17 +190,10 @@ impl Target {
                 self.naming.pass_on(Some(interpreter), event, send);
             }
         }
-        let count = sightings.len();
+        if self.attached.is_some() {
+            return self.note_sightings(sightings.len());
+        }
         for sighting in sightings {
-            if let Some(thread) =
-                self.attached.as_mut().and_then(|process| process.threads.get_mut(&sighting.tid))
-            {
-                thread.see(self.pid, &sighting, round.since.end);
-                let waiting = if sighting.is_gil { ThreadState::Gil } else { ThreadState::Waiting };
-                let state = if sighting.is_running { ThreadState::Running } else { waiting };
-                round.states.push((self.image, sighting.tid, state));
-                continue;
-            }
             round.has_pauses |= sighting.has_moved;
             if let Some(region) = sighting.region {
                 tree.see(region, sighting.is_running);
@@ -204,7 +206,6 @@ impl Target {
                 round.activities.push(code.unwrap_or(0) ^ u64::from(sighting.region.unwrap_or(0)) << 48);
             }
         }
-        self.note_sightings(count);
     }
 
     /// Every suspended task's name and frames.

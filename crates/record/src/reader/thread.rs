@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
+use tare_sys::proc::{ProcFile, is_gone};
 use tare_wire::record::Registers;
 
 use super::Clock;
-use super::remote::{ProcFile, is_gone};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum State {
@@ -24,15 +24,7 @@ pub enum State {
 #[derive(Clone, Copy, PartialEq)]
 pub struct BlockedCall {
     pub registers: Registers,
-    /// Missing where it waits outside a system call, as for a page.
-    pub number: Option<i64>,
-    pub arguments: [u64; 6],
-}
-
-impl BlockedCall {
-    pub fn futex(&self) -> Option<u64> {
-        (self.number == Some(libc::SYS_futex)).then_some(self.arguments[0])
-    }
+    pub futex: Option<u64>,
 }
 
 pub struct ThreadWatch {
@@ -140,10 +132,9 @@ impl ThreadWatch {
         state
     }
 
-    /// Its time on a core, its time in the queue, and its spells. A kernel that does not count them reports zeros.
+    /// Its time on a core, its time in the queue, and its spells.
     pub fn counters(&self) -> Option<[u64; 3]> {
-        let [ran_ns, queued_ns, spells] = self.schedstat.as_ref()?.numbers().ok()?;
-        Some([ran_ns?, queued_ns?, spells.filter(|&spells| spells > 0)?])
+        self.schedstat.as_ref()?.counters()
     }
 
     fn read_state(&mut self) -> State {
@@ -156,7 +147,7 @@ impl ThreadWatch {
                     self.read_state()
                 }
             },
-            Status::Stat(file) => file.read(&mut [0; _]).map_or(State::Gone, from_stat),
+            Status::Stat(file) => file.read(&mut [0; 512]).map_or(State::Gone, from_stat),
             Status::Unreadable { .. } => State::Unknown,
         }
     }
@@ -169,17 +160,17 @@ fn stat(folder: &str) -> Status {
 
 /// The file holds `running`, or `-1 SP IP` outside a system call, or the call, six arguments, `SP IP`.
 fn from_syscall(fields: [Option<u64>; 9]) -> State {
-    let (sp, ip, number, arguments) = match fields {
-        [Some(number), arguments @ .., Some(sp), Some(ip)] => {
-            (sp, ip, Some(number as i64), arguments.map(Option::unwrap_or_default))
+    let (sp, ip, futex) = match fields {
+        [Some(number), first, .., Some(sp), Some(ip)] => {
+            (sp, ip, first.filter(|_| number == libc::SYS_futex as u64))
         }
-        [None, Some(sp), Some(ip), ..] => (sp, ip, None, [0; _]),
+        [None, Some(sp), Some(ip), ..] => (sp, ip, None),
         _ => return State::Running,
     };
     if ip == 0 {
         return State::Gone;
     }
-    State::Parked { call: Some(BlockedCall { registers: Registers { ip, sp, bp: 0 }, number, arguments }) }
+    State::Parked { call: Some(BlockedCall { registers: Registers { ip, sp, bp: 0 }, futex }) }
 }
 
 fn from_stat(line: &[u8]) -> State {

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use tare_core::model::Io;
+use tare_sys::proc::{ProcFile, is_gone};
 use tare_wire::ledger::SAMPLE_BYTES;
 use tare_wire::record::{Record, WHOLE_FUNCTION};
 use tare_wire::shared::{COPY_SAMPLE_BYTES, Row};
@@ -13,7 +14,6 @@ use super::decode::text;
 use super::inbox::Mapping;
 use super::ledger::Ledger;
 use super::pages::{PageMap, page_bytes};
-use super::remote::{ProcFile, is_gone};
 use super::sharing::Resident;
 use super::target::Target;
 use crate::event::{Block, CountEvent, Counts, ImageEvent, PeakParts, RowCounts, RowSubject};

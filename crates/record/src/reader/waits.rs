@@ -6,17 +6,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 use tare_core::model::RegionId;
+use tare_sys::memory::{Live, Still};
 use tare_wire::python::{Frame, Interpreter};
 use tare_wire::shared::{Shared, ThreadSlot};
 
 use super::Clock;
 use super::dormant::Dormant;
-use super::frames::KnownCode;
-use super::remote::{Live, Still};
 use super::thread::{BlockedCall, Queued, State, ThreadWatch};
 use crate::event::{ImageEvent, Place};
+use crate::source::KnownCode;
 
-pub const STACK_COPY_BYTES: u64 = 64 << 10;
+const STACK_COPY_BYTES: u64 = 64 << 10;
 /// Every wake-up is queued for some microseconds, so outside regions those are gathered up to this much.
 const LEAST_QUEUED_NS: u64 = 2_000_000;
 /// The end of a wait is sent late, since it may yet turn out to have been spent in the queue.
@@ -77,8 +77,8 @@ pub struct Sighting<'a> {
     pub is_running: bool,
     pub has_moved: bool,
     pub is_gil: bool,
-    /// Where it has begun to wait.
-    pub call: Option<BlockedCall>,
+    /// Its CPU time, where the kernel counts that.
+    pub ran_ns: Option<u64>,
     /// The id that Python knows it by, and the state in which it last ran Python code, or zero.
     pub inner_id: u32,
     pub python_state: u64,
@@ -211,7 +211,7 @@ impl Waits {
             match state {
                 State::Parked { call } => {
                     thread.flush(tid, send);
-                    let futex = call.and_then(|call| call.futex());
+                    let futex = call.and_then(|call| call.futex);
                     thread.is_gil =
                         self.python.zip(futex).is_some_and(|(python, futex)| python.is_gil(futex));
                     let mut python = |send: &mut _| {
@@ -245,7 +245,7 @@ impl Waits {
                     is_running,
                     has_moved: matches!(state, State::Parked { .. }),
                     is_gil: thread.is_gil && !is_running,
-                    call: if let State::Parked { call } = state { call } else { None },
+                    ran_ns: thread.watch.last_counters().map(|counters| counters[0]),
                     inner_id,
                     python_state: match slot.python_state.load(Relaxed) {
                         0 => thread.python_state,
@@ -282,10 +282,6 @@ impl Waits {
 
     pub fn inner_id(&self, tid: u32) -> u32 {
         self.inner_ids.get(&tid).copied().unwrap_or(tid)
-    }
-
-    pub fn watch(&self, tid: u32) -> Option<&ThreadWatch> {
-        self.threads.get(&tid).map(|thread| &thread.watch)
     }
 
     /// Sends all that one thread has waited so far.

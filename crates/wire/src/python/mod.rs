@@ -192,11 +192,14 @@ impl Interpreter {
     }
 
     /// Reads all of a walk that changes as the thread runs, and no code object. Memory that keeps what it has read can
-    /// then be walked after the thread has gone on.
+    /// then be walked after the thread has gone on. `None` if the frames lead nowhere.
     pub fn touch_frames(&self, memory: &mut impl Memory, state: u64) -> Option<()> {
         let (mut frame, mut c_frame) = self.innermost(memory, state)?;
         for _ in 0..LONGEST_WALK {
-            memory.word(Some(frame).filter(|&frame| frame != 0)?)?;
+            if frame == 0 {
+                break;
+            }
+            memory.word(frame)?;
             match self.layout.entry {
                 EntryMark::Shim { owner } => _ = memory.narrow_field(frame, owner)?,
                 EntryMark::Flag { is_entry, c_frame_previous } => {
@@ -208,6 +211,15 @@ impl Interpreter {
             frame = memory.field(frame, self.layout.frame_previous)?;
         }
         Some(())
+    }
+
+    /// The address of the instruction that the innermost frame is at.
+    pub fn running_instruction(&self, memory: &mut impl Memory, state: u64) -> Option<u64> {
+        let (mut frame, _) = self.innermost(memory, state)?;
+        if self.is_shim(memory, frame)? {
+            frame = memory.field(frame, self.layout.frame_previous)?;
+        }
+        memory.field(frame, FRAME_INSTRUCTION)
     }
 
     /// The innermost frame's code object, unchecked: good only for telling one activity from another.

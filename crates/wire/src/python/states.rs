@@ -8,8 +8,6 @@ use crate::shared::MAX_THREADS;
 const MOST_INTERPRETERS: usize = 256;
 /// `bound_gilstate`. A thread has a state in each interpreter that it has entered, and this marks the one that it is in.
 const IS_CURRENT: u32 = 1 << 3;
-/// `active`, which is set while the thread may touch objects.
-const IS_ATTACHED: u32 = 1 << 4;
 
 impl Interpreter {
     /// Whether a futex belongs to the GIL, which is the only one that threads wait on inside `_PyRuntime`.
@@ -46,14 +44,6 @@ impl Interpreter {
         memory.field(state, self.layout.thread_id)?.try_into().ok()
     }
 
-    /// Whether the thread has its interpreter's GIL, or would have it if there were one. Python lets go of it to wait.
-    pub fn is_attached(&self, memory: &mut impl Memory, state: u64) -> bool {
-        match self.layout.thread_status {
-            Some(status) => memory.narrow_field(state, status).is_some_and(|bits| bits & IS_ATTACHED != 0),
-            None => self.gil_holder(memory) == Some((state, true)),
-        }
-    }
-
     /// Whether `state` still belongs to this thread, which runs Python code in it and has entered no other interpreter.
     #[inline]
     pub fn is_current_state(&self, memory: &mut impl Memory, state: u64, tid: u32) -> bool {
@@ -70,11 +60,12 @@ impl Interpreter {
     #[inline]
     fn has_frames(&self, memory: &mut impl Memory, state: u64, tid: u32) -> bool {
         memory.field(state, self.layout.thread_id) == Some(tid.into())
-            && self.innermost(memory, state).is_some_and(|(frame, _)| {
-                // From 3.15 on, an idle state points to a shim frame inside itself. A pointer that leads
-                // nowhere still counts, so that the walk fails and the sample is put off.
-                let is_idle = frame.wrapping_sub(state) < 4096 && self.is_shim(memory, frame) == Some(true);
-                frame != 0 && !is_idle
+            && memory.field(state, self.layout.thread_frame).is_some_and(|pointer| {
+                // An idle state points to nothing, or into itself: to a `_PyCFrame`, or from 3.15 on to a shim frame. A
+                // pointer that leads nowhere still counts, so that the walk fails and the sample is put off.
+                let is_idle = pointer.wrapping_sub(state) < 4096
+                    && (self.layout.c_frame_current.is_some() || self.is_shim(memory, pointer) == Some(true));
+                pointer != 0 && !is_idle
             })
     }
 

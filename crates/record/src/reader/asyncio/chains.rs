@@ -1,13 +1,13 @@
 //! Follows a task from coroutine to awaited coroutine.
 
 use rustc_hash::FxHashMap;
+use tare_sys::memory::Still;
 use tare_wire::memory::Memory;
 use tare_wire::python::{Frame, Interpreter};
 
 use super::Python;
 use crate::event::ImageEvent;
 use crate::reader::objects;
-use crate::reader::remote::Still;
 
 const LONGEST_CHAIN: usize = 1024;
 const MOST_KINDS: usize = 4096;

@@ -9,14 +9,14 @@ use std::ops::Range;
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
+use tare_sys::memory::Still;
 use tare_wire::python::{Frame, Interpreter};
 
 use super::YOUNG_NS;
-use super::frames::KnownCode;
 use super::objects::Objects;
-use super::remote::Still;
 use super::waits::Sighting;
 use crate::event::ImageEvent;
+use crate::source::KnownCode;
 use census::Census;
 use chains::Chains;
 use roster::Roster;

@@ -1,12 +1,12 @@
 //! Lists a process's tasks.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use tare_sys::memory::Still;
 use tare_wire::memory::Memory;
 use tare_wire::python::{Interpreter, State};
 
 use super::Python;
 use crate::native::interpreter::{TaskLists, task_lists};
-use crate::reader::remote::Still;
 
 /// Further ones are not seen.
 pub const MOST_TASKS: usize = 1 << 20;

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use tare_core::model::LONG_STEP_NS;
+use tare_sys::memory::{Live, Still};
 use tare_wire::python::{Frame, Interpreter};
 
 use super::Python;
 use crate::event::ImageEvent;
-use crate::reader::remote::{Live, Still};
 use crate::reader::waits::Sighting;
 
 /// A step that has lasted this long is looked into, at up to this many looks.

@@ -4,15 +4,17 @@ use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
 use tare_core::model::ThreadState;
+use tare_sys::memory::Live;
 use tare_wire::python::Frame;
 
-use super::PROBATION_NS;
-use crate::event::{Event, ImageEvent, ImageId};
-use crate::reader::remote::Live;
+use crate::event::{Event, ImageId, Outside};
 use crate::reader::{Reader, Round};
+use crate::source::attach::ThreadSampler;
+use crate::source::attach::family::stat;
 
-/// A running thread may have begun to wait by the time that it stops, or be queued for long.
-const LOOKS: usize = 20;
+/// A running thread may be queued for a core, or be in the kernel, for this long before it is given up on.
+const PATIENCE_NS: u64 = 100_000_000;
+const PAUSE: Duration = Duration::from_micros(500);
 
 /// What the events that were sent meanwhile do not say of an image.
 pub struct Seen {
@@ -23,26 +25,26 @@ pub struct Seen {
     pub tasks: Vec<(String, Vec<Frame>)>,
 }
 
-pub fn dump(pid: u32, sender: SyncSender<Vec<Event>>) -> Vec<Seen> {
-    let mut reader = Reader::attach(pid, sender);
+pub fn dump(pid: u32, may_stop: bool, sender: SyncSender<Vec<Event>>) -> (Vec<Seen>, Outside) {
+    let mut reader = Reader::attach(pid, may_stop, sender);
+    reader.source.sampling().into_iter().for_each(|sampling| sampling.is_for_dump = true);
     reader.follow_family();
-    let mut round = Round::default();
-    for look in 1..=LOOKS {
+    let (mut round, mut first_ns) = (Round::default(), None);
+    loop {
         round = Round { since: round.since.end..reader.clock.now_ns(), ..Round::default() };
         reader.look(&mut round);
-        if round.running().next().is_none() || look == LOOKS {
+        let (now_ns, is_known) = (reader.clock.now_ns(), |(image, tid)| reader.is_known(image, tid));
+        if round.running().all(is_known) || now_ns > *first_ns.get_or_insert(now_ns) + PATIENCE_NS {
             break;
         }
-        std::thread::sleep(Duration::from_micros(300));
+        std::thread::sleep(PAUSE);
+        reader.collect(Duration::ZERO);
+        reader.for_samplers(ThreadSampler::collect);
     }
-    for (image, tid) in round.running() {
-        reader.outbox.send(image, ImageEvent::Parked { tid, place: None });
-    }
-    // These looks have done the watching.
-    round.since.end += PROBATION_NS;
-    reader.sample_attached(&round, true);
     reader.let_go();
 
+    let mut outside = Outside::default();
+    reader.targets.iter().for_each(|target| outside += target.outside);
     let seen = reader.targets.iter_mut().map(|target| {
         let states = round.states.iter().filter(|(image, ..)| *image == target.image);
         let threads: Vec<_> = states.map(|&(_, tid, state)| (tid, state)).collect();
@@ -53,7 +55,7 @@ pub fn dump(pid: u32, sender: SyncSender<Vec<Event>>) -> Vec<Seen> {
         });
         Seen {
             image: target.image,
-            is_stopped: super::family::stat(target.pid).is_some_and(|stat| stat.state == 'T'),
+            is_stopped: stat(target.pid).is_some_and(|stat| stat.state == 'T'),
             gil_holder: threads
                 .iter()
                 .map(|thread| thread.0)
@@ -64,5 +66,14 @@ pub fn dump(pid: u32, sender: SyncSender<Vec<Event>>) -> Vec<Seen> {
     });
     let seen = seen.collect();
     reader.outbox.close();
-    seen
+    (seen, outside)
+}
+
+impl Reader {
+    fn is_known(&self, image: ImageId, tid: u32) -> bool {
+        let process =
+            self.targets.iter().find(|target| target.image == image).and_then(|it| it.attached.as_ref());
+        let thread = process.filter(|process| process.can_be_sampled()).and_then(|it| it.threads.get(&tid));
+        thread.is_none_or(|thread| thread.sampler.is_known)
+    }
 }

@@ -1,45 +1,42 @@
-//! Does the agent's work from outside, for a process that was running already.
+//! Has the reader follow a process that was running already, and hands its threads to their samplers.
 
 mod dump;
-mod family;
-mod leak_checker;
-mod perf;
 mod process;
-mod sampler;
-mod stops;
-mod transfers;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 pub use dump::{Seen, dump};
 pub use process::Process;
-pub use stops::prepare;
+use tare_core::model::ThreadState;
+use tare_sys::ptrace::Stops;
 
 use super::inbox::Mapping;
 use super::target::Target;
 use super::usage::End;
-use super::{Reader, Round, Source};
-use family::Family;
-use sampler::Request;
-use stops::{Stop, Stops};
+use super::waits::Sighting;
+use super::{Outbox, Reader, Round, Source};
+use crate::event::ImageEvent;
+use crate::source::attach::family::Family;
+use crate::source::attach::{Context, Sampling, ThreadSampler};
 
-/// At first the threads are only watched, to learn which of them a stop would harm.
-pub const PROBATION_NS: u64 = 40_000_000;
-/// A process that is about to execute a setuid program would run it without the privilege while it is traced.
-const YOUNG_NS: u64 = 10_000_000;
+/// Time enough for a thread to get its core back from the reader, and for the kernel to sample it.
+const NAP: Duration = Duration::from_micros(250);
 /// For threads that are yet to stop when the recording ends.
 const LAST_WAIT: Duration = Duration::from_millis(300);
 
 pub struct Attached {
     root: u32,
     family: Family,
-    stops: Stops<Request>,
+    sampling: Sampling,
     earlier_cpu_s: Option<f64>,
 }
 
 impl Attached {
-    pub fn new(root: u32) -> Self {
-        Self { root, family: Family::new(root), stops: Stops::default(), earlier_cpu_s: None }
+    pub fn new(root: u32, may_stop: bool) -> Self {
+        let mut sampling = Sampling::default();
+        sampling.stops = may_stop.then(Stops::default);
+        Self { root, family: Family::new(root), sampling, earlier_cpu_s: None }
     }
 
     pub fn is_over(&self, targets: &[Target]) -> bool {
@@ -55,6 +52,7 @@ impl Attached {
 impl Reader {
     /// Takes in new processes and threads, and the programs that processes have executed.
     pub(super) fn follow_family(&mut self) {
+        self.for_samplers(ThreadSampler::collect);
         let Source::Attached(attached) = &mut self.source else { return };
         let (now_ns, is_first, root) = (self.clock.now_ns(), self.images == 0, attached.root);
         let has_births = attached.family.has_births(now_ns);
@@ -71,7 +69,11 @@ impl Reader {
             }
             executed.extend(process.has_executed(target.pid).then_some(target.pid));
             if process.is_roster_stale {
-                target.list_threads(false);
+                for mut thread in target.list_threads(false) {
+                    target.in_context(&mut attached.sampling, &mut self.outbox, |_, context| {
+                        thread.sampler.close(context)
+                    });
+                }
             }
             target.look_for_python(now_ns, &mut self.outbox);
         }
@@ -90,59 +92,98 @@ impl Reader {
         }
     }
 
-    /// Samples the threads that the look saw running.
-    pub(super) fn sample_attached(&mut self, round: &Round, is_for_dump: bool) {
-        for (image, tid) in round.running() {
-            let Source::Attached(attached) = &mut self.source else { return };
-            let Some(target) = self.targets.iter_mut().find(|target| target.image == image) else { continue };
-            let is_ready = |process: &Process| {
-                process.can_be_sampled() && round.since.end >= PROBATION_NS.max(process.began_ns + YOUNG_NS)
-            };
-            if !target.attached.as_ref().is_some_and(is_ready) || attached.stops.is_pending(tid) {
-                continue;
-            }
-            let request = Request {
-                image,
-                woke_ns: round.since.end,
-                interval_ns: round.since.end - round.since.start,
-                counters: target.waits.watch(tid).and_then(|watch| watch.last_counters()),
-                is_for_dump,
-            };
-            if !target.may_stop(tid, round.since.end) {
-                target.sample_running(tid, request, &mut self.outbox);
-            } else if !attached.stops.request(tid, request) {
-                target.outside.refusals +=
-                    u64::from(std::io::Error::last_os_error().raw_os_error() == Some(libc::EPERM));
-            } else if let Some((stop, request)) = attached.stops.next_soon() {
-                self.take_sample(stop, request);
-            }
-        }
-        self.serve_stops(Duration::ZERO);
-    }
-
-    /// Samples threads as they stop, for up to this long, and returns when none is left to.
-    pub(super) fn serve_stops(&mut self, patience: Duration) {
+    /// Takes the snapshots that cannot wait for the next look, for up to this long.
+    pub(super) fn collect(&mut self, patience: Duration) {
         let end = Instant::now() + patience;
-        while let Source::Attached(attached) = &mut self.source
-            && !attached.stops.is_empty()
-            && let Some((stop, request)) = attached.stops.next_until(end)
-        {
-            self.take_sample(stop, request);
+        if self.source.sampling().is_some_and(|sampling| std::mem::take(&mut sampling.must_collect_soon)) {
+            std::thread::sleep(NAP);
+            self.for_samplers(ThreadSampler::collect);
+        }
+        let Some(sampling) = self.source.sampling() else { return };
+        while let Some((stop, image)) = sampling.stops.as_mut().and_then(|stops| stops.next_until(end)) {
+            let Some(target) = self.targets.iter_mut().find(|target| target.image == image) else { continue };
+            target.in_context(sampling, &mut self.outbox, |process, context| {
+                if let Some(thread) = process.threads.get_mut(&stop.tid) {
+                    thread.sampler.take_stop(stop, context);
+                }
+            });
         }
     }
 
     pub(super) fn let_go(&mut self) {
-        self.serve_stops(LAST_WAIT);
+        self.collect(LAST_WAIT);
+        self.for_samplers(ThreadSampler::close);
     }
 
-    fn take_sample(&mut self, stop: Stop, request: Request) {
-        if let Some(target) = self.targets.iter_mut().find(|target| target.image == request.image) {
-            target.sample_stopped(stop, request, &mut self.outbox);
-        }
+    fn for_samplers(&mut self, act: fn(&mut ThreadSampler, &mut Context)) {
+        let Some(sampling) = self.source.sampling() else { return };
+        self.targets.iter_mut().for_each(|target| target.for_samplers(sampling, &mut self.outbox, act));
+    }
+}
+
+impl Source {
+    pub(super) fn sampling(&mut self) -> Option<&mut Sampling> {
+        if let Self::Attached(attached) = self { Some(&mut attached.sampling) } else { None }
     }
 }
 
 impl Target {
+    fn in_context(
+        &mut self,
+        sampling: &mut Sampling,
+        outbox: &mut Outbox,
+        act: impl FnOnce(&mut Process, &mut Context),
+    ) {
+        let (python, Some(process)) = (self.waits.python, &mut self.attached) else { return };
+        let send = &mut |event: ImageEvent| {
+            outbox.is_urgent |= self.novelty.is_new(&event);
+            self.naming.pass_on(python, event, |event| outbox.send(self.image, event));
+        };
+        let (image, pid, now_ns) = (self.image, self.pid, self.clock.now_ns());
+        let (code, outside) = (&mut self.waits.code, &mut self.outside);
+        act(process, &mut Context { sampling, image, pid, python, code, now_ns, outside, send });
+    }
+
+    fn for_samplers(
+        &mut self,
+        sampling: &mut Sampling,
+        outbox: &mut Outbox,
+        act: fn(&mut ThreadSampler, &mut Context),
+    ) {
+        self.in_context(sampling, outbox, |process, context| {
+            process.threads.values_mut().for_each(|thread| act(&mut thread.sampler, context));
+        });
+    }
+
+    /// Samples the threads that the look has just seen running.
+    pub(super) fn sample(
+        &mut self,
+        sightings: &[Sighting],
+        round: &mut Round,
+        sampling: &mut Sampling,
+        outbox: &mut Outbox,
+    ) {
+        if sightings.is_empty() {
+            return self.for_samplers(sampling, outbox, ThreadSampler::close);
+        }
+        let image = self.image;
+        self.in_context(sampling, outbox, |process, context| {
+            for &Sighting { tid, slot, is_running, is_gil, ran_ns, .. } in sightings {
+                let waiting = if is_gil { ThreadState::Gil } else { ThreadState::Waiting };
+                round.states.push((image, tid, if is_running { ThreadState::Running } else { waiting }));
+                let can_be_sampled = process.can_be_sampled();
+                let Some(thread) = process.threads.get_mut(&tid).filter(|_| can_be_sampled) else { continue };
+                if context.sampling.is_for_dump && is_running && !thread.was_running {
+                    (context.send)(ImageEvent::Parked { tid, place: None });
+                }
+                thread.was_running = is_running;
+                thread.sampler.look(is_running, ran_ns, round.since.start, context);
+                slot.python_state.store(thread.sampler.python_state(), Relaxed);
+                slot.stack_top.store(thread.sampler.stack_top(), Relaxed);
+            }
+        });
+    }
+
     /// A process that has ended stays listed until its parent has waited for it.
     pub(super) fn note_sightings(&mut self, count: usize) {
         let Some(process) = &mut self.attached else { return };

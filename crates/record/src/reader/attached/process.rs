@@ -6,21 +6,20 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
+use tare_sys::memory::Live;
 use tare_wire::memory::Memory;
 use tare_wire::python::Interpreter;
 use tare_wire::session::RANK_VARIABLES;
 use tare_wire::shared::{MAX_THREADS, Shortfall};
 
-use super::family::{ids_in, stat};
-use super::leak_checker;
-use super::sampler::Sampled;
 use crate::event::{Description, ImageEvent};
 use crate::native::interpreter;
-use crate::reader::remote::Live;
 use crate::reader::target::Target;
 use crate::reader::thread::ThreadWatch;
 use crate::reader::usage::field_bytes;
 use crate::reader::{Outbox, decode};
+use crate::source::attach::ThreadSampler;
+use crate::source::attach::family::{ids_in, stat};
 
 /// A program may load its interpreter at any time. The pauses between searches grow from the first to the second.
 const SEARCH_PAUSES_NS: [u64; 2] = [20_000_000, 1_000_000_000];
@@ -35,12 +34,17 @@ pub struct Process {
     /// How many threads the last look saw.
     pub sighted: usize,
     pub is_roster_stale: bool,
-    pub began_ns: u64,
+    began_ns: u64,
     is_descendant: bool,
     earlier_cpu_ns: Option<u64>,
     /// When to search for an interpreter again. Missing once it has one.
     next_search_ns: Option<u64>,
-    has_leak_checker: Option<bool>,
+}
+
+pub struct Sampled {
+    slot: usize,
+    pub sampler: ThreadSampler,
+    pub was_running: bool,
 }
 
 /// The id of a thread or a process in its own PID namespace, if that is not tare's.
@@ -72,19 +76,12 @@ impl Process {
             is_descendant,
             earlier_cpu_ns: crate::process_cpu_ns(pid).filter(|_| has_run),
             next_search_ns: Some(now_ns + SEARCH_PAUSES_NS[0]),
-            has_leak_checker: None,
         }
     }
 
     /// A 32-bit program has no token, and neither has one that tare may not read.
     pub fn can_be_sampled(&self) -> bool {
         self.token.is_some()
-    }
-
-    pub fn traces_itself(&mut self, pid: u32, now_ns: u64) -> bool {
-        let age_ns = now_ns.saturating_sub(self.began_ns);
-        self.has_leak_checker = self.has_leak_checker.or_else(|| leak_checker::is_in(pid, age_ns));
-        self.has_leak_checker == Some(true)
     }
 
     pub fn has_executed(&self, pid: u32) -> bool {
@@ -150,13 +147,18 @@ impl Target {
     }
 
     /// Keeps the list of threads, as an agent would. `has_run` says whether new ones ran before this image was followed.
-    pub(super) fn list_threads(&mut self, has_run: bool) {
-        let (shared, Some(process)) = (self.mapping.view().shared, &mut self.attached) else { return };
+    /// Returns those that have ended.
+    pub(super) fn list_threads(&mut self, has_run: bool) -> Vec<Sampled> {
+        let (shared, Some(process)) = (self.mapping.view().shared, &mut self.attached) else {
+            return Vec::new();
+        };
+        let mut ended = Vec::new();
         let tids = ids_in(&format!("/proc/{}/task", self.pid));
         for (tid, thread) in process.threads.extract_if(|tid, _| !tids.contains(tid)) {
             shared.threads[thread.slot].tid.store(0, Relaxed);
             process.free_slots.push(thread.slot);
             self.waits.inner_ids.remove(&tid);
+            ended.push(thread);
         }
         let mut new: Vec<u32> = tids.into_iter().filter(|tid| !process.threads.contains_key(tid)).collect();
         new.sort_unstable();
@@ -173,8 +175,11 @@ impl Target {
             shared.header.threads_used.fetch_max(index as u32 + 1, Relaxed);
             self.waits.inner_ids.extend(process.is_nested.then(|| Some((tid, inner_id(tid)?))).flatten());
             let ran_ns = has_run.then(|| ThreadWatch::open(self.pid, tid).counters()).flatten();
-            process.threads.insert(tid, Sampled::new(index, ran_ns.map(|counters| counters[0])));
+            let sampler =
+                ThreadSampler::new(tid, self.waits.inner_id(tid), ran_ns.map(|counters| counters[0]));
+            process.threads.insert(tid, Sampled { slot: index, sampler, was_running: false });
         }
         process.is_roster_stale = false;
+        ended
     }
 }

@@ -10,9 +10,9 @@ mod rhythm;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 pub use aliasing::Aliasing;
-use nudge::Nudge;
 use rhythm::Rhythm;
 use rustc_hash::FxHashMap;
+use tare_sys::perf::Alarm;
 use tare_wire::shared::Header;
 
 use super::Round;
@@ -50,7 +50,7 @@ struct Thread {
     held_until_ns: u64,
     seen_ns: u64,
     /// While it is in step. Its inside is missing if the kernel refused.
-    nudge: Option<Option<Nudge>>,
+    nudge: Option<Option<Alarm>>,
 }
 
 impl Thread {
@@ -108,7 +108,7 @@ impl Pacing {
             if !(is_in_step && self.verdict.0 && may_nudge()) {
                 thread.nudge = None;
             } else if sighting.is_running {
-                thread.nudge.get_or_insert_with(|| Nudge::open(sighting.tid));
+                thread.nudge.get_or_insert_with(|| nudge::open(sighting.tid));
             }
             let nudge = thread.nudge.as_ref().and_then(Option::as_ref);
             slot.is_nudged.store(nudge.is_some().into(), Relaxed);

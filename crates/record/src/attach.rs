@@ -1,12 +1,9 @@
-//! Records a process that is running already, and its descendants. For the `tare` command only: it takes over SIGCHLD,
-//! and must be called before that starts a thread.
-
-mod access;
+//! Records a process that is running already, and its descendants. For the `tare` command only: with stops it takes over
+//! SIGCHLD, and must be called before that starts a thread.
 
 use std::io;
 use std::sync::mpsc;
 
-pub use access::Refusal;
 use tare_core::model::{Dump, Profile};
 use tare_wire::session::Session;
 
@@ -14,6 +11,8 @@ use crate::Checkpoint;
 use crate::assemble::{Assembler, Ending};
 use crate::pipeline::Pipeline;
 use crate::reader::{LONG_LOOK_NS, Reader, attached};
+use crate::source::attach::access;
+pub use crate::source::attach::access::Refusal;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -25,19 +24,22 @@ pub enum Error {
 
 /// A process that tare may inspect.
 #[derive(Clone, Copy)]
-pub struct Process(u32);
+pub struct Process {
+    pid: u32,
+    may_stop: bool,
+}
 
 impl Process {
-    /// `id` may be that of any of its threads.
-    pub fn open(id: u32) -> Result<Self, Error> {
-        let pid = access::check(id).map_err(|refusal| Error::Refused(id, refusal))?;
+    /// `id` may be that of any of its threads. `may_stop` allows stops where the kernel will not sample.
+    pub fn open(id: u32, may_stop: bool) -> Result<Self, Error> {
+        let pid = access::check(id, may_stop).map_err(|refusal| Error::Refused(id, refusal))?;
         crate::allow_many_files();
-        attached::prepare();
-        Ok(Self(pid))
+        may_stop.then(tare_sys::ptrace::prepare);
+        Ok(Self { pid, may_stop })
     }
 
     pub fn record(self, checkpoint: Option<Checkpoint>) -> Result<Attachment, Error> {
-        let reader = |sender| Ok(Reader::attach(self.0, sender));
+        let reader = |sender| Ok(Reader::attach(self.pid, self.may_stop, sender));
         Ok(Attachment(Pipeline::start(Session::default(), LONG_LOOK_NS, checkpoint, reader)?))
     }
 
@@ -45,11 +47,14 @@ impl Process {
         const MOST_BATCHES: usize = 4096;
         let (sender, batches) = mpsc::sync_channel(MOST_BATCHES);
         // The kernel lets go of whatever a thread still traces when it ends.
-        let reader = std::thread::Builder::new().spawn(move || attached::dump(self.0, sender))?;
+        let reader =
+            std::thread::Builder::new().spawn(move || attached::dump(self.pid, self.may_stop, sender))?;
         let events: Vec<_> = batches.iter().flatten().collect();
-        let images = reader.join().map_err(|_| io::Error::other("a fault in tare; please report it"))?;
-        let dump = Assembler::new(Session::default(), LONG_LOOK_NS, None).dump(events.into_iter(), images);
-        if dump.processes.is_empty() { Err(Error::Refused(self.0, Refusal::Ended)) } else { Ok(dump) }
+        let (images, outside) =
+            reader.join().map_err(|_| io::Error::other("a fault in tare; please report it"))?;
+        let dump =
+            Assembler::new(Session::default(), LONG_LOOK_NS, None).dump(events.into_iter(), images, outside);
+        if dump.processes.is_empty() { Err(Error::Refused(self.pid, Refusal::Ended)) } else { Ok(dump) }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Stops a running thread for a moment, so that it cannot tell.
+//! Stops a running thread for a moment. Like a signal, that ends a blocking transfer halfway.
 //!
 //! A thread is traced only from just before a stop until its end, so signals and job control go their usual way at all
 //! other times. If tare dies meanwhile, the kernel lets the thread go, with the signal that it was about to get.
@@ -8,9 +8,11 @@ use std::time::{Duration, Instant};
 
 use rustc_hash::FxHashMap;
 
-/// What the kernel leaves in `rax` of a call that it will start again, unless a signal handler runs, and whatever happens.
+use super::memory::Live;
+use crate::{Snapshot, arch};
+
+/// What the kernel leaves as the result of a call that it will start again unless a signal handler runs, and of any that it may.
 const RESTART_UNLESS_HANDLED: i64 = -514;
-const RESTART: i64 = -513;
 const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
 /// A thread on another core stops within this, which is less than it takes to sleep and be woken.
 const SPIN: Duration = Duration::from_micros(40);
@@ -24,7 +26,7 @@ pub struct Stops<T> {
 /// The thread goes on when this is dropped.
 pub struct Stop {
     pub tid: u32,
-    pub registers: libc::user_regs_struct,
+    registers: libc::user_regs_struct,
     /// The one that it was about to get.
     signal: i32,
 }
@@ -32,6 +34,13 @@ pub struct Stop {
 fn ptrace(request: libc::c_uint, tid: u32, data: usize) -> bool {
     // SAFETY: the only requests here that take a pointer are given one to a whole `user_regs_struct`.
     unsafe { libc::ptrace(request, tid as libc::pid_t, 0usize, data) == 0 }
+}
+
+/// Whether a filter forbids the call. A request with a bad argument traces nothing, and fails differently then.
+pub fn is_filtered(pid: u32) -> bool {
+    // SAFETY: the kernel refuses a seize with an address before it touches the process.
+    unsafe { libc::ptrace(libc::PTRACE_SEIZE, pid, 1usize, 0usize) };
+    matches!(std::io::Error::last_os_error().raw_os_error(), Some(libc::EPERM | libc::ENOSYS))
 }
 
 /// Must come before the process starts a thread.
@@ -61,14 +70,6 @@ impl<T> Default for Stops<T> {
 }
 
 impl<T> Stops<T> {
-    pub fn is_empty(&self) -> bool {
-        self.pending.is_empty()
-    }
-
-    pub fn is_pending(&self, tid: u32) -> bool {
-        self.pending.contains_key(&tid)
-    }
-
     /// Fails if the thread has ended, or has another tracer.
     pub fn request(&mut self, tid: u32, purpose: T) -> bool {
         let is_seized = ptrace(libc::PTRACE_SEIZE, tid, 0);
@@ -80,30 +81,29 @@ impl<T> Stops<T> {
     }
 
     /// Waits only as long as a thread on another core takes.
-    pub fn next_soon(&mut self) -> Option<(Stop, T)> {
+    pub fn soon(&mut self, tid: u32) -> Option<Stop> {
         let end = Instant::now() + SPIN;
-        std::iter::from_fn(|| (!self.is_empty() && Instant::now() < end).then(|| self.next()))
-            .flatten()
-            .next()
+        let mut tries = std::iter::from_fn(|| (Instant::now() < end).then(|| self.next(libc::P_PID, tid)));
+        tries.find_map(|stop| Some(stop?.0))
     }
 
     /// A thread that waits for a core or a disk stops only afterwards.
     pub fn next_until(&mut self, end: Instant) -> Option<(Stop, T)> {
         loop {
-            if let stop @ Some(_) = self.next() {
+            if let stop @ Some(_) = self.next(libc::P_ALL, 0) {
                 return stop;
             }
-            let left = end.checked_duration_since(Instant::now()).filter(|_| !self.is_empty())?;
+            let left = end.checked_duration_since(Instant::now()).filter(|_| !self.pending.is_empty())?;
             let left = libc::timespec { tv_sec: left.as_secs() as _, tv_nsec: left.subsec_nanos().into() };
             // SAFETY: both structures outlive the call, and the signal's details are not asked for.
             unsafe { libc::sigtimedwait(&signal_set(&[libc::SIGCHLD]), std::ptr::null_mut(), &left) };
         }
     }
 
-    fn next(&mut self) -> Option<(Stop, T)> {
+    fn next(&mut self, which: libc::idtype_t, id: u32) -> Option<(Stop, T)> {
         loop {
             // Taking the news would clear the signal, which would then be lost if tare were killed.
-            let (tid, code, status) = self.wait(libc::P_ALL, 0, libc::WSTOPPED | libc::WNOWAIT)?;
+            let (tid, code, status) = self.wait(which, id, libc::WSTOPPED | libc::WNOWAIT)?;
             let purpose = self.pending.remove(&tid);
             if code != libc::CLD_TRAPPED {
                 // Only now is its parent told that it has ended.
@@ -140,40 +140,22 @@ impl Stop {
         // SAFETY: zeros are valid registers.
         let mut stop = Self { tid, registers: unsafe { registers.assume_init() }, signal };
         // A few calls, such as `epoll_wait`, fail where all others start again. A `close` that fails so has closed.
-        if stop.call().is_some_and(|call| call != libc::SYS_close) && stop.result() == -i64::from(libc::EINTR)
+        if arch::system_call(&stop.registers)
+            .is_some_and(|(call, result)| call != libc::SYS_close && result == -i64::from(libc::EINTR))
         {
-            stop.set_result(RESTART_UNLESS_HANDLED);
+            arch::set_result(&mut stop.registers, RESTART_UNLESS_HANDLED);
+            ptrace(libc::PTRACE_SETREGS, tid, &raw const stop.registers as usize);
         }
         is_read.then_some(stop)
     }
 
-    /// The system call from which it is returning.
-    pub fn call(&self) -> Option<i64> {
-        Some(self.registers.orig_rax as i64).filter(|&call| call >= 0)
-    }
-
-    pub fn arguments(&self) -> [u64; 6] {
-        let libc::user_regs_struct { rdi, rsi, rdx, r10, r8, r9, .. } = self.registers;
-        [rdi, rsi, rdx, r10, r8, r9]
-    }
-
-    pub fn result(&self) -> i64 {
-        self.registers.rax as i64
-    }
-
     /// It was about to wait, and will go back to that.
     pub fn is_restarting(&self) -> bool {
-        self.call().is_some() && RESTARTS.contains(&self.result())
+        arch::system_call(&self.registers).is_some_and(|(_, result)| RESTARTS.contains(&result))
     }
 
-    /// For a call that can be made twice without harm.
-    pub fn repeat_call(&mut self) {
-        self.set_result(RESTART);
-    }
-
-    fn set_result(&mut self, result: i64) {
-        self.registers.rax = result as u64;
-        ptrace(libc::PTRACE_SETREGS, self.tid, &raw const self.registers as usize);
+    pub fn snapshot(&self, stack_words: usize) -> Snapshot {
+        arch::from_ptrace(&self.registers, |address| Live(self.tid).words(address, stack_words))
     }
 }
 

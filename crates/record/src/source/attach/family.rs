@@ -3,8 +3,7 @@
 use procfs::FromRead;
 use procfs::process::Stat;
 use rustc_hash::FxHashSet;
-
-use crate::reader::remote::ProcFile;
+use tare_sys::proc::ProcFile;
 
 /// Where the last id cannot be trusted, as under lxcfs, searches are still this frequent.
 const LONGEST_PAUSE_NS: u64 = 500_000_000;

@@ -1,13 +1,12 @@
 //! Finds out whether tare may inspect a process, and if not, why. The kernel gives one error for every cause.
 
-use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use procfs::FromBufRead;
 use procfs::process::{Stat, Status};
-
-use crate::reader::remote::Live;
+use tare_sys::memory::Live;
+use tare_sys::ptrace;
 
 const CAP_SYS_PTRACE: u64 = 1 << 19;
 
@@ -23,7 +22,9 @@ pub enum Refusal {
     Itself,
     #[error("it is a thread of the kernel, and has no program. Use `perf` for those")]
     Kernel,
-    #[error("it is already traced by process {0} ({1}), and can have only one tracer. Detach that first")]
+    #[error(
+        "it is already traced by process {0} ({1}), and can have only one tracer. Detach that first, or leave `--stop` out"
+    )]
     Traced(i32, String),
     #[error("it belongs to another user (uid {0}). Run tare as that user, or with sudo")]
     OtherUser(u32),
@@ -84,15 +85,8 @@ fn status(id: impl std::fmt::Display) -> Option<Status> {
     Status::from_buf_read(String::from_utf8_lossy(&text).as_bytes()).ok()
 }
 
-/// A request with a bad argument traces nothing, and fails differently where a filter forbids the call.
-fn is_ptrace_filtered(pid: u32) -> bool {
-    // SAFETY: the kernel refuses a seize with an address before it touches the process.
-    unsafe { libc::ptrace(libc::PTRACE_SEIZE, pid, 1usize, 0usize) };
-    matches!(io::Error::last_os_error().raw_os_error(), Some(libc::EPERM | libc::ENOSYS))
-}
-
 /// Returns the id of the process that has this thread.
-pub fn check(id: u32) -> Result<u32, Refusal> {
+pub fn check(id: u32, may_stop: bool) -> Result<u32, Refusal> {
     let (theirs, own) = (status(id).ok_or(Refusal::Missing)?, status("self").ok_or(Refusal::Policy)?);
     let pid = theirs.tgid as u32;
     let stat: Stat = procfs::FromRead::from_file(format!("/proc/{pid}/stat")).map_err(|_| Refusal::Ended)?;
@@ -117,7 +111,10 @@ pub fn check(id: u32) -> Result<u32, Refusal> {
         };
         return Err(facts.cause());
     }
-    if is_ptrace_filtered(pid) {
+    if !may_stop {
+        return Ok(pid);
+    }
+    if ptrace::is_filtered(pid) {
         return Err(Refusal::Policy);
     }
     // Another tare traces it only for moments.

@@ -1,9 +1,9 @@
 //! Reads a thread's Python frames from outside, and sends each code object before the first frame that has it.
 
 use rustc_hash::FxHashSet;
+use tare_sys::memory::Still;
 use tare_wire::python::{Excerpt, Frame, Interpreter, Text};
 
-use super::remote::Still;
 use crate::event::{Code, ImageEvent};
 
 #[derive(Default)]

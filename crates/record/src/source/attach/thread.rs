@@ -1,0 +1,308 @@
+//! Samples one thread.
+//!
+//! Python frames are read at the reader's random moments, and count only if the thread had a core just then. At the same
+//! moment the kernel is asked for a snapshot of its native stack. A thread without Python frames is left to [`Periodic`].
+
+use std::time::{Duration, Instant};
+
+use procfs::process::{MMPermissions, MMapPath};
+use tare_sys::Snapshot;
+use tare_sys::perf::StackSampler;
+use tare_sys::proc::is_gone;
+use tare_sys::ptrace::Stop;
+use tare_sys::sched::{Placement, Watch};
+
+use super::Context;
+use super::frames::{FrameCopy, FrameReader, PythonStack};
+use super::periodic::Periodic;
+use crate::event::{ImageEvent, Native, Sample};
+
+/// A thread that has run this long without being caught on a core is taken where it is.
+const OVERDUE_NS: u64 = 200_000_000;
+/// A thread on another core has its snapshot within this, unless it is in the kernel or has begun to wait.
+const SPIN: Duration = Duration::from_micros(60);
+/// A timer that the kernel does not let sample it slows a system call, so it is tried only at one look in this many.
+const LOOKS_IN_KERNEL: u8 = 4;
+/// Rings take locked memory, so a thread that has not run for this long gives its own up.
+const IDLE_NS: u64 = 2_000_000_000;
+/// An instruction that so many reads in a row found is a long call, whatever the snapshot holds.
+const LONG_CALL_READS: u32 = 8;
+/// Python frames that make no sense are passing, unless they do so this often in a row.
+const PYTHON_RETRIES: u32 = 4;
+/// A thread without Python frames is searched for them at each of its first looks, and then at one in this many.
+const YOUNG_LOOKS: u32 = 128;
+const SEARCH_LOOKS: u32 = 8;
+const STOP_STACK_WORDS: usize = 8 << 10;
+
+#[derive(Default)]
+enum Timer {
+    #[default]
+    Closed,
+    OnDemand(StackSampler),
+    Periodic(Periodic),
+    Forbidden,
+}
+
+/// A sample whose native stack has been asked for.
+struct Pending {
+    python: Option<PythonStack>,
+    ran_ns: u64,
+    time_ns: u64,
+}
+
+#[derive(Default)]
+pub struct ThreadSampler {
+    tid: u32,
+    /// What Python calls it.
+    inner_id: u32,
+    /// Its CPU time that samples stand for, or that came before the recording. Missing for a new thread, until its first.
+    billed_ns: Option<u64>,
+    frames: FrameReader,
+    watch: Option<Watch>,
+    timer: Timer,
+    pending: Option<Pending>,
+    /// Zero if it is unknown, and missing until it has been sought.
+    stack_top: Option<u64>,
+    /// Whether its last sample has all the frames that can be had.
+    pub is_known: bool,
+    ran_at_ns: u64,
+    looks: u32,
+    looks_to_skip: u8,
+    python_failures: u32,
+    /// The instruction of the last read, and how many in a row had it.
+    streak: (u64, u32),
+}
+
+impl ThreadSampler {
+    pub fn new(tid: u32, inner_id: u32, ran_ns: Option<u64>) -> Self {
+        Self { tid, inner_id, billed_ns: ran_ns, ..Self::default() }
+    }
+
+    pub fn python_state(&self) -> u64 {
+        self.frames.state
+    }
+
+    pub fn stack_top(&self) -> u64 {
+        self.stack_top.unwrap_or(0)
+    }
+
+    /// For each look. `ran_ns` is the scheduler's count, where the kernel keeps one.
+    pub fn look(&mut self, is_running: bool, ran_ns: Option<u64>, since_ns: u64, context: &mut Context) {
+        self.drain(ran_ns, context);
+        if !is_running {
+            self.is_known = false;
+            if context.now_ns > self.ran_at_ns + IDLE_NS && self.pending.is_none() {
+                (self.timer, self.watch) = (Timer::Closed, None);
+            }
+            return;
+        }
+        (self.ran_at_ns, self.looks) = (context.now_ns, self.looks.wrapping_add(1));
+        let is_periodic = matches!(self.timer, Timer::Periodic(_));
+        if self.pending.is_some()
+            || context.sampling.is_for_dump && self.is_known
+            || is_periodic && self.looks > YOUNG_LOOKS && !self.looks.is_multiple_of(SEARCH_LOOKS)
+        {
+            return;
+        }
+        let copy = self.copy(context);
+        match copy {
+            Some(_) if is_periodic => self.timer = Timer::Closed,
+            None if is_periodic => return,
+            _ => {}
+        }
+        let billed_ns = self.billed_ns.unwrap_or(0);
+        let ran_ns = ran_ns.unwrap_or(billed_ns + context.now_ns.saturating_sub(since_ns));
+        let watch = self.watch.get_or_insert_with(|| Watch::open(context.pid, self.tid));
+        let placement = watch.placement(&context.sampling.sleeper);
+        // The first sample of a native thread only starts its timer.
+        let is_due = context.sampling.is_for_dump
+            || ran_ns > billed_ns + OVERDUE_NS
+            || self.frames.state == 0 && !matches!(self.timer, Timer::Forbidden);
+        if placement != Some(Placement::Queued) || is_due {
+            self.sample(copy, placement.is_none_or(|it| it == Placement::OnCore), ran_ns, context);
+        }
+    }
+
+    fn copy(&mut self, context: &Context) -> Option<FrameCopy> {
+        self.frames.copy(context.python?, self.tid, self.inner_id)
+    }
+
+    fn open(&mut self) {
+        self.timer = match StackSampler::on_demand(self.tid) {
+            Ok(sampler) => Timer::OnDemand(sampler),
+            Err(error) if is_gone(&error) => Timer::Closed,
+            Err(_) => Timer::Forbidden,
+        };
+    }
+
+    fn sample(&mut self, mut copy: Option<FrameCopy>, is_on_core: bool, ran_ns: u64, context: &mut Context) {
+        let is_skipped = self.looks_to_skip > 0 && !context.sampling.is_for_dump;
+        self.looks_to_skip = self.looks_to_skip.saturating_sub(1);
+        if matches!(self.timer, Timer::Closed) && !is_skipped {
+            self.open();
+        }
+        let (mut is_awaited, mut stop) = (false, None);
+        match (&self.timer, &mut context.sampling.stops) {
+            (Timer::OnDemand(sampler), _) => {
+                let start = Instant::now();
+                sampler.arm();
+                let end = Instant::now() + SPIN;
+                while is_on_core && !sampler.has_snapshot() && Instant::now() < end {
+                    std::hint::spin_loop();
+                }
+                if is_on_core && sampler.has_snapshot() {
+                    context.sampling.snapshot_ns = start.elapsed().min(SPIN).as_nanos() as u64;
+                    // The thread is still in the interrupt, and holds still.
+                    copy = copy.and_then(|_| self.copy(context));
+                } else if !is_on_core || sampler.has_kernel_time {
+                    context.sampling.must_collect_soon |= !sampler.has_kernel_time;
+                    is_awaited = true;
+                } else {
+                    self.give_up_on_kernel();
+                }
+            }
+            (Timer::Forbidden, Some(stops)) => {
+                is_awaited = stops.request(self.tid, context.image);
+                if is_awaited && is_on_core {
+                    stop = stops.soon(self.tid);
+                }
+                context.outside.refusals +=
+                    u64::from(!is_awaited && !is_gone(&std::io::Error::last_os_error()));
+            }
+            _ => {}
+        }
+        if let Some(stop) = stop {
+            self.pending = Some(Pending { python: None, ran_ns, time_ns: context.now_ns });
+            return self.take_stop(stop, context);
+        }
+        let has_frames = copy.is_some();
+        let python = copy.and_then(|copy| self.frames.read(copy, (self.tid, self.inner_id), context));
+        self.python_failures = if has_frames && python.is_none() { self.python_failures + 1 } else { 0 };
+        self.pending = Some(Pending { python, ran_ns, time_ns: context.now_ns });
+        if !is_awaited {
+            self.collect_now(context);
+        }
+    }
+
+    /// A timer that has not gone off cannot be armed afresh.
+    fn give_up_on_kernel(&mut self) {
+        if let Timer::OnDemand(sampler) = std::mem::take(&mut self.timer) {
+            self.looks_to_skip = if sampler.has_kernel_time { 0 } else { LOOKS_IN_KERNEL - 1 };
+        }
+    }
+
+    /// Sends the sample that waits for the kernel's snapshot, with it or without.
+    pub fn collect(&mut self, context: &mut Context) {
+        if matches!(self.timer, Timer::OnDemand(_)) {
+            self.collect_now(context);
+        }
+    }
+
+    fn collect_now(&mut self, context: &mut Context) {
+        let Some(pending) = self.pending.take() else { return };
+        let snapshot =
+            if let Timer::OnDemand(sampler) = &mut self.timer { sampler.take().pop() } else { None };
+        match snapshot {
+            Some(_) => context.outside.interrupted_ns += context.sampling.snapshot_ns,
+            None if matches!(self.timer, Timer::OnDemand(_)) => self.give_up_on_kernel(),
+            None => {}
+        }
+        let is_native = self.frames.state == 0 && !matches!(self.timer, Timer::Forbidden);
+        self.send(pending, snapshot, context);
+        if is_native && !context.sampling.is_for_dump {
+            self.timer = Periodic::open(self.tid).map_or(Timer::Closed, Timer::Periodic);
+        }
+    }
+
+    /// The thread goes on as soon as all that would change has been copied.
+    pub fn take_stop(&mut self, stop: Stop, context: &mut Context) {
+        let Some(mut pending) = self.pending.take() else { return };
+        if stop.is_restarting() && !context.sampling.is_for_dump {
+            drop(stop);
+            return self.send(pending, None, context);
+        }
+        let start = Instant::now();
+        let (snapshot, copy) = (stop.snapshot(STOP_STACK_WORDS), self.copy(context));
+        drop(stop);
+        context.outside.interrupted_ns += start.elapsed().as_nanos() as u64;
+        pending.python = copy.and_then(|copy| self.frames.read(copy, (self.tid, self.inner_id), context));
+        self.send(pending, Some(snapshot), context);
+    }
+
+    /// Sends all that is left, once the thread or the recording has ended.
+    pub fn close(&mut self, context: &mut Context) {
+        self.drain(None, context);
+        self.collect_now(context);
+    }
+
+    fn drain(&mut self, ran_ns: Option<u64>, context: &mut Context) {
+        let Timer::Periodic(periodic) = &mut self.timer else { return };
+        let unbilled_ns = ran_ns.map(|ran_ns| ran_ns.wrapping_sub(self.billed_ns.unwrap_or(0)) as i64);
+        let samples: Vec<_> = periodic.take(unbilled_ns).collect();
+        let mut time_ns = context.now_ns.saturating_sub(samples.iter().map(|sample| sample.1).sum());
+        for (snapshot, cpu_ns) in samples {
+            time_ns += cpu_ns;
+            let mut sample = Sample { time_ns, cpu_ns, native: Native::InKernel, ..Sample::default() };
+            match snapshot {
+                Some(snapshot) => {
+                    context.outside.interrupted_ns += context.sampling.snapshot_ns;
+                    self.add_native(&mut sample, snapshot, context.pid);
+                }
+                None => context.outside.kernel_samples += 1,
+            }
+            self.ran_at_ns = context.now_ns;
+            self.bill(sample, context);
+        }
+    }
+
+    fn send(&mut self, pending: Pending, mut snapshot: Option<Snapshot>, context: &mut Context) {
+        let Pending { python, ran_ns, time_ns } = pending;
+        let is_forbidden = matches!(self.timer, Timer::Forbidden) && context.sampling.stops.is_none();
+        let cpu_ns = ran_ns.saturating_sub(self.billed_ns.unwrap_or(0));
+        let mut sample = Sample { time_ns, cpu_ns, native: Native::Unseen, ..Sample::default() };
+        match python {
+            Some(python) => {
+                let (last, reads) = self.streak;
+                self.streak = (python.instruction, if last == python.instruction { reads + 1 } else { 1 });
+                snapshot = snapshot.filter(|it| self.streak.1 >= LONG_CALL_READS || python.agrees_with(it));
+                (sample.place.frames, sample.lacks_gil) = (python.frames, python.lacks_gil);
+            }
+            // Its time goes to the next sample.
+            None if (1..=PYTHON_RETRIES).contains(&self.python_failures) => return,
+            None if snapshot.is_none() && !is_forbidden => return,
+            None => sample.python_unreadable = self.python_failures > 0,
+        }
+        self.is_known = snapshot.is_some() || is_forbidden;
+        context.outside.forbidden_samples += u64::from(is_forbidden);
+        snapshot.into_iter().for_each(|snapshot| self.add_native(&mut sample, snapshot, context.pid));
+        self.bill(sample, context);
+    }
+
+    fn add_native(&mut self, sample: &mut Sample, Snapshot { registers, mut stack, .. }: Snapshot, pid: u32) {
+        // A short thread is not worth a reading of all mappings.
+        if self.stack_top.is_none() && self.billed_ns.is_some() {
+            self.stack_top = Some(stack_top(pid, registers.sp).unwrap_or(0));
+        }
+        let depth = self.stack_top().checked_sub(registers.sp).filter(|&depth| depth < 1 << 30);
+        stack.truncate(depth.map_or(usize::MAX, |bytes| bytes as usize / 8));
+        (sample.native, sample.place.registers) = (Native::Copied, registers);
+        (sample.place.stack, sample.place.stack_bytes) = (stack, depth.unwrap_or(0));
+    }
+
+    fn bill(&mut self, sample: Sample, context: &mut Context) {
+        let earlier_ns = self.billed_ns.replace(self.billed_ns.unwrap_or(0) + sample.cpu_ns);
+        let sample = Sample { tid: self.tid, is_first: earlier_ns.is_none(), ..sample };
+        (context.send)(ImageEvent::Sample(Box::new(sample)));
+    }
+}
+
+/// Nothing for a stack that is part of some larger memory, as a goroutine's is.
+fn stack_top(pid: u32, address: u64) -> Option<u64> {
+    let maps = crate::native::maps(pid);
+    let at = maps.iter().position(|map| (map.address.0..map.address.1).contains(&address))?;
+    let (below, map) = (&maps[at.checked_sub(1)?], &maps[at]);
+    let is_guard = below.address.1 == map.address.0
+        && below.address.1 - below.address.0 <= 1 << 20
+        && !below.perms.contains(MMPermissions::READ);
+    (map.pathname == MMapPath::Stack || is_guard).then_some(map.address.1)
+}

@@ -1,0 +1,6 @@
+//! Where samples come from.
+
+pub mod attach;
+mod known_code;
+
+pub use known_code::KnownCode;

@@ -1,0 +1,5 @@
+pub mod memory;
+pub mod perf;
+pub mod proc;
+pub mod ptrace;
+pub mod sched;

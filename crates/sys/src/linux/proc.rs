@@ -1,0 +1,41 @@
+//! Reads files under `/proc`.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+/// A small file that is kept open, which is several times quicker, and stays tied to its process.
+pub struct ProcFile(File);
+
+impl ProcFile {
+    pub fn open(path: String) -> io::Result<Self> {
+        File::open(path).map(Self)
+    }
+
+    pub fn read<'a>(&self, line: &'a mut [u8]) -> io::Result<&'a [u8]> {
+        self.0.read_at(line, 0).map(|length| &line[..length])
+    }
+
+    /// The first fields, each decimal or hexadecimal. One that is missing or is no number reads as `None`.
+    pub fn numbers<const N: usize>(&self) -> io::Result<[Option<u64>; N]> {
+        let mut line = [0; 512];
+        let mut fields = str::from_utf8(self.read(&mut line)?).unwrap_or_default().split_ascii_whitespace();
+        Ok(std::array::from_fn(|_| {
+            let field = fields.next()?;
+            field
+                .strip_prefix("0x")
+                .map_or_else(|| field.parse().ok(), |hex| u64::from_str_radix(hex, 16).ok())
+        }))
+    }
+
+    /// Of a thread's `schedstat`: its time on a core, its time in the queue, and its spells. Nothing on a kernel that
+    /// does not count them.
+    pub fn counters(&self) -> Option<[u64; 3]> {
+        let [ran_ns, queued_ns, spells] = self.numbers().ok()?;
+        Some([ran_ns?, queued_ns?, spells.filter(|&spells| spells > 0)?])
+    }
+}
+
+pub fn is_gone(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::ESRCH | libc::ENOENT))
+}
