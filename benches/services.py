@@ -1,14 +1,21 @@
-"""`tare attach` and `tare dump` beside py-spy and Tachyon: what the program loses, errors, and many tasks.
+"""`tare attach` and `tare dump` beside py-spy and Tachyon: harm, loss, errors, and many tasks.
 
 Needs tare, py-spy, `cc`, and `python3.15` with NumPy on the path.
 """
 
 import contextlib
 import json
+import os
+import pty
+import random
+import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+import tty
+import zlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -69,30 +76,93 @@ def loss(quick: bool) -> None:
     rows = {name: [name] for name in [*TOOLS, "tare over py-spy"]}
     for threads in (1, 2):
         trials = {name: partial(lost, tool, python, threads) for name, (tool, python) in TOOLS.items()}
-        runs = rounds(1 if quick else 6, trials | {"plain": partial(lost, None, PYTHON, threads)})
+        runs = rounds(1 if quick else 9, trials | {"plain": partial(lost, None, PYTHON, threads)})
         added = {name: differences(runs[name], runs["plain"]) for name in TOOLS}
         for name, values in added.items():
-            rows[name].append(figure(values, 1, "", 100))
+            rows[name].append(figure(values, 2, "", 100))
         rows["tare over py-spy"].append(figure(ratios(added["tare"], added["py-spy, native"]), 2, "×"))
     table(["Points that an attached program loses", "One busy thread", "Both cores busy"], rows.values())
 
 
 def error(quick: bool) -> None:
-    def points(name: str, workload: str) -> str:
+    def points(name: str, workload: str, hogs: int) -> str:
         tool, python = TOOLS[name]
-        with started([python, PROGRAMS / "workloads.py", workload, "50" if quick else "1000"]) as process:
+        units = "50" if quick else "400" if hogs else "1000"
+        with contextlib.ExitStack() as stack:
+            for _ in range(hogs):
+                stack.enter_context(started([PYTHON, "-c", "while True: pass"]))
+            process = stack.enter_context(started([python, PROGRAMS / "workloads.py", workload, units]))
             time.sleep(0.2)
-            with started([*tool, str(process.pid)]) as recorder:
-                process.wait()
-                recorder.communicate()
+            recorder = stack.enter_context(started([*tool, str(process.pid)]))
+            process.wait()
+            recorder.communicate()
         truth = json.loads(Path("truth.json").read_text())["cpu_s"]
         seen, (first, second) = [reported(name, phase) for phase in truth], truth.values()
         return f"{100 * abs(seen[0] / sum(seen) - first / (first + second)):.1f}"
 
-    table(
-        ["Error in points", *WORKLOADS.values()],
-        ([name, *(points(name, it) for it in WORKLOADS)] for name in TOOLS),
-    )
+    for hogs in (0, 2 * len(os.sched_getaffinity(0))):
+        table(
+            [f"Error in points, beside {hogs} busy processes", *WORKLOADS.values()],
+            ([name, *(points(name, it, hogs) for it in WORKLOADS)] for name in TOOLS),
+        )
+
+
+def terminal() -> tuple[int, int]:
+    ends = pty.openpty()
+    tty.setraw(ends[1])
+    return ends
+
+
+def sockets() -> tuple[int, int]:
+    first, second = socket.socketpair()
+    return first.detach(), second.detach()
+
+
+def drain(descriptor: int) -> tuple[int, int]:
+    size = checksum = 0
+    # A terminal ends with an error.
+    with open(descriptor, "rb", 0) as stream, contextlib.suppress(OSError):
+        while data := stream.read(1 << 16):
+            size, checksum = size + len(data), zlib.crc32(data, checksum)
+    return size, checksum
+
+
+def harm(quick: bool) -> None:
+    def through(channel: Callable[[], tuple[int, int]], python: str, looks: list[Command]) -> list[int]:
+        """The looks that worked, the bytes that were printed and lost, and whether the rest differ."""
+        (reading, writing), pipe = channel(), subprocess.PIPE
+        command: Command = [python, "-u", PROGRAMS / "blocks.py"]
+        with (
+            ThreadPoolExecutor(1) as pool,
+            subprocess.Popen(command, stdin=pipe, stdout=writing, stderr=pipe) as process,
+        ):
+            os.close(writing)
+            received = pool.submit(drain, reading)
+            time.sleep(0.5)
+            commands = ([*words, str(process.pid)] for words in looks)
+            worked = sum(not subprocess.run(words, capture_output=True).returncode for words in commands)
+            size, checksum = map(int, process.communicate(b"\n")[1].split())
+        return [worked, size, size - received.result()[0], received.result() != (size, checksum)]
+
+    # The peers take longer, and get fewer turns.
+    spy = ["py-spy", "record", "--native", "-f", "raw", "-o", "out", "-d", "1", "--pid"]
+    tools: dict[str, tuple[Command, int, Command, int]] = {
+        "tare": ([*TOOLS["tare"][0], "-d", "0.2"], 1000, ["tare", "dump"], 10_000),
+        "py-spy, native": (spy, 30, ["py-spy", "dump", "--native", "--pid"], 300),
+        "Tachyon": ([*TACHYON, "-a", "-d", "1"], 30, [*TACHYON[:3], "dump"], 300),
+    }
+    rows = []
+    for name, (attach, attaches, dump, dumps) in tools.items():
+        looks = [attach] * (3 if quick else attaches) + [dump] * (3 if quick else dumps)
+        random.shuffle(looks)
+        channels = enumerate([os.pipe, sockets, terminal])
+        results = [through(channel, TOOLS[name][1], looks[first::3]) for first, channel in channels]
+        worked, printed, lost, changed = map(sum, zip(*results, strict=True))
+        counts = [looks.count(attach), looks.count(dump), len(looks) - worked]
+        rows.append(
+            [name, *(f"{it:,}" for it in counts), f"{printed / 1e9:.1f} GB", f"{lost:,}", f"{changed} of 3"]
+        )
+    table(["Tool", "Attaches", "Dumps", "Failed", "Printed", "Bytes lost", "Streams that differ"], rows)
 
 
 def dump(quick: bool) -> None:
@@ -133,4 +203,4 @@ def tasks(quick: bool) -> None:
 
 
 if __name__ == "__main__":
-    choose({"loss": loss, "error": error, "dump": dump, "tasks": tasks}, __doc__)
+    choose({"harm": harm, "loss": loss, "error": error, "dump": dump, "tasks": tasks}, __doc__)

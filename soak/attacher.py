@@ -10,7 +10,7 @@ from pathlib import Path
 class Attacher:
     """One tare records the whole run. Beside it, dumps take turns with recordings that are killed."""
 
-    def __init__(self, tare: str, pid: int, folder: Path) -> None:
+    def __init__(self, tare: list[str], pid: int, folder: Path) -> None:
         self.tare, self.pid, self.folder = tare, pid, folder
         self.faults: list[str] = []
         self.is_over = threading.Event()
@@ -19,7 +19,7 @@ class Attacher:
         self.thread.start()
 
     def start(self, command: str, *flags: str) -> subprocess.Popen[str]:
-        words = [self.tare, command, str(self.pid), *flags]
+        words = [*self.tare, command, str(self.pid), *flags]
         return subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
 
     def pester(self) -> None:
@@ -39,10 +39,8 @@ class Attacher:
         except subprocess.TimeoutExpired:
             tare.kill()
             said = f"it hung. {tare.communicate()[1]}"
-        # The program may be over, or be tracing itself as LeakSanitizer does.
-        if tare.returncode and not any(
-            cause in said for cause in ("no such process", "has ended", "already traced")
-        ):
+        # The program may be over.
+        if tare.returncode and not any(cause in said for cause in ("no such process", "has ended")):
             self.faults.append(f"tare failed: {said.strip()}")
 
     def finish(self) -> list[str]:

@@ -64,6 +64,8 @@ class Program:
     is_sampled: bool = True
     # Run again and again, sped up, until the soak has its samples.
     is_filler: bool = False
+    # Under root, the program and tare both run as nobody.
+    is_unprivileged: bool = False
     # Of a Python script: whether its interpreter can load the extension.
     can_import_tare: bool = True
 

@@ -30,6 +30,12 @@ def churn(name: str, compiler: str, debian: str = "") -> Needs:
     return Needs(debian=f"build-essential {debian}", build=f"{compile_it} -o {name}")
 
 
+def compiled(name: str, flags: str = "", debian: str = "") -> Needs:
+    return Needs(
+        f"build-essential {debian}", build=f'gcc -O1 -g -pthread {flags} "$SOURCES/{name}.c" -o {name}'
+    )
+
+
 GO_LIBRARY = go(
     'CGO_ENABLED=1 go build -buildmode=c-shared -o libwork.so "$SOURCES/work.go" "$SOURCES/with_cgo.go"\n'
     'gcc "$SOURCES/go_host.c" -L. -lwork -Wl,-rpath,"$PWD" -o go-library'
@@ -103,6 +109,20 @@ PROGRAMS = [
     ),
     Program("asan", "$INSTALLED/built/asan", churn("asan", "gcc -fsanitize=address,undefined churn.c"), 10),
     Program("tsan", "$INSTALLED/built/tsan", churn("tsan", "gcc -fsanitize=thread churn.c"), repeats=5),
+    Program("lsan", "$INSTALLED/built/leak_checks", compiled("leak_checks", "-fsanitize=leak"), repeats=10),
+    *(
+        Program(f"transfers-{kind}", f"$INSTALLED/built/transfers {kind}", compiled("transfers"), repeats=10)
+        for kind in ("pipe", "socket", "terminal")
+    ),
+    Program("transfers-print", "bash $SOURCES/printing.sh /usr/bin/python3", Needs("python3"), repeats=10),
+    Program(
+        "setuid",
+        "$INSTALLED/built/setuid",
+        compiled("setuid", debian="passwd util-linux"),
+        repeats=10,
+        is_sampled=False,
+        is_unprivileged=True,
+    ),
     Program(
         "valgrind",
         "valgrind -q --error-exitcode=9 $INSTALLED/built/churn",

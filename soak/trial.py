@@ -18,6 +18,7 @@ from soak.install import BUILT
 from soak.program import PACKAGE, Mode, Program
 
 TARE = os.path.abspath(shutil.which(os.environ.get("TARE", "tare")) or os.environ.get("TARE", "tare"))
+NOBODY = 65534
 
 
 @dataclass
@@ -41,7 +42,13 @@ class Trial:
             # AddressSanitizer refuses to start behind that library, with or without tare.
             hurried = {"LD_PRELOAD": str(BUILT / "hurry.so"), "ASAN_OPTIONS": "verify_asan_link_order=0"}
             environment = environment | hurried
-        command = [*prefix, *self.command()]
+        as_user = []
+        if self.program.is_unprivileged and os.geteuid() == 0:
+            as_user = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+            self.folder.parent.chmod(0o711)
+            for folder in (self.folder, work):
+                os.chown(folder, NOBODY, NOBODY)
+        command = [*prefix, *as_user, *self.command()]
         settings = [f"{name}={value}" for name, value in environment.items()]
         (self.folder / "command").write_text(shlex.join(["env", *settings, *command]) + "\n")
         start = time.monotonic()
@@ -56,7 +63,16 @@ class Trial:
                 stderr=stderr,
                 start_new_session=True,
             )
-        attacher = Attacher(TARE, self.process.pid, self.folder) if self.mode is Mode.ATTACH else None
+        attacher = None
+        if self.mode is Mode.ATTACH:
+            # Until then it is root's, and tare would be refused.
+            while (
+                as_user
+                and self.process.poll() is None
+                and os.stat(f"/proc/{self.process.pid}/mem").st_uid == 0
+            ):
+                time.sleep(0.001)
+            attacher = Attacher([*as_user, TARE], self.process.pid, self.folder)
         try:
             self.status = self.process.wait(self.program.timeout_s)
         except subprocess.TimeoutExpired:
@@ -110,10 +126,9 @@ class Trial:
 
     def expect_output_of(self, plain: "Trial") -> None:
         for stream in ("stdout", "stderr"):
-            wanted, seen = ((trial.folder / stream).read_text(errors="replace") for trial in (plain, self))
+            wanted, seen = ((trial.folder / stream).read_bytes() for trial in (plain, self))
             if seen != wanted:
                 self.faults.append(f"other {stream}")
-                lines = difflib.unified_diff(
-                    wanted.splitlines(True), seen.splitlines(True), "plain", self.mode
-                )
+                texts = (data.decode(errors="replace").splitlines(True) for data in (wanted, seen))
+                lines = difflib.unified_diff(next(texts), next(texts), "plain", self.mode)
                 (self.folder / f"{stream}.diff").write_text("".join(lines))

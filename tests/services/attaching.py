@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "run"))
-from profiles import build, total, warnings  # noqa: F401
+from profiles import build, stacks, total, warnings  # noqa: F401
 
 
 def attach(sh, pid, seconds=None, *flags):
@@ -18,9 +18,9 @@ def attach(sh, pid, seconds=None, *flags):
     return done.stderr, sh.report("out.tare")
 
 
-def begin(sh, pid):
+def begin(sh, pid, *flags, prefix=()):
     """Returns tare once it records."""
-    words = ["tare", "attach", str(pid), "-o", "out.tare"]
+    words = [*prefix, "tare", "attach", str(pid), "-o", "out.tare", *flags]
     recorder = subprocess.Popen(
         words, cwd=sh.folder, stderr=subprocess.PIPE, text=True, start_new_session=True
     )
@@ -29,16 +29,38 @@ def begin(sh, pid):
     return recorder
 
 
-def attach_to_the_end(sh, process):
+def attach_to_the_end(sh, process, *flags, prefix=()):
     """For a program that waits for a line of input. Returns what it printed, and the JSON report."""
-    with begin(sh, process.pid) as recorder:
+    with begin(sh, process.pid, *flags, prefix=prefix) as recorder:
         printed = process.communicate("go\n", timeout=120)[0]
         assert recorder.wait(60) == 0
     return printed, sh.report("out.tare")
 
 
-def dump(sh, pid):
-    return json.loads(sh.check("tare", "dump", pid, "--format", "json").stdout)
+def dump(sh, pid, *flags, prefix=()):
+    return json.loads(sh.check(*prefix, "tare", "dump", pid, "--format", "json", *flags).stdout)
+
+
+def forbidding(sh, *calls):
+    """Runs the words after it with these system calls refused, as a container's filter would."""
+    source = """
+        #include <linux/filter.h>
+        #include <linux/seccomp.h>
+        #include <sys/prctl.h>
+        #include <sys/syscall.h>
+        #define REFUSE(call) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1), \\
+            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        int main(int count, char **words) {
+            struct sock_filter rules[] = {
+                BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0), CALLS BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+            struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
+            prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+            prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
+            return count > 1 && execvp(words[1], words + 1);
+        }
+    """
+    refusals = " ".join(f"REFUSE({call})" for call in calls)
+    return [sh.folder / build(sh, source.replace("CALLS", refusals), "-static", name="forbid")]
 
 
 def until(condition, seconds=60):

@@ -9,7 +9,19 @@ import sys
 import tempfile
 
 import pytest
-from attaching import attach, attach_to_the_end, begin, build, dump, found, own, total, until, warnings
+from attaching import (
+    attach,
+    attach_to_the_end,
+    begin,
+    build,
+    dump,
+    forbidding,
+    found,
+    own,
+    total,
+    until,
+    warnings,
+)
 from pytest import approx
 
 NAMESPACES = [
@@ -126,22 +138,6 @@ def test_waits_for_the_gil_and_growing_memory(sh, start):
     assert "--leaks" in found(seen, "memory_growth")[0]["message"]
 
 
-def test_a_thread_that_is_not_stopped_is_still_named_as_the_gils_holder(sh, start):
-    script = """
-        import threading, time
-        def hog():
-            while True: sum(range(10_000))  # hog
-        threading.Thread(target=hog).start()
-        print("ready")
-        while True: time.sleep(0.001)
-    """
-    sanitizer = sh.check("cc", "-print-file-name=liblsan.so").stdout.strip()
-    process = start("env", f"LD_PRELOAD={sanitizer}", sys.executable, sh.write("s.py", script))
-    text, seen = attach(sh, process.pid, 3)
-    assert "native_stacks_missing" in warnings(seen)
-    assert "in hog" in text.partition("while this line held it\n")[2].partition("\n")[0]
-
-
 def test_forked_workers_share_their_memory(sh, start):
     script = """
         import os, time
@@ -180,7 +176,7 @@ def test_refusals_name_the_cause(sh, start, command):
     assert "4194303: there is no such process" in refusal(4_194_303)
     assert "invalid value 'gunicorn'" in refusal("gunicorn")
     traced = start("strace", "-o", "/dev/null", "sh", "-c", "echo $$; exec sleep 100")
-    assert f"already traced by process {traced.pid} (strace)" in refusal(traced.first_line)
+    assert f"already traced by process {traced.pid} (strace)" in refusal(traced.first_line, "--stop")
     with subprocess.Popen("true") as ended:
         os.waitid(os.P_PID, ended.pid, os.WEXITED | os.WNOWAIT)
         assert "it has ended" in refusal(ended.pid)
@@ -212,8 +208,7 @@ def test_refusals_of_a_plain_user(sh, start):
         assert code == 125 and "CAP_SYS_PTRACE" in text
 
         # Yama's setting is injected, beside a process that refuses as Yama would.
-        deny = build(sh, DENY, "-static", name="deny")
-        deny = shutil.copy(sh.folder / deny, folder)
+        deny = shutil.copy(*forbidding(sh, "process_vm_readv", "ptrace"), folder)
         yama = "mount -t tmpfs none /proc/sys/kernel; cd /proc/sys/kernel; mkdir yama"
         yama += "; echo $0 > yama/ptrace_scope"
         for scope, cause in enumerate(["seccomp", "scope is 1", "scope is 2", "scope is 3"]):
@@ -221,24 +216,3 @@ def test_refusals_of_a_plain_user(sh, start):
                 nobodys, "unshare", "--mount", "sh", "-c", f'{yama}; exec "$@"', scope, *nobody, deny
             )
             assert code == 125 and cause in text
-
-
-DENY = """
-    #include <linux/filter.h>
-    #include <linux/seccomp.h>
-    #include <sys/prctl.h>
-    #include <sys/syscall.h>
-    int main(int count, char **words) {
-        struct sock_filter rules[] = {
-            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
-            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 1, 0),
-            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 1),
-            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        };
-        struct sock_fprog filter = {5, rules};
-        prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
-        return count > 1 && execv(words[1], words + 1);
-    }
-"""

@@ -4,10 +4,12 @@ import os
 import random
 import signal
 import subprocess
+import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from attaching import attach, attach_to_the_end, begin, build, dump, status, total, until, warnings
+from attaching import attach, attach_to_the_end, begin, build, dump, forbidding, status, total, until
 
 SIGNALLED = """
     static volatile long got, sum;
@@ -27,7 +29,13 @@ SIGNALLED = """
 """
 
 
-def test_no_wait_is_cut_short(sh, start):
+@pytest.fixture(params=["default", "stop"])
+def way(request, sh):
+    """tare's flags, and the words before it."""
+    return ([], []) if request.param == "default" else (["--stop"], forbidding(sh, "perf_event_open"))
+
+
+def test_no_wait_is_cut_short(sh, start, way):
     source = """
         #include <poll.h>
         #include <sys/epoll.h>
@@ -53,7 +61,7 @@ def test_no_wait_is_cut_short(sh, start):
             printf("%d\\n", cut);
         }
     """
-    printed, seen = attach_to_the_end(sh, start(build(sh, source)))
+    printed, seen = attach_to_the_end(sh, start(build(sh, source)), *way[0], prefix=way[1])
     assert printed == "0\n" and total(seen, "spend") > 0
 
 
@@ -86,15 +94,44 @@ def test_no_transfer_is_cut_short(sh, start):
         }
     """
     printed, seen = attach_to_the_end(sh, start(build(sh, source)))
-    assert printed == "0\n" and "call_cut_short" not in warnings(seen)
-    assert total(seen, "pour") > 0 or "native_stacks_missing" in warnings(seen)
+    assert printed == "0\n" and total(seen, "draw") > 0
 
 
-def test_no_signal_is_lost_even_when_tare_is_killed(sh, start):
+@pytest.mark.parametrize("is_perf_allowed", [True, False])
+def test_a_rare_large_print_is_whole_and_nothing_is_traced(sh, start, is_perf_allowed):
+    script = """
+        import select, sys
+        print("ready")
+        while not select.select([sys.stdin], [], [], 0)[0]:
+            for step in range(300): print(step, sum(range(3000)))
+            print("x" * 2_000_003)
+    """
+    process = start(sys.executable, sh.write("s.py", script))
+    prefix = [] if is_perf_allowed else forbidding(sh, "perf_event_open")
+    with ThreadPoolExecutor() as pool, begin(sh, process.pid, prefix=prefix) as recorder:
+        lengths = pool.submit(lambda: {len(line) for line in process.stdout if line.startswith("x")})
+        dumps = pool.submit(lambda: [dump(sh, process.pid, prefix=prefix) for _ in range(10)])
+        tracers = set()
+        while not dumps.done():
+            tracers.add(status(process.pid, "TracerPid"))
+        process.stdin.close()
+        assert (lengths.result(), tracers, recorder.wait(60)) == ({2_000_004}, {"0"}, 0)
+    assert all(seen["threads"] for seen in dumps.result())
+
+
+def test_a_process_that_another_tool_traces(sh, start):
+    program = build(sh, 'int main(void) { printf("%d\\n", getpid()); fflush(stdout); for (;;) spend(1); }')
+    traced = start("strace", "-o", "/dev/null", "-e", "trace=none", "--seccomp-bpf", "-f", program)
+    assert total(attach(sh, traced.first_line, 1)[1], "spend") > 0
+
+
+def test_no_signal_is_lost_even_when_tare_is_killed(sh, start, way):
     process, moments = start(build(sh, SIGNALLED)), random.Random(1)
     assert attach(sh, process.pid, 1)[1]["samples"] > 0
-    for _ in range(15):
-        with subprocess.Popen(["tare", "attach", "-q", str(process.pid)], cwd=sh.folder) as recorder:
+    for _ in range(10):
+        with subprocess.Popen(
+            [*way[1], "tare", "attach", "-q", *way[0], str(process.pid)], cwd=sh.folder
+        ) as recorder:
             time.sleep(0.06 + moments.random() / 10)
             # So that the kill is likely to find a thread held.
             any(status(process.pid, "TracerPid") != "0" for _ in range(5000))
@@ -104,9 +141,9 @@ def test_no_signal_is_lost_even_when_tare_is_killed(sh, start):
     assert process.communicate("\n", timeout=60)[0] == "0 0\n"
 
 
-def test_a_stopped_process_stays_stopped_and_job_control_works(sh, start):
+def test_a_stopped_process_stays_stopped_and_job_control_works(sh, start, way):
     process = start(build(sh, 'int main(void) { puts("ready"); fflush(stdout); for (;;) spend(1); }'))
-    with begin(sh, process.pid) as recorder:
+    with begin(sh, process.pid, *way[0], prefix=way[1]) as recorder:
         for turn in range(100):
             process.send_signal(signal.SIGSTOP)
             assert os.waitid(os.P_PID, process.pid, os.WSTOPPED).si_status == signal.SIGSTOP
@@ -146,14 +183,13 @@ def test_threads_and_children_that_end_under_a_stop_are_reaped_as_usual(sh, star
             printf("%d\\n", wrong);
         }
     """
-    printed, seen = attach_to_the_end(sh, start(build(sh, source), leader_leaves))
+    printed, seen = attach_to_the_end(
+        sh, start(build(sh, source), leader_leaves), "--stop", prefix=forbidding(sh, "perf_event_open")
+    )
     assert printed == "0\n" and total(seen, "spend") > 0
 
 
-@pytest.mark.parametrize(
-    "flags", ["-fsanitize=address", "-fsanitize=leak", "-fsanitize=address -static-libasan"]
-)
-def test_leak_sanitizer_can_always_trace_its_own_process(sh, start, flags):
+def test_leak_sanitizer_can_always_trace_its_own_process(sh, start):
     source = """
         #include <poll.h>
         #include <sanitizer/lsan_interface.h>
@@ -165,7 +201,7 @@ def test_leak_sanitizer_can_always_trace_its_own_process(sh, start, flags):
             printf("%d\\n", leaks);
         }
     """
-    process = start(build(sh, source, *flags.split()))
+    process = start(build(sh, source, "-fsanitize=address"))
     with begin(sh, process.pid) as recorder:
         tracers, end = set(), time.monotonic() + 2
         while time.monotonic() < end and process.poll() is None:
@@ -175,12 +211,4 @@ def test_leak_sanitizer_can_always_trace_its_own_process(sh, start, flags):
         assert recorder.wait(60) == 0
     seen = sh.report("out.tare")
     assert not tracers & own_threads
-    assert total(seen, "spend") > 0 or "native_stacks_missing" in warnings(seen)
-
-
-def test_a_dump_has_the_stack_of_a_thread_that_is_not_stopped(sh, start):
-    source = 'int main(void) { puts("ready"); fflush(stdout); for (;;) spend(1); }'
-    process = start(build(sh, source, "-fsanitize=address"))
-    is_perf_allowed = "native_stacks_missing" not in warnings(attach(sh, process.pid, 0.5)[1])
-    [thread] = dump(sh, process.pid)["threads"]
-    assert ("spend" in [frame["function"] for frame in thread["frames"]]) == is_perf_allowed
+    assert total(seen, "spend") > 0

@@ -3,6 +3,7 @@
 mod arch;
 mod linux;
 
+pub use arch::CALLEE_SAVED;
 pub use linux::{memory, perf, proc, ptrace, sched};
 use tare_wire::record::Registers;
 
@@ -10,7 +11,7 @@ use tare_wire::record::Registers;
 pub struct Snapshot {
     pub registers: Registers,
     /// The registers that a call leaves as they were.
-    pub callee_saved: [u64; arch::CALLEE_SAVED],
+    pub callee_saved: [u64; CALLEE_SAVED],
     /// From the stack pointer up.
     pub stack: Vec<u64>,
 }

@@ -10,14 +10,16 @@ use crate::reader::attached::Seen;
 impl Assembler {
     pub fn dump(mut self, events: impl Iterator<Item = Event>, images: Vec<Seen>, outside: Outside) -> Dump {
         for event in events {
-            self.apply(match event {
+            match event {
                 // Here it only matters where a thread is.
-                Event::Image(id, ImageEvent::Sample(sample)) => Event::Image(
-                    id,
-                    ImageEvent::Parked { tid: sample.tid, place: Some(Box::new(sample.place)) },
-                ),
-                event => event,
-            });
+                Event::Image(id, ImageEvent::Sample(sample)) => {
+                    let Some(image) = self.images.get_mut(&id) else { continue };
+                    image.take_turn(&mut self.common);
+                    let stack = image.sampled_stack(&mut self.common, &sample);
+                    image.threads.entry(sample.tid).or_default().parked_at = stack;
+                }
+                event => self.apply(event),
+            }
         }
         let mut processes = Vec::new();
         for Seen { image, is_stopped, threads, gil_holder, tasks } in images {

@@ -2,6 +2,7 @@
 
 mod asyncio;
 mod jit;
+mod outside;
 
 use std::fs::File;
 use std::ops::Range;
@@ -10,22 +11,19 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{
-    Activity, ActivityId, Cost, Home, Metric, ProcessId, RegionId, StackId, Thread, ThreadId,
-};
+use tare_core::model::{Activity, ActivityId, Cost, Metric, ProcessId, RegionId, StackId, Thread, ThreadId};
 
 use self::jit::JitSites;
+use self::outside::Callees;
 use super::Common;
-use super::callees::Callees;
 use super::counted::Counted;
 use super::history::History;
 use super::python::PythonSites;
 use super::stacks::Frames;
-use crate::event::{Description, ImageEvent, Native, Place, Sample};
+use crate::event::{Description, ImageEvent, Place, Sample};
 use crate::native::perf_map::PerfMap;
 use crate::native::{AddressSpace, GdbJit, MOST_FRAMES, Mappings, NativeFrame, Role};
 
-const KERNEL: &str = "[kernel]";
 /// A process has a row for as many threads as it runs at once, within these bounds. Further ones share one row.
 const THREAD_ROWS: [usize; 2] = [64, 512];
 
@@ -237,28 +235,6 @@ impl Image {
             is_cut,
         };
         common.stacks.intern_with_strays(&mut self.python, &frames, strays)
-    }
-
-    fn sampled_stack(&mut self, common: &mut Common, sample: &Sample) -> Option<StackId> {
-        let frames = Frames { in_python: true, python: &sample.place.frames, native: &[], is_cut: false };
-        match sample.native {
-            Native::Own => self.stack(common, &sample.place),
-            Native::Copied => {
-                let whole = self.stack(common, &sample.place)?;
-                if let Some(python) = common.stacks.intern(&mut self.python, &frames) {
-                    self.callees.learn(&common.stacks.builder, python, whole);
-                }
-                Some(whole)
-            }
-            Native::Unseen => {
-                let python = common.stacks.intern(&mut self.python, &frames)?;
-                self.callees.fill(&mut common.stacks.builder, python)
-            }
-            Native::InKernel => {
-                let site = common.stacks.marker(KERNEL, Home::System);
-                common.stacks.builder.stack([site])
-            }
-        }
     }
 
     fn sample(&mut self, sample: &Sample, common: &mut Common) {

@@ -1,7 +1,6 @@
 //! Builds the profile from a source's events. It reads no clock, so the same events always give the same profile.
 
 mod blocks;
-mod callees;
 mod counted;
 mod counts;
 mod dump;

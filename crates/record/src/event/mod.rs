@@ -175,7 +175,9 @@ pub enum Native {
     Own,
     /// From outside, at the same moment as the Python frames.
     Copied,
-    /// None, or one of another moment.
+    /// From outside, microseconds from the Python frames, whose innermost was at the instruction with this address.
+    Nearby { instruction: u64, callee_saved: [u64; tare_sys::CALLEE_SAVED] },
+    /// None.
     Unseen,
     /// None, since the thread was in the kernel, where only root may sample.
     InKernel,

@@ -56,6 +56,8 @@ pub struct Layout {
     /// In a class, the keys of its instances' attributes.
     pub shared_keys: u16,
     pub gil_holder: GilHolder,
+    /// `RETURN_VALUE` and `RETURN_CONST`, or no opcode from 3.14 on, where a frame that has returned loses its code.
+    pub returns: [u8; 2],
 }
 
 /// Without the GIL, each thread specialises a copy of the bytecode.
@@ -106,6 +108,7 @@ const V3_11: Layout = Layout {
     modules: 888,
     shared_keys: 872,
     gil_holder: GilHolder::InRuntime(368),
+    returns: [83; 2],
 };
 
 const V3_12: Layout = Layout {
@@ -126,6 +129,7 @@ const V3_12: Layout = Layout {
     modules: 944,
     shared_keys: 880,
     gil_holder: GilHolder::InInterpreter(1048),
+    returns: [83, 121],
     ..V3_11
 };
 
@@ -167,6 +171,7 @@ impl Layout {
             gil_holder: GilHolder::InInterpreter(published(places[5])?),
             shared_keys: if minor >= 15 { 888 } else { 880 },
             thread_status: Some(32),
+            returns: if minor == 13 { [36, 103] } else { [u8::MAX; 2] },
             thread_exc_info,
             c_frame_current: None,
             entry: EntryMark::Shim { owner: if minor == 13 { 70 } else { published(places[6])? } },

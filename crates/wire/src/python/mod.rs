@@ -213,13 +213,25 @@ impl Interpreter {
         Some(())
     }
 
-    /// The address of the instruction that the innermost frame is at.
+    /// The innermost frame, unchecked.
+    pub fn running_frame(&self, memory: &mut impl Memory, state: u64) -> Option<u64> {
+        Some(self.innermost(memory, state)?.0)
+    }
+
+    /// The address of the instruction that the innermost frame with code is at.
     pub fn running_instruction(&self, memory: &mut impl Memory, state: u64) -> Option<u64> {
-        let (mut frame, _) = self.innermost(memory, state)?;
+        let mut frame = self.running_frame(memory, state)?;
         if self.is_shim(memory, frame)? {
             frame = memory.field(frame, self.layout.frame_previous)?;
         }
+        self.code_of(memory, frame).filter(|&code| code != 0)?;
         memory.field(frame, FRAME_INSTRUCTION)
+    }
+
+    /// Whether a frame at this instruction may be over already, though it still makes sense.
+    pub fn is_return(&self, memory: &mut impl Memory, instruction: u64) -> bool {
+        let opcode = memory.narrow_field(instruction & !7, instruction as u16 & 7);
+        opcode.is_some_and(|opcode| self.layout.returns.contains(&(opcode as u8)))
     }
 
     /// The innermost frame's code object, unchecked: good only for telling one activity from another.

@@ -1,13 +1,12 @@
 //! Reads the Python frames of a thread that runs on meanwhile.
 
-use tare_sys::Snapshot;
 use tare_sys::memory::{Footprint, Still};
 use tare_wire::python::{Frame, Interpreter};
 
 use super::Context;
 
 /// A torn copy is made again at once. Dropping it would favour the stacks that change slowly.
-const TRIES: usize = 6;
+const TRIES: usize = 8;
 
 #[derive(Default)]
 pub struct FrameReader {
@@ -39,22 +38,33 @@ impl FrameReader {
         })
     }
 
+    /// The pointer to the innermost frame is read a microsecond before the frames, and a brief one may be over by then.
+    /// The first pointer is a fair sample all the same, so a whole copy with that one is worth some more tries.
     fn copy_known(&mut self, python: Interpreter, tid: u32, inner_id: u32) -> Option<FrameCopy> {
-        let (state, mut last) = (Some(self.state).filter(|&state| state != 0)?, None);
+        let state = Some(self.state).filter(|&state| state != 0)?;
+        let (mut wanted, mut whole, mut torn) = (None, None, None);
         for _ in 0..TRIES {
-            let mut is_current = false;
-            let (memory, whole) = self.footprint.copy(tid, |memory| {
+            let (mut is_current, mut frame) = (false, None);
+            let (mut memory, instruction) = self.footprint.copy(tid, |memory| {
                 is_current = python.is_current_state(memory, state, inner_id);
-                python.touch_frames(memory, is_current.then_some(state)?)?;
+                frame = python.running_frame(memory, is_current.then_some(state)?);
+                python.touch_frames(memory, state)?;
                 python.holds_gil(memory, state);
                 python.running_instruction(memory, state)
             });
-            last = Some(is_current.then_some(FrameCopy { memory, state })?);
-            if whole.is_some() {
-                break;
+            if !is_current {
+                return None;
+            }
+            let is_wanted = *wanted.get_or_insert(frame) == frame;
+            let is_whole = instruction.is_some_and(|address| !python.is_return(&mut memory, address));
+            let copy = Some(FrameCopy { memory, state });
+            match (is_whole, is_wanted) {
+                (true, true) => return copy,
+                (true, false) => whole = whole.or(copy),
+                (false, _) => torn = copy,
             }
         }
-        last
+        whole.or(torn)
     }
 
     /// Walks a copy, or if that makes no sense, a later one.
@@ -73,29 +83,5 @@ impl FrameReader {
                 lacks_gil: !python.holds_gil(&mut memory, state),
             })
         })
-    }
-}
-
-impl PythonStack {
-    /// Whether the snapshot, which is of nearly the same moment, was taken within the same instruction. The interpreter
-    /// must keep its place in the bytecode through every call, and so has it in a saved register or on the stack.
-    pub fn agrees_with(&self, snapshot: &Snapshot) -> bool {
-        /// The place may be past the instruction and its inline cache.
-        const INSTRUCTION_BYTES: u64 = 20;
-        /// The interpreter's own C frame reaches this far past the mark in it.
-        const FRAME_WORDS: usize = 64;
-        let Some(mark) = self.frames.iter().find_map(|frame| match *frame {
-            Frame::Entry { stack_address } => Some(stack_address),
-            _ => None,
-        }) else {
-            return false;
-        };
-        let Some(depth) = mark.checked_sub(snapshot.registers.sp).map(|bytes| bytes as usize / 8) else {
-            return false;
-        };
-        let mut words = snapshot.callee_saved.iter().chain(snapshot.stack.iter().take(depth + FRAME_WORDS));
-        // A call that is too deep for the copy is a long one.
-        depth > snapshot.stack.len()
-            || words.any(|word| word.wrapping_sub(self.instruction) <= INSTRUCTION_BYTES)
     }
 }

@@ -17,8 +17,8 @@ use super::frames::{FrameCopy, FrameReader, PythonStack};
 use super::periodic::Periodic;
 use crate::event::{ImageEvent, Native, Sample};
 
-/// A thread that has run this long without being caught on a core is taken where it is.
-const OVERDUE_NS: u64 = 200_000_000;
+/// A thread that so many looks in a row saw run, and none caught on a core, is taken where it is.
+const OVERDUE_LOOKS: u32 = 128;
 /// A thread on another core has its snapshot within this, unless it is in the kernel or has begun to wait.
 const SPIN: Duration = Duration::from_micros(60);
 /// A timer that the kernel does not let sample it slows a system call, so it is tried only at one look in this many.
@@ -68,6 +68,8 @@ pub struct ThreadSampler {
     ran_at_ns: u64,
     looks: u32,
     looks_to_skip: u8,
+    /// Its CPU time at the last look, and the looks since its last sample at which that had grown.
+    missed: (u64, u32),
     python_failures: u32,
     /// The instruction of the last read, and how many in a row had it.
     streak: (u64, u32),
@@ -114,11 +116,13 @@ impl ThreadSampler {
         let ran_ns = ran_ns.unwrap_or(billed_ns + context.now_ns.saturating_sub(since_ns));
         let watch = self.watch.get_or_insert_with(|| Watch::open(context.pid, self.tid));
         let placement = watch.placement(&context.sampling.sleeper);
+        self.missed = (ran_ns, self.missed.1 + u32::from(ran_ns > self.missed.0));
         // The first sample of a native thread only starts its timer.
         let is_due = context.sampling.is_for_dump
-            || ran_ns > billed_ns + OVERDUE_NS
+            || self.missed.1 >= OVERDUE_LOOKS
             || self.frames.state == 0 && !matches!(self.timer, Timer::Forbidden);
         if placement != Some(Placement::Queued) || is_due {
+            self.missed.1 = 0;
             self.sample(copy, placement.is_none_or(|it| it == Placement::OnCore), ran_ns, context);
         }
     }
@@ -246,7 +250,7 @@ impl ThreadSampler {
             match snapshot {
                 Some(snapshot) => {
                     context.outside.interrupted_ns += context.sampling.snapshot_ns;
-                    self.add_native(&mut sample, snapshot, context.pid);
+                    self.add_native(&mut sample, snapshot, None, context.pid);
                 }
                 None => context.outside.kernel_samples += 1,
             }
@@ -255,16 +259,18 @@ impl ThreadSampler {
         }
     }
 
-    fn send(&mut self, pending: Pending, mut snapshot: Option<Snapshot>, context: &mut Context) {
+    fn send(&mut self, pending: Pending, snapshot: Option<Snapshot>, context: &mut Context) {
         let Pending { python, ran_ns, time_ns } = pending;
         let is_forbidden = matches!(self.timer, Timer::Forbidden) && context.sampling.stops.is_none();
         let cpu_ns = ran_ns.saturating_sub(self.billed_ns.unwrap_or(0));
         let mut sample = Sample { time_ns, cpu_ns, native: Native::Unseen, ..Sample::default() };
+        let (is_running, mut instruction) = (!matches!(self.timer, Timer::Forbidden), None);
         match python {
             Some(python) => {
                 let (last, reads) = self.streak;
                 self.streak = (python.instruction, if last == python.instruction { reads + 1 } else { 1 });
-                snapshot = snapshot.filter(|it| self.streak.1 >= LONG_CALL_READS || python.agrees_with(it));
+                instruction =
+                    Some(python.instruction).filter(|_| is_running && self.streak.1 < LONG_CALL_READS);
                 (sample.place.frames, sample.lacks_gil) = (python.frames, python.lacks_gil);
             }
             // Its time goes to the next sample.
@@ -274,18 +280,24 @@ impl ThreadSampler {
         }
         self.is_known = snapshot.is_some() || is_forbidden;
         context.outside.forbidden_samples += u64::from(is_forbidden);
-        snapshot.into_iter().for_each(|snapshot| self.add_native(&mut sample, snapshot, context.pid));
+        snapshot
+            .into_iter()
+            .for_each(|snapshot| self.add_native(&mut sample, snapshot, instruction, context.pid));
         self.bill(sample, context);
     }
 
-    fn add_native(&mut self, sample: &mut Sample, Snapshot { registers, mut stack, .. }: Snapshot, pid: u32) {
+    /// `instruction` is that of Python frames which may be of another moment.
+    fn add_native(&mut self, sample: &mut Sample, snapshot: Snapshot, instruction: Option<u64>, pid: u32) {
+        let Snapshot { registers, callee_saved, mut stack } = snapshot;
         // A short thread is not worth a reading of all mappings.
         if self.stack_top.is_none() && self.billed_ns.is_some() {
             self.stack_top = Some(stack_top(pid, registers.sp).unwrap_or(0));
         }
         let depth = self.stack_top().checked_sub(registers.sp).filter(|&depth| depth < 1 << 30);
         stack.truncate(depth.map_or(usize::MAX, |bytes| bytes as usize / 8));
-        (sample.native, sample.place.registers) = (Native::Copied, registers);
+        sample.native =
+            instruction.map_or(Native::Copied, |instruction| Native::Nearby { instruction, callee_saved });
+        sample.place.registers = registers;
         (sample.place.stack, sample.place.stack_bytes) = (stack, depth.unwrap_or(0));
     }
 
