@@ -78,13 +78,15 @@ impl Image {
     }
 
     /// Whether the native stack is of a moment within this instruction. The interpreter keeps its place in the bytecode
-    /// through every call: in its own frame, or in a register that is still there or that a callee has saved. The rest of
-    /// the callees' frames proves nothing, since earlier calls left their places in it.
+    /// through every call: in a register that is still there or that a callee has saved, or else in its own frame. The
+    /// rest of the callees' frames proves nothing, since earlier calls left their places in it.
     fn is_within(&self, common: &mut Common, place: &Place, instruction: u64, registers: &[u64]) -> bool {
         /// The return address and the frame pointer.
         const LINK_BYTES: u64 = 16;
         /// The interpreter's frame reaches at most this far past the mark in it.
         const FRAME_BYTES: u64 = 512;
+        /// A word this near is another place in the same code.
+        const CODE_BYTES: u64 = 1024;
         let (mut start, base) = (place.registers.sp, place.registers.sp & !7);
         let mark = place.frames.iter().find_map(|frame| match *frame {
             Frame::Entry { stack_address } => Some(stack_address),
@@ -96,19 +98,19 @@ impl Image {
         if index(mark) == place.stack.len() {
             return true;
         }
-        let is_place = |word: &u64| word.wrapping_sub(instruction) <= INSTRUCTION_BYTES;
-        let has_place = |from: u64, to: u64| place.stack[index(from.min(to))..index(to)].iter().any(is_place);
+        let words = |from: u64, to: u64| &place.stack[index(from.min(to))..index(to)];
+        let mut saved = registers.to_vec();
         for frame in common.unwinder.unwind(&self.space, place.registers, &place.stack).frames {
             let Some(end) = frame.end.filter(|&end| end <= mark) else { break };
             let rule = frame.code.and_then(|(binary, address)| binary.unwind_table().frame_rule(address));
-            if has_place(
-                rule.map_or(start, |rule| end.saturating_sub(LINK_BYTES + rule.saved_bytes).max(start)),
-                end,
-            ) {
-                return true;
-            }
+            let lowest = rule.map_or(0, |rule| end.saturating_sub(LINK_BYTES + rule.saved_bytes));
+            saved.extend(words(lowest.max(start), end));
             start = end;
         }
-        registers.iter().any(is_place) || has_place(start, mark.saturating_add(FRAME_BYTES))
+        let is_place = |word: &u64| word.wrapping_sub(instruction) <= INSTRUCTION_BYTES;
+        match saved.iter().any(|word| word.abs_diff(instruction) < CODE_BYTES) {
+            true => saved.iter().any(is_place),
+            false => words(start, mark.saturating_add(FRAME_BYTES)).iter().any(is_place),
+        }
     }
 }
