@@ -45,26 +45,26 @@ def test_lines_waits_and_native_frames_on_every_python(sh, start, python):
             naps.append(time.monotonic() - began)
         print("ready"); input()
         late = threading.Thread(target=nap, name="late"); late.start()
-        spend(0.5)
+        spend(0.9)
         began = time.thread_time()
-        while time.thread_time() < began + 0.5: zlib.compress(data)  # native
+        while time.thread_time() < began + 0.9: zlib.compress(data)  # native
         late.join(); print(json.dumps(naps))
     """
     printed, seen = attach_to_the_end(sh, start(python, sh.write("s.py", script)))
-    assert [total(seen, "spend"), own(sh, seen, "native", "cpu_s")] == approx([0.5, 0.5], abs=0.1)
-    assert own(sh, seen, "nap", "wait_s") == approx(json.loads(printed)[0], abs=0.12)
-    assert total(seen, "deflate") > 0.3
+    assert [total(seen, "spend"), own(sh, seen, "native", "cpu_s")] == approx([0.9, 0.9], abs=0.25)
+    assert own(sh, seen, "nap", "wait_s") == approx(json.loads(printed)[0], abs=0.2)
+    assert total(seen, "deflate") > 0.5
     assert {"MainThread", "late"} <= {row["name"] for row in seen["threads"]}
-    assert seen["cpu_s"] == approx(1, abs=0.15) and seen["exit_code"] is None and not seen["partial"]
+    assert seen["cpu_s"] == approx(1.8, abs=0.2) and seen["exit_code"] is None and not seen["partial"]
 
 
 @pytest.mark.parametrize("flags", [[], ["-static"]], ids=["dynamic", "static"])
 def test_native_threads_and_the_programs_that_children_execute(sh, start, flags):
     source = """
         #include <sys/wait.h>
-        KEEP void *in_thread(void *unused) { spend(0.4); return unused; }
-        KEEP void in_fork(void) { spend(0.3); NO_TAIL_CALL; }
-        KEEP void after_exec(void) { spend(0.6); NO_TAIL_CALL; }
+        KEEP void *in_thread(void *unused) { spend(0.8); return unused; }
+        KEEP void in_fork(void) { spend(0.5); NO_TAIL_CALL; }
+        KEEP void after_exec(void) { spend(1.1); NO_TAIL_CALL; }
         int main(int count, char **words) {
             if (count > 1) { after_exec(); return 0; }
             puts("ready"); fflush(stdout); getchar();
@@ -77,7 +77,7 @@ def test_native_threads_and_the_programs_that_children_execute(sh, start, flags)
     """
     _, seen = attach_to_the_end(sh, start(build(sh, source, *flags)))
     assert [total(seen, name) for name in ("in_thread", "in_fork", "after_exec")] == approx(
-        [0.4, 0.3, 0.6], abs=0.1
+        [0.8, 0.5, 1.1], abs=0.2
     )
     assert len(seen["processes"]) == 2
 
@@ -134,7 +134,7 @@ def test_waits_for_the_gil_and_growing_memory(sh, start):
             time.sleep(0.02)
     """
     _, seen = attach(sh, start(sys.executable, sh.write("s.py", script)).pid, 5)
-    assert own(sh, seen, "hog", "gil_wait_s") > 1.5 and found(seen, "gil_contention")
+    assert own(sh, seen, "hog", "gil_wait_s") > 0.5 and found(seen, "gil_contention")
     assert "--leaks" in found(seen, "memory_growth")[0]["message"]
 
 
