@@ -106,7 +106,8 @@ pub fn main(mut args: Args) -> ExitCode {
     }
 }
 
-/// Returns the status to end with: the program's, unless it succeeded and its profile could not be saved.
+/// Returns the status to end with: the program's, unless the counting run was interrupted, or the program succeeded and
+/// its profile could not be saved.
 fn record(args: &Args) -> Result<Option<i32>> {
     let destination = Destination::resolve(args.output.as_deref(), Kind::Profile)?;
     let counting = args.counting();
@@ -129,16 +130,20 @@ fn record(args: &Args) -> Result<Option<i32>> {
         ..Options::default()
     };
     let mut profile = describe(launcher.run(&args.command, Streams::Inherited(input.flatten()), options)?);
+    let mut interruption = None;
     if let Some(replay) = replay {
+        // What came during the timed run was the program's to answer. The counting run's answer is not seen.
+        let was_answered = launcher.was_interrupted();
         if !destination.is_stream() {
             _ = destination.save(&profile);
         }
         profile = add_counts(profile, &mut launcher, &args.command, &replay, counting);
+        interruption = launcher.told_to_end_by().filter(|_| !was_answered);
     }
     profile.no_profiling.clear();
     opt_out(&mut [&mut profile], &args.no_profiling);
     let is_saved = conclude(&mut profile, &destination, &args.shape, args.quiet);
-    Ok(profile.exit_code.filter(|&code| code != 0 || is_saved))
+    Ok(interruption.map(|signal| -signal).or(profile.exit_code.filter(|&code| code != 0 || is_saved)))
 }
 
 /// Saves a recording and reports on it. Says whether it was saved.
@@ -182,7 +187,7 @@ fn add_counts(
     replay: &Replay,
     counting: Counting,
 ) -> Profile {
-    let failure = if launcher.was_told_to_end() {
+    let failure = if launcher.told_to_end_by().is_some() {
         "the timed run was interrupted".to_owned()
     } else if !timed.agent_loaded {
         "the program does not load tare's agent".to_owned()
@@ -200,7 +205,7 @@ fn add_counts(
             launcher.run(command, Streams::Silenced(input), Options { counting, ..Options::default() })
         });
         match run {
-            Ok(_) if launcher.was_told_to_end() => "the counting run was interrupted".to_owned(),
+            Ok(_) if launcher.told_to_end_by().is_some() => "the counting run was interrupted".to_owned(),
             Ok(counted) => return join_counts(timed, &counted),
             Err(error) => format!("the counting run could not start: {error}"),
         }

@@ -49,9 +49,15 @@ impl Launcher {
         Ok(Self { relay: signals::Relay::install()?, inherited_file_limit: crate::allow_many_files() })
     }
 
-    pub fn was_told_to_end(&mut self) -> bool {
+    /// Whether a program that ran was asked to end.
+    pub fn was_interrupted(&self) -> bool {
+        self.relay.told_to_end_by.is_some()
+    }
+
+    /// The signal by which the user or a supervisor has asked for an end, if any has.
+    pub fn told_to_end_by(&mut self) -> Option<i32> {
         self.relay.take_pending();
-        self.relay.was_told_to_end
+        self.relay.told_to_end_by
     }
 
     pub fn run(&mut self, words: &[OsString], streams: Streams, options: Options) -> Result<Profile, Error> {

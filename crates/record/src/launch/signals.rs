@@ -20,8 +20,8 @@ pub struct Relay {
     /// The mask that tare was started with, which is the program's.
     pub inherited_mask: sigset_t,
     witness: Witness,
-    /// The user or a supervisor has asked the program to end.
-    pub was_told_to_end: bool,
+    /// The last signal by which the user or a supervisor has asked the program to end.
+    pub told_to_end_by: Option<c_int>,
 }
 
 fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
@@ -48,7 +48,7 @@ impl Relay {
                 -1 => return Err(io::Error::last_os_error()),
                 signals => OwnedFd::from_raw_fd(signals),
             };
-            Ok(Self { witness: Witness::start(&signals)?, signals, inherited_mask, was_told_to_end: false })
+            Ok(Self { witness: Witness::start(&signals)?, signals, inherited_mask, told_to_end_by: None })
         }
     }
 
@@ -85,7 +85,9 @@ impl Relay {
         if is_about_tare {
             return;
         }
-        self.was_told_to_end |= ENDING.contains(&signal);
+        if ENDING.contains(&signal) {
+            self.told_to_end_by = Some(signal);
+        }
         // The kernel drops a pending SIGCONT when a stop signal comes, so the witness may have lost its copy.
         let went_to_all =
             self.witness.got(signal) || signal == libc::SIGCONT && self.witness.holds(&STOPPING);
@@ -109,7 +111,7 @@ impl Relay {
         while let Some(signal) = next_signal(self.signals.as_fd()).map(|received| received.ssi_signo as c_int)
         {
             if ENDING.contains(&signal) {
-                self.was_told_to_end = true;
+                self.told_to_end_by = Some(signal);
                 self.witness.got(signal);
             } else if STOPPING.contains(&signal) {
                 stop_by(signal);
