@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tare._dynamo import introduce_regions
 from tare._native import fold, region
 
 TYPE_CHECKING = False
@@ -26,6 +27,11 @@ def no_profiling(function: Marked) -> Marked:
     # The innermost only: a decorator's wrapper shares its code with all that it wraps.
     fold(codes[-1].co_qualname, codes[-1].co_filename, codes[-1].co_firstlineno)
     return function
+
+
+# What `torch.compile` traces in its place, where a compiled function marks one of its own.
+no_profiling._torchdynamo_inline = lambda function: function  # type: ignore[attr-defined]
+introduce_regions()
 
 
 def decorate(stage: region, function: Any) -> Any:
@@ -74,4 +80,6 @@ def decorate(stage: region, function: Any) -> Any:
         wrapper = wait
     elif inspect.isasyncgenfunction(function):
         wrapper = generate_async
+    # `torch.compile` keeps its graphs with the code, and gives up on code that has had eight.
+    wrapper.__code__ = wrapper.__code__.replace()
     return functools.wraps(function)(no_profiling(wrapper))

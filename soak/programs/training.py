@@ -1,4 +1,4 @@
-"""PyTorch: forked loader workers, tensors in shared memory, OpenMP and autograd."""
+"""PyTorch: forked loader workers, tensors in shared memory, OpenMP, autograd and compiled regions."""
 
 import torch
 from torch.utils.data import DataLoader, TensorDataset
@@ -16,3 +16,55 @@ for _ in range(3):
         loss.backward()
         optimiser.step()
     print(f"{loss.item():.5f}")
+
+try:
+    import tare
+except ImportError:
+    # The soak offers the package only where `block` is among its modes.
+    raise SystemExit from None
+
+# Regions leave a compiled function's graph whole, however they are written.
+stage = tare.region("stage")
+
+
+@tare.region("decorated")
+@tare.no_profiling
+def double(x):
+    return x * 2
+
+
+def forward(x):
+    @tare.region("inner")
+    @tare.no_profiling
+    def shift(x):
+        return x + 1
+
+    with tare.region("square") as square:
+        x = x @ x
+    with stage:
+        assert (square.name, stage.name) == ("square", "stage")
+        return double(shift(x)).sum()
+
+
+def broken(x):
+    with tare.region("both"), stage:
+        x = x.sin()
+        torch._dynamo.graph_break()
+        return x.cos()
+
+
+def counting(graph, _inputs):
+    graphs.append(graph)
+    return graph.forward
+
+
+graphs = []
+assert torch.compile(forward, backend=counting, fullgraph=True)(torch.ones(2, 2)).item() == 24
+torch.compile(broken, backend=counting)(torch.ones(2))
+assert len(graphs) == 3
+for power in range(10):
+    scope = {}
+    exec(f"def raised(x): return x ** {power}", scope)
+    raised = torch.compile(tare.region("power")(scope["raised"]), backend=counting, fullgraph=True)
+    assert raised(torch.tensor(2.0)).item() == 2**power
+print(len(graphs))
