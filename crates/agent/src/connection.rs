@@ -4,7 +4,7 @@
 //! full file system can turn a write into SIGBUS.
 
 use core::ptr::NonNull;
-use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use tare_wire::ledger::{MAX_SLOTS, Slot};
@@ -80,11 +80,11 @@ pub fn is_owner() -> bool {
 
 /// Whether the agent must make no more system calls in this process and its forks.
 pub fn is_withdrawn() -> bool {
-    IS_WITHDRAWN.load(Relaxed)
+    IS_WITHDRAWN.load(SeqCst)
 }
 
 pub fn withdraw() {
-    IS_WITHDRAWN.store(true, Relaxed);
+    IS_WITHDRAWN.store(true, SeqCst);
 }
 
 pub fn note(shortfall: Shortfall) {

@@ -9,6 +9,7 @@ use libc::{pthread_attr_t, pthread_t};
 use crate::loader::real_functions;
 use crate::local::{StackBounds, local};
 use crate::threads::{self, Thread};
+use crate::workspace::Permit;
 use crate::{arch, connection, regions, signal};
 
 real_functions! {
@@ -73,7 +74,7 @@ pub unsafe fn start(
     };
     thread.filter(|_| error != 0).into_iter().for_each(Thread::cancel);
     // glibc puts its own handler in place with the first thread.
-    signal::install();
+    Permit::take().inspect(|_| signal::install());
     error
 }
 
@@ -90,19 +91,21 @@ extern "C" fn begin(arguments: &mut [usize; 6]) -> usize {
         local().stack.set(StackBounds { top, size });
     }
     arguments[0] = thread.launch[1].load(Relaxed);
-    if connection::own_view().is_some() {
-        signal::install();
+    if let Some(_permit) = Permit::take() {
+        if connection::own_view().is_some() {
+            signal::install();
+        }
+        thread.occupy();
+        clean_up_at_exit();
     }
-    thread.occupy();
-    clean_up_at_exit();
     thread.launch[0].load(Relaxed)
 }
 
 /// Has this thread's entry and lane freed when it ends.
 pub fn clean_up_at_exit() {
     unsafe extern "C" fn on_exit(_: *mut c_void) {
-        if let Some(view) =
-            connection::view().filter(|_| !connection::is_withdrawn() && connection::is_owner())
+        if let Some(_permit) = Permit::take()
+            && let Some(view) = connection::view().filter(|_| connection::is_owner())
         {
             threads::end_current(view);
             regions::release_lane(&view.shared.regions);

@@ -8,7 +8,7 @@
 //! 1. `entry`: every symbol that the program, the loader or the kernel calls.
 //! 2. `lifecycle`, `launch` and `sampler`.
 //! 3. `counting`, through its `mod.rs` alone.
-//! 4. What they share: threads, signals, regions, modules, Python, workspaces and the connection to tare.
+//! 4. What they share: threads, signals, regions, modules, sandboxes, Python, workspaces and the connection to tare.
 //! 5. `loader`, `space`, `sys`, and `arch`, which has all that is particular to x86-64.
 
 #![cfg_attr(panic = "abort", no_std)]
@@ -30,6 +30,7 @@ mod peek;
 mod python;
 mod regions;
 mod sampler;
+mod sandbox;
 mod signal;
 mod signal_stack;
 mod space;

@@ -13,7 +13,7 @@ use crate::connection::{self, own_view, view};
 use crate::loader::{Binary, Find};
 use crate::local::{StackBounds, local};
 use crate::workspace::{self, Workspace};
-use crate::{arch, launch, loader, modules, peek, python, regions, signal, sys, threads};
+use crate::{arch, launch, loader, modules, peek, python, regions, sandbox, signal, sys, threads};
 
 type ForkHandler = Option<extern "C" fn()>;
 
@@ -26,7 +26,12 @@ static MAIN_STACK_TOP: AtomicU64 = AtomicU64::new(0);
 
 /// Looks up all that the agent will need, and starts recording if the environment asks for it.
 pub fn start() {
-    let began_ns = sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID);
+    loader::find_environment();
+    let session =
+        loader::variable(session::VARIABLE).and_then(|text| Session::parse(str::from_utf8(text).ok()?));
+    // No other system call may come before this.
+    let session = session.filter(|&session| !sandbox::is_inherited(session));
+    let began_ns = session.map_or(0, |_| sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID));
     prepare();
     threads::prepare();
     launch::prepare();
@@ -47,8 +52,6 @@ pub fn start() {
         MAIN_STACK_TOP.store(*(stack_end.address as *const u64), Relaxed);
         at_fork(Some(before_fork), None, Some(after_fork_in_child), core::ptr::null_mut());
     }
-    let session =
-        loader::variable(session::VARIABLE).and_then(|text| Session::parse(str::from_utf8(text).ok()?));
     if let Some(session) = session
         && let Some(view) = connection::connect(session, 0)
     {
@@ -57,7 +60,25 @@ pub fn start() {
         begin(view, false);
         #[cfg(feature = "counting")]
         crate::counting::begin(session);
+        sandbox::is_foreseen().then(enter_sandbox);
         note_start(&view.shared.header.start_ns[0], began_ns);
+    }
+}
+
+/// For a binary that has this code, and whose constructors are about to run.
+pub fn meet_binary(code: u64) {
+    if own_view().is_none() {
+        return;
+    }
+    let look = |info: &libc::dl_phdr_info| {
+        // The program's own turn comes after the agent's start, which has seen to it.
+        loader::has_address(info, code)
+            .then(|| (info.dlpi_addr, !loader::is_program(info) && sandbox::can_install(info)))
+    };
+    match loader::iterate(look) {
+        Some((_, true)) => enter_sandbox(),
+        Some((bias, false)) => _ = workspace::with(|workspace| modules::announce_loaded(workspace, bias)),
+        None => {}
     }
 }
 
@@ -182,6 +203,7 @@ pub fn attach(session: Session, hook: impl FnOnce()) -> Option<()> {
     hook();
     learn_main_stack();
     begin(view, true);
+    sandbox::is_foreseen().then(withdraw);
     Some(())
 }
 
@@ -189,7 +211,7 @@ pub fn attach(session: Session, hook: impl FnOnce()) -> Option<()> {
 /// that it finds, and crashes if that is taken away.
 pub fn detach() {
     before_exit();
-    if let Some(view) = view().filter(|_| connection::is_owner()) {
+    if let Some(view) = view().filter(|_| !connection::is_withdrawn() && connection::is_owner()) {
         view.shared.header.stopped.store(1, SeqCst);
         threads::stop_timers();
         signal::uninstall();
@@ -216,6 +238,8 @@ pub fn withdraw() {
         threads::stop_timers();
         #[cfg(feature = "counting")]
         crate::counting::end();
+        // A filter may be for all threads at once.
+        workspace::wait_until_unused();
     }
 }
 

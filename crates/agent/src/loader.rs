@@ -139,6 +139,19 @@ pub unsafe fn segments(info: &dl_phdr_info) -> &[libc::Elf64_Phdr] {
     unsafe { core::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) }
 }
 
+pub fn is_program(info: &dl_phdr_info) -> bool {
+    // SAFETY: only `iterate` gives out such entries, whose names end in NUL.
+    unsafe { info.dlpi_name.as_ref() }.is_none_or(|&first| first == 0)
+}
+
+pub fn has_address(info: &dl_phdr_info, address: u64) -> bool {
+    // SAFETY: only `iterate` gives out such entries.
+    unsafe { segments(info) }.iter().any(|segment| {
+        segment.p_type == libc::PT_LOAD
+            && address.wrapping_sub(info.dlpi_addr.wrapping_add(segment.p_vaddr)) < segment.p_memsz
+    })
+}
+
 /// Visits the binaries under the loader's lock, until `visit` gives something.
 pub fn iterate<T>(mut visit: impl FnMut(&dl_phdr_info) -> Option<T>) -> Option<T> {
     type Step<'a> = &'a mut dyn FnMut(&dl_phdr_info) -> bool;
@@ -196,8 +209,11 @@ pub fn is_glibcs(name: &CStr) -> bool {
 /// Later look-ups wait for the loader's lock, so all that a hook may need in a signal handler comes before this.
 pub fn end_start() {
     ITERATE.get();
-    ENVIRONMENT.store(symbol(c"__environ").map_or(0, |symbol| symbol.address), Relaxed);
     IS_STARTING.store(false, Relaxed);
+}
+
+pub fn find_environment() {
+    ENVIRONMENT.store(symbol(c"__environ").map_or(0, |symbol| symbol.address), Relaxed);
 }
 
 static ENVIRONMENT: AtomicUsize = AtomicUsize::new(0);

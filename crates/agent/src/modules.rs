@@ -8,8 +8,8 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use tare_wire::memory::Memory;
-use tare_wire::mix;
 use tare_wire::record::Record;
+use tare_wire::{build, mix};
 
 use crate::peek::Peek;
 use crate::workspace::Workspace;
@@ -58,15 +58,35 @@ pub fn announce_new(Workspace { peek, buffer, .. }: &mut Workspace) -> Option<()
         if fingerprint(peek, last) == Some(print) { peek.field(last, NEXT)? } else { first(peek)? };
     for _ in 0..MOST_MODULES {
         // The loader lists an object before it has mapped it.
-        peek.field(entry, DYNAMIC).filter(|&dynamic| dynamic != 0)?;
+        let dynamic = peek.field(entry, DYNAMIC).filter(|&dynamic| dynamic != 0)?;
         let (name, bias) = (peek.field(entry, NAME)?, peek.field(entry, BIAS)?);
-        connection::write(&Record::Module { bias, path: full_path(peek, name, buffer.bytes())? })
-            .then_some(())?;
+        let build = build_at(peek, bias, dynamic, buffer.bytes()).unwrap_or(0);
+        connection::write(&Record::Module {
+            bias,
+            end: dynamic,
+            build,
+            path: full_path(peek, name, buffer.bytes())?,
+        })
+        .then_some(())?;
         LAST[1].store(fingerprint(peek, entry)?, Relaxed);
         LAST[0].store(entry, Relaxed);
         entry = peek.field(entry, NEXT)?;
     }
     Some(())
+}
+
+/// For a binary that was just loaded. Another build under the same name may have had its entry and its addresses.
+pub fn announce_loaded(workspace: &mut Workspace, bias: u64) {
+    if workspace.peek.field(LAST[0].load(Relaxed), BIAS) == Some(bias) {
+        LAST[0].store(0, Relaxed);
+    }
+    announce_new(workspace);
+}
+
+/// By the time that tare opens the file, another build may have taken its place.
+fn build_at(peek: &mut Peek, bias: u64, dynamic: u64, buffer: &mut [u8]) -> Option<u64> {
+    let head = peek.copy([(if bias == 0 { arch::PROGRAM_BASE } else { bias }, build::HEAD_BYTES)], buffer);
+    (build::dynamic_section(head)?.wrapping_add(bias) == dynamic).then(|| build::fingerprint(head))?
 }
 
 /// Changes when the entry is unloaded, even if another takes its address.

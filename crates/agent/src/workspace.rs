@@ -3,12 +3,15 @@
 //! The program's stack may be a coroutine's with a few hundred bytes to spare. A thread borrows any workspace that
 //! is free, so their number follows the threads that work at once.
 
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::SeqCst;
+
 use tare_wire::python::{Excerpt, MAX_CODE_BYTES};
 use tare_wire::shared::Shortfall;
 
 use crate::peek::Peek;
 use crate::space::{self, Lazy};
-use crate::sys::{Turn, Undisturbed};
+use crate::sys::{self, Turn, Undisturbed};
 use crate::{arch, connection};
 
 const STACK_BYTES: usize = 64 << 10;
@@ -17,6 +20,33 @@ const BYTES: usize = (STACK_BYTES + size_of::<Workspace>()).next_multiple_of(arc
 const FAVOURITES: usize = 8;
 
 static WORKSPACES: [(Turn, Lazy); 1024] = [const { (Turn::new(), Lazy::new()) }; 1024];
+
+static USERS: AtomicU32 = AtomicU32::new(0);
+
+/// While it lives, its thread may make system calls: whoever is about to forbid them waits.
+pub struct Permit(());
+
+impl Permit {
+    /// `None` once the agent has withdrawn.
+    #[inline]
+    pub fn take() -> Option<Self> {
+        USERS.fetch_add(1, SeqCst);
+        Some(Self(())).filter(|_| !connection::is_withdrawn())
+    }
+}
+
+impl Drop for Permit {
+    #[inline]
+    fn drop(&mut self) {
+        // A fork has set it to zero.
+        _ = USERS.fetch_update(SeqCst, SeqCst, |users| users.checked_sub(1));
+    }
+}
+
+/// The agent's only wait. It ends after a second, since a holder may have been parked or jumped out of.
+pub fn wait_until_unused() {
+    (0..1000).take_while(|_| USERS.load(SeqCst) != 0).for_each(|_| sys::sleep(1_000_000));
+}
 
 /// It lies above its stack. All zeros at first.
 pub struct Workspace {
@@ -37,6 +67,7 @@ impl Buffer {
 /// For code that the program calls. `None` if there is no workspace to be had.
 #[inline]
 pub fn with<T>(work: impl FnOnce(&mut Workspace) -> T) -> Option<T> {
+    let _permit = Permit::take()?;
     let _undisturbed = Undisturbed::begin();
     // SAFETY: signals are blocked.
     unsafe { in_handler(0, work) }
@@ -77,6 +108,7 @@ fn claim(favourite: usize) -> Option<(impl Drop, *mut u8)> {
 
 /// The threads that held workspaces are gone.
 pub fn after_fork_in_child() {
+    USERS.store(0, SeqCst);
     for (turn, _) in WORKSPACES
         .iter()
         .enumerate()

@@ -192,7 +192,8 @@ fn record(program: Option<OwnedFd>) -> io::Result<()> {
     let recorder = Recorder::start(Options::default());
     let ready = |recorder: &Recorder| Ready {
         helper: process::getpid().as_raw_pid(),
-        session: Session { flags: session::FROM_INSIDE, ..recorder.session }.to_string(),
+        session: Session { flags: recorder.session.flags | session::FROM_INSIDE, ..recorder.session }
+            .to_string(),
     };
     send(&channel, &recorder.as_ref().map(ready).map_err(Error::to_string))?;
     let recorder = recorder.map_err(io::Error::other)?;

@@ -12,6 +12,7 @@ mod code;
 mod cost;
 mod environ;
 pub mod event;
+mod foreign;
 pub mod inside;
 mod join;
 pub mod launch;
@@ -89,7 +90,10 @@ impl Recorder {
             (gated, session::GATED),
             (every_allocation, session::EVERY_ALLOCATION),
         ];
-        let flags = flags.into_iter().filter(|&(wanted, _)| wanted).map(|(_, flag)| flag).sum();
+        let flags = flags.into_iter().filter(|&(wanted, _)| wanted).map(|(_, flag)| flag).sum::<u64>();
+        let filters =
+            session::seccomp_filters(&std::fs::read("/proc/thread-self/status").unwrap_or_default());
+        let flags = flags | filters.map_or(0, |filters| filters + 1) << session::FILTERS_SHIFT;
         let session = Session { socket: random_word()?, token: random_word()?, flags };
         let agent = agent_file::unpack(session).map_err(Error::Agent)?;
         let pipeline =

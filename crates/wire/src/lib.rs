@@ -5,6 +5,7 @@
 
 #![no_std]
 
+pub mod build;
 pub mod durations;
 pub mod ledger;
 pub mod memory;

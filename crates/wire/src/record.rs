@@ -33,6 +33,10 @@ pub enum Record<'a> {
     /// A loaded binary, whose addresses are `bias` above those in its file.
     Module {
         bias: u64,
+        /// The address of its dynamic section, which follows its code.
+        end: u64,
+        /// See [`crate::build::fingerprint`]. Zero if it could not be read.
+        build: u64,
         path: &'a [u8],
     },
     /// A Python code object, sent on first sight, since it may be gone by the time tare looks.
@@ -142,7 +146,7 @@ impl<'a> Record<'a> {
                     [START, cpu_ns, flags, optional(rank), version, runtime, runtime_size, code_type];
                 write(ring, &fields, &[], &[command, folder])
             }
-            Self::Module { bias, path } => write(ring, &[MODULE, bias], &[], &[path]),
+            Self::Module { bias, end, build, path } => write(ring, &[MODULE, bias, end, build], &[], &[path]),
             Self::Code { key, first_line, name, file, positions } => {
                 let fields = [CODE, key, first_line.into(), name.width.into(), file.width.into()];
                 write(ring, &fields, &[], &[name.data, file.data, positions])
@@ -201,7 +205,12 @@ impl<'a> Record<'a> {
                     folder: body.bytes()?,
                 }
             }
-            MODULE => Self::Module { bias: body.word()?, path: body.bytes()? },
+            MODULE => Self::Module {
+                bias: body.word()?,
+                end: body.word()?,
+                build: body.word()?,
+                path: body.bytes()?,
+            },
             CODE => {
                 let [key, first_line, name_width, file_width] = body.words()?;
                 let name = Text { width: name_width as u8, data: body.bytes()? };

@@ -26,6 +26,17 @@ pub const EVERY_ALLOCATION: u64 = 1 << 4;
 pub const FROM_INSIDE: u64 = 1 << 5;
 /// Beside [`COUNT_MEMORY`], which is far lighter without.
 pub const COUNT_COPIES: u64 = 1 << 6;
+/// The flags from this bit on hold one more than the number of seccomp filters that tare runs under, if that is known.
+pub const FILTERS_SHIFT: u32 = 32;
+
+/// From the text of `/proc/PID/status`. Before Linux 5.9 that tells only whether there is any.
+pub fn seccomp_filters(status: &[u8]) -> Option<u64> {
+    let field = |name: &[u8]| {
+        let value = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(name))?;
+        str::from_utf8(value).ok()?.parse::<u64>().ok()
+    };
+    field(b"Seccomp_filters:\t").or_else(|| Some(field(b"Seccomp:\t")?.min(1)))
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Session {
@@ -48,6 +59,10 @@ impl Session {
             *digit = b'a' + (self.socket >> (4 * place)) as u8 % 16;
         }
         name
+    }
+
+    pub fn filters(&self) -> Option<u64> {
+        (self.flags >> FILTERS_SHIFT).checked_sub(1)
     }
 
     pub fn has(&self, flags: u64) -> bool {

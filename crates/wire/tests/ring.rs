@@ -29,7 +29,7 @@ proptest! {
         let head = SampleHead { tid: small, cpu_ns: number, fill_row: Some(small), is_first: true, ..Default::default() };
         let records = [
             Record::Start { cpu_ns: number, is_attached: true, rank: None, python: Default::default(), command: &bytes, folder: b"/" },
-            Record::Module { bias: number, path: &bytes },
+            Record::Module { end: 9, build: 8, bias: number, path: &bytes },
             Record::Code { key: number, first_line: small, name: text, file: text, positions: &bytes },
             Record::Sample { head, frames, stack: &words },
             Record::StackRow { row: small, frames, addresses: &words },
@@ -52,7 +52,7 @@ proptest! {
     fn a_scribbled_ring_recovers(scribbles in prop::collection::vec((0..258usize, prop_oneof![any::<u64>(), 0..300u64]), 1..40)) {
         let (cursors, cells) = storage(256);
         let (ring, mut reader) = (Ring::new(&cursors, &cells), Reader::default());
-        let record = Record::Module { bias: 7, path: b"/usr/lib/libm.so.6" };
+        let record = Record::Module { end: 9, build: 8, bias: 7, path: b"/usr/lib/libm.so.6" };
         while record.write(&ring) {}
         for (place, value) in scribbles {
             cells.iter().chain([&cursors.head, &cursors.tail]).nth(place).unwrap().store(value, Relaxed);

@@ -4,14 +4,18 @@
 mod builtins;
 #[cfg(feature = "counting")]
 pub mod frames;
+mod seccomp;
 mod stubs;
 
 use core::arch::{asm, naked_asm};
 
+pub use seccomp::installs_filter;
 pub(crate) use stubs::*;
 use tare_wire::record::Registers;
 
 pub const PAGE: u64 = 4096;
+/// Where linkers put a program that is not position-independent.
+pub const PROGRAM_BASE: u64 = 0x40_0000;
 pub const JUMP_SLOT_RELOCATIONS: [u32; 2] = [6, 7];
 /// What the kernel puts on a stack to deliver a signal, with AVX-512, and the handler before it has changed stacks.
 pub const SIGNAL_FRAME_BYTES: usize = 4096;

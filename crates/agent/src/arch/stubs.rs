@@ -68,8 +68,9 @@ macro_rules! aligned_handler {
     };
 }
 
-/// Exports a function of two, three, four or six arguments that passes them on to `$target`, with its return address as one more.
+/// Exports a function of no, two, three, four or six arguments that passes them on to `$target`, with its return address as one more.
 macro_rules! with_caller {
+    ($name:ident(0) => $target:path) => { $crate::arch::with_caller!($name, $target, "mov rdi, [rsp]", "jmp {}"); };
     ($name:ident(2) => $target:path) => { $crate::arch::with_caller!($name, $target, "mov rdx, [rsp]", "jmp {}"); };
     ($name:ident(3) => $target:path) => { $crate::arch::with_caller!($name, $target, "mov rcx, [rsp]", "jmp {}"); };
     ($name:ident(4) => $target:path) => { $crate::arch::with_caller!($name, $target, "mov r8, [rsp]", "jmp {}"); };

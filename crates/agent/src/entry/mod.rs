@@ -46,6 +46,7 @@ unsafe extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, contex
             1.. => None,
             _ => return signal::pass_on(number, info, context),
         };
+        let Some(_permit) = workspace::Permit::take() else { return };
         let tick = |workspace: &mut _| sampler::on_tick(workspace, timer_value, &mut *context.cast());
         if workspace::in_handler(timer_value.unwrap_or(0), tick).is_none()
             && let Some(view) = crate::connection::view()

@@ -1,6 +1,6 @@
 //! Hooks that keep threads sampled, and the agent out of the program's way.
 
-use core::ffi::{c_char, c_int, c_void};
+use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
 
 use libc::{dl_phdr_info, pthread_attr_t, pthread_t, stack_t};
@@ -16,6 +16,7 @@ loader::real_functions! {
     SETLOCALE = c"setlocale": fn(c_int, *const c_char) -> *mut c_char;
     PRCTL = c"prctl": fn();
     SYSCALL = c"syscall": fn();
+    DLSYM = c"dlsym": fn(*mut c_void, *const c_char) -> usize;
 }
 
 /// For an agent that was loaded late. The agent binds its own symbols to itself, so these are the hooks below.
@@ -27,6 +28,7 @@ pub fn redirect() {
         (c"sigaction", sigaction as *const () as usize),
         (c"prctl", prctl as *const () as usize),
         (c"syscall", syscall as *const () as usize),
+        (c"dlsym", dlsym as *const () as usize),
     ]);
 }
 
@@ -162,6 +164,34 @@ extern "C" fn before_syscall(&mut [number, first, second, third, ..]: &mut [usiz
         lifecycle::withdraw();
     }
     SYSCALL.get().map_or(0, |real| real as usize)
+}
+
+detour!(#[unsafe(no_mangle)] dlsym => before_dlsym);
+
+/// ctypes and JNA ask libc itself for its functions, and would so get past the two hooks above. What the special
+/// handles find depends on the caller, so they go straight on.
+unsafe extern "C" fn before_dlsym(&mut [handle, name, ..]: &mut [usize; 6]) -> usize {
+    let is_library = ![libc::RTLD_DEFAULT, libc::RTLD_NEXT].contains(&(handle as *mut c_void));
+    // SAFETY: `dlsym` too reads the name up to its NUL.
+    let is_hooked =
+        is_library && [c"prctl", c"syscall"].contains(&unsafe { CStr::from_ptr(name as *const c_char) });
+    // Before glibc 2.34 a program may lack the function, and then finds nothing.
+    DLSYM.get().filter(|_| !is_hooked).map_or(find_hook as *const () as usize, |real| real as usize)
+}
+
+unsafe extern "C" fn find_hook(handle: *mut c_void, name: *const c_char) -> usize {
+    // SAFETY: the arguments are passed on as they came.
+    let found = DLSYM.get().map_or(0, |real| unsafe { real(handle, name) });
+    let hooks = [(PRCTL.get(), prctl as *const ()), (SYSCALL.get(), syscall as *const ())];
+    let hook = hooks.into_iter().find(|(real, _)| real.is_some_and(|real| real as usize == found));
+    hook.map_or(found, |(_, hook)| hook as usize)
+}
+
+// The `_init` that compilers give every binary calls this, if anything defines it, before the constructors.
+with_caller!(__gmon_start__(0) => on_init);
+
+extern "C" fn on_init(caller: u64) {
+    lifecycle::meet_binary(caller);
 }
 
 detour!(#[unsafe(no_mangle)] dl_iterate_phdr => before_iterating);

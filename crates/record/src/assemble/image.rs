@@ -73,8 +73,8 @@ impl Image {
                 (self.pid, self.mappings, self.gdb_jit) = (pid, Mappings::new(pid), GdbJit::new(pid))
             }
             ImageEvent::Described(description) => self.describe(*description, common),
-            ImageEvent::Module { bias, path } => {
-                self.mappings.load(bias, &path, &mut common.binaries, &mut self.space)
+            ImageEvent::Module { bias, end, build, path } => {
+                self.mappings.load(bias..end, build, &path, &mut common.binaries, &mut self.space)
             }
             ImageEvent::Mapped => _ = self.mappings.read(&mut common.binaries, &mut self.space),
             ImageEvent::Code { key, code } => self.python.add_code(key, code, &common.stacks.sources),
@@ -212,6 +212,9 @@ impl Image {
             self.jit.map.poll();
             self.jit.is_java = self.space.has_jvm();
             native = common.unwinder.unwind(&self.space, *registers, stack);
+        }
+        if native.frames.first().is_some_and(|frame| frame.code.is_none()) {
+            self.mappings.blame_change(registers.ip, &mut common.binaries);
         }
         let is_code = |address| {
             address == registers.ip

@@ -28,8 +28,8 @@ impl Assembler {
             warn(
                 "not_sampled",
                 "Only the totals were measured: the program did not load tare's agent, so there are no stacks, counts or regions. \
-                 That happens to static and setuid programs, under musl or valgrind, and under a small `ulimit -f` or `-v`. Link the \
-                 program dynamically against glibc, and run it without those.",
+                 That happens to static and setuid programs, under musl, valgrind or a launcher's seccomp filter, and under a small \
+                 `ulimit -f` or `-v`. Link the program dynamically against glibc, and run it without those.",
             );
         } else if unsampled_s > UNSAMPLED_S && unsampled_share > UNSAMPLED_SHARE {
             let (time, share) = (seconds(unsampled_s), percent(unsampled_share));
@@ -39,8 +39,8 @@ impl Assembler {
                      longer, or use `tare run`, which sees each from its start."
                 }
                 None => {
-                    "It went to starting and ending processes, or to a child that is static or setuid, runs under musl, valgrind or \
-                     another tare, or lost LD_PRELOAD and TARE_SESSION from its environment. Pass both variables on, or profile that \
+                    "It went to starting and ending processes, or to a child that is static or setuid, runs under musl, valgrind, a \
+                     seccomp filter or another tare, or lost LD_PRELOAD and TARE_SESSION from its environment. Pass both variables on, or profile that \
                      child by itself."
                 }
             };
@@ -56,6 +56,19 @@ impl Assembler {
             );
         }
         self.python_warning(samples).into_iter().for_each(|note| warn(&note.code, &note.message));
+        let changed = self.common.binaries.changed();
+        if let Some(first) = changed.first() {
+            let others =
+                if changed.len() > 1 { format!(" and {} more", changed.len() - 1) } else { String::new() };
+            warn(
+                "binary_changed",
+                &format!(
+                    "Names or lines are missing in {}{others}, since the file was changed, deleted or closed to tare before it had \
+                     been read. Leave binaries in place until the program ends.",
+                    first.display()
+                ),
+            );
+        }
         if tally.waits_unreadable {
             warn(
                 "wait_stacks_missing",
@@ -193,8 +206,8 @@ fn describe(shortfall: Shortfall) -> Note {
         ),
         Shortfall::Withdrawn => (
             "not_sampled",
-            "A process installed a seccomp filter or took signal 33, so tare left it and its descendants alone. Turn its sandbox off \
-             to measure it."
+            "A process installed a seccomp filter, has code that installs one without libc, or took signal 33, so tare left it and \
+             its descendants alone. Turn its sandbox off, or use `tare attach`."
                 .to_owned(),
         ),
         Shortfall::Child => (

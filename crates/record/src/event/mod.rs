@@ -48,6 +48,10 @@ pub enum ImageEvent {
     /// A loaded binary, whose addresses are `bias` above those in its file.
     Module {
         bias: u64,
+        /// An address after its code.
+        end: u64,
+        /// The fingerprint of what is in memory, which the file may no longer have.
+        build: Option<u64>,
         path: PathBuf,
     },
     /// The binaries are those that the kernel lists for the process now.

@@ -1,23 +1,30 @@
 //! An executable or a shared library. All addresses here are those of the file.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind, SegmentFlags, SymbolKind};
+use object::LittleEndian as LE;
+use object::elf::{PF_X, PT_LOAD, SHF_EXECINSTR};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tare_core::model::Home;
 use tare_wire::session::AGENT_PREFIX;
 
-use super::bytes::{Bytes, Elf};
-use super::debug_info::{DebugInfo, Location};
+use super::bytes::{Bytes, Part};
+use super::debug_info::{self, DebugInfo, Location};
+use super::elf::Elf;
+use super::file::{BinaryFile, Version};
 use super::symbols::Symbols;
 use super::unwind::UnwindTable;
 use super::{JIT_FILE, home};
 
 /// An object whose sections lie further apart would hide the code between them.
 const LARGEST_JIT_BYTES: u64 = 64 << 20;
+/// What is kept of binaries that no process has loaded any more, in case one runs again.
+const MOST_IDLE_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
@@ -32,7 +39,6 @@ pub enum Role {
     Jit,
 }
 
-#[derive(Default)]
 pub struct Binary {
     pub id: u32,
     pub path: PathBuf,
@@ -41,9 +47,12 @@ pub struct Binary {
     pub home: Home,
     pub is_go: bool,
     code_offset: u64,
-    entry_point: u64,
-    bytes: Bytes,
+    elf: Elf,
+    /// The procedure linkage tables, each with whether it is the one that starts with the resolver's stub.
+    stubs: Vec<(Range<u64>, bool)>,
     // All that is slow to build waits until a sample needs it.
+    instructions: OnceLock<Option<Part>>,
+    is_started_by_rust: OnceLock<bool>,
     unwind_table: OnceLock<UnwindTable>,
     symbols: OnceLock<Symbols>,
     crates: OnceLock<FxHashSet<String>>,
@@ -54,46 +63,82 @@ pub struct Binary {
 /// Each binary is opened once, for all processes.
 #[derive(Default)]
 pub struct Binaries {
-    files: FxHashMap<[u64; 4], Option<Arc<Binary>>>,
+    files: FxHashMap<Version, Arc<Binary>>,
+    vdso: Option<Arc<Binary>>,
+    /// Those that had changed before tare could read them, or all of them that it needed.
+    changed: BTreeSet<PathBuf>,
     last_id: u32,
 }
 
 impl Binaries {
-    /// `name` is the path to show, and to look for debug information beside.
-    pub fn open(&mut self, path: &Path, name: &Path) -> Option<Arc<Binary>> {
-        let (id, file) = (self.new_id(), path.metadata().ok()?);
-        let identity = [file.dev(), file.ino(), file.mtime() as u64, file.mtime_nsec() as u64];
-        self.files.entry(identity).or_insert_with(|| Binary::parse(id, name, Bytes::map(path)?)).clone()
+    /// `name` is the path to show, and to look for debug information beside. `build` is what the process has loaded.
+    pub fn open(&mut self, pid: u32, path: &Path, name: &Path, build: Option<u64>) -> Option<Arc<Binary>> {
+        let file =
+            BinaryFile::find(path).filter(|file| build.is_none_or(|build| build == file.version.build))?;
+        let version = file.version;
+        if !self.files.contains_key(&version) {
+            self.forget_idle();
+            let binary = Binary::parse(self.new_id(), name, Elf::of_file(file)?)?;
+            // What a user has built is what scripts rebuild and delete as they go.
+            if binary.home == Home::Program {
+                binary.elf.keep(is_for_names);
+            }
+            self.files.insert(version, binary);
+        }
+        let binary = self.files.get(&version)?;
+        binary.elf.file()?.add_user(pid, path);
+        Some(Arc::clone(binary))
+    }
+
+    /// For a file that has changed since it was loaded, but was read before that.
+    pub fn recall(&self, name: &Path, build: u64) -> Option<Arc<Binary>> {
+        let is_it = |(version, binary): &(&Version, &Arc<Binary>)| {
+            version.build == build && binary.elf.build_id.is_some() && binary.path == tidy(name)
+        };
+        self.files.iter().find(is_it).map(|(_, binary)| Arc::clone(binary))
+    }
+
+    pub fn note_changed(&mut self, name: &Path) {
+        self.changed.insert(name.to_owned());
+    }
+
+    pub fn changed(&self) -> BTreeSet<&Path> {
+        let lost = self.files.values().filter(|binary| binary.was_lost()).map(|binary| &binary.path);
+        self.changed.iter().chain(lost).map(PathBuf::as_path).collect()
+    }
+
+    fn forget_idle(&mut self) {
+        let is_idle = |binary: &&Arc<Binary>| Arc::strong_count(binary) == 1;
+        let idle_bytes = self.files.values().filter(is_idle).map(|binary| binary.elf.kept_bytes());
+        if idle_bytes.sum::<usize>() > MOST_IDLE_BYTES {
+            let idle = self.files.extract_if(|_, binary| is_idle(&&*binary)).map(|(_, binary)| binary);
+            self.changed.extend(idle.filter(|binary| binary.was_lost()).map(|binary| binary.path.clone()));
+        }
     }
 
     pub fn vdso(&mut self, name: &Path) -> Option<Arc<Binary>> {
-        let id = self.new_id();
-        let is_vdso = name.to_string_lossy().starts_with("linux-vdso");
-        is_vdso.then(|| {
-            self.files.entry([0; 4]).or_insert_with(|| Binary::parse(id, name, own_vdso()?)).clone()
-        })?
+        name.to_string_lossy().starts_with("linux-vdso").then_some(())?;
+        if self.vdso.is_none() {
+            self.vdso = Binary::parse(self.new_id(), name, Elf::in_memory(own_vdso()?)?);
+        }
+        self.vdso.clone()
     }
 
     /// Its addresses are those of the process. `eh_frame` is that section as it was loaded, and its address.
-    pub fn jit_object(&mut self, bytes: Bytes, eh_frame: Option<(Bytes, u64)>) -> Option<Arc<Binary>> {
-        let elf = Elf::parse(&bytes).ok()?;
-        let text =
-            elf.sections().filter(|it| it.kind() == SectionKind::Text && it.address() != 0 && it.size() > 0);
-        let ranges = text.map(|section| section.address()..section.address().saturating_add(section.size()));
+    pub fn jit_object(&mut self, elf: Elf, eh_frame: Option<(Bytes, u64)>) -> Option<Arc<Binary>> {
+        let text = elf.sections.iter().filter(|section| section.has_flag(SHF_EXECINSTR));
+        let ranges =
+            text.map(|section| section.addresses()).filter(|range| range.start != 0 && !range.is_empty());
         let code = ranges.reduce(|all, next| all.start.min(next.start)..all.end.max(next.end))?;
         (code.end - code.start < LARGEST_JIT_BYTES).then_some(())?;
         Some(Arc::new(Binary {
-            id: self.new_id(),
-            path: JIT_FILE.into(),
             role: Role::Jit,
             home: Home::Generated,
             unwind_table: UnwindTable::of_jit_object(eh_frame, code.clone()).into(),
-            code,
             // None of its code is read.
-            code_offset: u64::MAX,
+            instructions: None.into(),
             jit_descriptor: None.into(),
-            bytes,
-            ..Binary::default()
+            ..Binary::new(self.new_id(), JIT_FILE.as_ref(), elf, code, 0)
         }))
     }
 
@@ -117,27 +162,46 @@ fn own_vdso() -> Option<Bytes> {
 }
 
 impl Binary {
-    fn parse(id: u32, path: &Path, bytes: Bytes) -> Option<Arc<Self>> {
-        let elf = Elf::parse(&bytes).ok()?;
-        let (code, code_offset) = elf
-            .segments()
-            .filter(|segment| matches!(segment.flags(), SegmentFlags::Elf { p_flags } if p_flags & object::elf::PF_X != 0))
-            .map(|segment| (segment.address()..segment.address().saturating_add(segment.size()), segment.file_range().0))
+    fn parse(id: u32, path: &Path, elf: Elf) -> Option<Arc<Self>> {
+        let (code, code_offset) = (elf.segments.iter())
+            .filter(|segment| segment.p_type.get(LE) == PT_LOAD && segment.p_flags.get(LE) & PF_X != 0)
+            .map(|it| {
+                (
+                    it.p_vaddr.get(LE)..it.p_vaddr.get(LE).saturating_add(it.p_memsz.get(LE)),
+                    it.p_offset.get(LE),
+                )
+            })
             .reduce(|(first, offset), (later, _)| (first.start..later.end, offset))?;
-        let (entry_point, is_go) = (elf.entry(), elf.section_by_name(".go.buildinfo").is_some());
+        Some(Arc::new(Self::new(id, path, elf, code, code_offset)))
+    }
+
+    fn new(id: u32, path: &Path, elf: Elf, code: Range<u64>, code_offset: u64) -> Self {
         let (path, role) = (tidy(path), role(path));
-        Some(Arc::new(Self {
+        let stubs = [".plt", ".plt.got", ".plt.sec", ".iplt"]
+            .into_iter()
+            .filter_map(|name| Some((elf.section(name)?.addresses(), name == ".plt")));
+        Self {
             id,
             home: home_of_file(&path, role),
             path,
             role,
             code,
-            is_go,
+            is_go: elf.section(".go.buildinfo").is_some(),
             code_offset,
-            entry_point,
-            bytes,
-            ..Self::default()
-        }))
+            stubs: stubs.collect(),
+            elf,
+            instructions: OnceLock::new(),
+            is_started_by_rust: OnceLock::new(),
+            unwind_table: OnceLock::new(),
+            symbols: OnceLock::new(),
+            crates: OnceLock::new(),
+            jit_descriptor: OnceLock::new(),
+            debug_info: OnceLock::new(),
+        }
+    }
+
+    fn was_lost(&self) -> bool {
+        self.elf.file().is_some_and(|file| file.was_lost.load(Relaxed))
     }
 
     /// Of one of its functions, which may have been compiled in from elsewhere.
@@ -167,35 +231,43 @@ impl Binary {
 
     /// Then `main` is the compiler's, and calls the crate's own.
     fn is_started_by_rust(&self) -> bool {
-        let has_start = |names: Bytes| memchr::memmem::find(&names, b"lang_start_internal").is_some();
-        self.section(".strtab").is_some_and(has_start)
+        *self.is_started_by_rust.get_or_init(|| self.elf.mentions(".strtab", "lang_start_internal"))
     }
 
     /// The address and the size of a variable that it exports, or that an interpreter has at all.
     pub fn variable(&self, name: &str) -> Option<(u64, u64)> {
-        let elf = Elf::parse(&self.bytes).ok()?;
-        let all = elf.dynamic_symbols().chain(elf.symbols().take_while(|_| self.role == Role::Interpreter));
-        let mut variables = all.filter(|symbol| symbol.kind() == SymbolKind::Data && symbol.is_definition());
-        variables.find(|symbol| symbol.name() == Ok(name)).map(|symbol| (symbol.address(), symbol.size()))
+        let hidden = || (self.role == Role::Interpreter).then(|| self.elf.find_symbol(false, name))?;
+        self.elf.find_symbol(true, name).or_else(hidden)
     }
 
     pub fn section(&self, name: &str) -> Option<Bytes> {
-        Some(self.bytes.section(&Elf::parse(&self.bytes).ok()?, name)?.0)
+        self.elf.bytes(name)
     }
 
     fn has_crate(&self, name: &str) -> bool {
-        let find = || home::crates_in(&self.section(".rodata").unwrap_or_default());
+        const LONGEST_PATH: u64 = 512;
+        let find =
+            || self.elf.pieces(".rodata", LONGEST_PATH).flat_map(|piece| home::crates_in(&piece)).collect();
         !name.is_empty() && self.crates.get_or_init(find).contains(name)
     }
 
     pub fn unwind_table(&self) -> &UnwindTable {
-        self.unwind_table.get_or_init(|| UnwindTable::new(&self.bytes, self.code.clone()))
+        self.unwind_table.get_or_init(|| UnwindTable::new(&self.elf, self.code.clone()))
     }
 
     /// Whether an address lies in `_start`.
     pub fn is_entry_point(&self, address: u64) -> bool {
         const LONGEST_START: u64 = 64;
-        self.entry_point != 0 && address.wrapping_sub(self.entry_point) < LONGEST_START
+        let entry_point = self.elf.header.e_entry.get(LE);
+        entry_point != 0 && address.wrapping_sub(entry_point) < LONGEST_START
+    }
+
+    /// For an address in a procedure linkage table, the most words that the stub there may have pushed.
+    pub fn stub_pushes(&self, address: u64) -> Option<usize> {
+        /// mold's is the longest.
+        const RESOLVER_BYTES: u64 = 32;
+        let (table, is_lazy) = self.stubs.iter().find(|(table, _)| table.contains(&address))?;
+        Some(if *is_lazy { 1 + usize::from(address - table.start < RESOLVER_BYTES) } else { 0 })
     }
 
     /// How far above the file's addresses it lies, if this offset of its code is mapped at this address.
@@ -204,22 +276,29 @@ impl Binary {
     }
 
     /// Up to this many bytes of instructions.
-    pub fn code_at(&self, address: u64, length: usize) -> Option<&[u8]> {
-        let offset = address.checked_sub(self.code.start)?.checked_add(self.code_offset)? as usize;
-        self.bytes.get(offset..).map(|rest| &rest[..length.min(rest.len())])
+    pub fn code_at(&self, address: u64, length: usize) -> Option<Cow<'_, [u8]>> {
+        let find = || {
+            let end = self.code_offset.saturating_add(self.code.end.checked_sub(self.code.start)?);
+            self.elf.lazy(self.code_offset..self.elf.file().map_or(end, |file| end.min(file.version.length)))
+        };
+        self.instructions
+            .get_or_init(find)
+            .as_ref()?
+            .get(address.checked_sub(self.code.start)? as usize, length)
     }
 
     /// Where a JIT compiler in it lists its objects for debuggers.
     pub fn jit_descriptor(&self) -> Option<u64> {
         const NAME: &str = "__jit_debug_descriptor";
         *self.jit_descriptor.get_or_init(|| {
-            let mentions = |table| {
-                self.section(table).is_some_and(|it| memchr::memmem::find(&it, NAME.as_bytes()).is_some())
+            let find = |(names, is_dynamic)| {
+                self.elf.mentions(names, NAME).then(|| self.elf.find_symbol(is_dynamic, NAME))?
             };
-            let elf = Elf::parse(&self.bytes).ok().filter(|_| mentions(".dynstr") || mentions(".strtab"))?;
-            let mut defined =
-                elf.dynamic_symbols().chain(elf.symbols()).filter(|symbol| symbol.is_definition());
-            Some(defined.find(|symbol| symbol.name() == Ok(NAME))?.address())
+            // No sample needs these tables, so it is no loss if they are gone.
+            let was_lost = self.was_lost();
+            let found = [(".dynstr", true), (".strtab", false)].into_iter().find_map(find);
+            self.elf.file().into_iter().for_each(|file| file.was_lost.store(was_lost, Relaxed));
+            found.map(|(address, _)| address)
         })
     }
 
@@ -227,7 +306,7 @@ impl Binary {
     pub fn locate(&self, address: u64) -> Vec<Location> {
         // Lines inside the runtime are never shown, and its debug information is large.
         let debug_info = self.debug_info.get_or_init(|| {
-            (self.role == Role::User).then(|| DebugInfo::load(&self.path, &self.bytes).map(Mutex::new))?
+            (self.role == Role::User).then(|| DebugInfo::load(&self.path, &self.elf).map(Mutex::new))?
         });
         let mut locations =
             debug_info.as_ref().and_then(|info| Some(info.lock().ok()?.locate(address))).unwrap_or_default();
@@ -236,7 +315,7 @@ impl Binary {
         }
         if let Some(outermost) = locations.last_mut() {
             // Debug information may hold only the bare name, where the symbol has the qualified one.
-            let symbol = self.symbols.get_or_init(|| Symbols::load(&self.path, &self.bytes)).find(address);
+            let symbol = self.symbols.get_or_init(|| Symbols::load(&self.path, &self.elf)).find(address);
             outermost.symbol = symbol.or(outermost.symbol.take());
         }
         locations
@@ -247,6 +326,11 @@ impl Binary {
         let start = self.unwind_table().function_start(address).unwrap_or(address & !0xfff);
         format!("{}+{start:#x}", self.path.file_name().unwrap_or_default().display())
     }
+}
+
+fn is_for_names(section: &str) -> bool {
+    const TABLES: [&str; 6] = [".eh_frame", ".eh_frame_hdr", ".symtab", ".strtab", ".dynsym", ".dynstr"];
+    TABLES.contains(&section) || section.starts_with(".gnu_debug") || debug_info::is_for_lines(section)
 }
 
 fn home_of_file(path: &Path, role: Role) -> Home {

@@ -6,14 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use addr2line::{LookupContinuation, LookupResult, SplitDwarfLoad};
-use gimli::{Dwarf, DwarfPackage, EndianReader, LittleEndian};
-use object::Object;
+use gimli::{Dwarf, DwarfPackage, Reader as _};
 
-use super::bytes::{Bytes, Elf};
+use super::bytes::{Bytes, Part};
+use super::elf::Elf;
 
 const SYSTEM_FOLDER: &str = "/usr/lib/debug";
-
-type Reader = EndianReader<LittleEndian, Bytes>;
 
 #[derive(Default)]
 pub struct Location {
@@ -24,28 +22,29 @@ pub struct Location {
 }
 
 pub struct DebugInfo {
-    context: addr2line::Context<Reader>,
+    context: addr2line::Context<Part>,
     /// The `.dwp` beside the binary.
-    package: Option<DwarfPackage<Reader>>,
+    package: Option<DwarfPackage<Part>>,
     folder: PathBuf,
 }
 
 impl DebugInfo {
-    pub fn load(path: &Path, bytes: &Bytes) -> Option<Self> {
-        let has_dwarf = Elf::parse(bytes).is_ok_and(|elf| elf.has_debug_symbols());
-        let (file, bytes) =
-            if has_dwarf { (path.to_owned(), bytes.clone()) } else { separate_debug_file(path, bytes)? };
-        let mut dwarf = Dwarf::load(sections(&bytes, |id| Some(id.name()))?).ok()?;
-        if let Some(shared) = shared_debug_file(&file, &bytes) {
-            dwarf.load_sup(sections(&shared, |id| Some(id.name()))?).ok()?;
+    pub fn load(path: &Path, elf: &Elf) -> Option<Self> {
+        let separate = match elf.section(".debug_info") {
+            Some(_) => None,
+            None => Some(separate_debug_file(path, elf)?),
+        };
+        let (file, elf) = separate.as_ref().map_or((path, elf), |(file, elf)| (file, elf));
+        let mut dwarf = Dwarf::load(sections(elf, |id| Some(id.name()))).ok()?;
+        if let Some(shared) = shared_debug_file(file, elf) {
+            dwarf.load_sup(sections(&shared, |id| Some(id.name()))).ok()?;
         }
         let package =
             [path.to_owned(), path.canonicalize().unwrap_or_default()].into_iter().find_map(|path| {
                 let mut name = path.into_os_string();
                 name.push(".dwp");
-                let bytes = Bytes::map(name.as_ref())?;
-                let empty = Reader::new(Bytes::default(), LittleEndian);
-                DwarfPackage::load(sections(&bytes, gimli::SectionId::dwo_name)?, empty).ok()
+                let elf = Elf::open(name.as_ref())?;
+                DwarfPackage::load(sections(&elf, gimli::SectionId::dwo_name), Part::default()).ok()
             });
         let context = addr2line::Context::from_dwarf(dwarf).ok()?;
         Some(Self { context, package, folder: path.parent()?.to_owned() })
@@ -72,13 +71,14 @@ impl DebugInfo {
     }
 
     /// From the package, or from the `.dwo` where it was built or beside the binary.
-    fn split_unit(&self, load: &SplitDwarfLoad<Reader>) -> Option<Dwarf<Reader>> {
+    fn split_unit(&self, load: &SplitDwarfLoad<Part>) -> Option<Dwarf<Part>> {
         let packed =
             self.package.as_ref().and_then(|package| package.find_cu(load.dwo_id, &load.parent).ok()?);
-        let path = |text: &Option<Reader>| Some(PathBuf::from(OsStr::from_bytes(text.as_ref()?.bytes())));
+        let path =
+            |text: &Option<Part>| Some(PathBuf::from(OsStr::from_bytes(&text.as_ref()?.to_slice().ok()?)));
         let open = |file: PathBuf| {
-            let bytes = Bytes::map(&file)?;
-            let mut dwarf = Dwarf::load(sections(&bytes, gimli::SectionId::dwo_name)?).ok()?;
+            let elf = Elf::open(&file)?;
+            let mut dwarf = Dwarf::load(sections(&elf, gimli::SectionId::dwo_name)).ok()?;
             dwarf.make_dwo(&load.parent);
             // One that was compiled again since would give wrong names.
             let mut units = dwarf.units();
@@ -93,16 +93,24 @@ impl DebugInfo {
     }
 }
 
+/// Whether names or lines may come from a section. Where variables lie is often half of all debug information.
+pub fn is_for_lines(section: &str) -> bool {
+    let kind = section.strip_prefix(".debug_").or(section.strip_prefix(".zdebug_"));
+    kind.is_some_and(|kind| {
+        !["loc", "mac", "types", "names", "pub"].iter().any(|start| kind.starts_with(start))
+    })
+}
+
 /// Gives a file's sections to gimli.
 fn sections(
-    bytes: &Bytes,
+    elf: &Elf,
     name: fn(gimli::SectionId) -> Option<&'static str>,
-) -> Option<impl Fn(gimli::SectionId) -> gimli::Result<Reader>> {
-    let elf = Elf::parse(bytes).ok()?;
-    Some(move |id| {
-        let data = name(id).and_then(|name| bytes.section(&elf, name)).map(|(data, _)| data);
-        Ok(Reader::new(data.unwrap_or_default(), LittleEndian))
-    })
+) -> impl Fn(gimli::SectionId) -> gimli::Result<Part> {
+    move |id| {
+        // A package's index points into all its sections.
+        let is_needed = |name: &&str| is_for_lines(name) || name.ends_with(".dwo");
+        Ok(name(id).filter(is_needed).and_then(|name| elf.part(name)).unwrap_or_default())
+    }
 }
 
 fn by_build_id(id: &[u8]) -> Option<PathBuf> {
@@ -111,46 +119,45 @@ fn by_build_id(id: &[u8]) -> Option<PathBuf> {
     Some(Path::new(SYSTEM_FOLDER).join(format!(".build-id/{first:02x}/{rest}.debug")))
 }
 
-fn build_id(bytes: &Bytes) -> Option<&[u8]> {
-    Elf::parse(bytes).ok()?.build_id().ok()?
+/// A section that names another file: the name, and what follows it.
+fn link(elf: &Elf, section: &str) -> Option<(PathBuf, Vec<u8>)> {
+    let bytes = elf.bytes(section)?;
+    let end = memchr::memchr(0, &bytes)?;
+    Some((OsStr::from_bytes(&bytes[..end]).into(), bytes[end + 1..].to_vec()))
 }
 
 /// Looks where gdb does: by build id, and by the name in `.gnu_debuglink`.
-pub fn separate_debug_file(path: &Path, bytes: &Bytes) -> Option<(PathBuf, Bytes)> {
-    let (id, link) = (build_id(bytes), Elf::parse(bytes).ok()?.gnu_debuglink().ok().flatten());
+pub fn separate_debug_file(path: &Path, elf: &Elf) -> Option<(PathBuf, Elf)> {
+    let (id, link) = (elf.build_id.as_deref(), link(elf, ".gnu_debuglink"));
     let mut candidates = Vec::from_iter(id.and_then(by_build_id));
-    if let Some((name, _)) = link {
+    if let Some((name, _)) = &link {
         let real = path.canonicalize().unwrap_or_default();
         for folder in [path, &real].into_iter().filter_map(Path::parent) {
             let mirrored = Path::new(SYSTEM_FOLDER).join(folder.strip_prefix("/").unwrap_or(folder));
             let folders = [folder.to_owned(), folder.join(".debug"), mirrored];
-            candidates.extend(folders.map(|folder| folder.join(OsStr::from_bytes(name))));
+            candidates.extend(folders.map(|folder| folder.join(name)));
         }
     }
-    let is_same_build = |debug: &Bytes| match id {
-        Some(_) => build_id(debug) == id,
-        None => link.is_some_and(|(_, checksum)| crc32fast::hash(debug) == checksum),
+    let is_same_build = |debug: &Elf| match id {
+        Some(_) => debug.build_id.as_deref() == id,
+        None => link.as_ref().is_some_and(|(_, rest)| rest.ends_with(&debug.checksum().to_le_bytes())),
     };
-    let open = |file: PathBuf| Bytes::map(&file).filter(is_same_build).map(|debug| (file, debug));
+    let open = |file: PathBuf| Elf::open(&file).filter(is_same_build).map(|debug| (file, debug));
     candidates.into_iter().filter(|candidate| candidate != path).find_map(open)
 }
 
 /// What `dwz` took out of several debug files that had it in common.
-fn shared_debug_file(path: &Path, bytes: &Bytes) -> Option<Bytes> {
-    let (name, id) = Elf::parse(bytes).ok()?.gnu_debugaltlink().ok()??;
-    let candidates =
-        [Some(path.canonicalize().ok()?.with_file_name("").join(OsStr::from_bytes(name))), by_build_id(id)];
-    candidates
-        .into_iter()
-        .flatten()
-        .filter_map(|file| Bytes::map(&file))
-        .find(|file| build_id(file) == Some(id))
+fn shared_debug_file(path: &Path, elf: &Elf) -> Option<Elf> {
+    let (name, id) = link(elf, ".gnu_debugaltlink")?;
+    let candidates = [Some(path.canonicalize().ok()?.with_file_name("").join(name)), by_build_id(&id)];
+    let mut files = candidates.into_iter().flatten().filter_map(|file| Elf::open(&file));
+    files.find(|file| file.build_id.as_ref() == Some(&id))
 }
 
 /// The symbols that Fedora and its kin keep, compressed, in a stripped binary.
-pub fn mini_debug_file(bytes: &Bytes) -> Option<Bytes> {
-    let (packed, _) = bytes.section(&Elf::parse(bytes).ok()?, ".gnu_debugdata")?;
+pub fn mini_debug_file(elf: &Elf) -> Option<Elf> {
+    let packed = elf.bytes(".gnu_debugdata")?;
     let mut file = Vec::new();
     lzma_rs::xz_decompress(&mut &packed[..], &mut file).ok()?;
-    Some(Bytes::new(file))
+    Elf::in_memory(Bytes::new(file))
 }

@@ -29,10 +29,11 @@ pub fn guesses<'a>(
     let first = sp.saturating_add(rule.map_or(0, |rule| rule.saved_bytes));
     let call = move |slot: u64| call_before(space, word(slot.checked_add(8)?)?, code);
     // A prologue may also push any register, just to align the stack.
+    let (locals, has_body) = (body.as_deref().map(locals), body.is_some());
     let exact =
-        body.into_iter().flat_map(move |body| [0, 8].map(|more| first.saturating_add(locals(body) + more)));
+        locals.into_iter().flat_map(move |locals| [0, 8].map(|more| first.saturating_add(locals + more)));
     let exact = exact.filter(move |&slot| call(slot).is_some());
-    let is_fixed = body.is_some_and(has_fixed_frame);
+    let is_fixed = body.as_deref().is_some_and(has_fixed_frame);
     let is_hopeless = rule.is_some_and(|rule| !rule.needs_frame_pointer);
     let search = move |wanted: Call| {
         let slots = (first..u64::MAX).step_by(8).take(if is_hopeless { 0 } else { SEARCH_WORDS });
@@ -42,7 +43,7 @@ pub fn guesses<'a>(
         .chain(search(Call::Here))
         .chain(exact)
         .chain(search(Call::Unknown))
-        .chain(search(Call::Elsewhere).take(usize::from(body.is_some())))
+        .chain(search(Call::Elsewhere).take(usize::from(has_body)))
 }
 
 /// Whether nothing looks like `alloca`, a realignment of the stack, or a frame that grows page by page.
@@ -95,7 +96,7 @@ fn call_before(space: &AddressSpace, address: u64, callee: Option<(&Binary, u64)
                 {
                     Call::Here
                 }
-                _ if binary.code_at(target, 6).is_some_and(is_stub) => Call::Unknown,
+                _ if binary.code_at(target, 6).as_deref().is_some_and(is_stub) => Call::Unknown,
                 _ => Call::Elsewhere,
             })
         }

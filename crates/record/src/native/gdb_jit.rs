@@ -6,11 +6,11 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
-use object::{Object, ObjectSection};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::binary::Binaries;
-use super::bytes::{Bytes, Elf};
+use super::bytes::Bytes;
+use super::elf::Elf;
 use super::unwind::AddressSpace;
 
 const MOST_OBJECTS: usize = 1 << 16;
@@ -58,10 +58,10 @@ impl GdbJit {
         for _ in 0..MOST_OBJECTS {
             let [next, _, file, length]: Entry = self.words(address)?;
             if self.known.insert((address, file, length))
-                && let Some(bytes) = self.bytes(file, length)
-                && let Some(binary) = binaries.jit_object(bytes.clone(), self.unwind_rules(&bytes))
+                && let Some(elf) = self.bytes(file, length).and_then(Elf::in_memory)
             {
-                space.load(0, binary);
+                let rules = self.unwind_rules(&elf);
+                binaries.jit_object(elf, rules).into_iter().for_each(|binary| space.load(0, binary));
             }
             address = next;
         }
@@ -69,10 +69,9 @@ impl GdbJit {
     }
 
     /// Those in the file are not relocated, and those that were loaded are.
-    fn unwind_rules(&self, file: &Bytes) -> Option<(Bytes, u64)> {
-        let elf = Elf::parse(file).ok()?;
-        let section = elf.section_by_name(".eh_frame")?;
-        Some((self.bytes(section.address(), section.size())?, section.address()))
+    fn unwind_rules(&self, elf: &Elf) -> Option<(Bytes, u64)> {
+        let place = elf.section(".eh_frame")?.addresses();
+        Some((self.bytes(place.start, place.end - place.start)?, place.start))
     }
 
     fn bytes(&self, address: u64, length: u64) -> Option<Bytes> {

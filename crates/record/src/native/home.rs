@@ -43,9 +43,11 @@ fn is_launcher(script: &Path) -> bool {
     const LONGEST_BYTES: u64 = 1200;
     let is_short = script.metadata().is_ok_and(|found| found.is_file() && found.len() <= LONGEST_BYTES);
     is_short
-        && std::fs::read_to_string(script).is_ok_and(|text| {
-            text.contains("sys.argv[0] = ") && text.contains("sys.exit(") && !text.contains("def main")
-        })
+        && crate::foreign::open(script).and_then(|file| std::io::read_to_string(file).ok()).is_some_and(
+            |text| {
+                text.contains("sys.argv[0] = ") && text.contains("sys.exit(") && !text.contains("def main")
+            },
+        )
 }
 
 /// Whether a package manager put the file there: in the system's folders, or in those of an environment.

@@ -4,6 +4,8 @@ mod binary;
 pub mod bundled;
 mod bytes;
 mod debug_info;
+mod elf;
+mod file;
 mod frame_pointer;
 mod gdb_jit;
 pub mod home;

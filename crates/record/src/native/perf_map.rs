@@ -1,9 +1,9 @@
 //! `/tmp/perf-PID.map`, in which JIT compilers list their functions: a start and a length in hexadecimal, and a name.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::fs::{File, Metadata};
+use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
 use std::time::SystemTime;
 
 use tare_core::model::{Function, Home};
@@ -18,7 +18,8 @@ pub struct PerfMap {
     path: String,
     /// An older file is that of an earlier process with the same id.
     not_before: Option<SystemTime>,
-    file: Option<BufReader<File>>,
+    /// The inode of the file, and how much of it has been read.
+    read: Option<(u64, u64)>,
     /// The start of a line whose end is yet to be written.
     line: Vec<u8>,
     /// By start, the end and the name.
@@ -32,21 +33,28 @@ impl PerfMap {
     }
 
     pub fn exists(&self) -> bool {
-        self.file.is_some()
+        self.read.is_some()
     }
 
     /// Reads what was added since the last call.
     pub fn poll(&mut self) {
-        if self.file.is_none() {
-            self.file = self.open().map(BufReader::new);
+        let Some((mut file, found)) = self.open() else { return };
+        let is_same = |&(inode, offset): &(u64, u64)| inode == found.ino() && offset <= found.len();
+        let mut offset = self.read.filter(is_same).map_or(0, |(_, offset)| offset);
+        if offset == 0 {
+            self.line.clear();
         }
-        while let Some(file) = &mut self.file
-            && file.take(LONGEST_LINE).read_until(b'\n', &mut self.line).is_ok_and(|length| length > 0)
+        let has_more = offset < found.len() && file.seek(SeekFrom::Start(offset)).is_ok();
+        let mut file = BufReader::new(file);
+        while has_more
+            && let Ok(length @ 1..) = (&mut file).take(LONGEST_LINE).read_until(b'\n', &mut self.line)
         {
+            offset += length as u64;
             if self.line.ends_with(b"\n") || self.line.len() as u64 >= LONGEST_LINE {
                 self.end_line();
             }
         }
+        self.read = Some((found.ino(), offset));
     }
 
     /// Once the process has ended, its last line is whole with or without a line break.
@@ -55,13 +63,13 @@ impl PerfMap {
         self.end_line();
     }
 
-    fn open(&self) -> Option<File> {
-        // Anyone may put a pipe or a file of that name there.
-        let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&self.path).ok()?;
+    fn open(&self) -> Option<(File, Metadata)> {
+        // Anyone may put a file of that name there.
+        let file = crate::foreign::open(&self.path)?;
         let found = file.metadata().ok()?;
         let user = rustix::process::geteuid();
         let is_trusted = user.is_root() || [0, user.as_raw()].contains(&found.uid());
-        (found.is_file() && is_trusted && found.modified().ok() >= self.not_before).then_some(file)
+        (is_trusted && found.modified().ok() >= self.not_before).then_some((file, found))
     }
 
     fn end_line(&mut self) {

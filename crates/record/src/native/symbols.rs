@@ -1,16 +1,18 @@
 //! A binary's function symbols.
 
+use std::borrow::Cow;
 use std::path::Path;
 
 use object::read::elf::Sym;
-use object::{LittleEndian, Object, ObjectKind, ObjectSection, SectionIndex, elf};
+use object::{LittleEndian, elf};
 
-use super::bytes::{Bytes, Elf};
+use super::bytes::Part;
 use super::debug_info::{mini_debug_file, separate_debug_file};
+use super::elf::Elf;
 
 pub struct Symbols {
     /// The string tables that names lie in.
-    strings: Vec<Bytes>,
+    strings: Vec<Part>,
     /// Sorted by address.
     entries: Vec<Entry>,
 }
@@ -25,34 +27,29 @@ struct Entry {
 }
 
 impl Symbols {
-    pub fn load(path: &Path, bytes: &Bytes) -> Self {
+    pub fn load(path: &Path, file: &Elf) -> Self {
         let mut symbols = Self { strings: Vec::new(), entries: Vec::new() };
-        if symbols.add_table(bytes, false).is_none() {
-            symbols.add_table(bytes, true);
-            let debug = separate_debug_file(path, bytes).map(|(_, debug)| debug);
-            debug.or_else(|| mini_debug_file(bytes)).and_then(|debug| symbols.add_table(&debug, false));
+        if symbols.add_table(file, false).is_none() {
+            symbols.add_table(file, true);
+            let debug = separate_debug_file(path, file).map(|(_, debug)| debug);
+            debug.or_else(|| mini_debug_file(file)).and_then(|debug| symbols.add_table(&debug, false));
         }
         symbols.entries.sort_unstable_by_key(|entry| entry.start);
         symbols
     }
 
-    fn add_table(&mut self, bytes: &Bytes, is_dynamic: bool) -> Option<()> {
-        let file = Elf::parse(bytes).ok()?;
-        let (table, strings) = if is_dynamic {
-            (file.elf_dynamic_symbol_table(), ".dynstr")
-        } else {
-            (file.elf_symbol_table(), ".strtab")
-        };
+    fn add_table(&mut self, file: &Elf, is_dynamic: bool) -> Option<()> {
+        let (table, strings) = file.symbols(is_dynamic)?;
         let index = self.strings.len() as u8;
-        self.strings.push(bytes.section(&file, strings).filter(|_| !table.is_empty())?.0);
+        self.strings.push(strings);
         let functions = table
             .iter()
             .filter(|symbol| symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LittleEndian));
         // In a JIT compiler's object, a symbol's value counts from its section.
-        let base = |symbol: &elf::Sym64<_>| match file.kind() {
-            ObjectKind::Relocatable => {
-                let section = file.section_by_index(SectionIndex(symbol.st_shndx(LittleEndian).into()));
-                section.map_or(0, |section| section.address())
+        let base = |symbol: &elf::Sym64<_>| match file.header.e_type.get(LittleEndian) {
+            elf::ET_REL => {
+                let section = file.sections.get(usize::from(symbol.st_shndx(LittleEndian)));
+                section.map_or(0, |section| section.addresses().start)
             }
             _ => 0,
         };
@@ -74,13 +71,13 @@ impl Symbols {
         let covering = aliases.filter(|entry| address - start < u64::from(entry.size));
         let named = covering.filter_map(|entry| Some((entry.is_local, self.name(entry)?)));
         let underscores = |name: &[u8]| name.iter().take_while(|&&byte| byte == b'_').count();
-        let (_, name) = named.min_by_key(|&(is_local, name)| {
-            (name.contains(&b'@'), is_local, underscores(name), name.len(), name)
+        let (_, name) = named.min_by_key(|(is_local, name)| {
+            (name.contains(&b'@'), *is_local, underscores(name), name.len(), name.clone())
         })?;
-        Some(String::from_utf8_lossy(name).into_owned())
+        Some(String::from_utf8_lossy(&name).into_owned())
     }
 
-    fn name(&self, entry: &Entry) -> Option<&[u8]> {
-        self.strings[usize::from(entry.strings)].get(entry.name as usize..)?.split(|&byte| byte == 0).next()
+    fn name(&self, entry: &Entry) -> Option<Cow<'_, [u8]>> {
+        self.strings[usize::from(entry.strings)].text(entry.name as usize)
     }
 }

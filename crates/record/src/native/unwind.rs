@@ -10,7 +10,8 @@ use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, RegisterR
 use tare_wire::record::Registers;
 
 use super::binary::Binary;
-use super::bytes::{Bytes, Elf};
+use super::bytes::Bytes;
+use super::elf::Elf;
 use super::frame_pointer;
 
 pub const MOST_FRAMES: usize = 1024;
@@ -34,9 +35,8 @@ pub struct FrameRule {
 type Slice<'a> = gimli::EndianSlice<'a, LittleEndian>;
 
 impl UnwindTable {
-    pub fn new(bytes: &Bytes, code: Range<u64>) -> Self {
-        let elf = Elf::parse(bytes).ok();
-        let section = |name| bytes.section(elf.as_ref()?, name);
+    pub fn new(elf: &Elf, code: Range<u64>) -> Self {
+        let section = |name| Some((elf.bytes(name)?, elf.section(name)?.addresses()));
         let (frames, index) = (section(".eh_frame"), section(".eh_frame_hdr"));
         let ((eh_frame, eh_frame_svma), (eh_frame_hdr, eh_frame_hdr_svma)) =
             (frames.clone().unzip(), index.clone().unzip());
@@ -118,8 +118,13 @@ impl AddressSpace {
     /// Replaces whatever was unloaded to make room.
     pub fn load(&mut self, bias: u64, binary: Arc<Binary>) {
         let (start, end) = (binary.code.start.wrapping_add(bias), binary.code.end.wrapping_add(bias));
-        self.0.retain(|&other, (bias, binary)| other >= end || binary.code.end.wrapping_add(*bias) <= start);
+        self.unload(start..end);
         self.0.insert(start, (bias, binary));
+    }
+
+    /// For when something else has come to lie at these addresses.
+    pub fn unload(&mut self, Range { start, end }: Range<u64>) {
+        self.0.retain(|&other, (bias, binary)| other >= end || binary.code.end.wrapping_add(*bias) <= start);
     }
 
     /// The binary, and the address in its file.
@@ -192,6 +197,7 @@ impl Unwinder {
         }
         let base = start.sp & !7;
         let word = |address: u64| stack.get(usize::try_from(address.checked_sub(base)? / 8).ok()?).copied();
+        let start = out_of_stub(space, start, word).unwrap_or(start);
         let mut registers = UnwindRegsX86_64::new(start.ip, start.sp, start.bp);
         let mut frames = vec![NativeFrame { code: space.find(start.ip), end: None }];
         let mut strays = Vec::from_iter(frames[0].code.is_none().then_some(start.ip));
@@ -218,8 +224,8 @@ impl Unwinder {
             let mut caller = step(&mut registers);
             // A first frame without rules is taken to have pushed nothing. Go's and V8's mostly have.
             if let (0, Some((binary, address))) = (index, frames[0].code)
-                && !caller.is_some_and(|caller| frame_pointer::follows_call(space, caller + 1))
                 && binary.unwind_table().lacks_rules_for(address)
+                && !caller.is_some_and(|caller| frame_pointer::follows_call(space, caller + 1))
             {
                 registers = before;
                 let linked =
@@ -241,6 +247,28 @@ impl Unwinder {
         }
         Unwound { frames, strays }
     }
+}
+
+/// The registers at the call, for a thread in a procedure linkage table. A stub there is a part of the call: it has no
+/// name, and from some linkers no unwind rules.
+fn out_of_stub(space: &AddressSpace, at: Registers, word: impl Fn(u64) -> Option<u64>) -> Option<Registers> {
+    /// No code lies this low.
+    const MOST_STUBS: u64 = 1 << 20;
+    let (binary, address) = space.find(at.ip)?;
+    let most = binary.stub_pushes(address)?;
+    let pushed = |index: usize| word(at.sp.checked_add(8 * index as u64)?);
+    // On its first call a stub pushes its number, and the resolver's stub then a pointer to the loader's data.
+    let count = match space.find(pushed(0)?) {
+        Some(_) => 0,
+        None => (0..most)
+            .find(|&index| pushed(index).is_some_and(|word| word < MOST_STUBS))
+            .map_or(0, |index| index + 1),
+    };
+    Some(Registers {
+        ip: pushed(count)?.checked_sub(1)?,
+        sp: at.sp.checked_add(8 * (count as u64 + 1))?,
+        bp: at.bp,
+    })
 }
 
 fn follow_frame_pointer(registers: &mut UnwindRegsX86_64, word: impl Fn(u64) -> Option<u64>) -> Option<u64> {

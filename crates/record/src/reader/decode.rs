@@ -43,7 +43,12 @@ pub fn event(
                 ..Description::default()
             }))
         }
-        Record::Module { bias, path } => ImageEvent::Module { bias, path: OsStr::from_bytes(path).into() },
+        Record::Module { bias, end, build, path } => ImageEvent::Module {
+            bias,
+            end,
+            build: (build != 0).then_some(build),
+            path: OsStr::from_bytes(path).into(),
+        },
         Record::Code { key, first_line, name, file, positions } => {
             ImageEvent::Code { key, code: Code::new(first_line, name, file, positions) }
         }

@@ -23,7 +23,7 @@ pub fn read_up_to(root: &str, file: &str, most_bytes: u64) -> Option<Vec<u8>> {
     let file = &format!("{root}{file}");
     let path = if file.contains(char::REPLACEMENT_CHARACTER) { real_path(file)? } else { file.into() };
     let (outer, found) = path.ancestors().find_map(|outer| Some((outer, outer.metadata().ok()?)))?;
-    let opened = found.is_file().then(|| File::open(outer).ok())??;
+    let opened = crate::foreign::open(outer)?;
     if outer == path {
         return (found.len() <= most_bytes).then(|| whole(opened, most_bytes))?;
     }

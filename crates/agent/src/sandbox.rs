@@ -1,0 +1,59 @@
+//! Foresees seccomp filters that no hook would see coming.
+//!
+//! A filter may answer any system call by killing the process, and only a system call could tell that one is there. So
+//! the agent must have left before it is installed.
+
+use libc::dl_phdr_info;
+use tare_wire::session::{Session, seccomp_filters};
+
+use crate::{arch, loader, sys};
+
+/// Reading code makes it resident, and takes time that a short process would feel.
+const LARGEST_PROGRAM_BYTES: u64 = 1 << 20;
+const LARGEST_LIBRARY_BYTES: u64 = 256 << 10;
+
+/// Whether the process began under more filters than tare has, as after a static launcher.
+///
+/// The loader has just opened, read and closed the agent's file, so those calls are allowed.
+pub fn is_inherited(session: Session) -> bool {
+    let mut buffer = [0; 4096];
+    seccomp_filters(sys::read_file(c"/proc/self/status", &mut buffer))
+        .zip(session.filters())
+        .is_some_and(|(own, tares)| own > tares)
+}
+
+/// Whether any loaded binary can install one without libc.
+pub fn is_foreseen() -> bool {
+    loader::iterate(|info| can_install(info).then_some(())).is_some()
+}
+
+pub fn can_install(info: &dl_phdr_info) -> bool {
+    // SAFETY: only `loader::iterate` gives out such entries, and holds the lock that keeps the binary.
+    let (segments, is_program) = (unsafe { loader::segments(info) }, loader::is_program(info));
+    let bytes = |segment: &libc::Elf64_Phdr| {
+        let start = info.dlpi_addr.wrapping_add(segment.p_vaddr) as *const u8;
+        // SAFETY: the loader has mapped the readable segments, and the notes within them.
+        unsafe { core::slice::from_raw_parts(start, segment.p_filesz as usize) }
+    };
+    let is_readable =
+        |segment: &&libc::Elf64_Phdr| segment.p_type == libc::PT_LOAD && segment.p_flags & libc::PF_R != 0;
+    let is_mapped = |note: &&libc::Elf64_Phdr| {
+        let has_it = |load: &libc::Elf64_Phdr| {
+            load.p_vaddr <= note.p_vaddr && note.p_vaddr + note.p_filesz <= load.p_vaddr + load.p_filesz
+        };
+        segments.iter().filter(is_readable).any(has_it)
+    };
+    // Go never goes through libc, so it is read whatever its size.
+    let is_go = || {
+        let mut notes = segments.iter().filter(|segment| segment.p_type == libc::PT_NOTE).filter(is_mapped);
+        notes
+            .any(|note| bytes(note).as_chunks().0.windows(2).any(|words| words == [[4, 0, 0, 0], *b"Go\0\0"]))
+    };
+    let largest = if is_program { LARGEST_PROGRAM_BYTES } else { LARGEST_LIBRARY_BYTES };
+    // The agent and the loader are in every process, and install none.
+    let is_known = |address: u64| loader::has_address(info, address);
+    (is_program || !is_known(arch::own_image().start) && !is_known(arch::loader_state()))
+        && (segments.iter().filter(is_readable))
+            .filter(|segment| segment.p_flags & libc::PF_X != 0 && (segment.p_filesz <= largest || is_go()))
+            .any(|segment| arch::installs_filter(bytes(segment)))
+}

@@ -1,0 +1,105 @@
+//! One version of a file, which is opened anew for each read and may be gone by then.
+
+use std::fs::{File, Metadata};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tare_wire::build;
+
+use super::mappings::path_to;
+use crate::foreign;
+
+/// Differs between any two versions.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Version {
+    device: u64,
+    inode: u64,
+    modified: (i64, i64),
+    pub length: u64,
+    /// Two writes can come within one step of the clock.
+    pub build: u64,
+}
+
+impl Version {
+    fn of(file: &File) -> Option<Self> {
+        let mut head = [0; build::HEAD_BYTES];
+        let length = file.read_at(&mut head, 0).ok()?;
+        let found: Metadata = file.metadata().ok()?;
+        Some(Self {
+            device: found.dev(),
+            inode: found.ino(),
+            modified: (found.mtime(), found.mtime_nsec()),
+            length: found.len(),
+            build: build::fingerprint(&head[..length])?,
+        })
+    }
+}
+
+pub struct BinaryFile {
+    pub version: Version,
+    /// Then another copy of the same build will do.
+    pub has_build_id: AtomicBool,
+    /// A read has failed, since the file had changed.
+    pub was_lost: AtomicBool,
+    path: Mutex<PathBuf>,
+    /// The first and the last process that loaded it. They may still lead to it once its name does not.
+    users: Mutex<Vec<u32>>,
+}
+
+impl BinaryFile {
+    pub fn find(path: &Path) -> Option<Self> {
+        Some(Self {
+            version: Version::of(&foreign::open(path)?)?,
+            has_build_id: false.into(),
+            was_lost: false.into(),
+            path: Mutex::new(path.to_owned()),
+            users: Mutex::default(),
+        })
+    }
+
+    pub fn add_user(&self, pid: u32, path: &Path) {
+        if let (Ok(mut users), Ok(mut known)) = (self.users.lock(), self.path.lock()) {
+            users.truncate(1);
+            users.push(pid);
+            path.clone_into(&mut known);
+        }
+    }
+
+    /// Gives bytes of this version or none.
+    pub fn read(&self, range: Range<u64>) -> Option<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let length = range.end.checked_sub(range.start).filter(|_| range.end <= self.version.length)?;
+        bytes.try_reserve_exact(length as usize).ok()?;
+        bytes.resize(length as usize, 0);
+        let mut read = |path: &Path| {
+            let file = foreign::open(path)?;
+            let before = Version::of(&file).filter(|found| self.is(found))?;
+            file.read_exact_at(&mut bytes, range.start).ok()?;
+            (Version::of(&file)? == before).then_some(())
+        };
+        let mut path = self.path.lock().ok()?;
+        if read(&path).is_none() {
+            let mut users = self.users.lock().ok()?;
+            let found = users
+                .iter()
+                .filter_map(|&pid| path_to(pid, self.version.inode))
+                .find(|it| read(it).is_some());
+            if found.is_none() {
+                // Their lists of mappings are long, and will not lead to it later either.
+                users.clear();
+                self.was_lost.store(true, Relaxed);
+            }
+            *path = found?;
+        }
+        Some(bytes)
+    }
+
+    fn is(&self, found: &Version) -> bool {
+        let is_copy = (found.build, found.length) == (self.version.build, self.version.length);
+        *found == self.version || is_copy && self.has_build_id.load(Relaxed)
+    }
+}
