@@ -1,4 +1,4 @@
-"""Keeps regions out of the graphs of `torch.compile`, whose tracer gives up at a type that is written in Rust."""
+"""Keeps regions out of the graphs of `torch.compile`, whose tracer gives up at a native type."""
 
 from __future__ import annotations
 

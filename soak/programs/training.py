@@ -29,14 +29,14 @@ stage = tare.region("stage")
 
 @tare.region("decorated")
 @tare.no_profiling
-def double(x):
+def double(x: torch.Tensor) -> torch.Tensor:
     return x * 2
 
 
-def forward(x):
+def forward(x: torch.Tensor) -> torch.Tensor:
     @tare.region("inner")
     @tare.no_profiling
-    def shift(x):
+    def shift(x: torch.Tensor) -> torch.Tensor:
         return x + 1
 
     with tare.region("square") as square:
@@ -46,24 +46,24 @@ def forward(x):
         return double(shift(x)).sum()
 
 
-def broken(x):
+def broken(x: torch.Tensor) -> torch.Tensor:
     with tare.region("both"), stage:
         x = x.sin()
         torch._dynamo.graph_break()
         return x.cos()
 
 
-def counting(graph, _inputs):
+def counting(graph: torch.fx.GraphModule, _inputs: object) -> object:
     graphs.append(graph)
     return graph.forward
 
 
-graphs = []
+graphs: list[torch.fx.GraphModule] = []
 assert torch.compile(forward, backend=counting, fullgraph=True)(torch.ones(2, 2)).item() == 24
 torch.compile(broken, backend=counting)(torch.ones(2))
 assert len(graphs) == 3
 for power in range(10):
-    scope = {}
+    scope: dict[str, object] = {}
     exec(f"def raised(x): return x ** {power}", scope)
     raised = torch.compile(tare.region("power")(scope["raised"]), backend=counting, fullgraph=True)
     assert raised(torch.tensor(2.0)).item() == 2**power
