@@ -28,9 +28,12 @@ impl Deref for Bytes {
     }
 }
 
+/// `None` if the file was gone when it was first needed.
+type Block = OnceLock<Option<Box<[u8]>>>;
+
 enum Store {
     Whole(Bytes),
-    Blocks { file: Arc<BinaryFile>, place: Range<u64>, blocks: Box<[OnceLock<Option<Box<[u8]>>>]> },
+    Blocks { file: Arc<BinaryFile>, place: Range<u64>, blocks: Box<[Block]> },
 }
 
 /// A stretch of bytes that may be too long to read whole, as debug information of gigabytes is.
