@@ -31,7 +31,8 @@ impl Stdout {
     /// The end for one run, and for a pipe the other end.
     pub(crate) fn open(&self) -> Result<(Stdio, Option<Drain>)> {
         let create = |path: &Path| {
-            File::create(path).map_err(|error| Error::Io(format!("write --stdout {}", path.display()), error))
+            tare_store::create(path)
+                .map_err(|error| Error::Io(format!("write --stdout {}", path.display()), error))
         };
         Ok(match self {
             Self::Pipe => Drain::new(None).map(|(stdio, drain)| (stdio, Some(drain)))?,

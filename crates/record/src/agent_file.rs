@@ -3,10 +3,10 @@
 //! The file is named by its content and is never removed, since a daemon may start children long after tare
 //! has gone. Only its owner can change it, but all can read it, since a child may change its user.
 
-use std::fs::{self, DirBuilder, Permissions};
+use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::StatVfsMountFlags;
@@ -28,7 +28,10 @@ pub fn unpack(session: Session) -> io::Result<PathBuf> {
     let own =
         ["TMPDIR", "XDG_RUNTIME_DIR", "HOME"].into_iter().filter_map(std::env::var_os).map(PathBuf::from);
     let mut first_error = None;
-    for parent in shared.into_iter().chain(own) {
+    let mut parents: Vec<_> = shared.into_iter().chain(own).collect();
+    // Some containers have only a folder that is open to all, and no other user.
+    parents.sort_by_key(|parent| !is_safe(parent));
+    for parent in parents {
         match unpack_under(&parent, &name, agent) {
             Ok(path) => return Ok(path),
             Err(error) => {
@@ -37,6 +40,18 @@ pub fn unpack(session: Session) -> io::Result<PathBuf> {
         };
     }
     Err(first_error.unwrap_or_else(|| io::Error::other("no folder to try")))
+}
+
+/// Whether no other user can put a folder of their own in the place of one that is made here.
+fn is_safe(parent: &Path) -> bool {
+    // Inside a user namespace, root's folders have another owner.
+    let Ok(top) = fs::metadata("/") else { return false };
+    let trusted = [0, top.uid(), rustix::process::geteuid().as_raw()];
+    let holds = |found: fs::Metadata| {
+        let is_sticky = found.mode() & 0o1000 != 0;
+        trusted.contains(&found.uid()) && (found.mode() & 0o022 == 0 || is_sticky)
+    };
+    parent.ancestors().all(|folder| fs::metadata(folder).is_ok_and(holds))
 }
 
 fn unpack_under(parent: &Path, name: &str, agent: &[u8]) -> io::Result<PathBuf> {
@@ -48,12 +63,15 @@ fn unpack_under(parent: &Path, name: &str, agent: &[u8]) -> io::Result<PathBuf> 
     }
     let user = rustix::process::geteuid().as_raw();
     let folder = parent.join(format!(".tare-agents-{user}"));
-    if DirBuilder::new().mode(0o755).create(&folder).is_ok() {
-        fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
-    }
-    let found = fs::symlink_metadata(&folder)?;
-    if !found.is_dir() || found.uid() != user || found.mode() & 0o022 != 0 {
+    _ = DirBuilder::new().mode(0o755).create(&folder);
+    let opened =
+        File::options().read(true).custom_flags(libc::O_DIRECTORY | libc::O_NOFOLLOW).open(&folder)?;
+    let found = opened.metadata()?;
+    if found.uid() != user || found.mode() & 0o022 != 0 {
         return Err(io::Error::other("another user can write to tare's folder there"));
+    }
+    if found.mode() & 0o755 != 0o755 {
+        opened.set_permissions(Permissions::from_mode(0o755))?;
     }
     let path = folder.join(name);
     if !fs::read(&path).is_ok_and(|present| present == agent) {
@@ -83,6 +101,25 @@ mod tests {
         let path = unpack_under(parent.path(), "a.so", b"agent").unwrap();
         fs::set_permissions(path.parent().unwrap(), Permissions::from_mode(0o777)).unwrap();
         assert!(unpack_under(parent.path(), "a.so", b"agent").is_err());
+    }
+
+    #[test]
+    fn a_parent_that_all_can_write_to_is_safe_only_if_it_is_sticky() {
+        let parent = tempfile::tempdir_in("/tmp").unwrap();
+        for (mode, expected) in [(0o777, false), (0o1777, is_safe(Path::new("/tmp")))] {
+            fs::set_permissions(&parent, Permissions::from_mode(mode)).unwrap();
+            assert_eq!(is_safe(parent.path()), expected);
+        }
+    }
+
+    #[test]
+    fn a_link_in_the_place_of_the_folder_is_refused() {
+        let (parent, elsewhere) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let folder = unpack_under(parent.path(), "a.so", b"agent").unwrap().with_file_name("");
+        fs::remove_dir_all(&folder).unwrap();
+        std::os::unix::fs::symlink(&elsewhere, folder.components().as_path()).unwrap();
+        assert!(unpack_under(parent.path(), "a.so", b"agent").is_err());
+        assert_eq!(fs::read_dir(&elsewhere).unwrap().count(), 0);
     }
 
     #[test]

@@ -1,48 +1,47 @@
 //! Writing a result so that no older file is ever damaged.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{self, Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use rustix::fs::{Access, access};
+use rustix::fs::{Access, AtFlags, Mode, OFlags, accessat, fchmod, renameat, unlinkat};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 use tare_core::model::saved::{self, Document, Kind};
-use tempfile::NamedTempFile;
 
+use super::place::{Folders, Place};
 use super::{DEFAULT_FOLDER, Error};
-
-/// The kernel's limit on a chain of symbolic links.
-const MAX_LINKS: usize = 40;
 
 /// A place that was found to be writable, before the work whose result it will hold.
 #[derive(Clone, Debug)]
 pub struct Destination {
     path: PathBuf,
-    /// Absolute and with links followed, since the process may change its folder meanwhile.
-    target: PathBuf,
+    /// Since the process may change its folder meanwhile.
+    absolute: PathBuf,
     stream: bool,
     /// There was a file here before, which must outlive even a power cut.
     replaces: bool,
+    /// The user gave the file its name.
+    is_named: bool,
 }
 
 impl Destination {
     /// The meaning of `-o`: a file, a folder that gets a uniquely named file, or the default folder.
     pub fn resolve(output: Option<&Path>, kind: Kind) -> Result<Self, Error> {
-        let folder = match output {
-            Some(path) if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") => path,
+        let (folder, missing) = match output {
+            Some(path) if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") => {
+                (path, Folders::Named)
+            }
             Some(path) => return Self::file(path),
-            None => Path::new(DEFAULT_FOLDER),
+            None => (Path::new(DEFAULT_FOLDER), Folders::Default),
         };
-        fs::create_dir_all(folder).map_err(|error| Error::Write(folder.to_owned(), error))?;
-        let destination = Self::file(&folder.join(unique_name(kind)))?;
-        let ignore = folder.join(".gitignore");
-        if output.is_none() && !ignore.exists() {
-            Self::file(&ignore)?.write(b"*\n")?;
+        let path = folder.join(unique_name(kind));
+        let place = Place::find(&path, missing).map_err(|error| Error::Write(folder.to_owned(), error))?;
+        if output.is_none() {
+            place.hide_from_git();
         }
-        Ok(destination)
+        Ok(Self { is_named: false, ..Self::file(&path)? })
     }
 
     /// Exactly this file.
@@ -51,20 +50,16 @@ impl Destination {
     }
 
     fn inspect(path: &Path) -> io::Result<Self> {
-        let target = follow_links(path)?;
-        let existing = fs::metadata(&target).ok();
-        if existing.as_ref().is_some_and(fs::Metadata::is_dir) {
-            return Err(Errno::ISDIR.into());
+        let absolute = path::absolute(path)?;
+        let place = Place::find(&absolute, Folders::Existing)?;
+        let (stream, replaces) = (place.is_stream(), place.existing.is_some());
+        if replaces {
+            accessat(&place.folder, &place.name, Access::WRITE_OK, AtFlags::empty())?;
         }
-        if existing.is_some() {
-            access(&target, Access::WRITE_OK)?;
-        }
-        let stream = existing.as_ref().is_some_and(|metadata| !metadata.is_file() || is_descriptor(&target));
-        let destination = Self { path: path.to_owned(), target, stream, replaces: existing.is_some() };
         if !stream {
-            destination.temporary()?;
+            Temporary::beside(&place, 0o600)?;
         }
-        Ok(destination)
+        Ok(Self { path: path.to_owned(), absolute, stream, replaces, is_named: true })
     }
 
     /// The path to show to the user.
@@ -83,55 +78,57 @@ impl Destination {
     }
 
     /// Puts all of `bytes` in place at once, or leaves the file as it was.
+    ///
+    /// Only a report that was asked for by name follows the umask. All else is its owner's alone.
     pub fn write(&self, bytes: &[u8]) -> Result<(), Error> {
-        let written = if self.stream {
-            OpenOptions::new().append(true).open(&self.target).and_then(|mut file| file.write_all(bytes))
-        } else {
-            self.replace(bytes)
-        };
+        let written = Place::find(&self.absolute, Folders::Existing).and_then(|place| {
+            if self.stream {
+                place.open(OFlags::APPEND)?.write_all(bytes)
+            } else {
+                self.replace(&place, bytes)
+            }
+        });
         written.map_err(|error| Error::Write(self.path.clone(), error))
     }
 
-    fn replace(&self, bytes: &[u8]) -> io::Result<()> {
+    fn replace(&self, place: &Place, bytes: &[u8]) -> io::Result<()> {
         // Writing past this limit would kill the process with SIGXFSZ.
         if getrlimit(Resource::Fsize).current.is_some_and(|limit| bytes.len() as u64 > limit) {
             return Err(Errno::FBIG.into());
         }
-        let mut temporary = self.temporary()?;
-        temporary.as_file_mut().write_all(bytes)?;
+        let is_report = self.is_named && saved::kind(bytes).is_err();
+        let older = place.existing.filter(|_| is_report).map(|older| older.st_mode & 0o777);
+        let mut temporary = Temporary::beside(place, older.unwrap_or(if is_report { 0o666 } else { 0o600 }))?;
+        temporary.file.write_all(bytes)?;
+        if let Some(mode) = older {
+            // Some file systems have no permissions to keep.
+            let _ = fchmod(&temporary.file, Mode::from(mode));
+        }
         if self.replaces {
-            if let Ok(older) = fs::metadata(&self.target) {
-                // Some file systems have no permissions to keep.
-                let _ = temporary.as_file().set_permissions(older.permissions());
-            }
-            temporary.as_file().sync_data()?;
+            temporary.file.sync_data()?;
         }
-        temporary.persist(&self.target).map(drop).map_err(|failure| failure.error)
-    }
-
-    fn temporary(&self) -> io::Result<NamedTempFile<File>> {
-        let folder = self.target.parent().ok_or(Errno::ISDIR)?;
-        let create = |path: &Path| OpenOptions::new().write(true).create_new(true).mode(0o666).open(path);
-        tempfile::Builder::new().prefix(".tare-").suffix(".tmp").make_in(folder, create)
+        Ok(renameat(&place.folder, &temporary.name, &place.folder, &place.name)?)
     }
 }
 
-fn follow_links(path: &Path) -> io::Result<PathBuf> {
-    let mut path = path::absolute(path)?;
-    for _ in 0..MAX_LINKS {
-        match fs::read_link(&path) {
-            Ok(next) if !is_descriptor(&path) => path = path.with_file_name("").join(next),
-            Err(error) if Errno::from_io_error(&error) == Some(Errno::NAMETOOLONG) => return Err(error),
-            _ => return Ok(path),
-        }
-    }
-    Err(Errno::LOOP.into())
+/// It is removed, unless it was renamed. The `tempfile` crate goes by paths, which another user might redirect.
+struct Temporary<'a> {
+    place: &'a Place,
+    name: String,
+    file: File,
 }
 
-/// Whether a path names an open descriptor, as `/dev/stdout` does once its link is followed.
-fn is_descriptor(path: &Path) -> bool {
-    let folder = path.parent().and_then(|folder| folder.canonicalize().ok());
-    folder.is_some_and(|folder| folder.starts_with("/proc") && folder.ends_with("fd"))
+impl<'a> Temporary<'a> {
+    fn beside(place: &'a Place, mode: u32) -> io::Result<Self> {
+        let name = format!(".tare-{:08x}{:08x}.tmp", random(), random());
+        Ok(Self { file: place.create(name.as_ref(), mode)?, place, name })
+    }
+}
+
+impl Drop for Temporary<'_> {
+    fn drop(&mut self) {
+        let _ = unlinkat(&self.place.folder, &self.name, AtFlags::empty());
+    }
 }
 
 /// Sorts by time. Hosts and containers that share a folder may also share process ids, hence the random part.
@@ -142,6 +139,9 @@ fn unique_name(kind: Kind) -> String {
         Kind::Suite => "suite",
     };
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    let random = rand::TryRngCore::try_next_u32(&mut rand::rngs::OsRng).unwrap_or(0) ^ std::process::id();
-    format!("{label}-{}-{random:08x}.tare", now.as_millis())
+    format!("{label}-{}-{:08x}.tare", now.as_millis(), random())
+}
+
+fn random() -> u32 {
+    rand::TryRngCore::try_next_u32(&mut rand::rngs::OsRng).unwrap_or(0) ^ std::process::id()
 }

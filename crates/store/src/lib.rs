@@ -2,8 +2,10 @@
 
 mod destination;
 mod open;
+mod place;
 #[cfg(test)]
 mod tests;
+mod users;
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -11,6 +13,7 @@ use std::path::{Path, PathBuf};
 
 pub use destination::Destination;
 pub use open::{Opened, open};
+pub use place::create;
 use tare_core::analysis::merge;
 use tare_core::import::{FORMATS, ImportError};
 use tare_core::model::saved::{self, Kind, MAX_BYTES, Saved};

@@ -95,16 +95,23 @@ impl Inbox {
 
     /// The next process that has come, with its id.
     pub fn next(&mut self) -> Option<(u32, Mapping)> {
-        let mut index = 0;
+        let (mut index, mut accepted) = (0, 0);
         loop {
             if index == self.pending.len() {
+                // Every user can connect, and must not be able to keep the reader here.
+                if accepted == MOST_PENDING {
+                    return None;
+                }
+                accepted += 1;
                 // An `accept` that finds nothing has still made a socket.
                 let listener = &mut [PollFd::new(&self.listener, PollFlags::IN)];
                 poll(listener, Some(&Timespec::default())).ok().filter(|&ready| ready > 0)?;
                 self.pending.push(net::accept_with(&self.listener, FLAGS).ok()?);
             }
             match self.receive(&self.pending[index]) {
-                Err(Errno::AGAIN) if self.pending.len() <= MOST_PENDING => index += 1,
+                // An agent sends at once, so the one that has been silent for longest makes room.
+                Err(Errno::AGAIN) if index == MOST_PENDING => drop(self.pending.remove(0)),
+                Err(Errno::AGAIN) => index += 1,
                 received => {
                     self.pending.remove(index);
                     if let Ok(Some(arrival)) = received {
