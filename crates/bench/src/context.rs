@@ -2,7 +2,9 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::fs::Permissions;
 use std::io;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -13,6 +15,7 @@ use tare_core::model::comparison::Comparison;
 use tempfile::TempDir;
 
 use super::error::{Error, Result, cannot};
+use super::supervisor;
 
 /// The user's end of a running job.
 pub trait Observer {
@@ -61,8 +64,13 @@ impl<'a> Context<'a> {
     }
 }
 
+/// A folder that no other user can enter.
 pub(crate) fn scratch() -> Result<TempDir> {
-    let folder = tempfile::Builder::new().prefix("tare-").tempdir();
+    let parent = supervisor::FOLDER.get().cloned().unwrap_or_else(std::env::temp_dir);
+    let folder = tempfile::Builder::new()
+        .prefix("tare-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(parent);
     folder.map_err(cannot("make a temporary folder (set TMPDIR to a writable one)"))
 }
 

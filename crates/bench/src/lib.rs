@@ -31,6 +31,7 @@ mod side;
 mod stage;
 mod stdout;
 mod suite;
+mod supervisor;
 mod target;
 mod worker;
 
@@ -47,4 +48,5 @@ pub use side::{Environment, Side};
 pub use stage::{ExitCodes, Stage};
 pub use stdout::Stdout;
 pub use suite::{CheckJob, Names};
+pub use supervisor::supervise;
 pub use worker::Worker;

@@ -105,6 +105,18 @@ impl Context<'_> {
     }
 }
 
+/// Kills this process's children, and then theirs, which it must be set to take in.
+pub(crate) fn end_descendants() {
+    loop {
+        let mut killed = children();
+        killed.retain(|&pid| process::kill_process(pid, Signal::KILL).is_ok());
+        if killed.is_empty() {
+            return;
+        }
+        killed.into_iter().for_each(|pid| _ = process::waitpid(Some(pid), WaitOptions::empty()));
+    }
+}
+
 fn children() -> Vec<Pid> {
     let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
     if matches!(process::waitid(WaitId::All, options), Err(Errno::CHILD)) {

@@ -72,6 +72,8 @@ impl Shared {
         let file = Destination::resolve(self.output.as_deref(), saved::Kind::Suite)?;
         let stdout = Output::new(None, Some(self.format), &[])?;
 
+        // SAFETY: the command has started no thread yet.
+        unsafe { tare_bench::supervise() }.context("cannot start a process")?;
         let signals = Signals::catch().context("cannot catch Ctrl-C")?;
         let (result, outcome) = work(&Progress::new(&signals));
         let sent = result.map_or(Ok(()), |result| {

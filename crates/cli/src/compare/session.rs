@@ -19,6 +19,8 @@ type Export = fn(&Comparisons) -> String;
 /// After a failure or Ctrl-C, the finished part of a sweep is still shown and saved.
 pub fn run(job: &Job, options: &Options) -> Result<Comparisons> {
     let outlets = Outlets::new(options)?;
+    // SAFETY: the command has started no thread yet.
+    unsafe { tare_bench::supervise() }.context("cannot start a process")?;
     let signals = Signals::catch().context("cannot catch Ctrl-C")?;
     let progress = match options.style {
         Look::None => Progress::silent(&signals),
