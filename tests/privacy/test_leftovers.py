@@ -31,7 +31,7 @@ def wait_until(holds):
 
 @pytest.fixture
 def building(sh, request):
-    """tare in the middle of a build, the id of the process that runs its job, and the build's folders in /proc."""
+    """tare in the middle of a build, the id of its job's process, and the build's folders in /proc."""
     sh.write("a.py", "")
     author = ("-c", "user.name=test", "-c", "user.email=test@example.org")
     for words in (["init", "-q"], ["add", "-A"], *[[*author, "commit", "-qm", "A", "--allow-empty"]] * 2):

@@ -2,6 +2,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use tare_core::report::{safe, units};
+use tare_core::secrets::mask;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -10,14 +11,14 @@ const TIMED_OUT: &str = "timed out";
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The request cannot be met. The text names the remedy.
-    #[error("{}", safe::terminal(.0))]
+    #[error("{}", shown(.0))]
     Usage(String),
     /// A variant, or a command run on its behalf, went wrong. `output` is its stderr or traceback.
-    #[error("{} {}{}", safe::terminal(.who), safe::terminal(.cause), quoted(.output))]
+    #[error("{} {}{}", shown(.who), shown(.cause), quoted(.output))]
     Failed { who: String, cause: String, output: String },
     #[error("interrupted")]
     Interrupted,
-    #[error("cannot {}: {}", safe::terminal(.0), .1)]
+    #[error("cannot {}: {}", shown(.0), .1)]
     Io(String, io::Error),
 }
 
@@ -87,7 +88,12 @@ fn with_remedy(error: io::Error) -> io::Error {
     io::Error::new(error.kind(), message)
 }
 
+fn shown(text: &str) -> String {
+    safe::terminal(&mask(text)).into_owned()
+}
+
 fn quoted(output: &str) -> String {
+    let output = mask(output);
     let lines = output.trim_end().lines();
     lines.map(|line| format!("\n  {}", safe::terminal(&line.replace('\t', "    ")))).collect()
 }

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
 use rustix::io::Errno;
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
+use tare_core::secrets::{self, Syntax};
 
 use super::context::Context;
 use super::error::{Result, cannot};
@@ -181,8 +182,12 @@ impl Log {
 
     pub fn tail(&self) -> String {
         let start = self.0.metadata().map_or(0, |metadata| metadata.len().saturating_sub(SHOWN_BYTES));
-        let mut bytes = vec![0; SHOWN_BYTES as usize];
-        let length = self.0.read_at(&mut bytes, start).unwrap_or(0);
-        format!("{}{}", if start > 0 { "…" } else { "" }, String::from_utf8_lossy(&bytes[..length]))
+        // The name of a secret may come before the part that is shown.
+        let lead = start.min(SHOWN_BYTES);
+        let mut bytes = vec![0; (lead + SHOWN_BYTES) as usize];
+        let length = self.0.read_at(&mut bytes, start - lead).unwrap_or(0);
+        secrets::blank(&mut bytes[..length], Syntax::Text);
+        let shown = String::from_utf8_lossy(bytes.get(lead as usize..length).unwrap_or_default());
+        format!("{}{}", if start > 0 { "…" } else { "" }, secrets::with_masks(&shown))
     }
 }

@@ -12,10 +12,13 @@ mod report;
 mod run;
 mod top;
 
+use std::borrow::Cow;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use tare_core::report::Format;
+use tare_core::secrets::mask;
 
 use report::output::{Output, say};
 
@@ -103,8 +106,12 @@ pub fn main() -> ExitCode {
     let failed = ExitCode::from(code);
     let command = match Cli::try_parse() {
         Ok(cli) => cli.command,
-        Err(error) if error.use_stderr() && is_recording => {
-            _ = error.print();
+        Err(error) if error.use_stderr() => {
+            // It may quote an argument.
+            _ = match mask(&error.to_string()) {
+                Cow::Owned(masked) => write!(io::stderr(), "{masked}"),
+                Cow::Borrowed(_) => error.print(),
+            };
             return failed;
         }
         Err(error) => error.exit(),

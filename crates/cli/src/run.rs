@@ -149,6 +149,7 @@ fn record(args: &Args) -> Result<Option<i32>> {
 /// Saves a recording and reports on it. Says whether it was saved.
 pub fn conclude(profile: &mut Profile, destination: &Destination, shape: &Shape, is_quiet: bool) -> bool {
     claim(&mut [profile], &shape.own);
+    tare_core::secrets::Mask::mask(profile);
     let saved = destination.save(profile);
     if !is_quiet || saved.is_err() {
         let place = saved

@@ -8,4 +8,5 @@ pub mod analysis;
 pub mod import;
 pub mod model;
 pub mod report;
+pub mod secrets;
 pub mod wording;

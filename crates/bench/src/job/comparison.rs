@@ -1,9 +1,11 @@
 //! One comparison of a job: its hooks, and its variants turned into sides.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use tare_core::model::comparison::{Comparison, Variant};
+use tare_core::secrets::Mask;
 
 use super::request::Job;
 use super::values::Values;
@@ -46,8 +48,7 @@ impl<'a> Run<'a> {
         targets: Vec<Target>,
         results: &mut Vec<Comparison>,
     ) -> Result<()> {
-        let parameters = values.0.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();
-        let comparison = Comparison { parameters, ..Comparison::default() };
+        let comparison = Comparison { parameters: self.shown(values), ..Comparison::default() };
         self.context.observer.begin(tare_core::report::comparison::heading(&comparison));
         self.hook("--setup", &self.job.setup, values)?;
         let measured =
@@ -72,6 +73,20 @@ impl<'a> Run<'a> {
         let (parameters, time_unit, order) = (comparison.parameters, self.job.time_unit, self.job.order);
         results.extend(kept.map(|kept| Comparison { parameters, time_unit, order, ..kept }));
         outcome
+    }
+
+    /// The parameters, without the values that any command of the job takes as a secret.
+    fn shown(&self, values: &Values) -> BTreeMap<String, String> {
+        let job = self.job;
+        let hooks = job.prepare.iter().chain(&job.conclude).chain(&job.setup).chain(&job.cleanup);
+        let variant = |text: &String| Variant { command: values.fill(text), ..Variant::default() };
+        let mut all = Comparison {
+            parameters: values.0.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect(),
+            variants: job.variants.iter().chain(hooks).map(variant).collect(),
+            ..Comparison::default()
+        };
+        all.mask();
+        all.parameters
     }
 
     /// The variants take turns, so they share one setup and one cleanup for each folder.
@@ -100,16 +115,18 @@ impl<'a> Run<'a> {
             check_files: values.paths(&job.check_files),
             ..job.bare_stage(self.revisions, side)?
         };
-        let command = values.fill(&job.variants[index]);
+        let shown = self.shown(values);
+        let shown = Values(shown.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect());
+        let command = shown.fill(&job.variants[index]);
         let tree = self.revisions.map(|revisions| &revisions.trees[side]);
         let tree_name = tree.filter(|_| index < 2).map(|tree| format!("{command} at {}", tree.name));
-        let name =
-            job.names.get(index).map(|name| values.fill(name)).or(tree_name).unwrap_or(command.clone());
+        let name = job.names.get(index).map(|name| shown.fill(name)).or(tree_name).unwrap_or(command.clone());
         let revision = tree.map(|tree| tree.revision.clone());
-        let variant = Variant { name, command: command.clone(), revision, ..Variant::default() };
+        let variant = Variant { name, command, revision, ..Variant::default() };
         let kind = job.settings.rule.kind;
         Ok(match target {
             Target::Command(words) => {
+                let command = values.fill(&job.variants[index]);
                 let input = job.input.as_ref().map(|path| std::path::absolute(values.fill(path)));
                 let input = input.transpose().map_err(cannot("find --input"))?;
                 Entrant::new(kind, index, variant, Program::new(self.context, stage, &command, words, input)?)

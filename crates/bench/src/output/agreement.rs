@@ -1,5 +1,7 @@
 //! When two outputs agree, and how a difference is told.
 
+use tare_core::secrets::{MASK, is_secret_name, mask};
+
 /// Two numbers are close if `|a − b| ≤ absolute + relative × |a|`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tolerance {
@@ -42,7 +44,8 @@ pub(super) struct Subject<'a> {
 
 impl Subject<'_> {
     /// `place` follows the name, as in `[3]` or `, line 2`.
-    pub(super) fn differs(&self, place: &str, [a, b]: [String; 2]) -> Agreement {
+    pub(super) fn differs(&self, place: &str, values: [String; 2]) -> Agreement {
+        let [a, b] = if is_secret_name(self.name) { [MASK; 2].map(String::from) } else { values };
         let [first, second] = self.sides;
         Agreement::Differs(format!(
             "at {}{place}, {first} has {a} and {second} has {b}",
@@ -52,5 +55,5 @@ impl Subject<'_> {
 }
 
 pub(super) fn shortened(text: &str) -> String {
-    tare_core::wording::shorten_middle(text, 120)
+    tare_core::wording::shorten_middle(&mask(text), 120)
 }

@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 
+use tare_core::secrets::with_masks;
+
 use super::agreement::{Agreement, Subject, Tolerance, shortened};
 use super::arrays::{self, Layout};
 use super::span::Span;
@@ -45,7 +47,9 @@ impl<'a> Reader<'a> {
 impl Record<'_> {
     fn shown(&self) -> io::Result<String> {
         Ok(match self.kind.as_str() {
-            "text" => format!("the text {:?}", String::from_utf8_lossy(&self.data.head(60)?)),
+            "text" => {
+                format!("the text {:?}", with_masks(&String::from_utf8_lossy(&self.data.blanked(0, 60)?)))
+            }
             "bytes" => format!("{} bytes", self.text),
             "end" => "nothing".to_owned(),
             _ => shortened(&self.text),

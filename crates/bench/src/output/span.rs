@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 
+use tare_core::secrets::{self, Syntax};
+
 /// A stretch of a file that is read without moving the file's position.
 #[derive(Clone, Copy)]
 pub(super) struct Span<'a> {
@@ -29,6 +31,15 @@ impl<'a> Span<'a> {
     pub fn head(self, limit: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; self.len().min(limit as u64) as usize];
         self.file.read_exact_at(&mut bytes, self.start).map(|()| bytes)
+    }
+
+    /// Up to `limit` bytes for a message, with the secrets blanked that the text around them tells of.
+    pub fn blanked(self, offset: u64, limit: usize) -> io::Result<Vec<u8>> {
+        const AROUND: usize = 4096;
+        let lead = offset.min(AROUND as u64) as usize;
+        let mut bytes = self.after(offset - lead as u64).head(lead + limit + AROUND)?;
+        secrets::blank(&mut bytes, Syntax::Text);
+        Ok(bytes.into_iter().skip(lead).take(limit).collect())
     }
 }
 

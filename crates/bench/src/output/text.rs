@@ -3,6 +3,8 @@
 use std::io::{self, BufReader, Bytes, Read};
 use std::iter::Peekable;
 
+use tare_core::secrets::with_masks;
+
 use super::agreement::{Agreement, Subject};
 use super::span::{PIECE, Span, first_mismatch};
 
@@ -45,9 +47,9 @@ fn line_number(span: Span, offset: u64) -> io::Result<usize> {
 /// The line around an offset, in quotes. Its line end is shown only where the other text just stops.
 fn excerpt(span: Span, offset: u64, other_has_ended: bool) -> io::Result<String> {
     let start = offset.saturating_sub(BEFORE);
-    let before = span.after(start).head((offset - start) as usize)?;
+    let before = span.blanked(start, (offset - start) as usize)?;
     let line_start = before.iter().rposition(|&byte| byte == b'\n').map(|at| at + 1);
-    let after = span.after(offset).head(AFTER)?;
+    let after = span.blanked(offset, AFTER)?;
     let line_end =
         after.iter().position(|&byte| byte == b'\n').map(|at| at.max(usize::from(other_has_ended)));
     let shown = [&before[line_start.unwrap_or(0)..], &after[..line_end.unwrap_or(after.len())]].concat();
@@ -59,7 +61,7 @@ fn excerpt(span: Span, offset: u64, other_has_ended: bool) -> io::Result<String>
     Ok(format!(
         "{}{:?}{}",
         cut(line_start.is_none() && start > 0),
-        String::from_utf8_lossy(&shown),
+        with_masks(&String::from_utf8_lossy(&shown)),
         cut(is_longer)
     ))
 }

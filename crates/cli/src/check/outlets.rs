@@ -9,6 +9,7 @@ use tare_core::analysis::suite::Inquiry;
 use tare_core::model::saved::{self, Saved};
 use tare_core::model::suite::Suite;
 use tare_core::report::Format;
+use tare_core::secrets::Mask;
 use tare_store::{self as store, Destination};
 
 use crate::compare::options::seconds;
@@ -77,7 +78,8 @@ impl Shared {
         let signals = Signals::catch().context("cannot catch Ctrl-C")?;
         let (result, outcome) = work(&Progress::new(&signals));
         let sent = result.map_or(Ok(()), |result| {
-            let result = Saved::Suite(Box::new(result));
+            let mut result = Saved::Suite(Box::new(result));
+            result.mask();
             let saved = file.write(&file_format.render(&result, Default::default())?);
             stdout.write(&self.format.render(&result, stdout.style())?)?;
             saved?;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use tare_bench::{Observer, Signals};
 use tare_core::report::safe;
+use tare_core::secrets::mask;
 
 use crate::report::output::say;
 
@@ -72,7 +73,7 @@ impl Observer for Progress<'_> {
     }
 
     fn progress(&self, step: &str, share: Option<f64>) {
-        let message = safe::terminal(&format!("{}{step}", self.heading.borrow())).into_owned();
+        let message = safe::terminal(&mask(&format!("{}{step}", self.heading.borrow()))).into_owned();
         let done = share.map(|share| format!(", {:.0}% done", share * 100.0)).unwrap_or_default();
         self.step.replace(format!("{message}{done}"));
         self.bar.set_message(message);

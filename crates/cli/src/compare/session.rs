@@ -8,6 +8,7 @@ use tare_core::model::comparison::Comparisons;
 use tare_core::model::saved::{Kind, Saved};
 use tare_core::report::Format;
 use tare_core::report::comparison::hyperfine;
+use tare_core::secrets::Mask;
 use tare_store::{self as store, Destination};
 
 use super::options::{Look, Options};
@@ -29,7 +30,8 @@ pub fn run(job: &Job, options: &Options) -> Result<Comparisons> {
         _ if job.stdout == Stdout::Inherit => Progress::in_lines(&signals),
         _ => Progress::new(&signals),
     };
-    let (results, outcome) = job.run(&progress);
+    let (mut results, outcome) = job.run(&progress);
+    results.mask();
     drop(progress);
     let sent = if results.comparisons.is_empty() { Ok(()) } else { outlets.send(&results) };
     signals.resend();

@@ -9,6 +9,7 @@ use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result, bail};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tare_core::report::{Format, Style};
+use tare_core::secrets::mask;
 use tare_store::{self as store, Destination};
 
 pub fn formats(names: impl IntoIterator<Item = &'static str>) -> impl TypedValueParser<Value = Format> {
@@ -17,7 +18,7 @@ pub fn formats(names: impl IntoIterator<Item = &'static str>) -> impl TypedValue
 
 /// Prints a remark to stderr, if that is open.
 pub fn say(message: &str) {
-    let _ = writeln!(io::stderr(), "tare: {message}");
+    let _ = writeln!(io::stderr(), "tare: {}", mask(message));
 }
 
 /// The width and colour that suit a stream. `COLUMNS`, `NO_COLOR` and `CLICOLOR_FORCE` have their say.

@@ -11,6 +11,7 @@ mod tests;
 use std::borrow::Cow;
 
 use crate::model::{Note, Profile};
+use crate::secrets::{Mask, mask};
 
 /// For telling a user what can be read.
 pub const FORMATS: &str = "pstats, pprof, speedscope and folded stacks";
@@ -64,8 +65,11 @@ pub fn read(bytes: &[u8]) -> Result<Option<Profile>, ImportError> {
         return Ok(None);
     };
     match within(bytes.len().div_ceil(1 << 20), MAX_BYTES >> 20, "MiB").and_then(|()| reader(bytes)) {
-        Ok(profile) => Ok(Some(Profile { imported_from: Some(format.to_owned()), ..profile })),
-        Err(Fault::Damaged(cause)) => Err(ImportError::Damaged { format, cause }),
+        Ok(mut profile) => {
+            profile.mask();
+            Ok(Some(Profile { imported_from: Some(format.to_owned()), ..profile }))
+        }
+        Err(Fault::Damaged(cause)) => Err(ImportError::Damaged { format, cause: mask(&cause).into() }),
         Err(Fault::TooLarge(limit, things)) => Err(ImportError::TooLarge { format, limit, things }),
         Err(Fault::Unusable(reason)) => Err(ImportError::Unusable { format, reason }),
     }

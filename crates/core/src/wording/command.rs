@@ -1,10 +1,12 @@
 //! Commands as a shell would take them.
 
+use crate::secrets::MASK;
+
 /// Nothing for no words.
 pub fn command_line(words: &[String]) -> Option<String> {
     let quoted = |word: &String| {
-        let is_plain =
-            !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+=:,./@%".contains(c));
+        let is_plain = !word.is_empty()
+            && word.replace(MASK, "").chars().all(|c| c.is_alphanumeric() || "_-+=:,./@%".contains(c));
         if is_plain { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
     };
     (!words.is_empty()).then(|| words.iter().map(quoted).collect::<Vec<_>>().join(" "))

@@ -7,6 +7,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use serde_json::Value;
 use tare_bench::{Context, Environment, Error, Host, Observer, Result, Worker};
+use tare_core::secrets::mask;
 
 /// Carries an exception such as `KeyboardInterrupt` past the Rust code, which sees an interruption.
 pub struct Watcher<'py> {
@@ -29,7 +30,8 @@ impl Observer for Watcher<'_> {
     fn say(&self, message: &str) {
         let stderr = self.py.import("sys").and_then(|sys| sys.getattr("stderr"));
         // A program may have no stderr.
-        let _ = stderr.and_then(|stderr| stderr.call_method1("write", (format!("tare: {message}\n"),)));
+        let _ =
+            stderr.and_then(|stderr| stderr.call_method1("write", (format!("tare: {}\n", mask(message)),)));
     }
 
     fn is_interrupted(&self) -> bool {

@@ -16,6 +16,7 @@ use tare_core::analysis::comparison::{Rule, Schedule, ratio};
 use tare_core::model::comparison::{Batch, Comparisons, Kind, Variant};
 use tare_core::model::saved::{self, Saved};
 use tare_core::report::{Format, Style, html};
+use tare_core::secrets::Mask;
 use tare_store::Destination;
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -55,6 +56,7 @@ fn measure_callables(
         machine::finish(&mut results);
         let workers = if forks { Forks::DESCRIPTION } else { InProcess::DESCRIPTION };
         (results.machine.python, results.machine.workers) = (Some(python), Some(workers.to_owned()));
+        results.mask();
         Ok(SavedComparison(Saved::Comparisons(Box::new(results))))
     })
 }

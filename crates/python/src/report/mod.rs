@@ -12,6 +12,7 @@ use tare_core::analysis::select::Selection;
 use tare_core::model::saved::{self, Kind, Saved};
 use tare_core::model::{Note, Profile};
 use tare_core::report::{Format, Layout, Style, View, html, text};
+use tare_core::secrets::Mask;
 use tare_store::{self as store, Destination};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -45,6 +46,7 @@ impl SavedProfile {
             };
             profile.no_profiling.extend(no_profiling);
             profile.warnings.extend(warnings.into_iter().map(|(code, message)| Note { code, message }));
+            profile.mask();
             Ok(Self(profile))
         })
     }

@@ -1,6 +1,7 @@
 //! Names the stacks of a dump.
 
 use tare_core::model::{Dump, DumpedProcess, DumpedTask, DumpedThread, Note, ThreadState};
+use tare_core::secrets::Mask;
 
 use super::Assembler;
 use super::warnings::of_attaching;
@@ -55,6 +56,8 @@ impl Assembler {
                            were busy in the kernel, where only root may sample. Try again, or with sudo.";
             code.warnings.push(Note::new("wait_stacks_missing", message));
         }
-        Dump { code, processes }
+        let mut dump = Dump { code, processes };
+        dump.mask();
+        dump
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use tare_core::model::{Function, Io, Memory, Metric, Omit, Profile, ProfileBuilder};
+use tare_core::secrets::Mask;
 use tare_wire::session;
 use tare_wire::shared::Shortfall;
 
@@ -112,6 +113,7 @@ impl Assembler {
         profile.functions.iter_mut().for_each(|function| function.no_profiling = is_marked(function));
         let mut profile = profile.copy(Omit::NOTHING);
         self.common.stacks.sources.fill(&mut profile);
+        profile.mask();
         profile
     }
 

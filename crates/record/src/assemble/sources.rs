@@ -9,6 +9,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tare_core::analysis::Origin;
 use tare_core::model::{Language, Profile, Span};
+use tare_core::secrets;
 
 use self::cython::Translation;
 use crate::native::{Location, names};
@@ -17,6 +18,8 @@ const LONGEST_EXPRESSION: usize = 200;
 const LONGEST_LINE: usize = 400;
 /// Lines kept of an expression that spans many.
 const MOST_LINES: u32 = 8;
+/// More than it takes to fill an expression's text.
+const MOST_JOINED_LINES: u32 = 64;
 
 pub struct Source {
     text: Vec<u8>,
@@ -44,11 +47,23 @@ impl Source {
         )
     }
 
+    /// These lines, as far as there are any, with their secrets blanked. A secret's name may be on the line before.
+    fn blanked(&self, first: u32, last: u32) -> Vec<String> {
+        let lead =
+            self.line(first.saturating_sub(1)).filter(|line| line.ends_with(['=', '(', ':', ',', '\\']));
+        let skipped = usize::from(lead.is_some());
+        let lines: Vec<_> =
+            lead.into_iter().chain((first..=last).map_while(|number| self.line(number))).collect();
+        secrets::blank_lines(&lines).split_off(skipped)
+    }
+
     /// On one line. Of a compound statement, only the head.
     pub fn expression(&self, line: u32, span: Span) -> Option<String> {
         let mut text = String::new();
-        for number in line..=span.end_line {
-            let whole = self.line(number)?;
+        let last = span.end_line.min(line.saturating_add(MOST_JOINED_LINES));
+        let mut lines = self.blanked(line, last).into_iter();
+        for number in line..=last {
+            let whole = lines.next()?;
             let end = if number == span.end_line { span.end_column as usize } else { whole.len() };
             let part = whole.get(if number == line { span.column as usize } else { 0 }..end)?;
             let part = if number == span.end_line { part } else { without_comment(part) }
@@ -84,6 +99,7 @@ fn without_comment(line: &str) -> &str {
 }
 
 fn shortened(text: &str, characters: usize) -> String {
+    let text = &secrets::with_masks(text);
     text.char_indices()
         .nth(characters)
         .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
@@ -151,15 +167,15 @@ impl Sources {
             site.expression = match (site.span, function.language) {
                 (Some(span), _) => source.expression(line, span),
                 (None, Language::Native) => {
-                    source.line(line).map(|text| shortened(text.trim(), LONGEST_EXPRESSION))
+                    source.blanked(line, line).pop().map(|text| shortened(text.trim(), LONGEST_EXPRESSION))
                 }
                 (None, Language::Python) => None,
             };
             if function.origin() == Origin::User {
                 let last =
                     site.span.map_or(line, |span| span.end_line.min(line.saturating_add(MOST_LINES - 1)));
-                let lines = (line..=last)
-                    .filter_map(|number| Some((number, shortened(&source.line(number)?, LONGEST_LINE))));
+                let lines = (line..=last).zip(source.blanked(line, last));
+                let lines = lines.map(|(number, text)| (number, shortened(&text, LONGEST_LINE)));
                 profile.sources.entry(file.clone()).or_default().extend(lines);
             }
         }

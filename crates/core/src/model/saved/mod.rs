@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::Profile;
 use super::comparison::Comparisons;
 use super::suite::Suite;
+use crate::secrets::Mask;
 
 pub const VERSION: u64 = 2;
 /// The limit on a file, and on the JSON inside it.
@@ -43,7 +44,7 @@ pub enum Saved {
 }
 
 /// What a file can hold.
-pub trait Document: Serialize + DeserializeOwned {
+pub trait Document: Clone + Mask + Serialize + DeserializeOwned {
     const KIND: Kind;
 
     /// Checks all that analyses and reports rely on, and names the first fault.
@@ -100,8 +101,11 @@ struct Envelope<'a, T> {
     data: &'a T,
 }
 
+/// Without its secrets, whoever made it.
 pub fn encode<T: Document>(data: &T) -> Vec<u8> {
-    let envelope = Envelope { format: "tare", version: VERSION, kind: T::KIND, data };
+    let data = &mut data.clone();
+    data.mask();
+    let envelope = Envelope { format: "tare", version: VERSION, kind: T::KIND, data: &*data };
     let json = serde_json::to_vec(&envelope).expect("the model has no map that JSON cannot hold");
     let packed = gzip(&json, Compression::new(3));
     // A file that packs as well as a bomb would be refused as one.
@@ -113,7 +117,7 @@ pub fn kind(file: impl Read) -> Result<Kind, Error> {
     header::read(file).map(|(_, kind)| kind)
 }
 
-/// Reads and checks a whole file. Other programs' files give [`Error::Foreign`].
+/// Reads, checks and masks a whole file. Other programs' files give [`Error::Foreign`].
 pub fn decode(bytes: &[u8]) -> Result<Saved, Error> {
     let (version, kind) = header::read(bytes)?;
     let limit = unpacked_limit(bytes);
@@ -137,13 +141,15 @@ fn parse<Then: DeserializeOwned + Into<T>, T: Document>(json: &[u8]) -> Result<B
         data: T,
     }
     let Body::<Then> { data } = serde_json::from_slice(json).map_err(|error| damaged(&error.to_string()))?;
-    let data = Box::new(data.into());
+    let mut data: Box<T> = Box::new(data.into());
     data.check().map_err(|fault| damaged(&fault))?;
+    data.mask();
     Ok(data)
 }
 
 /// The cause may quote the file, at any length.
 fn damaged(cause: &str) -> Error {
+    let cause = crate::secrets::mask(cause);
     Error::Damaged(cause.chars().take(200).flat_map(char::escape_debug).filter(|&c| c != '\\').collect())
 }
 

@@ -128,6 +128,11 @@ fn code<'a>(profile: &'a Profile, function: &Function, site: &'a Site) -> Option
     let line = || Some(profile.sources.get(function.file.as_ref()?)?.get(&site.line?)?.as_str());
     let marked = || {
         let (line, span) = (line()?, site.span?);
+        if line.contains(crate::secrets::MASK) {
+            // The columns are those of the line as it was written.
+            let inside = site.expression.as_deref()?;
+            return line.split_once(inside).map(|(before, after)| [before, inside, after]);
+        }
         let (before, rest) = line.split_at_checked(span.column as usize)?;
         if Some(span.end_line) != site.line {
             return Some([before, site.expression.as_deref().unwrap_or(rest), ""]);

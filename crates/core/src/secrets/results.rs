@@ -1,0 +1,246 @@
+//! Masks every text in a result.
+//!
+//! Each type names all its fields here, so one that is added to the model does not compile until it is masked too.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use super::{MASK, Syntax, blank_lines, find, is_secret_name, mask, masked, with_masks};
+use crate::model::comparison::*;
+use crate::model::saved::Saved;
+use crate::model::suite::*;
+use crate::model::*;
+
+pub trait Mask {
+    /// Replaces its secrets by `***`. Doing so again changes nothing.
+    fn mask(&mut self);
+
+    /// Several in a row, which for strings are the words of a command.
+    fn mask_all(all: &mut [Self])
+    where
+        Self: Sized,
+    {
+        all.iter_mut().for_each(Self::mask);
+    }
+}
+
+impl Mask for String {
+    fn mask(&mut self) {
+        if let Cow::Owned(text) = mask(self) {
+            *self = text;
+        }
+    }
+
+    fn mask_all(words: &mut [Self]) {
+        let line: String = words.iter().flat_map(|word| ["\0", word]).collect();
+        if words.iter().any(|word| word.contains('\0')) {
+            words.iter_mut().for_each(Self::mask);
+        } else if let Cow::Owned(line) = mask(&line) {
+            words.iter_mut().zip(line.split('\0').skip(1)).for_each(|(word, shown)| shown.clone_into(word));
+        }
+    }
+}
+
+impl<T: Mask> Mask for Vec<T> {
+    fn mask(&mut self) {
+        T::mask_all(self);
+    }
+}
+
+impl<T: Mask> Mask for Option<T> {
+    fn mask(&mut self) {
+        self.iter_mut().for_each(T::mask);
+    }
+}
+
+/// What is `Copy` owns no text.
+macro_rules! without_text {
+    ($($type:ty),*) => {$(
+        impl Mask for $type {
+            fn mask(&mut self) {
+                let _: Self = *self;
+            }
+
+            fn mask_all(_: &mut [Self]) {}
+        }
+    )*};
+}
+
+/// The fields after a semicolon are left to the function that follows, which runs first.
+macro_rules! fields {
+    ($($type:ident { $($field:ident)* $(; $($special:ident)*)? } $(by $function:ident)?),* $(,)?) => {$(
+        impl Mask for $type {
+            fn mask(&mut self) {
+                $($function(self);)?
+                let Self { $($field,)* $($($special: _,)*)? } = self;
+                $($field.mask();)*
+            }
+        }
+    )*};
+}
+
+without_text!(bool, i32, u32, u64, f64, (u32, u64));
+without_text!(
+    Cost,
+    EntryGroup,
+    Io,
+    Language,
+    Measured,
+    Memory,
+    Moment,
+    Piece,
+    Span,
+    Stack,
+    ThreadState,
+    Window
+);
+without_text!(Batch, Kind, Order, Output, Ratio, Resources, Status, TimeUnit, Verdict);
+
+fields! {
+    Profile {
+        command imported_from started_unix_s exit_code partial agent_loaded was_attached has_rare_calls selected wall_s
+        cpu_s lost_samples overhead recorder_cpu_s measured processes threads functions sites stacks activities usage
+        files unattributed_io memory holdings regions entries slowest slices timeline no_profiling own warnings; sources
+    } by sources,
+    Selected { window regions threads },
+    Process { host pid parent_pid rank command role cpu_s },
+    Thread { process tid name was_left_running },
+    Function { name file line cell language home is_bare_extension no_profiling calls },
+    Site { function line span calls; expression } by site,
+    Activity { thread stack region cost },
+    Usage { process stack cost },
+    FileUsage { path io },
+    Holdings { step_ns sample_bytes rows },
+    Holding { process stack held survivors },
+    Region { name parent calls self_s total_s active_s samples probe_s allocations peak_heap_bytes stack_bytes },
+    Entry { region thread start_ns duration_ns queued_ns spent },
+    Slices { width_ns pieces },
+    Note { code message },
+
+    Dump { code processes },
+    DumpedProcess { id is_stopped threads tasks },
+    DumpedThread { tid name state holds_gil stack },
+    DumpedTask { name stack },
+
+    Comparisons { kind started_unix_s machine comparisons },
+    Machine {
+        host cpu cores memory_bytes kernel governor python workers load_before load_after fixed_work_before_s
+        fixed_work_after_s
+    },
+    Comparison { variants round_ends_s judgement warnings explanation lines time_unit order; parameters } by parameters,
+    Variant { name command revision batches exit_codes resources },
+    Judgement { verdict reason margin ratio output reference_ratio reference_output },
+    OutputCheck { status detail },
+    Change { function file line old_cpu_s new_cpu_s significant inside; expression } by change,
+    HotLine { function file line share; expression } by hot_line,
+
+    Check { started_unix_s machine base gate untraced partial benchmarks skipped warnings },
+    Benchmark { name status detail fails_gate measurements lacks_cpu comparison },
+    Bisection { started_unix_s machine commit reason unmeasured steps comparison },
+    Commit { id subject },
+    Step { commit ratio is_slow failure },
+}
+
+impl Mask for Home {
+    fn mask(&mut self) {
+        match self {
+            Self::Package(name) => name.mask(),
+            Self::Program | Self::Standard | Self::System | Self::Generated | Self::Marker => {}
+        }
+    }
+}
+
+impl Mask for Suite {
+    fn mask(&mut self) {
+        match self {
+            Self::Check(check) => check.mask(),
+            Self::Bisect(bisection) => bisection.mask(),
+        }
+    }
+}
+
+impl Mask for Saved {
+    fn mask(&mut self) {
+        match self {
+            Self::Profile(profile) => profile.mask(),
+            Self::Comparisons(results) => results.mask(),
+            Self::Suite(result) => result.mask(),
+        }
+    }
+}
+
+fn code(expression: &mut Option<String>) {
+    if let Some(Cow::Owned(text)) = expression.as_deref().map(|text| masked(text, Syntax::Code)) {
+        *expression = Some(text);
+    }
+}
+
+fn site(site: &mut Site) {
+    code(&mut site.expression);
+}
+
+fn change(change: &mut Change) {
+    code(&mut change.expression);
+}
+
+fn hot_line(line: &mut HotLine) {
+    code(&mut line.expression);
+}
+
+/// Spans go on telling the columns of the real source, so that sites stay apart.
+fn sources(profile: &mut Profile) {
+    let blanked = |lines: &BTreeMap<u32, String>| {
+        let lines: Vec<(u32, &str)> = lines.iter().map(|(&number, text)| (number, text.as_str())).collect();
+        let mut changed = BTreeMap::new();
+        for passage in lines.chunk_by(|line, next| next.0 - line.0 == 1 && !line.1.contains('\n')) {
+            let texts: Vec<&str> = passage.iter().map(|line| line.1).collect();
+            let pairs = passage.iter().zip(blank_lines(&texts));
+            changed
+                .extend(pairs.filter(|(line, blank)| line.1 != blank).map(|(line, blank)| (line.0, blank)));
+        }
+        changed
+    };
+    let changed: BTreeMap<String, _> =
+        profile.sources.iter().map(|(file, lines)| (file.clone(), blanked(lines))).collect();
+    // An expression may hold a secret whose name stands elsewhere in its line.
+    for site in &mut profile.sites {
+        let shown = || {
+            let (file, line, span) =
+                (profile.functions.get(site.function as usize)?.file.as_ref()?, site.line?, site.span?);
+            let (blank, text) = (changed.get(file)?.get(&line)?, &profile.sources[file][&line]);
+            let end = if span.end_line == line { span.end_column as usize } else { text.len() };
+            let (blank, text) = (blank.get(span.column as usize..end)?, text.get(span.column as usize..end)?);
+            let rest = site.expression.as_ref()?.strip_prefix(text).unwrap_or_default();
+            (blank != text).then(|| with_masks(blank) + rest)
+        };
+        if let Some(shown) = shown() {
+            site.expression = Some(shown);
+        }
+    }
+    for ((mut file, mut lines), changed) in
+        std::mem::take(&mut profile.sources).into_iter().zip(changed.into_values())
+    {
+        lines.extend(changed.into_iter().map(|(number, blank)| (number, with_masks(&blank))));
+        file.mask();
+        profile.sources.entry(file).or_default().append(&mut lines);
+    }
+}
+
+/// A parameter is a secret by its own name, or by the place that it has in a command.
+fn parameters(comparison: &mut Comparison) {
+    for (name, value) in &mut comparison.parameters {
+        let hides = |text: &str| {
+            find(text.as_bytes(), Syntax::Text).into_iter().any(|secret| text[secret] == **value)
+        };
+        if is_secret_name(name) || comparison.variants.iter().any(|variant| hides(&variant.command)) {
+            // A number that is short would also be found where it does not stand for the parameter.
+            for variant in comparison.variants.iter_mut().filter(|_| value.len() >= 4) {
+                for text in [&mut variant.name, &mut variant.command] {
+                    *text = text.replace(&*value, MASK);
+                }
+            }
+            MASK.clone_into(value);
+        }
+        value.mask();
+    }
+}
