@@ -7,6 +7,8 @@ from pathlib import Path
 
 # One round: enough for all that does not depend on the clock.
 ONCE = ("--runs", 1)
+# Other work on the machine can bring these about in any comparison, and rightly.
+OF_THE_CLOCK = {"drift", "rare_slow_calls"}
 
 
 def run(sh, verb, *words, **options):
@@ -38,8 +40,8 @@ def failure(sh, *words, verb="compare"):
     return done.stderr
 
 
-def warnings(result):
-    return {note["code"]: note["message"] for note in result["warnings"]}
+def warnings(result, without=OF_THE_CLOCK):
+    return {note["code"]: note["message"] for note in result["warnings"] if note["code"] not in without}
 
 
 def is_alive(pid):

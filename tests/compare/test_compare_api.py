@@ -8,7 +8,7 @@ import time
 
 import pytest
 import tare
-from comparing import is_alive, written_pid
+from comparing import OF_THE_CLOCK, is_alive, written_pid
 
 PRELUDES = {
     "fresh forks": "import numpy; numpy.ones((300, 300)) @ numpy.ones((300, 300))",
@@ -55,9 +55,10 @@ def test_guards(sh, workers):
     text = printed(
         sh,
         workers,
-        """
+        f"""
         def codes(*sides, **options):
-            print(*sorted(note["code"] for note in tare.compare(*sides, runs=1, **options).warnings), end=";")
+            notes = tare.compare(*sides, runs=1, **options).warnings
+            print(*sorted(note["code"] for note in notes if note["code"] not in {OF_THE_CLOCK}), end=";")
         def scaled(factor): return lambda: factor * 0
         data = [3, 1, 2]
         codes(scaled(1), scaled(1))
@@ -90,8 +91,8 @@ def test_failures_and_timeouts_are_ordinary_exceptions(sh, workers):
         sh,
         workers,
         """
-        for side in (lambda: 1 / 0, lambda: time.sleep(60)):
-            try: tare.bench(side, timeout=0.1)
+        for side, timeout in [(lambda: 1 / 0, 60), (lambda: time.sleep(60), 0.1)]:
+            try: tare.bench(side, timeout=timeout)
             except Exception as error: print(type(error).__name__, "ZeroDivisionError" in str(error))
         try: os.waitpid(-1, os.WNOHANG)
         except ChildProcessError: print("no child")

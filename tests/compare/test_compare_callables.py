@@ -120,12 +120,13 @@ def test_a_call_that_is_slow_every_so_often_is_found(sh):
         """
         import itertools, time
         calls = itertools.count(1)
-        def steady(): time.sleep(0.002)
-        def spiky(): time.sleep(0.001 if next(calls) % 25 else 0.15)
+        # Long enough that waking late does not double a call.
+        def steady(): time.sleep(0.015)
+        def spiky(): time.sleep(0.001 if next(calls) % 10 else 0.25)
     """,
     )
-    result = compare(sh, "v.py:steady", "v.py:spiky", "--runs", 2, "--round-calls", 50)
-    assert warnings(result)["rare_slow_calls"].startswith("B is now and then very slow")
+    result = compare(sh, "v.py:steady", "v.py:spiky", "--runs", 2, "--round-calls", 10)
+    assert warnings(result, without=())["rare_slow_calls"].startswith("B is now and then very slow")
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from comparing import ONCE, bench, compare, failure, is_alive, results, run, war
 
 
 def test_verdict_gate_and_saved_result(sh):
-    words = ["true", "sleep 0.02", "--runs", 16, "--fail-if-slower", 10, "-o", "out.tare"]
+    words = ["true", "sleep 0.05", "--runs", 16, "--fail-if-slower", 10, "-o", "out.tare"]
     done = run(sh, "compare", *words)
     assert (done.returncode, "gate failed" in done.stderr) == (1, True)
     assert done.stdout.startswith("B is ") and "× slower (" in done.stdout
@@ -20,7 +20,7 @@ def test_verdict_gate_and_saved_result(sh):
     document = sh.report("out.tare")
     [result] = document["comparisons"]
     assert (result["verdict"], result["output"], result["rounds"]) == ("slower", "unchecked", 16)
-    assert result["variants"][1]["wall_s"]["min"] >= 0.02 > result["variants"][1]["cpu_s"]["min"]
+    assert result["variants"][1]["wall_s"]["min"] >= 0.05 > result["variants"][1]["cpu_s"]["min"]
     assert result["variants"][0]["max_rss_bytes"] is result["gap_closed"] is result["explanation"] is None
     assert document["machine"]["fixed_work_before_s"] > 0
 

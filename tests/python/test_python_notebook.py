@@ -5,10 +5,9 @@ from jupyter_client.manager import KernelManager
 from python_report import cpu
 
 CRUNCH = """
-import time
+from spend import turns
 def crunch():
-    end = time.thread_time() + 0.3
-    while time.thread_time() < end: sorted('<b>' * 999)
+    for _ in turns(0.3): sorted('<b>' * 999)
 """
 
 

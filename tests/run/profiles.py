@@ -24,10 +24,13 @@ static __attribute__((unused)) double now(clockid_t clock) {
     clock_gettime(clock, &time);
     return time.tv_sec + time.tv_nsec * 1e-9;
 }
+// As in programs/spend.py, which says why the CPU clock is seldom read.
+#define FOR_WALL(seconds) for (double due = now(CLOCK_MONOTONIC) + (seconds); now(CLOCK_MONOTONIC) < due;)
+#define FOR_CPU(seconds) for (double end = now(CLOCK_THREAD_CPUTIME_ID) + (seconds), left; \\
+    (left = end - now(CLOCK_THREAD_CPUTIME_ID)) > 0;) FOR_WALL(left)
 static __attribute__((noinline, unused)) void spend(double seconds) {
     volatile unsigned sink = 0;
-    for (double end = now(CLOCK_THREAD_CPUTIME_ID) + seconds; now(CLOCK_THREAD_CPUTIME_ID) < end;)
-        for (int i = 0; i < 20000; i++) sink = sink * 3 + 1;
+    FOR_CPU(seconds) for (int i = 0; i < 20000; i++) sink = sink * 3 + 1;
 }
 #define KEEP __attribute__((noinline))
 #define NO_TAIL_CALL __asm__ volatile("")

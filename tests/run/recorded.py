@@ -35,6 +35,14 @@ class Recorded:
             seconds[self.threads[row["thread"]]["name"]] += row["cost"].get(metric, 0) / 1e9
         return seconds
 
+    def programs_own(self):
+        """The names of its functions, but for any that a stray sample caught in starting or ending."""
+        samples = Counter()
+        for row in self.activities:
+            names = {at["name"] for at in self.frames(row["stack"]) if at["home"] == "program"}
+            samples.update(dict.fromkeys(names, row["cost"].get("samples", 0)))
+        return {name for name, count in samples.items() if count > 1}
+
     def homes(self, name="", file=""):
         """Of the functions whose name and file contain these. A package is given by its name."""
         rows = (row for row in self.functions if name in row["name"] and file in (row["file"] or ""))

@@ -98,7 +98,7 @@ def test_childrens_peaks_add_up_only_when_they_overlap(sh, together, expected_mi
         import multiprocessing, time
         def hold(barrier):
             block = b"x" * (50 << 20)
-            barrier.wait(), time.sleep(0.1), barrier.wait()
+            barrier.wait(), time.sleep(0.25), barrier.wait()
         context = multiprocessing.get_context("fork")
         barrier = context.Barrier({1 + together})
         workers = [context.Process(target=hold, args=[barrier]) for _ in range(2)]

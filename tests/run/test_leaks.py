@@ -57,13 +57,13 @@ def test_other_object_allocators_are_followed_too(sh, environment):
 def test_an_object_that_shrank_counts_once(sh):
     source = """
         import os
-        (reader, writer), kept, message = os.pipe(), [None] * 100_000, bytes(367)
-        for i in range(100_000):
+        (reader, writer), kept, message = os.pipe(), [None] * 200_000, bytes(367)
+        for i in range(200_000):
             os.write(writer, message)
             kept[i] = os.read(reader, 4096)  # keep
     """
     _, seen = sh.profile_python(source, flags=["--leaks"])
-    assert marked(sh, seen, "keep") == approx(40_000_000, rel=0.2)
+    assert marked(sh, seen, "keep") == approx(80_000_000, rel=0.25)
 
 
 def test_sampling_objects_does_not_show_in_the_interpreters_accounts(sh, python):
@@ -157,15 +157,16 @@ def test_a_checkpoint_has_what_is_held_so_far(sh):
 def test_the_second_run_finds_the_same_leak(sh):
     source = """
         import time
-        kept = []
-        for _ in range(400):
+        kept, start = [], time.monotonic()
+        for turn in range(400):
             kept.append(b"x" * 200_000)  # keep
-            time.sleep(0.005)
+            # By deadlines, so that both runs take as long, whatever the load.
+            time.sleep(max(0, start + turn * 0.005 - time.monotonic()))
     """
     for flag in ("--leaks", "--memory"):
         _, seen = sh.profile(sys.executable, sh.write("s.py", source), flags=[flag])
         assert marked(sh, seen, "keep") == approx(80_000_000, rel=0.01)
-        assert marked(sh, seen, "keep", "growth_bytes_per_s") == approx(80_000_000 / seen["wall_s"], rel=0.5)
+        assert marked(sh, seen, "keep", "growth_bytes_per_s") == approx(40_000_000, rel=0.5)
 
 
 def test_a_leak_is_still_found_after_more_stacks_than_are_kept(sh):

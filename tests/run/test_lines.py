@@ -161,7 +161,9 @@ def test_idle_threads_are_set_aside_and_real_waits_stay(sh, python):
         list(pool.map(time.sleep, [0.001] * 4))
         fetcher = threading.Thread(target=fetch)
         fetcher.start(), fetcher.join()
-        time.sleep(0.7)  # pause
+        # Being queued for a core counts as busy, so a crowded machine needs a longer pause.
+        busy_s = sum(map(int, open("/proc/thread-self/schedstat").read().split()[:2])) / 1e9
+        time.sleep(max(0.7, 2 * busy_s))  # pause
     """
     done, seen = sh.profile_python(source, python)
     for thread in (row for row in seen["threads"] if row["name"] in ("beat", "consume", "serve")):

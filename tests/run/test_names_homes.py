@@ -80,7 +80,7 @@ def test_crates_and_rusts_library_are_told_from_the_program(sh, debug):
     seen = Recorded(sh)
     assert seen.homes("fast_sort::churn") == {"fast_sort"}
     assert seen.homes("slice::sort") == {"standard"}
-    assert {row["name"] for row in seen.functions if row["home"] == "program"} == {"app::main"}
+    assert seen.programs_own() == {"app::main"}
     assert bool(seen.seconds("cpu_ns", lambda frame: "items.sort()" in (frame["text"] or ""))) == bool(debug)
 
 
@@ -95,7 +95,7 @@ def test_the_stl_is_told_from_the_program_that_it_is_compiled_into(sh):
     sh.profile(build(sh, source, compiler="g++"))
     seen = Recorded(sh)
     assert seen.homes("std::map") == {"standard"}
-    assert {row["name"] for row in seen.functions if row["home"] == "program"} == {"main"}
+    assert seen.programs_own() == {"main"}
 
 
 def test_what_an_environment_installs_is_the_systems_unless_its_source_is_here(sh):

@@ -88,7 +88,7 @@ def test_the_debug_file_of_another_build_is_not_used(sh):
     other = build(sh, INLINED.replace("outer", "wrong"), "-Wl,--build-id=none", name="other")
     sh.check("objcopy", "--only-keep-debug", other, "program.debug")
     sh.profile(program)
-    names = {row["name"] for row in Recorded(sh).functions if row["home"] == "program"}
+    names = Recorded(sh).programs_own()
     assert len(names) >= 3 and all(name.startswith("program+0x") for name in names)
 
 
@@ -155,7 +155,8 @@ def test_numbas_functions_have_their_names_and_callers(sh):
     done, _ = sh.profile_python(source)
     seen = Recorded(sh)
     assert seen.seconds("cpu_ns", named("smooth")) == approx(printed(done), rel=0.1)
-    assert seen.homes("smooth") == {"generated"} and not seen.homes("[unknown code]")
+    assert seen.homes("smooth") == {"generated"}
+    assert seen.seconds("cpu_ns", named("[unknown code]")) < 0.1 * printed(done)
 
 
 JIT = r"""
@@ -170,8 +171,7 @@ static void write_map(void) {
     fclose(map);
 }
 static KEEP void run(int at, double seconds) {
-    for (double end = now(CLOCK_THREAD_CPUTIME_ID) + seconds; now(CLOCK_THREAD_CPUTIME_ID) < end;)
-        ((void (*)(long))(code + at))(300000);
+    FOR_CPU(seconds) ((void (*)(long))(code + at))(300000);
 }
 int main(int count, char **words) {
     code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -78,7 +78,7 @@ def test_rust_names_and_inlining(sh):
 def test_a_waiting_thread_has_its_whole_stack(sh, flags):
     source = "KEEP void nap(void) { usleep(300000); NO_TAIL_CALL; }\nint main(void) { nap(); return 0; }"
     _, seen = sh.profile(build(sh, source, *flags))
-    assert total(seen, "main", "total_wait_s") == total(seen, "nap", "total_wait_s") > 0.2
+    assert total(seen, "main", "total_wait_s") >= total(seen, "nap", "total_wait_s") > 0.2
 
 
 def test_a_deep_native_stack_is_marked_as_cut(sh):

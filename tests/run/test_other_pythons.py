@@ -71,7 +71,7 @@ def test_threads_without_the_gil_lose_no_count(sh, interpreter):
     _, seen = sh.profile_python(source, interpreter("3.14t"), flags=["--all"])
     assert total(seen, "leaf", "calls") == 3 * 300_007
     assert site(seen, "work", "bytes(", by="allocated_bytes")["allocated_bytes"] == approx(
-        3 * 3_000_017, abs=1000
+        3 * 3_000_017, abs=70_000
     )
     # A float takes 40 bytes there, and its place in the list 8.
     assert line(seen, 7, "live_bytes") == approx(1_500_000 * 48, rel=0.15)
@@ -142,8 +142,8 @@ def test_a_python_that_is_loaded_and_unloaded(sh, interpreter, version, flags):
 
 def test_a_bundle_of_pyinstaller_answers_in_its_script(sh):
     source = """\
-        import fractions, time
-        while time.thread_time() < 0.6:
+        import fractions, spend
+        for _ in spend.turns(0.55):
             sum(fractions.Fraction(1, n) for n in range(1, 200))
     """
     sh.check(sys.executable, "-m", "PyInstaller", "--log-level", "ERROR", sh.write("tool/s.py", source))

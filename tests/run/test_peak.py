@@ -118,13 +118,14 @@ LIBRARY = """
     static char *arena;
     static size_t used, wanted;
     static void *volatile block;
+    static void dwell(void) { FOR_WALL(0.002) for (volatile int i = 0; i < 20000; i++); }
     static void *fill(void *unused) {
         for (size_t end = used + wanted; used < end; used += 1 << 20)
-            memset(arena + used, 1, 1 << 20), spend(0.002);
+            memset(arena + used, 1, 1 << 20), dwell();
         return 0;
     }
     static void *allocate(void *unused) {
-        for (size_t i = 0; i < wanted >> 20; i++) block = memset(malloc(1 << 20), 1, 1 << 20), spend(0.002);
+        for (size_t i = 0; i < wanted >> 20; i++) block = memset(malloc(1 << 20), 1, 1 << 20), dwell();
         return 0;
     }
     size_t take(size_t size, int how) {

@@ -72,14 +72,13 @@ def test_python_and_c_frames_are_in_true_order(sh, python):
 
 def test_numpy_is_billed_to_the_expression_and_named_as_known(sh):
     source = """
-        import time
         import numpy as np
+        from spend import turns
         rng, x = np.random.RandomState(0), np.ones((300, 300))
         def draw(): return rng.choice(8, p=[0.125] * 8)
         def multiply(): return (x @ x)[0]
         for step in (draw, multiply):
-            start = time.thread_time()
-            while time.thread_time() - start < 0.3: step()
+            for _ in turns(0.3): step()
     """
     _, seen = sh.profile_python(source)
     assert site(seen, "draw", "rng.choice(")["callee"] == "RandomState.choice"

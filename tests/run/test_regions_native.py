@@ -98,18 +98,21 @@ def test_openmp_workers_adopt_the_callers_region(sh):
         int main(void) {
             TARE_REGION("pipeline");
             tare_region caller = tare_current();
+            _Atomic int working = 3;
             #pragma omp parallel num_threads(3)
             {
                 TARE_ADOPT(caller);
                 TARE_REGION("tile");
                 spend(0.2);
+                // All stay to the end, however unevenly they share the cores.
+                for (working--; working;);
             }
         }
     """
     _, seen = sh.profile(build(sh, HEADER + source, "-fopenmp"))
     tile = regions(seen)["tile"]
     assert (tile["parent"], tile["calls"], regions(seen)["pipeline"]["calls"]) == ("pipeline", 3, 1)
-    assert tile["threads"] > 1.8 and tile["total_s"] <= seen["wall_s"] * 1.05
+    assert tile["threads"] > 2.3 and tile["total_s"] <= seen["wall_s"] * 1.05
 
 
 def test_a_loop_in_step_with_the_tick_has_true_regions(sh):

@@ -144,7 +144,9 @@ def test_python_entries_of_every_length_agree_with_the_programs_clock(sh):
     done, seen = sh.profile_python(source)
     for name, lengths in printed(done).items():
         row = regions(seen)[name]
-        assert row["p50_s"] == approx(lengths[len(lengths) // 2], rel=0.15, abs=10e-6), name
+        # A thread that loses its core between the region's clock and its own shifts the ranks.
+        low, high = (lengths[len(lengths) * percent // 100] for percent in (40, 55))
+        assert 0.85 * low <= row["p50_s"] <= max(1.15 * high, high + 10e-6), name
         assert 0.85 * lengths[len(lengths) * 98 // 100] <= row["p99_s"] <= 1.1 * row["max_s"], name
         assert row["max_s"] >= 0.9 * lengths[-1], name
 

@@ -14,8 +14,8 @@ def allocated(seen, function):
 
 def test_the_cost_includes_tares_own_process(sh):
     source = """
-        import os, time
-        while time.thread_time() < 1: sum(range(10_000))
+        import os, time, spend
+        spend.spend(1)
         print(time.clock_gettime(~os.getppid() << 3 | 2))
     """
     done, seen = sh.profile_python(source)
@@ -30,15 +30,13 @@ def test_the_cost_includes_loading_the_agent_into_each_child(sh):
 
 def test_late_in_a_run_samples_are_rarer_and_times_are_still_true(sh):
     source = """
-        import json, threading, time
-        def spend(seconds):
-            end = time.thread_time() + seconds
-            while time.thread_time() < end: sum(range(10_000))
+        import threading, time
+        from spend import spend
         def early(): spend(6)
         def late(): spend(2)
         def sleeper():
             wake.wait()
-            time.sleep(1)  # woken
+            time.sleep(1)
             threading.Event().wait()
         wake = threading.Event()
         for _ in range(30): threading.Thread(target=threading.Event().wait, daemon=True).start()
@@ -48,7 +46,7 @@ def test_late_in_a_run_samples_are_rarer_and_times_are_still_true(sh):
     seen = sh.profile_python(source)[1]
     assert (total(seen, "early"), total(seen, "late")) == approx((6, 2), rel=0.04)
     assert seen["samples"] < 1000 + 135 * seen["cpu_s"] - 400
-    [woken] = [row for row in seen["lines"] if row["line"] == 10]
+    [woken] = [row for row in seen["lines"] if row["expression"] == "time.sleep(1)"]
     assert woken["wait_s"] == approx(1, abs=0.2)
 
 

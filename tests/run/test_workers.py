@@ -1,7 +1,7 @@
 """Every thread and child is in the one profile, and many of them cost little."""
 
 import pytest
-from profiles import build, total, warnings
+from profiles import build, printed, total, warnings
 
 approx = pytest.approx
 
@@ -23,15 +23,16 @@ def test_multiprocessing(sh, method):
 
 def test_children_are_identified(sh):
     source = """
-        import os, subprocess, sys
+        import os, subprocess, sys, time
         code = "import spend; spend.spend(0.2)"
         subprocess.run([sys.executable, "-c", code], env={**os.environ, "RANK": "5"})
+        print([time.process_time(), sum(os.times()[2:4])])
     """
-    _, seen = sh.profile_python(source)
+    done, seen = sh.profile_python(source)
     parent, child = seen["processes"]
     assert (parent["rank"], child["rank"]) == (None, 5)
     assert "spend.spend(0.2)" in str(child["command"])
-    assert child["cpu_s"] == approx(0.25, abs=0.06) and parent["cpu_s"] < 0.15
+    assert [parent["cpu_s"], child["cpu_s"]] == approx(printed(done), abs=0.06)
 
 
 def test_a_thousand_short_children_leave_a_small_file(sh):

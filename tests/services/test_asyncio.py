@@ -59,9 +59,9 @@ AWAITS = """
 
 STEPS = """
     import asyncio, sys, time
+    from spend import turns
     def compute(seconds):
-        end = time.thread_time() + seconds
-        while time.thread_time() < end: pass
+        for _ in turns(seconds): sum(range(10_000))
     async def brief_steps():
         for _ in range(150):
             compute(0.004)
