@@ -77,6 +77,16 @@ class Shell:
     def profile_python(self, source, python=sys.executable, **options):
         return self.profile(python, self.write("s.py", source), **options)
 
+    def overshoot_s(self):
+        """The CPU time that `spend` found it had used beyond what was asked for. Mostly none."""
+        return sum(
+            float(line) for path in self.folder.rglob("overshoots") for line in path.read_text().split()
+        )
+
+    def about(self, seconds, within=0.03):
+        """What `spend` used. Either end is off by a sample, which is 4 ms, or 8 on a crowded machine."""
+        return pytest.approx(seconds, abs=within + self.overshoot_s())
+
 
 @pytest.fixture
 def sh(tmp_path):

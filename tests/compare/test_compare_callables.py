@@ -122,7 +122,7 @@ def test_a_call_that_is_slow_every_so_often_is_found(sh):
         calls = itertools.count(1)
         # Long enough that waking late does not double a call.
         def steady(): time.sleep(0.015)
-        def spiky(): time.sleep(0.001 if next(calls) % 10 else 0.25)
+        def spiky(): time.sleep(0.001 if next(calls) % 10 else 0.35)
     """,
     )
     result = compare(sh, "v.py:steady", "v.py:spiky", "--runs", 2, "--round-calls", 10)

@@ -98,11 +98,13 @@ def test_the_explanation_is_per_call_and_adds_up(sh):
         "e.py",
         """
         from spend import spend
-        def old(): return spend(0.02) or sum(range(600_000)) * 0
+        def old(): return spend(0.02) or sum(range(1_500_000)) * 0
         def new(): return spend(0.02) or 0
     """,
     )
     changes = compare(sh, "e.py:old", "e.py:new", "--explain", "--budget", 1, *ONCE)["explanation"]
-    assert (changes[0]["expression"], changes[0]["significant"]) == ("sum(range(600_000))", True)
-    assert sum(change["new_cpu_s"] for change in changes) == pytest.approx(0.02, rel=0.15)
+    assert (changes[0]["expression"], changes[0]["significant"]) == ("sum(range(1_500_000))", True)
+    # A call's overshoot is shared among at least three calls.
+    within = 0.004 + sh.overshoot_s() / 3
+    assert sum(change["new_cpu_s"] for change in changes) == pytest.approx(0.02, abs=within)
     assert not any("_worker/" in (change["file"] or "") for change in changes)

@@ -15,6 +15,10 @@ def turns(seconds):
         soonest = time.monotonic() + left
         while time.monotonic() < soonest:
             yield
+    # A virtual machine can stall for 0.1 s and count that as CPU time. `Shell.about` reads this.
+    if left < -0.005:
+        with open("overshoots", "a") as file:
+            file.write(f"{-left}\n")
 
 
 def spend(seconds):

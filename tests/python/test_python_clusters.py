@@ -29,7 +29,7 @@ def test_mpi_ranks_merge_and_the_slow_one_is_found_though_all_spin(sh):
     assert sh.check(*mpirun, *command, env=ONE_MACHINE).stdout == "6\n"
     report = sh.report("profiles")
     assert sorted(process["rank"] for process in report["processes"]) == [0, 1, 2, 3]
-    assert cpu(report, "solve") == pytest.approx(1.8, abs=0.2)
+    assert cpu(report, "solve") == sh.about(1.8, 0.2)
     finding = note(report["findings"], "slow_rank")
     assert "rank 2" in finding and "in solve" in finding
 
@@ -65,8 +65,8 @@ def test_dask_workers_send_their_profiles(sh, processes):
     sh.check(sys.executable, sh.write("job.py", CLUSTER.format(processes=processes)))
     report = sh.report("both.tare")
     assert len(report["processes"]) == (2 if processes else 1)
-    assert cpu(report, "task") == pytest.approx(0.4, abs=0.08)
+    assert cpu(report, "task") == sh.about(0.4, 0.08)
     if processes:
         report = sh.report("one.tare")
-        assert cpu(report, "task") == pytest.approx(0.2, abs=0.06)
+        assert cpu(report, "task") == sh.about(0.2, 0.06)
         assert "127.0.0.1" in note(report["warnings"], "workers_missing")

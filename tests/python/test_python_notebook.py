@@ -46,7 +46,7 @@ def test_the_magic_and_the_api_in_cells(sh, cell):
     report = shown["display_data"]["data"]
     assert "sorted('<b>' * 999)" in report["text/plain"]
     assert "sorted(" in report["text/html"] and "'<b>'" not in report["text/html"]
-    assert cpu(sh.report("cell.tare"), "crunch") == pytest.approx(0.3, abs=0.06)
+    assert cpu(sh.report("cell.tare"), "crunch") == sh.about(0.3, 0.06)
     assert (
         cell("answer, kept.to_dict()['kind']")[1]["execute_result"]["data"]["text/plain"] == "(41, 'profile')"
     )

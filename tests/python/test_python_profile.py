@@ -5,7 +5,6 @@ import re
 import sys
 import textwrap
 
-import pytest
 from python_report import cpu
 
 PRELUDE = "import json, os, signal, sys, threading, time, pytest, tare\nfrom spend import spend\n"
@@ -42,7 +41,7 @@ def test_only_the_block_is_recorded_with_threads_that_already_exist(sh):
     )
     report = sh.report()
     assert cpu(report, "before") == 0
-    assert [cpu(report, "inside"), cpu(report, "helper")] == pytest.approx([0.3, 0.2], abs=0.06)
+    assert [cpu(report, "inside"), cpu(report, "helper")] == sh.about([0.3, 0.2], 0.06)
     assert "sum(range(10_000))" in printed
     assert (sh.folder / ".tare/.gitignore").read_text() == "*\n"
 
@@ -86,7 +85,7 @@ def test_nesting_is_a_clear_error_that_spares_the_outer_block(sh):
         print(outer.report("json"))
         """,
     )
-    assert cpu(json.loads(printed), "spend") == pytest.approx(0.2, abs=0.05)
+    assert cpu(json.loads(printed), "spend") == sh.about(0.2, 0.05)
 
 
 def test_under_tare_run_it_is_a_clear_error(sh):
@@ -161,7 +160,7 @@ def test_a_child_of_the_block_can_profile_itself(sh):
         with tare.profile(): subprocess.run([sys.executable, "child.py"], check=True)
     """
     sh.check(sys.executable, sh.write("parent.py", source))
-    assert cpu(sh.report("own.tare"), "spend") == pytest.approx(0.2, abs=0.04)
+    assert cpu(sh.report("own.tare"), "spend") == sh.about(0.2, 0.04)
 
 
 def test_each_child_of_the_block_lets_the_helper_read_it_under_yama(sh):

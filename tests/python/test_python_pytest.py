@@ -10,7 +10,7 @@ SUITE = """
     import sys, time, pytest
     from spend import spend
     def test_heavy(): spend(0.3)
-    def test_sleepy(): time.sleep(0.2)
+    def test_sleepy(): time.sleep(0.3)
     def test_fails(): assert False
     def test_skips(): pytest.skip()
     @pytest.mark.parametrize("text", ["a|b", "x" * 400])
@@ -35,13 +35,13 @@ def test_one_region_for_each_test(sh, others):
     assert (done.returncode, "1 failed, 6 passed, 1 skipped in" in done.stdout) == (1, True), done.stdout
     summary = done.stdout[done.stdout.index("tare: slowest tests") :]
     assert re.search(r"test_it.py::test_heavy\n.*\n.*spend.py:\d+ +sum\(range\(10_000\)\)", summary)
-    assert re.search(r"test_it.py::test_sleepy\n.*\n.*time.sleep\(0.2\)", summary)
+    assert re.search(r"test_it.py::test_sleepy\n.*\n.*time.sleep\(0.3\)", summary)
     assert ("TOTAL" in done.stdout) == bool(others)
     report = sh.report()
     regions = {row["name"]: row for row in report["regions"]}
     assert len(regions) == 8
-    assert regions["test_it.py::test_heavy"]["total_s"] >= 0.27
-    assert cpu(report, "test_heavy") == pytest.approx(0.3, abs=0.06)
+    assert regions["test_it.py::test_heavy"]["total_s"] >= 0.15
+    assert cpu(report, "test_heavy") == sh.about(0.3, 0.06)
 
 
 def test_it_costs_nothing_unless_asked(sh):

@@ -12,6 +12,7 @@ C_PRELUDE = """
 #define _GNU_SOURCE
 #endif
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -24,10 +25,19 @@ static __attribute__((unused)) double now(clockid_t clock) {
     clock_gettime(clock, &time);
     return time.tv_sec + time.tv_nsec * 1e-9;
 }
-// As in programs/spend.py, which says why the CPU clock is seldom read.
+// As in programs/spend.py, which says why the CPU clock is seldom read and overshoots are noted.
+static __attribute__((unused)) double left_until(double end) {
+    double left = end - now(CLOCK_THREAD_CPUTIME_ID);
+    if (left < -0.005) {
+        char line[32];
+        int file = open("overshoots", O_WRONLY | O_CREAT | O_APPEND, 0600);
+        if (write(file, line, snprintf(line, sizeof line, "%f\\n", -left)) > 0) close(file);
+    }
+    return left;
+}
 #define FOR_WALL(seconds) for (double due = now(CLOCK_MONOTONIC) + (seconds); now(CLOCK_MONOTONIC) < due;)
 #define FOR_CPU(seconds) for (double end = now(CLOCK_THREAD_CPUTIME_ID) + (seconds), left; \\
-    (left = end - now(CLOCK_THREAD_CPUTIME_ID)) > 0;) FOR_WALL(left)
+    (left = left_until(end)) > 0;) FOR_WALL(left)
 static __attribute__((noinline, unused)) void spend(double seconds) {
     volatile unsigned sink = 0;
     FOR_CPU(seconds) for (int i = 0; i < 20000; i++) sink = sink * 3 + 1;

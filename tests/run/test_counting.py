@@ -190,7 +190,7 @@ def test_a_second_run_that_differs_is_left_out(sh, second_time):
     """
     done, seen = sh.profile_python(source, flags=["--all"])
     assert done.returncode == 0 and "runs_differ" in warnings(seen)
-    assert total(seen, "compute") == approx(0.3, abs=0.03)
+    assert total(seen, "compute") == sh.about(0.3)
     assert {row["calls"] for row in seen["functions"]} == {None}
 
 

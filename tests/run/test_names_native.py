@@ -194,7 +194,7 @@ def test_a_perf_map_names_what_it_lists_and_nothing_else(sh, written):
     seconds = [
         sum(found[stack] for stack in found if stack[0:1] == ("main",) and name in stack) for name in names
     ]
-    assert seconds == approx([0, 0, 0.45] if written == "never" else [0.1, 0.2, 0.15], abs=0.04)
+    assert seconds == sh.about([0, 0, 0.45] if written == "never" else [0.1, 0.2, 0.15], 0.04)
     assert not any("span" in site for site in seen.sites)
 
 
@@ -228,9 +228,7 @@ def test_a_chroot_gives_no_address_a_wrong_name(sh):
     """
     sh.profile(*AS_ROOT, build(sh, source), sh.folder / "library.so")
     seen = Recorded(sh)
-    assert [seen.seconds("cpu_ns", named(name)) for name in ("right", "child")] == approx(
-        [0.15] * 2, abs=0.03
-    )
+    assert [seen.seconds("cpu_ns", named(name)) for name in ("right", "child")] == sh.about([0.15] * 2)
 
 
 def test_a_sleep_behind_a_tail_call_has_its_callers(sh):
@@ -253,7 +251,7 @@ def test_a_wait_is_not_given_the_frames_of_earlier_calls(sh, compiler, size):
             if (depth) next(depth - 1);
             sink++;
         }
-        KEEP void nap(int count) { char unused[SIZE]; usleep(200000); __asm__ volatile("" :: "r"(unused)); }
+        KEEP void nap(int count) { char unused[SIZE]; usleep(300000); __asm__ volatile("" :: "r"(unused)); }
         KEEP void jumps(int count) { nap(count); }
         KEEP void calls(int count) { earlier(200), CALLEE(count); sink++; }
         int main(int count, char **words) { calls(count); return sink < 0; }

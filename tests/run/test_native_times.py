@@ -3,8 +3,6 @@
 import pytest
 from profiles import build, share_through, site, total, warnings
 
-approx = pytest.approx
-
 TWO_STAGES = """
 KEEP void first(void) { spend(0.1); NO_TAIL_CALL; }
 KEEP void second(void) { spend(0.2); NO_TAIL_CALL; }
@@ -19,7 +17,7 @@ def test_stages_match_the_clock(sh, flags):
     program = build(sh, TWO_STAGES, *flags)
     done, seen = sh.profile(program)
     assert done.returncode == 0, done.stderr
-    assert (total(seen, "first"), total(seen, "second")) == approx((0.1, 0.2), abs=0.02)
+    assert (total(seen, "first"), total(seen, "second")) == sh.about((0.1, 0.2))
     assert share_through(sh, "main", "second") == 1
 
 
@@ -35,7 +33,7 @@ def test_a_debug_link_is_followed(sh):
     sh.check("objcopy", "--only-keep-debug", program, "program.debug")
     sh.check("objcopy", "--strip-all", "--add-gnu-debuglink=program.debug", program)
     _, seen = sh.profile(program)
-    assert site(seen, "second", "spend(0.2)")["total_cpu_s"] == approx(0.2, abs=0.02)
+    assert site(seen, "second", "spend(0.2)")["total_cpu_s"] == sh.about(0.2)
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
@@ -76,7 +74,7 @@ def test_rust_names_and_inlining(sh):
 
 @pytest.mark.parametrize("flags", [["-O0"], ["-O2"]])
 def test_a_waiting_thread_has_its_whole_stack(sh, flags):
-    source = "KEEP void nap(void) { usleep(300000); NO_TAIL_CALL; }\nint main(void) { nap(); return 0; }"
+    source = "KEEP void nap(void) { usleep(400000); NO_TAIL_CALL; }\nint main(void) { nap(); return 0; }"
     _, seen = sh.profile(build(sh, source, *flags))
     assert total(seen, "main", "total_wait_s") >= total(seen, "nap", "total_wait_s") > 0.2
 
@@ -105,7 +103,7 @@ def test_code_on_a_stack_of_its_own(sh):
         }
     """
     _, seen = sh.profile(build(sh, source), flags=["--all"])
-    assert total(seen, "coroutine") == approx(0.2, abs=0.02)
+    assert total(seen, "coroutine") == sh.about(0.2)
 
 
 def test_libraries_that_take_each_others_place_keep_their_names(sh):
@@ -122,7 +120,7 @@ def test_libraries_that_take_each_others_place_keep_their_names(sh):
         int main(void) { use("./one.so", "one"); use("./two.so", "two"); return 0; }
     """
     _, seen = sh.profile(build(sh, source, "-ldl"))
-    assert (total(seen, "one"), total(seen, "two")) == approx((0.1, 0.1), abs=0.02)
+    assert (total(seen, "one"), total(seen, "two")) == sh.about((0.1, 0.1))
 
 
 def test_a_thread_that_libc_starts_is_adopted(sh):
@@ -139,10 +137,10 @@ def test_a_static_program_gets_totals_and_the_reason(sh):
     done, seen = sh.profile(build(sh, TWO_STAGES, "-static"), flags=["--all"])
     assert done.returncode == 0 and "static" in done.stderr
     assert "not_sampled" in warnings(seen)
-    assert seen["cpu_s"] == approx(0.3, abs=0.05) and seen["memory"]["peak_heap_bytes"] is None
+    assert seen["cpu_s"] == sh.about(0.3, 0.05) and seen["memory"]["peak_heap_bytes"] is None
 
 
 def test_a_child_with_a_cleared_environment_is_reported_as_missing(sh):
     _, seen = sh.profile("env", "-i", build(sh, TWO_STAGES))
     assert "not_sampled" in warnings(seen)
-    assert seen["cpu_s"] == approx(0.3, abs=0.05)
+    assert seen["cpu_s"] == sh.about(0.3, 0.05)

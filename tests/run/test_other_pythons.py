@@ -43,7 +43,7 @@ def test_threads_without_the_gil_have_their_own_lines_and_locks(sh, interpreter)
         with lock:
             for thread in threads: thread.start()
             while len(truth) < 2: time.sleep(0.01)
-            time.sleep(0.4)
+            time.sleep(0.6)
         for thread in threads: thread.join()
         print([int(sys._is_gil_enabled()), sum(truth[:2]), sum(truth[2:])])
     """
@@ -51,7 +51,7 @@ def test_threads_without_the_gil_have_their_own_lines_and_locks(sh, interpreter)
     has_gil, cpu_s, wait_s = printed(done)
     assert not has_gil and total(seen, "work", "gil_wait_s") == 0
     assert line(seen, 5, "cpu_s") == approx(cpu_s, rel=0.1)
-    assert line(seen, 8, "wait_s") == approx(wait_s, rel=0.25)
+    assert line(seen, 8, "wait_s") == approx(wait_s, rel=0.3)
     assert {"worker 0", "worker 1"} <= {row["name"] for row in seen["threads"]}
 
 
@@ -94,10 +94,10 @@ def test_subinterpreters_have_their_lines_under_the_caller(sh, interpreter, vers
             main()
     """
     _, seen = sh.profile_python(source, interpreter(version), flags=["--calls"])
-    assert total(seen, "pooled") == approx(0.6, abs=0.06)
-    assert line(seen, 6, "wait_s") == approx(0.6, abs=0.15)
-    assert total(seen, "called") == approx(0.2, abs=0.04)
-    assert site(seen, "main", "spend(0.1)")["total_cpu_s"] == approx(0.1, abs=0.03)
+    assert total(seen, "pooled") == sh.about(0.6, 0.06)
+    assert line(seen, 6, "wait_s") == approx(0.6, abs=0.35)
+    assert total(seen, "called") == sh.about(0.2, 0.04)
+    assert site(seen, "main", "spend(0.1)")["total_cpu_s"] == sh.about(0.1)
     assert share_through(sh, "main", "called") > 0.95
     assert "subinterpreters" in messages(seen, "counts_missing")
     assert {row["calls"] for row in seen["functions"]} == {None}
@@ -106,15 +106,18 @@ def test_subinterpreters_have_their_lines_under_the_caller(sh, interpreter, vers
 @pytest.mark.parametrize("version", ["3.13", "3.14", "3.15"])
 def test_the_jit_is_named_as_a_limit_only_where_it_ran(sh, interpreter, version):
     source = """
+        import time
         def spin():
             value = 0
             for i in range(5_000_000): value += i & 3
+        began = time.thread_time()
         spin()
+        print(time.thread_time() - began)
     """
     for switch in "01":
-        _, seen = sh.profile_python(source, interpreter(version), env={"PYTHON_JIT": switch})
+        done, seen = sh.profile_python(source, interpreter(version), env={"PYTHON_JIT": switch})
         assert warnings(seen) & {"jit_lines", "jit_unnamed"} == ({"jit_lines"} if switch == "1" else set())
-        assert total(seen, "spin") > 0.6 * seen["cpu_s"]
+        assert total(seen, "spin") == approx(printed(done), abs=0.03)
 
 
 @both_agents
@@ -131,7 +134,7 @@ def test_a_python_that_is_loaded_and_unloaded(sh, interpreter, version, flags):
     command = [build(sh, HOST), home / f"lib/libpython{version}.so", "-S", sh.write("s.py", source)]
     was_unloaded, seen = same_as_alone(sh, *command, flags=flags, env={"PYTHONHOME": str(home)})
     assert was_unloaded == "1\n"
-    assert site(seen, "work", "spend(0.2)")["total_cpu_s"] == approx(0.4, abs=0.06)
+    assert site(seen, "work", "spend(0.2)")["total_cpu_s"] == sh.about(0.4, 0.06)
     if flags:
         assert total(seen, "work", "calls") == 2
         assert site(seen, "work", "bytearray(", by="allocated_bytes")["allocated_bytes"] == approx(

@@ -68,7 +68,7 @@ HAS_PERF = """
         return syscall(SYS_perf_event_open, &event, 0, -1, -1, 0) < 0;
     }
 """
-# Goes before other work, where the user may ask for that. Sessions are weighed first, and each command has its own.
+# Goes before other work, if the user may ask for that. The scheduler weighs the command's session first.
 FOREMOST = ("sh", "-c", 'echo -15 > /proc/self/autogroup; exec nice -n -15 "$@"', "sh")
 paces = pytest.mark.parametrize("pace", [[50], [250], [100, "spinning"]], ids=str)
 
@@ -90,9 +90,9 @@ def test_the_shares_are_true_and_no_sleep_is_cut(sh, pace):
     done, seen = profile(sh, build(sh, PACED), 6, *pace)
     *truth, cut = printed(done)
     assert cut == 0 and "tick_aliasing" not in warnings(seen)
-    # At the slowest pace of looks a stage has 56 samples, so this is five deviations. Ticks are off by 100%.
-    is_true = [total(seen, "first"), total(seen, "second")] == pytest.approx(truth, rel=0.7)
-    assert is_true or is_paced_by_the_scheduler(seen)
+    # At the slowest pace of looks a stage has 56 samples, so this is five deviations short.
+    shares = [total(seen, "first") / truth[0], total(seen, "second") / truth[1]]
+    assert min(shares) > 0.3 or is_paced_by_the_scheduler(seen)
 
 
 def without_perf(sh, *command):

@@ -168,7 +168,7 @@ def test_what_a_librarys_thread_allocates_goes_to_the_line_that_waits_for_it(sh)
         import ctypes, time
         pool = ctypes.CDLL("{library(sh)}")
         pool.take(70 << 20, 2)  # first
-        time.sleep(0.1)
+        time.sleep(0.3)
         pool.take(40 << 20, 2)  # second
     """
     _, seen = sh.profile_python(source, flags=["--leaks"])

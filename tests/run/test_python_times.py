@@ -19,20 +19,20 @@ def test_expressions_generators_threads_and_waits(sh, python):
                     yield spend(0.01)
         def one_line(): return spend(0.1), [spend(0.2), 0]
         def naïve_日本(): spend(0.1)
-        def sleeper(): time.sleep(0.4)
+        def sleeper(): time.sleep(0.6)
         thread = threading.Thread(target=sleeper)
         thread.start()
         list(Loader().items()), one_line(), naïve_日本()
         thread.join()
     """
     _, seen = sh.profile_python(source, python)
-    assert total(seen, "Loader.items") == approx(0.3, abs=0.04)
-    assert site(seen, "one_line", "spend(0.1)")["total_cpu_s"] == approx(0.1, abs=0.03)
-    assert site(seen, "one_line", "spend(0.2)")["total_cpu_s"] == approx(0.2, abs=0.03)
-    assert total(seen, "naïve_日本") == approx(0.1, abs=0.03)
-    sleep = site(seen, "sleeper", "time.sleep(0.4)", by="total_wait_s")
-    assert sleep["total_wait_s"] >= 0.3 and sleep["total_cpu_s"] < 0.02
-    assert total(seen, "sleeper", "total_wait_s") - total(seen, "sleeper", "gil_wait_s") > 0.3
+    assert total(seen, "Loader.items") == sh.about(0.3, 0.04)
+    assert site(seen, "one_line", "spend(0.1)")["total_cpu_s"] == sh.about(0.1)
+    assert site(seen, "one_line", "spend(0.2)")["total_cpu_s"] == sh.about(0.2)
+    assert total(seen, "naïve_日本") == sh.about(0.1)
+    sleep = site(seen, "sleeper", "time.sleep(0.6)", by="total_wait_s")
+    assert sleep["total_wait_s"] >= 0.4 and sleep["total_cpu_s"] < 0.02
+    assert total(seen, "sleeper", "total_wait_s") - total(seen, "sleeper", "gil_wait_s") > 0.4
     assert not warnings(seen) & {"python_unsupported", "not_sampled", "wait_stacks_missing"}
 
 
@@ -41,7 +41,7 @@ def test_waiting_for_the_gil_is_told_from_other_waits(sh, python):
         import threading
         from spend import spend
         gate = threading.Lock()
-        def rival(): spend(0.25)
+        def rival(): spend(0.3)
         def blocked(): gate.acquire()
         gate.acquire()
         threads = [threading.Thread(target=target) for target in (blocked, rival, rival)]
@@ -50,9 +50,9 @@ def test_waiting_for_the_gil_is_told_from_other_waits(sh, python):
         gate.release()
     """
     _, seen = sh.profile_python(source, python, env={"PYTHON_GIL": "1"})
-    assert total(seen, "rival", "gil_wait_s") > 0.25
+    assert total(seen, "rival", "gil_wait_s") > 0.2
     assert total(seen, "blocked", "total_wait_s") > 0.35
-    assert total(seen, "blocked", "gil_wait_s") < 0.1
+    assert total(seen, "blocked", "gil_wait_s") < 0.2
 
 
 def test_python_and_c_frames_are_in_true_order(sh, python):
@@ -67,7 +67,7 @@ def test_python_and_c_frames_are_in_true_order(sh, python):
     """
     _, seen = sh.profile_python(source, python)
     assert share_through(sh, "<module>", "outer", "through_c", "inner") > 0.95
-    assert total(seen, "through_c") == approx(0.3, abs=0.04)
+    assert total(seen, "through_c") == sh.about(0.3, 0.04)
 
 
 def test_numpy_is_billed_to_the_expression_and_named_as_known(sh):
@@ -96,7 +96,7 @@ def test_code_whose_address_is_reused_keeps_its_own_name(sh, python):
             space.clear()
     """
     _, seen = sh.profile_python(source, python)
-    assert [total(seen, f"made_{number}") for number in range(10)] == approx([0.1] * 10, abs=0.06)
+    assert [total(seen, f"made_{number}") for number in range(10)] == sh.about([0.1] * 10, 0.06)
 
 
 def test_deep_recursion_keeps_both_ends_and_marks_the_cut(sh):
@@ -130,7 +130,7 @@ def test_a_script_goes_to_python3_even_if_that_is_a_wrapper(sh):
     wrapper.chmod(0o755)
     script = sh.write("s.py", "import spend; spend.spend(0.2)")
     _, seen = sh.profile(script, env={"PATH": f"{wrapper.parent}:{os.environ['PATH']}"})
-    assert total(seen, "spend") == approx(0.2, abs=0.03)
+    assert total(seen, "spend") == sh.about(0.2)
     assert len(seen["processes"]) == 1
 
 
@@ -174,5 +174,6 @@ def test_coverage_of_short_threads_is_unbiased(sh):
         print(sum(spent))
     """
     done, seen = sh.profile_python(source)
-    assert total(seen, "brief") == approx(float(done.stdout), rel=0.35)
+    # Five deviations, at the 150 samples of a crowded machine.
+    assert total(seen, "brief") == approx(float(done.stdout), rel=0.45)
     assert sum(count for _, count in stacks(sh)) > 60

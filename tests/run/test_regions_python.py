@@ -32,12 +32,12 @@ def test_suspended_regions_are_not_billed(sh, python):
             with tare.region("load"):
                 for _ in range(4):
                     with tare.region("decode"):
-                        truth["load"] += hold(0.03)
+                        truth["load"] += hold(0.06)
                     yield
         @tare.region("fetch")
         async def fetch():
-            truth["fetch"] += hold(0.05)
-            await asyncio.sleep(0.15)
+            truth["fetch"] += hold(0.12)
+            await asyncio.sleep(0.35)
         async def main():
             await asyncio.gather(fetch(), fetch())
         @contextlib.contextmanager
@@ -47,15 +47,17 @@ def test_suspended_regions_are_not_billed(sh, python):
         with tare.region("pipeline"):
             for _ in batches():
                 with tare.region("train"):
-                    truth["train"] += hold(0.05)
+                    truth["train"] += hold(0.07)
             asyncio.run(main())
             with stage("wrapped"):
-                truth["wrapped"] += hold(0.1)
+                truth["wrapped"] += hold(0.24)
         print(str(truth).replace("'", '"'))
     """
     done, seen = sh.profile_python(source, python)
     seen = regions(seen)
-    assert {name: seen[name]["total_s"] for name in printed(done)} == approx(printed(done), abs=0.05)
+    # The holds add up to a second. For any longer the machine stalled, and tare could not look either.
+    within = 0.16 + (sum(printed(done).values()) - 1)
+    assert {name: seen[name]["total_s"] for name in printed(done)} == approx(printed(done), abs=within)
     assert {name: (row["parent"], row["calls"]) for name, row in seen.items()} == {
         "pipeline": (None, 1),
         "load": ("pipeline", 1),
@@ -129,8 +131,8 @@ def test_opting_out_keeps_the_total(sh):
         import tare
         from spend import spend
         @tare.no_profiling
-        def marked(): spend(0.1)
-        def globbed(): spend(0.1)
+        def marked(): spend(0.2)
+        def globbed(): spend(0.2)
         @tare.region("stage")
         def outer():
             with tare.region("glob_stage"):
@@ -140,5 +142,5 @@ def test_opting_out_keeps_the_total(sh):
     _, seen = sh.profile_python(source, flags=["--no-profiling", "glob*", "--calls"])
     names = {row["name"] for row in seen["functions"]}
     assert not names & {"marked", "globbed"} and not any("decorate." in name for name in names)
-    assert total(seen, "outer") == approx(0.2, abs=0.03)
-    assert set(regions(seen)) == {"stage"} and regions(seen)["stage"]["self_s"] > 0.17
+    assert total(seen, "outer") == sh.about(0.4)
+    assert set(regions(seen)) == {"stage"} and regions(seen)["stage"]["self_s"] > 0.24

@@ -14,8 +14,6 @@ from pathlib import Path
 import pytest
 from profiles import build, printed, site, start, total, warnings
 
-approx = pytest.approx
-
 SELF_PORTRAIT = """
     import json, os, pickle, resource, signal, sys, threading
     class Point: pass
@@ -141,7 +139,7 @@ def test_no_system_call_is_interrupted_and_no_signal_is_taken(sh):
     """
     done, seen = sh.profile(build(sh, source))
     assert done.stdout == "0 1"
-    assert total(seen, "masked") == approx(0.2, abs=0.03)
+    assert total(seen, "masked") == sh.about(0.2)
 
 
 @pytest.mark.parametrize(
@@ -159,7 +157,7 @@ def test_no_system_call_is_interrupted_and_no_signal_is_taken(sh):
 def test_the_profile_and_the_status_survive_every_ending(sh, ending, status):
     done, seen = sh.profile_python(f"import ctypes, os, spend\nspend.spend(0.2)\n{ending}")
     assert done.returncode == seen["exit_code"] == status
-    assert total(seen, "spend") == approx(0.2, abs=0.03)
+    assert total(seen, "spend") == sh.about(0.2)
     assert not seen["partial"]
 
 
@@ -224,7 +222,7 @@ def test_cprofile_and_another_tare_work_inside(sh):
     _, seen = sh.profile(sys.executable, "-m", "cProfile", "-o", "c.prof", script, flags=["--all"])
     assert total(seen, "spend", "calls") == total(sh.report("c.prof"), "spend", "calls") == 1
     _, outer = sh.profile("tare", "run", "-o", "inner.tare", sys.executable, script)
-    assert total(sh.report("inner.tare"), "spend") == approx(0.3, abs=0.03)
+    assert total(sh.report("inner.tare"), "spend") == sh.about(0.3)
     assert "not_sampled" in warnings(outer)
 
 
@@ -249,7 +247,7 @@ def test_a_plain_user_gets_everything():
     source = """
 import os, time
 def work(): return sum(range(10_000_000))
-def nap(): time.sleep(0.3)
+def nap(): time.sleep(0.4)
 def read(): return os.read(os.open("/dev/zero", 0), 77)
 work(), nap(), read()
 print(os.getuid())
@@ -280,4 +278,4 @@ def test_without_the_right_to_read_memory_waits_have_no_stacks_and_it_says_so(sh
     sh.check(*drop, "tare", "run", "-o", "out.tare", build(sh, source))
     seen = sh.report("out.tare")
     assert "wait_stacks_missing" in warnings(seen)
-    assert total(seen, "spend") == approx(0.1, abs=0.02)
+    assert total(seen, "spend") == sh.about(0.1)

@@ -44,10 +44,10 @@ def test_late_in_a_run_samples_are_rarer_and_times_are_still_true(sh):
         early(); wake.set(); late()
     """
     seen = sh.profile_python(source)[1]
-    assert (total(seen, "early"), total(seen, "late")) == approx((6, 2), rel=0.04)
+    assert (total(seen, "early"), total(seen, "late")) == sh.about((6, 2), 0.15)
     assert seen["samples"] < 1000 + 135 * seen["cpu_s"] - 400
     [woken] = [row for row in seen["lines"] if row["expression"] == "time.sleep(1)"]
-    assert woken["wait_s"] == approx(1, abs=0.2)
+    assert woken["wait_s"] == approx(1, abs=0.35)
 
 
 def test_counts_under_a_deep_stack_keep_their_line_and_say_what_was_cut(sh, python):

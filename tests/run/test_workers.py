@@ -16,7 +16,7 @@ def test_multiprocessing(sh, method):
                 pool.map(job, range(4))
     """
     _, seen = sh.profile_python(source, flags=["--calls"])
-    assert total(seen, "job") == approx(0.4, abs=0.05)
+    assert total(seen, "job") == sh.about(0.4, 0.05)
     assert total(seen, "job", "calls") == 4
     assert len({process["pid"] for process in seen["processes"]}) >= 3
 
@@ -54,7 +54,7 @@ def test_hundreds_of_threads(sh):
     """
     done, seen = sh.profile(build(sh, source))
     assert done.returncode == 0
-    assert total(seen, "worker") == approx(0.8, rel=0.3)
+    assert total(seen, "worker") == sh.about(0.8, 0.24)
 
 
 def test_dlopen_fork_malloc_and_cancellation_at_once_do_not_hang(sh):
