@@ -187,4 +187,4 @@ def test_cargo_install(sh):
         "cargo", "install", "--locked", "--debug", "--path", ROOT / "crates/cli", "--root", place, timeout=900
     )
     sh.check(place / "bin/tare", "run", "-o", "out.tare", sys.executable, "-c", PROGRAM)
-    assert sh.report("out.tare")["samples"] > 10
+    assert sh.report("out.tare")["lines"][0]["cpu_s"] > 0.07

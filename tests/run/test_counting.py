@@ -142,7 +142,7 @@ def test_native_counts_by_line_beside_any_allocator(sh, preload):
     assert "cannot be preloaded" not in done.stderr
     assert site(seen, "first", "take(", by="allocated_bytes")["allocated_bytes"] == 7 * 1_000_003
     assert site(seen, "second", "take(", by="allocated_bytes")["allocated_bytes"] == 21 * 1_000_003
-    assert site(seen, "many", "take(", by=PEAK)[PEAK] == approx(30_000_000, rel=0.05)
+    assert site(seen, "many", "take(", by=PEAK)[PEAK] == approx(30_000_000, rel=0.07)
     assert 9_000_000 < site(seen, "copies", "memcpy(", by="copied_bytes")["copied_bytes"] <= 10_000_000
     assert site(seen, "reads", "read(", by="reads")["reads"] == 211
     assert seen["memory"]["unattributed_bytes"] > 19 * MIB

@@ -90,9 +90,11 @@ def test_the_shares_are_true_and_no_sleep_is_cut(sh, pace):
     done, seen = profile(sh, build(sh, PACED), 6, *pace)
     *truth, cut = printed(done)
     assert cut == 0 and "tick_aliasing" not in warnings(seen)
-    # At the slowest pace of looks a stage has 56 samples, so this is five deviations short.
+    # The looks get rarer as they get costlier, so the margin goes by the samples that a stage has.
+    samples = sum(total(seen, name, "total_samples") for name in ("first", "second")) / 2
+    least = 0.75 - 4.5 / max(samples, 1) ** 0.5
     shares = [total(seen, "first") / truth[0], total(seen, "second") / truth[1]]
-    assert min(shares) > 0.3 or is_paced_by_the_scheduler(seen)
+    assert (min(shares) > least and seen["samples"] > 30) or is_paced_by_the_scheduler(seen)
 
 
 def without_perf(sh, *command):
