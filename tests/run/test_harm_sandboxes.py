@@ -56,6 +56,18 @@ def test_threads_forks_and_the_exit_under_a_raw_filter(sh, flags, install, level
     assert "seccomp" in messages(seen, "counts_missing" if flags else "not_sampled")
 
 
+def test_a_large_program_that_gains_a_filter_when_it_is_built_again(sh):
+    main = """
+        __asm__(".text; .fill 5000000, 1, 0x90");
+        int main(void) { confine(); compute(0); }
+    """
+    for install, is_sampled in [("-DINSTALL=0", True), (BY_SECCOMP, False)]:
+        program = build(sh, CONFINE + main, install)
+        for _ in range(2):
+            _, seen = same_as_alone(sh, program)
+            assert ("seccomp" not in messages(seen, "not_sampled")) == is_sampled
+
+
 def test_strict_mode(sh):
     main = 'int main(void) { confine(); compute(0); write(1, "ok", 2); raw(SYS_exit, 0, 0, 0); }'
     assert same_as_alone(sh, build(sh, CONFINE + main, STRICT))[0] == "ok"

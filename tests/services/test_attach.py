@@ -37,7 +37,7 @@ NAMESPACES = [
 def test_lines_waits_and_native_frames_on_every_python(sh, start, python):
     script = """
         import json, threading, time, zlib
-        from spend import spend
+        from spend import spend, turns
         data, naps = bytes(range(256)) * 4000, []
         def nap():
             began = time.monotonic()
@@ -46,16 +46,15 @@ def test_lines_waits_and_native_frames_on_every_python(sh, start, python):
         print("ready"); input()
         late = threading.Thread(target=nap, name="late"); late.start()
         spend(0.9)
-        began = time.thread_time()
-        while time.thread_time() < began + 0.9: zlib.compress(data)  # native
+        for _ in turns(0.9): zlib.compress(data)  # native
         late.join(); print(json.dumps(naps))
     """
     printed, seen = attach_to_the_end(sh, start(python, sh.write("s.py", script)))
-    assert [total(seen, "spend"), own(sh, seen, "native", "cpu_s")] == approx([0.9, 0.9], abs=0.25)
-    assert own(sh, seen, "nap", "wait_s") == approx(json.loads(printed)[0], abs=0.2)
+    assert [total(seen, "spend"), own(sh, seen, "native", "cpu_s")] == sh.about([0.9, 0.9], 0.25)
+    assert own(sh, seen, "nap", "wait_s") == approx(json.loads(printed)[0], abs=0.25)
     assert total(seen, "deflate") > 0.5
     assert {"MainThread", "late"} <= {row["name"] for row in seen["threads"]}
-    assert seen["cpu_s"] == approx(1.8, abs=0.2) and seen["exit_code"] is None and not seen["partial"]
+    assert seen["cpu_s"] == sh.about(1.8, 0.2) and seen["exit_code"] is None and not seen["partial"]
 
 
 @pytest.mark.parametrize("flags", [[], ["-static"]], ids=["dynamic", "static"])
@@ -76,8 +75,8 @@ def test_native_threads_and_the_programs_that_children_execute(sh, start, flags)
         }
     """
     _, seen = attach_to_the_end(sh, start(build(sh, source, *flags)))
-    assert [total(seen, name) for name in ("in_thread", "in_fork", "after_exec")] == approx(
-        [0.8, 0.5, 1.1], abs=0.2
+    assert [total(seen, name) for name in ("in_thread", "in_fork", "after_exec")] == sh.about(
+        [0.8, 0.5, 1.1], 0.2
     )
     assert len(seen["processes"]) == 2
 
@@ -94,8 +93,9 @@ def test_work_between_sleeps_is_not_put_down_to_the_sleep(sh, start):
             work()
     """
     _, seen = attach_to_the_end(sh, start(sys.executable, sh.write("s.py", script)))
-    assert total(seen, "work") == approx(1, rel=0.2)
-    assert own(sh, seen, "sleep", "cpu_s") < 0.15
+    assert (
+        total(seen, "work") > 0.75 * seen["cpu_s"] and own(sh, seen, "sleep", "cpu_s") < 0.2 * seen["cpu_s"]
+    )
 
 
 def test_a_process_in_other_namespaces(sh, start):

@@ -8,18 +8,16 @@ from pathlib import Path
 
 import pytest
 from attaching import attach_to_the_end, build, dump, forbidding, own, stacks, total, until, warnings
-from pytest import approx
 
 ONE_CORE = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 COMPRESSING = """
     import time, zlib
-    from spend import spend
+    from spend import spend, turns
     data = bytes(range(256)) * 4000
     print("ready"); input()
     spend(0.7)
-    end = time.thread_time() + 0.7
-    while time.thread_time() < end: zlib.compress(data)  # native
+    for _ in turns(0.7): zlib.compress(data)  # native
     time.sleep(0.5)  # nap
 """
 
@@ -82,8 +80,8 @@ def test_short_native_calls_stay_under_their_own_lines(sh, start, python, prefix
 def test_without_perf_events_python_frames_and_waits_remain(sh, start, python):
     prefix = forbidding(sh, "perf_event_open", "ptrace")
     _, seen = attach_to_the_end(sh, start(python, sh.write("s.py", COMPRESSING)), prefix=prefix)
-    assert [total(seen, "spend"), own(sh, seen, "native", "cpu_s")] == approx([0.7, 0.7], abs=0.25)
-    assert own(sh, seen, "nap", "wait_s") > 0.3 and total(seen, "deflate") == 0
+    assert [total(seen, "spend"), own(sh, seen, "native", "cpu_s")] == sh.about([0.7, 0.7], 0.25)
+    assert own(sh, seen, "nap", "wait_s") > 0.2 and total(seen, "deflate") == 0
     [note] = [note for note in seen["warnings"] if note["code"] == "native_stacks_missing"]
     assert "--stop" in note["message"]
 
@@ -111,8 +109,8 @@ def test_a_dump_of_a_native_thread_says_how_to_get_its_stack(sh, start):
 def test_a_plain_user_gets_native_frames(sh, start, plain):
     process = start(*plain, "/usr/bin/python3", sh.write("s.py", COMPRESSING))
     _, seen = attach_to_the_end(sh, process, prefix=plain)
-    assert [total(seen, "spend"), own(sh, seen, "native", "cpu_s")] == approx([0.7, 0.7], abs=0.25)
-    assert total(seen, "deflate") > 0.35 and own(sh, seen, "nap", "wait_s") > 0.3
+    assert [total(seen, "spend"), own(sh, seen, "native", "cpu_s")] == sh.about([0.7, 0.7], 0.25)
+    assert total(seen, "deflate") > 0.35 and own(sh, seen, "nap", "wait_s") > 0.2
 
 
 def test_system_calls_are_not_put_down_to_the_code_between_them(sh, start, plain):

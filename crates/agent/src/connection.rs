@@ -17,6 +17,7 @@ use tare_wire::shared::{
 };
 
 use crate::arch::syscall;
+use crate::own_file;
 use crate::space::{self, Lazy};
 use crate::sys::{self, Descriptor};
 
@@ -161,7 +162,7 @@ pub fn connect(session: Session, inherited_bytes: u64) -> Option<&'static View<'
         ..VIEW.get().map_or_else(sizes, |(_, hello, _)| *hello)
     };
     let plan = hello.plan()?;
-    let socket = dial(&session);
+    let socket = dial(&session).filter(is_tares);
     if let Some(socket) = socket.as_ref().filter(|_| session.has(FROM_INSIDE)) {
         let_peer_read(socket);
     }
@@ -262,20 +263,32 @@ fn dial(session: &Session) -> Option<Descriptor> {
     }
 }
 
-/// Under Yama only ancestors may read a process's memory, unless it names another reader. The helper of
-/// `tare.profile()` is nobody's ancestor, and a child does not inherit its parent's word.
-fn let_peer_read(socket: &Descriptor) {
+fn peer(socket: &Descriptor) -> libc::ucred {
     let (mut peer, mut length) = (libc::ucred { pid: 0, uid: 0, gid: 0 }, size_of::<libc::ucred>() as u32);
     let (level, option) = (libc::SOL_SOCKET as usize, libc::SO_PEERCRED as usize);
-    // SAFETY: `peer` is writable for `length` bytes, and the second call takes numbers.
+    // SAFETY: `peer` is writable for `length` bytes.
     unsafe {
         syscall(
             libc::SYS_getsockopt,
             [socket.0, level, option, &raw mut peer as usize, &raw mut length as usize],
-        );
-        if peer.pid > 0 {
-            syscall(libc::SYS_prctl, [libc::PR_SET_PTRACER as usize, peer.pid as usize]);
-        }
+        )
+    };
+    peer
+}
+
+/// Once tare has ended, any user can take its socket's name, and would be sent the stacks of a daemon's later children.
+fn is_tares(socket: &Descriptor) -> bool {
+    // SAFETY: takes no arguments.
+    let (user, own_user) = (peer(socket).uid, || unsafe { syscall(libc::SYS_geteuid, []) } as u32);
+    user == 0 || user == own_user() || own_file::owner().is_none_or(|owner| owner == user)
+}
+
+/// Under Yama only ancestors may read a process's memory, unless it names another reader. The helper of
+/// `tare.profile()` is nobody's ancestor, and a child does not inherit its parent's word.
+fn let_peer_read(socket: &Descriptor) {
+    if let pid @ 1.. = peer(socket).pid {
+        // SAFETY: the call takes numbers.
+        unsafe { syscall(libc::SYS_prctl, [libc::PR_SET_PTRACER as usize, pid as usize]) };
     }
 }
 

@@ -25,6 +25,7 @@ mod local;
 #[cfg(feature = "counting")]
 mod meter;
 mod modules;
+mod own_file;
 mod patch;
 mod peek;
 mod python;

@@ -13,7 +13,7 @@ use crate::connection::{self, own_view, view};
 use crate::loader::{Binary, Find};
 use crate::local::{StackBounds, local};
 use crate::workspace::{self, Workspace};
-use crate::{arch, launch, loader, modules, peek, python, regions, sandbox, signal, sys, threads};
+use crate::{arch, launch, loader, modules, own_file, peek, python, regions, sandbox, signal, sys, threads};
 
 type ForkHandler = Option<extern "C" fn()>;
 
@@ -36,6 +36,7 @@ pub fn start() {
     threads::prepare();
     launch::prepare();
     peek::prepare();
+    own_file::prepare();
     python::discover(&loader::symbol);
     #[cfg(feature = "counting")]
     crate::counting::prepare();

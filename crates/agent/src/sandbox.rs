@@ -4,13 +4,15 @@
 //! the agent must have left before it is installed.
 
 use libc::dl_phdr_info;
+use tare_wire::mix;
 use tare_wire::session::{Session, seccomp_filters};
 
+use crate::arch::syscall;
+use crate::own_file::Note;
 use crate::{arch, loader, sys};
 
-/// Reading code makes it resident, and takes time that a short process would feel.
-const LARGEST_PROGRAM_BYTES: u64 = 1 << 20;
-const LARGEST_LIBRARY_BYTES: u64 = 256 << 10;
+/// Reading code in place makes it resident, and takes time that a short process would feel.
+const SMALL_BYTES: u64 = 256 << 10;
 
 /// Whether the process began under more filters than tare has, as after a static launcher.
 ///
@@ -49,11 +51,39 @@ pub fn can_install(info: &dl_phdr_info) -> bool {
         notes
             .any(|note| bytes(note).as_chunks().0.windows(2).any(|words| words == [[4, 0, 0, 0], *b"Go\0\0"]))
     };
-    let largest = if is_program { LARGEST_PROGRAM_BYTES } else { LARGEST_LIBRARY_BYTES };
     // The agent and the loader are in every process, and install none.
     let is_known = |address: u64| loader::has_address(info, address);
     (is_program || !is_known(arch::own_image().start) && !is_known(arch::loader_state()))
-        && (segments.iter().filter(is_readable))
-            .filter(|segment| segment.p_flags & libc::PF_X != 0 && (segment.p_filesz <= largest || is_go()))
-            .any(|segment| arch::installs_filter(bytes(segment)))
+        && (segments.iter().filter(is_readable)).filter(|segment| segment.p_flags & libc::PF_X != 0).any(
+            |segment| match segment.p_filesz <= SMALL_BYTES || !is_program && is_go() {
+                true => arch::installs_filter(bytes(segment), || {}),
+                false => is_program && large_program_installs(segment) == Some(true),
+            },
+        )
+}
+
+/// Reads a second mapping of the code, which is dropped as it goes. That is done once for each build.
+fn large_program_installs(segment: &libc::Elf64_Phdr) -> Option<bool> {
+    const PROGRAM: &core::ffi::CStr = c"/proc/self/exe";
+    // Where the loader was run by hand, the file is another.
+    let found = sys::status(PROGRAM).filter(|it| segment.p_offset + segment.p_filesz <= it.st_size as u64)?;
+    let identity = [found.st_dev, found.st_ino, found.st_ctime as u64, found.st_ctime_nsec as u64];
+    let note = Note::of(identity.into_iter().fold(segment.p_offset, mix));
+    if note.as_ref().is_some_and(Note::exists) {
+        return Some(false);
+    }
+    let (file, length) = (sys::open(PROGRAM)?, (segment.p_offset + segment.p_filesz) as usize);
+    let arguments = [0, length, libc::PROT_READ as usize, libc::MAP_PRIVATE as usize, file.0, 0];
+    // SAFETY: the kernel picks an unused address, and lets nobody shorten a program that runs. The mapping is never
+    // written to, so dropping its pages loses nothing.
+    let installs = unsafe {
+        let start = usize::try_from(syscall(libc::SYS_mmap, arguments)).ok()?;
+        let code = &core::slice::from_raw_parts(start as *const u8, length)[segment.p_offset as usize..];
+        let drop_pages = || _ = syscall(libc::SYS_madvise, [start, length, libc::MADV_DONTNEED as usize]);
+        let installs = arch::installs_filter(code, drop_pages);
+        syscall(libc::SYS_munmap, [start, length]);
+        installs
+    };
+    note.iter().filter(|_| !installs).for_each(Note::leave);
+    Some(installs)
 }

@@ -117,6 +117,15 @@ pub fn open(path: &CStr) -> Option<Descriptor> {
     })
 }
 
+pub fn status(path: &CStr) -> Option<libc::stat> {
+    // SAFETY: zeros are a valid `stat`, which is writable, and the path ends in NUL.
+    unsafe {
+        let mut found: libc::stat = core::mem::zeroed();
+        let arguments = [libc::AT_FDCWD as usize, path.as_ptr() as usize, &raw mut found as usize, 0];
+        (syscall(libc::SYS_newfstatat, arguments) == 0).then_some(found)
+    }
+}
+
 /// The start of a small file, in one read.
 pub fn read_file<'a>(path: &CStr, buffer: &'a mut [u8]) -> &'a [u8] {
     let Some(file) = open(path) else { return &[] };

@@ -16,7 +16,8 @@ const REACH_BYTES: usize = 160;
 /// Go has the most: `unix.Prctl`, `unix.Syscall6`, its adapter, `syscall.Syscall6`, `RawSyscall6` and the runtime's.
 const MOST_WRAPPERS: u32 = 6;
 
-pub fn installs_filter(code: &[u8]) -> bool {
+/// `has_read` is called after each MiB.
+pub fn installs_filter(code: &[u8], has_read: impl Fn()) -> bool {
     let is_install = |at: usize| {
         let lacks_prctl = match code.get(at..at + 4) {
             Some(number) if number == SECCOMP => false,
@@ -30,6 +31,7 @@ pub fn installs_filter(code: &[u8]) -> bool {
     };
     let blocks = code.len().saturating_sub(2) / 16;
     (0..blocks).any(|block| {
+        (block % (1 << 16) == 0xffff).then(&has_read);
         let mut places = candidates(code[16 * block..].first_chunk().unwrap_or(&[0; _]));
         while places != 0 && !is_install(16 * block + places.trailing_zeros() as usize) {
             places &= places - 1;
