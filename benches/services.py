@@ -71,12 +71,12 @@ def gaps_program(python: str, threads: int, seconds: float) -> Command:
 
 def loss(quick: bool) -> None:
     def lost(tool: Command | None, python: str, threads: int) -> float:
-        return float(attached(tool, gaps_program(python, threads, 2))[0])
+        return float(attached(tool, gaps_program(python, threads, 1))[0])
 
     rows = {name: [name] for name in [*TOOLS, "tare over py-spy"]}
     for threads in (1, 2):
         trials = {name: partial(lost, tool, python, threads) for name, (tool, python) in TOOLS.items()}
-        runs = rounds(1 if quick else 9, trials | {"plain": partial(lost, None, PYTHON, threads)})
+        runs = rounds(1 if quick else 20, trials | {"plain": partial(lost, None, PYTHON, threads)})
         added = {name: differences(runs[name], runs["plain"]) for name in TOOLS}
         for name, values in added.items():
             rows[name].append(figure(values, 2, "", 100))

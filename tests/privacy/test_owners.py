@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 
 import pytest
 
@@ -77,3 +78,27 @@ def test_what_another_user_planted_in_a_shared_folder_is_refused(sh):
     for words in ((), ("-o", "link"), ("-o", "pipe")):
         done = run(sh, *words)
         assert done.returncode == 125 and "another user has put" in done.stderr
+
+
+@as_root
+def test_a_daemons_later_children_send_nothing_to_another_user(sh):
+    daemon = """
+        import os, subprocess
+        if not os.fork():
+            os.setsid(), os.closerange(0, 3)
+            open("go").read(), subprocess.run("true"), os._exit(0)
+        print(os.environ["TARE_SESSION"], *(line.split()[-1] for line in open("/proc/net/unix")))
+    """
+    os.mkfifo(sh.folder / "go")
+    session, *sockets = sh.profile_python(daemon)[0].stdout.split()
+    name = "tare-" + "".join(chr(ord("a") + int(digit, 16)) for digit in reversed(session.split(":")[0].zfill(16)))
+    listener = """
+        import os, socket, sys
+        go = open("go", "w")
+        os.seteuid(65534)
+        listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        listener.bind("\\0" + sys.argv[1]), listener.listen(), go.close()
+        print(listener.accept()[0].recv(100))
+    """
+    printed = sh.check(sys.executable, sh.write("listener.py", listener), name).stdout
+    assert f"@{name}" in sockets and printed == "b''\n"

@@ -53,6 +53,11 @@ fn follow(mean: &mut f64, value: f64, looks: f64) {
     *mean += (value - *mean) / looks;
 }
 
+/// A virtual machine can stall for a tenth of a second and count that as CPU time. Resting for it would miss seconds.
+fn follow_cost(mean_ns: &mut f64, cost_ns: u64, looks: f64) {
+    follow(mean_ns, (cost_ns as f64).min(8.0 * *mean_ns + 2.0 * MILLISECOND as f64), looks);
+}
+
 impl Pace {
     pub fn new(cores: usize) -> Self {
         Self {
@@ -75,8 +80,8 @@ impl Pace {
         self.running_threads = signs.running_threads as f64;
         follow(&mut self.busy_cores, signs.running_threads as f64, 64.0);
         follow(&mut self.changes, f64::from(signs.has_changes), 64.0);
-        follow(&mut self.look_ns, signs.look_ns as f64, 16.0);
-        follow(&mut self.cycle_ns, signs.cycle_ns as f64, 32.0);
+        follow_cost(&mut self.look_ns, signs.look_ns, 16.0);
+        follow_cost(&mut self.cycle_ns, signs.cycle_ns, 32.0);
         // On a full machine each look takes a core from the program.
         let has_free_core = self.busy_cores < self.cores - 0.5;
         let is_young = (age_ns as f64) < SETTLING_NS[1];
@@ -164,6 +169,16 @@ mod tests {
             pace.has_spare_room()
         });
         assert_eq!(has_room, [true, true, false, true]);
+    }
+
+    #[test]
+    fn one_stall_does_not_change_the_pace() {
+        let (mut pace, stall_ns) = (Pace::new(2), 100 * MILLISECOND);
+        let usual_ns = (0..1000).map(|_| pace.next_ns(BUSY, SECOND)).last();
+        assert_eq!(
+            Some(pace.next_ns(Signs { look_ns: stall_ns, cycle_ns: stall_ns, ..BUSY }, SECOND)),
+            usual_ns
+        );
     }
 
     #[test]

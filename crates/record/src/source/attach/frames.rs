@@ -21,6 +21,14 @@ pub struct FrameCopy {
     state: u64,
 }
 
+/// Of a copy that is not beyond doubt, worst first.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Fit {
+    Torn,
+    Elsewhere,
+    MayBeOver,
+}
+
 pub struct PythonStack {
     /// Innermost first.
     pub frames: Vec<Frame>,
@@ -38,33 +46,38 @@ impl FrameReader {
         })
     }
 
-    /// The pointer to the innermost frame is read a microsecond before the frames, and a brief one may be over by then.
-    /// The first pointer is a fair sample all the same, so a whole copy with that one is worth some more tries.
+    /// The pointer to the innermost frame is read a microsecond before the frames. A brief one may be over by then, and its
+    /// callers have moved on. It is a fair sample all the same, so a later copy in that frame is better than any other,
+    /// and the first is better than one that is elsewhere.
     fn copy_known(&mut self, python: Interpreter, tid: u32, inner_id: u32) -> Option<FrameCopy> {
         let state = Some(self.state).filter(|&state| state != 0)?;
-        let (mut wanted, mut whole, mut torn) = (None, None, None);
+        let (mut first, mut best) = (None, None);
         for _ in 0..TRIES {
             let (mut is_current, mut frame) = (false, None);
-            let (mut memory, instruction) = self.footprint.copy(tid, |memory| {
+            let (mut memory, place) = self.footprint.copy(tid, |memory| {
                 is_current = python.is_current_state(memory, state, inner_id);
                 frame = python.running_frame(memory, is_current.then_some(state)?);
                 python.touch_frames(memory, state)?;
                 python.holds_gil(memory, state);
-                python.running_instruction(memory, state)
+                python.running_instruction(memory, state).zip(python.running_code(memory, state))
             });
             if !is_current {
                 return None;
             }
-            let is_wanted = *wanted.get_or_insert(frame) == frame;
-            let is_whole = instruction.is_some_and(|address| !python.is_return(&mut memory, address));
-            let copy = Some(FrameCopy { memory, state });
-            match (is_whole, is_wanted) {
-                (true, true) => return copy,
-                (true, false) => whole = whole.or(copy),
-                (false, _) => torn = copy,
+            let (instruction, code) = place.unzip();
+            let (first_frame, first_code) = *first.get_or_insert((frame, code));
+            let is_same = frame == first_frame && first_code.is_none_or(|_| code == first_code);
+            let fit = match instruction.map(|address| python.is_return(&mut memory, address)) {
+                Some(false) if is_same => return Some(FrameCopy { memory, state }),
+                Some(true) if is_same => Fit::MayBeOver,
+                Some(false) => Fit::Elsewhere,
+                _ => Fit::Torn,
+            };
+            if best.as_ref().is_none_or(|&(best, _)| fit > best || best == Fit::Torn) {
+                best = Some((fit, FrameCopy { memory, state }));
             }
         }
-        whole.or(torn)
+        best.map(|(_, copy)| copy)
     }
 
     /// Walks a copy, or if that makes no sense, a later one.
