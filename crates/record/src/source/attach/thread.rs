@@ -151,13 +151,14 @@ impl ThreadSampler {
                 let start = Instant::now();
                 sampler.arm();
                 let end = Instant::now() + SPIN;
+                // The thread holds still in the timer's interrupt, so the copy that spans the snapshot is the best.
+                let (python, mut later) = (context.python.filter(|_| copy.is_some()), None);
                 while is_on_core && !sampler.has_snapshot() && Instant::now() < end {
-                    std::hint::spin_loop();
+                    later = python.map(|python| self.frames.copy(python, self.tid, self.inner_id));
                 }
                 if is_on_core && sampler.has_snapshot() {
                     context.sampling.snapshot_ns = start.elapsed().min(SPIN).as_nanos() as u64;
-                    // The thread is still in the interrupt, and holds still.
-                    copy = copy.and_then(|_| self.copy(context));
+                    copy = later.unwrap_or(copy);
                 } else if !is_on_core || sampler.has_kernel_time {
                     context.sampling.must_collect_soon |= !sampler.has_kernel_time;
                     is_awaited = true;
