@@ -75,6 +75,10 @@ def _introduce() -> None:
         def var_getattr(self, tracer: Any, name: str) -> Any:
             return self.name() if name == "name" else super().var_getattr(tracer, name)
 
+        # The same, from PyTorch 2.14 on.
+        def tp_getattro_impl(self, tracer: Any, name: str) -> Any:
+            return self.name() if name == "name" else super().tp_getattro_impl(tracer, name)
+
         def call_function(self, tracer: Any, args: Any, kwargs: Any) -> Any:
             return args[0]
 

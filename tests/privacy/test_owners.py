@@ -91,7 +91,9 @@ def test_a_daemons_later_children_send_nothing_to_another_user(sh):
     """
     os.mkfifo(sh.folder / "go")
     session, *sockets = sh.profile_python(daemon)[0].stdout.split()
-    name = "tare-" + "".join(chr(ord("a") + int(digit, 16)) for digit in reversed(session.split(":")[0].zfill(16)))
+    name = "tare-" + "".join(
+        chr(ord("a") + int(digit, 16)) for digit in reversed(session.split(":")[0].zfill(16))
+    )
     listener = """
         import os, socket, sys
         go = open("go", "w")

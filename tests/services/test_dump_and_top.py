@@ -64,6 +64,24 @@ def test_a_running_thread_has_its_stack(sh, start):
     until(lambda: {"deflate", "<module>"} <= set(names() or []))
 
 
+def test_the_gils_holder_is_never_shown_in_a_call_that_lets_go_of_it(sh, start):
+    script = """
+        import threading, time
+        def turn():
+            while True: sum(range(20_000)); time.sleep(0.0005)
+        for _ in range(3): threading.Thread(target=turn).start()
+        print("ready"); threading.Event().wait()
+    """
+    process, holders = start(sys.executable, sh.write("s.py", script)), []
+    until(
+        lambda: (
+            holders.extend(row for row in dump(sh, process.pid)["threads"] if row["holds_gil"])
+            or len(holders) > 15
+        )
+    )
+    assert not [row for row in holders if row["state"] != "running" and "nanosleep" in str(row["frames"])]
+
+
 class Terminal:
     def __init__(self, sh):
         self.sh = sh

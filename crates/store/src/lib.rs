@@ -24,7 +24,7 @@ pub const DEFAULT_FOLDER: &str = ".tare";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("cannot read {}: {}", shown(.0), reason(.1))]
+    #[error("cannot read {}: {}{}", shown(.0), reason(.1), remedy(.1))]
     Read(PathBuf, io::Error),
     #[error("cannot read {}: {}", shown(.0), .1)]
     Decode(PathBuf, saved::Error),
@@ -52,6 +52,15 @@ pub fn shown(path: &Path) -> String {
 fn reason(error: &io::Error) -> String {
     let text = error.to_string();
     text.split(" (os error").next().unwrap_or_default().to_owned()
+}
+
+fn remedy(error: &io::Error) -> &'static str {
+    match error.kind() {
+        io::ErrorKind::PermissionDenied => {
+            "; results are their owner's alone, so use sudo, or name one of your own"
+        }
+        _ => "",
+    }
 }
 
 /// A file's bytes, up to the limit on what tare reads.

@@ -47,8 +47,9 @@ impl Subject<'_> {
     pub(super) fn differs(&self, place: &str, values: [String; 2]) -> Agreement {
         let [a, b] = if is_secret_name(self.name) { [MASK; 2].map(String::from) } else { values };
         let [first, second] = self.sides;
+        let hint = if a == b && a.contains(MASK) { ", which differ in the secret" } else { "" };
         Agreement::Differs(format!(
-            "at {}{place}, {first} has {a} and {second} has {b}",
+            "at {}{place}, {first} has {a} and {second} has {b}{hint}",
             shortened(self.name)
         ))
     }

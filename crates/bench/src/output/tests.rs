@@ -22,6 +22,7 @@ fn a_difference_is_shown_with_its_line() {
     assert_eq!(shown("x\n", "x\ny\n"), r#"at stdout, line 2, A has nothing and B has "y""#);
     assert_eq!(shown("x\n", "x"), r#"at stdout, line 1, A has "x\n" and B has "x""#);
     assert_eq!(shown("\0\x01", "\0\x02"), "at stdout, byte 1, A has 0x01 and B has 0x02");
+    assert!(shown("token=abc", "token=abd").ends_with(r#""token=***", which differ in the secret"#));
     let long = "line\n".repeat(50_000);
     assert!(shown(&(long.clone() + "a"), &(long + "b")).contains("line 50001,"));
 }

@@ -58,7 +58,7 @@ fn has_stem(name: &[u8]) -> bool {
     name.windows(2).any(|at| &pair(at) == b"pw")
         || name.windows(3).any(|at| {
             let stem = [at[0] | 0x20, at[1] | 0x20, at[2] | 0x20];
-            matches!(&stem, b"pas" | b"ecr" | b"tok" | b"key" | b"aut" | b"cre" | b"coo" | b"sig")
+            matches!(&stem, b"pas" | b"ecr" | b"tok" | b"key" | b"aut" | b"cre" | b"coo" | b"sig" | b"bea")
         })
 }
 
@@ -98,7 +98,7 @@ pub(super) fn classify(whole: &[u8]) -> Option<Name> {
         "cookie" => (Sign::Likely, Noun::Header),
         "auth" => (Sign::Likely, Noun::Auth),
         "pwd" | "credential" | "credentials" | "creds" => (Sign::Likely, Noun::Place),
-        "pass" | "pw" | "dbpass" | "storepass" | "keypass" | "passin" | "passout" => {
+        "bearer" | "pass" | "pw" | "dbpass" | "storepass" | "keypass" | "passin" | "passout" => {
             (Sign::Likely, Noun::Other)
         }
         "key" if follows(PLAIN_KEYS) => return None,
@@ -123,17 +123,29 @@ pub(super) enum Short {
     Apart,
     /// `-u USER:PASSWORD`.
     Pair,
+    /// `-b NAME=VALUE`. Without the sign it is a file.
+    Cookies,
 }
 
+pub(super) type Options = &'static [(&'static str, Short)];
+
 /// The options of a program that hold a password without saying so.
-pub(super) fn options_of(program: &[u8]) -> Option<(&'static [&'static str], Short)> {
+pub(super) fn options_of(program: &[u8]) -> Option<Options> {
+    use Short::*;
     Some(match program {
-        b"curl" => (&["-u", "-U", "-su", "--user", "--proxy-user"], Short::Pair),
-        b"mysql" | b"mysqldump" | b"mysqladmin" | b"mariadb" | b"mariadb-dump" => (&["-p"], Short::Joined),
+        b"curl" => &[
+            ("-u", Pair),
+            ("-U", Pair),
+            ("-su", Pair),
+            ("--user", Pair),
+            ("--proxy-user", Pair),
+            ("-b", Cookies),
+        ],
+        b"mysql" | b"mysqldump" | b"mysqladmin" | b"mariadb" | b"mariadb-dump" => &[("-p", Joined)],
         // As in `docker login`.
-        b"sshpass" | b"login" | b"mongo" | b"mongosh" | b"mongodump" => (&["-p"], Short::Apart),
-        b"redis-cli" | b"redis-benchmark" | b"valkey-cli" => (&["-a"], Short::Apart),
-        b"sqlcmd" => (&["-P"], Short::Apart),
+        b"sshpass" | b"login" | b"mongo" | b"mongosh" | b"mongodump" => &[("-p", Apart)],
+        b"redis-cli" | b"redis-benchmark" | b"valkey-cli" => &[("-a", Apart)],
+        b"sqlcmd" => &[("-P", Apart)],
         _ => return None,
     })
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::names::{self, Name, Noun, Short, Sign, is_among, is_name_byte};
+use super::names::{self, Name, Noun, Options, Short, Sign, is_among, is_name_byte};
 use super::values::{self, bare, byte, has, literal, skip};
 use super::{MASK, Syntax};
 
@@ -86,16 +86,16 @@ struct Spot<'a> {
 }
 
 impl Spot<'_> {
-    fn secret(&self, options: Option<(&[&str], Short)>) -> Option<Range<usize>> {
+    fn secret(&self, options: Option<Options>) -> Option<Range<usize>> {
         let (spelling, end) = (self.spelling(), self.name.end);
         if has(self.text, end, "://") {
             return values::in_url(self.text, end + 3);
         }
-        if let Some((options, short)) = options.filter(|_| !self.is_code) {
-            let is_it = |option: &&&str| {
+        if let Some(options) = options.filter(|_| !self.is_code) {
+            let is_it = |(option, _): &&(&str, Short)| {
                 spelling == option.as_bytes() || option.len() == 2 && has(spelling, 0, option)
             };
-            if let Some(option) = options.iter().find(is_it) {
+            if let Some(&(option, short)) = options.iter().find(is_it) {
                 return self.judged(Name { sign: Sign::Sure, noun: Noun::Other }, |spot| {
                     spot.of_short(option, short)
                 });
@@ -282,7 +282,7 @@ impl Spot<'_> {
             return (is_whole && name.sign == Sign::Sure && self.is_code).then_some(number);
         };
         let is_between = |byte| b" +".contains(&byte) || is_bracketed && byte == b'\n';
-        while let Some((more, after)) = literal(text, skip(text, end, is_between)).filter(|_| self.is_code) {
+        while let Some((more, after)) = literal(text, skip(text, end, is_between)).filter(|_| is_source) {
             (inside.end, end) = (more.end, after);
         }
         Some(inside)
@@ -333,8 +333,10 @@ impl Spot<'_> {
             0 | b' ' | b'"' | b'\'' => self.argument().filter(|_| short != Short::Joined)?,
             _ => bare(text, start),
         };
-        if short != Short::Pair {
-            return Some(value);
+        match short {
+            Short::Pair => {}
+            Short::Cookies => return text[value.clone()].contains(&b'=').then_some(value),
+            Short::Joined | Short::Apart => return Some(value),
         }
         let colon = value.clone().find(|&at| text[at] == b':')?;
         // Some services take a key in the place of the user.

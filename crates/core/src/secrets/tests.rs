@@ -30,6 +30,7 @@ fn commands_and_messages() {
         app --password '«it'\''s»' -v
         curl -H 'Authorization: Bearer «abc»' -H "X-Api-Key: «abc»" -H 'Cookie: «a=b; c=d»' -H x-api-key:«abc» host
         curl -u me:«p:w» --user=me:«pw» -u «sk_test»: -d '{"token": "«abc»", "n": 1}' -d "{\"password\":\"«x»\"}"
+        curl -b '«session=abc; id=1»' --oauth2-bearer «abc» -b cookies.txt
         mysql -u root -p«pw» shop; sshpass -p «pw» ssh host; redis-cli -a «pw» ping; docker login -u me -p «pw»
         psql "host=db password=«pw» user=me" "password='«a b»' port=1" "Server=db;Pwd=«a;b»;Uid=me"
         postgres://app:«pw»@db.example.org/shop redis://:«pw»@cache:6379/0 amqp://u:«p@s's/w#d»@host/v
@@ -70,6 +71,8 @@ fn source_code() {
         url = f"postgres://{user}:{password}@{host}/db?token={token}"; h = {"Authorization": f"Bearer {token}"}
         s = "token=" + token + "&x"; fields = ["user", "password", "email"]; password = ""; d = {"token": token}
         def f(token: str, password: str | None = None): --token; Token::new("if"); Token("if")
+        token = "<eos>"; token = "[PAD]"; get(auth="basic", credentials="include"); h = {"Authorization": "Bearer «" + "abc»"}
+        execute("SELECT 1 WHERE password = ? OR password = $1 OR password = %(password)s")
         class Secret:⏎  """Words.""""##;
     check(lines, |text| masked(text, Syntax::Code).into());
 }

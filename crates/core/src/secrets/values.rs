@@ -9,6 +9,8 @@ use super::names::{Name, Noun, Sign, is_among, is_name_byte};
 
 /// The first two are a single quote inside single quotes, as shells spell it.
 const QUOTES: [&str; 9] = [r#"'"'"'"#, r"'\''", r#"""""#, "'''", r#"\""#, r"\'", "\"", "'", "`"];
+/// What `auth` and `credentials` are set to where they choose a way to log in.
+const MODES: &str = "basic digest bearer oauth oauth2 ntlm kerberos include omit same-origin";
 const SCHEMES: [&str; 5] = ["bearer ", "basic ", "token ", "digest ", "apikey "];
 
 /// A NUL beyond either end.
@@ -111,7 +113,9 @@ pub(super) fn is_placeholder(value: &[u8]) -> bool {
             && inside.iter().all(|&byte| byte != b'-' && is_name_byte(byte) || b"[]()'\"!".contains(&byte))
     };
     match value {
-        [] | b"%s" | b"%r" | b"%s:%s" | [b'$', b'(', ..] => true,
+        [] | b"?" | [b'$', b'1'..=b'9'] | [b'%', b'(', ..] | b"%s" | b"%r" | b"%s:%s" | [b'$', b'(', ..] => {
+            true
+        }
         [b'$', b'{', inside @ ..] | [b'{', inside @ ..] => {
             is_field(inside.strip_suffix(b"}").unwrap_or(inside))
         }
@@ -135,6 +139,8 @@ pub(super) fn is_secret(name: Name, value: &[u8]) -> bool {
         !value.iter().any(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())
             || value.len() <= 2 && value.iter().all(u8::is_ascii_digit)
             || name.noun == Noun::Place && is_path(value)
+            || matches!(value, [b'<', .., b'>'] | [b'[', .., b']']) && !looks_random(value)
+            || is_among(value, MODES)
     };
     value == MASK.as_bytes()
         || !is_placeholder(value)

@@ -134,7 +134,7 @@ impl Assembler {
 
 pub(super) fn of_attaching(outside: Outside, samples: u64) -> impl Iterator<Item = Note> {
     let forbidden = "Running threads have no native frames, since this system does not let tare use perf_event_open. Python \
-                     frames and waiting threads are all there. Run tare with sudo, or in a container add `--cap-add PERFMON`. Or \
+                     frames and waiting threads are all there. In a container add `--cap-add PERFMON`, and elsewhere use sudo. Or \
                      pass `--stop`, which can harm the program: read its help first."
         .to_owned();
     let kernel = format!(

@@ -284,6 +284,11 @@ impl Waits {
         self.inner_ids.get(&tid).copied().unwrap_or(tid)
     }
 
+    /// Whether a thread has not run since the last look.
+    pub fn has_held_still(&self, tid: u32) -> bool {
+        self.threads.get(&tid).is_some_and(|thread| thread.watch.counters() == thread.watch.last_counters())
+    }
+
     /// Sends all that one thread has waited so far.
     pub fn flush_thread(&mut self, tid: u32, send: &mut impl FnMut(ImageEvent)) {
         if let Some(thread) = self.threads.get_mut(&tid) {

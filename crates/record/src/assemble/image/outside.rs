@@ -58,7 +58,7 @@ impl Image {
         let is_joined = match sample.native {
             Native::Own => return self.stack(common, &sample.place),
             Native::InKernel => {
-                let site = common.stacks.marker(KERNEL, Home::System);
+                let site = common.stacks.marker(KERNEL, Home::Marker);
                 return common.stacks.builder.stack([site]);
             }
             Native::Copied => true,

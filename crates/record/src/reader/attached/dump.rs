@@ -8,6 +8,7 @@ use tare_sys::memory::Live;
 use tare_wire::python::Frame;
 
 use crate::event::{Event, ImageId, Outside};
+use crate::reader::target::Target;
 use crate::reader::{Reader, Round};
 use crate::source::attach::ThreadSampler;
 use crate::source::attach::family::stat;
@@ -48,18 +49,10 @@ pub fn dump(pid: u32, may_stop: bool, sender: SyncSender<Vec<Event>>) -> (Vec<Se
     let seen = reader.targets.iter_mut().map(|target| {
         let states = round.states.iter().filter(|(image, ..)| *image == target.image);
         let threads: Vec<_> = states.map(|&(_, tid, state)| (tid, state)).collect();
-        let holder = target.waits.python.and_then(|python| {
-            let memory = &mut Live(target.pid);
-            let (state, _) = python.gil_holder(memory).filter(|&(_, is_locked)| is_locked)?;
-            python.thread_id(memory, state)
-        });
         Seen {
             image: target.image,
             is_stopped: stat(target.pid).is_some_and(|stat| stat.state == 'T'),
-            gil_holder: threads
-                .iter()
-                .map(|thread| thread.0)
-                .find(|&tid| Some(target.waits.inner_id(tid)) == holder),
+            gil_holder: target.gil_holder(&threads),
             threads,
             tasks: target.list_tasks(&mut reader.outbox),
         }
@@ -67,6 +60,23 @@ pub fn dump(pid: u32, may_stop: bool, sender: SyncSender<Vec<Event>>) -> (Vec<Se
     let seen = seen.collect();
     reader.outbox.close();
     (seen, outside)
+}
+
+impl Target {
+    /// The thread that had the GIL when its stack was read. The lock changes hands far quicker than a dump is taken.
+    fn gil_holder(&self, threads: &[(u32, ThreadState)]) -> Option<u32> {
+        let (python, process, memory) = (self.waits.python?, self.attached.as_ref()?, &mut Live(self.pid));
+        let state = python.gil_holder(memory).filter(|&(_, is_locked)| is_locked);
+        let holder = state.and_then(|(state, _)| python.thread_id(memory, state));
+        let had_it_ns = |&(tid, state): &(u32, ThreadState)| match state {
+            ThreadState::Running => process.threads.get(&tid)?.sampler.had_gil_ns,
+            ThreadState::Waiting if holder == Some(self.waits.inner_id(tid)) => {
+                self.waits.has_held_still(tid).then_some(u64::MAX)
+            }
+            _ => None,
+        };
+        threads.iter().filter_map(|thread| Some((had_it_ns(thread)?, thread.0))).max().map(|(_, tid)| tid)
+    }
 }
 
 impl Reader {

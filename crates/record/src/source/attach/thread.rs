@@ -11,11 +11,12 @@ use tare_sys::perf::StackSampler;
 use tare_sys::proc::is_gone;
 use tare_sys::ptrace::Stop;
 use tare_sys::sched::{Placement, Watch};
+use tare_wire::python::Frame;
 
 use super::Context;
 use super::frames::{FrameCopy, FrameReader, PythonStack};
 use super::periodic::Periodic;
-use crate::event::{ImageEvent, Native, Sample};
+use crate::event::{ImageEvent, Native, Place, Sample};
 
 /// A thread that so many looks in a row saw run, and none caught on a core, is taken where it is.
 const OVERDUE_LOOKS: u32 = 128;
@@ -65,11 +66,16 @@ pub struct ThreadSampler {
     stack_top: Option<u64>,
     /// Whether its last sample has all the frames that can be had.
     pub is_known: bool,
+    /// When that sample was taken, if it had the GIL then.
+    pub had_gil_ns: Option<u64>,
+    last_frames: Vec<Frame>,
+    /// Its CPU time at the last look.
+    ran_ns: u64,
     ran_at_ns: u64,
     looks: u32,
     looks_to_skip: u8,
-    /// Its CPU time at the last look, and the looks since its last sample at which that had grown.
-    missed: (u64, u32),
+    /// The looks since its last sample at which it had run.
+    missed: u32,
     python_failures: u32,
     /// The instruction of the last read, and how many in a row had it.
     streak: (u64, u32),
@@ -91,6 +97,9 @@ impl ThreadSampler {
     /// For each look. `ran_ns` is the scheduler's count, where the kernel keeps one.
     pub fn look(&mut self, is_running: bool, ran_ns: Option<u64>, since_ns: u64, context: &mut Context) {
         self.drain(ran_ns, context);
+        let guess_ns = if is_running { context.now_ns.saturating_sub(since_ns) } else { 0 };
+        let earlier_ns = self.ran_ns;
+        self.ran_ns = ran_ns.unwrap_or(earlier_ns + guess_ns);
         if !is_running {
             self.is_known = false;
             if context.now_ns > self.ran_at_ns + IDLE_NS && self.pending.is_none() {
@@ -112,18 +121,16 @@ impl ThreadSampler {
             None if is_periodic => return,
             _ => {}
         }
-        let billed_ns = self.billed_ns.unwrap_or(0);
-        let ran_ns = ran_ns.unwrap_or(billed_ns + context.now_ns.saturating_sub(since_ns));
         let watch = self.watch.get_or_insert_with(|| Watch::open(context.pid, self.tid));
         let placement = watch.placement(&context.sampling.sleeper);
-        self.missed = (ran_ns, self.missed.1 + u32::from(ran_ns > self.missed.0));
+        self.missed += u32::from(self.ran_ns > earlier_ns);
         // The first sample of a native thread only starts its timer.
         let is_due = context.sampling.is_for_dump
-            || self.missed.1 >= OVERDUE_LOOKS
+            || self.missed >= OVERDUE_LOOKS
             || self.frames.state == 0 && !matches!(self.timer, Timer::Forbidden);
         if placement != Some(Placement::Queued) || is_due {
-            self.missed.1 = 0;
-            self.sample(copy, placement.is_none_or(|it| it == Placement::OnCore), ran_ns, context);
+            self.missed = 0;
+            self.sample(copy, placement.is_none_or(|it| it == Placement::OnCore), context);
         }
     }
 
@@ -139,7 +146,8 @@ impl ThreadSampler {
         };
     }
 
-    fn sample(&mut self, mut copy: Option<FrameCopy>, is_on_core: bool, ran_ns: u64, context: &mut Context) {
+    fn sample(&mut self, mut copy: Option<FrameCopy>, is_on_core: bool, context: &mut Context) {
+        let ran_ns = self.ran_ns;
         let is_skipped = self.looks_to_skip > 0 && !context.sampling.is_for_dump;
         self.looks_to_skip = self.looks_to_skip.saturating_sub(1);
         if matches!(self.timer, Timer::Closed) && !is_skipped {
@@ -238,6 +246,16 @@ impl ThreadSampler {
     pub fn close(&mut self, context: &mut Context) {
         self.drain(None, context);
         self.collect_now(context);
+        // On a crowded machine its last sample can be tens of milliseconds back, and is the nearest there is.
+        let cpu_ns = self.ran_ns.saturating_sub(self.billed_ns.unwrap_or(0));
+        if cpu_ns > 0 && !self.last_frames.is_empty() && !context.sampling.is_for_dump {
+            let (time_ns, lacks_gil) = (self.ran_at_ns, self.had_gil_ns.is_none());
+            let place = Place { frames: std::mem::take(&mut self.last_frames), ..Place::default() };
+            self.bill(
+                Sample { time_ns, cpu_ns, place, lacks_gil, native: Native::Unseen, ..Sample::default() },
+                context,
+            );
+        }
     }
 
     fn drain(&mut self, ran_ns: Option<u64>, context: &mut Context) {
@@ -265,13 +283,13 @@ impl ThreadSampler {
         let is_forbidden = matches!(self.timer, Timer::Forbidden) && context.sampling.stops.is_none();
         let cpu_ns = ran_ns.saturating_sub(self.billed_ns.unwrap_or(0));
         let mut sample = Sample { time_ns, cpu_ns, native: Native::Unseen, ..Sample::default() };
-        let (is_running, mut instruction) = (!matches!(self.timer, Timer::Forbidden), None);
+        let (was_stopped, mut instruction) = (matches!(self.timer, Timer::Forbidden), None);
         match python {
             Some(python) => {
                 let (last, reads) = self.streak;
                 self.streak = (python.instruction, if last == python.instruction { reads + 1 } else { 1 });
                 instruction =
-                    Some(python.instruction).filter(|_| is_running && self.streak.1 < LONG_CALL_READS);
+                    Some(python.instruction).filter(|_| !was_stopped && self.streak.1 < LONG_CALL_READS);
                 (sample.place.frames, sample.lacks_gil) = (python.frames, python.lacks_gil);
             }
             // Its time goes to the next sample.
@@ -279,6 +297,8 @@ impl ThreadSampler {
             None if snapshot.is_none() && !is_forbidden => return,
             None => sample.python_unreadable = self.python_failures > 0,
         }
+        self.had_gil_ns = (!sample.lacks_gil && !sample.place.frames.is_empty()).then_some(time_ns);
+        self.last_frames.clone_from(&sample.place.frames);
         self.is_known = snapshot.is_some() || is_forbidden;
         context.outside.forbidden_samples += u64::from(is_forbidden);
         snapshot
