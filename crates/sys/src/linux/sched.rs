@@ -89,6 +89,12 @@ impl Watch {
             _ => Placement::Queued,
         })
     }
+
+    /// Whether the thread has left a core since its last placement.
+    pub fn has_left(&self) -> bool {
+        let now = self.files.as_ref().and_then(Files::reading);
+        now.zip(self.balance.last).is_some_and(|(now, [_, departures, _])| now.departures != departures)
+    }
 }
 
 /// The calling thread's own last waking.

@@ -115,20 +115,25 @@ impl ThreadSampler {
         {
             return;
         }
-        let copy = self.copy(context);
-        match copy {
-            Some(_) if is_periodic => self.timer = Timer::Closed,
-            None if is_periodic => return,
-            _ => {}
+        if is_periodic {
+            if self.copy(context).is_none() {
+                return;
+            }
+            self.timer = Timer::Closed;
         }
+        self.missed += u32::from(self.ran_ns > earlier_ns);
+        let is_due = context.sampling.is_for_dump || self.missed >= OVERDUE_LOOKS;
+        // The first sample of a native thread only starts its timer.
+        let may_be_native = self.frames.state == 0 && !matches!(self.timer, Timer::Forbidden);
         let watch = self.watch.get_or_insert_with(|| Watch::open(context.pid, self.tid));
         let placement = watch.placement(&context.sampling.sleeper);
-        self.missed += u32::from(self.ran_ns > earlier_ns);
-        // The first sample of a native thread only starts its timer.
-        let is_due = context.sampling.is_for_dump
-            || self.missed >= OVERDUE_LOOKS
-            || self.frames.state == 0 && !matches!(self.timer, Timer::Forbidden);
-        if placement != Some(Placement::Queued) || is_due {
+        if placement == Some(Placement::Queued) && !is_due && !may_be_native {
+            return;
+        }
+        let copy = self.copy(context);
+        let is_fair =
+            || placement != Some(Placement::Queued) && !self.watch.as_ref().is_some_and(Watch::has_left);
+        if is_due || may_be_native && copy.is_none() || is_fair() {
             self.missed = 0;
             self.sample(copy, placement.is_none_or(|it| it == Placement::OnCore), context);
         }
@@ -166,7 +171,8 @@ impl ThreadSampler {
                 }
                 if is_on_core && sampler.has_snapshot() {
                     context.sampling.snapshot_ns = start.elapsed().min(SPIN).as_nanos() as u64;
-                    copy = later.unwrap_or(copy);
+                    // A reader that lost its core meanwhile has it back at a moment that is not random.
+                    copy = later.filter(|_| Instant::now() < end + SPIN).unwrap_or(copy);
                 } else if !is_on_core || sampler.has_kernel_time {
                     context.sampling.must_collect_soon |= !sampler.has_kernel_time;
                     is_awaited = true;
