@@ -36,7 +36,6 @@ pub fn start() {
     threads::prepare();
     launch::prepare();
     peek::prepare();
-    own_file::prepare();
     python::discover(&loader::symbol);
     #[cfg(feature = "counting")]
     crate::counting::prepare();
@@ -44,6 +43,7 @@ pub fn start() {
     let stack_end =
         loader::symbol(c"__libc_stack_end").filter(|_| loader::symbol(c"gnu_get_libc_version").is_some());
     loader::end_start();
+    own_file::prepare();
     let Some((stack_end, at_fork)) = stack_end.zip(AT_FORK.known()).filter(|_| !arch::is_under_valgrind())
     else {
         return;
