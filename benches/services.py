@@ -87,7 +87,7 @@ def loss(quick: bool) -> None:
 def error(quick: bool) -> None:
     def points(name: str, workload: str, hogs: int) -> str:
         tool, python = TOOLS[name]
-        units = "50" if quick else "400" if hogs else "1000"
+        units = "50" if quick else "1000"
         with contextlib.ExitStack() as stack:
             for _ in range(hogs):
                 stack.enter_context(started([PYTHON, "-c", "while True: pass"]))

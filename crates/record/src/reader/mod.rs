@@ -227,6 +227,8 @@ impl Reader {
                 };
                 let signs = Signs {
                     running_threads: round.activities.len() + round.running().count(),
+                    queued_threads: (self.source.sampling())
+                        .map_or(0, |sampling| std::mem::take(&mut sampling.queued_threads)),
                     has_changes: round.has_pauses || !is_attached && self.images > earlier_images,
                     has_regions: !self.tree.is_empty(),
                     has_nudges: round.has_nudges,

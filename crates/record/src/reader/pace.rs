@@ -12,6 +12,8 @@ const LONGEST_LOOK_NS: u64 = 32 * MILLISECOND;
 const CALMEST_LOOK_NS: u64 = 56 * MILLISECOND;
 /// However many threads there are, the reader rests this many times as long as a look took.
 const REST_FACTOR: f64 = 25.0;
+/// A program that gets less than this part of the cores that it could use is crowded out.
+const CROWDED: f64 = 0.6;
 /// Between these ages of the recording, the reader's share of a core falls to one of those below.
 const SETTLING_NS: [f64; 2] = [2e9, 4.5e9];
 const FIRST_SHARE: f64 = 0.08;
@@ -22,6 +24,8 @@ const LIVELY_SHARE: f64 = 0.008;
 #[derive(Clone, Copy, Default)]
 pub struct Signs {
     pub running_threads: usize,
+    /// Those of an attached program among them that had no core, and so gave no sample.
+    pub queued_threads: usize,
     /// A thread has begun to wait, or a process has come.
     pub has_changes: bool,
     pub has_regions: bool,
@@ -41,6 +45,7 @@ pub struct Signs {
 pub struct Pace {
     cores: f64,
     busy_cores: f64,
+    queued_threads: f64,
     /// At the last look.
     running_threads: f64,
     /// The share of the latest looks that found changes.
@@ -63,6 +68,7 @@ impl Pace {
         Self {
             cores: cores as f64,
             busy_cores: 0.0,
+            queued_threads: 0.0,
             running_threads: 0.0,
             changes: 0.0,
             look_ns: 0.0,
@@ -79,14 +85,18 @@ impl Pace {
     pub fn next_ns(&mut self, signs: Signs, age_ns: u64) -> u64 {
         self.running_threads = signs.running_threads as f64;
         follow(&mut self.busy_cores, signs.running_threads as f64, 64.0);
+        follow(&mut self.queued_threads, signs.queued_threads as f64, 64.0);
         follow(&mut self.changes, f64::from(signs.has_changes), 64.0);
         follow_cost(&mut self.look_ns, signs.look_ns, 16.0);
         follow_cost(&mut self.cycle_ns, signs.cycle_ns, 32.0);
         // On a full machine each look takes a core from the program.
         let has_free_core = self.busy_cores < self.cores - 0.5;
+        // Where other programs have the cores, most looks find no thread to sample, and take nothing from it.
+        let is_crowded = self.busy_cores - self.queued_threads < CROWDED * self.busy_cores.min(self.cores);
         let is_young = (age_ns as f64) < SETTLING_NS[1];
         let is_lively = self.changes > if is_young { 0.0003 } else { 0.1 };
         let usual_ns = match (has_free_core, signs.has_regions || signs.has_nudges) {
+            _ if is_crowded => LONG_LOOK_NS / 2,
             (false, _) if signs.is_attached => 2 * LONG_LOOK_NS,
             (true, true) => SHORT_LOOK_NS,
             (true, false) if is_lively => SHORT_LOOK_NS,
@@ -98,6 +108,7 @@ impl Pace {
             _ if signs.has_regions && has_free_core => (FIRST_SHARE, SHORT_LOOK_NS),
             _ if signs.has_nudges => (2.0 * LIVELY_SHARE, LONG_LOOK_NS / 2),
             _ if signs.has_many_tasks && !signs.has_regions => (LIVELY_SHARE, 5 * LONG_LOOK_NS / 2),
+            _ if is_crowded => (LIVELY_SHARE, LONG_LOOK_NS / 2),
             _ if signs.has_regions || signs.must_keep_up => (LIVELY_SHARE, LONG_LOOK_NS),
             _ if is_lively => (LIVELY_SHARE, LONGEST_LOOK_NS),
             _ if self.changes < 0.001 => (CALM_SHARE, CALMEST_LOOK_NS),
@@ -118,6 +129,7 @@ mod tests {
     const SECOND: u64 = 1000 * MILLISECOND;
     const BUSY: Signs = Signs {
         running_threads: 1,
+        queued_threads: 0,
         has_changes: false,
         has_regions: false,
         has_nudges: false,
@@ -152,6 +164,15 @@ mod tests {
         let attached = Signs { is_attached: true, must_keep_up: true, ..BUSY };
         let rests_ns = [1, 2].map(|running_threads| after(Signs { running_threads, ..attached }, SECOND));
         assert_eq!(rests_ns, [LONG_LOOK_NS, 2 * LONG_LOOK_NS]);
+    }
+
+    #[test]
+    fn a_program_that_others_crowd_out_is_looked_at_more_often() {
+        let attached = Signs { is_attached: true, must_keep_up: true, ..BUSY };
+        let rests_ns = [(2, 1), (16, 14)].map(|(running_threads, queued_threads)| {
+            after(Signs { running_threads, queued_threads, ..attached }, 100 * SECOND)
+        });
+        assert_eq!(rests_ns, [LONG_LOOK_NS / 2, 2 * LONG_LOOK_NS]);
     }
 
     #[test]

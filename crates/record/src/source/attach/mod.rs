@@ -25,6 +25,8 @@ pub struct Sampling {
     pub is_for_dump: bool,
     /// Some timer slows a system call until it is collected.
     pub must_collect_soon: bool,
+    /// How many ready threads were found without a core. The reader takes the count at each look.
+    pub queued_threads: usize,
     /// What the last snapshot that was waited for took, which is about what each takes from its thread.
     snapshot_ns: u64,
 }

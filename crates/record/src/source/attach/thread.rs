@@ -127,6 +127,7 @@ impl ThreadSampler {
         let may_be_native = self.frames.state == 0 && !matches!(self.timer, Timer::Forbidden);
         let watch = self.watch.get_or_insert_with(|| Watch::open(context.pid, self.tid));
         let placement = watch.placement(&context.sampling.sleeper);
+        context.sampling.queued_threads += usize::from(placement == Some(Placement::Queued));
         if placement == Some(Placement::Queued) && !is_due && !may_be_native {
             return;
         }
