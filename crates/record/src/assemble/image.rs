@@ -51,6 +51,8 @@ pub struct LiveThread {
     pub name: String,
     pub parked_at: Option<StackId>,
     history: History,
+    /// Where and when it was last sampled from outside.
+    sampled_at: Option<(StackId, u64)>,
     /// Where it was last sampled with the GIL, and what others waited for it before it ever was.
     held_gil_at: Option<StackId>,
     unplaced_gil: Option<(Range<u64>, u64)>,
@@ -162,15 +164,17 @@ impl Image {
 
     /// The stacks that later events may add to.
     pub fn stacks_in_use(&self) -> impl Iterator<Item = StackId> {
-        self.counted
-            .stacks()
-            .chain(self.threads.values().flat_map(|thread| [thread.parked_at, thread.held_gil_at]).flatten())
+        let places = |it: &LiveThread| [it.parked_at, it.held_gil_at, it.sampled_at.map(|(stack, _)| stack)];
+        self.counted.stacks().chain(self.threads.values().flat_map(places).flatten())
     }
 
     pub fn renumber(&mut self, stacks: &[StackId]) {
         self.counted.renumber(stacks);
         for thread in self.threads.values_mut() {
-            for stack in [&mut thread.parked_at, &mut thread.held_gil_at].into_iter().flatten() {
+            let sampled_at = thread.sampled_at.as_mut().map(|(stack, _)| stack);
+            for stack in
+                [thread.parked_at.as_mut(), thread.held_gil_at.as_mut(), sampled_at].into_iter().flatten()
+            {
                 *stack = stacks[*stack as usize];
             }
             thread.history.renumber(stacks);
@@ -242,8 +246,9 @@ impl Image {
 
     fn sample(&mut self, sample: &Sample, common: &mut Common) {
         let (stack, cpu_ns) = (self.sampled_stack(common, sample), sample.cpu_ns / 1000 * 1000);
-        let when = sample.time_ns.saturating_sub(cpu_ns)..sample.time_ns;
-        let activity = self.spend(common, sample.tid, stack, sample.region, Cost::sampled(1, cpu_ns), when);
+        let own_ns = cpu_ns - self.share_with_previous(common, sample, stack);
+        let when = sample.time_ns.saturating_sub(own_ns)..sample.time_ns;
+        let activity = self.spend(common, sample.tid, stack, sample.region, Cost::sampled(1, own_ns), when);
         common.clocks[self.process as usize].sampled_ns += cpu_ns;
         if !sample.lacks_gil && !sample.place.frames.is_empty() {
             self.place_gil(common, sample.tid, stack);

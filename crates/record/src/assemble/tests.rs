@@ -165,6 +165,20 @@ fn samples_and_waits_keep_their_moments() {
 }
 
 #[test]
+fn a_lagging_count_moves_no_time_between_samples_from_outside() {
+    let mut run = Run::new(0, 2);
+    // Each takes 10 ms between looks, but the count is 3 ms behind whenever the first is seen.
+    for (key, cpu_ms) in [(1, 7), (2, 13)].repeat(100) {
+        let sample = Sample { native: Native::Unseen, region: None, ..run.sample(&[key], cpu_ms * MS) };
+        run.send(ImageEvent::Sample(Box::new(sample)));
+    }
+    let profile = run.finish();
+    let [first, second] = ["f1", "f2"].map(|name| total(&profile, name, Metric::Cpu));
+    assert_eq!(first + second, 2000 * MS);
+    assert!(first.abs_diff(second) <= 10 * MS, "{first} and {second}");
+}
+
+#[test]
 fn the_line_on_which_slow_entries_differ_is_named_and_not_their_heaviest() {
     let mut run = Run::new(0, 3);
     for step in 1..=20_000 {

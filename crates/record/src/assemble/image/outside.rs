@@ -4,7 +4,7 @@
 //! short calls, so each Python site gets those that it was last seen with. Over a run that gives each its share.
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{FunctionId, Home, ProfileBuilder, SiteId, StackId};
+use tare_core::model::{Cost, FunctionId, Home, ProfileBuilder, SiteId, StackId};
 use tare_wire::python::Frame;
 
 use super::Image;
@@ -75,6 +75,33 @@ impl Image {
         let whole = self.stack(common, &sample.place)?;
         python.into_iter().for_each(|python| self.callees.learn(&common.stacks.builder, python, whole));
         Some(whole)
+    }
+
+    /// Gives half of a sample's CPU time to the place of the thread's previous one, and returns that half. The kernel's
+    /// count lags by up to a tick, and least after a switch or a system call. Billed to the later place alone, the lag
+    /// would move time to code that makes such calls.
+    pub fn share_with_previous(
+        &mut self,
+        common: &mut Common,
+        sample: &Sample,
+        stack: Option<StackId>,
+    ) -> u64 {
+        let thread = self.threads.get_mut(&sample.tid).filter(|_| sample.native != Native::Own);
+        let now = stack.map(|stack| (stack, sample.time_ns));
+        let Some((previous, time_ns)) = thread.and_then(|it| std::mem::replace(&mut it.sampled_at, now))
+        else {
+            return 0;
+        };
+        let half_ns = sample.cpu_ns / 2000 * 1000;
+        self.spend(
+            common,
+            sample.tid,
+            Some(previous),
+            None,
+            Cost::sampled(0, half_ns),
+            time_ns..time_ns + half_ns,
+        );
+        half_ns
     }
 
     /// Whether the native stack is of a moment within this instruction. The interpreter keeps its place in the bytecode
