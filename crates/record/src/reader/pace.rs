@@ -92,12 +92,14 @@ impl Pace {
         // On a full machine each look takes a core from the program.
         let has_free_core = self.busy_cores < self.cores - 0.5;
         // Where other programs have the cores, most looks find no thread to sample, and take nothing from it.
-        let is_crowded = self.busy_cores - self.queued_threads < CROWDED * self.busy_cores.min(self.cores);
+        // The core that the reader itself has at a look is no sign of that.
+        let least_cores = (CROWDED * self.busy_cores.min(self.cores)).min(self.cores - 1.25);
+        let is_crowded = self.busy_cores - self.queued_threads < least_cores;
         let is_young = (age_ns as f64) < SETTLING_NS[1];
         let is_lively = self.changes > if is_young { 0.0003 } else { 0.1 };
         let usual_ns = match (has_free_core, signs.has_regions || signs.has_nudges) {
             _ if is_crowded => LONG_LOOK_NS / 2,
-            (false, _) if signs.is_attached => 2 * LONG_LOOK_NS,
+            (false, _) if signs.is_attached => 5 * LONG_LOOK_NS / 2,
             (true, true) => SHORT_LOOK_NS,
             (true, false) if is_lively => SHORT_LOOK_NS,
             (false, true) => LONG_LOOK_NS / 2,
@@ -163,16 +165,16 @@ mod tests {
     fn an_attached_program_is_sampled_less_often_on_a_full_machine() {
         let attached = Signs { is_attached: true, must_keep_up: true, ..BUSY };
         let rests_ns = [1, 2].map(|running_threads| after(Signs { running_threads, ..attached }, SECOND));
-        assert_eq!(rests_ns, [LONG_LOOK_NS, 2 * LONG_LOOK_NS]);
+        assert_eq!(rests_ns, [LONG_LOOK_NS, 5 * LONG_LOOK_NS / 2]);
     }
 
     #[test]
     fn a_program_that_others_crowd_out_is_looked_at_more_often() {
         let attached = Signs { is_attached: true, must_keep_up: true, ..BUSY };
-        let rests_ns = [(2, 1), (16, 14)].map(|(running_threads, queued_threads)| {
+        let rests_ns = [(2, 2), (2, 1), (16, 14)].map(|(running_threads, queued_threads)| {
             after(Signs { running_threads, queued_threads, ..attached }, 100 * SECOND)
         });
-        assert_eq!(rests_ns, [LONG_LOOK_NS / 2, 2 * LONG_LOOK_NS]);
+        assert_eq!(rests_ns, [LONG_LOOK_NS / 2, 5 * LONG_LOOK_NS / 2, 5 * LONG_LOOK_NS / 2]);
     }
 
     #[test]
