@@ -1,6 +1,7 @@
 """`tare diff`."""
 
 import json
+import marshal
 import os
 
 import pytest
@@ -94,3 +95,33 @@ def test_lines_stay_lines_beside_a_run_too_short_to_sample_them(sh):
     new = Made().add(native("_dl_start"), cpu=0.004)
     first = diff(sh, old, new)["lines"][0]
     assert (first["line"], first["old_cpu_s"], first["significant"]) == (6, 1, True)
+
+
+@pytest.mark.parametrize("inner", ["<lambda>", "<genexpr>"])
+@pytest.mark.parametrize("is_called_there", [True, False])
+def test_an_edited_line_is_one_row_though_a_lambda_or_generator_held_its_time(sh, inner, is_called_there):
+    caller = py("best", 3, "max(rows)", first_line=2) if is_called_there else py("<module>", 9, "list(found)")
+    old = Made().add(caller, py(f"best.<locals>.{inner}", 3, "sorted(row)", first_line=3), cpu=3)
+    new = Made().add(py("best", 3, "heapq.nlargest(rows)", first_line=2), cpu=1)
+    [row] = diff(sh, old, new)["lines"]
+    assert (row["function"], row["line"], row["old_cpu_s"], row["new_cpu_s"]) == ("best", 3, 3, 1)
+
+
+def test_floor_division_is_no_comment(sh):
+    names = (
+        version("/a", 0, 3, train="x // 2").save(sh, "old.tare"),
+        version("/a", 0, 1, train="x // 3").save(sh),
+    )
+    text = sh.check("tare", "diff", *names).stdout
+    assert "x // 3" in text and "was x // 2" in text
+
+
+def test_a_function_on_the_first_line_of_a_pstats_file_is_not_the_module(sh):
+    module, work = ("s.py", 1, "<module>"), ("s.py", 1, "work")
+    for name, work_s in [("old.prof", 3.0), ("new.prof", 1.0)]:
+        called = {module: (1, 1, work_s, work_s)}
+        stats = {module: (1, 1, 0.5, work_s + 0.5, {}), work: (1, 1, work_s, work_s, called)}
+        (sh.folder / name).write_bytes(marshal.dumps(stats))
+    lines = json.loads(sh.check("tare", "diff", "old.prof", "new.prof", "--format", "json").stdout)["lines"]
+    seen = [(row["function"], row["old_cpu_s"], row["new_cpu_s"]) for row in lines]
+    assert seen == [("work", 3, 1), ("<module>", 0.5, 0.5)]

@@ -106,15 +106,37 @@ def test_pyinstrument_evented_speedscope(sh):
     assert "[self]" not in seen
 
 
+def austin(mode, *figures):
+    stacks = ["P70;T0:70;/app/job.py:<module>:9;/app/job.py:load:3", "P70;T0:71;/app/job.py:save:6;:GC:"]
+    samples = "".join(f"{stack} {figure}\n" for stack, figure in zip(stacks, figures, strict=True))
+    return f"# austin: 3.7.0\n# interval: 1000\n# mode: {mode}\n\n{samples}\n# duration: 3100\n"
+
+
+@pytest.mark.parametrize("mode", ["wall", "cpu"])
+def test_austin_counts_microseconds(sh, mode):
+    report = sh.report(sh.write("out", austin(mode, 2000, 1000)))
+    seen = totals(report, "total_cpu_s")
+    assert (report["samples"], seen["load"], seen["[garbage collection]"]) == (None, 0.002, 0.001)
+    assert sorted(row["tid"] for row in report["threads"]) == [70, 71]
+    assert [note["code"] for note in report["warnings"]] == ["wall_clock_times"] * (mode == "wall")
+
+
+def test_austin_tells_waiting_apart_in_full_mode(sh):
+    report = sh.report(sh.write("out", austin("full", "2000,1,-4096", "1000,0,8192")))
+    assert (report["cpu_s"], totals(report, "total_wait_s")["load"]) == (0.001, 0.002)
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
+        (austin("memory", 4096, -4096).encode(), "holds bytes"),
+        (b"P70;T0:70;job.py:load:3 1060\n", "# mode:"),
         (marshal.dumps({("s.py", 1, "f"): (1, 1, 0.5, 0.5, {})})[:-9], "ends early"),
         (marshal.dumps({("s.py", 1, "f"): (1, 1, float("nan"), 0.5, {})}), "finite"),
         (b"main;load 3\r\nmain;train\r\n", "line 2"),
         (b'{"$schema": "https://www.speedscope.app/file-format-schema.json", "profiles": []}', "shared"),
     ],
-    ids=["cut", "nan", "no count", "no frames"],
+    ids=["bytes", "no header", "cut", "nan", "no count", "no frames"],
 )
 def test_refusals_name_the_file_and_the_cause(sh, content, cause):
     (sh.folder / "input.dat").write_bytes(content)

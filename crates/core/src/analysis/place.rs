@@ -106,8 +106,25 @@ fn starts_with_long_text(expression: &str) -> bool {
 }
 
 fn without_comment(line: &str, language: Language) -> &str {
-    let start = if language == Language::Python { "  # " } else { " // " };
-    line.split(start).next().unwrap_or(line).trim_end()
+    // In Rust, a lone apostrophe begins a lifetime.
+    let (start, quotes) = if language == Language::Python { (" #", "\"'") } else { (" //", "\"") };
+    let comment = characters(line, quotes).find(|&(at, _, is_code)| is_code && line[at..].starts_with(start));
+    line[..comment.map_or(line.len(), |(at, ..)| at)].trim_end()
+}
+
+/// Each with its offset, and whether it is outside string literals.
+fn characters(code: &str, quotes: &str) -> impl Iterator<Item = (usize, char, bool)> {
+    let (mut quote, mut escaped) = (None, false);
+    code.char_indices().map(move |(at, c)| {
+        let is_code = quote.is_none();
+        match quote {
+            Some(open) if c == open && !escaped => quote = None,
+            None if quotes.contains(c) => quote = Some(c),
+            _ => {}
+        }
+        escaped = c == '\\' && !escaped;
+        (at, c, is_code)
+    })
 }
 
 /// The package, crate or standard module that a file belongs to, and its path in that.
@@ -137,15 +154,8 @@ pub(super) fn name(text: &str) -> String {
 /// `f(a, b).g(c + d)` as `f(...).g(...)`. Brackets in string literals do not count.
 pub fn without_arguments(expression: &str) -> String {
     let (mut brief, mut arguments) = (String::new(), String::new());
-    let (mut depth, mut quote, mut escaped) = (0, None, false);
-    for c in expression.chars() {
-        let is_code = quote.is_none();
-        match (quote, c) {
-            (Some(open), _) if c == open && !escaped => quote = None,
-            (None, '"' | '\'') => quote = Some(c),
-            _ => {}
-        }
-        escaped = c == '\\' && !escaped;
+    let mut depth = 0;
+    for (_, c, is_code) in characters(expression, "\"'") {
         if depth == 0 {
             let is_call = brief.ends_with(|last: char| last.is_alphanumeric() || "_)]>!".contains(last));
             depth += usize::from(is_code && c == '(' && is_call);
@@ -172,6 +182,17 @@ mod tests {
         assert_eq!(without_arguments("f(a, g(b)).h(x).i()"), "f(...).h(x).i()");
         assert_eq!(without_arguments(r#"(a + b) * log(")\"", 'x')"#), "(a + b) * log(...)");
         assert_eq!(without_arguments("cut(short, by"), "cut(...)");
+    }
+
+    #[test]
+    fn only_comments_are_cut() {
+        for (language, code, comment) in [
+            (Language::Python, "x // 2", " # half"),
+            (Language::Python, r#"line.split("  # \" # ")"#, "  # it's  # one"),
+            (Language::Native, r#"fn f<'a>() { g(" // ") }"#, " // two"),
+        ] {
+            assert_eq!(without_comment(&format!("{code}{comment}"), language), code);
+        }
     }
 
     #[test]

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::frames::{self, Owner, Tables};
 use super::{Fault, damaged};
-use crate::model::{Activity, Cost, Metric, Note, Profile, SiteId};
+use crate::model::{Activity, Cost, GARBAGE_COLLECTION, Language, Metric, Note, Profile, SiteId, TRUNCATED};
 
 const MAX_DECIMALS: usize = 9;
 
@@ -23,9 +23,7 @@ pub fn recognises(text: &str) -> bool {
 pub fn read(text: &str) -> Result<Profile, Fault> {
     let decimals = lines(text).filter_map(|(_, line)| split(line)).map(|(_, count)| count.fraction.len());
     let decimals = decimals.max().unwrap_or(0).min(MAX_DECIMALS);
-    let mut tables = Tables::default();
-    let mut sites: FxHashMap<&str, SiteId> = FxHashMap::default();
-    let mut total = 0u64;
+    let (mut stacks, mut total) = (Stacks::default(), 0u64);
     for (number, line) in lines(text) {
         let Some((names, count)) = split(line) else {
             return damaged(format!("line {number} does not end in a space and a count of zero or more"));
@@ -35,26 +33,9 @@ pub fn read(text: &str) -> Result<Profile, Fault> {
             return damaged(format!("the count on line {number} is too large"));
         };
         total += samples;
-        let (mut owner, mut stack) = (Owner::default(), None);
-        for name in names.split(';').map(str::trim).filter(|name| !name.is_empty()) {
-            if stack.is_none() && owner.absorb(name) {
-                continue;
-            }
-            let site = match sites.get(name) {
-                Some(&site) => site,
-                None => {
-                    let (function, file, line) = parts(name);
-                    let site = tables.site(frames::function(function, file, None), line)?;
-                    *sites.entry(name).or_insert(site)
-                }
-            };
-            stack = Some(tables.push(stack, site)?);
-        }
-        let thread = tables.thread(owner)?;
-        let cost = Cost::of(Metric::Samples, samples);
-        tables.builder.add(Activity { thread, stack, region: None, cost });
+        stacks.add(Owner::default(), names, Cost::of(Metric::Samples, samples))?;
     }
-    let profile = &mut tables.builder.profile;
+    let profile = &mut stacks.tables.builder.profile;
     profile.measured.set([Metric::Samples], true);
     if decimals > 0 {
         let message = format!(
@@ -64,11 +45,40 @@ pub fn read(text: &str) -> Result<Profile, Fault> {
         );
         profile.warnings.push(Note::new("counts_scaled", message));
     }
-    Ok(tables.finish())
+    Ok(stacks.tables.finish())
+}
+
+#[derive(Default)]
+pub struct Stacks<'a> {
+    pub tables: Tables,
+    sites: FxHashMap<&'a str, SiteId>,
+}
+
+impl<'a> Stacks<'a> {
+    pub fn add(&mut self, mut owner: Owner, names: &'a str, cost: Cost) -> Result<(), Fault> {
+        let mut stack = None;
+        for name in names.split(';').map(str::trim).filter(|name| !name.is_empty()) {
+            if stack.is_none() && owner.absorb(name) {
+                continue;
+            }
+            let site = match self.sites.get(name) {
+                Some(&site) => site,
+                None => {
+                    let (function, file, line) = parts(name);
+                    let site = self.tables.site(frames::function(function, file, None), line)?;
+                    *self.sites.entry(name).or_insert(site)
+                }
+            };
+            stack = Some(self.tables.push(stack, site)?);
+        }
+        let thread = self.tables.thread(owner)?;
+        self.tables.builder.add(Activity { thread, stack, region: None, cost });
+        Ok(())
+    }
 }
 
 /// The numbered lines that are neither blank nor comments.
-fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+pub fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let end = if text.contains('\n') { '\n' } else { '\r' };
     // Joining files with `cat` leaves byte order marks in the middle.
     let trimmed = text.split(end).map(|line| line.trim_start_matches('\u{feff}').trim());
@@ -97,7 +107,7 @@ fn split(line: &str) -> Option<(&str, Count<'_>)> {
     valid.then(|| (stack, Count { whole, fraction: fraction.trim_end_matches('0') }))
 }
 
-/// The function, file and line of `train (s.py:3)`, `train (s.py)`, `s.py:train:3` or a bare name.
+/// The function, file and line of `train (s.py:3)`, `train (s.py)`, `s.py:train:3`, Austin's markers or a bare name.
 fn parts(frame: &str) -> (&str, Option<&str>, Option<u32>) {
     fn without_line(place: &str) -> (&str, Option<u32>) {
         let split = place.rsplit_once(':').and_then(|(file, line)| Some((file, Some(line.parse().ok()?))));
@@ -106,18 +116,23 @@ fn parts(frame: &str) -> (&str, Option<&str>, Option<u32>) {
     if let Some((name, place)) = bracketed(frame) {
         let (file, line) = without_line(place);
         // `operator() (int, char)` has arguments where the others have a file.
-        let is_file = frames::is_python(file) || (file.contains(['.', '/']) && !file.contains("..."));
+        let is_file = Language::of_file(file) == Language::Python
+            || (file.contains(['.', '/']) && !file.contains("..."));
         if line.is_some() || is_file {
             return (name, Some(file), line);
         }
     }
     if let (rest, Some(line)) = without_line(frame)
         && let Some((file, name)) = rest.rsplit_once(':')
-        && frames::is_python(file)
+        && Language::of_file(file) == Language::Python
     {
         return (name, Some(file), Some(line));
     }
-    (frame, None, None)
+    match frame {
+        ":GC:" => (GARBAGE_COLLECTION, None, None),
+        ":INVALID:" => (TRUNCATED, None, None),
+        _ => (frame, None, None),
+    }
 }
 
 /// Splits `name (place)`, where the place may hold brackets of its own, as in `Program Files (x86)`.

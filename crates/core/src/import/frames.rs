@@ -13,7 +13,7 @@ pub fn function(name: &str, file: Option<&str>, line: Option<u32>) -> Function {
     let file = file.filter(|file| !file.is_empty());
     let (language, home) = match file {
         Some("~" | "<built-in>") => return builtin(name),
-        Some(file) if is_python(file) => (Language::Python, python_home(file)),
+        Some(file) if Language::of_file(file) == Language::Python => (Language::Python, python_home(file)),
         Some(file) if is_system_binary(file) => (Language::Native, Home::System),
         None if name.starts_with('[') && name.ends_with(']') => (Language::Native, Home::Marker),
         _ => (Language::Native, Home::Program),
@@ -24,11 +24,6 @@ pub fn function(name: &str, file: Option<&str>, line: Option<u32>) -> Function {
 
 fn builtin(name: &str) -> Function {
     Function { name: name.to_owned(), home: Home::Standard, ..Function::default() }
-}
-
-pub fn is_python(file: &str) -> bool {
-    [".py", ".pyw", ".ipynb"].iter().any(|suffix| file.ends_with(suffix))
-        || (file.starts_with('<') && file.ends_with('>'))
 }
 
 /// Other tools also write Windows paths, and paths that start at the package.
@@ -100,6 +95,12 @@ impl Tables {
             self.builder.site(Site { function, line: line.filter(|&line| line > 0), ..Site::default() });
         within(self.builder.profile.sites.len(), MAX_NAMES, "distinct frames")?;
         Ok(site)
+    }
+
+    /// For a file that knows where functions begin, and not which line ran. A module begins where its first function may.
+    pub fn whole_function(&mut self, function: Function) -> Result<SiteId, Fault> {
+        let line = function.line.filter(|_| function.name != "<module>");
+        self.site(function, line)
     }
 
     pub fn push(&mut self, caller: Option<StackId>, site: SiteId) -> Result<StackId, Fault> {

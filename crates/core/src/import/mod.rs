@@ -1,5 +1,6 @@
-//! Reads other profilers' files: pstats, pprof, folded stacks and speedscope.
+//! Reads other profilers' files: pstats, pprof, folded stacks, Austin's text and speedscope.
 
+mod austin;
 mod folded;
 mod frames;
 mod pprof;
@@ -57,6 +58,8 @@ pub fn read(bytes: &[u8]) -> Result<Option<Profile>, ImportError> {
         ("pstats", pstats::read)
     } else if speedscope::recognises(&head) {
         ("speedscope", |bytes| speedscope::read(&text(bytes)))
+    } else if austin::recognises(&head) {
+        ("Austin", |bytes| austin::read(&text(bytes)))
     } else if folded::recognises(&head) {
         ("folded", |bytes| folded::read(&text(bytes)))
     } else if pprof::recognises(bytes) {

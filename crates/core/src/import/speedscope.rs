@@ -229,9 +229,12 @@ impl<'a> Reader<'a> {
             Some(site) => site,
             None => {
                 let line = frame.line.map(|line| line as u32);
-                let start = line.filter(|_| self.lines_are_definitions);
-                let site =
-                    self.tables.site(frames::function(&frame.name, frame.file.as_deref(), start), line)?;
+                let function = |start| frames::function(&frame.name, frame.file.as_deref(), start);
+                let site = if self.lines_are_definitions {
+                    self.tables.whole_function(function(line))?
+                } else {
+                    self.tables.site(function(None), line)?
+                };
                 *self.sites[index as usize].insert(site)
             }
         };

@@ -16,6 +16,15 @@ pub enum Language {
     Native,
 }
 
+impl Language {
+    /// For records that do not give the language.
+    pub fn of_file(file: &str) -> Self {
+        let is_python = [".py", ".pyw", ".ipynb"].iter().any(|suffix| file.ends_with(suffix))
+            || (file.starts_with('<') && file.ends_with('>'));
+        if is_python { Self::Python } else { Self::Native }
+    }
+}
+
 /// Where a function comes from. Whose it is, is decided by `analysis::origin`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -93,7 +93,8 @@ impl Change {
 impl HotLine {
     pub fn place(&self) -> Place<'_> {
         let (file, expression) = (self.file.as_deref(), self.expression.as_deref());
-        Place { function: &self.function, file, line: self.line, expression, ..Place::default() }
+        let language = file.map(Language::of_file).unwrap_or_default();
+        Place { function: &self.function, file, line: self.line, expression, language, cell: None }
     }
 }
 

@@ -8,7 +8,7 @@ use crate::analysis::lines::Lines;
 use crate::analysis::place::without_arguments;
 use crate::analysis::tree::Tree;
 use crate::analysis::{Place, owners};
-use crate::model::{Cost, Language, Metric, Profile};
+use crate::model::{Cost, Function, Language, Metric, Profile};
 
 #[derive(Clone, Copy, Default)]
 pub struct Row<'a> {
@@ -50,7 +50,7 @@ pub fn of_sites<'a>(profile: &'a Profile, functions: &[u32], by_expression: bool
 
 /// The user's lines in a billed profile, by their whole text. Without `by_line`, their functions.
 pub fn of_lines<'a>(profile: &'a Profile, functions: &[u32], by_line: bool) -> Vec<Row<'a>> {
-    let tree = Tree::of(profile);
+    let (tree, scopes) = (Tree::of(profile), scopes(profile));
     let (Lines { rows: lines, expressions, .. }, mut rows) = (Lines::of(profile, &tree), BTreeMap::new());
     for (line, sites) in lines.iter().zip(expressions).filter(|(line, _)| line.cost.size(profile) > 0) {
         // A comprehension is a function too, and may be the heavier part of its line on one side only.
@@ -58,8 +58,10 @@ pub fn of_lines<'a>(profile: &'a Profile, functions: &[u32], by_line: bool) -> V
         let inside = line.inside.map(|inside| (Place::of(profile, Some(inside.site)), inside.cost));
         let mut row = Row { place: Place::of(profile, site), inside, ..Row::default() };
         if let Some(site) = site.filter(|&site| profile.function_of(site).is_yours()) {
-            let first = profile.function_of(site).line;
-            row.function = Some(functions[profile.sites[site as usize].function as usize]);
+            let id = profile.sites[site as usize].function as usize;
+            let id = if by_line { scopes[id] } else { id };
+            let first = profile.functions[id].line;
+            (row.function, row.place.function) = (Some(functions[id]), &profile.functions[id].name);
             if by_line {
                 let heaviest = Place::of(profile, line.site).expression;
                 row.place.expression = row.place.whole_line(profile).or(heaviest);
@@ -72,6 +74,20 @@ pub fn of_lines<'a>(profile: &'a Profile, functions: &[u32], by_line: bool) -> V
         rows.entry((row.function, row.place.line, row.place.function)).or_insert(row).cost += line.cost;
     }
     rows.into_values().chain(not_sampled(profile, &tree)).collect()
+}
+
+/// For each function, the one whose lines it stands on: itself, or the one around a lambda or a comprehension.
+fn scopes(profile: &Profile) -> Vec<usize> {
+    let named: BTreeMap<_, _> = (profile.functions.iter().enumerate())
+        .map(|(id, function)| ((function.file.as_deref(), &*function.name, function.line), id))
+        .collect();
+    let scope = |(id, function): (usize, &Function)| {
+        let (file, line) = (function.file.as_deref(), function.line);
+        let name = Place { function: &function.name, line, ..Place::default() }.scope();
+        let around = named.range((file, name, None)..=(file, name, line)).next_back();
+        around.filter(|_| name != function.name).map_or(id, |(_, &around)| around)
+    };
+    profile.functions.iter().enumerate().map(scope).collect()
 }
 
 fn not_sampled<'a>(profile: &Profile, tree: &Tree) -> Option<Row<'a>> {
@@ -98,6 +114,8 @@ pub fn matching(rows: &[Vec<Row>; 2], are_lines: bool) -> [Vec<u32>; 2] {
     if are_lines {
         pairing.pair(|row| Some((row.place.file?.rsplit('/').next(), row.place.expression?)));
         pairing.pair(|row| Some((row.function?, row.offset?)));
+        // The function around a generator may have no samples, and so be missing on one side.
+        pairing.pair(|row| Some((row.place.file?.rsplit('/').next(), row.place.scope(), row.place.line?)));
     }
     pairing.finish()
 }

@@ -39,8 +39,8 @@ pub fn read(bytes: &[u8]) -> Result<Profile, Fault> {
     let mut sites = Vec::new();
     for function in functions {
         let is_own_root = [PSTATS_ROOT, PSTATS_ROOT_SAMPLED].contains(&function.name.as_str());
-        let (line, calls) = (function.line, function.calls.filter(|_| counted));
-        sites.push(if is_own_root { None } else { Some(tables.site(Function { calls, ..function }, line)?) });
+        let function = Function { calls: function.calls.filter(|_| counted), ..function };
+        sites.push(if is_own_root { None } else { Some(tables.whole_function(function)?) });
     }
     let mut pending: Vec<_> = forest.roots.iter().map(|&node| (None, node)).collect();
     while let Some((caller, node)) = pending.pop() {

@@ -47,7 +47,7 @@ pub fn diff(diff: &Diff, room: Room) -> Vec<Vec<Block>> {
     };
     let mut entries: Vec<Entry> = (shown.iter())
         .map(|change| {
-            let before = Place { expression: change.old_expression.as_deref(), ..Place::default() };
+            let before = Place { expression: change.old_expression.as_deref(), ..change.place() };
             Entry {
                 figures: figures(
                     change.old,
