@@ -1,5 +1,7 @@
 """Runs real programs plainly and under tare, and fails on any crash, hang or changed outcome.
 
+It also scores the first screen on programs with planted causes.
+
 It tests the tare on the path, or $TARE. Programs are installed into .test-env/soak, or $TARE_SOAK_DIR.
 """
 
@@ -20,6 +22,8 @@ from pathlib import Path
 
 from soak import cpython, table
 from soak.install import HURRY, install
+from soak.planted import scoring
+from soak.planted.cases import CASES, Case
 from soak.program import INSTALLED, Mode, Program
 from soak.runner import Runner
 from soak.trial import TARE
@@ -34,7 +38,7 @@ modes:
   block               inside tare.profile(), for Python scripts
   attach              tare attach, and beside it dumps and other attaches that are killed at random moments
 
-With no PROGRAM and no --suite: every program, ten million samples, and all of CPython's suite."""
+With no PROGRAM, --suite or --planted: all of each, and ten million samples."""
 
 
 def parse() -> argparse.Namespace:
@@ -48,6 +52,7 @@ def parse() -> argparse.Namespace:
     names = ", ".join(program.name for program in table.PROGRAMS)
     add("programs", nargs="*", metavar="PROGRAM", help=f"all, quick, or globs of: {names}")
     add("--suite", nargs="+", default=[], metavar="MODULE", help="CPython's tests: all, near, or globs")
+    add("--planted", nargs="+", default=[], metavar="CASE", help="planted causes to score: all, or globs")
     add("--suite-python", action="append", metavar="PATH", help="default: the oldest and newest with tests")
     add(
         "--modes",
@@ -66,8 +71,8 @@ def parse() -> argparse.Namespace:
     add("--keep", type=Path, default=INSTALLED / "failures", help="for failed runs' files (%(default)s)")
     add("--install-only", action="store_true")
     options = parser.parse_args()
-    if not options.programs and not options.suite:
-        options.programs = options.suite = ["all"]
+    if not options.programs and not options.suite and not options.planted:
+        options.programs = options.suite = options.planted = ["all"]
     if options.samples is None:
         options.samples = 10_000_000 if "all" in options.programs else 0
     if options.jobs < 1 or (options.repeats is not None and options.repeats < 1):
@@ -81,6 +86,14 @@ def choose_programs(words: list[str]) -> list[Program]:
         if not any(fnmatchcase(program.name, glob) for program in table.PROGRAMS):
             raise SystemExit(f"No program is called {glob}. --help lists them.")
     return [program for program in table.PROGRAMS if any(fnmatchcase(program.name, glob) for glob in globs)]
+
+
+def choose_cases(words: list[str]) -> list[Case]:
+    globs = ["*" if word == "all" else word for word in words]
+    for glob in globs:
+        if not any(fnmatchcase(case.name, glob) for case in CASES):
+            raise SystemExit(f"No planted cause is called {glob}: {', '.join(case.name for case in CASES)}")
+    return [case for case in CASES if any(fnmatchcase(case.name, glob) for glob in globs)]
 
 
 def choose_modules(options: argparse.Namespace) -> list[Program]:
@@ -150,10 +163,18 @@ def main() -> int:
     options = parse()
     programs = adjusted(choose_programs(options.programs), options)
     install([HURRY, *(program.needs for program in programs), *([cpython.NEEDS] if options.suite else [])])
+    cases = choose_cases(options.planted)
+    install(needs for case in cases for needs in case.needs)
     if options.install_only:
         return 0
     if not shutil.which(TARE):
         raise SystemExit("tare was not found. Put it on the path, or name it in $TARE.")
+    is_unharmed = not (programs or options.suite) or soak(programs, options)
+    is_right = not cases or scoring.score(cases, options.keep)
+    return 0 if is_unharmed and is_right else 1
+
+
+def soak(programs: list[Program], options: argparse.Namespace) -> bool:
     modules = adjusted(choose_modules(options), options) if options.suite else []
     with tempfile.TemporaryDirectory(prefix="soak-", ignore_cleanup_errors=True) as scratch:
         runner = Runner(options.modes or MODES, Path(scratch), options.keep, {"PYTHONHASHSEED": "0"})
@@ -169,7 +190,7 @@ def main() -> int:
             doubts = ["Interrupted."]
     runner.tally.print()
     print("", *doubts, sep="\n")
-    return 1 if doubts or runner.tally.total.failures else 0
+    return not doubts and not runner.tally.total.failures
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""Programs on real frameworks, each with a planted cause and a twin without it."""
