@@ -12,6 +12,7 @@ EAGER = "-Wl,-z,now"
 # Works on a painted stack, and returns how many bytes of it were written to.
 COROUTINE = """
     #include <fcntl.h>
+    #include <sys/mman.h>
     #include <ucontext.h>
     static unsigned char stack[1 << 16] __attribute__((aligned(16)));
     static ucontext_t caller, coroutine;
@@ -24,6 +25,8 @@ COROUTINE = """
             block = memcpy(malloc(size), stack, size >> 4);
             if (write(file, block, 3) != 3 || close(file)) abort();
             free(block);
+            char *pages = mmap(0, 4 * size, PROT_WRITE, (i % 2 ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS, -1, 0);
+            madvise(pages, size, MADV_DONTNEED), munmap(pages + size, size), munmap(pages, 4 * size);
         }
     }
     int stack_used(void) {

@@ -20,8 +20,10 @@ pub const FREED: u32 = 1 << 1;
 pub const SHED: u32 = 1 << 2;
 /// It was allocated during that shutdown.
 pub const LATE: u32 = 1 << 3;
+/// Some of its pages were given back with `madvise`, so it holds only those that are resident.
+pub const PURGED: u32 = 1 << 4;
 /// Above the flags, a state counts the blocks that have had the slot.
-pub const SERIAL: u32 = 1 << 4;
+pub const SERIAL: u32 = 1 << 5;
 
 #[repr(C)]
 pub struct Slot {
@@ -79,6 +81,10 @@ impl Listing {
 
     pub fn is_alive(&self) -> bool {
         self.state & FREED == 0
+    }
+
+    pub fn is_purged(&self) -> bool {
+        self.state & PURGED != 0
     }
 
     /// Whether it counts as held, which shutting the interpreter down does not change.

@@ -85,7 +85,7 @@ pub enum Record<'a> {
         start: u64,
         size: u64,
         caller: u64,
-        is_shared: bool,
+        shared: Option<Segment>,
     },
     /// A range that may have been part of an arena.
     Unmapped {
@@ -135,6 +135,15 @@ impl Frames<'_> {
     }
 }
 
+/// Shared memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Segment {
+    /// The same in all processes that map it by a name or a descriptor. Zero if it is anonymous.
+    pub file: u64,
+    /// Of the stack that mapped it.
+    pub row: Option<u32>,
+}
+
 impl<'a> Record<'a> {
     /// Says whether there was room.
     pub fn write(&self, ring: &Ring) -> bool {
@@ -180,8 +189,10 @@ impl<'a> Record<'a> {
             Self::Filled { slot, serial, row, bytes } => {
                 write(ring, &[FILLED, slot.into(), serial.into(), row.into(), bytes], &[], &[])
             }
-            Self::Reserved { start, size, caller, is_shared } => {
-                write(ring, &[RESERVED, start, size, caller, is_shared.into()], &[], &[])
+            Self::Reserved { start, size, caller, shared } => {
+                let Segment { file, row } = shared.unwrap_or_default();
+                let row = row.map_or(u64::MAX, u64::from);
+                write(ring, &[RESERVED, start, size, caller, shared.is_some().into(), file, row], &[], &[])
             }
             Self::Unmapped { start, size } => write(ring, &[UNMAPPED, start, size], &[], &[]),
             Self::Faulted { tid } => write(ring, &[FAULTED, tid.into()], &[], &[]),
@@ -248,8 +259,13 @@ impl<'a> Record<'a> {
                 Self::Filled { slot: slot as u32, serial: serial as u32, row: row as u32, bytes }
             }
             RESERVED => {
-                let [start, size, caller, is_shared] = body.words()?;
-                Self::Reserved { start, size, caller, is_shared: is_shared != 0 }
+                let [start, size, caller, is_shared, file, row] = body.words()?;
+                Self::Reserved {
+                    start,
+                    size,
+                    caller,
+                    shared: (is_shared != 0).then_some(Segment { file, row: row.try_into().ok() }),
+                }
             }
             UNMAPPED => Self::Unmapped { start: body.word()?, size: body.word()? },
             FAULTED => Self::Faulted { tid: body.word()? as u32 },

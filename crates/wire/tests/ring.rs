@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tare_wire::python::{Excerpt, Frame, Text};
-use tare_wire::record::{Frames, Record, SampleHead};
+use tare_wire::record::{Frames, Record, SampleHead, Segment};
 use tare_wire::ring::{Cursors, Reader, Ring};
 
 fn storage(words: usize) -> (Cursors, Vec<AtomicU64>) {
@@ -36,7 +36,7 @@ proptest! {
             Record::FileRow { row: small, path: &bytes },
             Record::CallRow { row: small, code: number, offset: 6 },
             Record::Filled { slot: small, serial: 1, row: 2, bytes: number },
-            Record::Reserved { start: number, size: 3, caller: 4, is_shared: true },
+            Record::Reserved { start: number, size: 3, caller: 4, shared: Some(Segment { file: 5, row: Some(6) }) },
             Record::Unmapped { start: 5, size: number },
             Record::Faulted { tid: small },
             Record::NoProfiling { first_line: small, name: &bytes, file: b"" },

@@ -1,5 +1,6 @@
 //! Follows blocks from their allocation to their end.
 
+use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 
 use tare_wire::regions::Regions;
@@ -7,9 +8,10 @@ use tare_wire::session::{COUNT_IO, COUNT_MEMORY, EVERY_ALLOCATION};
 use tare_wire::shared::View;
 
 use super::live::{self, Block};
-use super::{arenas, cpython, fills, flags, ledger, peak, resident, rows, stacks};
+use super::{arenas, cpython, fills, flags, ledger, peak, ranges, resident, rows, stacks};
 use crate::arch;
 use crate::local::local;
+use crate::meter::EXACT_BYTES;
 use crate::peek::Sure;
 use crate::regions::note_stack_depth;
 
@@ -92,29 +94,74 @@ pub fn mapped(start: usize, size: usize) {
     }
 }
 
+/// The pages that the kernel takes a call to mean. It refuses a start that is not a page's.
+#[inline(always)]
+fn pages(start: usize, size: usize) -> Option<Range<u64>> {
+    let end = (start as u64).checked_add(size as u64)?.checked_next_multiple_of(arch::PAGE)?;
+    (size > 0 && (start as u64).is_multiple_of(arch::PAGE)).then_some(start as u64..end)
+}
+
 pub fn unmapping(start: usize, size: usize) {
-    let (start, size) = (start as u64, size as u64);
-    let Some(view) = flags::counting(COUNT_MEMORY | COUNT_IO).filter(|_| !is_inside_allocator()) else {
-        return;
-    };
+    let view = flags::counting(COUNT_MEMORY | COUNT_IO).filter(|_| !is_inside_allocator());
+    let Some((view, gone)) = view.zip(pages(start, size)) else { return };
     // It may be a file, whose peak would end here unseen.
-    if size >= LARGE_MAPPING && view.shared.header.is_measuring() {
+    if size as u64 >= LARGE_MAPPING && view.shared.header.is_measuring() {
         resident::note_mapped_files(&view.shared.header.counting);
     }
-    match remove(view, start).map(|block| (block, block.size.saturating_sub(size))) {
-        Some((_, 0)) => {}
-        Some((block, rest)) => {
-            insert(view, start + size, Block { size: rest, weight: rest.min(block.weight), ..block })
+    let is_small = live::find(gone.start).is_some_and(|entry| entry.value.get().size < EXACT_BYTES);
+    let mut found_bytes = if is_small { cut(view, gone.start, &gone) } else { 0 };
+    ranges::visit(&gone, |address, size| {
+        if ranges::remove(address, size) {
+            found_bytes = cut(view, address, &gone).saturating_add(found_bytes);
         }
-        None => arenas::unmapping(start, size),
+    });
+    if found_bytes < size as u64 {
+        arenas::unmapping(gone.start, size as u64);
     }
 }
 
-/// Counts an allocation in the thread's region and those around it, and returns that region.
+/// Leaves what the block has on either side, and returns the size that it had.
 #[inline(always)]
-pub fn count_in_region(regions: &Regions) -> u32 {
+fn cut(view: &View, address: u64, gone: &Range<u64>) -> u64 {
+    let Some(block) = remove(view, address) else { return 0 };
+    for (start, end) in [(address, gone.start), (gone.end, address.saturating_add(block.size))] {
+        if start < end {
+            insert(view, start, Block { size: end - start, weight: block.weight.min(end - start), ..block });
+        }
+    }
+    block.size
+}
+
+/// `real` gives pages back while their addresses stay, and says whether it did. The blocks that had them are listed anew.
+#[inline(always)]
+pub fn purge(start: usize, size: usize, real: impl FnOnce() -> bool) {
+    let view = flags::counting(COUNT_MEMORY).filter(|_| !is_inside_allocator());
+    let (mut is_in_block, found) = (false, view.zip(pages(start, size)));
+    if let Some((view, gone)) = &found {
+        ranges::visit(gone, |_, _| is_in_block = true);
+        if is_in_block {
+            peak::before_free(view, size as u64);
+        }
+    }
+    if real()
+        && is_in_block
+        && let Some((view, gone)) = found
+    {
+        ranges::visit(&gone, |address, size| {
+            if ranges::remove(address, size)
+                && let Some(block) = remove(view, address)
+            {
+                insert(view, address, Block { is_purged: true, ..block });
+            }
+        });
+    }
+}
+
+/// Counts allocations in the thread's region and those around it, and returns that region.
+#[inline(always)]
+pub fn count_in_region(regions: &Regions, allocations: u64) -> u32 {
     #[inline(never)]
-    fn count(regions: &Regions, lane: &tare_wire::regions::Lane) -> u32 {
+    fn count(regions: &Regions, lane: &tare_wire::regions::Lane, allocations: u64) -> u32 {
         // The lane may point into a thread state that is gone, which is not so for the one that is current.
         let chain = cpython::this_threads_state().zip(crate::python::interpreter());
         let is_current = chain.is_some_and(|(state, python)| {
@@ -127,10 +174,10 @@ pub fn count_in_region(regions: &Regions) -> u32 {
             lane.current.load(Relaxed)
         };
         regions.node(region).into_iter().for_each(note_stack_depth);
-        regions.ancestry(region).for_each(|(_, node)| _ = node.allocations.fetch_add(1, Relaxed));
+        regions.ancestry(region).for_each(|(_, node)| _ = node.allocations.fetch_add(allocations, Relaxed));
         region
     }
-    local().lane.get().map_or(0, |lane| count(regions, lane))
+    local().lane.get().map_or(0, |lane| count(regions, lane, allocations))
 }
 
 /// Only `size` less `kept` counts as allocated: the rest was there before a resize.
@@ -140,7 +187,7 @@ fn allocated(address: u64, size: u64, kept: u64) {
     #[inline(never)]
     fn count(address: u64, size: u64, kept: u64, weight: u64) {
         let Some(view) = flags::measuring(COUNT_MEMORY) else { return };
-        let region = count_in_region(&view.shared.regions);
+        let region = count_in_region(&view.shared.regions, 1);
         if weight != 0 || region != 0 {
             add(view, address, Block::new(size, weight, region), size.saturating_sub(kept));
         }
@@ -180,6 +227,7 @@ fn insert(view: &View, address: u64, mut block: Block) {
     if live::insert(address, block).is_none() {
         return;
     }
+    ranges::add(address, block.size);
     block.slot.into_iter().for_each(|slot| fills::watch(slot, block.size));
     let raise = |now: &core::sync::atomic::AtomicU64, peak: &core::sync::atomic::AtomicU64, more: u64| {
         let bytes = now.fetch_add(more, Relaxed).wrapping_add(more);
@@ -198,8 +246,11 @@ fn insert(view: &View, address: u64, mut block: Block) {
 fn remove(view: &View, address: u64) -> Option<Block> {
     let entry = live::find(address)?;
     let block = entry.value.get();
-    if block.slot.is_some() {
+    if let Some(slot) = block.slot {
         peak::before_free(view, block.weight);
+        if block.is_purged && cpython::is_shutting_down() {
+            peak::measure_purged(&view.shared.header.counting, slot);
+        }
     }
     entry.remove();
     discount(view, address, block);
@@ -208,6 +259,7 @@ fn remove(view: &View, address: u64) -> Option<Block> {
 
 fn discount(view: &View, address: u64, block: Block) {
     live::discount(address);
+    ranges::remove(address, block.size);
     if let Some(slot) = block.slot {
         fills::unwatch(slot, block.size);
         ledger::close(&view.shared.header.counting, slot);

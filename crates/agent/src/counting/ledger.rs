@@ -3,7 +3,7 @@
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
-use tare_wire::ledger::{FREED, LATE, Listing, MAX_SLOTS, SERIAL, SHED, Slot, USED};
+use tare_wire::ledger::{FREED, LATE, Listing, MAX_SLOTS, PURGED, SERIAL, SHED, Slot, USED};
 use tare_wire::shared::{CountingTotals, Shortfall};
 
 use super::live::Block;
@@ -56,7 +56,7 @@ pub fn open(totals: &CountingTotals, address: u64, block: &Block) -> Option<u32>
     slot.address.store(if is_exact { address } else { 0 }, Release);
     slot.bytes.store(block.weight, Release);
     slot.filled_bytes.store(if is_exact { 0 } else { block.weight }, Release);
-    let state = (slot.state.load(Relaxed) & !(SERIAL - 1)) | USED;
+    let state = (slot.state.load(Relaxed) & !(SERIAL - 1)) | USED | if block.is_purged { PURGED } else { 0 };
     slot.state.store(if cpython::is_shutting_down() { state | LATE } else { state }, Release);
     Some(number)
 }

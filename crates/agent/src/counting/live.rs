@@ -1,7 +1,7 @@
 //! The blocks that are live: every large one, and a sample of the small ones.
 
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use super::table::{Entry, Table};
 use crate::space::Pages;
@@ -15,11 +15,13 @@ pub struct Block {
     pub region: u32,
     /// Its place in the ledger.
     pub slot: Option<u32>,
+    /// Some of its pages were given back.
+    pub is_purged: bool,
 }
 
 impl Block {
     pub fn new(size: u64, weight: u64, region: u32) -> Self {
-        Self { size, weight, row: None, region, slot: None }
+        Self { size, weight, row: None, region, slot: None, is_purged: false }
     }
 }
 
@@ -29,13 +31,21 @@ pub struct Stored {
     row: AtomicU32,
     region: AtomicU32,
     slot: AtomicU32,
+    is_purged: AtomicBool,
 }
 
 impl Stored {
     pub fn get(&self) -> Block {
         let (size, weight) = (self.size.load(Relaxed), self.weight.load(Relaxed));
         let [row, slot] = [&self.row, &self.slot].map(|field| field.load(Relaxed).checked_sub(1));
-        Block { size, weight, row, region: self.region.load(Relaxed), slot }
+        Block {
+            size,
+            weight,
+            row,
+            region: self.region.load(Relaxed),
+            slot,
+            is_purged: self.is_purged.load(Relaxed),
+        }
     }
 
     fn set(&self, block: Block) {
@@ -44,6 +54,7 @@ impl Stored {
         self.row.store(block.row.map_or(0, |row| row + 1), Relaxed);
         self.region.store(block.region, Relaxed);
         self.slot.store(block.slot.map_or(0, |slot| slot + 1), Relaxed);
+        self.is_purged.store(block.is_purged, Relaxed);
     }
 }
 

@@ -22,6 +22,7 @@ mod live;
 mod native;
 mod objects;
 mod peak;
+mod ranges;
 mod resident;
 mod rows;
 mod stacks;
@@ -32,8 +33,10 @@ mod unwind_rules;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-pub use arenas::reserved;
-pub use blocks::{allocate, freeing, is_block, lets_pass, mapped, may_be_block, reallocate, unmapping};
+pub use arenas::{reserved, shared};
+pub use blocks::{
+    allocate, freeing, is_block, lets_pass, mapped, may_be_block, purge, reallocate, unmapping,
+};
 #[cfg(feature = "copies")]
 pub use copies::count_copy;
 pub use files::{Operation, count_io, forget_descriptor};
@@ -96,7 +99,9 @@ pub fn end() {
 pub fn settle() {
     if let Some(view) = flags::measuring(COUNT_MEMORY) {
         peak::update(view);
-        resident::note_mapped_files(&view.shared.header.counting);
+        let totals = &view.shared.header.counting;
+        ledger::listings(totals).for_each(|(slot, ..)| peak::measure_purged(totals, slot));
+        resident::note_mapped_files(totals);
     }
 }
 
@@ -105,6 +110,7 @@ pub fn after_fork_in_child(session: Session) {
     rows::forget();
     codes::forget();
     live::forget();
+    ranges::forget();
     ledger::forget();
     arenas::forget();
     peak::forget();

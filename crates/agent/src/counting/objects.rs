@@ -6,7 +6,7 @@
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::Relaxed;
 
-use tare_wire::session::COUNT_MEMORY;
+use tare_wire::session::{COUNT_COPIES, COUNT_MEMORY};
 use tare_wire::shared::View;
 
 use super::cpython::{
@@ -74,9 +74,15 @@ fn taken_bytes(size: usize) -> u64 {
     (size as u64).wrapping_add(15) & !15
 }
 
+/// Whether a region counts every object. A run for leaks alone must be light, and goes by the samples.
+#[inline(always)]
+fn counts_each() -> bool {
+    flags::has(COUNT_COPIES) && local().lane.get().is_some()
+}
+
 #[inline(always)]
 fn is_picked(size: usize) -> bool {
-    size <= LARGEST_SMALL_OBJECT && !METER.0.lets_pass(taken_bytes(size))
+    size <= LARGEST_SMALL_OBJECT && (counts_each() || !METER.0.lets_pass(taken_bytes(size)))
 }
 
 /// `real` makes the object.
@@ -86,10 +92,12 @@ fn sample(context: Context, size: usize, real: impl FnOnce() -> *mut c_void) -> 
     let object = real();
     // One that has shrunk to this size is in a block from `malloc`, and has had its chance there.
     let is_in_arena = !object.is_null() && local().allocation_meter.reading() == before;
-    match flags::measuring(COUNT_MEMORY).filter(|_| is_in_arena && weight > 0) {
-        Some(view) => follow(view, context, object, Block::new(size as u64, weight, 0)),
-        None => object,
-    }
+    let Some(view) = flags::measuring(COUNT_MEMORY).filter(|_| is_in_arena) else { return object };
+    blocks::count_in_region(
+        &view.shared.regions,
+        if counts_each() { 1 } else { weight / taken_bytes(size.max(1)) },
+    );
+    if weight > 0 { follow(view, context, object, Block::new(size as u64, weight, 0)) } else { object }
 }
 
 /// Returns the object's new address.
@@ -141,7 +149,7 @@ wrappers! {
     realloc(old: *mut c_void, size: usize) => size;
 }
 
-/// Only regions count arenas; lines count the objects in them. The hook on `munmap` sees it go.
+/// A region's peak has the arenas; all else counts the objects in them. The hook on `munmap` sees it go.
 unsafe extern "C" fn allocate_arena(context: Context, size: usize) -> *mut c_void {
     // The interpreter's frame stack comes from here too, in small pieces, in the middle of a call.
     const SMALLEST_ARENA: usize = 256 << 10;
@@ -149,7 +157,7 @@ unsafe extern "C" fn allocate_arena(context: Context, size: usize) -> *mut c_voi
     let arena = blocks::inside_allocator(|| unsafe { (real().1.allocate)(context, size) });
     if let Some(view) = flags::measuring(COUNT_MEMORY).filter(|_| !arena.is_null() && size >= SMALLEST_ARENA)
     {
-        let region = blocks::count_in_region(&view.shared.regions);
+        let region = blocks::count_in_region(&view.shared.regions, 0);
         blocks::add(view, arena as u64, Block::new(size as u64, 0, region), 0);
     }
     arena

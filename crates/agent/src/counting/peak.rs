@@ -7,11 +7,12 @@
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use tare_wire::ledger::SERIAL;
+use tare_wire::ledger::{Listing, SERIAL, Slot};
 use tare_wire::shared::{CountingTotals, Shortfall, View};
 
-use super::{flags, ledger, live, resident, rows};
+use super::{flags, ledger, live, ranges, resident, rows};
 use crate::arch::PAGE;
+use crate::connection;
 use crate::workspace::{self, Workspace};
 
 /// A new peak is higher than the last by this part, which bounds both the error and the work.
@@ -67,7 +68,9 @@ pub fn update(view: &View) {
         let with_tables = resident::anonymous_bytes(totals);
         let without_tables = || with_tables.saturating_sub(totals.own_bytes.load(Relaxed));
         if is_above(without_tables(), totals.peak_pages.load(SeqCst)) {
-            totals.own_bytes.store(live::resident_bytes() + rows::resident_bytes(), Relaxed);
+            totals
+                .own_bytes
+                .store(live::resident_bytes() + ranges::resident_bytes() + rows::resident_bytes(), Relaxed);
             let (bytes, filled_bytes) = (without_tables(), measure_blocks(totals, workspace));
             let pages = (bytes / PAGE).min(u32::MAX.into()) as u32;
             if totals
@@ -86,16 +89,29 @@ pub fn update(view: &View) {
 
 /// Returns the sum.
 fn measure_blocks(totals: &CountingTotals, workspace: &mut Workspace) -> u64 {
-    let (mut pages, mut sum) = (resident::PageMap::new(totals, &mut workspace.buffer), 0u64);
-    for (_, slot, mut block) in ledger::listings(totals).filter(|(.., block)| block.takes_memory()) {
-        if block.filled_bytes < block.bytes {
-            let may_be_shared = ledger::has_forked_since(totals, block.born);
-            block.filled_bytes = pages.filled_bytes(block.address, block.bytes, may_be_shared);
-            if slot.state.load(SeqCst) / SERIAL == block.serial() {
-                slot.filled_bytes.fetch_max(block.filled_bytes, SeqCst);
-            }
-        }
-        sum = sum.saturating_add(block.filled_bytes);
+    let mut pages = resident::PageMap::new(totals, &mut workspace.buffer);
+    let blocks = ledger::listings(totals).filter(|(.., block)| block.takes_memory());
+    blocks.map(|(_, slot, block)| measure(totals, &mut pages, slot, &block)).fold(0, u64::saturating_add)
+}
+
+fn measure(totals: &CountingTotals, pages: &mut resident::PageMap, slot: &Slot, block: &Listing) -> u64 {
+    if block.filled_bytes >= block.bytes {
+        return block.filled_bytes;
     }
-    sum
+    let bytes = pages.filled_bytes(block.address, block.bytes, ledger::has_forked_since(totals, block.born));
+    if slot.state.load(SeqCst) / SERIAL == block.serial() {
+        slot.filled_bytes.fetch_max(bytes, SeqCst);
+    }
+    bytes
+}
+
+/// What a purged block holds at the end, when tare can no longer look.
+#[inline(never)]
+pub fn measure_purged(totals: &CountingTotals, number: u32) {
+    let Some(slot) = connection::slot(number) else { return };
+    if let Some(block) = slot.listing().filter(|block| block.is_purged() && block.is_alive()) {
+        workspace::with(|workspace| {
+            measure(totals, &mut resident::PageMap::new(totals, &mut workspace.buffer), slot, &block)
+        });
+    }
 }

@@ -126,6 +126,7 @@ impl Blocks {
     pub fn fill(
         &mut self,
         builder: &mut ProfileBuilder,
+        rows: Rows,
         library: impl Fn(u64) -> Option<Library>,
         (time_ns, anonymous_bytes): (u64, u64),
         patches: &[Patch],
@@ -136,9 +137,10 @@ impl Blocks {
             let before = self.patches.remove(&patch.number);
             before.iter().for_each(|before| self.held.change(before.stack, -(before.bytes as i64)));
             // A patch stays with the line that filled most of it.
-            match before.filter(|before| patch.bytes < 2 * before.bytes) {
-                Some(before) => self.put(patch, before.stack, before.born_ns),
-                None => grown.entry(library(patch.allocator)).or_default().push(patch),
+            match (before.filter(|before| patch.bytes < 2 * before.bytes), patch.row.and_then(rows)) {
+                (Some(before), _) => self.put(patch, before.stack, before.born_ns),
+                (_, Some(stack)) => self.put(patch, stack, time_ns),
+                _ => grown.entry(library(patch.allocator)).or_default().push(patch),
             }
         }
         for (library, patches) in grown {

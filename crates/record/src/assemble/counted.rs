@@ -97,7 +97,7 @@ impl Image {
                     let (binary, _) = self.space.find(address)?;
                     hosts::library(&binary.home, &binary.path.to_string_lossy())
                 };
-                blocks.fill(builder, library, (time_ns, anonymous_bytes), &patches);
+                blocks.fill(builder, rows, library, (time_ns, anonymous_bytes), &patches);
             }
             CountEvent::AtPeak(peak) => {
                 common.totals.add_to_peak(peak.number, self.process, blocks.parts(builder, rows, &peak))

@@ -11,7 +11,7 @@ pub enum CountEvent {
     },
     /// The counts so far, in place of any earlier ones.
     Counted(Box<Counts>),
-    /// The slots of the ledger that hold another block than before, or none.
+    /// The slots of the ledger that hold another block than before, or none, or one of another size.
     Blocks {
         time_ns: u64,
         changes: Vec<(u32, Option<Block>)>,
@@ -60,6 +60,8 @@ pub struct Patch {
     pub bytes: u64,
     /// An address in the code that reserved the arena.
     pub allocator: u64,
+    /// Of the stack that mapped it, where that pays for it and not the one that filled it.
+    pub row: Option<u32>,
 }
 
 /// One image at the whole program's peak.

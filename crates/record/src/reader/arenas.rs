@@ -1,9 +1,10 @@
-//! Watches the arenas of allocators that the hooks cannot see into fill and empty, a patch at a time.
+//! Watches the arenas of allocators that the hooks cannot see into, and shared memory, fill and empty, a patch at a time.
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tare_wire::ledger::filled_pages;
+use tare_wire::record::Segment;
 
 use super::pages::{PageMap, page_bytes};
 use crate::event::Patch;
@@ -11,6 +12,8 @@ use crate::event::Patch;
 const PATCH_BYTES: u64 = 256 << 10;
 /// Larger ones are a sanitizer's shadow or a runtime's guard, and would take too long to read.
 const LARGEST_BYTES: u64 = 64 << 30;
+/// Shared memory of less than this is filled too quickly for samples to tell by whom. It goes to the line that mapped it.
+const SMALL_SEGMENT_BYTES: u64 = 32 << 20;
 /// The kernel's usual limit on a process's mappings.
 const MOST_ARENAS: usize = 1 << 16;
 
@@ -18,7 +21,7 @@ const MOST_ARENAS: usize = 1 << 16;
 struct Arena {
     end: u64,
     caller: u64,
-    is_shared: bool,
+    shared: Option<Segment>,
 }
 
 #[derive(Default)]
@@ -26,6 +29,8 @@ pub struct Arenas {
     by_start: BTreeMap<u64, Arena>,
     /// The resident bytes of each patch that has any.
     patches: FxHashMap<u64, u64>,
+    /// The files of shared memory that count as this image's.
+    pub files: FxHashSet<u64>,
 }
 
 impl Arenas {
@@ -33,10 +38,10 @@ impl Arenas {
         self.by_start.is_empty() && self.patches.is_empty()
     }
 
-    pub fn reserve(&mut self, start: u64, size: u64, caller: u64, is_shared: bool) {
+    pub fn reserve(&mut self, start: u64, size: u64, caller: u64, shared: Option<Segment>) {
         self.unmap(start, size);
         if (1..=LARGEST_BYTES).contains(&size) && self.by_start.len() < MOST_ARENAS {
-            self.by_start.insert(start, Arena { end: start.saturating_add(size), caller, is_shared });
+            self.by_start.insert(start, Arena { end: start.saturating_add(size), caller, shared });
         }
     }
 
@@ -51,28 +56,43 @@ impl Arenas {
     }
 
     /// The patches that have changed, in the order of their addresses. `None` once the image is gone.
-    pub fn changes(&mut self, pages: &PageMap, has_forked: bool) -> Option<Vec<Patch>> {
-        let mut found = BTreeMap::<u64, Patch>::new();
+    /// A file that several images map counts for the first that has pages of it. `taken` are those that count for any.
+    pub fn changes(
+        &mut self,
+        pages: &PageMap,
+        has_forked: bool,
+        taken: &mut FxHashSet<u64>,
+    ) -> Option<Vec<Patch>> {
+        let (mut found, mut files) = (BTreeMap::<u64, Patch>::new(), FxHashSet::default());
         for (&start, arena) in &self.by_start {
+            let Segment { file, row } = arena.shared.unwrap_or_default();
+            if taken.contains(&file) && !self.files.contains(&file) {
+                continue;
+            }
+            let row = row.filter(|_| arena.end - start < SMALL_SEGMENT_BYTES);
             pages.visit(start, arena.end - start, |mut address, mut entries| {
                 while !entries.is_empty() {
                     let count =
                         entries.len().min(((PATCH_BYTES - address % PATCH_BYTES) / page_bytes()) as usize);
-                    let bytes = page_bytes() * filled_pages(&entries[..count], has_forked || arena.is_shared);
+                    let bytes =
+                        page_bytes() * filled_pages(&entries[..count], has_forked || arena.shared.is_some());
                     if bytes > 0 {
+                        files.extend((file != 0).then_some(file));
                         let number = address / PATCH_BYTES;
                         found
                             .entry(number)
-                            .or_insert(Patch { number, bytes: 0, allocator: arena.caller })
+                            .or_insert(Patch { number, bytes: 0, allocator: arena.caller, row })
                             .bytes += bytes;
                     }
                     (address, entries) = (address + count as u64 * page_bytes(), &entries[count..]);
                 }
             })?;
         }
+        taken.extend(&files);
+        self.files = files;
         let emptied = self.patches.extract_if(|number, _| !found.contains_key(number));
         let mut changes: Vec<_> =
-            emptied.map(|(number, _)| Patch { number, bytes: 0, allocator: 0 }).collect();
+            emptied.map(|(number, _)| Patch { number, bytes: 0, allocator: 0, row: None }).collect();
         changes.extend(
             found
                 .into_values()
@@ -94,7 +114,7 @@ mod tests {
         fn each_address_is_in_the_arena_that_was_last_mapped_there(steps in prop::collection::vec((0..50u64, 1..14u64, any::<bool>()), 0..30)) {
             let (mut arenas, mut truth) = (Arenas::default(), [None; 64]);
             for (caller, (start, size, is_reserved)) in (0..).zip(steps) {
-                if is_reserved { arenas.reserve(start, size, caller, false) } else { arenas.unmap(start, size) }
+                if is_reserved { arenas.reserve(start, size, caller, None) } else { arenas.unmap(start, size) }
                 truth[start as usize..][..size as usize].fill(is_reserved.then_some(caller));
             }
             for (address, truth) in (0..).zip(truth) {

@@ -13,8 +13,8 @@ const LARGEST_BYTES: u64 = 1 << 40;
 
 pub struct Ledger {
     began_ns: u64,
-    /// For each slot, the serial of the block that the assembler knows there.
-    reported: Vec<Option<u32>>,
+    /// For each slot, the serial and the bytes of the block that the assembler knows there.
+    reported: Vec<Option<(u32, u64)>>,
     /// For each slot, a serial, and the most that was found resident of that block.
     filled: Vec<(u32, u64)>,
 }
@@ -30,16 +30,29 @@ impl Ledger {
         Block { serial: listing.serial(), row: listing.row, born_ns, bytes }
     }
 
-    /// The slots that hold another block than the last time, or none.
-    pub fn changes(&mut self, mapping: &Mapping) -> Vec<(u32, Option<Block>)> {
-        let slots = mapping.used_slots();
+    /// The slots that hold another block than the last time, or none, or a purged one that has filled again.
+    pub fn changes(&mut self, mapping: &Mapping, pages: Option<&PageMap>) -> Vec<(u32, Option<Block>)> {
+        let (slots, last_fork) = (mapping.used_slots(), mapping.totals().last_fork.load(Relaxed));
         self.reported.resize(slots.len().max(self.reported.len()), None);
         let mut changes = Vec::new();
         for (index, slot) in slots.iter().enumerate() {
             let listing = slot.listing().filter(|listing| listing.is_held() && listing.bytes < LARGEST_BYTES);
-            let serial = listing.as_ref().map(Listing::serial);
-            if std::mem::replace(&mut self.reported[index], serial) != serial {
-                changes.push((index as u32, listing.map(|listing| self.block(&listing, listing.bytes))));
+            let held_bytes = |listing: &Listing| {
+                if !listing.is_purged() {
+                    return listing.bytes;
+                }
+                // It can only fill, since each purge lists it anew.
+                let before =
+                    self.reported[index].filter(|known| known.0 == listing.serial()).map(|known| known.1);
+                let pages = pages.filter(|_| listing.is_alive());
+                let now =
+                    pages.and_then(|pages| pages.filled_bytes(listing.address, listing.bytes, last_fork > 0));
+                now.max(before).unwrap_or(0).max(listing.filled_bytes).min(listing.bytes)
+            };
+            let block = listing.map(|listing| self.block(&listing, held_bytes(&listing)));
+            let known = block.map(|block| (block.serial, block.bytes));
+            if std::mem::replace(&mut self.reported[index], known) != known {
+                changes.push((index as u32, block));
             }
         }
         changes

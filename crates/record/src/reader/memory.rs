@@ -135,8 +135,12 @@ impl Memory {
             self.send_parts(targets, now_ns, unsent, events);
         }
         if self.paces.2.is_rested(now_ns) {
-            let read = |target: &mut Target| Some((target.image, target.read_arenas(now_ns)?));
-            self.paces.2.run(now_ns, || events.extend(targets.iter_mut().filter_map(read)));
+            self.paces.2.run(now_ns, || {
+                let mut taken = targets.iter().flat_map(Target::shared_files).collect();
+                let read =
+                    |target: &mut Target| Some((target.image, target.read_arenas(now_ns, &mut taken)?));
+                events.extend(targets.iter_mut().filter_map(read));
+            });
         }
         if self.paces.1.is_rested(now_ns) && now_ns >= self.blocks_read_ns + now_ns / READINGS {
             let read = |target: &mut Target| Some((target.image, target.read_blocks(now_ns)?));

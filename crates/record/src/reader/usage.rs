@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use rustc_hash::FxHashSet;
 use tare_core::model::Io;
 use tare_sys::proc::{ProcFile, is_gone};
 use tare_wire::ledger::SAMPLE_BYTES;
@@ -63,8 +64,8 @@ impl Usage {
     /// Says whether the record was for the reader alone.
     pub fn takes(&mut self, record: &Record) -> bool {
         match *record {
-            Record::Reserved { start, size, caller, is_shared } => {
-                self.arenas.reserve(start, size, caller, is_shared)
+            Record::Reserved { start, size, caller, shared } => {
+                self.arenas.reserve(start, size, caller, shared)
             }
             Record::Unmapped { start, size } => self.arenas.unmap(start, size),
             _ => return false,
@@ -170,7 +171,7 @@ impl Target {
         let usage = &mut self.usage;
         let has_run = std::mem::replace(&mut usage.clock_at_blocks, usage.cpu_clock_ns) != usage.cpu_clock_ns;
         let ledger = usage.ledger.as_mut().filter(|_| has_run)?;
-        Some(CountEvent::Blocks { time_ns, changes: ledger.changes(&self.mapping) })
+        Some(CountEvent::Blocks { time_ns, changes: ledger.changes(&self.mapping, usage.pages.as_ref()) })
     }
 
     pub fn rise(&self) -> Option<CountEvent> {
@@ -181,7 +182,11 @@ impl Target {
         (bytes > 0).then_some(CountEvent::Rose { bytes })
     }
 
-    pub fn read_arenas(&mut self, time_ns: u64) -> Option<CountEvent> {
+    pub fn shared_files(&self) -> impl Iterator<Item = u64> {
+        self.usage.arenas.files.iter().copied()
+    }
+
+    pub fn read_arenas(&mut self, time_ns: u64, taken_files: &mut FxHashSet<u64>) -> Option<CountEvent> {
         let (usage, totals) = (&mut self.usage, self.mapping.totals());
         let anonymous_bytes = usage.resident.map(|now| now.private_bytes + now.shared_bytes)?;
         let has_changed = anonymous_bytes.abs_diff(usage.bytes_at_arenas) >= NOTABLE_BYTES;
@@ -189,8 +194,10 @@ impl Target {
         let pages =
             usage.pages.as_ref().filter(|_| has_changed && !usage.arenas.is_empty() && is_running())?;
         usage.bytes_at_arenas = anonymous_bytes;
-        let patches =
-            usage.arenas.changes(pages, totals.last_fork.load(Relaxed) > 0).filter(|_| is_running())?;
+        let patches = usage
+            .arenas
+            .changes(pages, totals.last_fork.load(Relaxed) > 0, taken_files)
+            .filter(|_| is_running())?;
         Some(CountEvent::Arenas { time_ns, anonymous_bytes, patches })
     }
 
@@ -215,8 +222,10 @@ impl Target {
 
     pub fn send_counts(&mut self, outbox: &mut Outbox) {
         if let Some((ledger, end)) = self.usage.ledger.as_mut().zip(self.usage.end) {
-            let last =
-                CountEvent::Blocks { time_ns: self.usage.read_ns, changes: ledger.changes(&self.mapping) };
+            let last = CountEvent::Blocks {
+                time_ns: self.usage.read_ns,
+                changes: ledger.changes(&self.mapping, self.usage.pages.as_ref()),
+            };
             let released =
                 (end != End::Recording).then_some(CountEvent::Released { by_exec: end == End::Exec });
             [last]

@@ -1,4 +1,4 @@
-//! Hooks for anonymous mappings, for unloading a library, and for an exit that skips the exit handlers.
+//! Hooks for mappings of memory, for unloading a library, and for an exit that skips the exit handlers.
 
 use core::ffi::c_int;
 
@@ -8,6 +8,7 @@ use crate::{counting, lifecycle};
 crate::loader::real_functions! {
     MMAP = c"mmap": fn(usize, usize, c_int, c_int, c_int, i64) -> usize;
     MUNMAP = c"munmap": fn(usize, usize) -> c_int;
+    MADVISE = c"madvise": fn(usize, usize, c_int) -> c_int;
     MREMAP = c"mremap": fn(usize, usize, usize, c_int, usize) -> usize;
     DLCLOSE = c"dlclose": fn(usize) -> c_int;
     EXIT = c"_exit": fn(c_int) -> !;
@@ -19,7 +20,7 @@ const FAILED: usize = usize::MAX;
 const NOT_THE_HEAP: c_int = libc::MAP_STACK | libc::MAP_GROWSDOWN | libc::MAP_FIXED;
 /// Allocators that tare cannot see into reserve their arenas like this. Billing one to the line that happened to need
 /// it would mislead.
-const AN_ARENA: c_int = libc::MAP_NORESERVE | libc::MAP_SHARED;
+const AN_ARENA: c_int = libc::MAP_NORESERVE;
 
 with_caller!(mmap(6) => map);
 with_caller!(mmap64(6) => map);
@@ -37,11 +38,14 @@ unsafe extern "C" fn map(
     let start = MMAP.get().map_or(FAILED, |real| unsafe { real(hint, size, access, flags, file, offset) });
     // The blocks in it are followed one by one.
     let is_python_heap = flags & libc::MAP_NORESERVE != 0 && counting::is_pythons(caller);
-    if start != FAILED && flags & libc::MAP_ANONYMOUS != 0 && flags & NOT_THE_HEAP == 0 && !is_python_heap {
-        if flags & AN_ARENA == 0 && access & libc::PROT_WRITE != 0 {
+    let is_anonymous = flags & libc::MAP_ANONYMOUS != 0;
+    if start != FAILED && flags & NOT_THE_HEAP == 0 && !is_python_heap {
+        if flags & libc::MAP_SHARED != 0 {
+            counting::shared(start, size, caller, (!is_anonymous).then_some(file));
+        } else if is_anonymous && flags & AN_ARENA == 0 && access & libc::PROT_WRITE != 0 {
             counting::mapped(start, size);
-        } else {
-            counting::reserved(start, size, caller, flags & libc::MAP_SHARED != 0);
+        } else if is_anonymous {
+            counting::reserved(start, size, caller);
         }
     }
     start
@@ -52,6 +56,21 @@ unsafe extern "C" fn munmap(start: usize, size: usize) -> c_int {
     counting::unmapping(start, size);
     // SAFETY: the arguments are passed on as they came.
     MUNMAP.get().map_or(-1, |real| unsafe { real(start, size) })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn madvise(start: usize, size: usize, advice: c_int) -> c_int {
+    // SAFETY: the arguments are passed on as they came.
+    let advise = || MADVISE.get().map_or(-1, |real| unsafe { real(start, size, advice) });
+    if advice != libc::MADV_DONTNEED {
+        return advise();
+    }
+    let mut result = -1;
+    counting::purge(start, size, || {
+        result = advise();
+        result == 0
+    });
+    result
 }
 
 /// Variadic in C, where the fifth argument arrives in the same register.

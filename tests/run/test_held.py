@@ -1,0 +1,105 @@
+"""Memory that is given back in part, or shared, or too small for malloc."""
+
+import pytest
+from profiles import MIB, build, regions
+from test_leaks import marked
+
+approx = pytest.approx
+MAPPING = """
+    #include <sys/mman.h>
+    #define M (1 << 20)
+    #define MAP(size) memset(mmap(0, size, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, size)
+"""
+
+
+def test_pages_that_were_given_back_are_not_held(sh):
+    source = f"""{MAPPING}
+        int main(void) {{
+            for (int i = 0; i < 10; i++) {{
+                char *tail = MAP(4 * M);  // tail
+                munmap(tail + M, 3 * M);
+                char *middle = MAP(4 * M);  // middle
+                munmap(middle + M, M), munmap(middle + 3 * M, M);
+                char *halves = MAP(4 * M);  // halves
+                munmap(halves + M, M), munmap(halves, 4 * M);
+                char *purged = MAP(4 * M);  // purged
+                madvise(purged + M, 3 * M, MADV_DONTNEED);
+                char *refilled = MAP(4 * M);  // refilled
+                madvise(refilled, 4 * M, MADV_DONTNEED), memset(refilled, 1, 3 * M);
+                char *block = memset(aligned_alloc(4096, 4 * M), 1, 4 * M);  // block
+                madvise(block, 2 * M, MADV_DONTNEED);
+                if (i % 2) free(block);
+                char *refused = MAP(M);  // refused
+                munmap(refused + 1, M / 2), madvise(refused + 1, M / 2, MADV_DONTNEED);
+            }}
+        }}
+    """
+    _, seen = sh.profile(build(sh, source, "-fno-builtin"), flags=["--leaks"])
+    truth = {"tail": 10, "middle": 20, "halves": 0, "purged": 10, "refilled": 30, "block": 10, "refused": 10}
+    held = {mark: marked(sh, seen, mark, name="program.c") / MIB for mark in truth}
+    # A huge page may fill more than was written.
+    assert 30 <= held.pop("refilled") <= 40
+    assert held == {mark: approx(truth[mark], abs=0.1) for mark in held}
+
+
+def test_threads_that_give_back_parts_of_one_block_at_once_leave_it_held_once(sh):
+    source = f"""{MAPPING}
+        static char *block;
+        static void *purge(void *part) {{
+            for (int i = 0; i < 5000; i++) madvise(block + (long)part * M, M, MADV_DONTNEED);
+            return 0;
+        }}
+        int main(void) {{
+            pthread_t threads[4];
+            block = MAP(10 * M);  // block
+            for (long i = 0; i < 4; i++) pthread_create(&threads[i], 0, purge, (void *)i);
+            for (long i = 0; i < 4; i++) pthread_join(threads[i], 0);
+        }}
+    """
+    _, seen = sh.profile(build(sh, source, "-fno-builtin"), flags=["--leaks"])
+    assert marked(sh, seen, "block", name="program.c") == approx(6 * MIB, rel=0.01)
+    assert marked(sh, seen, "block", "peak_resident_bytes", "program.c") == approx(10 * MIB, rel=0.05)
+
+
+def test_a_purge_just_before_pythons_exit_counts(sh):
+    source = """
+        import mmap
+        kept = mmap.mmap(-1, 40 << 20, mmap.MAP_PRIVATE)  # keep
+        for page in range(0, len(kept), 4096): kept[page] = 1
+        kept.madvise(mmap.MADV_DONTNEED, 10 << 20)
+    """
+    assert marked(sh, sh.profile_python(source, flags=["--leaks"])[1], "keep") == approx(10 * MIB, rel=0.02)
+
+
+def test_shared_memory_is_held_once_by_the_line_that_mapped_it(sh):
+    source = """
+        import mmap, os, time
+        named, unnamed, files, data = [], [], [], b"x" * (1 << 20)
+        for _ in range(30):
+            files.append(os.open("/dev/shm", os.O_TMPFILE | os.O_RDWR)), os.ftruncate(files[-1], 1 << 20)
+            named.append(mmap.mmap(files[-1], 0))  # named
+            unnamed.append(mmap.mmap(-1, 1 << 19))  # unnamed
+            named[-1].write(data), unnamed[-1].write(data[: 1 << 19])
+            scratch = data * 40  # scratch
+        time.sleep(0.5)
+        if not os.fork():
+            again = [mmap.mmap(file, 0) for file in files]  # again
+            [segment.read() for segment in again], time.sleep(0.5), os._exit(0)
+        os.wait()
+    """
+    _, seen = sh.profile_python(source, flags=["--leaks"])
+    named, unnamed = (marked(sh, seen, mark) for mark in ("named", "unnamed"))
+    # Where two mappings meet, up to 256 KiB go to the neighbour.
+    assert named + unnamed == approx(45 * MIB, rel=0.02) and named == approx(30 * MIB, abs=7.5 * MIB)
+    assert (marked(sh, seen, "again"), marked(sh, seen, "scratch")) == (0, approx(40 * MIB, rel=0.01))
+
+
+@pytest.mark.parametrize(("flag", "error"), [("--memory", 0.001), ("--leaks", 0.2)])
+def test_a_region_counts_small_objects(sh, flag, error):
+    source = """
+        import itertools, tare
+        with tare.region("churn"):
+            for size in itertools.repeat(100, 1_000_000): bytes(size)
+    """
+    _, seen = sh.profile_python(source, flags=[flag])
+    assert regions(seen)["churn"]["allocations"] == approx(1_000_000, rel=error)
