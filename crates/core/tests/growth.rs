@@ -15,7 +15,7 @@ const SEEDS: u64 = 100;
 /// Bytes, by the share of the run that has passed.
 type Shape<'a> = &'a mut dyn FnMut(f64) -> f64;
 
-struct Run(ProfileBuilder);
+struct Run(ProfileBuilder, Vec<Piece>);
 
 impl Run {
     fn new() -> Self {
@@ -27,16 +27,12 @@ impl Run {
             ..Profile::default()
         });
         builder.slicer();
-        Self(builder)
+        Self(builder, Vec::new())
     }
 
     /// A line of `job.py`, which goes on to a function of the standard library in the file `via`.
     fn holds_via(mut self, line: u32, via: &str, process: u32, shape: Shape) -> Self {
-        let sites = [("job.py", Home::Program), (via, Home::Standard)].map(|(file, home)| {
-            let (name, file, language) = ("<module>".to_owned(), Some(file.to_owned()), Language::Python);
-            let function = self.0.function(Function { name, file, home, language, ..Function::default() });
-            self.0.site(Site { function, line: Some(line), ..Site::default() })
-        });
+        let sites = ["job.py", via].map(|file| self.site(file, "<module>", line));
         let (process, stack) = (Some(process), self.0.stack(sites));
         let held: Vec<_> = (0..STEPS).map(|step| (step, shape(share(step)) as u64)).collect();
         let live = held[held.len() - 1].1.max(1);
@@ -63,13 +59,46 @@ impl Run {
         self
     }
 
+    /// The script's thread spends a part of the run in these lines of these files, in equal shares.
+    fn runs(mut self, from: f64, to: f64, places: &[(&str, &str, u32)]) -> Self {
+        self.0.profile.threads.resize(1, Thread::default());
+        self.0.profile.measured.set([Metric::Cpu], true);
+        for &(file, name, line) in places {
+            let is_import = file.starts_with("<frozen");
+            let frames = [("job.py", "<module>"); 1].into_iter().filter(|_| is_import).chain([(file, name)]);
+            let sites: Vec<_> = frames.map(|(file, name)| self.site(file, name, line)).collect();
+            let stack = self.0.stack(sites);
+            let [start_ns, end_ns] = [from, to].map(|share| (share * WALL_S * 1e9) as u64);
+            let (row, amount) =
+                (self.0.profile.activities.len() as u32, (end_ns - start_ns) / places.len() as u64);
+            self.0.profile.activities.push(Activity {
+                stack,
+                cost: Cost::of(Metric::Cpu, amount),
+                ..Activity::default()
+            });
+            self.1.push(Piece { series: Series::Activity(Metric::Cpu), row, start_ns, end_ns, amount });
+        }
+        self
+    }
+
+    fn site(&mut self, file: &str, name: &str, line: u32) -> SiteId {
+        let home = if file == "job.py" { Home::Program } else { Home::Standard };
+        let (name, file, language) = (name.to_owned(), Some(file.to_owned()), Language::Python);
+        let function = self.0.function(Function { name, file, home, language, ..Function::default() });
+        self.0.site(Site { function, line: Some(line), ..Site::default() })
+    }
+
+    fn finish(self) -> Profile {
+        Profile { slices: Some(Slices { width_ns: 1_000_000, pieces: self.1 }), ..self.0.finish() }
+    }
+
     fn findings(self) -> Vec<(Option<u32>, String)> {
-        findings(&self.0.finish())
+        findings(&self.finish())
     }
 
     /// What line 1 gains over the whole run, if it is found to leak.
     fn leak(self) -> Option<f64> {
-        let profile = self.0.finish();
+        let profile = self.finish();
         let summary = Summary::of(&profile);
         let row = summary.lines.iter().position(|line| summary.place(line.site).line == Some(1))?;
         summary
@@ -218,7 +247,8 @@ fn a_server_that_has_gone_quiet_still_leaks_and_a_busy_one_with_a_full_cache_doe
 
 #[test]
 fn the_finding_names_the_line_the_rate_and_the_day() {
-    let run = || Run::new().holds(14, &mut |t| 160.0 * MIB * t).resident(1.0, &mut |t| 4096.0 * MIB * t);
+    let run =
+        || Run::new().holds(14, &mut |t| 160.0 * MIB * t).resident(1.0, &mut |t| (3936.0 + 160.0 * t) * MIB);
     let said = "Memory growth: job.py:14 keeps 2.00 MiB more each second, 160 MiB by the end. \
                 At that rate 16.0 GiB are full in 1.7 hours.";
     assert_eq!(run().findings(), [(Some(14), said.to_owned())]);
@@ -247,4 +277,77 @@ fn resident_memory_that_keeps_growing_says_what_to_do() {
     assert_eq!(phases.findings(), []);
     assert_eq!(Run::new().resident(1.0, &mut |t| 900.0 * MIB * t.min(0.7)).findings(), []);
     assert_eq!(Run::new().resident(1.0, &mut |t| (4000.0 + 50.0 * t) * MIB).findings(), []);
+}
+
+const IMPORT: (&str, &str, u32) = ("<frozen importlib._bootstrap>", "_find_and_load", 20);
+const EXIT: (&str, &str, u32) = ("job.py", "save_at_exit", 30);
+const LOOP: [(&str, &str, u32); 2] = [("job.py", "<module>", 1), ("job.py", "<module>", 2)];
+const OTHER: (&str, &str, u32) = ("job.py", "<module>", 3);
+
+#[test]
+fn a_leak_is_found_between_a_slow_start_and_a_slow_exit_and_a_load_before_other_work_is_none() {
+    for_seeds(|seed, rng| {
+        let from = rng.random_range(0.1..0.6);
+        let (to, bytes) = (from + rng.random_range(0.15..0.35), 450.0 * MIB);
+        let run = |before, during: &[_], after| {
+            let run = Run::new().holds(1, &mut |t| bytes * ((t - from) / (to - from)).clamp(0.0, 1.0));
+            run.runs(0.0, from, &[before]).runs(from, to, during).runs(to, 1.0, &[after])
+        };
+        if to > 0.34 {
+            assert_leaks(run(IMPORT, &LOOP, EXIT), bytes / (to - from), seed);
+            assert_leaks(run(OTHER, &LOOP, EXIT), bytes / (to - from), seed);
+        }
+        if to < 0.7 {
+            assert_eq!(run(IMPORT, &LOOP, OTHER).leak(), None, "seed {seed}");
+        }
+        if from > 0.65 * to {
+            assert_eq!(run(OTHER, &LOOP[..1], EXIT).leak(), None, "a result is built; seed {seed}");
+        }
+    });
+}
+
+#[test]
+fn a_container_that_doubles_leaks_until_it_stops_filling() {
+    for_seeds(|seed, rng| {
+        let (bytes, factor) = (rng.random_range(20.0..900.0) * MIB, [1.5, 2.0f64][seed as usize % 2]);
+        let capacity = |filled: f64| factor.powf(filled.log(factor).ceil());
+        let (stop, is_table) = (rng.random_range(0.1..0.75), rng.random_bool(0.5));
+        let run = |stop: f64| {
+            let filled = |t: f64| bytes * t.min(stop);
+            let resident = &mut |t| if is_table { capacity(filled(t)) } else { filled(t) };
+            Run::new().holds(1, &mut |t| capacity(filled(t))).resident(1.0, resident).runs(0.0, stop, &LOOP)
+        };
+        assert_leaks(run(1.0), bytes, seed);
+        assert_eq!(run(stop).runs(stop, 1.0, &[OTHER]).leak(), None, "seed {seed}");
+    });
+}
+
+#[test]
+fn the_line_that_has_what_resident_memory_gains_is_named_whatever_its_steps() {
+    let run = || {
+        Run::new().holds(1, &mut |t| 100.0 * MIB * (t * 3.3).ceil()).resident(1.0, &mut |t| 330.0 * MIB * t)
+    };
+    let found = run().runs(0.0, 1.0, &LOOP).leak().unwrap();
+    assert!((0.8..1.01).contains(&(found / (330.0 * MIB))), "{found}");
+    assert_eq!(run().runs(0.0, 0.6, &LOOP).runs(0.6, 1.0, &[OTHER]).findings(), []);
+}
+
+#[test]
+fn the_forecast_includes_what_no_line_holds() {
+    let found =
+        Run::new().holds(1, &mut |t| 160.0 * MIB * t).resident(1.0, &mut |t| 4096.0 * MIB * t).findings();
+    assert!(
+        found[0].1.ends_with("takes 51.2 MiB more each second, so 16.0 GiB are full in 4.0 minutes."),
+        "{found:?}"
+    );
+    assert!(found[1].1.contains("No line holds most of it"));
+}
+
+#[test]
+fn filling_a_block_that_was_reserved_at_the_start_is_named_and_has_no_forecast() {
+    let mut run = Run::new().holds(1, &mut |_| 900.0 * MIB).resident(1.0, &mut |t| 900.0 * MIB * t);
+    run.0.profile.memory.unattributed_bytes = Some(1 << 20);
+    run.0.profile.usage[0].cost[Metric::PeakResident] = 900 << 20;
+    let [(Some(1), said)] = &run.findings()[..] else { panic!("the line is not named once") };
+    assert!(said.starts_with("Memory filling") && !said.contains("full in"), "{said}");
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::mem::take;
 
-use super::trend::{self, Rise};
-use super::{Grid, imports, keeping_place, rises};
+use super::keeping_place;
+use super::rises::{self, RESIDENT_BYTES, RESIDENT_SHARE, Resident};
+use super::trend::{Onset, Rise};
 use crate::analysis::{Finding, Summary};
-use crate::model::{Metric, Profile, Series};
+use crate::model::{Metric, Profile};
 use crate::wording::units::bytes;
 
 const CODE: &str = "memory_growth";
@@ -24,15 +25,49 @@ const DOUBTFUL_LINE_S: f64 = 2.0;
 const LINE_SHARE: f64 = 0.01;
 const DAY_S: f64 = 86_400.0;
 
-/// The same for resident memory, in which a program's phases can add up to a ramp.
-const RESIDENT_BYTES: f64 = (32 << 20) as f64;
-const RESIDENT_SHARE: f64 = 0.1;
-const RESIDENT_S: f64 = 2.5;
-const DOUBTFUL_RESIDENT_S: f64 = 10.0;
+/// The forecast goes by resident memory where that grows so many times faster than the lines.
+const FASTER: f64 = 1.25;
 
 pub fn findings(summary: &Summary) -> Vec<Finding> {
-    let lines = growing_lines(summary);
-    if lines.is_empty() { growing_resident(summary.profile).into_iter().collect() } else { lines }
+    let resident = Resident::of(summary.profile);
+    let rest = resident.as_ref().map(|resident| (resident, Gain::of(summary.profile, resident)));
+    let endless = rest.filter(|rest| rest.1 != Gain::Filling).map(|rest| rest.0);
+    let mut findings = growing_lines(summary, endless);
+    let is_only = findings.is_empty();
+    findings.extend(match rest.filter(|rest| rest.0.is_notable()) {
+        Some((resident, Gain::Unattributed)) => Some(without_line(summary.profile, resident, is_only)),
+        Some((resident, Gain::Filling)) if is_only => filling(summary, resident),
+        _ => None,
+    });
+    findings
+}
+
+/// For a profile that followed no allocations.
+pub fn growing_resident(profile: &Profile) -> Option<Finding> {
+    Resident::of(profile).filter(Resident::is_notable).map(|resident| without_line(profile, &resident, true))
+}
+
+/// Where most of what resident memory gained has gone.
+#[derive(Clone, Copy, PartialEq)]
+enum Gain {
+    NewBlocks,
+    /// Into blocks that were reserved before, which has an end.
+    Filling,
+    Unattributed,
+}
+
+impl Gain {
+    fn of(profile: &Profile, resident: &Resident) -> Self {
+        let Some(holdings) = &profile.holdings else { return Self::Unattributed };
+        let (held, half) =
+            (resident.grid.held(holdings.step_ns, &holdings.rows), resident.grown_bytes() / 2.0);
+        let held = &held[resident.rise.span.0..];
+        match profile.memory.unattributed_bytes {
+            _ if held.iter().any(|&level| level as f64 >= held[0] as f64 + half) => Self::NewBlocks,
+            Some(rest) if (rest as f64) < half => Self::Filling,
+            _ => Self::Unattributed,
+        }
+    }
 }
 
 /// A row of the summary's lines whose growth matters.
@@ -45,7 +80,7 @@ pub struct Leak {
 /// The fastest first.
 pub fn leaks(summary: &Summary) -> Vec<Leak> {
     let profile = summary.profile;
-    let (Some(holdings), Some((grid, rises))) = (&profile.holdings, rises(summary)) else {
+    let (Some(holdings), Some((grid, rises))) = (&profile.holdings, rises::of_lines(summary)) else {
         return Vec::new();
     };
     let leak = |(line, rise): (usize, Rise)| {
@@ -53,8 +88,9 @@ pub fn leaks(summary: &Summary) -> Vec<Leak> {
         let (lasted_s, bytes_per_s) =
             (rise.points as f64 * grid.interval_s, rise.bytes_per_point / grid.interval_s);
         let grown = lasted_s * bytes_per_s;
-        let matters = lasted_s
-            >= if rise.is_late || rise.is_while_busy || was_freed { DOUBTFUL_LINE_S } else { LINE_S }
+        let is_large = grown >= RESIDENT_BYTES.max(RESIDENT_SHARE * peak_bytes(profile) as f64);
+        let matters = lasted_s >= if rise.is_doubtful() || was_freed { DOUBTFUL_LINE_S } else { LINE_S }
+            && (rise.onset != Onset::LastPhase || is_large)
             && grown as u64 >= LINE_BYTES.max(holdings.sample_bytes.saturating_mul(LINE_SAMPLES))
             && (grown >= LINE_SHARE * peak_bytes(profile) as f64
                 || until_full(profile, bytes_per_s).is_some_and(|(_, left_s)| left_s < DAY_S));
@@ -65,13 +101,19 @@ pub fn leaks(summary: &Summary) -> Vec<Leak> {
     leaks
 }
 
-fn growing_lines(summary: &Summary) -> Vec<Finding> {
+fn growing_lines(summary: &Summary, resident: Option<&Resident>) -> Vec<Finding> {
     let leaks = leaks(summary);
-    let opening = match leaks.len() {
-        1 => "At that rate".to_owned(),
-        count => format!("With the {count} lines that grow,"),
-    };
-    let mut outlook = outlook(summary.profile, &opening, leaks.iter().map(|leak| leak.bytes_per_s).sum());
+    let lines_rate: f64 = leaks.iter().map(|leak| leak.bytes_per_s).sum();
+    let (opening, rate) =
+        match (resident.filter(|resident| resident.bytes_per_s() > FASTER * lines_rate), leaks.len()) {
+            (Some(resident), _) => {
+                let rate = resident.bytes_per_s();
+                (format!("The whole program takes {}, so", pace(rate, &resident.rise)), rate)
+            }
+            (_, 1) => ("At that rate".to_owned(), lines_rate),
+            (_, count) => (format!("With the {count} lines that grow,"), lines_rate),
+        };
+    let mut outlook = outlook(summary.profile, &opening, rate);
     let finding = |leak: &Leak| {
         let line = &summary.lines[leak.line];
         let (place, outlook) = (keeping_place(summary, line), take(&mut outlook));
@@ -83,40 +125,35 @@ fn growing_lines(summary: &Summary) -> Vec<Finding> {
     leaks.iter().take(MOST_LINES).filter(is_major).map(finding).collect()
 }
 
-pub fn growing_resident(profile: &Profile) -> Option<Finding> {
-    let grid = Grid::of_timeline(profile);
-    let rise = trend::rise(&grid.resident(&profile.timeline), 0, &grid.rests(&profile.timeline))?;
-    let (lasted_s, grown) = (rise.points as f64 * grid.interval_s, rise.points as f64 * rise.bytes_per_point);
-    let is_notable = lasted_s
-        >= if rise.is_late || rise.is_while_busy { DOUBTFUL_RESIDENT_S } else { RESIDENT_S }
-        && grown >= RESIDENT_BYTES.max(RESIDENT_SHARE * rise.last_bytes as f64)
-        && importing_s(profile, grid.from_s + (grid.points - rise.points) as f64 * grid.interval_s)
-            < lasted_s / 4.0;
-    let advice = match &profile.holdings {
-        None => "tare run --leaks names the line.",
-        Some(holdings) => {
-            // Otherwise lines account for it, each of which has been found not to leak.
-            let held = grid.held(holdings.step_ns, &holdings.rows);
-            let gained = held.iter().max()? - held[grid.points - rise.points];
-            ((gained as f64) < grown / 2.0).then_some(
-                "No line holds it, so look for fragmentation, or for a library with an allocator of its own.",
-            )?
-        }
+fn without_line(profile: &Profile, resident: &Resident, is_only: bool) -> Finding {
+    const CAUSES: &str = "so look for fragmentation, or for a library with an allocator of its own";
+    let advice = match (&profile.holdings, is_only) {
+        (None, _) => "If it is a leak, tare run --leaks names the line.".to_owned(),
+        (_, true) => format!("No line holds it, {CAUSES}."),
+        _ => format!("No line holds most of it, {CAUSES}."),
     };
-    let rate = rise.bytes_per_point / grid.interval_s;
-    let (gain, outlook) = (gain(rate, &rise), outlook(profile, "At that rate", rate));
-    let message = format!("Memory growth: the program's resident memory takes {gain}.{outlook} {advice}");
-    is_notable.then(|| Finding::new(CODE, message, None))
+    let rate = resident.bytes_per_s();
+    let outlook = if is_only { outlook(profile, "At that rate", rate) } else { String::new() };
+    let gain = gain(rate, &resident.rise);
+    Finding::new(
+        CODE,
+        format!("Memory growth: the program's resident memory takes {gain}.{outlook} {advice}"),
+        None,
+    )
 }
 
-/// The time that imports took after a moment.
-fn importing_s(profile: &Profile, from_s: f64) -> f64 {
-    let is_import = imports(profile);
-    let pieces = profile.slices.iter().flat_map(|slices| &slices.pieces).filter(|piece| {
-        matches!(piece.series, Series::Activity(_))
-            && profile.activities[piece.row as usize].stack.is_some_and(|id| is_import[id as usize])
-    });
-    pieces.map(|piece| piece.within(&((from_s * 1e9) as u64..u64::MAX)) as f64 / 1e9).sum()
+fn filling(summary: &Summary, resident: &Resident) -> Option<Finding> {
+    let line = summary.lines.iter().max_by_key(|line| line.cost[Metric::PeakResident])?;
+    let (place, filled_bytes) =
+        (summary.place_by(line, Metric::PeakResident), line.cost[Metric::PeakResident]);
+    let message = format!(
+        "Memory filling: resident memory takes {}, as blocks that were reserved earlier are written to. That ends when \
+         they are full. The most at the peak, {}, is at {place}.",
+        pace(resident.bytes_per_s(), &resident.rise),
+        bytes(filled_bytes)
+    );
+    (filled_bytes as f64 >= resident.grown_bytes() / 2.0)
+        .then(|| Finding::new("memory_filling", message, summary.users_place(line.site)))
 }
 
 fn peak_bytes(profile: &Profile) -> u64 {
@@ -139,14 +176,24 @@ fn outlook(profile: &Profile, opening: &str, bytes_per_s: f64) -> String {
     }
 }
 
-/// `2.40 MiB more each second, 150 MiB by the end`. Where that is little, each minute or hour.
+/// `2.40 MiB more each second, 150 MiB by the end`.
 fn gain(bytes_per_s: f64, rise: &Rise) -> String {
+    let how = match rise.onset {
+        Onset::LastPhase => " of the run's last phase",
+        _ if rise.is_in_steps => " on average, in ever larger steps",
+        _ => "",
+    };
+    format!("{}{how}, {} by the end", pace(bytes_per_s, rise), bytes(rise.last_bytes))
+}
+
+/// Where a second's is little, each minute or hour.
+fn pace(bytes_per_s: f64, rise: &Rise) -> String {
     let units = [(1.0, "second"), (60.0, "minute"), (3600.0, "hour")];
     let (seconds, unit) =
         units.into_iter().find(|unit| unit.0 * bytes_per_s >= 100.0 * 1024.0).unwrap_or(units[2]);
     let (more, when) =
         (bytes((seconds * bytes_per_s) as u64), if rise.is_while_busy { " of work" } else { "" });
-    format!("{more} more each {unit}{when}, {} by the end", bytes(rise.last_bytes))
+    format!("{more} more each {unit}{when}")
 }
 
 /// `1.9 hours`: two digits are more than a forecast has.

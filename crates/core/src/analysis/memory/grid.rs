@@ -33,6 +33,18 @@ impl Grid {
         self.from_s + (point as f64 + 0.5) * self.interval_s
     }
 
+    pub fn time_ns(&self, points: Range<usize>) -> Range<u64> {
+        let [start, end] =
+            [points.start, points.end].map(|point| (self.from_s + point as f64 * self.interval_s) * 1e9);
+        start as u64..end as u64
+    }
+
+    pub fn touching(&self, time_ns: Range<u64>) -> Range<usize> {
+        let [start, end] = [time_ns.start, time_ns.end]
+            .map(|time_ns| (time_ns as f64 / 1e9 - self.from_s) / self.interval_s);
+        start as usize..(end.ceil() as usize).min(self.points)
+    }
+
     /// What these rows held together.
     pub fn held<'a>(&self, step_ns: u64, rows: impl IntoIterator<Item = &'a Holding>) -> Vec<u64> {
         let mut changes = vec![0; self.points];

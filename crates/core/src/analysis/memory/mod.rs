@@ -1,7 +1,10 @@
 //! How the memory that lines hold changes over a run.
 
+mod course;
+mod doubling;
 mod findings;
 mod grid;
+mod rises;
 mod trend;
 
 use std::cmp::Reverse;
@@ -9,32 +12,16 @@ use std::collections::BTreeMap;
 
 pub use self::findings::{findings, growing_resident};
 pub use self::grid::Grid;
-use self::trend::{FEWEST_POINTS, Rise};
 use super::lines::Line;
-use super::{Place, Summary, tree};
-use crate::model::{Holding, Metric, Profile};
+use super::{Place, Summary};
+use crate::model::{Holding, Metric};
 
 /// For each of the summary's lines, in bytes a second: zero unless it keeps growing, and missing where it was not measured.
 pub fn growth(summary: &Summary) -> Vec<Option<f64>> {
-    let Some((grid, rises)) = rises(summary) else { return vec![None; summary.lines.len()] };
+    let Some((grid, rises)) = rises::of_lines(summary) else { return vec![None; summary.lines.len()] };
     let mut rates = vec![Some(0.0); summary.lines.len()];
     rises.into_iter().for_each(|(line, rise)| rates[line] = Some(rise.bytes_per_point / grid.interval_s));
     rates
-}
-
-/// The lines that keep growing, over all their stacks and processes.
-fn rises(summary: &Summary) -> Option<(Grid, Vec<(usize, Rise)>)> {
-    let (profile, holdings) = (summary.profile, summary.profile.holdings.as_ref()?);
-    let grid = Some(Grid::of_holdings(profile, holdings)).filter(|grid| grid.points >= FEWEST_POINTS)?;
-    let (is_import, rests) = (imports(profile), grid.rests(&profile.timeline));
-    let lines = by_line(
-        summary,
-        holdings.rows.iter().filter(|row| !row.stack.is_some_and(|id| is_import[id as usize])),
-    );
-    let rise = |(line, rows)| {
-        Some((line, trend::rise(&grid.held(holdings.step_ns, rows), holdings.sample_bytes, &rests)?))
-    };
-    Some((grid, lines.into_iter().filter_map(rise).collect()))
 }
 
 /// The whole line, since what keeps an object is seldom the expression that made it.
@@ -68,13 +55,4 @@ fn by_line<'a>(
         summary.line_of(row.stack).into_iter().for_each(|line| lines.entry(line).or_default().push(row));
     }
     lines
-}
-
-/// For each stack, whether it is importing a library, which is warm-up however long it takes.
-fn imports(profile: &Profile) -> Vec<bool> {
-    tree::inherit(profile, |caller: Option<bool>, _, site| {
-        let function = profile.function_of(site);
-        let is_importer = function.file.as_ref().is_some_and(|file| file.starts_with("<frozen importlib"));
-        is_importer || (caller == Some(true) && !function.is_yours())
-    })
 }

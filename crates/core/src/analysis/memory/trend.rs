@@ -2,8 +2,6 @@
 //!
 //! It looks at the floor: at each moment, the least that is held from then on. Memory that is given back never raises it.
 
-use std::ops::Range;
-
 /// With fewer points nothing can be told.
 pub const FEWEST_POINTS: usize = 16;
 /// The part of a run that may be warm-up, and the part in which a program may let go of everything as it ends.
@@ -11,24 +9,45 @@ const WARM_UP: f64 = 0.25;
 const SHUTDOWN: f64 = 0.15;
 /// A rise that begins after this part of the run is only its last phase.
 const LATEST_START: f64 = 0.55;
+/// A last phase that is a smaller part of the run is not judged.
+const SHORTEST_PHASE: f64 = 0.15;
 /// The floor is cut into so many stretches, of which most must rise.
 const STRETCHES: usize = 8;
 /// A stretch that is so many times steeper than the median holds a step.
 const STEEP: f64 = 3.0;
 /// Growth is levelling off if its later half has less than this of the earlier's slope, or its last quarter of the whole's.
-const LEVELLING: f64 = 0.4;
+pub const LEVELLING: f64 = 0.4;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Rise {
     pub bytes_per_point: f64,
     /// How long it was seen to last, after any warm-up.
     pub points: usize,
+    /// Its first point and its last.
+    pub span: (usize, usize),
     /// The floor at its end.
     pub last_bytes: u64,
-    /// It began well after the warm-up.
-    pub is_late: bool,
+    pub onset: Onset,
     /// It showed only with the program's rests left out.
     pub is_while_busy: bool,
+    /// It is that of a container which reserves more whenever it is full.
+    pub is_in_steps: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Onset {
+    Early,
+    /// Well after the warm-up.
+    Late,
+    /// So late that it was judged by itself.
+    LastPhase,
+}
+
+impl Rise {
+    /// The loading of a data set can look the same.
+    pub fn is_doubtful(&self) -> bool {
+        self.onset == Onset::Late || self.is_while_busy
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -38,18 +57,25 @@ struct Stretch {
     bytes: u64,
 }
 
-/// `sample_bytes` is what one sample stands for, where the levels are estimates.
-pub fn rise(levels: &[u64], sample_bytes: u64, rests: &[Range<usize>]) -> Option<Rise> {
-    steady_rise(levels, sample_bytes).or_else(|| {
-        let mut is_resting = vec![false; levels.len()];
-        rests.iter().for_each(|rest| is_resting[rest.clone()].fill(true));
-        let working: Vec<u64> =
-            levels.iter().zip(is_resting).filter(|point| !point.1).map(|point| *point.0).collect();
-        Some(Rise { is_while_busy: true, ..steady_rise(&working, sample_bytes)? })
-    })
+/// At each point, the least that is held from then on.
+pub fn floors(levels: &[u64]) -> Vec<u64> {
+    let mut floors = levels.to_vec();
+    (1..floors.len()).rev().for_each(|point| floors[point - 1] = floors[point - 1].min(floors[point]));
+    floors
 }
 
-fn steady_rise(levels: &[u64], sample_bytes: u64) -> Option<Rise> {
+/// A rise that lasts from its onset to the end, after a start that took most of the run.
+pub fn last_rise(levels: &[u64], sample_bytes: u64) -> Option<Rise> {
+    let floor = floors(Some(levels).filter(|levels| levels.len() >= FEWEST_POINTS).map(before_shutdown)?);
+    let (base, top) = (floor[part(WARM_UP, floor.len())], *floor.last()?);
+    let start = floor.partition_point(|&level| level <= base + (top - base) / 50);
+    let points = Some(floor.len() - start).filter(|&points| points >= part(SHORTEST_PHASE, floor.len()))?;
+    let rise = steady_rise(&levels[start..], sample_bytes).filter(|rise| rise.onset == Onset::Early)?;
+    Some(Rise { points, span: (start, floor.len() - 1), onset: Onset::LastPhase, ..rise })
+}
+
+/// `sample_bytes` is what one sample stands for, where the levels are estimates.
+pub fn steady_rise(levels: &[u64], sample_bytes: u64) -> Option<Rise> {
     let levels = Some(levels).filter(|levels| levels.len() >= FEWEST_POINTS).map(before_shutdown)?;
     let start = part(WARM_UP, levels.len());
     let mut stretches = floor(levels, start)?;
@@ -79,8 +105,10 @@ fn steady_rise(levels: &[u64], sample_bytes: u64) -> Option<Rise> {
         bytes_per_point,
         points: levels.len() - first.start,
         last_bytes: levels[last.start + last.points],
-        is_late: before_it > 0,
+        span: (first.start, levels.len() - 1),
+        onset: if before_it > 0 { Onset::Late } else { Onset::Early },
         is_while_busy: false,
+        is_in_steps: false,
     })
 }
 
@@ -89,7 +117,7 @@ fn part(share: f64, points: usize) -> usize {
 }
 
 /// Without a fall at the end. One from which the level rises again is no shutdown, but a collection.
-fn before_shutdown(levels: &[u64]) -> &[u64] {
+pub fn before_shutdown(levels: &[u64]) -> &[u64] {
     let ending = part(1.0 - SHUTDOWN, levels.len());
     let top = levels[ending..].iter().copied().max().unwrap_or(0);
     let slack = top.saturating_sub(levels[part(WARM_UP, levels.len())]) / 8;
