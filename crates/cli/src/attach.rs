@@ -36,7 +36,8 @@ pub struct Args {
     /// Stop after this long [default: at Ctrl-C, or when the process ends]
     #[arg(short, long, value_name = "SECONDS", value_parser = duration, allow_negative_numbers = true)]
     duration: Option<Duration>,
-    /// Where to save. A folder gets a file with a unique name [default: .tare/]
+    /// Where to save. A folder gets a file with a unique name, and a name such as page.html gets that report
+    /// [default: .tare/]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
     /// Bill functions with a matching name or path to their caller (repeatable)

@@ -33,7 +33,8 @@ Keys: 1 to 4 or Tab change the view, + and - the seconds shown, arrows scroll, s
 pub struct Args {
     /// The process. Its threads and descendants are shown with it
     pid: u32,
-    /// Where to save. A folder gets a file with a unique name [default: .tare/]
+    /// Where to save. A folder gets a file with a unique name, and a name such as page.html gets that report
+    /// [default: .tare/]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
     /// Also count as yours the packages with this name, or the files with this path (repeatable)

@@ -9,6 +9,8 @@ use rustix::fs::{Access, AtFlags, Mode, OFlags, accessat, fchmod, renameat, unli
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 use tare_core::model::saved::{self, Document, Kind};
+use tare_core::report::{Format, Style};
+use tare_core::secrets::Mask;
 
 use super::place::{Folders, Place};
 use super::{DEFAULT_FOLDER, Error};
@@ -33,7 +35,7 @@ impl Destination {
             Some(path) if path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/") => {
                 (path, Folders::Named)
             }
-            Some(path) => return Self::file(path),
+            Some(path) => return Self::file(path).and_then(|file| file.fit(kind)),
             None => (Path::new(DEFAULT_FOLDER), Folders::Default),
         };
         let path = folder.join(unique_name(kind));
@@ -42,6 +44,15 @@ impl Destination {
             place.hide_from_git();
         }
         Ok(Self { is_named: false, ..Self::file(&path)? })
+    }
+
+    fn fit(self, kind: Kind) -> Result<Self, Error> {
+        self.format().fit(kind).map_err(|error| Error::Format(self.path.clone(), error)).map(|()| self)
+    }
+
+    /// What the file's name implies, or else tare's own.
+    pub fn format(&self) -> Format {
+        Format::implied_by(&self.path.to_string_lossy()).unwrap_or(Format::Tare)
     }
 
     /// Exactly this file.
@@ -72,9 +83,20 @@ impl Destination {
         self.stream
     }
 
-    /// Saves a profile or comparisons. Saving again replaces the earlier state.
+    /// Saves a result in the [format](Self::format) of the file. Saving again replaces the earlier state.
     pub fn save(&self, document: &impl Document) -> Result<(), Error> {
-        self.write(&saved::encode(document))
+        self.save_in_style(document, Style::default())
+    }
+
+    pub fn save_in_style(&self, document: &impl Document, style: Style) -> Result<(), Error> {
+        if self.format() == Format::Tare {
+            return self.write(&saved::encode(document));
+        }
+        let mut saved = document.clone().into_saved();
+        saved.mask();
+        self.write(
+            &self.format().render(&saved, style).map_err(|error| Error::Format(self.path.clone(), error))?,
+        )
     }
 
     /// Puts all of `bytes` in place at once, or leaves the file as it was.

@@ -17,7 +17,7 @@ pub use place::create;
 use tare_core::analysis::merge;
 use tare_core::import::{FORMATS, ImportError};
 use tare_core::model::saved::{self, Kind, MAX_BYTES, Saved};
-use tare_core::report::safe;
+use tare_core::report::{FormatError, safe};
 
 /// Where results go unless the user names a place.
 pub const DEFAULT_FOLDER: &str = ".tare";
@@ -30,6 +30,8 @@ pub enum Error {
     Decode(PathBuf, saved::Error),
     #[error("cannot write {}: {}; choose another place", shown(.0), reason(.1))]
     Write(PathBuf, io::Error),
+    #[error("cannot write {}: {}", shown(.0), .1)]
+    Format(PathBuf, FormatError),
     #[error("cannot read {}: {}", shown(.0), safe::terminal(&.1.to_string()))]
     Import(PathBuf, ImportError),
     #[error("cannot read {}: it is not a file of tare's, nor of another format that tare reads: {FORMATS}", shown(.0))]

@@ -66,10 +66,7 @@ impl Shared {
         &self,
         work: impl FnOnce(&dyn Observer) -> (Option<Suite>, tare_bench::Result<()>),
     ) -> Result<()> {
-        let implied = self.output.as_ref().and_then(|path| Format::implied_by(&path.to_string_lossy()));
-        let file_format = implied.unwrap_or(Format::Tare);
         // Before any time is spent, the format is found to fit and the place to be writable.
-        file_format.render(&Saved::Suite(Box::new(Suite::Bisect(Box::default()))), Default::default())?;
         let file = Destination::resolve(self.output.as_deref(), saved::Kind::Suite)?;
         let stdout = Output::new(None, Some(self.format), &[])?;
 
@@ -78,9 +75,9 @@ impl Shared {
         let signals = Signals::catch().context("cannot catch Ctrl-C")?;
         let (result, outcome) = work(&Progress::new(&signals));
         let sent = result.map_or(Ok(()), |result| {
+            let saved = file.save(&result);
             let mut result = Saved::Suite(Box::new(result));
             result.mask();
-            let saved = file.write(&file_format.render(&result, Default::default())?);
             stdout.write(&self.format.render(&result, stdout.style())?)?;
             saved?;
             say(&format!("saved {}", store::shown(file.path())));

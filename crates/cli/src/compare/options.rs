@@ -128,7 +128,8 @@ pub struct Options {
     /// Colour and progress
     #[arg(long, value_name = "TYPE", default_value = "auto", help_heading = RESULTS)]
     pub style: Look,
-    /// Where the result is saved for `tare report`: a file or a folder [default: .tare/]
+    /// Where the result is saved for `tare report`: a file or a folder. A name such as page.html gets that report instead
+    /// [default: .tare/]
     #[arg(short, long, value_name = "PATH", help_heading = RESULTS)]
     pub output: Option<PathBuf>,
     /// Also write the times as hyperfine's JSON

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use super::{Style, comparison, export, html, json, markdown, suite, text};
 use crate::analysis::{diff, prepare};
 use crate::model::comparison::Comparisons;
-use crate::model::saved::{self, Saved};
+use crate::model::saved::{self, Kind, Saved};
 use crate::model::suite::Suite;
 use crate::model::{Note, Profile};
 
@@ -56,6 +56,17 @@ impl Format {
         let file_name = file_name.to_lowercase();
         let fits = |endings: &[&str]| endings.iter().any(|ending| file_name.ends_with(ending));
         FORMATS.iter().find(|(_, _, endings)| fits(endings)).map(|&(format, ..)| format)
+    }
+
+    /// Whether results of this kind can be rendered so.
+    pub fn fit(self, kind: Kind) -> Result<(), FormatError> {
+        match (self, kind) {
+            (Self::Text | Self::Markdown | Self::Json | Self::Html | Self::Tare, _) | (_, Kind::Profile) => {
+                Ok(())
+            }
+            (_, Kind::Comparisons) => Err(FormatError::Unfit("a comparison", self)),
+            (_, Kind::Suite) => Err(FormatError::Unfit("a check or a search", self)),
+        }
     }
 
     pub fn is_binary(self) -> bool {

@@ -108,10 +108,12 @@ impl SavedComparison {
     /// Without a format, the file's name implies one, or else it is tare's own.
     fn save(&self, path: Option<PathBuf>, format: Option<&str>) -> PyResult<PathBuf> {
         guarded(|| {
-            let failed = |error: tare_store::Error| PyOSError::new_err(error.to_string());
+            let failed = |error: tare_store::Error| match error {
+                tare_store::Error::Format(..) => value_error(error),
+                _ => PyOSError::new_err(error.to_string()),
+            };
             let file = Destination::resolve(path.as_deref(), saved::Kind::Comparisons).map_err(failed)?;
-            let implied =
-                Format::implied_by(&file.path().to_string_lossy()).unwrap_or(Format::Tare).to_string();
+            let implied = file.format().to_string();
             file.write(&self.render(format.unwrap_or(&implied), Style::default().width)?).map_err(failed)?;
             Ok(file.path().to_owned())
         })

@@ -114,8 +114,7 @@ impl SavedProfile {
     fn save(&self, py: Python, output: &Output, format: Option<&str>) -> PyResult<()> {
         guarded(py, || {
             let named = format.map(str::parse).transpose().map_err(value_error)?;
-            let format =
-                named.or(Format::implied_by(&output.path().to_string_lossy())).unwrap_or(Format::Tare);
+            let format = named.unwrap_or(output.0.format());
             output.0.write(&format.profile(&self.0, Style::default())).map_err(store_error)
         })
     }

@@ -49,6 +49,8 @@ pub trait Document: Clone + Mask + Serialize + DeserializeOwned {
 
     /// Checks all that analyses and reports rely on, and names the first fault.
     fn check(&self) -> Result<(), String>;
+
+    fn into_saved(self) -> Saved;
 }
 
 impl Document for Profile {
@@ -56,6 +58,10 @@ impl Document for Profile {
 
     fn check(&self) -> Result<(), String> {
         validate::profile(self)
+    }
+
+    fn into_saved(self) -> Saved {
+        Saved::Profile(Box::new(self))
     }
 }
 
@@ -65,6 +71,10 @@ impl Document for Comparisons {
     fn check(&self) -> Result<(), String> {
         self.validate()
     }
+
+    fn into_saved(self) -> Saved {
+        Saved::Comparisons(Box::new(self))
+    }
 }
 
 impl Document for Suite {
@@ -72,6 +82,10 @@ impl Document for Suite {
 
     fn check(&self) -> Result<(), String> {
         self.validate()
+    }
+
+    fn into_saved(self) -> Saved {
+        Saved::Suite(Box::new(self))
     }
 }
 
