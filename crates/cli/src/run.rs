@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use tare_core::model::saved::Kind;
+use tare_core::model::saved::{Document, Kind};
 use tare_core::model::{Note, Profile};
-use tare_core::report::{safe, text};
+use tare_core::report::{Format, Style, safe, text};
 use tare_record::launch::{self, Launcher, Replay, Streams, die_by};
 use tare_record::{Checkpoint, Counting, Options, join_counts};
 use tare_store::{self as store, Destination};
@@ -34,7 +34,8 @@ tare exits as the program did. 125: tare itself failed. 126: the command cannot 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("counts").multiple(true))]
 pub struct Args {
-    /// Where to save. A folder gets a file with a unique name [default: .tare/]
+    /// Where to save. A folder gets a file with a unique name, and a name such as page.html gets that report
+    /// [default: .tare/]
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
     /// Find the lines whose memory keeps growing, in one run and at little cost
@@ -112,7 +113,7 @@ fn record(args: &Args) -> Result<Option<i32>> {
     let destination = Destination::resolve(args.output.as_deref(), Kind::Profile)?;
     let counting = args.counting();
     let mut launcher = Launcher::new().map_err(|error| anyhow::anyhow!("cannot start a process: {error}"))?;
-    let second_run = (counting.any() && !args.one_run).then(Replay::prepare).transpose();
+    let second_run = (counting.any() && !args.one_run).then(|| Replay::prepare(&args.command)).transpose();
     let (replay, input) = second_run
         .context("cannot keep the input for the counting run; set TMPDIR, or use --one-run")?
         .unzip();
@@ -150,7 +151,10 @@ fn record(args: &Args) -> Result<Option<i32>> {
 pub fn conclude(profile: &mut Profile, destination: &Destination, shape: &Shape, is_quiet: bool) -> bool {
     claim(&mut [profile], &shape.own);
     tare_core::secrets::Mask::mask(profile);
-    let saved = destination.save(profile);
+    let saved = destination.save_in_style(profile, shape.applied_to(Style::default()));
+    if destination.format() != Format::Tare {
+        destination.format().notes(&profile.clone().into_saved()).iter().for_each(|note| say(&note.message));
+    }
     if !is_quiet || saved.is_err() {
         let place = saved
             .as_ref()
@@ -192,12 +196,16 @@ fn add_counts(
         "the timed run was interrupted".to_owned()
     } else if !timed.agent_loaded {
         "the program does not load tare's agent".to_owned()
+    } else if let Some(path) = replay.named_pipe() {
+        let path = store::shown(path);
+        let message = format!(
+            "There are no counts, since {path} is a named pipe, for whose other end a second run might wait for ever. Use --one-run."
+        );
+        timed.warnings.push(Note::new("counts_missing", message));
+        return timed;
     } else {
-        let input = if matches!(replay, Replay::Terminal) {
-            "without input, as stdin is a terminal"
-        } else {
-            "on the same input"
-        };
+        let input =
+            if replay.is_terminal() { "without input, as stdin is a terminal" } else { "on the same input" };
         say(&format!(
             "counting run: the program runs again, {input}.\n      Its output is dropped, but its side effects happen twice; \
              --one-run avoids that."

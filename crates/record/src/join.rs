@@ -2,7 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tare_core::analysis::Origin;
+use tare_core::analysis::imports::is_importer;
 use tare_core::model::{Memory, Metric, Note, Omit, ProcessId, Profile, ProfileBuilder, Region, RegionId};
+use tare_core::wording::units::{bytes, seconds};
 
 /// The timed profile with the counts, or, if the two runs went differently, with a warning in their place.
 pub fn join_counts(mut timed: Profile, counted: &Profile) -> Profile {
@@ -67,6 +69,9 @@ fn difference(timed: &Profile, counted: &Profile) -> Option<String> {
             ending(timed)
         ));
     }
+    if let Some(shortfall) = less_work(timed, counted) {
+        return Some(shortfall);
+    }
     // Hooks make some functions far slower, so one must stand out more in the counting run.
     let skipped =
         heavy_and_absent(timed, counted, 0.25).map(|name| format!("The counting run never entered {name}"));
@@ -74,6 +79,28 @@ fn difference(timed: &Profile, counted: &Profile) -> Option<String> {
         heavy_and_absent(counted, timed, 0.6)
             .map(|name| format!("The counting run spent its time in {name}, which the timed run did not"))
     })
+}
+
+/// Counting only adds to the kernel's figures. So far less means other work, as when the first run used up a queue or left a cache.
+fn less_work(timed: &Profile, counted: &Profile) -> Option<String> {
+    const NOTABLE_BYTES: u64 = 16 << 20;
+    const NOTABLE_S: f64 = 0.5;
+    let memory = timed.memory.max_rss_bytes.zip(counted.memory.max_rss_bytes);
+    let memory = memory.filter(|&(first, second)| second < first / 2 && first - second >= NOTABLE_BYTES);
+    // The first run may have compiled the modules that it imported.
+    let imports = timed
+        .activities
+        .iter()
+        .filter(|activity| timed.frames(activity.stack).any(|site| is_importer(timed.function_of(site))));
+    let imports_s = imports.map(|activity| activity.cost[Metric::Cpu]).sum::<u64>() as f64 / 1e9;
+    let time = timed.cpu_s.zip(counted.cpu_s);
+    let time = time.filter(|&(first, second)| first - imports_s >= NOTABLE_S.max(5.0 * second));
+    let (what, first, second) = match (memory, time) {
+        (Some((first, second)), _) => ("memory", bytes(first), bytes(second)),
+        (_, Some((first, second))) => ("CPU time", seconds(first), seconds(second)),
+        _ => return None,
+    };
+    Some(format!("The counting run used {second} of {what} and the timed run {first}"))
 }
 
 /// A function of the user's that takes `share` of one run, and of which the other has no trace.
