@@ -1,12 +1,13 @@
 //! Runs a job: builds its revisions, and makes its comparisons one after another.
 
-use tare_core::model::comparison::Comparisons;
+use tare_core::model::Note;
+use tare_core::model::comparison::{Comparisons, SWEEP_UNFINISHED};
 
 use super::comparison::Run;
 use super::request::Job;
 use super::values::Values;
 use crate::context::{Context, Observer};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::forecast::duration;
 use crate::machine;
 use crate::revisions::Revisions;
@@ -48,6 +49,10 @@ impl Job {
         for (values, targets) in combinations.iter().zip(targets) {
             let outcome = run.compare(values, targets, &mut results.comparisons);
             results.machine.python = run.python_version();
+            let done = results.comparisons.len();
+            if let (Err(error), Some(last), true) = (&outcome, results.comparisons.last_mut(), done < count) {
+                last.warnings.push(unfinished(error, done, count));
+            }
             outcome?;
         }
         Ok(())
@@ -75,4 +80,16 @@ impl Job {
         }
         Ok(revisions)
     }
+}
+
+fn unfinished(error: &Error, done: usize, count: usize) -> Note {
+    let (cause, remedy) = match error {
+        Error::Interrupted => ("it was interrupted".to_owned(), "Run it again for the rest."),
+        _ => (error.to_string(), "Correct that, or leave the value out."),
+    };
+    let cause = cause.lines().next().unwrap_or_default().trim_end_matches([':', '.']);
+    Note::new(
+        SWEEP_UNFINISHED,
+        format!("The sweep ended after {done} of its {count} comparisons: {cause}. {remedy}"),
+    )
 }

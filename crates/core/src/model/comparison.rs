@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Note;
 
+/// The code of the warning that the last comparison gets when those after it are missing.
+pub const SWEEP_UNFINISHED: &str = "sweep_unfinished";
+
 /// One run of `tare compare` or `tare bench`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -3,7 +3,8 @@
 use super::page::{self, Block};
 use super::plot::{Axis, Plot, factor, shorten};
 use crate::analysis::comparison::{label, per_call_wall_s, round_wall_s, wall_summary};
-use crate::model::comparison::{Comparison, Comparisons, Kind, Verdict};
+use crate::model::Note;
+use crate::model::comparison::{Comparison, Comparisons, Kind, SWEEP_UNFINISHED, Verdict};
 use crate::report::comparison::{
     Rows, details, explanation_rows, heading, machine, resource_rows, sentence, time_rows,
 };
@@ -38,12 +39,19 @@ pub fn comparison_cell(results: &Comparisons) -> String {
 }
 
 fn blocks(results: &Comparisons, in_full: bool) -> Vec<Block> {
-    let mut blocks = if results.comparisons.len() > 1 { sweep(results) } else { Vec::new() };
+    let is_of_sweep = |note: &&Note| note.code == SWEEP_UNFINISHED;
+    let warnings = results.comparisons.iter().flat_map(|comparison| &comparison.warnings);
+    let mut blocks: Vec<Block> = warnings.filter(is_of_sweep).cloned().map(Block::Warning).collect();
+    if results.comparisons.len() > 1 {
+        blocks.extend(sweep(results));
+    }
     for comparison in &results.comparisons {
         blocks.extend(heading(comparison).map(Block::Heading));
         blocks.extend(sentence(comparison).map(Block::Verdict));
         blocks.extend(details(comparison).into_iter().map(Block::Paragraph));
-        blocks.extend(comparison.warnings.iter().cloned().map(Block::Warning));
+        blocks.extend(
+            comparison.warnings.iter().filter(|note| !is_of_sweep(note)).cloned().map(Block::Warning),
+        );
         blocks.push(Block::Table(time_rows(comparison).table()));
         if !comparison.round_ends_s.is_empty() {
             let names = names(results.kind, comparison);
