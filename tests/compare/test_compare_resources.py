@@ -61,6 +61,24 @@ def test_a_command_has_its_own_peak(sh):
     assert small["max_rss_bytes"] < 4 * MIB
 
 
+def test_memory_used_is_that_of_all_processes_together(sh):
+    source = """
+        import multiprocessing, time
+        def hold(barrier):
+            held = b"x" * (30 << 20)
+            barrier.wait(), time.sleep(0.4)
+        def spread():
+            forking = multiprocessing.get_context("fork")
+            barrier = forking.Barrier(3)
+            workers = [forking.Process(target=hold, args=[barrier]) for _ in range(3)]
+            [worker.start() for worker in workers], [worker.join() for worker in workers]
+        if __name__ == "__main__": spread()
+    """
+    sh.write("p.py", source)
+    for variant in bench(sh, "p.py:spread", f"{sys.executable} p.py", "--memory", *ONCE)["variants"]:
+        assert 88 * MIB < variant["used_bytes"] < 120 * MIB and variant["max_rss_bytes"] < 60 * MIB
+
+
 def test_stdio_and_static_programs_do_not_read_as_zero(sh):
     sh.check("cc", sh.write("r.c", STDIO), "-o", "dynamic")
     sh.check("cc", "r.c", "-static", "-o", "static")

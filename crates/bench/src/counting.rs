@@ -64,6 +64,12 @@ fn count(
     if settings.memory {
         (resources.max_rss_bytes, resources.used_bytes) = (kernel.max_rss_bytes, kernel.used_bytes);
         resources.peak_heap_bytes = profile.memory.peak_heap_bytes;
+        if let (Some(most), Some(used), 2..) =
+            (kernel.max_rss_bytes, kernel.used_bytes, profile.processes.len())
+        {
+            let together = peak_together(&record(entrant, survey, Counting::default(), 1)?);
+            resources.used_bytes = Some(used.max(together.unwrap_or(0).saturating_sub(most - used)));
+        }
     }
     if settings.io {
         let mut sum = Io::default();
@@ -82,6 +88,13 @@ fn count(
     let message =
         format!("{} has only the kernel's figures, without seeks or allocations. {cause}", entrant.label);
     Ok((!is_whole).then(|| Note::new("not_counted", message.trim_end())))
+}
+
+/// The most that several processes had resident at once, if that is more than any had alone. The kernel has no such figure.
+fn peak_together(profile: &Profile) -> Option<u64> {
+    const NOTABLE_BYTES: u64 = 2 << 20;
+    let peak = profile.timeline.iter().map(|moment| moment.anonymous_bytes + moment.file_bytes).max()?;
+    (peak >= profile.memory.max_rss_bytes? + NOTABLE_BYTES).then_some(peak)
 }
 
 fn explain(
