@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use output::{Agreement, Tolerance};
+use output::{Agreement, Judge, Noise, Tolerance};
 
 // Its crate keeps it private.
 #[allow(dead_code)]
@@ -21,13 +21,15 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let paths = files.each_ref().map(|file| file.path());
     let tolerance =
         if how & 1 == 0 { Tolerance::default() } else { Tolerance { relative: 0.1, absolute: 1.0 } };
+    let (noise, agreement) = (&mut Noise::default(), &mut Agreement::default());
+    let judge = &mut Judge { sides: ["a", "b"], tolerance, noise, is_own: how & 4 != 0, agreement };
     if how & 2 == 0 {
-        let agreement = output::compare_files(paths, "stdout", ["a", "b"], tolerance).unwrap();
+        output::compare_files(paths, "stdout", judge).unwrap();
         // Arrays are compared by value, and NaN and zero each have several forms.
         if how & 1 == 0 && (first == second || !first.starts_with(b"\x93NUMPY")) {
-            assert_eq!(agreement == Agreement::Identical, first == second);
+            assert_eq!(judge.agreement.explanation().is_none(), first == second);
         }
     } else {
-        _ = output::compare_values(paths, ["a", "b"], tolerance);
+        _ = output::compare_values(paths, judge);
     }
 });

@@ -40,6 +40,7 @@ const MODULES: &[(&str, &str)] = &[
     module!("lazy.py"),
     module!("output.py"),
     module!("protocol.py"),
+    module!("seeds.py"),
     module!("server.py"),
     module!("session.py"),
     module!("target.py"),

@@ -6,7 +6,6 @@ import functools
 import hashlib
 import os
 import pickle
-import random
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -25,6 +24,7 @@ from typing import Any
 from .frames import taken_apart
 from .lazy import is_deferred, is_mapped
 from .protocol import Findings
+from .seeds import seeded
 from .trace import watch
 
 _OWN_FILES = os.path.dirname(__file__) + os.sep
@@ -215,22 +215,6 @@ def _shared_data(function: Any) -> dict[str, Any]:
         elif name == "self" and not isinstance(value, ModuleType | type):
             pending += [(f"self.{field}", item) for field, item in getattr(value, "__dict__", {}).items()]
     return found
-
-
-@contextlib.contextmanager
-def seeded() -> Iterator[None]:
-    """Gives the shared generators one state for a while, so that all sides are checked on equal arguments."""
-    numpy: Any = sys.modules.get("numpy")
-    states = random.getstate(), numpy and numpy.random.get_state()
-    random.seed(0)
-    if numpy:
-        numpy.random.seed(0)
-    try:
-        yield
-    finally:
-        random.setstate(states[0])
-        if numpy:
-            numpy.random.set_state(states[1])
 
 
 class Survey:

@@ -31,13 +31,21 @@ class Channel:
 class Server:
     """Puts each request to the callable that was loaded last."""
 
-    def __init__(self, session: Session | None = None) -> None:
+    def __init__(self, session: Session | None = None, checks: bool = False) -> None:
         self.session = session
+        self.checks = checks
 
     def answer(self, request: protocol.Request) -> protocol.Reply:
         assert isinstance(request, protocol.CallRequest), "this request is out of turn"
         if isinstance(request, protocol.Load):
-            self.session = Session.load(request)
+            if self.checks:
+                from .seeds import seeded
+
+                # A module may draw its data, or a model's weights, as it is imported.
+                with seeded(is_loading=True):
+                    self.session = Session.load(request)
+            else:
+                self.session = Session.load(request)
             return protocol.Loaded(python=sys.version.split()[0])
         assert self.session, "no callable is loaded"
         match request:
@@ -103,7 +111,7 @@ def main(checks: bool) -> None:
         from . import guards, output  # noqa: F401
     # The current folder goes where the worker's own was, as with `python -m`.
     sys.path[0] = os.getcwd()
-    Server().serve(channel)
+    Server(checks=checks).serve(channel)
     threading = sys.modules.get("threading")
     if threading and threading.active_count() > 1:
         # The interpreter would wait for the callable's threads.

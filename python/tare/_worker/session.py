@@ -107,8 +107,8 @@ class Session:
         return findings
 
     def output(self, path: str, ignore_order: bool) -> Written:
-        from .guards import seeded
         from .output import write_output
+        from .seeds import seeded
 
         with seeded():
             arguments = self._arguments()

@@ -2,25 +2,34 @@
 
 use std::io;
 
-use super::agreement::{Agreement, Subject};
+use super::agreement::{Judge, Places};
+use super::noise::Part;
 use super::span::{PIECE, Span};
 
-pub(super) struct Layout {
+pub(super) struct Array<'a> {
     /// NumPy's letter: `f`, `i`, `u`, or `M` for times, which get no tolerance.
     kind: char,
     size: usize,
     shape: Vec<u64>,
+    data: Span<'a>,
 }
 
-impl Layout {
+impl<'a> Array<'a> {
     /// From a code such as `f8`.
-    pub fn new(code: &str, shape: Vec<u64>) -> Option<Self> {
+    pub fn new(code: &str, shape: Vec<u64>, data: Span<'a>) -> Option<Self> {
         let (kind, size) = (code.chars().next()?, code.get(1..)?.parse().ok()?);
-        matches!((kind, size), ('f', 4 | 8) | ('i' | 'u' | 'M', 1 | 2 | 4 | 8)).then_some(Self {
-            kind,
-            size,
-            shape,
-        })
+        let is_known = matches!((kind, size), ('f', 4 | 8) | ('i' | 'u' | 'M', 1 | 2 | 4 | 8));
+        (is_known && data.len().is_multiple_of(size as u64)).then_some(Self { kind, size, shape, data })
+    }
+
+    /// Whether their elements pair up. Floats may differ in their width.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (self.kind, &self.shape, self.len()) == (other.kind, &other.shape, other.len())
+            && (self.size == other.size || self.kind == 'f')
+    }
+
+    fn len(&self) -> u64 {
+        self.data.len() / self.size as u64
     }
 
     /// The element as a float, and as exact text.
@@ -71,49 +80,60 @@ impl Element {
     }
 }
 
-/// The spans have the same length.
-pub(super) fn compare([a, b]: [Span; 2], layout: &Layout, subject: Subject) -> io::Result<Agreement> {
-    let mut agreement = Agreement::Identical;
-    for offset in (0..a.len()).step_by(PIECE) {
-        let (left, right) = (a.after(offset).head(PIECE)?, b.after(offset).head(PIECE)?);
+/// The arrays are alike.
+pub(super) fn compare([a, b]: &[Array; 2], name: &str, part: Part, judge: &mut Judge) -> io::Result<()> {
+    const ELEMENTS: usize = PIECE / 8;
+    if a.size != b.size {
+        let types = [a, b].map(|array| format!("dtype float{}", 8 * array.size));
+        float_types(name, part, types, judge)?;
+    }
+    let mut places = Places::default();
+    for first in (0..a.len()).step_by(ELEMENTS) {
+        let piece = |array: &Array| array.data.after(first * array.size as u64).head(ELEMENTS * array.size);
+        let (left, right) = (piece(a)?, piece(b)?);
         if left == right {
             continue;
         }
-        for (number, (x, y)) in
-            left.chunks_exact(layout.size).zip(right.chunks_exact(layout.size)).enumerate()
-        {
-            let (x, y) = (layout.decode(x), layout.decode(y));
-            if x == y || (x.float().is_nan() && y.float().is_nan()) {
-                continue;
+        for (position, (x, y)) in (first..).zip(left.chunks_exact(a.size).zip(right.chunks_exact(b.size))) {
+            let (x, y) = (a.decode(x), b.decode(y));
+            match [x.float(), y.float()] {
+                [one, other] if x == y || one.is_nan() && other.is_nan() => {}
+                _ if a.kind == 'M' => judge.unlike(part, (position, x, y), &mut places),
+                numbers => judge.numbers(part, numbers, (position, x, y), &mut places),
             }
-            if layout.kind == 'M' || !subject.tolerance.admits(x.float(), y.float()) {
-                let place = layout.index(offset / layout.size as u64 + number as u64);
-                return Ok(subject.differs(&place, [x.text(), y.text()]));
-            }
-            agreement = Agreement::Close;
+        }
+        if judge.is_done() {
+            break;
         }
     }
-    Ok(agreement)
+    judge.tell(name, places, |(position, x, y)| Ok((a.index(position), [x.text(), y.text()])))
 }
 
-/// The layout and the data of two `.npy` files, if they hold plain numbers in the same way.
+/// Two float types are like two ways to write one number: close under any tolerance, and different under none.
+pub(super) fn float_types(name: &str, part: Part, types: [String; 2], judge: &mut Judge) -> io::Result<()> {
+    let mut places = Places::default();
+    judge.numbers(part, [1.0; 2], (), &mut places);
+    judge.tell(name, places, |()| Ok((String::new(), types.clone())))
+}
+
+/// The array in a `.npy` file, if it holds plain numbers.
 ///
 /// Any other file is compared as bytes, so the header needs no full parser.
-pub(super) fn in_npy_files(spans: [Span; 2]) -> io::Result<Option<(Layout, [Span; 2])>> {
-    let start = spans[0].head(10)?;
+pub(super) fn in_npy_file(span: Span) -> io::Result<Option<Array>> {
+    let start = span.head(10)?;
     let [0x93, b'N', b'U', b'M', b'P', b'Y', 1, 0, low, high] = start[..] else { return Ok(None) };
     let length = 10 + usize::from(u16::from_le_bytes([low, high]));
-    let header = spans[0].head(length)?;
-    if header != spans[1].head(length)? || spans[0].len() != spans[1].len() {
-        return Ok(None);
-    }
+    let header = span.head(length)?;
     let header = String::from_utf8_lossy(&header);
     let between = |start: &str, end: char| header.split_once(start)?.1.split(end).next();
-    let layout = || {
+    let array = || {
         let shape = between("'fortran_order': False, 'shape': (", ')')?.split(',');
         let code = between("'descr': '", '\'')?.strip_prefix(['<', '|'])?;
-        Layout::new(code, shape.filter_map(|length| length.trim().parse().ok()).collect())
+        Array::new(
+            code,
+            shape.filter_map(|length| length.trim().parse().ok()).collect(),
+            span.after(length as u64),
+        )
     };
-    let data = spans.map(|span| span.after(length as u64));
-    Ok(layout().filter(|layout| data[0].len() % layout.size as u64 == 0).map(|layout| (layout, data)))
+    Ok(array())
 }

@@ -5,8 +5,9 @@ use std::io::{self, BufRead, BufReader};
 
 use tare_core::secrets::with_masks;
 
-use super::agreement::{Agreement, Subject, Tolerance, shortened};
-use super::arrays::{self, Layout};
+use super::agreement::{Judge, Places, shortened};
+use super::arrays::{self, Array};
+use super::noise::Part;
 use super::span::Span;
 use super::text;
 
@@ -60,62 +61,113 @@ impl Record<'_> {
         self.text.parse().ok().filter(|_| matches!(self.kind.as_str(), "int" | "float"))
     }
 
-    fn layout(&self) -> Option<Layout> {
+    fn array(&self) -> io::Result<Array<'_>> {
         let mut words = self.text.split(' ').skip(1);
-        Layout::new(words.next()?, words.filter_map(|length| length.parse().ok()).collect())
+        let code = words.next().unwrap_or_default();
+        let array = Array::new(code, words.filter_map(|length| length.parse().ok()).collect(), self.data);
+        Ok(array.ok_or(io::ErrorKind::InvalidData)?)
+    }
+
+    /// The words of a title that names a dtype, with one word for all float types.
+    fn without_float_types(&self) -> Option<Vec<&str>> {
+        const TITLES: [&str; 4] = ["an array of dtype ", "a tensor of ", "dtype ", "an Arrow scalar of "];
+        const FLOATS: [&str; 5] = ["float", "Float", "bfloat", "halffloat", "double"];
+        let has_type = self.kind == "value" && TITLES.iter().any(|title| self.text.starts_with(title));
+        let words =
+            self.text.split(|letter: char| !letter.is_alphanumeric() && letter != '_').map(
+                |word| match word {
+                    _ if FLOATS.iter().any(|name| word.starts_with(name)) => "float",
+                    _ if word.starts_with("complex") => "complex",
+                    _ => word,
+                },
+            );
+        has_type.then(|| words.collect())
     }
 }
 
-pub(super) fn compare(files: &[File; 2], subject: Subject) -> io::Result<Agreement> {
+/// The values that are open, each with its path, its part, and whether its items count as one part.
+#[derive(Default)]
+struct Parents(Vec<(String, Part, bool)>);
+
+impl Parents {
+    fn enter(&mut self, record: &Record) -> Part {
+        let is_parent = |path: &str| record.path.len() > path.len() && record.path.starts_with(path);
+        while self.0.pop_if(|(path, ..)| !is_parent(path)).is_some() {}
+        let part = match self.0.last() {
+            Some((_, part, true)) => part.field("[]"),
+            Some((path, part, _)) => part.field(&record.path[path.len()..]),
+            None => Part::default(),
+        };
+        if record.kind == "value" {
+            self.0.push((
+                record.path.clone(),
+                part,
+                record.text == "a list" || record.text.starts_with("shape "),
+            ));
+        }
+        part
+    }
+}
+
+pub(super) fn compare(files: &[File; 2], judge: &mut Judge) -> io::Result<()> {
     let [mut a, mut b] = files.each_ref().map(|file| Reader { lines: BufReader::new(file), position: 0 });
-    let mut overall = Agreement::Identical;
-    loop {
-        let agreement = match (a.next()?, b.next()?) {
-            (None, None) => return Ok(overall),
-            (Some(left), Some(right)) => compare_records(&left, &right, subject)?,
+    let (mut parents, mut part) = (Parents::default(), None);
+    for number in 0..judge.noise.lost_at.filter(|_| !judge.is_own).unwrap_or(u64::MAX) {
+        let difference = match (a.next()?, b.next()?) {
+            _ if judge.is_done() => break,
+            (None, None) => break,
+            (Some(left), Some(right)) if left.path == right.path => {
+                compare_records(&left, &right, *part.insert(parents.enter(&left)), judge)?;
+                continue;
+            }
+            (Some(left), Some(right)) => different_parts(&left, &right, judge)?,
             (left, right) => {
                 let shown =
                     |record: Option<Record>| record.map_or(Ok("None".to_owned()), |record| record.shown());
-                subject.differs("", [shown(left)?, shown(right)?])
+                judge.sentence("result", "", [shown(left)?, shown(right)?])
             }
         };
-        match agreement {
-            Agreement::Identical => {}
-            Agreement::Close => overall = agreement,
-            Agreement::Differs(_) => return Ok(agreement),
+        if judge.is_own {
+            judge.noise.lost_at = Some(judge.noise.lost_at.map_or(number, |known| known.min(number)));
         }
+        // Where A may have anything, B may have a value with other parts.
+        if !part.is_some_and(|part| judge.may_be_anything(part)) {
+            judge.part_ways(difference);
+        }
+        break;
     }
+    Ok(())
 }
 
-fn compare_records(left: &Record, right: &Record, subject: Subject) -> io::Result<Agreement> {
-    if left.path != right.path {
-        return different_parts(left, right, subject);
-    }
-    let (subject, data) = (Subject { name: &left.path, ..subject }, [left.data, right.data]);
-    let is_same = left.kind == right.kind && left.text == right.text;
+fn compare_records(left: &Record, right: &Record, part: Part, judge: &mut Judge) -> io::Result<()> {
+    let (name, data, mut places) = (&left.path, [left.data, right.data], Places::default());
     match (left.kind.as_str(), right.kind.as_str(), left.number().zip(right.number())) {
-        ("text", "text", _) => text::compare(data, subject),
-        ("bytes", "bytes", _) => text::compare(data, Subject { tolerance: Tolerance::default(), ..subject }),
-        ("array", ..) if is_same => {
-            arrays::compare(data, &left.layout().ok_or(io::ErrorKind::InvalidData)?, subject)
+        ("text", "text", _) => return text::compare(data, name, part, judge),
+        ("bytes", "bytes", _) => return text::compare_exactly(data, name, part, judge),
+        ("array", "array", _) if left.array()?.is_like(&right.array()?) => {
+            return arrays::compare(&[left.array()?, right.array()?], name, part, judge);
         }
-        _ if is_same => Ok(Agreement::Identical),
-        ("float", "float", Some((a, b))) if a == b => Ok(Agreement::Identical),
-        (.., Some((a, b))) if subject.tolerance.admits(a, b) => Ok(Agreement::Close),
-        _ => Ok(subject.differs("", [left.shown()?, right.shown()?])),
+        _ if left.kind == right.kind && left.text == right.text => {}
+        ("float", "float", Some((a, b))) if a == b => {}
+        (.., Some((a, b))) => judge.numbers(part, [a, b], (), &mut places),
+        _ if left.without_float_types().is_some_and(|words| Some(words) == right.without_float_types()) => {
+            return arrays::float_types(name, part, [left.shown()?, right.shown()?], judge);
+        }
+        _ => judge.unlike(part, (), &mut places),
     }
+    judge.tell(name, places, |()| Ok((String::new(), [left.shown()?, right.shown()?])))
 }
 
 /// One side has an item, a key or a field that the other lacks.
-fn different_parts(left: &Record, right: &Record, subject: Subject) -> io::Result<Agreement> {
+fn different_parts(left: &Record, right: &Record, judge: &Judge) -> io::Result<String> {
     let nothing = || "nothing".to_owned();
     Ok(match (left.kind.as_str(), right.kind.as_str()) {
-        ("end", _) => Subject { name: &right.path, ..subject }.differs("", [nothing(), right.shown()?]),
-        (_, "end") => Subject { name: &left.path, ..subject }.differs("", [left.shown()?, nothing()]),
+        ("end", _) => judge.sentence(&right.path, "", [nothing(), right.shown()?]),
+        (_, "end") => judge.sentence(&left.path, "", [left.shown()?, nothing()]),
         _ => {
             let ([first, second], [own, other]) =
-                (subject.sides, [left, right].map(|record| shortened(&record.path)));
-            Agreement::Differs(format!("{first} has {own} where {second} has {other}"))
+                (judge.sides, [left, right].map(|record| shortened(&record.path)));
+            format!("{first} has {own} where {second} has {other}")
         }
     })
 }

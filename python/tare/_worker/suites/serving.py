@@ -75,7 +75,7 @@ def _open(channel: Channel, suite: Suite, name: str, checks: bool) -> None:
         is_closed = True
 
     if checks:
-        from ..guards import seeded
+        from ..seeds import seeded
     try:
         with seeded() if checks else contextlib.nullcontext():
             suite.run(name, measure)
