@@ -31,7 +31,7 @@ def test_a_difference_is_refused_before_anything_is_timed(sh):
     assert 'line 4, A has "4" and B has "4.000001"' in result["output_detail"]
     assert compare(sh, "echo 4", "echo 4.000001", "--rtol", 1e-3, *ONCE)["output"] == "close"
     assert compare(sh, "echo 4", "echo 5", "--no-check", *ONCE)["output"] == "unchecked"
-    assert compare(sh, "od -An -N16 -tx8 /dev/urandom", "echo 5", *ONCE)["output"] == "unstable"
+    assert compare(sh, "cat /proc/sys/kernel/random/uuid", "echo 5", *ONCE)["output"] == "unstable"
 
 
 def test_the_reference_does_not_decide(sh):

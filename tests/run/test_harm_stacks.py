@@ -25,7 +25,8 @@ COROUTINE = """
             block = memcpy(malloc(size), stack, size >> 4);
             if (write(file, block, 3) != 3 || close(file)) abort();
             free(block);
-            char *pages = mmap(0, 4 * size, PROT_WRITE, (i % 2 ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS, -1, 0);
+            int kind = i % 2 ? MAP_SHARED : MAP_PRIVATE;
+            char *pages = mmap(0, 4 * size, PROT_WRITE, kind | MAP_ANONYMOUS, -1, 0);
             madvise(pages, size, MADV_DONTNEED), munmap(pages + size, size), munmap(pages, 4 * size);
         }
     }

@@ -323,6 +323,14 @@ fn a_container_that_doubles_leaks_until_it_stops_filling() {
 }
 
 #[test]
+fn a_table_that_was_just_moved_ends_with_its_new_block_alone() {
+    let moving = |t: f64| if (0.9..0.93).contains(&t) { 1.5 } else { 1.0 };
+    let held = &mut |t: f64| 128.0 * MIB * (t / 0.9).log2().floor().exp2() * moving(t);
+    let found = Run::new().holds(1, held).findings();
+    assert!(found[0].1.contains("in ever larger steps, 128 MiB by the end"), "{found:?}");
+}
+
+#[test]
 fn the_line_that_has_what_resident_memory_gains_is_named_whatever_its_steps() {
     let run = || {
         Run::new().holds(1, &mut |t| 100.0 * MIB * (t * 3.3).ceil()).resident(1.0, &mut |t| 330.0 * MIB * t)

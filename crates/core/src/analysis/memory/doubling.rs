@@ -4,12 +4,18 @@
 
 use std::ops::Range;
 
-use super::trend::{FEWEST_POINTS, LEVELLING, Onset, Rise, before_shutdown, floors};
+use super::trend::{FEWEST_POINTS, LEVELLING, Onset, Rise, SHUTDOWN, floors};
 
 /// A step adds at least this part of what was held. Containers grow by half, or more.
 const LEAST_STEP: f64 = 0.3;
 /// The next step may be so many times later than the pace foretells.
 const OVERDUE: f64 = 1.5;
+
+/// Without the fall at the end. The smaller one after a step, when the old block has been moved to the new, stays.
+fn until_freed(levels: &[u64]) -> Option<&[u64]> {
+    let top = levels[((1.0 - SHUTDOWN) * levels.len() as f64) as usize..].iter().max()?;
+    Some(&levels[..=levels.iter().rposition(|&level| level > top / 2).filter(|_| *top > 0)?])
+}
 
 /// `resident` is the whole program's, and `goes_on` says whether it did the same in two stretches.
 pub fn rise(
@@ -17,7 +23,7 @@ pub fn rise(
     resident: &[u64],
     goes_on: impl Fn(Range<usize>, Range<usize>) -> bool,
 ) -> Option<Rise> {
-    let floor = floors(Some(levels).filter(|levels| levels.len() >= FEWEST_POINTS).map(before_shutdown)?);
+    let floor = floors(Some(levels).filter(|levels| levels.len() >= FEWEST_POINTS).and_then(until_freed)?);
     let is_step =
         |&point: &usize| (floor[point] - floor[point - 1]) as f64 > LEAST_STEP * floor[point - 1] as f64;
     let steps: Vec<usize> = (1..floor.len()).filter(is_step).collect();

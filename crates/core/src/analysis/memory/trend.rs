@@ -6,7 +6,7 @@
 pub const FEWEST_POINTS: usize = 16;
 /// The part of a run that may be warm-up, and the part in which a program may let go of everything as it ends.
 const WARM_UP: f64 = 0.25;
-const SHUTDOWN: f64 = 0.15;
+pub const SHUTDOWN: f64 = 0.15;
 /// A rise that begins after this part of the run is only its last phase.
 const LATEST_START: f64 = 0.55;
 /// A last phase that is a smaller part of the run is not judged.
