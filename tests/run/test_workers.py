@@ -44,17 +44,27 @@ def test_a_thousand_short_children_leave_a_small_file(sh):
 def test_hundreds_of_threads(sh):
     source = """
         static pthread_barrier_t all;
-        KEEP void *worker(void *unused) { pthread_barrier_wait(&all); spend(0.002); pthread_exit(0); }
+        static _Atomic long used_ns;
+        /* Reading the CPU clock as it went would let the scheduler switch between ticks. */
+        KEEP void *worker(void *unused) {
+            pthread_barrier_wait(&all);
+            for (volatile unsigned i = 0, sink = 0; i < 1000000; i++) sink = sink * 3 + 1;
+            struct timespec used;
+            clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+            used_ns += used.tv_sec * 1000000000 + used.tv_nsec;
+            pthread_exit(0);
+        }
         int main(void) {
             pthread_t threads[400];
             pthread_barrier_init(&all, 0, 400);
             for (int i = 0; i < 400; i++) pthread_create(&threads[i], 0, worker, 0);
             for (int i = 0; i < 400; i++) pthread_join(threads[i], 0);
+            printf("%f", used_ns / 1e9);
         }
     """
     done, seen = sh.profile(build(sh, source))
     assert done.returncode == 0
-    assert total(seen, "worker") == sh.about(0.8, 0.24)
+    assert total(seen, "worker") == approx(printed(done), rel=0.3)
 
 
 def test_dlopen_fork_malloc_and_cancellation_at_once_do_not_hang(sh):
