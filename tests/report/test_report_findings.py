@@ -97,6 +97,25 @@ def test_the_slow_rank_and_its_line(sh, how):
     assert "1.60×" in said
 
 
+def test_the_slow_ranks_line_is_found_under_any_number_of_callers(sh):
+    for rank in range(3):
+        made = Made(rank=rank)
+        for line in 11, 12, 13:
+            made.add(TOP, py("epoch", line, "load()"), py("load", 3, "parse()"), cpu=1 + (rank == 1))
+        made.save(sh, f"ranks/{rank}.tare")
+    assert "differs at s.py:3 parse() in load. " in message(sh.report("ranks")["findings"], "slow_rank")
+
+
+def test_a_slow_rank_whose_time_is_spread_has_its_lines_named(sh):
+    for rank in range(3):
+        made = Made(rank=rank)
+        for line, more in (3, 0.8), (4, 0.7), (5, 0.5):
+            made.add(TOP, py("load", line, "parse()"), cpu=1 + more * (rank == 1))
+        made.save(sh, f"ranks/{rank}.tare")
+    said = message(sh.report("ranks")["findings"], "slow_rank")
+    assert "most at s.py:3 parse() in load (40%), s.py:4 parse() in load (35%), s.py:5" in said
+
+
 @pytest.mark.parametrize("times", [[1, 1.2, 0.9, 1.1], [4], [4, 4, 1, 4]])
 def test_no_rank_is_slow(sh, times):
     assert ranks(sh, times, spin=True) == []

@@ -47,7 +47,8 @@ pub fn add(profile: &mut Profile, contexts: &Contexts, commands: &Commands, graf
     });
 }
 
-/// For each stack, the function that says best what it is: the outermost of the most telling kind.
+/// For each stack, the function that says best what it is: the outermost of the most telling kind. Of Python's
+/// packages it is the innermost, since a server is on the stack of all that its framework does.
 fn leaders(profile: &Profile) -> Vec<FunctionId> {
     let rank = |function: &Function| match function.home {
         _ if function.is_label() => 4,
@@ -60,7 +61,12 @@ fn leaders(profile: &Profile) -> Vec<FunctionId> {
     let ranks: Vec<u8> = profile.functions.iter().map(rank).collect();
     tree::inherit(profile, |caller: Option<FunctionId>, _: StackId, site| {
         let function = profile.sites[site as usize].function;
-        caller.filter(|&caller| ranks[caller as usize] >= ranks[function as usize]).unwrap_or(function)
+        let callee = &profile.functions[function as usize];
+        let takes_over = callee.language == Language::Python && matches!(callee.home, Home::Package(_));
+        let rank = ranks[function as usize];
+        caller
+            .filter(|&caller| ranks[caller as usize] >= rank + u8::from(takes_over && rank == 3))
+            .unwrap_or(function)
     })
 }
 

@@ -61,13 +61,24 @@ fn no_debug_info(profile: &Profile, yours: &[bool], all: u64) -> Option<Note> {
     Some(Note::new("no_debug_info", message))
 }
 
+fn makes_kernels(file: &str) -> bool {
+    file.contains(".so") && Home::package_of(file).is_some()
+        || ["/libtorch", "/libdnnl", "/libmkl"].iter().any(|name| file.contains(name))
+}
+
 fn jit_unnamed(profile: &Profile, all: u64) -> Option<Note> {
     let is_unknown = tree::inherit(profile, |caller, _, site| {
         let function = profile.function_of(site);
         function.name == UNKNOWN_CODE || caller == Some(true) && function.language == Language::Native
     });
-    let inside =
-        profile.activities.iter().filter(|row| row.stack.is_some_and(|stack| is_unknown[stack as usize]));
+    // Such as oneDNN's: the function that calls one names it well enough, and no flag here would.
+    let is_kernel = |stack| {
+        let mut functions = profile.frames(Some(stack)).map(|site| profile.function_of(site));
+        functions.next().is_some_and(|leaf| leaf.name == UNKNOWN_CODE)
+            && functions.next().is_some_and(|caller| caller.file.as_deref().is_some_and(makes_kernels))
+    };
+    let inside = (profile.activities.iter())
+        .filter(|row| row.stack.is_some_and(|stack| is_unknown[stack as usize] && !is_kernel(stack)));
     let share = inside.map(|activity| activity.cost.size(profile)).sum::<u64>() as f64 / all as f64;
     let message = format!(
         "{} of the CPU time is in or under code that was compiled as the program ran, and has no names. Have its compiler \

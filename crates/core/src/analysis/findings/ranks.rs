@@ -8,13 +8,14 @@ use std::collections::BTreeMap;
 use super::Finding;
 use crate::analysis::{Place, Summary, tree};
 use crate::model::{Activity, Function, Metric, Profile, SiteId, StackId};
-use crate::wording::units::{seconds, times};
+use crate::wording::units::{percent, seconds, times};
 
 const SLOWER: f64 = 1.25;
 /// Smaller differences are start-up and sampling noise.
 const LONGER_S: f64 = 0.1;
-/// The search for the line goes on into a callee that has this part of the difference.
+/// A line with this part of the difference is named alone.
 const MOST: f64 = 0.5;
+const MOST_LINES: usize = 3;
 
 pub fn slow_rank(summary: &Summary) -> Option<Finding> {
     let profile = summary.profile;
@@ -53,7 +54,7 @@ pub fn slow_rank(summary: &Summary) -> Option<Finding> {
         }
         let mean_s = (totals.iter().map(|total| total.1).sum::<f64>() + slow_s) / ranks.names.len() as f64;
         let (rank, host) = ranks.names[slow];
-        let (difference, place) = where_it_differs(summary, &tree::with_callees(profile, excess)).unzip();
+        let (difference, place) = where_it_differs(summary, &excess).unzip();
         let message = format!(
             "Slow rank: rank {rank}{} spends {} {what}, against {} for a typical rank{}.{} \
              Spreading the work evenly gains at most {}.",
@@ -121,17 +122,37 @@ fn is_communication(function: &Function) -> bool {
         || function.file.as_ref().is_some_and(|path| files.iter().any(|file| path.contains(file)))
 }
 
-/// Follows the extra time down the call tree, and names the last of the user's lines on the way.
+/// Names the lines that pay for the extra time, whoever called them. `excess` is that of each stack, without its callees.
 fn where_it_differs<'a>(summary: &Summary<'a>, excess: &[f64]) -> Option<(String, Place<'a>)> {
-    let profile = summary.profile;
-    let largest = excess.iter().copied().fold(0.0, f64::max);
-    let depths = tree::inherit(profile, |caller: Option<u32>, _, _| caller.map_or(0, |depth| depth + 1));
-    let candidates = (0..excess.len()).filter(|&id| excess[id] > MOST * largest);
-    let deepest = candidates.max_by_key(|&id| depths[id])?;
-    let path: Vec<SiteId> = profile.frames(Some(deepest as StackId)).collect();
-    let mut lines =
-        path.iter().filter(|&&site| summary.is_users(site)).map(|&site| summary.place(Some(site)));
-    let line = lines.next().unwrap_or_else(|| summary.place(path.first().copied()));
-    let caller = lines.next().map(|caller| format!(", called from {caller}")).unwrap_or_default();
-    Some((format!(" It differs at {line}{caller}."), line))
+    let stacks = || (0..).zip(excess.iter().copied()).filter(|&(_, time_s)| time_s != 0.0);
+    let lines = largest(stacks().filter_map(|(stack, time_s)| Some((summary.line_of(Some(stack))?, time_s))));
+    let (all_s, &(first, first_s)) = (lines.iter().map(|line| line.1).sum::<f64>(), lines.first()?);
+    let place = |line: usize| summary.place(summary.lines[line].site);
+    if first_s > MOST * all_s {
+        let caller_of = |stack: StackId| -> Option<SiteId> {
+            let mut sites = summary.profile.frames(Some(stack)).filter(|&site| summary.is_users(site));
+            sites.find(|&site| summary.place(Some(site)).scope() != place(first).scope())
+        };
+        let its = stacks().filter(|&(stack, _)| summary.line_of(Some(stack)) == Some(first));
+        let callers = largest(its.filter_map(|(stack, time_s)| Some((caller_of(stack)?, time_s))));
+        let caller = callers.first().filter(|caller| caller.1 > MOST * first_s);
+        let caller = caller.map(|caller| format!(", called from {}", summary.place(Some(caller.0))));
+        return Some((
+            format!(" It differs at {}{}.", place(first), caller.unwrap_or_default()),
+            place(first),
+        ));
+    }
+    let named = lines.into_iter().take(MOST_LINES).filter(|line| line.1 > first_s / 4.0);
+    let parts: Vec<_> =
+        named.map(|(line, time_s)| format!("{} ({})", place(line), percent(time_s / all_s))).collect();
+    Some((format!(" It differs most at {}.", parts.join(", ")), place(first)))
+}
+
+/// The sums by key that are above zero, largest first.
+fn largest<K: Ord>(times: impl Iterator<Item = (K, f64)>) -> Vec<(K, f64)> {
+    let mut sums = BTreeMap::<K, f64>::new();
+    times.for_each(|(key, time_s)| *sums.entry(key).or_default() += time_s);
+    let mut sums: Vec<_> = sums.into_iter().filter(|sum| sum.1 > 0.0).collect();
+    sums.sort_by(|left, right| right.1.total_cmp(&left.1));
+    sums
 }
