@@ -5,8 +5,8 @@
 use tare_wire::python::Text;
 
 // Its crate keeps it private.
-#[allow(dead_code)]
-#[path = "../../crates/record/src/code.rs"]
+#[allow(dead_code, unused_imports)]
+#[path = "../../crates/record/src/code/mod.rs"]
 mod code;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

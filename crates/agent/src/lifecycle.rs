@@ -126,7 +126,7 @@ fn learn_main_stack() {
 }
 
 fn begin(view: &View, is_attached: bool) {
-    python::forget_announced();
+    python::begin();
     signal::install();
     threads::add_current();
     launch::clean_up_at_exit();

@@ -1,24 +1,25 @@
 //! Finds the process's Python interpreter, if any, and tells tare about its code objects.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use tare_wire::memory::Memory;
-use tare_wire::python::{CodeParts, Interpreter, Symbols, Text};
+use tare_wire::python::{CodeAddresses, CodeParts, Interpreter, Symbols, Text};
 use tare_wire::record::Record;
 
-use crate::connection;
 use crate::loader::Find;
 use crate::peek::{Peek, Sure};
 use crate::space::Pages;
 use crate::threads::Pace;
 use crate::workspace::Buffer;
+use crate::{connection, sys};
 
 static FOUND: spin::Once<(Symbols, Option<Interpreter>)> = spin::Once::new();
 
 /// Keys of the code objects that tare has been sent. One that is pushed out is simply sent again.
 static ANNOUNCED: Pages<[AtomicU64; 1 << 14]> = Pages([const { AtomicU64::new(0) }; 1 << 14]);
 static ANY_ANNOUNCED: AtomicBool = AtomicBool::new(false);
+static PID: AtomicU32 = AtomicU32::new(0);
 
 /// Says whether there is one.
 pub fn discover(find: Find) -> bool {
@@ -51,7 +52,7 @@ pub fn interpreter() -> Option<&'static Interpreter> {
 /// spared from searching hundreds of other threads' states every time.
 pub fn thread_state(python: &Interpreter, peek: &mut Peek, pace: &Pace) -> Option<u64> {
     let (tid, known, patience) = (peek.tid(), &pace.python_state, &pace.python_patience);
-    let state = known.load(Relaxed);
+    let (state, python) = (known.load(Relaxed), python.in_process(PID.load(Relaxed)));
     if state != 0 && python.is_current_state(peek, state, tid) {
         return Some(state);
     }
@@ -63,7 +64,9 @@ pub fn thread_state(python: &Interpreter, peek: &mut Peek, pace: &Pace) -> Optio
     found.inspect(|&state| known.store(state, Relaxed))
 }
 
-pub fn forget_announced() {
+/// For each new process and each new recording.
+pub fn begin() {
+    PID.store(sys::pid(), Relaxed);
     if ANY_ANNOUNCED.swap(false, Relaxed) {
         ANNOUNCED.wipe();
     }
@@ -83,7 +86,13 @@ pub fn announce(
         let extents = [parts.name.data, parts.file.data, parts.positions];
         let mut bytes = peek.copy(extents.map(|extent| (extent.address, extent.length)), buffer.bytes());
         let [name, file, positions] = extents.map(|extent| bytes.split_off(..extent.length));
-        Some(record(key, &parts, [name?, file?, positions?]))
+        let globals = Text { width: parts.file.width, data: file? }.may_name_template().then(|| {
+            let tid = peek.tid();
+            let state = python.in_process(PID.load(Relaxed)).find_state(peek, tid).ok()?;
+            python.globals(peek, state, code)
+        });
+        let addresses = CodeAddresses { code, globals: globals.flatten().unwrap_or(0) };
+        Some(record(key, addresses, &parts, [name?, file?, positions?]))
     })
 }
 
@@ -97,6 +106,7 @@ pub unsafe fn announce_live(python: &Interpreter, code: u64, key: u64) -> Option
         let extents = [parts.name.data, parts.file.data, parts.positions];
         Some(record(
             key,
+            CodeAddresses { code, globals: 0 },
             &parts,
             extents.map(|at| core::slice::from_raw_parts(at.address as *const u8, at.length)),
         ))
@@ -117,8 +127,13 @@ fn announce_with<'a>(key: u64, read: impl FnOnce() -> Option<Record<'a>>) -> Opt
     Some(is_sent)
 }
 
-fn record<'a>(key: u64, parts: &CodeParts, [name, file, positions]: [&'a [u8]; 3]) -> Record<'a> {
+fn record<'a>(
+    key: u64,
+    addresses: CodeAddresses,
+    parts: &CodeParts,
+    [name, file, positions]: [&'a [u8]; 3],
+) -> Record<'a> {
     let (name, file) =
         (Text { width: parts.name.width, data: name }, Text { width: parts.file.width, data: file });
-    Record::Code { key, first_line: parts.first_line, name, file, positions }
+    Record::Code { key, first_line: parts.first_line, name, file, positions, addresses }
 }

@@ -5,6 +5,11 @@ pub trait Memory {
     /// The word at an address that is a multiple of eight.
     fn aligned_word(&mut self, address: u64) -> Option<u64>;
 
+    /// The id of the process, if it is read from outside.
+    fn process(&self) -> Option<u32> {
+        None
+    }
+
     #[inline]
     fn word(&mut self, address: u64) -> Option<u64> {
         if address.is_multiple_of(8) { self.aligned_word(address) } else { None }

@@ -1,6 +1,6 @@
 //! The records that travel through the ring.
 
-use crate::python::{Frame, Symbols, Text};
+use crate::python::{CodeAddresses, Frame, Symbols, Text};
 use crate::ring::Ring;
 
 const START: u64 = 1;
@@ -46,6 +46,7 @@ pub enum Record<'a> {
         name: Text<&'a [u8]>,
         file: Text<&'a [u8]>,
         positions: &'a [u8],
+        addresses: CodeAddresses,
     },
     Sample {
         head: SampleHead,
@@ -156,8 +157,16 @@ impl<'a> Record<'a> {
                 write(ring, &fields, &[], &[command, folder])
             }
             Self::Module { bias, end, build, path } => write(ring, &[MODULE, bias, end, build], &[], &[path]),
-            Self::Code { key, first_line, name, file, positions } => {
-                let fields = [CODE, key, first_line.into(), name.width.into(), file.width.into()];
+            Self::Code {
+                key,
+                first_line,
+                name,
+                file,
+                positions,
+                addresses: CodeAddresses { code, globals },
+            } => {
+                let fields =
+                    [CODE, key, first_line.into(), name.width.into(), file.width.into(), code, globals];
                 write(ring, &fields, &[], &[name.data, file.data, positions])
             }
             Self::Sample { head, frames, stack } => {
@@ -223,10 +232,11 @@ impl<'a> Record<'a> {
                 path: body.bytes()?,
             },
             CODE => {
-                let [key, first_line, name_width, file_width] = body.words()?;
+                let [key, first_line, name_width, file_width, code, globals] = body.words()?;
                 let name = Text { width: name_width as u8, data: body.bytes()? };
                 let file = Text { width: file_width as u8, data: body.bytes()? };
-                Self::Code { key, first_line: first_line as u32, name, file, positions: body.bytes()? }
+                let (positions, addresses) = (body.bytes()?, CodeAddresses { code, globals });
+                Self::Code { key, first_line: first_line as u32, name, file, positions, addresses }
             }
             SAMPLE => {
                 let [tid, region, time_ns, cpu_ns, ip, sp, bp, stack_bytes, fill, flags] = body.words()?;

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tare_wire::python::{Excerpt, Frame, Text};
+use tare_wire::python::{CodeAddresses, Excerpt, Frame, Text};
 use tare_wire::record::{Frames, Record, SampleHead, Segment};
 use tare_wire::ring::{Cursors, Reader, Ring};
 
@@ -30,7 +30,7 @@ proptest! {
         let records = [
             Record::Start { cpu_ns: number, is_attached: true, rank: None, python: Default::default(), command: &bytes, folder: b"/" },
             Record::Module { end: 9, build: 8, bias: number, path: &bytes },
-            Record::Code { key: number, first_line: small, name: text, file: text, positions: &bytes },
+            Record::Code { key: number, first_line: small, name: text, file: text, positions: &bytes, addresses: CodeAddresses { code: number, globals: 8 } },
             Record::Sample { head, frames, stack: &words },
             Record::StackRow { row: small, frames, addresses: &words },
             Record::FileRow { row: small, path: &bytes },

@@ -22,6 +22,17 @@ const OPERATORS: [&str; 10] = [
 
 /// A name within `width` columns. It loses its type arguments first, then its outer scopes, and never its method.
 pub fn function_name(name: &str, width: usize) -> String {
+    if let Some((bare, parameters)) = split_parameters(name) {
+        // They tell overloads apart, so they may take half of the room.
+        let parameters = match name.width() > width.min(LONG) {
+            true => {
+                without_type_arguments(parameters).replace("std::__cxx11::basic_", "").replace("std::", "")
+            }
+            false => parameters.to_owned(),
+        };
+        let bare = function_name(bare, width - parameters.width().min(width / 2));
+        return shorten(&(bare + &parameters), width);
+    }
     let separator = if name.contains("::") { "::" } else { "." };
     let is_typed = separator == "::" || name.ends_with('>') && !name.starts_with('<') && !name.contains(".<");
     let name = if is_typed && name.width() > width.min(LONG) {
@@ -39,6 +50,18 @@ pub fn function_name(name: &str, width: usize) -> String {
     let mut ends = name.match_indices(separator).map(|(at, _)| &name[at..]).filter(|end| !is_closure(end));
     let end = ends.clone().find(|end| end.width() < width).or(ends.by_ref().last());
     shorten(&end.map_or(name.clone(), |end| format!("…{}", &end[separator.len()..])), width)
+}
+
+/// A C++ overload's name, and its parameters with what follows them.
+fn split_parameters(name: &str) -> Option<(&str, &str)> {
+    let mut depth = 0;
+    let list = name.trim_end_matches(['&', ' ']).trim_end_matches(" const");
+    let (start, _) = list.strip_suffix(')')?.char_indices().rev().find(|&(_, letter)| {
+        depth += i32::from(letter == ')') - i32::from(letter == '(');
+        depth < 0
+    })?;
+    let (bare, parameters) = name.split_at(start);
+    (!bare.is_empty() && !bare.ends_with(' ') && !bare.ends_with("operator")).then_some((bare, parameters))
 }
 
 /// `a::B<c::D>::f<E>` as `a::B::f`, and `<a::B<C> as d::E>::f` as `a::B::f`.
@@ -111,11 +134,19 @@ mod tests {
         assert_eq!(function_name("StochasticMux._next_sample_index", 20), "…_next_sample_index");
     }
 
+    #[test]
+    fn overloads_stay_apart() {
+        let name = "shop::Store<int>::put(std::__cxx11::basic_string<char, std::char_traits<char> > const&, int) const";
+        assert_eq!(function_name(name, 60), "shop::Store<int>::put(string const&, int) const");
+        assert_eq!(function_name("warehouse::Store::put(shop::Row)", 24), "…Store::put(shop::Row)");
+        assert_eq!(function_name("warehouse::Less::operator()", 19), "…Less::operator()");
+    }
+
     proptest::proptest! {
         #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn any_name_fits(name in "(<|>|::|\\.| as |operator<|é|日|a){0,60}", width in 1usize..60) {
+        fn any_name_fits(name in "(<|>|\\(|\\)|::|\\.| as |operator<|é|日|a){0,60}", width in 1usize..60) {
             proptest::prop_assert!(function_name(&name, width).width() <= width);
         }
     }

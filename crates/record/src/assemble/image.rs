@@ -8,7 +8,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustc_hash::FxHashMap;
 use tare_core::model::{Activity, ActivityId, Cost, Metric, ProcessId, RegionId, StackId, Thread, ThreadId};
@@ -32,6 +32,8 @@ pub struct Image {
     pub process: ProcessId,
     pub python: PythonSites,
     pub has_python_frames: bool,
+    /// The last stack ran Python code, whose frames were not found.
+    has_lost_python: bool,
     pub space: AddressSpace,
     pid: u32,
     mappings: Mappings,
@@ -43,6 +45,9 @@ pub struct Image {
     tasks_row: Option<ThreadId>,
     /// The path that leads to its root folder, if that is not tare's, for as long as the folder is kept open.
     root: (Arc<str>, Option<Arc<File>>),
+    started: Option<SystemTime>,
+    /// The time of its latest event, if no agent tells of the libraries that it loads.
+    attached_at_ns: Option<u64>,
     pub counted: Counted,
 }
 
@@ -66,6 +71,7 @@ impl Image {
     /// Makes the names of source files mean what they mean to this process.
     pub fn take_turn(&self, common: &mut Common) {
         common.stacks.sources.root.clone_from(&self.root.0);
+        common.stacks.sources.started = self.started;
     }
 
     pub fn apply(&mut self, event: ImageEvent, common: &mut Common) {
@@ -78,7 +84,10 @@ impl Image {
             ImageEvent::Module { bias, end, build, path } => {
                 self.mappings.load(bias..end, build, &path, &mut common.binaries, &mut self.space)
             }
-            ImageEvent::Mapped => _ = self.mappings.read(&mut common.binaries, &mut self.space),
+            ImageEvent::Mapped => {
+                self.attached_at_ns.get_or_insert(0);
+                self.mappings.read(&mut common.binaries, &mut self.space);
+            }
             ImageEvent::Code { key, code } => self.python.add_code(key, code, &common.stacks.sources),
             ImageEvent::NoProfiling { name, file, first_line } => {
                 common.no_profiling.insert((name, self.python.path(&file), first_line));
@@ -94,6 +103,7 @@ impl Image {
                 // By the time of an exec it may be an orphan.
                 common.stacks.builder.profile.processes[self.process as usize].parent_pid.get_or_insert(pid);
             }
+            ImageEvent::Started(moment) => self.started = Some(moment),
             ImageEvent::LeftRunning { tid } => {
                 if let Some(&row) = self.thread_rows.get(&Some(tid)) {
                     common.stacks.builder.profile.threads[row as usize].was_left_running = true;
@@ -183,7 +193,7 @@ impl Image {
 
     fn describe(
         &mut self,
-        Description { command, folder, rank, python, earlier_cpu_ns, root, inner_pid, .. }: Description,
+        Description { command, folder, rank, python, earlier_cpu_ns, root, inner_pid, is_descendant }: Description,
         common: &mut Common,
     ) {
         self.python.begin(&folder, &command, &mut common.stacks.sources);
@@ -191,6 +201,9 @@ impl Image {
         let started_s = common.stacks.builder.profile.started_unix_s.filter(|_| earlier_cpu_ns.is_none());
         let not_before =
             started_s.map(|seconds| UNIX_EPOCH + Duration::from_secs_f64((seconds - 0.02).max(0.0)));
+        // For a process that is gone before the reader learns of its start.
+        self.started = not_before.filter(|_| !is_descendant);
+        self.python.process = (self.pid, python);
         let path = root.as_ref().map(|folder| format!("/proc/self/fd/{}", folder.as_raw_fd()));
         self.root = (path.unwrap_or_default().into(), root);
         self.jit = JitSites::new(PerfMap::new(&self.root.0, inner_pid.unwrap_or(self.pid), not_before));
@@ -208,6 +221,13 @@ impl Image {
     pub fn stack(&mut self, common: &mut Common, place: &Place) -> Option<StackId> {
         let Place { registers, stack, .. } = place;
         let mut native = common.unwinder.unwind(&self.space, *registers, stack);
+        let swapped =
+            self.attached_at_ns.map(|time_ns| self.mappings.swapped(&native.frames, &self.space, time_ns));
+        if let Some(swapped) = swapped.filter(|swapped| !swapped.is_empty()) {
+            swapped.into_iter().for_each(|place| self.space.unload(place));
+            self.mappings.read(&mut common.binaries, &mut self.space);
+            native = common.unwinder.unwind(&self.space, *registers, stack);
+        }
         let is_jit = |frame: &NativeFrame| frame.code.is_none_or(|(binary, _)| binary.role == Role::Jit);
         if native.frames.iter().any(is_jit) {
             let strays = native.strays;
@@ -226,6 +246,9 @@ impl Image {
                 || self.jit.map.find(address).is_some()
         };
         native.cut_at_garbage(is_code);
+        if matches!(native.frames[..], [NativeFrame { code: None, .. }]) {
+            native = common.unwinder.unwind_by_search(&self.space, *registers, stack).unwrap_or(native);
+        }
         let is_cut = place.stack_bytes > 8 * stack.len() as u64 + 8 || native.frames.len() == MOST_FRAMES;
 
         // Where no map is to be expected, one unknown frame says as much as a run of them.
@@ -241,10 +264,12 @@ impl Image {
             native: &native.frames,
             is_cut,
         };
+        self.has_lost_python = frames.lacks_python();
         common.stacks.intern_with_strays(&mut self.python, &frames, strays)
     }
 
     fn sample(&mut self, sample: &Sample, common: &mut Common) {
+        self.has_lost_python = false;
         let (stack, cpu_ns) = (self.sampled_stack(common, sample), sample.cpu_ns / 1000 * 1000);
         let own_ns = cpu_ns - self.share_with_previous(common, sample, stack);
         let when = sample.time_ns.saturating_sub(own_ns)..sample.time_ns;
@@ -261,7 +286,7 @@ impl Image {
             let deepest = common.region_stack_bytes.entry(region).or_default();
             *deepest = sample.place.stack_bytes.max(*deepest);
         }
-        common.unreadable_python_samples += u64::from(sample.python_unreadable);
+        common.unreadable_python_samples += u64::from(sample.python_unreadable || self.has_lost_python);
         self.count_sample(sample, stack, common);
     }
 
@@ -288,6 +313,7 @@ impl Image {
         cost: Cost,
         when: Range<u64>,
     ) -> ActivityId {
+        self.attached_at_ns = self.attached_at_ns.map(|time_ns| time_ns.max(when.end));
         // A sample that is read after its thread has ended must not bring the thread back.
         if let Some((stack, thread)) = stack.zip(self.threads.get_mut(&tid))
             && (region.is_some() || self.has_python_frames)

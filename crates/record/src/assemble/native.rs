@@ -32,7 +32,10 @@ impl NativeSites {
                 let is_runtime = function.home == Home::Standard
                     || function.home == Home::System && binary.home != Home::System;
                 let line = location.line.filter(|_| !is_runtime);
-                location.file.iter().filter(|_| line.is_some()).for_each(|file| sources.load(file));
+                if let Some((file, line)) = location.file.as_deref().zip(line) {
+                    let quote = sources.of_native(file, (binary, address));
+                    sources.quote(file, line, line, &quote);
+                }
                 let function = builder.function(function);
                 Some(builder.site(Site { function, line, ..Site::default() }))
             };
@@ -58,8 +61,13 @@ fn function(binary: &Binary, address: u64, location: &Location, in_python: bool)
         None => binary.offset_name(address),
     };
     let home = binary.home_of(&name, location.file.as_deref());
+    let overload = location
+        .symbol
+        .as_deref()
+        .filter(|_| home == Home::Program)
+        .and_then(|symbol| binary.overload(symbol));
     Some(Function {
-        name,
+        name: overload.unwrap_or(name),
         file: Some(location.file.clone().unwrap_or_else(|| binary.path.to_string_lossy().into_owned())),
         language: Language::Native,
         is_bare_extension: in_python

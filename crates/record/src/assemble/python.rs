@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use tare_core::model::{Function, FunctionId, Home, Language, ProfileBuilder, Site, SiteId};
+use tare_sys::memory::Live;
+use tare_wire::python::{Interpreter, Symbols};
 
-use super::sources::{Source, Sources};
-use crate::code::Code;
+use super::sources::matching::{fits, is_defined_in};
+use super::sources::{Quote, Source, Sources};
+use crate::code::{Code, Contents, Position};
 use crate::launch::command::{PythonTarget, helper_role, python_target};
 use crate::native::{bundled, home};
 
@@ -15,7 +18,6 @@ use crate::native::{bundled, home};
 const FROM_STRING: &str = "<string>";
 /// What cloudpickle, and so joblib and Dask, give a function for a file name when they send it to a worker.
 const PICKLED: &str = "<dynamic-code>";
-const MOST_COMPARED: usize = 200;
 
 #[derive(Default)]
 pub struct PythonSites {
@@ -26,6 +28,9 @@ pub struct PythonSites {
     is_helper: bool,
     /// With the `-c` program that each is a part of.
     codes: FxHashMap<u64, (Code, Option<Arc<Source>>)>,
+    quotes: FxHashMap<u64, Quote>,
+    /// The process's id, and its interpreter.
+    pub process: (u32, Symbols),
     cells: FxHashMap<String, u32>,
     sites: FxHashMap<(u64, u32), Option<SiteId>>,
 }
@@ -72,6 +77,7 @@ impl PythonSites {
         let file = self.path(&code.file);
         let home = match program.is_some() || file == PICKLED {
             true => Home::Program,
+            false if is_made_up(code, &file) => Home::Generated,
             false => bundled::home(&code.file, &file).unwrap_or_else(|| home::of_python(&file)),
         };
         Some(builder.function(Function {
@@ -79,7 +85,9 @@ impl PythonSites {
             home,
             cell: self.cells.get(&code.file).copied(),
             file: Some(file),
-            line: Some(code.first_line),
+            line: Some(
+                code.template.as_ref().map_or(code.first_line, |template| template.line(code.first_line)),
+            ),
             language: Language::Python,
             ..Function::default()
         }))
@@ -103,17 +111,33 @@ impl PythonSites {
             return known;
         }
         let (code, program) = self.codes.get(&key)?;
+        let (file, (pid, symbols)) = (self.path(&code.file), self.process);
+        let contents =
+            || Contents::read(Interpreter::inspect(symbols, &mut Live(pid))?, pid, code.addresses.code, key);
+        let quote = self.quotes.entry(key).or_insert_with(|| sources.of_python(&file, code, contents));
+        let position = code.position(offset).filter(|_| !matches!(quote, Quote::Translated));
+        let (line, span) = match (position, &code.template) {
+            (Some(Position { line, .. }), Some(template)) => (Some(template.line(line)), None),
+            (Some(Position { line, span }), None) => (Some(line), span),
+            (None, _) => (None, None),
+        };
+        line.into_iter()
+            .for_each(|line| sources.quote(&file, line, span.map_or(line, |span| span.end_line), quote));
         let site = self.function(builder, key).map(|function| {
-            builder.profile.functions[function as usize].file.iter().for_each(|file| sources.load(file));
-            let position = code.position(offset);
-            let (line, span) =
-                (position.map(|position| position.line), position.and_then(|position| position.span));
             let expression = program.as_ref().and_then(|program| program.expression(line?, span?));
             builder.site(Site { function, line, span, expression, calls: None })
         });
         self.sites.insert((key, offset), site);
         site
     }
+}
+
+/// Whether the code's file name is none, as with Mako's templates, which are named for a module.
+fn is_made_up(code: &Code, path: &str) -> bool {
+    !code.file.starts_with(['/', '<'])
+        && !code.file.contains('.')
+        && code.template.is_none()
+        && !Path::new(path).exists()
 }
 
 /// From 3.14 on, the interpreter takes a common margin off the program.
@@ -123,40 +147,4 @@ fn dedented(text: &str) -> String {
     text.split_inclusive('\n')
         .map(|line| line.get(margin..).filter(|rest| !rest.is_empty()).unwrap_or("\n"))
         .collect()
-}
-
-/// A function's first line is that of its first decorator.
-fn is_defined_in(source: &Source, code: &Code) -> bool {
-    let sign = match code.name.rsplit('.').next().unwrap_or_default() {
-        "<lambda>" => "lambda".to_owned(),
-        "<genexpr>" | "<listcomp>" | "<dictcomp>" | "<setcomp>" => {
-            return source.line(code.first_line).is_some();
-        }
-        name => format!("def {name}"),
-    };
-    source
-        .line(code.first_line)
-        .is_some_and(|line| line.contains(&sign) || line.trim_start().starts_with('@'))
-}
-
-/// Whether its expressions start and end where words of this text do. A file name may not tell: what `dataclasses`
-/// generates has the same as a `-c` program.
-fn fits(program: &Source, code: &Code) -> bool {
-    let is_word = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
-    let is_edge = |number: u32, column: u32, is_start: bool| {
-        let Some(line) = program.line(number).map(String::into_bytes) else { return false };
-        let at = |column: Option<u32>| line.get(column? as usize).copied();
-        let (before, after) = (at(column.checked_sub(1)), at(Some(column)));
-        let (inside, outside) = if is_start { (after, before) } else { (before, after) };
-        inside.is_some_and(|inside| inside != b' ' && !(is_word(inside) && outside.is_some_and(is_word)))
-    };
-    let spans = code.positions().filter_map(|(_, position)| Some((position.line, position.span?)));
-    let fits: Vec<bool> = spans
-        .take(MOST_COMPARED)
-        .map(|(line, span)| {
-            is_edge(line, span.column, true) && is_edge(span.end_line, span.end_column, false)
-        })
-        .collect();
-    // Places inside a formatted string may be off, as may those of instructions that the compiler adds.
-    5 * fits.iter().filter(|&&fits| fits).count() > 4 * fits.len()
 }

@@ -1,130 +1,147 @@
-//! Source text, read as soon as a file is first seen, since the program may delete or change it.
+//! Source text, read as soon as a file is first seen, since the program may delete or change it. A line is quoted only
+//! from the version of its file that the running code was made from.
 
 mod cython;
 mod files;
+pub mod matching;
+mod text;
+mod tokens;
+mod versions;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 use tare_core::analysis::Origin;
-use tare_core::model::{Language, Profile, Span};
-use tare_core::secrets;
+use tare_core::model::{Home, Language, Profile};
 
 use self::cython::Translation;
-use crate::native::{Location, names};
+pub use self::text::Source;
+use self::text::{LONGEST_EXPRESSION, shortened};
+use self::versions::Versions;
+use super::warnings::source_changed;
+use crate::code::{Code, Contents};
+use crate::native::{Binary, Location, home, names};
 
-const LONGEST_EXPRESSION: usize = 200;
 const LONGEST_LINE: usize = 400;
 /// Lines kept of an expression that spans many.
 const MOST_LINES: u32 = 8;
-/// More than it takes to fill an expression's text.
-const MOST_JOINED_LINES: u32 = 64;
 
-pub struct Source {
-    text: Vec<u8>,
-    line_starts: Vec<usize>,
-}
-
-impl Source {
-    pub fn new(bytes: &[u8]) -> Self {
-        let text = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).to_vec();
-        let ends_line =
-            |&at: &usize| text[at] == b'\n' || text[at] == b'\r' && text.get(at + 1) != Some(&b'\n');
-        let line_starts =
-            std::iter::once(0).chain((0..text.len()).filter(ends_line).map(|at| at + 1)).collect();
-        Self { text, line_starts }
-    }
-
-    /// In UTF-8, as Python's columns are. A line that is not is taken for Latin-1.
-    pub fn line(&self, number: u32) -> Option<String> {
-        let start = *self.line_starts.get(number.checked_sub(1)? as usize)?;
-        let end = self.line_starts.get(number as usize).copied().unwrap_or(self.text.len());
-        let bytes = self.text[start..end].trim_ascii_end();
-        Some(
-            str::from_utf8(bytes)
-                .map_or_else(|_| bytes.iter().map(|&byte| char::from(byte)).collect(), str::to_owned),
-        )
-    }
-
-    /// These lines, as far as there are any, with their secrets blanked. A secret's name may be on the line before.
-    fn blanked(&self, first: u32, last: u32) -> Vec<String> {
-        let lead =
-            self.line(first.saturating_sub(1)).filter(|line| line.ends_with(['=', '(', ':', ',', '\\']));
-        let skipped = usize::from(lead.is_some());
-        let lines: Vec<_> =
-            lead.into_iter().chain((first..=last).map_while(|number| self.line(number))).collect();
-        secrets::blank_lines(&lines).split_off(skipped)
-    }
-
-    /// On one line. Of a compound statement, only the head.
-    pub fn expression(&self, line: u32, span: Span) -> Option<String> {
-        let mut text = String::new();
-        let last = span.end_line.min(line.saturating_add(MOST_JOINED_LINES));
-        let mut lines = self.blanked(line, last).into_iter();
-        for number in line..=last {
-            let whole = lines.next()?;
-            let end = if number == span.end_line { span.end_column as usize } else { whole.len() };
-            let part = whole.get(if number == line { span.column as usize } else { 0 }..end)?;
-            let part = if number == span.end_line { part } else { without_comment(part) }
-                .trim()
-                .trim_end_matches('\\')
-                .trim_end();
-            if !text.is_empty()
-                && !text.ends_with(['(', '[', '{'])
-                && !part.starts_with([')', ']', '}', '.'])
-                && !part.is_empty()
-            {
-                text.push(' ');
-            }
-            text += part;
-            let is_head = part.ends_with(':') && is_compound(&text);
-            if is_head || text.len() > 4 * LONGEST_EXPRESSION {
-                break;
-            }
-        }
-        Some(shortened(&text, LONGEST_EXPRESSION)).filter(|text| !text.is_empty())
-    }
-}
-
-fn is_compound(text: &str) -> bool {
-    let keyword = text.split([' ', ':', '(']).next().unwrap_or_default();
-    ["for", "while", "if", "elif", "with", "try", "except", "def", "class", "async", "match", "case"]
-        .contains(&keyword)
-}
-
-/// Errs on the side of keeping text, since a `#` after a quote may be inside a string.
-fn without_comment(line: &str) -> &str {
-    line.split_once('#').map(|(code, _)| code).filter(|code| !code.contains(['"', '\''])).unwrap_or(line)
-}
-
-fn shortened(text: &str, characters: usize) -> String {
-    let text = &secrets::with_masks(text);
-    text.char_indices()
-        .nth(characters)
-        .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
+/// What there is to quote for some code.
+#[derive(Clone)]
+pub enum Quote {
+    Text(Arc<Source>),
+    /// The code was made from this text, and its columns mean nothing there.
+    Template(Arc<Source>),
+    /// The file is not known to hold what runs.
+    Changed,
+    /// The code was made from the file in some way that tare cannot follow back, so not even its lines hold.
+    Translated,
+    Missing,
 }
 
 #[derive(Default)]
 pub struct Sources {
     /// What goes before the paths of the process whose event is being taken in.
     pub root: Arc<str>,
-    files: FxHashMap<String, Option<Source>>,
+    /// When that process's program started, if that is known.
+    pub started: Option<SystemTime>,
+    versions: Versions,
+    /// The text of files that are not on disk.
+    supplied: FxHashMap<String, Arc<Source>>,
+    /// By file and line.
+    quotes: FxHashMap<String, FxHashMap<u32, Quote>>,
+    /// By the binary and the file.
+    builds: FxHashMap<(u32, String), Quote>,
     /// The latest programs that were given with `-c`, whose functions may turn up in workers.
     programs: VecDeque<Arc<Source>>,
     translations: FxHashMap<String, Option<Translation>>,
 }
 
 impl Sources {
-    pub fn load(&mut self, file: &str) {
-        if !self.files.contains_key(file) {
-            self.files
-                .insert(file.to_owned(), files::read(&self.root, file).map(|bytes| Source::new(&bytes)));
+    /// A file that was written since the program started may have been so before it was imported, or with the same
+    /// text. Only then is `contents` asked for.
+    pub fn of_python(
+        &mut self,
+        file: &str,
+        code: &Code,
+        contents: impl FnOnce() -> Option<Contents>,
+    ) -> Quote {
+        let versions = self.versions.since(&self.root, file, self.started);
+        let found = match (versions, &code.template) {
+            ([], _) => return Quote::Missing,
+            (_, Some(template)) => {
+                let is_it = |version: &&versions::Version| match template.modified_s {
+                    Some(seconds) => version.was_written_at(seconds),
+                    None => versions.len() == 1 && version.is_older(self.started),
+                };
+                let found = versions.iter().find(is_it);
+                return found.map_or(Quote::Changed, |version| Quote::Template(Arc::clone(&version.source)));
+            }
+            _ if code.is_jinjas() => return Quote::Translated,
+            ([only], _) if only.is_older(self.started) => match matching::resembles(&only.source, code) {
+                // Libraries compile code that they have made under their own file's name.
+                false if !file.ends_with(".py") || Home::of_python_file(file) != Home::Program => {
+                    return Quote::Translated;
+                }
+                is_alike => is_alike.then_some(only),
+            },
+            _ => {
+                let contents = contents();
+                versions.iter().find(|version| matching::is_source(&version.source, code, contents.as_ref()))
+            }
+        };
+        found.map_or(Quote::Changed, |version| Quote::Text(Arc::clone(&version.source)))
+    }
+
+    /// For code that a JIT compiler made as the program ran.
+    pub fn of_script(&mut self, file: &str) -> Quote {
+        match self.versions.since(&self.root, file, self.started) {
+            [] => Quote::Missing,
+            [only] if only.is_older(self.started) => Quote::Text(Arc::clone(&only.source)),
+            _ => Quote::Changed,
+        }
+    }
+
+    /// Without a checksum in the debug information, a file is in doubt if it is newer than the binary, as it is to `make`.
+    pub fn of_native(&mut self, file: &str, (binary, address): (&Binary, u64)) -> Quote {
+        let find = || {
+            let versions = self.versions.since(&self.root, file, None);
+            let Some(newest) = versions.last() else { return Quote::Missing };
+            let checksums = binary.source_checksums(address, file);
+            // An installer writes a package's files in any order.
+            let is_built = || {
+                home::of_source(file).is_some()
+                    || binary.modified().is_none_or(|built| newest.written <= built)
+            };
+            let found = match checksums.is_empty() {
+                true => is_built().then_some(newest),
+                false => versions.iter().find(|version| checksums.contains(&version.checksum())),
+            };
+            found.map_or(Quote::Changed, |version| Quote::Text(Arc::clone(&version.source)))
+        };
+        self.builds.entry((binary.id, file.to_owned())).or_insert_with(find).clone()
+    }
+
+    /// Notes where some lines that have a site are to be quoted from. A line that ran in two forms is one row, which
+    /// neither describes.
+    pub fn quote(&mut self, file: &str, first: u32, last: u32, quote: &Quote) {
+        if matches!(quote, Quote::Missing | Quote::Translated) {
+            return;
+        }
+        let lines = self.quotes.entry(file.to_owned()).or_default();
+        let known = lines.entry(first).or_insert_with(|| quote.clone());
+        let is_alike = |one: &Arc<Source>, other| {
+            Arc::ptr_eq(one, other) || shown_lines(first, last).all(|line| one.line(line) == other.line(line))
+        };
+        if !known.source().zip(quote.source()).is_some_and(|(one, other)| is_alike(one, other)) {
+            *known = Quote::Changed;
         }
     }
 
     pub fn files(&self) -> impl Iterator<Item = (&String, &Source)> {
-        self.files.iter().filter_map(|(file, source)| Some((file, source.as_ref()?)))
+        self.versions.newest().chain(self.supplied.iter().map(|(file, source)| (file, &**source)))
     }
 
     pub fn add_program(&mut self, text: &str) -> Arc<Source> {
@@ -155,65 +172,49 @@ impl Sources {
 
     /// For a file that is not on disk, such as a notebook's cell.
     pub fn supply(&mut self, file: String, text: &str) {
-        self.files.entry(file).or_default().get_or_insert_with(|| Source::new(text.as_bytes()));
+        self.supplied.entry(file).or_insert_with(|| Arc::new(Source::new(text.as_bytes())));
     }
 
-    /// Gives each site its expression, and the profile the lines of the user's sites.
+    /// Gives each site its expression, and the profile the lines of the user's sites and a warning of those withheld.
     pub fn fill(&self, profile: &mut Profile) {
+        let mut changed = BTreeSet::new();
         for site in &mut profile.sites {
             let function = &profile.functions[site.function as usize];
             let Some((file, line)) = function.file.as_ref().zip(site.line) else { continue };
-            let Some(Some(source)) = self.files.get(file) else { continue };
-            site.expression = match (site.span, function.language) {
-                (Some(span), _) => source.expression(line, span),
-                (None, Language::Native) => {
+            let lines = self.quotes.get(file);
+            let quote = |line| lines.and_then(|lines| lines.get(&line));
+            let Some(source) = quote(line).and_then(Quote::source).or(self.supplied.get(file)) else {
+                changed.extend(quote(line).map(|_| (function.home != Home::Program, file)));
+                continue;
+            };
+            let is_by_line =
+                function.language == Language::Native || matches!(quote(line), Some(Quote::Template(_)));
+            site.expression = match site.span {
+                Some(span) => source.expression(line, span),
+                None if is_by_line => {
                     source.blanked(line, line).pop().map(|text| shortened(text.trim(), LONGEST_EXPRESSION))
                 }
-                (None, Language::Python) => None,
+                None => None,
             };
             if function.origin() == Origin::User {
-                let last =
-                    site.span.map_or(line, |span| span.end_line.min(line.saturating_add(MOST_LINES - 1)));
-                let lines = (line..=last).zip(source.blanked(line, last));
+                let numbers = shown_lines(line, site.span.map_or(line, |span| span.end_line));
+                let lines = numbers.clone().zip(source.blanked(line, *numbers.end()));
+                let lines = lines.filter(|&(number, _)| !matches!(quote(number), Some(Quote::Changed)));
                 let lines = lines.map(|(number, text)| (number, shortened(&text, LONGEST_LINE)));
                 profile.sources.entry(file.clone()).or_default().extend(lines);
             }
         }
+        let changed: Vec<_> = changed.into_iter().map(|(_, file)| file.as_str()).collect();
+        profile.warnings.extend(source_changed(&changed));
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn expression(source: &[u8], line: u32, column: u32, end_line: u32, end_column: u32) -> Option<String> {
-        Source::new(source).expression(line, Span { column, end_line, end_column })
+impl Quote {
+    fn source(&self) -> Option<&Arc<Source>> {
+        if let Self::Text(source) | Self::Template(source) = self { Some(source) } else { None }
     }
+}
 
-    #[test]
-    fn line_endings_a_bom_and_latin_1_read_alike() {
-        let forms: [&[u8]; 5] = [
-            "a = 1\né = f(x)\n".as_bytes(),
-            "a = 1\r\né = f(x)\r\n".as_bytes(),
-            "a = 1\ré = f(x)".as_bytes(),
-            "\u{feff}a = 1\né = f(x)\n".as_bytes(),
-            b"a = 1\n\xe9 = f(x)\n",
-        ];
-        for source in forms {
-            assert_eq!(expression(source, 1, 0, 1, 1).as_deref(), Some("a"));
-            assert_eq!(expression(source, 2, 5, 2, 9).as_deref(), Some("f(x)"));
-        }
-    }
-
-    #[test]
-    fn long_expressions_are_joined_and_statements_cut() {
-        assert_eq!(expression(b"y = f(\n  a,  # why\n  b\n)\n", 1, 4, 4, 1).as_deref(), Some("f(a, b)"));
-        assert_eq!(expression(b"for x in y:\n  g(x)\n", 1, 0, 2, 6).as_deref(), Some("for x in y:"));
-    }
-
-    #[test]
-    fn a_file_that_no_longer_fits_gives_no_text() {
-        assert_eq!(expression(b"short\n", 1, 3, 1, 40), None);
-        assert_eq!(expression(b"short\n", 9, 0, 9, 2), None);
-    }
+fn shown_lines(first: u32, last: u32) -> std::ops::RangeInclusive<u32> {
+    first..=last.min(first.saturating_add(MOST_LINES - 1))
 }

@@ -16,6 +16,7 @@ use crate::native::{NativeFrame, Role};
 
 /// Stands for the interpreter where it runs no Python code: while it starts and while it exits.
 const INTERPRETER: &str = "[Python start-up and exit]";
+const LOST_PYTHON: &str = "[Python frames not found]";
 pub const UNKNOWN_CODE: &str = "[unknown code]";
 
 #[derive(Default)]
@@ -33,6 +34,15 @@ pub struct Frames<'a> {
     pub native: &'a [NativeFrame<'a>],
     /// The native frames stop short of the thread's start.
     pub is_cut: bool,
+}
+
+impl Frames<'_> {
+    /// Whether the thread runs Python code, whose frames were not found.
+    pub fn lacks_python(&self) -> bool {
+        let runs_bytecode =
+            |frame: &NativeFrame| frame.code.is_some_and(|(binary, at)| binary.runs_bytecode(at));
+        self.python.is_empty() && self.native.iter().any(runs_bytecode)
+    }
 }
 
 enum Item<'a> {
@@ -69,7 +79,8 @@ impl Stacks {
                     let is_interpreter = frames.in_python && code.0.role == Role::Interpreter;
                     if is_interpreter && !is_under_python {
                         if !has_interpreter && frames.python.is_empty() {
-                            sites.push(self.marker(INTERPRETER, Home::Standard));
+                            let name = if frames.lacks_python() { LOST_PYTHON } else { INTERPRETER };
+                            sites.push(self.marker(name, Home::Standard));
                         }
                         has_interpreter = true;
                         continue;

@@ -12,6 +12,8 @@ use crate::event::Outside;
 /// Loading a program and tearing it down always happen outside the agent's reach.
 const UNSAMPLED_SHARE: f64 = 0.1;
 const UNSAMPLED_S: f64 = 0.05;
+/// So many may catch a thread as it enters or leaves Python.
+const FEW_SAMPLES: u64 = 3;
 
 impl Assembler {
     pub(super) fn warnings(&self, profile: &Profile, unsampled_s: f64) -> Vec<Note> {
@@ -58,8 +60,7 @@ impl Assembler {
         self.python_warning(samples).into_iter().for_each(|note| warn(&note.code, &note.message));
         let changed = self.common.binaries.changed();
         if let Some(first) = changed.first() {
-            let others =
-                if changed.len() > 1 { format!(" and {} more", changed.len() - 1) } else { String::new() };
+            let others = and_others(changed.len());
             warn(
                 "binary_changed",
                 &format!(
@@ -122,14 +123,33 @@ impl Assembler {
                     "{which}, so only its native frames are shown. Use CPython 3.11 to 3.15, or a free-threaded one from 3.14 on."
                 )
             }
-            None if self.common.unreadable_python_samples * 20 > samples && samples > 0 => format!(
-                "The Python frames made no sense in {}, which show native frames only. Use a standard build of CPython.",
-                counted(self.common.unreadable_python_samples, "sample")
-            ),
+            None if self.common.unreadable_python_samples > (samples / 20).max(FEW_SAMPLES)
+                && samples > 0 =>
+            {
+                format!(
+                    "The Python frames could not be found or made no sense in {}, which show native frames only. Use a standard build \
+                 of CPython, and fork with libc's `fork`.",
+                    counted(self.common.unreadable_python_samples, "sample")
+                )
+            }
             None => return None,
         };
         Some(Note::new("python_unsupported", message))
     }
+}
+
+fn and_others(files: usize) -> String {
+    if files > 1 { format!(" and {} more", files - 1) } else { String::new() }
+}
+
+pub(super) fn source_changed(files: &[&str]) -> Option<Note> {
+    let message = format!(
+        "Some lines of {}{} have no text, since the file was changed after the program had loaded it or was built from it. \
+         Their numbers are those of the version that ran. Restart or rebuild the program to see the text.",
+        files.first()?,
+        and_others(files.len())
+    );
+    Some(Note::new("source_changed", message))
 }
 
 pub(super) fn of_attaching(outside: Outside, samples: u64) -> impl Iterator<Item = Note> {
@@ -149,7 +169,16 @@ pub(super) fn of_attaching(outside: Outside, samples: u64) -> impl Iterator<Item
             many => format!("{} stops were", count(many)),
         }
     );
+    let unfollowed = format!(
+        "{} in the program's process group had lost its parent when tare first saw it, and may or may not be the program's, so it \
+         was not followed. Start the program in a group of its own, as `setsid` does, or use `tare run`.",
+        match outside.unfollowed {
+            1 => "A process".to_owned(),
+            many => format!("Each of {} processes", count(many)),
+        }
+    );
     let notes = [
+        (outside.unfollowed > 0, "not_sampled", unfollowed),
         (outside.forbidden_samples * 50 > samples, "native_stacks_missing", forbidden),
         (outside.kernel_samples * 20 > samples, "native_stacks_missing", kernel),
         (outside.refusals * 50 > samples, "lost_samples", refused),

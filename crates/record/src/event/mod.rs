@@ -8,6 +8,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use tare_core::model::{EntryGroup, Moment, Piece, Region, RegionId};
 use tare_wire::python::{Frame, Symbols};
@@ -74,6 +75,8 @@ pub enum ImageEvent {
     },
     /// The id of the process that started this one.
     Parent(u32),
+    /// The program had read no file before this. A fork has the moment of the process that it was forked from.
+    Started(SystemTime),
     /// What the process is to the program, in place of what was said before.
     Role(Option<String>),
     /// A notebook's cell, before the code objects that have it as their file.
@@ -257,6 +260,8 @@ pub struct Outside {
     pub kernel_samples: u64,
     /// Stops that the kernel did not allow.
     pub refusals: u64,
+    /// Processes without a parent, which may or may not be descendants.
+    pub unfollowed: u64,
 }
 
 impl std::ops::AddAssign for Outside {
@@ -265,5 +270,6 @@ impl std::ops::AddAssign for Outside {
         self.forbidden_samples += more.forbidden_samples;
         self.kernel_samples += more.kernel_samples;
         self.refusals += more.refusals;
+        self.unfollowed += more.unfollowed;
     }
 }

@@ -6,20 +6,25 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::SystemTime;
 
 use object::LittleEndian as LE;
 use object::elf::{PF_X, PT_LOAD, SHF_EXECINSTR};
 use rustc_hash::{FxHashMap, FxHashSet};
 use tare_core::model::Home;
+use tare_sys::memory::Live;
+use tare_wire::build;
+use tare_wire::python::Extent;
 use tare_wire::session::AGENT_PREFIX;
 
 use super::bytes::{Bytes, Part};
 use super::debug_info::{self, DebugInfo, Location};
 use super::elf::Elf;
 use super::file::{BinaryFile, Version};
+use super::overloads::Overloads;
 use super::symbols::Symbols;
 use super::unwind::UnwindTable;
-use super::{JIT_FILE, home};
+use super::{JIT_FILE, home, names};
 
 /// An object whose sections lie further apart would hide the code between them.
 const LARGEST_JIT_BYTES: u64 = 64 << 20;
@@ -46,6 +51,8 @@ pub struct Binary {
     pub code: Range<u64>,
     pub home: Home,
     pub is_go: bool,
+    /// The fingerprint of its build.
+    pub build: Option<u64>,
     code_offset: u64,
     elf: Elf,
     /// The procedure linkage tables, each with whether it is the one that starts with the resolver's stub.
@@ -55,6 +62,7 @@ pub struct Binary {
     is_started_by_rust: OnceLock<bool>,
     unwind_table: OnceLock<UnwindTable>,
     symbols: OnceLock<Symbols>,
+    overloads: OnceLock<Mutex<Overloads>>,
     crates: OnceLock<FxHashSet<String>>,
     jit_descriptor: OnceLock<Option<u64>>,
     debug_info: OnceLock<Option<Mutex<DebugInfo>>>,
@@ -65,6 +73,8 @@ pub struct Binary {
 pub struct Binaries {
     files: FxHashMap<Version, Arc<Binary>>,
     vdso: Option<Arc<Binary>>,
+    /// Those that were read from a process's memory, by their name and their build.
+    copies: FxHashMap<(PathBuf, u64), Arc<Binary>>,
     /// Those that had changed before tare could read them, or all of them that it needed.
     changed: BTreeSet<PathBuf>,
     last_id: u32,
@@ -98,13 +108,31 @@ impl Binaries {
         self.files.iter().find(is_it).map(|(_, binary)| Arc::clone(binary))
     }
 
+    /// For a file that is gone, or closed to tare. `start` is the address of its first byte.
+    pub fn copy(&mut self, pid: u32, start: u64, name: &Path) -> Option<Arc<Binary>> {
+        let key = (name.to_owned(), build_at(pid, start)?);
+        if let Some(binary) = self.recall(name, key.1).or_else(|| self.copies.get(&key).cloned()) {
+            return Some(binary);
+        }
+        let mut binary = Binary::parse(self.new_id(), name, Elf::in_process(pid, start)?)?;
+        Arc::get_mut(&mut binary)?.build = Some(key.1);
+        Some(Arc::clone(self.copies.entry(key).or_insert(binary)))
+    }
+
     pub fn note_changed(&mut self, name: &Path) {
         self.changed.insert(name.to_owned());
     }
 
     pub fn changed(&self) -> BTreeSet<&Path> {
-        let lost = self.files.values().filter(|binary| binary.was_lost()).map(|binary| &binary.path);
-        self.changed.iter().chain(lost).map(PathBuf::as_path).collect()
+        let lost = self.files.values().filter(|binary| binary.was_lost());
+        // The runtime's files have no more to tell than their copies.
+        let copied =
+            self.copies.values().filter(|binary| binary.role == Role::User && binary.symbols.get().is_some());
+        self.changed
+            .iter()
+            .chain(lost.chain(copied).map(|binary| &binary.path))
+            .map(PathBuf::as_path)
+            .collect()
     }
 
     fn forget_idle(&mut self) {
@@ -148,6 +176,11 @@ impl Binaries {
     }
 }
 
+/// The fingerprint of the binary that starts at this address of a process.
+pub fn build_at(pid: u32, start: u64) -> Option<u64> {
+    build::fingerprint(&Live(pid).bytes(Extent { address: start, length: build::HEAD_BYTES })?)
+}
+
 /// The vDSO has no file, but tare's is the same as the program's.
 fn own_vdso() -> Option<Bytes> {
     // SAFETY: the kernel maps the whole image at this address for good, and its section headers come last.
@@ -187,6 +220,7 @@ impl Binary {
             role,
             code,
             is_go: elf.section(".go.buildinfo").is_some(),
+            build: elf.file().map(|file| file.version.build),
             code_offset,
             stubs: stubs.collect(),
             elf,
@@ -194,6 +228,7 @@ impl Binary {
             is_started_by_rust: OnceLock::new(),
             unwind_table: OnceLock::new(),
             symbols: OnceLock::new(),
+            overloads: OnceLock::new(),
             crates: OnceLock::new(),
             jit_descriptor: OnceLock::new(),
             debug_info: OnceLock::new(),
@@ -219,6 +254,7 @@ impl Binary {
         }
         match (&self.home, file.map(|file| (Path::new(file), home::of_source(file)))) {
             (Home::Package(_), Some((_, Some(Home::Package(_))))) => self.home.clone(),
+            (Home::Generated, _) => Home::Generated,
             (_, Some((_, Some(home)))) => home,
             // Whoever has its source built it, and then installed it.
             (Home::System, Some((file, None))) if file.is_absolute() && file.is_file() => Home::Program,
@@ -270,9 +306,13 @@ impl Binary {
         Some(if *is_lazy { 1 + usize::from(address - table.start < RESOLVER_BYTES) } else { 0 })
     }
 
-    /// How far above the file's addresses it lies, if this offset of its code is mapped at this address.
-    pub fn bias(&self, address: u64, offset: u64) -> u64 {
-        address.wrapping_sub(offset).wrapping_add(self.code_offset).wrapping_sub(self.code.start)
+    /// For each segment that is loaded from the file, its address and its place in the file.
+    pub fn segments(&self) -> impl DoubleEndedIterator<Item = (u64, Range<u64>)> {
+        let loaded =
+            self.elf.segments.iter().filter(|it| it.p_type.get(LE) == PT_LOAD && it.p_filesz.get(LE) > 0);
+        loaded.map(|it| {
+            (it.p_vaddr.get(LE), it.p_offset.get(LE)..it.p_offset.get(LE).saturating_add(it.p_filesz.get(LE)))
+        })
     }
 
     /// Up to this many bytes of instructions.
@@ -315,10 +355,41 @@ impl Binary {
         }
         if let Some(outermost) = locations.last_mut() {
             // Debug information may hold only the bare name, where the symbol has the qualified one.
-            let symbol = self.symbols.get_or_init(|| Symbols::load(&self.path, &self.elf)).find(address);
+            let symbol = self.symbols().find(address);
             outermost.symbol = symbol.or(outermost.symbol.take());
         }
         locations
+    }
+
+    fn symbols(&self) -> &Symbols {
+        self.symbols.get_or_init(|| Symbols::load(&self.path, &self.elf))
+    }
+
+    /// A C++ function's name with its parameters, if the name alone is another's too.
+    pub fn overload(&self, symbol: &str) -> Option<String> {
+        // Rust's older symbols start like those of C++.
+        (symbol.starts_with("_Z") && !names::is_rust(symbol)).then_some(())?;
+        let overloads = self.overloads.get_or_init(|| Mutex::new(Overloads::of(self.symbols())));
+        overloads.lock().ok()?.signature(self.symbols(), symbol)
+    }
+
+    /// Whether an address lies in the function that runs Python's bytecode.
+    pub fn runs_bytecode(&self, address: u64) -> bool {
+        self.role == Role::Interpreter
+            && self
+                .symbols()
+                .find(address)
+                .is_some_and(|symbol| symbol.starts_with("_PyEval_EvalFrameDefault"))
+    }
+
+    /// For a source file that [`Self::locate`] gave for this address.
+    pub fn source_checksums(&self, address: u64, file: &str) -> Vec<[u8; 16]> {
+        let find = || self.debug_info.get()?.as_ref()?.lock().ok()?.checksums(address, file);
+        find().unwrap_or_default()
+    }
+
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.elf.file().map(|file| file.version.modified)
     }
 
     /// `library+offset` of the function around an address that has no symbol.
@@ -337,6 +408,7 @@ fn home_of_file(path: &Path, role: Role) -> Home {
     let text = path.to_string_lossy();
     match (role, Home::package_of(&text)) {
         (Role::User, Some(package)) => package,
+        (Role::User, None) if home::is_inductors(path) => Home::Generated,
         (Role::User, None) if !home::is_installed(path) => Home::Program,
         (Role::Interpreter, _) => Home::Standard,
         _ if text.contains("/lib-dynload/") => Home::Standard,
@@ -353,8 +425,7 @@ fn tidy(path: &Path) -> PathBuf {
 }
 
 fn role(path: &Path) -> Role {
-    const RUNTIME_NAMES: [&str; 11] = [
-        "libm.so",
+    const RUNTIME_NAMES: [&str; 10] = [
         "libstdc++",
         "libc++",
         "libgcc_s",
@@ -373,20 +444,39 @@ fn role(path: &Path) -> Role {
         name.strip_prefix(prefix)
             .is_some_and(|rest: &str| rest.starts_with(char::is_numeric) || rest.is_empty())
     };
+    // Before 2.34, `libc.so.6` was a link to a file such as `libc-2.31.so`.
+    let is_glibcs = |stem| {
+        name.strip_prefix(stem).is_some_and(|rest: &str| rest.starts_with(".so") || rest.starts_with("-2."))
+    };
     let is_system =
         ["/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/"].iter().any(|folder| whole.starts_with(folder));
     if name.starts_with(AGENT_PREFIX) {
         Role::Agent
     } else if is_versioned("python") || is_versioned("libpython") {
         Role::Interpreter
-    } else if name.starts_with("libc.so") || name.starts_with("libpthread.so") {
+    } else if ["libc", "libpthread"].into_iter().any(is_glibcs) {
         Role::Libc
     } else if is_system && name.contains(".so")
+        || is_glibcs("libm")
         || RUNTIME_NAMES.iter().any(|start| name.starts_with(start))
         || RUNTIME_FOLDERS.iter().any(|folder| whole.contains(folder))
     {
         Role::Runtime
     } else {
         Role::User
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_glibc_is_known_wherever_it_lies() {
+        let names = ["libc-2.31.so", "libpthread-2.17.so", "libm-2.28.so", "libc-client.so"];
+        assert_eq!(
+            names.map(|name| role(&Path::new("/opt/root").join(name))),
+            [Role::Libc, Role::Libc, Role::Runtime, Role::User]
+        );
     }
 }

@@ -70,6 +70,21 @@ impl DebugInfo {
         std::iter::from_fn(|| frames.next().ok()?).map(location).collect()
     }
 
+    /// The MD5 sums that the unit at this address has for files of this name. Clang writes them.
+    pub fn checksums(&self, address: u64, file: &str) -> Option<Vec<[u8; 16]>> {
+        let unit = self.context.find_dwarf_and_unit(address).skip_all_loads()?;
+        let header = unit.line_program.as_ref()?.header();
+        let is_it = |entry: &&gimli::FileEntry<Part>| {
+            let name = unit.attr_string(entry.path_name()).ok();
+            let name = name.as_ref().and_then(|name| name.to_slice().ok());
+            *entry.md5() != [0; 16]
+                && name.is_some_and(|name| Path::new(file).ends_with(OsStr::from_bytes(&name)))
+        };
+        // The GNU assembler takes a sum for a number, and so writes its last byte first.
+        let orders = |sum: [u8; 16]| [sum, u128::from_le_bytes(sum).to_be_bytes()];
+        Some(header.file_names().iter().filter(is_it).flat_map(|entry| orders(*entry.md5())).collect())
+    }
+
     /// From the package, or from the `.dwo` where it was built or beside the binary.
     fn split_unit(&self, load: &SplitDwarfLoad<Part>) -> Option<Dwarf<Part>> {
         let packed =

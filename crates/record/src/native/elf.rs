@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 
 use super::bytes::{Bytes, Part};
 use super::file::BinaryFile;
+use super::loaded::Loaded;
 
 /// A section up to this size is read whole and kept, so that it is at hand once the file is gone.
 const SMALL_BYTES: u64 = 8 << 20;
@@ -20,6 +21,7 @@ const PIECE_BYTES: u64 = 1 << 20;
 enum Source {
     File(Arc<BinaryFile>),
     Memory(Bytes),
+    Process(Loaded),
 }
 
 pub struct Section {
@@ -33,7 +35,7 @@ impl Section {
         start..start.saturating_add(self.header.sh_size.get(LE))
     }
 
-    fn place(&self) -> Range<u64> {
+    pub fn place(&self) -> Range<u64> {
         let start = self.header.sh_offset.get(LE);
         start..start.saturating_add(self.header.sh_size.get(LE))
     }
@@ -72,12 +74,19 @@ impl Elf {
         Self::parse(Source::Memory(bytes))
     }
 
+    /// `start` is the address of its first byte. Its tables are read at once, since the process may end.
+    pub fn in_process(pid: u32, start: u64) -> Option<Self> {
+        let (header, segments) = Source::Process(Loaded::new(pid, start, Vec::new())).headers()?;
+        let loaded = Loaded::new(pid, start, segments.clone());
+        let (sections, source) = (loaded.sections(), Source::Process(loaded));
+        let mut elf = Self { source, header, segments, sections, build_id: None, kept: Mutex::default() };
+        elf.build_id = elf.find_build_id();
+        elf.keep(|_| true);
+        Some(elf)
+    }
+
     fn parse(source: Source) -> Option<Self> {
-        let header: FileHeader64<LE> = source.table(0, 1)?.pop()?;
-        let ident = header.e_ident;
-        ((ident.magic, ident.class, ident.data) == (elf::ELFMAG, elf::ELFCLASS64, elf::ELFDATA2LSB))
-            .then_some(())?;
-        let segments = source.table(header.e_phoff.get(LE), header.e_phnum.get(LE).into())?;
+        let (header, segments) = source.headers()?;
         let headers: Vec<SectionHeader64<LE>> =
             source.table(header.e_shoff.get(LE), header.e_shnum.get(LE).into()).unwrap_or_default();
         let mut sections: Vec<_> =
@@ -108,7 +117,7 @@ impl Elf {
     pub fn file(&self) -> Option<&BinaryFile> {
         match &self.source {
             Source::File(file) => Some(file),
-            Source::Memory(_) => None,
+            _ => None,
         }
     }
 
@@ -161,7 +170,7 @@ impl Elf {
     pub fn lazy(&self, place: Range<u64>) -> Option<Part> {
         match &self.source {
             Source::File(file) => Part::of_file(file, place),
-            Source::Memory(_) => self.read(place).map(Part::from),
+            _ => self.read(place).map(Part::from),
         }
     }
 
@@ -225,7 +234,7 @@ impl Elf {
         Some((symbols, self.part(names)?)).filter(|(symbols, _)| !symbols.is_empty())
     }
 
-    /// The address and the size of a symbol that it defines.
+    /// The address and the size of a variable that it defines.
     pub fn find_symbol(&self, is_dynamic: bool, name: &str) -> Option<(u64, u64)> {
         let (symbols, names) = self.symbols(is_dynamic)?;
         let is_it = |symbol: &&Sym64<LE>| {
@@ -242,7 +251,16 @@ impl Source {
         match self {
             Self::File(file) => file.read(place),
             Self::Memory(bytes) => bytes.get(place.start as usize..place.end as usize).map(<[u8]>::to_vec),
+            Self::Process(loaded) => loaded.read(place),
         }
+    }
+
+    fn headers(&self) -> Option<(FileHeader64<LE>, Vec<ProgramHeader64<LE>>)> {
+        let header: FileHeader64<LE> = self.table(0, 1)?.pop()?;
+        let ident = header.e_ident;
+        ((ident.magic, ident.class, ident.data) == (elf::ELFMAG, elf::ELFCLASS64, elf::ELFDATA2LSB))
+            .then_some(())?;
+        Some((header, self.table(header.e_phoff.get(LE), header.e_phnum.get(LE).into())?))
     }
 
     fn table<T: Pod>(&self, start: u64, count: u64) -> Option<Vec<T>> {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::SystemTime;
 
 use tare_wire::build;
 
@@ -18,7 +19,7 @@ use crate::foreign;
 pub struct Version {
     device: u64,
     inode: u64,
-    modified: (i64, i64),
+    pub modified: SystemTime,
     pub length: u64,
     /// Two writes can come within one step of the clock.
     pub build: u64,
@@ -32,7 +33,7 @@ impl Version {
         Some(Self {
             device: found.dev(),
             inode: found.ino(),
-            modified: (found.mtime(), found.mtime_nsec()),
+            modified: found.modified().ok()?,
             length: found.len(),
             build: build::fingerprint(&head[..length])?,
         })

@@ -83,10 +83,22 @@ pub fn follows_call(space: &AddressSpace, address: u64) -> bool {
     call_before(space, address, None).is_some()
 }
 
+pub fn follows_indirect_call(space: &AddressSpace, address: u64) -> bool {
+    call_before(space, address, None) == Some(Call::Unknown)
+}
+
+/// For an address in the file.
+pub fn ends_call(binary: &Binary, end: u64) -> bool {
+    call_in(binary, end, None).is_some()
+}
+
 /// The call instruction that ends at an address, if there is one.
 fn call_before(space: &AddressSpace, address: u64, callee: Option<(&Binary, u64)>) -> Option<Call> {
     let (binary, address) = space.find(address.checked_sub(1)?)?;
-    let end = address + 1;
+    call_in(binary, address + 1, callee)
+}
+
+fn call_in(binary: &Binary, end: u64, callee: Option<(&Binary, u64)>) -> Option<Call> {
     match *binary.code_at(end.checked_sub(7)?, 7)? {
         [_, _, 0xe8, a, b, c, d] => {
             let target = end.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]).into());

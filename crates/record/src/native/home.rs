@@ -24,13 +24,22 @@ pub fn of_python(file: &str) -> Home {
     let path = Path::new(file);
     match Home::of_python_file(file) {
         Home::Program if TYPED_IN.iter().any(|start| file.starts_with(start)) => Home::Program,
-        Home::Program if file.starts_with('<') => Home::Generated,
+        Home::Program if file.starts_with('<') || is_inductors(path) => Home::Generated,
         Home::Program if is_installed_script(path) && is_launcher(path) => Home::Generated,
         Home::Program if is_installed_script(path) => {
             Home::Package(path.file_stem().unwrap_or_default().to_string_lossy().into_owned())
         }
         home => home,
     }
+}
+
+/// `torch.compile` names each file that it writes for a hash, in a folder named for the hash's start. The cache may lie anywhere.
+pub fn is_inductors(path: &Path) -> bool {
+    const KEY_LETTERS: usize = 52;
+    let Some(key) = path.file_name().and_then(|name| name.to_str()?.split('.').next()) else { return false };
+    key.len() == KEY_LETTERS
+        && key.bytes().all(|letter| letter.is_ascii_lowercase() || letter.is_ascii_digit())
+        && path.parent().is_some_and(|folder| folder.ends_with(&key[1..3]))
 }
 
 fn is_installed_script(path: &Path) -> bool {
@@ -194,6 +203,13 @@ mod tests {
         ] {
             assert_eq!(of_source(file), home, "{file}");
         }
+    }
+
+    #[test]
+    fn inductors_files_are_generated() {
+        let key = "cq7xk2mzv4t6hj3w5nrb2dyfa6le4ugoc3ips7vx2kq5mzt4hjwn";
+        assert_eq!(of_python(&format!("/cache/q7/{key}.py")), Home::Generated);
+        assert_eq!(of_python(&format!("/cache/app/{key}.py")), Home::Program);
     }
 
     #[test]

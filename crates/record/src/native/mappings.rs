@@ -8,12 +8,17 @@ use std::sync::Arc;
 
 use procfs::FromBufRead;
 use procfs::process::{MMPermissions, MMapPath, MemoryMap, MemoryMaps};
+use rustc_hash::FxHashMap;
+use tare_sys::memory::Live;
+use tare_wire::memory::Memory;
 
-use super::binary::{Binaries, Binary};
-use super::unwind::AddressSpace;
+use super::binary::{Binaries, Binary, Role, build_at};
+use super::unwind::{AddressSpace, NativeFrame};
 
 /// The list is read this often for nothing but strange addresses, and after that once for as many of them.
 const PATIENCE: u64 = 64;
+/// A library that is in use is checked this often for being the one that it was.
+const CHECK_NS: u64 = 20_000_000;
 
 #[derive(Default)]
 pub struct Mappings {
@@ -28,6 +33,8 @@ pub struct Mappings {
     lost: BTreeMap<u64, (u64, PathBuf)>,
     /// By the start of each executable mapping, the inode that it had when the list was last read.
     inodes: BTreeMap<u64, u64>,
+    /// By each binary's id, when it is to be checked again.
+    checks: FxHashMap<u32, u64>,
 }
 
 /// Empty if the process is gone, or closed to tare.
@@ -40,6 +47,28 @@ pub fn maps(pid: u32) -> Vec<MemoryMap> {
 pub fn path_to(pid: u32, inode: u64) -> Option<PathBuf> {
     let map = maps(pid).into_iter().find(|map| map.inode == inode);
     map.and_then(|map| Mappings::new(pid).file_of(&map)).map(|(file, _)| file)
+}
+
+/// How far above its file's addresses a binary lies, if this mapping is part of it as the loader laid it out. The program
+/// may map the file too, as libffi does with one page for its trampolines.
+fn bias(binary: &Binary, map: &MemoryMap, maps: &[MemoryMap]) -> Option<u64> {
+    let (last_address, last_place) = binary.segments().next_back()?;
+    let has_last_segment = |bias: &u64| {
+        let address = bias.wrapping_add(last_address);
+        let around = maps.get(maps.partition_point(|other| other.address.1 <= address));
+        around.is_some_and(|other| {
+            other.inode == map.inode
+                && address.checked_sub(other.address.0) == last_place.start.checked_sub(other.offset)
+                && address >= other.address.0
+        })
+    };
+    let end = map.offset.saturating_add(map.address.1 - map.address.0);
+    let segments = binary.segments().filter(|(_, place)| place.start < end && map.offset < place.end);
+    segments
+        .map(|(address, place)| {
+            map.address.0.wrapping_sub(map.offset).wrapping_add(place.start).wrapping_sub(address)
+        })
+        .find(has_last_segment)
 }
 
 impl Mappings {
@@ -69,6 +98,8 @@ impl Mappings {
             let mut files = maps.iter().filter(start).filter_map(|map| self.file_of(map));
             files.find_map(|(file, name)| binaries.open(self.pid, &file, &name, Some(build)))
         });
+        let found =
+            found.or_else(|| binaries.copy(self.pid, bias, name).filter(|copy| copy.build == Some(build)));
         match found {
             Some(binary) => {
                 self.lost.remove(&bias);
@@ -139,10 +170,9 @@ impl Mappings {
                     .into_iter()
                     .for_each(|vdso| space.load(start, vdso));
             } else if !space.has_code_in(start..end)
-                && let Some((file, name)) = self.file_of(map)
-                && let Some(binary) = binaries.open(self.pid, &file, &name, None)
+                && let Some((bias, binary)) = self.binary_of(map, &maps, binaries)
             {
-                space.load(binary.bias(start, map.offset), binary);
+                space.load(bias, binary);
             }
         }
         true
@@ -152,18 +182,54 @@ impl Mappings {
     pub fn executable_and(&self, start: &str, binaries: &mut Binaries) -> Vec<(u64, Arc<Binary>)> {
         let executable = std::fs::read_link(format!("/proc/{}/exe", self.pid)).unwrap_or_default();
         let mut found = Vec::new();
-        for map in maps(self.pid).iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE)) {
+        let maps = maps(self.pid);
+        for map in maps.iter().filter(|map| map.perms.contains(MMPermissions::EXECUTE)) {
             if let MMapPath::Path(path) = &map.pathname
                 && (*path == executable
                     || path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(start)))
-                && let Some((file, name)) = self.file_of(map)
-                && let Some(binary) = binaries.open(self.pid, &file, &name, None)
+                && let Some(binary) = self.binary_of(map, &maps, binaries)
             {
-                let at = if *path == executable { 0 } else { found.len() };
-                found.insert(at, (binary.bias(map.address.0, map.offset), binary));
+                found.insert(if *path == executable { 0 } else { found.len() }, binary);
             }
         }
         found
+    }
+
+    /// With its bias.
+    fn binary_of(
+        &self,
+        map: &MemoryMap,
+        maps: &[MemoryMap],
+        binaries: &mut Binaries,
+    ) -> Option<(u64, Arc<Binary>)> {
+        let (file, name) = self.file_of(map)?;
+        let binary = binaries.open(self.pid, &file, &name, None).or_else(|| {
+            let is_start = |other: &&MemoryMap| {
+                other.inode == map.inode && other.offset == 0 && other.address <= map.address
+            };
+            binaries.copy(self.pid, maps.iter().rev().find(is_start)?.address.0, &name)
+        })?;
+        Some((bias(&binary, map, maps)?, binary))
+    }
+
+    /// The places of those libraries among the frames that have given way to another. From outside, nothing else tells.
+    pub fn swapped(&mut self, frames: &[NativeFrame], space: &AddressSpace, time_ns: u64) -> Vec<Range<u64>> {
+        let libraries = frames.iter().filter_map(|frame| Some(frame.code?.0));
+        let check = |binary: &Binary| {
+            let due_ns = self.checks.entry(binary.id).or_default();
+            (time_ns >= *due_ns).then(|| *due_ns = time_ns + CHECK_NS)?;
+            let (bias, build) = (space.bias_of(binary)?, binary.build?);
+            let (start, _) = binary.segments().find(|(_, place)| place.start == 0)?;
+            let at = |address: u64| address.wrapping_add(bias);
+            // One that is merely gone was still there for the samples that are yet to come.
+            let is_swapped =
+                Live(self.pid).word(at(start)).is_some() && build_at(self.pid, at(start)) != Some(build);
+            is_swapped.then(|| at(binary.code.start)..at(binary.code.end))
+        };
+        libraries
+            .filter(|binary| matches!(binary.role, Role::User | Role::Runtime))
+            .filter_map(check)
+            .collect()
     }
 
     /// A path that opens the very file that is mapped, and the one to show.

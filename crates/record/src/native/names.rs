@@ -1,25 +1,28 @@
 //! Symbols as their users know them.
 
+use cpp_demangle::DemangleOptions;
 use tare_core::model::GARBAGE_COLLECTION;
 
 /// A readable name for a symbol.
 pub fn readable(symbol: &str) -> String {
     let symbol = symbol.split('@').next().unwrap_or(symbol);
-    // C++ names share Rust's old scheme, but lack the hash at the end.
-    if let Ok(rust) = rustc_demangle::try_demangle(symbol) {
-        let name = format!("{rust:#}");
-        if name != rust.to_string() || symbol.starts_with("_R") {
-            return name.strip_suffix(".cold").unwrap_or(&name).to_owned();
-        }
+    if is_rust(symbol) {
+        return without_suffixes(&format!("{:#}", rustc_demangle::demangle(symbol))).to_owned();
     }
     let symbol = without_suffixes(symbol);
     cpp(symbol).or_else(|| cython(symbol)).unwrap_or_else(|| c(symbol).to_owned())
 }
 
-/// Compilers mark their copies and pieces of a function with suffixes such as `.cold` and `.isra.0`. In Zig's and
-/// OCaml's names, other dots are the language's own.
+/// C++ names share Rust's old scheme, but lack the hash at the end.
+pub fn is_rust(symbol: &str) -> bool {
+    rustc_demangle::try_demangle(symbol)
+        .is_ok_and(|rust| symbol.starts_with("_R") || format!("{rust:#}") != rust.to_string())
+}
+
+/// Compilers and BOLT mark their copies and pieces of a function with suffixes such as `.cold` and `.isra.0`. In Zig's
+/// and OCaml's names, other dots are the language's own.
 fn without_suffixes(symbol: &str) -> &str {
-    const SUFFIXES: &str = "cold isra part constprop lto_priv llvm localalias _omp_fn omp_outlined __uniq specialized \
+    const SUFFIXES: &str = "cold warm isra part __part constprop lto_priv llvm localalias _omp_fn omp_outlined __uniq specialized \
         default resolver arch_ avx sse";
     let is_suffix = |rest: &str| {
         let word = rest.split('.').next().unwrap_or_default();
@@ -27,7 +30,7 @@ fn without_suffixes(symbol: &str) -> &str {
             word.strip_prefix(known)
                 .is_some_and(|more| known.ends_with('_') || !more.starts_with(char::is_alphabetic))
         };
-        word.starts_with(char::is_numeric) || SUFFIXES.split(' ').any(is_known)
+        word.starts_with(char::is_numeric) || rest.starts_with("org.0") || SUFFIXES.split(' ').any(is_known)
     };
     let mut dots = symbol.match_indices('.').map(|(at, _)| at).filter(|&at| at > 0);
     dots.find(|&at| symbol.starts_with("_Z") || is_suffix(&symbol[at + 1..]))
@@ -60,13 +63,19 @@ pub fn is_translated(symbol: &str) -> bool {
         .any(|kind| symbol.contains(kind))
 }
 
+fn demangled(symbol: &str, options: DemangleOptions) -> Option<String> {
+    let symbol = cpp_demangle::Symbol::new(symbol.strip_prefix("_Z").map(|_| symbol)?).ok()?;
+    symbol.demangle_with_options(&options.no_return_type()).ok()
+}
+
 fn cpp(symbol: &str) -> Option<String> {
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    let name = cpp_demangle::Symbol::new(symbol.strip_prefix("_Z").map(|_| symbol)?)
-        .ok()?
-        .demangle_with_options(&options)
-        .ok()?;
+    let name = demangled(symbol, DemangleOptions::new().no_params())?;
     Some(cython(&name).unwrap_or(name))
+}
+
+/// A C++ function's name with its parameters.
+pub fn signature(symbol: &str) -> Option<String> {
+    demangled(without_suffixes(symbol), DemangleOptions::new())
 }
 
 /// `__pyx_pw_5numpy_6random_6mtrand_11RandomState_35choice` is `RandomState.choice`: each scope follows its
@@ -177,6 +186,11 @@ mod tests {
             ("__GI___libc_malloc", "malloc"),
             ("clock_nanosleep@GLIBC_2.2.5", "clock_nanosleep"),
             ("blur.constprop.0.isra.0", "blur"),
+            ("_PyEval_EvalFrameDefault.warm", "_PyEval_EvalFrameDefault"),
+            ("gc_collect_main.org.0", "gc_collect_main"),
+            ("_ZN5image4blur17h0123456789abcdefE.warm", "image::blur"),
+            ("_ZN5image4blur17h0123456789abcdefE.cold.0", "image::blur"),
+            ("net.org.lookup", "net.org.lookup"),
             ("mem.partition", "mem.partition"),
             ("main", "main"),
             ("i", "i"),

@@ -77,6 +77,14 @@ impl Symbols {
         Some(String::from_utf8_lossy(&name).into_owned())
     }
 
+    pub fn count(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn name_at(&self, index: usize) -> Option<Cow<'_, [u8]>> {
+        self.name(self.entries.get(index)?)
+    }
+
     fn name(&self, entry: &Entry) -> Option<Cow<'_, [u8]>> {
         self.strings[usize::from(entry.strings)].text(entry.name as usize)
     }

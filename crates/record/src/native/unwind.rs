@@ -138,6 +138,10 @@ impl AddressSpace {
         self.0.values().any(|&(other, _)| other == bias)
     }
 
+    pub fn bias_of(&self, binary: &Binary) -> Option<u64> {
+        self.0.values().find(|(_, other)| other.id == binary.id).map(|&(bias, _)| bias)
+    }
+
     pub fn has_code_in(&self, addresses: Range<u64>) -> bool {
         self.find(addresses.start).is_some() || self.0.range(addresses).next().is_some()
     }
@@ -246,6 +250,33 @@ impl Unwinder {
             frames.push(NativeFrame { code, end: None });
         }
         Unwound { frames, strays }
+    }
+
+    /// For generated code with neither unwind rules nor a frame pointer, such as oneDNN's kernels. Its caller is taken to
+    /// be the first return address on the stack from which a chain of calls leads on. Earlier calls leave such addresses
+    /// too, but seldom the frames that go with them.
+    pub fn unwind_by_search<'a>(
+        &mut self,
+        space: &'a AddressSpace,
+        start: Registers,
+        stack: &[u64],
+    ) -> Option<Unwound<'a>> {
+        const MOST_TRIES: usize = 32;
+        /// Garbage does not give this many frames in a row.
+        const LEAST_FRAMES: usize = 4;
+        let words = stack.iter().enumerate();
+        let mut calls =
+            words.filter(|&(_, &word)| frame_pointer::follows_indirect_call(space, word)).take(MOST_TRIES);
+        calls.find_map(|(index, &word)| {
+            let caller = Registers { ip: word - 1, sp: (start.sp & !7) + 8 * (index as u64 + 1), bp: 0 };
+            let mut found = self.unwind(space, caller, &stack[index + 1..]);
+            let is_call = |frame: &NativeFrame| {
+                frame.code.is_some_and(|(binary, address)| frame_pointer::ends_call(binary, address + 1))
+            };
+            (found.frames.len() >= LEAST_FRAMES && found.frames.iter().all(is_call)).then_some(())?;
+            found.frames.insert(0, NativeFrame { code: None, end: Some(caller.sp) });
+            Some(Unwound { strays: vec![start.ip], ..found })
+        })
     }
 }
 

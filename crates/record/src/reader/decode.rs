@@ -49,8 +49,8 @@ pub fn event(
             build: (build != 0).then_some(build),
             path: OsStr::from_bytes(path).into(),
         },
-        Record::Code { key, first_line, name, file, positions } => {
-            ImageEvent::Code { key, code: Code::new(first_line, name, file, positions) }
+        Record::Code { key, first_line, name, file, positions, addresses } => {
+            ImageEvent::Code { key, code: Code::new(first_line, name, file, positions).at(addresses) }
         }
         Record::NoProfiling { first_line, name, file } => {
             ImageEvent::NoProfiling { name: text(name), file: text(file), first_line }

@@ -1,4 +1,6 @@
-//! Keeps up with the names of one process's threads, with its role, and with its notebook cells.
+//! Keeps up with the names of one process's threads, with its role, and with its notebook cells and templates.
+
+use std::time::{Duration, SystemTime};
 
 use procfs::FromRead;
 use procfs::process::Stat;
@@ -9,6 +11,7 @@ use tare_wire::python::Interpreter;
 use super::decode::text;
 use super::objects::Objects;
 use super::waits::Sighting;
+use crate::code::Template;
 use crate::event::{Description, ImageEvent};
 use crate::launch::command::{FORK_SERVER, WORKER, helper_role};
 
@@ -23,6 +26,7 @@ const LONGEST_TITLE: usize = 120;
 pub struct Naming {
     pid: u32,
     parent_pid: Option<u32>,
+    started: Option<SystemTime>,
     threads: FxHashMap<u32, Named>,
     pub objects: Objects,
     /// The command's first word, which a title replaces.
@@ -48,7 +52,7 @@ struct Named {
 impl Naming {
     pub fn new(pid: u32, description: &Description) -> Self {
         let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok();
-        let is_before_exec = stat.as_ref().is_some_and(|stat| stat.flags & libc::PF_FORKNOEXEC as u32 != 0);
+        let is_before_exec = stat.as_ref().is_some_and(is_fork);
         let is_forked = is_before_exec && (description.earlier_cpu_ns.is_none() || description.is_descendant);
         let first_role = match helper_role(&description.command) {
             Some(FORK_SERVER | WORKER) if is_forked => Some(WORKER),
@@ -58,7 +62,8 @@ impl Naming {
         let program = description.command.first().cloned().unwrap_or_default();
         Self {
             pid,
-            parent_pid: stat.map(|stat| stat.ppid as u32),
+            parent_pid: stat.as_ref().map(|stat| stat.ppid as u32),
+            started: stat.and_then(start_of_program),
             program,
             first_role,
             role: first_role.map(str::to_owned),
@@ -67,7 +72,10 @@ impl Naming {
     }
 
     pub fn introduction(&self) -> impl Iterator<Item = ImageEvent> {
-        self.parent_pid.map(ImageEvent::Parent).into_iter().chain([ImageEvent::Role(self.role.clone())])
+        let role = ImageEvent::Role(self.role.clone());
+        [self.parent_pid.map(ImageEvent::Parent), self.started.map(ImageEvent::Started), Some(role)]
+            .into_iter()
+            .flatten()
     }
 
     pub fn look(
@@ -138,10 +146,11 @@ impl Naming {
     pub fn pass_on(
         &mut self,
         python: Option<Interpreter>,
-        event: ImageEvent,
+        mut event: ImageEvent,
         mut send: impl FnMut(ImageEvent),
     ) {
-        if let ImageEvent::Code { code, .. } = &event {
+        if let ImageEvent::Code { key, code } = &mut event {
+            code.template = python.and_then(|python| Template::read(python, self.pid, *key, code));
             self.cell(python, &code.file).into_iter().for_each(&mut send);
         }
         send(event);
@@ -158,6 +167,27 @@ impl Naming {
         let number = in_name().or_else(|| inquiry.cell_number(file));
         Some(ImageEvent::Cell { file: file.to_owned(), number, text: inquiry.cached_source(file) })
     }
+}
+
+fn is_fork(stat: &Stat) -> bool {
+    stat.flags & libc::PF_FORKNOEXEC as u32 != 0
+}
+
+fn start_of_program(stat: Stat) -> Option<SystemTime> {
+    const MOST_FORKS: usize = 16;
+    let parent = |stat: &Stat| Stat::from_file(format!("/proc/{}/stat", stat.ppid)).ok();
+    let mut stat = stat;
+    for _ in 0..MOST_FORKS {
+        if !is_fork(&stat) {
+            // The kernel rounds down to its tick, in which no interpreter gets as far as a file of the user's.
+            let since_boot =
+                Duration::from_secs_f64((stat.starttime + 1) as f64 / procfs::ticks_per_second() as f64);
+            let uptime = Duration::from_nanos(crate::clock_ns(libc::CLOCK_BOOTTIME)?);
+            return (SystemTime::now() + since_boot).checked_sub(uptime);
+        }
+        stat = parent(&stat)?;
+    }
+    None
 }
 
 fn kernel_name(pid: u32, tid: u32) -> Option<String> {

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 use tare_sys::memory::Still;
-use tare_wire::python::{Excerpt, Frame, Interpreter, Text};
+use tare_wire::python::{CodeAddresses, Excerpt, Frame, Interpreter, Text};
 
 use crate::event::{Code, ImageEvent};
 
@@ -26,7 +26,7 @@ impl KnownCode {
         python.walk(memory, state, |memory, frame, address| {
             frames.push(frame);
             self.has_met_jit |= address != 0 && python.is_jitted(memory, address);
-            self.announce(python, memory, frame, address, send);
+            self.announce_in(python, memory, Some(state), (frame, address), send);
         })?;
         Some(frames.take().iter().collect())
     }
@@ -39,9 +39,21 @@ impl KnownCode {
         address: u64,
         send: &mut impl FnMut(ImageEvent),
     ) {
+        self.announce_in(python, memory, None, (frame, address), send)
+    }
+
+    /// `state` is that of the thread which runs it.
+    fn announce_in(
+        &mut self,
+        python: Interpreter,
+        memory: &mut Still,
+        state: Option<u64>,
+        (frame, address): (Frame, u64),
+        send: &mut impl FnMut(ImageEvent),
+    ) {
         if let Frame::Code { key, .. } = frame
             && !self.keys.contains(&key)
-            && let Some(code) = read_code(python, memory, address)
+            && let Some(code) = read_code(python, memory, state, address)
         {
             self.keys.insert(key);
             send(ImageEvent::Code { key, code });
@@ -49,12 +61,15 @@ impl KnownCode {
     }
 }
 
-fn read_code(python: Interpreter, memory: &mut Still, address: u64) -> Option<Code> {
+fn read_code(python: Interpreter, memory: &mut Still, state: Option<u64>, address: u64) -> Option<Code> {
     let parts = python.code_parts(memory, address)?;
     let (name, file) = (memory.live.bytes(parts.name.data)?, memory.live.bytes(parts.file.data)?);
     let (name, file) = (
         Text { width: parts.name.width, data: &name[..] },
         Text { width: parts.file.width, data: &file[..] },
     );
-    Some(Code::new(parts.first_line, name, file, &memory.live.bytes(parts.positions)?))
+    let globals =
+        state.filter(|_| file.may_name_template()).and_then(|state| python.globals(memory, state, address));
+    let code = Code::new(parts.first_line, name, file, &memory.live.bytes(parts.positions)?);
+    Some(code.at(CodeAddresses { code: address, globals: globals.unwrap_or(0) }))
 }

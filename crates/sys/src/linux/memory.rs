@@ -47,6 +47,10 @@ impl Memory for Live {
         let mut word = 0u64;
         (self.read(address, (&raw mut word).cast(), 8) == 8).then_some(word)
     }
+
+    fn process(&self) -> Option<u32> {
+        Some(self.0)
+    }
 }
 
 /// Reads each page once, for walking a thread that holds still.

@@ -13,6 +13,9 @@ pub const BYTES_DATA: u16 = 32;
 pub const STRING_LENGTH: u16 = 16;
 pub const STRING_HASH: u16 = 24;
 pub const STRING_STATE: u16 = 32;
+pub const CODE_CONSTANTS: u16 = 24;
+pub const CODE_NAMES: u16 = 32;
+pub const CODE_VARIABLES: u16 = 96;
 pub const CODE_FLAGS: u16 = 48;
 pub const CODE_FILE: u16 = 112;
 pub const CODE_NAME: u16 = 128;
@@ -21,6 +24,8 @@ pub const CODE_EXECUTORS: u16 = 152;
 pub const FRAME_INSTRUCTION: u16 = 56;
 pub const THREAD_NEXT: u16 = 8;
 pub const THREAD_INTERPRETER: u16 = 16;
+/// In what `pthread_self` points to, the kernel's id of the thread: glibc's place, and musl's.
+pub const PTHREAD_IDS: [u16; 2] = [720, 48];
 pub const CHUNK_PREVIOUS: u16 = 0;
 pub const CHUNK_SIZE: u16 = 8;
 /// From a generator's exception state to its frame.
@@ -34,6 +39,7 @@ pub struct Layout {
     pub first_interpreter: u16,
     pub next_interpreter: u16,
     pub first_thread: u16,
+    /// The kernel's. What `pthread_self` gave is in the word before.
     pub thread_id: u16,
     pub thread_status: Option<u16>,
     pub thread_exc_info: u16,
@@ -43,6 +49,7 @@ pub struct Layout {
     pub thread_frame: u16,
     pub c_frame_current: Option<u16>,
     pub frame_code: u16,
+    pub frame_globals: u16,
     pub frame_previous: u16,
     pub entry: EntryMark,
     pub code_first_line: u16,
@@ -98,6 +105,7 @@ const V3_11: Layout = Layout {
     thread_frame: 56,
     c_frame_current: Some(8),
     frame_code: 32,
+    frame_globals: 8,
     frame_previous: 48,
     entry: EntryMark::Flag { is_entry: 68, c_frame_previous: 16 },
     code_first_line: 72,
@@ -119,6 +127,7 @@ const V3_12: Layout = Layout {
     thread_chunk: 232,
     c_frame_current: Some(0),
     frame_code: 0,
+    frame_globals: 24,
     frame_previous: 8,
     entry: EntryMark::Shim { owner: 70 },
     code_first_line: 68,

@@ -3,6 +3,7 @@
 //! A thread can be caught while its frame pointer is still uninitialised, so every read may fail and
 //! every frame must lead to a real code object.
 
+mod addresses;
 mod coroutines;
 mod excerpt;
 mod layout;
@@ -10,9 +11,11 @@ mod objects;
 mod own_frames;
 mod states;
 
+pub use addresses::CodeAddresses;
 pub use coroutines::Suspended;
 pub use excerpt::Excerpt;
 use layout::*;
+pub use objects::{CodeContents, Value};
 pub use own_frames::OwnFrame;
 pub use states::State;
 
@@ -96,6 +99,8 @@ pub struct CodeParts {
 pub struct Interpreter {
     symbols: Symbols,
     layout: Layout,
+    /// What the process calls itself and its first thread.
+    pid: Option<u32>,
 }
 
 impl Symbols {
@@ -108,7 +113,11 @@ impl Interpreter {
     /// `None` for an interpreter whose layout is unknown.
     pub fn inspect(symbols: Symbols, memory: &mut impl Memory) -> Option<Self> {
         let layout = Layout::of(symbols.minor_version(), symbols.runtime, memory)?;
-        (symbols.version >> 24 == 3).then_some(Self { symbols, layout })
+        (symbols.version >> 24 == 3).then_some(Self { symbols, layout, pid: memory.process() })
+    }
+
+    pub fn in_process(self, pid: u32) -> Self {
+        Self { pid: Some(pid), ..self }
     }
 
     pub fn symbols(&self) -> &Symbols {
@@ -321,10 +330,10 @@ impl Interpreter {
 
     fn text(&self, memory: &mut impl Memory, code: u64, field: u16) -> Option<Text<Extent>> {
         let string = memory.field(self.shifted(code), field)?;
-        self.characters(memory, string)
+        self.characters(memory, string, MAX_TEXT_CHARACTERS)
     }
 
-    fn characters(&self, memory: &mut impl Memory, string: u64) -> Option<Text<Extent>> {
+    fn characters(&self, memory: &mut impl Memory, string: u64, most: u64) -> Option<Text<Extent>> {
         let string = self.shifted(string);
         // Without the GIL, the two bits that say whether it is interned have a byte to themselves.
         let state = memory.narrow_field(string, STRING_STATE)? >> if self.is_free_threaded() { 6 } else { 0 };
@@ -334,7 +343,7 @@ impl Interpreter {
             (true, false) => string.checked_add(self.layout.wide_data.into())?,
             (false, _) => memory.field(string, self.layout.wide_data)?,
         };
-        let characters = memory.field(string, STRING_LENGTH)?.min(MAX_TEXT_CHARACTERS) as usize;
+        let characters = memory.field(string, STRING_LENGTH)?.min(most) as usize;
         Some(Text { width, data: Extent { address, length: characters * usize::from(width) } })
     }
 }

@@ -3,9 +3,10 @@
 //! Nothing holds still meanwhile, so every answer may be missing and none is trusted further than a name.
 
 use super::layout::*;
-use super::{Extent, Interpreter, Text};
+use super::{Extent, Interpreter, MAX_TEXT_CHARACTERS, Text};
 use crate::memory::Memory;
 
+const TYPE_NAME: u16 = 24;
 const TYPE_SIZE: u16 = 32;
 const TYPE_FLAGS: u16 = 168;
 const TYPE_DICT_OFFSET: u16 = 288;
@@ -24,7 +25,28 @@ const KEYS_COUNT: u16 = 24;
 const KEYS_INDICES: u64 = 32;
 const ITEMS: u16 = 24;
 const METHOD_SELF: u16 = 24;
+const FUNCTION_CLOSURE: u16 = 72;
+/// Of a cell, and of a float.
+const CONTENT: u16 = 16;
 const MOST_ENTRIES: u64 = 1 << 16;
+const MOST_CHARACTERS: u64 = 1 << 20;
+
+/// What the compiler made of a code object's text. All but the instructions are tuples.
+pub struct CodeContents {
+    pub instructions: Extent,
+    pub names: u64,
+    pub variables: u64,
+    pub constants: u64,
+}
+
+pub enum Value {
+    /// Without its sign, and only the low bits of a large one.
+    Integer(u64),
+    Float(f64),
+    Text(Text<Extent>),
+    Tuple,
+    Other,
+}
 
 /// The entries of a dictionary, or the attributes of an object.
 #[derive(Clone, Copy)]
@@ -141,7 +163,54 @@ impl Interpreter {
 
     pub fn string(&self, memory: &mut impl Memory, string: u64) -> Option<Text<Extent>> {
         self.checked(memory, string, IS_STRING)?;
-        self.characters(memory, string)
+        self.characters(memory, string, MAX_TEXT_CHARACTERS)
+    }
+
+    pub fn value(&self, memory: &mut impl Memory, object: u64) -> Option<Value> {
+        let (flags, fields) = (self.flags(memory, object)?, self.shifted(object));
+        if flags & IS_STRING != 0 {
+            return self.characters(memory, object, MOST_CHARACTERS).map(Value::Text);
+        }
+        if flags & IS_INTEGER != 0 {
+            let size = memory.field(fields, OBJECT_SIZE)?;
+            let digits =
+                if self.symbols.minor_version() >= 12 { size >> 3 } else { (size as i64).unsigned_abs() };
+            let add = |sum: u64, index: u16| {
+                Some(sum << 30 | u64::from(memory.narrow_field(fields, ITEMS + 4 * index)?))
+            };
+            return (0..digits.min(3) as u16).rev().try_fold(0, add).map(Value::Integer);
+        }
+        if flags & IS_TUPLE != 0 {
+            return Some(Value::Tuple);
+        }
+        let kind = self.type_of(memory, object)?;
+        let name = memory.field(self.shifted(kind), TYPE_NAME)?;
+        let is_float = (name..u64::MAX).zip(b"float\0").all(|(at, &letter)| {
+            memory.narrow_field(at & !7, at as u16 & 7).is_some_and(|found| found as u8 == letter)
+        });
+        Some(if is_float {
+            Value::Float(f64::from_bits(memory.field(fields, CONTENT)?))
+        } else {
+            Value::Other
+        })
+    }
+
+    pub fn code_contents(&self, memory: &mut impl Memory, code: u64) -> Option<CodeContents> {
+        let mut field = |place| memory.field(self.shifted(code), place);
+        let address = code.checked_add(self.layout.code_instructions.into())?;
+        Some(CodeContents {
+            instructions: Extent { address, length: 2 * field(OBJECT_SIZE)?.min(MOST_CHARACTERS) as usize },
+            names: field(CODE_NAMES)?,
+            variables: field(CODE_VARIABLES)?,
+            constants: field(CODE_CONSTANTS)?,
+        })
+    }
+
+    /// One of the variables that a function has from the function around it.
+    pub fn captured(&self, memory: &mut impl Memory, function: u64, index: u64) -> Option<u64> {
+        let closure = memory.field(self.shifted(function), FUNCTION_CLOSURE)?;
+        let cell = self.element(memory, closure, index)?;
+        memory.field(self.shifted(cell), CONTENT)
     }
 
     /// One from 1 to below 2³⁰.

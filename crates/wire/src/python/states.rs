@@ -41,7 +41,18 @@ impl Interpreter {
     }
 
     pub fn thread_id(&self, memory: &mut impl Memory, state: u64) -> Option<u32> {
-        memory.field(state, self.layout.thread_id)?.try_into().ok()
+        let noted = memory.field(state, self.layout.thread_id)?.try_into().ok();
+        self.pid.filter(|&pid| noted == Some(pid) || self.has_forked(memory, state, pid)).or(noted)
+    }
+
+    /// After a fork from C, as uWSGI's, the state of the thread that made it keeps the id that it had in the parent, and
+    /// only libc has the new one. The states of the parent's other threads stay too, and must match no thread that takes
+    /// over their stacks.
+    fn has_forked(&self, memory: &mut impl Memory, state: u64, tid: u32) -> bool {
+        self.pid == Some(tid)
+            && memory.field(state, self.layout.thread_id.saturating_sub(8)).is_some_and(|pthread| {
+                PTHREAD_IDS.iter().any(|&place| memory.narrow_field(pthread, place) == Some(tid))
+            })
     }
 
     /// Whether `state` still belongs to this thread, which runs Python code in it and has entered no other interpreter.
@@ -59,7 +70,8 @@ impl Interpreter {
 
     #[inline]
     fn has_frames(&self, memory: &mut impl Memory, state: u64, tid: u32) -> bool {
-        memory.field(state, self.layout.thread_id) == Some(tid.into())
+        (memory.field(state, self.layout.thread_id) == Some(tid.into())
+            || self.has_forked(memory, state, tid))
             && memory.field(state, self.layout.thread_frame).is_some_and(|pointer| {
                 // An idle state points to nothing, or into itself: to a `_PyCFrame`, or from 3.15 on to a shim frame. A
                 // pointer that leads nowhere still counts, so that the walk fails and the sample is put off.

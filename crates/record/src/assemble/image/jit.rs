@@ -47,7 +47,10 @@ impl JitSites {
         let site = perf_map::function(entry, self.is_java).map(|function| {
             // A map tells only where the function starts.
             let line = function.line.filter(|_| function.home != Home::Standard);
-            function.file.iter().filter(|_| line.is_some()).for_each(|file| stacks.sources.load(file));
+            if let Some((file, line)) = function.file.as_deref().zip(line) {
+                let quote = stacks.sources.of_script(file);
+                stacks.sources.quote(file, line, line, &quote);
+            }
             let function = stacks.builder.function(function);
             stacks.builder.site(Site { function, line, ..Site::default() })
         });

@@ -14,6 +14,16 @@ pub fn read(root: &str, file: &str) -> Option<Vec<u8>> {
 }
 
 pub fn read_up_to(root: &str, file: &str, most_bytes: u64) -> Option<Vec<u8>> {
+    let (outer, inner) = locate(root, file)?;
+    let opened = crate::foreign::open(outer)?;
+    match inner.to_str()? {
+        "" => (opened.metadata().ok()?.len() <= most_bytes).then(|| whole(opened, most_bytes))?,
+        inner => from_archive(opened, inner, most_bytes),
+    }
+}
+
+/// The file on disk, and the rest of the name: Python names a module in an archive as if that were a folder.
+pub fn locate(root: &str, file: &str) -> Option<(PathBuf, PathBuf)> {
     // Never a device or a pipe: reading `/dev/stdin` would take the program's input.
     if !file.starts_with('/')
         || ["/dev/std", "/dev/fd/", "/proc/"].iter().any(|start| file.starts_with(start))
@@ -22,13 +32,8 @@ pub fn read_up_to(root: &str, file: &str, most_bytes: u64) -> Option<Vec<u8>> {
     }
     let file = &format!("{root}{file}");
     let path = if file.contains(char::REPLACEMENT_CHARACTER) { real_path(file)? } else { file.into() };
-    let (outer, found) = path.ancestors().find_map(|outer| Some((outer, outer.metadata().ok()?)))?;
-    let opened = crate::foreign::open(outer)?;
-    if outer == path {
-        return (found.len() <= most_bytes).then(|| whole(opened, most_bytes))?;
-    }
-    // Python names a module in an archive as if that were a folder.
-    from_archive(opened, path.strip_prefix(outer).ok()?.to_str()?, most_bytes)
+    let outer = path.ancestors().find(|outer| outer.exists())?;
+    Some((outer.to_owned(), path.strip_prefix(outer).ok()?.to_owned()))
 }
 
 fn whole(reader: impl Read, most_bytes: u64) -> Option<Vec<u8>> {

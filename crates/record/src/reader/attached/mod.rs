@@ -24,19 +24,22 @@ use crate::source::attach::{Context, Sampling, ThreadSampler};
 const NAP: Duration = Duration::from_micros(250);
 /// For threads that are yet to stop when the recording ends.
 const LAST_WAIT: Duration = Duration::from_millis(300);
+/// The assembler asks the process which libraries it has, and so must not be far behind it.
+const LONGEST_DELAY_NS: u64 = 25_000_000;
 
 pub struct Attached {
     root: u32,
-    family: Family,
+    family: Box<Family>,
     sampling: Sampling,
     earlier_cpu_s: Option<f64>,
+    flushed_ns: u64,
 }
 
 impl Attached {
     pub fn new(root: u32, may_stop: bool) -> Self {
         let mut sampling = Sampling::default();
         sampling.stops = may_stop.then(Stops::default);
-        Self { root, family: Family::new(root), sampling, earlier_cpu_s: None }
+        Self { root, family: Family::new(root).into(), sampling, earlier_cpu_s: None, flushed_ns: 0 }
     }
 
     pub fn is_over(&self, targets: &[Target]) -> bool {
@@ -59,6 +62,12 @@ impl Reader {
         let born = attached.family.search(now_ns);
         if is_first {
             attached.earlier_cpu_s = attached.family.cpu_s();
+        }
+        if now_ns >= attached.flushed_ns + LONGEST_DELAY_NS {
+            (attached.flushed_ns, self.outbox.is_urgent) = (now_ns, true);
+        }
+        if let Some(first) = self.targets.first_mut() {
+            first.outside.unfollowed += std::mem::take(&mut attached.family.unfollowed);
         }
         let mut executed = Vec::new();
         for target in &mut self.targets {

@@ -119,6 +119,7 @@ impl Target {
         let (pid, Some(process)) = (self.pid, &self.attached) else { return };
         let mut python = interpreter::symbols(pid, &mut Live(pid));
         python.is_supported = Interpreter::inspect(python, &mut Live(pid)).is_some();
+        let inner_pid = inner_id(pid);
         let description = Description {
             command: decode::words(&std::fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default()),
             folder: std::fs::read_link(format!("/proc/{pid}/cwd")).unwrap_or_default(),
@@ -127,9 +128,10 @@ impl Target {
             earlier_cpu_ns: process.earlier_cpu_ns,
             is_descendant: process.is_descendant,
             root: other_root(pid),
-            inner_pid: inner_id(pid),
+            inner_pid,
         };
         self.describe(Box::new(description), outbox);
+        self.waits.python = self.waits.python.map(|python| python.in_process(inner_pid.unwrap_or(pid)));
         outbox.send(self.image, ImageEvent::Mapped);
     }
 

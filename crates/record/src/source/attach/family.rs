@@ -2,7 +2,7 @@
 
 use procfs::FromRead;
 use procfs::process::Stat;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tare_sys::proc::ProcFile;
 
 /// Where the last id cannot be trusted, as under lxcfs, searches are still this frequent.
@@ -12,8 +12,12 @@ const REST_FACTOR: u64 = 100;
 pub struct Family {
     root: u32,
     members: FxHashSet<u32>,
-    /// All processes of the last search.
-    known: FxHashSet<u32>,
+    /// All processes of the last search, each with the process group in which it was first seen.
+    known: FxHashMap<u32, i32>,
+    /// The other processes in the members' groups, each with the page faults of the children that it has waited for.
+    neighbours: FxHashMap<u32, (i32, u64)>,
+    /// Orphans that may as well be a neighbour's.
+    pub unfollowed: u64,
     load: Option<ProcFile>,
     last_id: Option<u64>,
     checked_ns: u64,
@@ -32,9 +36,20 @@ pub fn ids_in(folder: &str) -> FxHashSet<u32> {
 
 impl Family {
     pub fn new(root: u32) -> Self {
-        let (members, known) = Default::default();
+        let (members, known, neighbours) = Default::default();
         let load = ProcFile::open("/proc/loadavg".into()).ok();
-        Self { root, members, known, load, last_id: None, checked_ns: 0, is_stale: true, rested_ns: 0 }
+        Self {
+            root,
+            members,
+            known,
+            neighbours,
+            unfollowed: 0,
+            load,
+            last_id: None,
+            checked_ns: 0,
+            is_stale: true,
+            rested_ns: 0,
+        }
     }
 
     /// Whether the machine may have a new thread or process since the last call.
@@ -55,13 +70,31 @@ impl Family {
         let (before_ns, is_first) = (crate::thread_cpu_ns(), self.known.is_empty());
         let all = ids_in("/proc");
         self.members.retain(|pid| all.contains(pid));
+        self.known.retain(|pid, _| all.contains(pid));
         // tare may itself be a descendant, as of the user's shell.
-        let new = all.difference(&self.known).filter(|&&pid| pid != std::process::id());
-        let mut parents: Vec<_> = new.filter_map(|&pid| Some((pid, stat(pid)?.ppid as u32))).collect();
+        let new = all.iter().filter(|&pid| !self.known.contains_key(pid) && *pid != std::process::id());
+        let mut parents = Vec::new();
+        for (pid, stat) in new.map(|&pid| (pid, stat(pid))).collect::<Vec<_>>() {
+            self.known.insert(pid, stat.as_ref().map_or(0, |stat| stat.pgrp));
+            parents.extend(stat.map(|stat| (pid, stat.ppid as u32)));
+        }
         parents.sort_unstable();
         let mut found = Vec::from_iter(is_first.then_some(self.root));
+        self.add_descendants(&mut found, &mut parents);
+        let orphans = self.orphans(if is_first { &[] } else { &parents });
+        parents.retain(|(pid, _)| !orphans.contains(pid));
+        found.extend(orphans);
+        self.add_descendants(&mut found, &mut parents);
+        self.neighbours.retain(|pid, _| !self.members.contains(pid));
+        let cost_ns = if is_first { 0 } else { crate::thread_cpu_ns().saturating_sub(before_ns) };
+        (self.is_stale, self.rested_ns) = (false, now_ns + REST_FACTOR * cost_ns);
+        found
+    }
+
+    /// `parents` has those of the processes that are new and no members.
+    fn add_descendants(&mut self, found: &mut Vec<u32>, parents: &mut Vec<(u32, u32)>) {
         loop {
-            self.members.extend(&found);
+            self.members.extend(&*found);
             let before = found.len();
             let children = parents.extract_if(.., |(_, parent)| self.members.contains(parent));
             found.extend(children.map(|(pid, _)| pid));
@@ -69,9 +102,45 @@ impl Family {
                 break;
             }
         }
-        let cost_ns = if is_first { 0 } else { crate::thread_cpu_ns().saturating_sub(before_ns) };
-        (self.known, self.is_stale, self.rested_ns) = (all, false, now_ns + REST_FACTOR * cost_ns);
-        found
+    }
+
+    /// A shell ends at once after `job &`, and the job keeps only its process group. It is a member's if no one else in that
+    /// group has had a child come or go since the last search.
+    fn orphans(&mut self, parents: &[(u32, u32)]) -> Vec<u32> {
+        let group = |pid: &u32| self.known.get(pid).copied().filter(|&group| group != 0);
+        let groups: FxHashSet<i32> = self.members.iter().filter_map(group).collect();
+        let is_near = |pid: &u32| {
+            !self.members.contains(pid) && group(pid).is_some_and(|group| groups.contains(&group))
+        };
+        let has_left = |pid: u32, parent: u32| {
+            parent != std::process::id()
+                && stat(parent).is_some_and(|parent| Some(parent.pgrp) != group(&pid))
+        };
+        let orphans: Vec<u32> = parents
+            .iter()
+            .filter(|&&(pid, parent)| is_near(&pid) && has_left(pid, parent))
+            .map(|&(pid, _)| pid)
+            .collect();
+        let is_theirs = |pid: &u32| {
+            orphans.contains(pid)
+                || parents.iter().any(|(child, parent)| child == pid && orphans.contains(parent))
+        };
+        let figures = |&pid: &u32| Some((pid, (group(&pid)?, stat(pid)?.cminflt)));
+        let mut neighbours: FxHashMap<_, _> =
+            self.known.keys().filter(|pid| is_near(pid) && !is_theirs(pid)).filter_map(figures).collect();
+        let changes = [(&neighbours, &self.neighbours), (&self.neighbours, &neighbours)]
+            .into_iter()
+            .flat_map(|(one, other)| {
+                one.iter()
+                    .filter(|&(pid, figures)| other.get(pid) != Some(figures))
+                    .map(|(_, &(group, _))| group)
+            });
+        let restless: FxHashSet<i32> = changes.collect();
+        let (doubtful, ours): (Vec<u32>, _) =
+            orphans.iter().partition(|pid| group(pid).is_some_and(|group| restless.contains(&group)));
+        neighbours.extend(doubtful.iter().filter_map(figures));
+        (self.neighbours, self.unfollowed) = (neighbours, self.unfollowed + doubtful.len() as u64);
+        ours
     }
 
     /// The CPU time of the members and of all children that they have waited for, seen or not. Nothing once the root is gone.

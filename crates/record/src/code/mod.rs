@@ -1,12 +1,21 @@
 //! A Python code object, and where in the source each of its instructions comes from.
 
+mod contents;
+mod jinja;
+
 use tare_core::model::Span;
-use tare_wire::python::Text;
+use tare_wire::python::{CodeAddresses, Text};
+
+pub use self::contents::{Constant, Contents};
+pub use self::jinja::Template;
 
 pub struct Code {
     pub name: String,
     pub file: String,
     pub first_line: u32,
+    pub addresses: CodeAddresses,
+    /// Then its lines are those of the Python that the template was turned into.
+    pub template: Option<Template>,
     positions: Vec<u8>,
 }
 
@@ -18,7 +27,12 @@ pub struct Position {
 
 impl Code {
     pub fn new(first_line: u32, name: Text<&[u8]>, file: Text<&[u8]>, positions: &[u8]) -> Self {
-        Self { name: decode(name), file: decode(file), first_line, positions: positions.to_vec() }
+        let (name, file, positions) = (decode(name), decode(file), positions.to_vec());
+        Self { name, file, first_line, addresses: CodeAddresses::default(), template: None, positions }
+    }
+
+    pub fn at(self, addresses: CodeAddresses) -> Self {
+        Self { addresses, ..self }
     }
 
     pub fn position(&self, byte_offset: u32) -> Option<Position> {
