@@ -195,3 +195,26 @@ def test_a_host_is_not_started_again_as_the_helper(sh):
     done = sh.call(sys.executable, sh.write("s.py", source))
     assert done.stdout == "spend\n" and "finds no Python executable" in done.stderr
     assert not (sh.folder / "started").exists()
+
+
+def test_queueing_before_the_block_does_not_count(sh):
+    printed = run(
+        sh,
+        """
+        import hashlib
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        data, stop = bytes(1 << 20), threading.Event()
+        def crunch():
+            while not stop.is_set(): hashlib.sha256(data)
+        threads = [threading.Thread(target=crunch) for _ in range(4)]
+        for thread in threads: thread.start()
+        time.sleep(2)
+        profiles = [tare.profile() for _ in range(4)]
+        for profile in profiles:
+            with profile: spend(0.05)
+        stop.set()
+        for seen in (profile.to_dict() for profile in profiles):
+            print(max(row["queued_s"] or 0 for row in seen["threads"]) / seen["wall_s"])
+        """,
+    )
+    assert 0 < max(map(float, printed.split())) < 1.5

@@ -176,3 +176,50 @@ def test_a_window_has_its_own_awaits_and_steps(sh):
     assert own(sh, last, "early", "await_s") == 0 and own(sh, last, "late", "await_s") > 0.6
     assert not found(last, "loop_blocked")
     assert {row["await_s"] for row in sh.report("out.tare", "--thread", "MainThread")["lines"]} == {None}
+
+
+def test_an_await_that_something_waits_for_is_never_idle(sh, python):
+    script = """
+        import asyncio
+        async def brief(): await asyncio.sleep(0.3)
+        async def gathered(): await asyncio.sleep(1.5)
+        async def grouped(): await asyncio.sleep(1.5)
+        async def awaited(): await asyncio.sleep(1.5)
+        async def forgotten(): await asyncio.sleep(100)
+        async def group():
+            async with asyncio.TaskGroup() as tasks: tasks.create_task(grouped())
+        async def parent(): await asyncio.create_task(awaited())
+        async def main():
+            kept = {asyncio.create_task(forgotten())}
+            for task in kept: task.add_done_callback(kept.discard)
+            await asyncio.gather(brief(), gathered(), group(), parent())
+        asyncio.run(main())
+    """
+    sh.profile_python(script, python)
+    text = sh.check("tare", "report", "out.tare", "--rows", 8, env={"COLUMNS": "200"}).stdout
+    rows = text.split("awaiting")[1].splitlines()[1:9]
+    assert {row.split()[-1] for row in rows[:3]} == {"gathered", "grouped", "awaited"}
+    assert rows[3].endswith("in brief")
+    assert ["sleep(100)" in row for row in rows if "(idle or stuck)" in row] == [True]
+    assert sum("(for other tasks)" in row for row in rows) == 3
+
+
+def test_tasks_that_queue_for_a_connection_come_before_idle_workers(sh):
+    script = """
+        import asyncio
+        pool, jobs = asyncio.Queue(), asyncio.Queue()
+        async def worker():
+            await jobs.get()
+        async def handle():
+            connection = await pool.get()
+            await asyncio.sleep(0.1)
+            pool.put_nowait(connection)
+        async def main():
+            pool.put_nowait("connection")
+            workers = [asyncio.create_task(worker()) for _ in range(50)]
+            await asyncio.gather(*[handle() for _ in range(15)])
+        asyncio.run(main())
+    """
+    rows = sh.profile_python(script)[0].stderr.split("awaiting")[1].splitlines()[1:4]
+    assert "pool.get()" in rows[0] + rows[1] and "stuck" not in rows[0] + rows[1]
+    assert "jobs.get()" in rows[2] and "stuck" in rows[2]

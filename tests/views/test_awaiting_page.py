@@ -1,5 +1,7 @@
 """Awaiting as a measure of the page."""
 
+import re
+
 import pytest
 from reading import rows, type_range, walk
 
@@ -25,3 +27,25 @@ def test_the_flame_graph_has_the_chain_of_awaits_and_follows_a_range(sh, show):
     first = rows(page, "#lines")[0]
     assert float(first[0].split()[0]) == pytest.approx(6, rel=0.15)
     assert "s.py:6" in " ".join(first)
+
+
+def test_the_page_ranks_awaits_as_the_terminal_does(sh, show):
+    script = """
+        import asyncio
+        async def idler():
+            await asyncio.Event().wait()
+        async def brief():
+            await asyncio.sleep(0.2)
+        async def slow():
+            await asyncio.sleep(1.5)
+        async def main():
+            idlers = [asyncio.create_task(idler()) for _ in range(50)]
+            await asyncio.gather(*[brief() for _ in range(20)], slow())
+        asyncio.run(main())
+    """
+    sh.profile_python(script)
+    text = sh.check("tare", "report", "out.tare", "--rows", 4).stdout.split("awaiting")[1]
+    page = show("report", "out.tare")
+    page.get_by_label("Measure").select_option(label="Awaiting")
+    for shown in (text, str(rows(page, "#lines"))):
+        assert re.findall(r"s\.py:(\d+)", shown)[:4] == ["8", "6", "4", "11"]

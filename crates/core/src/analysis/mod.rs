@@ -3,10 +3,12 @@
 //! They expect a profile that passes [`Document::check`](crate::model::saved::Document::check), and that
 //! has been through [`bill`] or [`prepare`].
 
+pub mod awaits;
 pub mod billing;
 pub mod branches;
 pub mod comparison;
 pub mod diff;
+pub mod dump;
 pub mod entries;
 mod findings;
 pub mod globs;
@@ -20,6 +22,7 @@ mod place;
 mod prepare;
 pub mod select;
 pub mod stages;
+mod steps;
 pub mod suite;
 mod summary;
 pub mod tables;
@@ -33,11 +36,15 @@ pub use place::Place;
 pub use prepare::{RARE_SHARE, prepare};
 pub use summary::Summary;
 
-/// A part of a saved profile. A region keeps the work that pools did for it.
+/// A part of a saved profile. Its waits are idle where those of the whole are, and a region keeps the work that pools did
+/// for it.
 pub fn part(
-    profile: crate::model::Profile,
+    mut profile: crate::model::Profile,
     selection: &select::Selection,
 ) -> Result<crate::model::Profile, select::Error> {
+    if *selection != select::Selection::default() {
+        billing::judge_waits(&mut profile);
+    }
     select::select(
         if selection.region.is_some() { billing::with_pools_in_regions(profile) } else { profile },
         selection,

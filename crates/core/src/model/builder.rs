@@ -5,19 +5,20 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Activity, ActivityId, Cost, EntryGroup, Function, FunctionId, Holdings, Metric, Piece, Profile, Region,
-    RegionId, Series, Site, SiteId, Slicer, Stack, StackId, ThreadId, Unit, part,
+    Activity, ActivityId, Blocker, Cost, EntryGroup, Function, FunctionId, Holdings, Metric, Piece, Profile,
+    Region, RegionId, Series, Site, SiteId, Slicer, Stack, StackId, ThreadId, Unit, Wait, part,
 };
 
 #[derive(Clone, Default)]
 pub struct ProfileBuilder {
-    /// Add functions, sites, stacks, activities, entries and slices through the methods; set the rest directly.
+    /// Add functions, sites, stacks, activities, waits, entries and slices through the methods; set the rest directly.
     pub profile: Profile,
     functions: FxHashMap<Function, FunctionId>,
     sites: FxHashMap<Site, SiteId>,
     stacks: FxHashMap<Stack, StackId>,
     regions: FxHashMap<(Option<RegionId>, String), RegionId>,
     activities: FxHashMap<(ThreadId, Option<StackId>, Option<RegionId>), ActivityId>,
+    waits: FxHashMap<(ThreadId, StackId), usize>,
     entries: FxHashMap<(RegionId, Option<ThreadId>, [u32; 2]), u32>,
     slicer: Option<Slicer>,
 }
@@ -88,6 +89,17 @@ impl ProfileBuilder {
         id
     }
 
+    /// Adds to the visits of its thread and stack. A place that has ever listened stays a listener's.
+    pub fn add_wait(&mut self, more: Wait) {
+        let rows = &mut self.profile.waits;
+        let id = *self.waits.entry((more.thread, more.stack)).or_insert(rows.len());
+        let Some(row) = rows.get_mut(id) else { return rows.push(more) };
+        let on = if row.on == Blocker::Listener || more.on == Blocker::Other { row.on } else { more.on };
+        // Where stacks are joined, the time that is still waiting is what reports ask about.
+        let role = row.role.filter(|role| !role.is_idle()).or(more.role);
+        *row = Wait { on, visits: row.visits.saturating_add(more.visits), role, ..more };
+    }
+
     /// Adds what happened between two moments, in nanoseconds since the run began.
     pub fn add_at(
         &mut self,
@@ -146,6 +158,10 @@ impl ProfileBuilder {
                 self.add(Activity { stack: activity.stack.map(|id| stacks[id as usize]), ..activity })
             })
             .collect();
+        self.waits.clear();
+        for wait in std::mem::take(&mut self.profile.waits) {
+            self.add_wait(Wait { stack: stacks[wait.stack as usize], ..wait });
+        }
         let pieces = self.slicer.iter_mut().flat_map(Slicer::pieces_mut);
         for piece in pieces.filter(|piece| matches!(piece.series, Series::Activity(_))) {
             piece.row = activities[piece.row as usize];

@@ -1,8 +1,10 @@
 //! Copies one profile's tables into another's, joining the rows that mean the same and dropping those that nothing uses.
 
+use rustc_hash::FxHashMap;
+
 use super::{
     Activity, Entry, EntryGroup, Function, Piece, ProcessId, Profile, ProfileBuilder, Region, RegionId,
-    Series, Site, Stack, StackId, Thread, ThreadId, Usage,
+    Series, Site, Stack, StackId, Thread, ThreadId, Usage, Wait,
 };
 
 /// What a copy leaves out. No cost is lost: it goes to a caller or a parent.
@@ -147,6 +149,13 @@ impl ProfileBuilder {
                 })
             })
             .collect();
+        let mut waits: FxHashMap<_, _> =
+            from.waits.iter().map(|wait| ((wait.thread, wait.stack), wait)).collect();
+        for wait in from.activities.iter().filter_map(|row| waits.remove(&(row.thread, row.stack?))) {
+            if let Some(stack) = stack(wait.stack) {
+                self.add_wait(Wait { thread: first_thread + wait.thread, stack, ..*wait });
+            }
+        }
         let groups: Vec<_> = (from.entries.iter())
             .map(|group| {
                 let thread = group.thread.map(|thread| first_thread + thread);

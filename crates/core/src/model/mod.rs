@@ -14,6 +14,7 @@ pub mod saved;
 mod slicer;
 mod slices;
 pub mod suite;
+mod wait;
 
 pub use builder::ProfileBuilder;
 pub use code::*;
@@ -26,3 +27,4 @@ pub use profile::*;
 pub use region::*;
 pub use slicer::Slicer;
 pub use slices::*;
+pub use wait::*;

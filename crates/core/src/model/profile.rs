@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Cost, Entry, EntryGroup, Function, Holdings, Io, Measured, Note, Region, RegionId, Site, SiteId, Slices,
-    Stack, StackId, ThreadId,
+    Stack, StackId, ThreadId, Wait,
 };
 
 pub type ProcessId = u32;
@@ -46,6 +46,9 @@ pub struct Profile {
     pub sites: Vec<Site>,
     pub stacks: Vec<Stack>,
     pub activities: Vec<Activity>,
+    /// Older and imported files have none.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waits: Vec<Wait>,
     pub usage: Vec<Usage>,
     pub files: Vec<FileUsage>,
     /// What the kernel counted beyond the hooks. It does not count seeks.
@@ -97,6 +100,9 @@ pub struct Process {
     /// What it is to the program, such as `worker` or `resource tracker`.
     pub role: Option<String>,
     pub cpu_s: Option<f64>,
+    /// How many it could use at once. It is read where threads wait for the GIL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cores: Option<u32>,
 }
 
 /// A thread, or, without a `tid`, many short-lived ones taken together or a process's asyncio tasks.
@@ -191,6 +197,13 @@ impl Profile {
     /// The part of the run that the profile covers.
     pub fn span(&self) -> Window {
         self.selected.window.unwrap_or(Window { from_s: 0.0, to_s: self.wall_s.unwrap_or(0.0) })
+    }
+
+    /// Whether the recording ended other than by the program's own choice.
+    pub fn was_cut_short(&self) -> bool {
+        // A program that handles an interrupt exits as a shell would report it.
+        let was_signalled = self.exit_code.is_some_and(|code| !(0..=128).contains(&code));
+        self.was_attached || self.partial || was_signalled
     }
 
     /// The sites of a stack, innermost first.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::outline::{Block, brief_command};
 use super::style::wrap;
 use super::{Style, json, safe, text};
-use crate::analysis::Place;
+use crate::analysis::{Place, dump::idle_threads};
 use crate::model::{Dump, DumpedProcess, DumpedThread, Language, Note, Profile, StackId, ThreadState};
 use crate::wording::units::{count, counted};
 use crate::wording::{function_name, shorten, shorten_middle};
@@ -17,14 +17,18 @@ use crate::wording::{function_name, shorten, shorten_middle};
 const MOST_NAMES: usize = 8;
 /// A line that calls itself is shown this often in a row.
 const MOST_REPEATS: usize = 3;
+const IDLE: &str = "idle";
 
 pub fn text(dump: &Dump, style: Style) -> String {
-    let mut sections = Vec::new();
+    let (mut sections, idle) = (Vec::new(), idle_threads(dump));
     for process in &dump.processes {
+        let state = |thread: &DumpedThread| state(thread, idle.contains(&(process.id, thread.tid)));
         sections.push(style.bold(&title(&dump.code, process, style.width)) + "\n");
-        let mut threads = groups(&process.threads, |thread| (thread.state, thread.holds_gil, thread.stack));
+        let mut threads = groups(&process.threads, |thread| (state(thread), thread.stack));
         // What a hang turns on comes last, where it stays in view.
-        threads.sort_by_key(|group| (group[0].holds_gil, std::cmp::Reverse(group.len())));
+        threads.sort_by_key(|group| {
+            (group[0].holds_gil, state(group[0]) != IDLE, std::cmp::Reverse(group.len()))
+        });
         let mut tasks = groups(&process.tasks, |task| task.stack);
         tasks.sort_by_key(|group| std::cmp::Reverse(group.len()));
         for group in tasks {
@@ -70,11 +74,12 @@ fn title(code: &Profile, dumped: &DumpedProcess, width: usize) -> String {
     wrap(&safe::terminal(&format!("Process {}: {command} ({facts})", process.pid.unwrap_or(0))), width, "  ")
 }
 
-fn state(thread: &DumpedThread) -> &'static str {
+fn state(thread: &DumpedThread, is_idle: bool) -> &'static str {
     match (thread.state, thread.holds_gil) {
         (ThreadState::Running, true) => "running, and holds the GIL",
         (ThreadState::Running, false) => "running",
         (_, true) => "waiting, and holds the GIL",
+        (ThreadState::Waiting, false) if is_idle => IDLE,
         (ThreadState::Waiting, false) => "waiting",
         (ThreadState::Gil, false) => "waiting for the GIL",
     }
@@ -131,6 +136,7 @@ struct ThreadJson<'a> {
     tid: u32,
     name: &'a str,
     state: ThreadState,
+    is_idle: bool,
     holds_gil: bool,
     frames: Vec<FrameJson<'a>>,
 }
@@ -150,7 +156,8 @@ struct FrameJson<'a> {
     language: Language,
 }
 
-pub fn json(Dump { code, processes }: &Dump) -> String {
+pub fn json(dump: &Dump) -> String {
+    let (Dump { code, processes }, idle) = (dump, idle_threads(dump));
     let frame = |site| {
         let Place { function, file, line, language, .. } = Place::of(code, Some(site));
         FrameJson { function, file, line, language }
@@ -165,6 +172,7 @@ pub fn json(Dump { code, processes }: &Dump) -> String {
                 tid,
                 name,
                 state,
+                is_idle: idle.contains(&(process.id, tid)),
                 holds_gil,
                 frames: frames(stack),
             },

@@ -92,6 +92,7 @@ without_text!(
     Span,
     Stack,
     ThreadState,
+    Wait,
     Window
 );
 without_text!(Batch, Kind, Order, Output, Ratio, Resources, Status, TimeUnit, Verdict);
@@ -99,11 +100,11 @@ without_text!(Batch, Kind, Order, Output, Ratio, Resources, Status, TimeUnit, Ve
 fields! {
     Profile {
         command imported_from started_unix_s exit_code partial agent_loaded was_attached has_rare_calls selected wall_s
-        cpu_s lost_samples overhead recorder_cpu_s measured processes threads functions sites stacks activities usage
+        cpu_s lost_samples overhead recorder_cpu_s measured processes threads functions sites stacks activities waits usage
         files unattributed_io memory holdings regions entries slowest slices timeline no_profiling own warnings; sources
     } by sources,
     Selected { window regions threads },
-    Process { host pid parent_pid rank command role cpu_s },
+    Process { host pid parent_pid rank command role cpu_s cores },
     Thread { process tid name was_left_running },
     Function { name file line cell language home is_bare_extension no_profiling calls },
     Site { function line span calls; expression } by site,

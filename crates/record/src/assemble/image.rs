@@ -3,6 +3,7 @@
 mod asyncio;
 mod jit;
 mod outside;
+mod waits;
 
 use std::fs::File;
 use std::ops::Range;
@@ -120,6 +121,7 @@ impl Image {
                 let stack = place.and_then(|place| self.stack(common, &place));
                 self.threads.entry(tid).or_default().parked_at = stack;
             }
+            ImageEvent::Blocked { tid, on } => self.blocked(common, tid, on),
             ImageEvent::Waited { tid, region, when, is_gil } => {
                 let cost =
                     Cost::of(if is_gil { Metric::GilWait } else { Metric::Wait }, when.end - when.start);
@@ -147,6 +149,7 @@ impl Image {
                     .with(Metric::Unmoved, unmoved_ns);
                 self.awaited(common, &frames, cost, when)
             }
+            ImageEvent::AwaitedTasks { frames } => self.awaited_tasks(common, &frames),
             ImageEvent::LoopHeld { tid, when, blocked_ns, is_continued } => {
                 self.loop_held(common, tid, when, blocked_ns, is_continued)
             }
@@ -159,6 +162,9 @@ impl Image {
             ImageEvent::ThreadEnded { tid } => {
                 self.place_gil(common, tid, None);
                 self.threads.remove(&tid);
+            }
+            ImageEvent::Cores(cores) => {
+                common.stacks.builder.profile.processes[self.process as usize].cores = Some(cores)
             }
             ImageEvent::Cpu { clock_ns } => {
                 let clocks = &mut common.clocks[self.process as usize];

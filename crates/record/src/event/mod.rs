@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use tare_core::model::{EntryGroup, Moment, Piece, Region, RegionId};
+use tare_core::model::{Blocker, EntryGroup, Moment, Piece, Region, RegionId};
 use tare_wire::python::{Frame, Symbols};
 use tare_wire::record::Registers;
 use tare_wire::shared::Shortfall;
@@ -90,6 +90,11 @@ pub enum ImageEvent {
         tid: u32,
         place: Option<Box<Place>>,
     },
+    /// What the thread waits for where it was last parked. It comes at most once for each such event.
+    Blocked {
+        tid: u32,
+        on: Blocker,
+    },
     /// The thread waited where it was last parked.
     Waited {
         tid: u32,
@@ -117,6 +122,10 @@ pub enum ImageEvent {
         await_ns: u64,
         unmoved_ns: u64,
     },
+    /// The tasks in these frames, which have just been sent as awaiting, wait for the end of other tasks.
+    AwaitedTasks {
+        frames: Vec<Frame>,
+    },
     /// One long step of an event loop, or a later part of one. It comes after the samples and waits that fell within it.
     LoopHeld {
         tid: u32,
@@ -133,6 +142,8 @@ pub enum ImageEvent {
     LeftRunning {
         tid: u32,
     },
+    /// How many cores the process may use at once.
+    Cores(u32),
     /// The process's CPU clock.
     Cpu {
         clock_ns: u64,

@@ -24,7 +24,15 @@ pub enum State {
 #[derive(Clone, Copy, PartialEq)]
 pub struct BlockedCall {
     pub registers: Registers,
-    pub futex: Option<u64>,
+    /// Missing where it waits outside a system call, as for a page.
+    pub number: Option<i64>,
+    pub arguments: [u64; 6],
+}
+
+impl BlockedCall {
+    pub fn futex(&self) -> Option<u64> {
+        (self.number == Some(libc::SYS_futex)).then_some(self.arguments[0])
+    }
 }
 
 pub struct ThreadWatch {
@@ -33,6 +41,10 @@ pub struct ThreadWatch {
     status: Status,
     /// The scheduler's counters when the thread was last found waiting.
     parked_at: Option<[u64; 3]>,
+    /// A process's first thread stays listed after its end, until the parent has waited for it.
+    may_be_zombie: bool,
+    /// Its wait was found by two looks.
+    is_confirmed: bool,
     /// The last reading of those counters, and the moment before it.
     reading: Option<([u64; 3], u64)>,
     /// Since when it has been ready without getting a core.
@@ -63,12 +75,22 @@ impl ThreadWatch {
         let schedstat = ProcFile::open(format!("{folder}/schedstat")).ok();
         let status =
             ProcFile::open(format!("{folder}/syscall")).map_or_else(|_| stat(&folder), Status::Syscall);
-        Self { folder, schedstat, status, parked_at: None, reading: None, starved: 0..0, queued: None }
+        Self {
+            folder,
+            schedstat,
+            status,
+            parked_at: None,
+            may_be_zombie: pid == tid,
+            is_confirmed: false,
+            reading: None,
+            starved: 0..0,
+            queued: None,
+        }
     }
 
-    /// For a thread that started after this moment, so that all its queueing counts.
-    pub fn count_from(&mut self, time_ns: u64) {
-        self.reading = Some(([0; 3], time_ns));
+    /// Its queueing counts from a moment at which it had these counters.
+    pub fn count_from(&mut self, counters: [u64; 3], time_ns: u64) {
+        self.reading = Some((counters, time_ns));
     }
 
     /// Its queueing until the next look does not count.
@@ -119,8 +141,13 @@ impl ThreadWatch {
             self.queued = Some(Queued { seen: since_ns..clock.now_ns(), queued_ns, spells });
         }
         if counters.is_some() && counters == self.parked_at {
-            return State::StillParked;
+            // For a moment after its last switch, a thread that has ended looks blocked, and its counters never move again.
+            let is_doubtful = self.may_be_zombie && !std::mem::replace(&mut self.is_confirmed, true);
+            if !is_doubtful || self.read_state() != State::Gone {
+                return State::StillParked;
+            }
         }
+        self.is_confirmed = false;
         let state = self.read_state();
         self.parked_at = counters.filter(|_| matches!(state, State::Parked { .. }));
         let has_stood_still = counters.is_some() && counters == earlier.map(|(counters, _)| counters);
@@ -160,17 +187,17 @@ fn stat(folder: &str) -> Status {
 
 /// The file holds `running`, or `-1 SP IP` outside a system call, or the call, six arguments, `SP IP`.
 fn from_syscall(fields: [Option<u64>; 9]) -> State {
-    let (sp, ip, futex) = match fields {
-        [Some(number), first, .., Some(sp), Some(ip)] => {
-            (sp, ip, first.filter(|_| number == libc::SYS_futex as u64))
+    let (sp, ip, number, arguments) = match fields {
+        [Some(number), arguments @ .., Some(sp), Some(ip)] => {
+            (sp, ip, Some(number as i64), arguments.map(Option::unwrap_or_default))
         }
-        [None, Some(sp), Some(ip), ..] => (sp, ip, None),
+        [None, Some(sp), Some(ip), ..] => (sp, ip, None, [0; _]),
         _ => return State::Running,
     };
     if ip == 0 {
         return State::Gone;
     }
-    State::Parked { call: Some(BlockedCall { registers: Registers { ip, sp, bp: 0 }, futex }) }
+    State::Parked { call: Some(BlockedCall { registers: Registers { ip, sp, bp: 0 }, number, arguments }) }
 }
 
 fn from_stat(line: &[u8]) -> State {
@@ -179,5 +206,23 @@ fn from_stat(line: &[u8]) -> State {
         Some(b'R') => State::Running,
         Some(b'Z' | b'X') | None => State::Gone,
         Some(_) => State::Parked { call: None },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+
+    use super::*;
+
+    #[test]
+    fn a_child_that_looked_blocked_as_it_ended_is_found_gone() {
+        let mut child = std::process::Command::new("true").spawn().unwrap();
+        waitid(WaitId::Pid(Pid::from_child(&child)), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT).unwrap();
+        let mut watch = ThreadWatch::open(child.id(), child.id());
+        watch.parked_at = watch.counters();
+        let state = watch.look(Clock::start());
+        child.wait().unwrap();
+        assert!(state == State::Gone);
     }
 }

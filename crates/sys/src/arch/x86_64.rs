@@ -1,4 +1,4 @@
-//! The registers, as perf events and ptrace give them.
+//! The registers, as perf events and ptrace give them, and the system calls that other machines lack.
 
 use libc::user_regs_struct;
 use tare_wire::record::Registers;
@@ -23,6 +23,17 @@ pub fn from_ptrace(all: &user_regs_struct, stack_at: impl FnOnce(u64) -> Vec<u64
 /// The system call from which a stopped thread is returning, and its result.
 pub fn system_call(all: &user_regs_struct) -> Option<(i64, i64)> {
     Some((all.orig_rax as i64, all.rax as i64)).filter(|&(call, _)| call >= 0)
+}
+
+/// The call that waits for the same, with the same first arguments, and that every architecture has.
+pub fn newest_form(call: i64) -> i64 {
+    match call {
+        libc::SYS_pause => libc::SYS_rt_sigsuspend,
+        libc::SYS_epoll_wait => libc::SYS_epoll_pwait,
+        libc::SYS_poll => libc::SYS_ppoll,
+        libc::SYS_select => libc::SYS_pselect6,
+        _ => call,
+    }
 }
 
 pub fn set_result(all: &mut user_regs_struct, result: i64) {

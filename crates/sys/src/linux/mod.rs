@@ -1,3 +1,4 @@
+pub mod descriptors;
 pub mod memory;
 pub mod perf;
 pub mod proc;

@@ -2,9 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::signs::{self, Signs};
+use super::signs;
 use crate::analysis::tree;
-use crate::model::{Activity, Language, Metric, Profile, StackId, TRUNCATED, ThreadId};
+use crate::model::{Activity, Language, Profile, StackId, TRUNCATED, ThreadId, Wait};
 
 #[derive(Clone, Copy, Default)]
 pub struct Context {
@@ -14,7 +14,6 @@ pub struct Context {
     /// Sets of libraries, one bit each: those below that line, and those above it.
     pub inside: u128,
     pub called_by: u128,
-    pub signs: Signs,
     pub has_python: bool,
     pub is_cut: bool,
     /// A pool's thread that is here has no work.
@@ -30,8 +29,9 @@ pub struct Contexts {
 }
 
 impl Contexts {
-    pub fn of(profile: &Profile) -> Self {
-        let stacks = of_stacks(profile);
+    /// `waits` follows the activities. Without it, the polling of stripped pools is not found.
+    pub fn of(profile: &Profile, waits: &[Option<Wait>]) -> Self {
+        let stacks = of_stacks(profile, waits);
         let mut runs_yours = vec![false; profile.threads.len()];
         for activity in &profile.activities {
             runs_yours[activity.thread as usize] |=
@@ -62,14 +62,11 @@ impl Contexts {
 }
 
 /// For each function, whether a stripped pool's threads go to sleep in it. That is the loop in which they poll.
-fn idle_loops(profile: &Profile) -> Vec<bool> {
+fn idle_loops(profile: &Profile, waits: &[Option<Wait>]) -> Vec<bool> {
     let mut is_loop = vec![false; profile.functions.len()];
     let is_python = |site| profile.function_of(site).language == Language::Python;
-    for activity in profile.activities.iter().filter(|activity| activity.cost[Metric::Wait] > 0) {
-        let is_lock = |site| Signs::of(profile.function_of(site)).has(Signs::THREAD);
-        if profile.frames(activity.stack).take(4).any(is_lock)
-            && !profile.frames(activity.stack).any(is_python)
-        {
+    for (activity, wait) in profile.activities.iter().zip(waits) {
+        if wait.is_some_and(|wait| wait.on.is_futex()) && !profile.frames(activity.stack).any(is_python) {
             for site in profile.frames(activity.stack) {
                 let function = profile.function_of(site);
                 is_loop[profile.sites[site as usize].function as usize] |=
@@ -80,18 +77,17 @@ fn idle_loops(profile: &Profile) -> Vec<bool> {
     is_loop
 }
 
-fn of_stacks(profile: &Profile) -> Vec<Context> {
+fn of_stacks(profile: &Profile, waits: &[Option<Wait>]) -> Vec<Context> {
     let mut numbers = FxHashMap::<String, usize>::default();
     let mut bit = |library: String| {
         let next = numbers.len();
         1u128 << (*numbers.entry(library).or_insert(next) % u128::BITS as usize)
     };
-    let facts: Vec<_> = (profile.functions.iter().zip(idle_loops(profile)))
+    let facts: Vec<_> = (profile.functions.iter().zip(idle_loops(profile, waits)))
         .map(|(function, is_idle_loop)| {
             let (is_openmp, is_runtime) = (signs::is_openmp(function), signs::is_runtime_library(function));
             (
                 signs::library(function).map_or(0, &mut bit),
-                Signs::of(function),
                 is_openmp,
                 is_runtime,
                 signs::is_polling(function) || is_idle_loop,
@@ -103,19 +99,17 @@ fn of_stacks(profile: &Profile) -> Vec<Context> {
         let site = &profile.sites[site as usize];
         let has_python = caller.has_python || function.language == Language::Python;
         if function.is_yours() {
-            let signs = site.expression.as_deref().map(Signs::of_call).unwrap_or_default();
             let called_by = caller.called_by | caller.inside;
             return Context {
                 call: Some(id),
                 is_call_open: true,
                 called_by,
-                signs,
                 has_python,
                 has_work: true,
                 ..Context::default()
             };
         }
-        let (library, signs, is_openmp, is_runtime, is_polling) = facts[site.function as usize];
+        let (library, is_openmp, is_runtime, is_polling) = facts[site.function as usize];
         // What OpenMP runs lies in another binary.
         let has_work = caller.has_work || !is_openmp && !is_runtime;
         let is_polling =
@@ -125,7 +119,6 @@ fn of_stacks(profile: &Profile) -> Vec<Context> {
             is_call_open: caller.is_call_open && signs::is_wrapper(function),
             inside: caller.inside | library,
             called_by: caller.called_by,
-            signs: caller.signs.and(signs),
             has_python,
             is_cut: caller.is_cut || function.name == TRUNCATED,
             is_polling: is_polling && !has_python && caller.call.is_none(),

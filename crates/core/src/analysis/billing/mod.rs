@@ -14,12 +14,14 @@ mod pools;
 mod signs;
 mod unnamed;
 
+use std::borrow::Cow;
+
 use super::prepare;
-use crate::model::{Function, Home, Language, Metric, Profile, TRUNCATED};
+use crate::model::{Function, Home, Language, Profile, TRUNCATED, Wait};
 use commands::Commands;
 use context::Contexts;
 use graft::Grafter;
-use signs::Signs;
+pub use idle::{judge as judge_waits, of_activities as waits_of_activities};
 pub use signs::is_unnamed;
 pub(super) use signs::{is_wrapper, library};
 
@@ -49,44 +51,43 @@ impl Function {
 
 /// Takes a profile as it was saved or selected, and not one that is prepared or billed already.
 pub fn bill(whole: &Profile) -> Profile {
-    let mut profile = prepare::without_hidden(whole).into_owned();
+    let mut profile = whole.clone();
+    idle::judge(&mut profile);
+    idle::set_aside(&mut profile);
+    if let Cow::Owned(shown) = prepare::without_hidden(&profile) {
+        profile = shown;
+    }
+    let waits = idle::of_activities(&profile);
     let commands = Commands::of(&profile);
     ownership::decide(&mut profile, &commands);
     let mut grafter = Grafter::default();
     graft::drop_inherited_frames(&mut profile);
 
-    let contexts = Contexts::of(&profile);
-    idle::set_aside(&mut profile, &contexts, &commands);
-    pools::share_out(&mut profile, &contexts, |profile, activity, host| {
+    let contexts = Contexts::of(&profile, &waits);
+    pools::share_out(&mut profile, &contexts, &waits, |profile, activity, host| {
         let stack = grafter.for_host(profile, &contexts, activity.stack, host.stack);
         (stack, activity.region.or(host.region))
     });
     labels::add(&mut profile, &contexts, &commands, &mut grafter);
+    // Activities have kept their order, and not their stacks.
+    let moved = profile
+        .activities
+        .iter()
+        .zip(waits)
+        .filter_map(|(row, wait)| Some(Wait { stack: row.stack?, ..wait? }));
+    profile.waits = moved.collect();
     prepare::without_rare_calls(&profile)
 }
 
-/// For each line, the time in which tasks awaited the next item of a queue there.
-pub fn awaiting_work(summary: &super::Summary) -> Vec<u64> {
-    let (profile, mut times) = (summary.profile, vec![0; summary.lines.len()]);
-    for activity in profile.activities.iter().filter(|activity| activity.cost[Metric::Await] > 0) {
-        let innermost = profile.frames(activity.stack).next().map(|site| profile.function_of(site));
-        if innermost.is_some_and(|function| Signs::of(function).has(Signs::NEXT_ITEM)) {
-            summary
-                .line_of(activity.stack)
-                .into_iter()
-                .for_each(|line| times[line] += activity.cost[Metric::Await]);
-        }
-    }
-    times
-}
-
-/// Puts the work of pools into the regions of the lines that it was done for, so that choosing a region keeps it.
+/// Puts the work of pools into the regions of the lines that it was done for, so that choosing a region keeps it. Its
+/// waits must have been judged.
 pub fn with_pools_in_regions(mut profile: Profile) -> Profile {
     let (functions, warnings) = (profile.functions.clone(), profile.warnings.clone());
     let commands = Commands::of(&profile);
     ownership::decide(&mut profile, &commands);
-    let contexts = Contexts::of(&profile);
-    pools::share_out(&mut profile, &contexts, |_, activity, host| {
+    let waits = idle::of_activities(&profile);
+    let contexts = Contexts::of(&profile, &waits);
+    pools::share_out(&mut profile, &contexts, &waits, |_, activity, host| {
         (activity.stack, activity.region.or(host.region))
     });
     Profile { functions, warnings, ..profile }

@@ -10,9 +10,9 @@ use rustc_hash::FxHashMap;
 
 use super::commands::{lineage, parents};
 use super::context::Contexts;
-use super::signs::Signs;
 use crate::model::{
-    Activity, ActivityId, Cost, Metric, Piece, ProcessId, Profile, RegionId, Series, StackId, part,
+    Activity, ActivityId, Blocker, Cost, Metric, Piece, ProcessId, Profile, RegionId, Series, StackId, Wait,
+    part,
 };
 
 /// The kernel's usual tick. A sample says nothing finer.
@@ -30,10 +30,11 @@ type Hosts = Vec<(ActivityId, u64)>;
 pub fn share_out(
     profile: &mut Profile,
     contexts: &Contexts,
+    waits: &[Option<Wait>],
     mut place: impl FnMut(&mut Profile, &Activity, &Activity) -> (Option<StackId>, Option<RegionId>),
 ) {
     let Some(mut slices) = profile.slices.take() else { return };
-    let mut finder = Finder::new(profile, contexts, &slices.pieces, slices.width_ns);
+    let mut finder = Finder::new(profile, contexts, waits, &slices.pieces, slices.width_ns);
     let (mut rows, mut moved) = (FxHashMap::<(ActivityId, ActivityId), ActivityId>::default(), Vec::new());
     for piece in slices.pieces.iter_mut().filter(|piece| piece.series == CPU) {
         for (host, part) in finder.parts(profile, piece) {
@@ -85,7 +86,7 @@ struct Presence {
     time_ns: u64,
     libraries: u128,
     /// What it is blocked on, unless it runs.
-    blocked: Option<Signs>,
+    blocked: Option<Blocker>,
 }
 
 struct Finder<'a> {
@@ -98,7 +99,13 @@ struct Finder<'a> {
 }
 
 impl<'a> Finder<'a> {
-    fn new(profile: &Profile, contexts: &'a Contexts, pieces: &[Piece], width_ns: u64) -> Self {
+    fn new(
+        profile: &Profile,
+        contexts: &'a Contexts,
+        waits: &[Option<Wait>],
+        pieces: &[Piece],
+        width_ns: u64,
+    ) -> Self {
         let is_time = |piece: &&Piece| [CPU, Series::Activity(Metric::Wait)].contains(&piece.series);
         let covered = pieces.iter().filter(is_time).map(|piece| (piece.end_ns - piece.start_ns) / MOST_STEPS);
         let step_ns =
@@ -117,9 +124,10 @@ impl<'a> Finder<'a> {
             let Some(context) = contexts.at(activity).filter(|context| context.call.is_some()) else {
                 continue;
             };
+            let on = waits[piece.row as usize].map(|wait| wait.on).unwrap_or_default();
             // A line that a library called is one of its workers, and not the one that it works for.
             let (libraries, blocked) =
-                (context.inside & !context.called_by, (piece.series != CPU).then_some(context.signs));
+                (context.inside & !context.called_by, (piece.series != CPU).then_some(on));
             if libraries == 0 && blocked.is_none() {
                 continue;
             }
@@ -181,14 +189,12 @@ impl<'a> Finder<'a> {
         let nearby =
             || (0..=NEARBY_STEPS).flat_map(|distance| [step.saturating_sub(distance), step + distance]);
         let inside = |step| processes().find_map(|process| self.present(process, step, is_inside));
-        let blocked = |process, step, is_awaited: fn(Signs) -> bool| {
+        let blocked = |process, step, is_awaited: fn(Blocker) -> bool| {
             self.present(process, step, |host| host.blocked.is_some_and(is_awaited))
         };
         let waits_for_it = |process| match process == worker.process {
-            true => blocked(process, step, |signs| signs.has(Signs::THREAD)),
-            false => nearby().find_map(|step| {
-                blocked(process, step, |signs| !signs.has(Signs::SLEEP) || signs.has(Signs::CHILD))
-            }),
+            true => blocked(process, step, Blocker::is_futex),
+            false => nearby().find_map(|step| blocked(process, step, |on| on != Blocker::Timer)),
         };
         (nearby().filter(|_| worker.libraries != 0).find_map(inside))
             .or_else(|| processes().filter(|_| !worker.runs_yours).find_map(waits_for_it))

@@ -42,6 +42,10 @@ fn indices(profile: &Profile) -> Result<(), String> {
         index("stack", sample.stack, profile.stacks.len())?;
         index("region", sample.region, profile.regions.len())?;
     }
+    for wait in &profile.waits {
+        index("thread", wait.thread, profile.threads.len())?;
+        index("stack", wait.stack, profile.stacks.len())?;
+    }
     for usage in &profile.usage {
         index("process", usage.process, profile.processes.len())?;
         index("stack", usage.stack, profile.stacks.len())?;

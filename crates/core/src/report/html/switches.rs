@@ -8,7 +8,7 @@ use super::call_tree::CallTree;
 use super::pack::Pack;
 use super::plot::shorten;
 use super::{memory, timeline};
-use crate::analysis::Summary;
+use crate::analysis::{Summary, awaits};
 use crate::model::{Metric, Process, ProcessId, Profile, Thread};
 use crate::report::outline::brief_command;
 use crate::report::safe;
@@ -44,7 +44,7 @@ const AWAITING: Measure = measure(
     "Awaiting",
     Metric::Await,
     "nanoseconds",
-    "Summed over asyncio's tasks. Each stack is a chain of awaits.",
+    "Summed over asyncio's tasks. Each stack is a chain of awaits. Lines that idle or await other tasks come last.",
 );
 const COUNTED: [Measure; 8] = [
     measure("Memory at the peak", Metric::PeakResident, "bytes", "Anonymous resident memory."),
@@ -102,9 +102,14 @@ pub fn data(summary: &Summary) -> String {
         .map(|row| json!([row.parent, safe::terminal(&shorten(&row.name, 60)), row.calls]));
     let timeline = timeline::pack(profile, &order, &mut tree.pack);
     let held = memory::pack_lines(summary, &mut tree.pack);
+    // The page has one more site, for what has no stack.
+    let rank = |it: &awaits::Await| {
+        [summary.lines[it.line].site.unwrap_or(profile.sites.len() as u32), it.rank.into()]
+    };
     tree.finish(json!({
         "timeline": timeline,
         "held": held,
+        "awaitRanks": awaits::ranked(summary).iter().map(rank).collect::<Vec<_>>(),
         "regions": regions.collect::<Vec<_>>(),
         "metrics": metrics,
         "unmeasured": unmeasured.iter().filter(|(has, _)| !has).map(|(_, label)| label).collect::<Vec<_>>(),

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Activity, Cost, LONG_STEP_NS, Metric, Profile, StackId, Thread, ThreadId};
+use tare_core::model::{
+    Activity, Blocker, Cost, LONG_STEP_NS, Metric, Profile, StackId, Thread, ThreadId, Wait,
+};
 use tare_wire::python::Frame;
 
 use super::Image;
@@ -28,6 +30,12 @@ impl Image {
             threads.len() as ThreadId - 1
         });
         common.stacks.builder.add_at(Activity { thread, stack, region: None, cost }, when);
+    }
+
+    pub(super) fn awaited_tasks(&mut self, common: &mut Common, frames: &[Frame]) {
+        if let Some((thread, stack)) = self.tasks_row.zip(self.chain(common, frames)) {
+            common.stacks.builder.add_wait(Wait { thread, stack, on: Blocker::Tasks, ..Wait::default() });
+        }
     }
 
     /// The whole step goes to the stack in which most of it was spent. Time queued for a core is not the step's fault.

@@ -11,7 +11,7 @@ use rand::seq::SliceRandom;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use tare_wire::python::Frame;
 
-use super::chains::Chain;
+use super::chains::{Chain, Waiter};
 use crate::event::ImageEvent;
 
 /// In one reading: of the tasks that were never read, of all others together, and of one group at the least.
@@ -36,12 +36,15 @@ struct Seen {
 #[derive(Clone, Copy, Default)]
 struct Count {
     tasks: f64,
-    /// Those that have been there for half of the time in which the process has had tasks.
+    /// Those that nothing waits for, and that have been there for half of the time in which the process has had tasks.
     unmoved: f64,
+    for_tasks: f64,
 }
 
 #[derive(Default)]
 pub struct Census {
+    /// The task that a server's loop runs for only keeps it going.
+    pub is_server: bool,
     seen: FxHashMap<u64, Seen>,
     first_ns: Option<u64>,
     counts: FxHashMap<Vec<Frame>, Count>,
@@ -87,7 +90,11 @@ impl Census {
                 let first_ns = *self.first_ns.get_or_insert(now_ns);
                 let count = self.counts.entry(chain.frames).or_default();
                 count.tasks += weight;
-                count.unmoved += if 2 * (now_ns - seen.since_ns) > now_ns - first_ns { weight } else { 0.0 };
+                let is_wanted =
+                    chain.waiter == Waiter::Task || chain.waiter == Waiter::Loop && !self.is_server;
+                let is_unmoved = !is_wanted && 2 * (now_ns - seen.since_ns) >= now_ns - first_ns;
+                count.unmoved += if is_unmoved { weight } else { 0.0 };
+                count.for_tasks += if chain.awaits_tasks { weight } else { 0.0 };
             }
         }
     }
@@ -101,6 +108,7 @@ impl Census {
                 (self.unsent.entry(frames.clone()).or_default(), (when.end - when.start) as f64);
             sum.tasks += count.tasks * length_ns;
             sum.unmoved += count.unmoved * length_ns;
+            sum.for_tasks += count.for_tasks * length_ns;
         }
         if when.end - start_ns >= PIECE_NS {
             self.flush(send);
@@ -109,13 +117,15 @@ impl Census {
 
     pub fn flush(&mut self, send: &mut impl FnMut(ImageEvent)) {
         for (frames, sum) in self.unsent.drain().filter(|(_, sum)| sum.tasks >= 1.0) {
-            let when = self.unsent_span.clone();
+            let (when, for_tasks) =
+                (self.unsent_span.clone(), (2.0 * sum.for_tasks > sum.tasks).then(|| frames.clone()));
             send(ImageEvent::Awaited {
                 frames,
                 when,
                 await_ns: sum.tasks as u64,
                 unmoved_ns: sum.unmoved as u64,
             });
+            for_tasks.into_iter().for_each(|frames| send(ImageEvent::AwaitedTasks { frames }));
         }
     }
 }
@@ -135,7 +145,7 @@ mod tests {
             census.take(&Vec::from_iter(0..tasks), reading * PIECE_NS, &mut random, |task| {
                 reads += 1;
                 let frames = vec![Frame::Code { key: place(task, reading), offset: 0 }];
-                Some(Chain { name: String::new(), frames })
+                Some(Chain { frames, ..Chain::default() })
             });
             census.bill(reading * PIECE_NS..(reading + 1) * PIECE_NS, &mut |event| {
                 if let ImageEvent::Awaited { frames, await_ns, .. } = event

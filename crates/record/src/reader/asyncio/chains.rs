@@ -11,11 +11,29 @@ use crate::reader::objects;
 
 const LONGEST_CHAIN: usize = 1024;
 const MOST_KINDS: usize = 4096;
+/// Of an `_asyncio.Future`: its first callback, and a list of further ones, each with its context.
+const FIRST_CALLBACK: u16 = 24;
+const MORE_CALLBACKS: u16 = 40;
+const MOST_CALLBACKS: u64 = 4;
 
+#[derive(Default)]
 pub struct Chain {
     pub name: String,
     /// Innermost first. There are none if its coroutine is not Python's, as with Cython's.
     pub frames: Vec<Frame>,
+    pub waiter: Waiter,
+    /// It waits for the end of other tasks.
+    pub awaits_tasks: bool,
+}
+
+/// What waits for a task's end.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Waiter {
+    #[default]
+    Nobody,
+    /// As for the task of `asyncio.run`.
+    Loop,
+    Task,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,12 +42,20 @@ enum Kind {
     Generator,
     Wrapper,
     NativeTask,
+    Gathering,
+    Function,
+    BuiltIn,
+    /// A bound method, or a `functools.partial`.
+    Bound,
+    CythonFunction,
     Other,
 }
 
 #[derive(Default)]
 pub struct Chains {
     kinds: FxHashMap<u64, Kind>,
+    /// On whose behalf the functions with these globals wait.
+    modules: FxHashMap<u64, Waiter>,
     /// Where an `_asyncio.Task` has its coroutine.
     coroutine_at: Option<u16>,
 }
@@ -44,9 +70,10 @@ impl Chains {
         send: &mut impl FnMut(ImageEvent),
     ) -> Option<Chain> {
         let python = *interpreter;
-        let [waiter, coroutine, name] = match self.kind(python, memory, task)? {
-            Kind::NativeTask => self.parts(python, memory, task)?,
-            _ => [
+        let is_native = self.kind(python, memory, task)? == Kind::NativeTask;
+        let [future, coroutine, name] = match is_native {
+            true => self.parts(python, memory, task)?,
+            false => [
                 0,
                 python.attribute(memory, task, "_coro")?,
                 python.attribute(memory, task, "_name").unwrap_or(0),
@@ -65,7 +92,7 @@ impl Chains {
                 _ => None,
             };
         }
-        let is_foreign = waiter != 0 && self.kind(python, memory, coroutine) == Some(Kind::Other);
+        let is_foreign = future != 0 && self.kind(python, memory, coroutine) == Some(Kind::Other);
         (is_foreign || !frames.is_empty()).then_some(())?;
         frames.reverse();
         // Until someone asks for its name, a task has only its number.
@@ -73,7 +100,53 @@ impl Chains {
         Some(Chain {
             name: numbered.or_else(|| objects::text(python, memory, name)).unwrap_or_default(),
             frames,
+            waiter: if is_native { self.waiter(python, memory, task) } else { Waiter::Nobody },
+            awaits_tasks: future != 0
+                && matches!(self.kind(python, memory, future), Some(Kind::NativeTask | Kind::Gathering)),
         })
+    }
+
+    /// Whatever waits for a task has given it a callback. So has code that only tidies up after it.
+    fn waiter(&mut self, python: Interpreter, memory: &mut Still, task: u64) -> Waiter {
+        let [first, list] = [FIRST_CALLBACK, MORE_CALLBACKS]
+            .map(|at| memory.field(python.shifted(task), at).filter(|&it| it != 0));
+        let more = (0..MOST_CALLBACKS).map_while(|index| {
+            let pair = python.element(memory, list?, index)?;
+            python.element(memory, pair, 0)
+        });
+        let callbacks: Vec<_> = first.into_iter().chain(more).collect();
+        callbacks.into_iter().filter_map(|it| self.called_for(python, memory, it)).max().unwrap_or_default()
+    }
+
+    fn called_for(&mut self, python: Interpreter, memory: &mut Still, callback: u64) -> Option<Waiter> {
+        // A method's function, a partial's, and a function's globals are each the first field.
+        let function = match self.kind(python, memory, callback)? {
+            Kind::BuiltIn => {
+                let owner = python.receiver(memory, callback)?;
+                return (self.kind(python, memory, owner)? == Kind::NativeTask).then_some(Waiter::Task);
+            }
+            // uvloop's way to stop when its task has ended.
+            Kind::CythonFunction => return Some(Waiter::Loop),
+            Kind::Bound => python.wrapped(memory, callback)?,
+            _ => callback,
+        };
+        (self.kind(python, memory, function)? == Kind::Function).then_some(())?;
+        let globals = python.wrapped(memory, function)?;
+        if let Some(&known) = self.modules.get(&globals) {
+            return Some(known);
+        }
+        let table = python.dict(memory, globals)?;
+        let name =
+            python.item(memory, table, "__name__").and_then(|name| objects::text(python, memory, name));
+        let waiter = match name.as_deref() {
+            Some("asyncio.tasks" | "asyncio.taskgroups" | "anyio._backends._asyncio") => Waiter::Task,
+            Some("asyncio.base_events") => Waiter::Loop,
+            _ => Waiter::Nobody,
+        };
+        if self.modules.len() == MOST_KINDS {
+            self.modules.clear();
+        }
+        Some(*self.modules.entry(globals).or_insert(waiter))
     }
 
     /// The future that it waits for or zero, its coroutine, and its name. No header gives their place, which moves between
@@ -103,6 +176,11 @@ impl Chains {
                 | b"coroutine_wrapper"
                 | b"anext_awaitable" => Kind::Wrapper,
                 b"_asyncio.Task" => Kind::NativeTask,
+                b"_GatheringFuture" => Kind::Gathering,
+                b"function" => Kind::Function,
+                b"builtin_function_or_method" => Kind::BuiltIn,
+                b"method" | b"functools.partial" => Kind::Bound,
+                name if name.windows(15).any(|part| part == b"cython_function") => Kind::CythonFunction,
                 _ => Kind::Other,
             };
             if kind != Kind::Other || base == 0 {

@@ -96,6 +96,7 @@ impl Asyncio {
         if is_followed {
             self.steps.look(python, sightings, since, send);
         }
+        self.census.is_server |= sightings.last().is_some_and(|sighting| sighting.is_in_server);
         self.has_run |= sightings.iter().any(|sighting| sighting.is_running || sighting.has_moved);
         if since.end < self.due_ns {
             return 0;

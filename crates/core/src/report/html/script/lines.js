@@ -11,6 +11,7 @@ class LinePanel {
     /** A source line is known by its first site. */
     this.lineOf = Int32Array.from(firsts, (back, site) => site - back);
     this.lineOfNode = Int32Array.from(siteOf, (site) => this.lineOf[site]);
+    this.awaitRanks = new Map(data.awaitRanks?.map(([site, rank]) => [this.lineOf[site], rank]));
     // Each node is billed to the innermost site of the best rank above it, as in the terminal's report.
     this.billedTo = new Int32Array(tree.size).fill(-1);
     for (let node = 1; node < tree.size; node++) {
@@ -33,7 +34,7 @@ class LinePanel {
   }
 
   /** A line adds up its expressions, and is shown by the heaviest. */
-  update(view, byCalls) {
+  update(view, byCalls, byAwaits) {
     const { lineOf, tree } = this;
     this.view = view;
     const bySite = sumBy(this.billedTo, lineOf.length, view.own);
@@ -43,8 +44,11 @@ class LinePanel {
     for (const site of ranked(weights)) if (!heaviest.has(lineOf[site])) heaviest.set(lineOf[site], site);
     const total = tree.totalsBy(this.lineOfNode, lineOf.length, view.total);
     const [ownOf, totalOf] = [own, total].map((sums) => (site) => sums[lineOf[site]]);
+    const ownColumn = figureColumn("Own", ownOf, view.format, "In this line and the library code under it");
+    // The terminal's order: by rank, and then by time.
+    const byRank = (site) => ownOf(site) / (2 * view.total[0]) - this.awaitRanks.get(lineOf[site]);
     const columns = [
-      figureColumn("Own", ownOf, view.format, "In this line and the library code under it"),
+      byAwaits ? { ...ownColumn, key: byRank } : ownColumn,
       ...this.#columns(totalOf, byCalls ? totalOf : ownOf, true),
     ];
     this.hottest.show(columns, [...heaviest.values()], byCalls ? "Calls" : "Own");

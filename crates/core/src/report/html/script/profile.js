@@ -79,7 +79,7 @@ function update() {
   timeline?.show();
   drawGraph();
   functionPanel.update(view, metric === previous ? undefined : byCalls ? "Calls" : "Total");
-  linePanel.update(view, byCalls);
+  linePanel.update(view, byCalls, metric.label === "Awaiting");
   regionTables?.show(range);
   if (chosen !== undefined) choose(chosen);
   search.refresh();

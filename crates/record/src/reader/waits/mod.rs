@@ -1,5 +1,7 @@
 //! Follows the threads of one process, and reads the stacks of those that wait.
 
+mod blockers;
+
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,9 +12,10 @@ use tare_sys::memory::{Live, Still};
 use tare_wire::python::{Frame, Interpreter};
 use tare_wire::shared::{Shared, ThreadSlot};
 
-use super::Clock;
+use self::blockers::Blockers;
 use super::dormant::Dormant;
 use super::thread::{BlockedCall, Queued, State, ThreadWatch};
+use super::{Clock, limit};
 use crate::event::{ImageEvent, Place};
 use crate::source::KnownCode;
 
@@ -26,6 +29,8 @@ const LONGEST_ENDING_NS: u64 = 2_000_000_000;
 
 /// A thread that has not stirred for this long is read only if the process's clock says that one such has.
 const DORMANT_NS: u64 = 100_000_000;
+/// A program may change its affinity.
+const CORES_NS: u64 = 1_000_000_000;
 
 pub struct Waits {
     pid: u32,
@@ -37,9 +42,14 @@ pub struct Waits {
     /// Whether the process's thread ids mean the same to tare, which they do not in another PID namespace.
     pub shares_ids: bool,
     dormant: Dormant,
+    blockers: Blockers,
     /// Some thread has ended and still has its slot.
     has_gone_threads: bool,
     threads: FxHashMap<u32, Thread>,
+    /// The threads that had no slot yet when the looks began: their counters, and that moment.
+    elders: FxHashMap<u32, ([u64; 3], u64)>,
+    /// When the process's cores are to be read again.
+    cores_due_ns: u64,
     /// They are reported one look late, after their last entries.
     ended: Vec<u32>,
     /// When each of the threads that ended lately did.
@@ -48,6 +58,8 @@ pub struct Waits {
     /// What an attached process in another PID namespace calls its threads.
     pub inner_ids: FxHashMap<u32, u32>,
     round: u64,
+    /// Of the looks since the last break.
+    first_look_ns: u64,
     last_look_ns: Option<u64>,
     /// A moment at which the process had not begun to exit: the look before the last that found it so.
     running_ns: u64,
@@ -60,11 +72,15 @@ struct Thread {
     alive_ns: u64,
     python_state: u64,
     is_gil: bool,
+    /// The call that it is parked in, until its blocker has been sent.
+    unexplained: Option<BlockedCall>,
     /// Waiting that has not been sent yet.
     region: Option<RegionId>,
     waited: Range<u64>,
     /// The last look that saw it waiting. After that only its counters said so.
     surely_waited_ns: u64,
+    /// When its queueing would have ended, had it all come at the start of the looks.
+    queued_until_ns: u64,
     /// Queueing that has not been sent yet.
     queued: Option<Queued>,
 }
@@ -77,6 +93,8 @@ pub struct Sighting<'a> {
     pub is_running: bool,
     pub has_moved: bool,
     pub is_gil: bool,
+    /// Its process has waited for connections.
+    pub is_in_server: bool,
     /// Its CPU time, where the kernel counts that.
     pub ran_ns: Option<u64>,
     /// The id that Python knows it by, and the state in which it last ran Python code, or zero.
@@ -113,6 +131,9 @@ impl Thread {
     /// Takes in what the last look saw of the queue, and returns how much is unsent.
     fn note_queueing(&mut self) -> u64 {
         let Some(mut queued) = self.watch.queued.take() else { return 0 };
+        // Its first spell may have begun before the looks did.
+        queued.queued_ns = queued.queued_ns.min(queued.seen.end.saturating_sub(self.queued_until_ns));
+        self.queued_until_ns += queued.queued_ns;
         // A thread that is woken seems parked until it gets a core, which on average it did halfway since the last look.
         let before_look_ns =
             (queued.queued_ns / queued.spells).saturating_sub((queued.seen.end - queued.seen.start) / 2);
@@ -137,13 +158,17 @@ impl Waits {
             has_queueing: false,
             shares_ids: false,
             dormant: Dormant::default(),
+            blockers: Blockers::default(),
             has_gone_threads: false,
             threads,
+            elders: FxHashMap::default(),
+            cores_due_ns: 0,
             ended,
             ending,
             code,
             inner_ids,
             round: 0,
+            first_look_ns: 0,
             last_look_ns: None,
             running_ns: 0,
         }
@@ -178,7 +203,9 @@ impl Waits {
             }
             let thread = self.threads.entry(tid).or_insert_with(|| {
                 let mut watch = ThreadWatch::open(self.pid, tid);
-                watch.count_from(since.start);
+                // Any other has started since the looks began.
+                let (counters, time_ns) = self.elders.remove(&tid).unwrap_or(([0; 3], since.start));
+                watch.count_from(counters, time_ns);
                 self.shares_ids |= tid == self.pid && !watch.is_missing();
                 Thread {
                     watch,
@@ -186,14 +213,17 @@ impl Waits {
                     alive_ns: since.start,
                     python_state: 0,
                     is_gil: false,
+                    unexplained: None,
                     region: None,
                     waited: 0..0,
                     surely_waited_ns: 0,
+                    queued_until_ns: self.first_look_ns,
                     queued: None,
                 }
             });
             if !is_unbroken {
                 thread.watch.skip_queueing();
+                thread.queued_until_ns = since.end;
             }
             thread.last_round = self.round;
             let inner_id = self.inner_ids.get(&tid).copied().unwrap_or(tid);
@@ -211,7 +241,7 @@ impl Waits {
             match state {
                 State::Parked { call } => {
                     thread.flush(tid, send);
-                    let futex = call.and_then(|call| call.futex);
+                    let futex = call.and_then(|call| call.futex());
                     thread.is_gil =
                         self.python.zip(futex).is_some_and(|(python, futex)| python.is_gil(futex));
                     let mut python = |send: &mut _| {
@@ -221,6 +251,7 @@ impl Waits {
                     let place = call.and_then(|call| read_place(self.pid, slot, call, || python(send)));
                     self.was_denied |= place.is_none() && Live(self.pid).is_denied();
                     send(ImageEvent::Parked { tid, place });
+                    thread.unexplained = call.filter(|_| !thread.is_gil);
                     (thread.region, thread.waited) = (region, since.clone());
                     thread.surely_waited_ns = since.end;
                 }
@@ -231,7 +262,15 @@ impl Waits {
                     }
                     thread.waited.end = since.end;
                 }
-                State::Running | State::Gone | State::Unknown => thread.flush(tid, send),
+                State::Running | State::Gone | State::Unknown => {
+                    thread.flush(tid, send);
+                    thread.unexplained = None;
+                }
+            }
+            if let Some(on) = thread.unexplained.and_then(|call| self.blockers.of(self.pid, &call, since.end))
+            {
+                thread.unexplained = None;
+                send(ImageEvent::Blocked { tid, on });
             }
             if state != State::Gone {
                 let is_running = matches!(state, State::Running | State::Unknown);
@@ -245,6 +284,7 @@ impl Waits {
                     is_running,
                     has_moved: matches!(state, State::Parked { .. }),
                     is_gil: thread.is_gil && !is_running,
+                    is_in_server: self.blockers.has_listened,
                     ran_ns: thread.watch.last_counters().map(|counters| counters[0]),
                     inner_id,
                     python_state: match slot.python_state.load(Relaxed) {
@@ -259,10 +299,20 @@ impl Waits {
             self.ended.push(tid);
             self.ending.insert(tid, since.end);
         }
+        if !is_unbroken {
+            self.first_look_ns = since.end;
+            let unknown = self.listed_threads().filter(|tid| !self.threads.contains_key(tid));
+            let reading = |tid| Some((tid, (ThreadWatch::open(self.pid, tid).counters()?, since.end)));
+            self.elders = unknown.filter_map(reading).collect();
+        }
         if self.round.is_multiple_of(256) {
             self.ending.retain(|_, end_ns| since.end < *end_ns + LONGEST_ENDING_NS);
         }
         self.has_gone_threads = sightings.len() < self.threads.len();
+        if gil_waiters > 0 && since.end >= self.cores_due_ns {
+            self.cores_due_ns = since.end + CORES_NS;
+            limit::cores(self.pid).into_iter().for_each(|cores| send(ImageEvent::Cores(cores)));
+        }
         if gil_waiters > 0 {
             self.gil_held(since, gil_waiters, &sightings).into_iter().for_each(send);
         }
@@ -317,24 +367,22 @@ impl Waits {
         tids.filter(|&tid| tid != self.pid).filter(was_alive)
     }
 
+    fn listed_threads(&self) -> impl Iterator<Item = u32> + use<> {
+        let tasks = std::fs::read_dir(format!("/proc/{}/task", self.pid));
+        tasks.into_iter().flatten().filter_map(|task| task.ok()?.file_name().to_str()?.parse().ok())
+    }
+
     /// Asks the agent to give timers to the threads that it did not see start.
     pub fn report_orphans(&self, shared: &Shared) {
         let folder = format!("/proc/{}/task", self.pid);
         // The folder has a link for each thread, and two more.
         let has_others =
             || std::fs::metadata(&folder).is_ok_and(|it| it.nlink() != self.threads.len() as u64 + 2);
-        let Some(Ok(tasks)) =
-            (self.shares_ids && (has_others() || self.has_gone_threads)).then(|| std::fs::read_dir(&folder))
-        else {
+        if !self.shares_ids || !(has_others() || self.has_gone_threads) {
             return;
-        };
-        let tids = tasks.filter_map(|task| task.ok()?.file_name().to_str()?.parse().ok());
-        for (cell, tid) in shared
-            .header
-            .orphans
-            .iter()
-            .zip(tids.filter(|tid| !self.threads.contains_key(tid) && !self.ending.contains_key(tid)))
-        {
+        }
+        let is_unknown = |tid: &u32| !self.threads.contains_key(tid) && !self.ending.contains_key(tid);
+        for (cell, tid) in shared.header.orphans.iter().zip(self.listed_threads().filter(is_unknown)) {
             cell.store(tid, Relaxed);
         }
     }

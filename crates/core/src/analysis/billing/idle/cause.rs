@@ -1,0 +1,216 @@
+//! What a blocked thread waits for: the system call, and the primitive through which the user's line came to it.
+
+use crate::analysis::billing::signs::{is_runtime_library, is_wrapper, library};
+use crate::model::{Blocker, Function, Home, Language, Profile, SiteId, StackId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// Whoever comes to a server, or an event loop's next task.
+    Request,
+    /// The next step of a task, in a runtime whose tasks are not followed.
+    UnseenTasks(&'static str),
+    /// A queue, a channel or a condition. Only the shape of the stacks tells a job from a pool's connection.
+    NextItem,
+    /// The same, from another process.
+    Message,
+    /// The end of a queue's jobs.
+    Backlog,
+    /// A `threading.Event`.
+    Flag,
+    Lock,
+    Gil,
+    /// The start or the end of a thread.
+    Join,
+    /// Something else that a thread or a child brings about, such as a future, or the end of a library's call.
+    Outcome,
+    Timer,
+    /// The next event, in a loop that listens for no connections.
+    Epoll,
+    Transfer,
+    Other,
+}
+
+/// Calls that last as long as a service does, and whose own waits are on no listening socket: by file and function.
+const SERVING: [(&str, &str); 7] = [
+    ("/socketserver.py", "BaseServer.serve_forever"),
+    ("/tkinter/__init__.py", "Misc.mainloop"),
+    ("/gunicorn/arbiter.py", "Arbiter.run"),
+    ("/uvicorn/supervisors/multiprocess.py", "Multiprocess.run"),
+    ("/uvicorn/supervisors/basereload.py", "BaseReload.run"),
+    ("/werkzeug/_reloader.py", "run_with_reloader"),
+    ("/grpc/_server.py", "_Server.wait_for_termination"),
+];
+const UNFOLLOWED_RUNTIMES: [&str; 3] = ["tokio", "trio", "gevent"];
+
+const PYTHON_PRIMITIVES: [(&str, Cause); 7] = [
+    ("Queue.get", Cause::NextItem),
+    ("Queue.join", Cause::Backlog),
+    ("Condition.wait", Cause::NextItem),
+    ("Condition.wait_for", Cause::NextItem),
+    ("Event.wait", Cause::Flag),
+    ("Thread.join", Cause::Join),
+    ("Thread.start", Cause::Join),
+];
+const BETWEEN_PROCESSES: [&str; 4] =
+    ["Queue.get", "SimpleQueue.get", "_ConnectionBase.recv", "_ConnectionBase.recv_bytes"];
+/// Parts of the names in libc, C++ and Rust. The kernel sees a futex in each.
+const NATIVE_PRIMITIVES: [(&[&str], Cause); 4] = [
+    (&["mutex_lock", "mutex::lock", "Mutex::lock", "lock_contended", "rwlock"], Cause::Lock),
+    (&["pthread_join", "clockjoin", "::join"], Cause::Join),
+    (&["Barrier", "__assoc_"], Cause::Outcome),
+    (
+        &["pthread_cond", "condition_variable", "Condvar", "sem_wait", "sem_timedwait", "::recv"],
+        Cause::NextItem,
+    ),
+];
+/// These start a thread or a process, or stand between two of the user's functions, and hand out no work.
+const STARTERS: [&str; 6] = [
+    "/threading.py",
+    "/multiprocessing/process.py",
+    "/multiprocessing/spawn.py",
+    "/contextlib.py",
+    "/runpy.py",
+    "<frozen runpy>",
+];
+
+fn is_in(function: &Function, file: &str) -> bool {
+    function.file.as_deref().is_some_and(|path| path.ends_with(file))
+}
+
+/// A waiting stack, cut at the user's innermost line. Frames are innermost first.
+pub struct Frames<'a> {
+    pub line: Option<SiteId>,
+    expression: &'a str,
+    all: Vec<&'a Function>,
+    /// How many are below that line, and how many below the program's own code, which `--own` does not change.
+    below: usize,
+    installed: usize,
+}
+
+impl<'a> Frames<'a> {
+    /// `recorded` has the profile's functions with the homes that they were saved with.
+    pub fn of(profile: &'a Profile, recorded: &[Function], stack: StackId) -> Self {
+        let sites: Vec<_> = profile.frames(Some(stack)).collect();
+        let all: Vec<_> = sites.iter().map(|&site| profile.function_of(site)).collect();
+        let below = all.iter().take_while(|function| !function.is_yours()).count();
+        let is_installed =
+            |&&site: &&SiteId| !recorded[profile.sites[site as usize].function as usize].is_yours();
+        let line = sites.get(below).copied();
+        let expression = line.and_then(|site| profile.sites[site as usize].expression.as_deref());
+        let installed = sites.iter().take_while(is_installed).count();
+        Self { line, expression: expression.unwrap_or_default(), all, below, installed }
+    }
+
+    fn below(&self) -> impl DoubleEndedIterator<Item = &'a Function> {
+        self.all[..self.below].iter().copied()
+    }
+
+    /// Whether a library called the user's code, as it does for a request or a job.
+    pub fn is_dispatched(&self) -> bool {
+        self.all[self.below..].iter().any(|function| {
+            let is_library = library(function).is_some_and(|name| name != "tare")
+                || function.home == Home::Standard && function.language == Language::Python;
+            let only_starts = is_wrapper(function) || STARTERS.iter().any(|file| is_in(function, file));
+            is_library && !function.is_yours() && !only_starts
+        })
+    }
+
+    /// Whether it lies in a call that was handed to an executor.
+    pub fn is_in_job(&self) -> bool {
+        self.below().any(|it| it.name == "_WorkItem.run" && is_in(it, "/concurrent/futures/thread.py"))
+    }
+
+    /// For files that do not say: libc's functions have the names of their system calls.
+    pub fn likely_blocker(&self) -> Blocker {
+        const CALLS: [(&[&str], Blocker); 6] = [
+            (&["sleep", "pause", "sigsuspend"], Blocker::Timer),
+            (
+                &["futex", "sem_wait", "pthread_", "barrier", ".wait", ".join(", ".result(", ".acquire("],
+                Blocker::Futex,
+            ),
+            (&["wait4", "waitid", "waitpid"], Blocker::Child),
+            (&["accept"], Blocker::Listener),
+            (&["epoll_"], Blocker::Epoll),
+            (&["pread", "pwrite", "fsync", "fdatasync", "connect"], Blocker::Transfer),
+        ];
+        let names = self.below().take(4).map(|function| function.name.as_str());
+        let mut names = names.chain((self.below == 0).then_some(self.expression));
+        let named = |name: &str| CALLS.iter().find(|(parts, _)| parts.iter().any(|part| name.contains(part)));
+        names.find_map(named).map_or(Blocker::Other, |call| call.1)
+    }
+
+    pub fn cause(&self, on: Blocker, has_tasks: bool) -> Cause {
+        let first_library = self.below().rfind(|it| !is_runtime_library(it) && it.home != Home::Marker);
+        let runtime = first_library.and_then(|function| {
+            UNFOLLOWED_RUNTIMES
+                .into_iter()
+                .find(|&it| matches!(&function.home, Home::Package(name) if name == it))
+        });
+        let is_serving =
+            |it: &&Function| SERVING.iter().any(|&(file, name)| it.name == name && is_in(it, file));
+        let is_for_result = |it: &Function| it.name.ends_with("run_until_complete");
+        let is_in_python = self.all.get(self.below).is_some_and(|it| it.language == Language::Python);
+        let is_polling = matches!(on, Blocker::Epoll | Blocker::Listener);
+        // The outermost, which is the one that the line calls.
+        let python = self.below().rfind(|function| function.language == Language::Python);
+        let is_message = python.is_some_and(|function| {
+            let is_multiprocessing =
+                function.file.as_deref().is_some_and(|it| it.contains("/multiprocessing/"));
+            is_multiprocessing && BETWEEN_PROCESSES.contains(&function.name.as_str())
+        });
+        if let Some(runtime) = runtime.filter(|_| is_polling || on.is_futex()) {
+            return Cause::UnseenTasks(runtime);
+        }
+        match on {
+            Blocker::Listener => Cause::Request,
+            _ if self.all[..self.installed].iter().any(is_serving) => Cause::Request,
+            // Its tasks say what the loop waits for. Without any, it may have been started for one result.
+            _ if self.is_loop_at_rest(is_polling) && (has_tasks || !self.below().any(is_for_result)) => {
+                Cause::Request
+            }
+            _ if is_message => Cause::Message,
+            Blocker::Futex | Blocker::TimedFutex if !is_in_python => self.native_primitive(),
+            Blocker::Futex | Blocker::TimedFutex if first_library.is_some() => Cause::Outcome,
+            Blocker::Futex | Blocker::TimedFutex => self.python_primitive(python),
+            Blocker::Child | Blocker::Pipes | Blocker::Tasks => Cause::Outcome,
+            Blocker::Timer => Cause::Timer,
+            // Python's clients use a selector to wait for one reply.
+            Blocker::Epoll if is_in_python && first_library.is_some() => Cause::Other,
+            Blocker::Epoll => Cause::Epoll,
+            Blocker::Transfer => Cause::Transfer,
+            Blocker::Other => Cause::Other,
+        }
+    }
+
+    fn is_loop_at_rest(&self, is_polling: bool) -> bool {
+        let is_uvloop = |it: &&Function| matches!(&it.home, Home::Package(name) if name == "uvloop");
+        let mut python = self.all.iter().filter(|function| function.language == Language::Python);
+        let is_selecting = python.next().is_some_and(|function| is_in(function, "/selectors.py"));
+        is_selecting && python.next().is_some_and(|function| function.name == "BaseEventLoop._run_once")
+            || is_polling && self.all[..self.installed].iter().any(is_uvloop)
+    }
+
+    fn python_primitive(&self, called: Option<&Function>) -> Cause {
+        let Some(called) = called else {
+            // A stripped interpreter shows no frame for a built-in method.
+            let is_get =
+                self.expression.contains(".get(") || self.below().any(|it| it.name.contains("SimpleQueue"));
+            return if is_get { Cause::NextItem } else { Cause::Lock };
+        };
+        PYTHON_PRIMITIVES
+            .iter()
+            .find(|primitive| primitive.0 == called.name)
+            .map_or(Cause::Outcome, |it| it.1)
+    }
+
+    fn native_primitive(&self) -> Cause {
+        let named = |function: &Function| {
+            NATIVE_PRIMITIVES.iter().find(|(parts, _)| parts.iter().any(|part| function.name.contains(part)))
+        };
+        let found = (0..self.below).rev().find_map(|at| Some((at, named(self.all[at])?.1)));
+        let Some((at, cause)) = found else { return Cause::Outcome };
+        // A library that uses a condition does so to finish the call that the line made.
+        let is_direct = |caller: &&Function| is_runtime_library(caller) || caller.home == self.all[at].home;
+        if self.all[at + 1..self.below].iter().all(is_direct) { cause } else { Cause::Outcome }
+    }
+}
