@@ -1,5 +1,6 @@
 //! Turns figures into the next step, with the most that it could gain.
 
+mod blame;
 mod costs;
 mod entries;
 mod event_loop;
@@ -77,6 +78,7 @@ pub fn warnings(summary: &Summary) -> Vec<Note> {
         };
         warnings.push(Note::new("few_samples", format!("{seen}. {remedy}.")));
     }
+    warnings.extend(waits::awaits_unseen(summary));
     warnings
 }
 

@@ -2,15 +2,19 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Finding, gain};
+use super::{Finding, blame, gain};
 use crate::analysis::lines::Line;
 use crate::analysis::tree::seconds as to_seconds;
-use crate::analysis::{Summary, threads};
-use crate::model::Metric;
+use crate::analysis::{Summary, billing, threads};
+use crate::model::{Cost, Metric, Note, WaitRole};
 use crate::wording::units::{percent, seconds, times};
 
 /// Shorter waits are start-up and noise.
 const LONG_WAIT_S: f64 = 0.1;
+/// A program without a sample may still have run for a tick or so.
+const LEAST_RUN_S: f64 = 0.004;
+/// A smaller gain gets no figure.
+const LEAST_GAIN: f64 = 1.1;
 /// Waiting for the GIL, as a part of the CPU time.
 const CONTENDED: f64 = 0.25;
 
@@ -34,31 +38,57 @@ pub fn mostly_waiting(summary: &Summary) -> Option<Finding> {
         busiest[Metric::Wait].saturating_sub(busiest[Metric::GilWait]) > busiest[Metric::Cpu] || busy < 0.1;
 
     let blocked_s = |line: &Line| line.cost.wait_s() - to_seconds(line.cost[Metric::GilWait]);
-    // A line that waits for other threads is not the cause, if one of those waits about as long.
-    let blame = |line: &Line| {
-        let expression = summary.place_by(line, Metric::Wait).expression.unwrap_or_default();
-        let follows = [".join(", ".result(", ".wait(", ".map(", "queue.get("]
-            .iter()
-            .any(|call| expression.contains(call));
-        blocked_s(line) * if follows || line.waits_for_workers { 0.25 } else { 1.0 }
-    };
-    let line = summary.lines.iter().max_by(|left, right| blame(left).total_cmp(&blame(right)))?;
     let waited_s: f64 = summary.lines.iter().map(blocked_s).sum();
+    let has_run = summary.samples() != Some(0) || summary.cpu_s()? > LEAST_RUN_S;
+    if !(has_run && busy < 0.5 && waited_s >= LONG_WAIT_S.max(wall_s / 3.0)) {
+        return None;
+    }
+    let blame::Blamed { line, saved_ns, sets_the_pace } = blame::worst(summary, ranks.len().max(1) as u64)?;
+    // The busiest thread may be a worker that idles between the jobs which that line hands out.
+    if !(is_blocked || sets_the_pace && profile.measured.has(Metric::Queued)) {
+        return None;
+    }
     // `loop_blocked` has said it.
-    let holds_loop = to_seconds(line.cost[Metric::LoopBlocked]) > blocked_s(line) / 2.0;
-    if holds_loop || !(busy < 0.5 && is_blocked && waited_s >= LONG_WAIT_S.max(wall_s / 3.0)) {
+    if to_seconds(line.cost[Metric::LoopBlocked]) > blocked_s(line) / 2.0 {
         return None;
     }
     let longest = line.site.map(|_| {
         format!(", and {} waits {}", summary.place_by(line, Metric::Wait), seconds(blocked_s(line)))
     });
+    let share = (to_seconds(saved_ns) / wall_s).min(1.0 - busy);
+    let speedup = 1.0 / (1.0 - share);
+    let about = if share < 0.99 { format!("gains about {}", times(speedup)) } else { gain(share) };
+    let remedy = match () {
+        _ if speedup < LEAST_GAIN => {
+            "Other lines wait too, so removing this wait alone may gain little".to_owned()
+        }
+        _ if share < (1.0 - busy) / 2.0 => {
+            format!("Other lines wait too, and removing this wait alone {about}")
+        }
+        _ => format!("Overlapping or removing this wait {about}"),
+    };
     let message = format!(
-        "Mostly waiting: the CPU works for {} of the time{}. Overlapping or removing the waits {}.",
+        "Mostly waiting: the CPU works for {} of the time{}. {remedy}.",
         percent(busy),
         longest.unwrap_or_default(),
-        gain(1.0 - busy),
     );
     Some(Finding::new("mostly_waiting", message, summary.users_place(line.site)))
+}
+
+pub fn awaits_unseen(summary: &Summary) -> Option<Note> {
+    let profile = summary.profile;
+    let rows = profile.activities.iter().zip(billing::waits_of_activities(profile));
+    let rests = rows.filter_map(|(row, wait)| match wait?.role? {
+        WaitRole::UnseenAwaits(runtime) => Some((to_seconds(row.cost[Metric::Idle]), runtime)),
+        _ => None,
+    });
+    let (idle_s, runtime) = rests.max_by(|left, right| left.0.total_cmp(&right.0))?;
+    let message = format!(
+        "The tasks of {runtime} are not followed, so their awaits are missing. A thread had no task to run for {}, \
+         which counts as idle. To find a slow await, time it in the program.",
+        seconds(idle_s)
+    );
+    (idle_s >= LONG_WAIT_S.max(profile.wall_s? / 10.0)).then(|| Note::new("awaits_unseen", message))
 }
 
 pub fn gil_contention(summary: &Summary) -> Option<Finding> {
@@ -79,6 +109,14 @@ pub fn gil_contention(summary: &Summary) -> Option<Finding> {
     if !profile.measured.has(Metric::Wait) || gil_s < LONG_WAIT_S.max(CONTENDED * all.cpu_s()) {
         return None;
     }
+    let cores = profile.processes.iter().filter_map(|process| process.cores).max();
+    if cores == Some(1) {
+        return None;
+    }
+    let remedy = match speedup_without_gil(summary, &threads, gil_s, cores) {
+        speedup if speedup < LEAST_GAIN => "ends those waits, but hardly shortens the run".to_owned(),
+        speedup => format!("gains at most {}", times(speedup)),
+    };
     let (line, _) = summary.lines.iter().zip(waited).max_by_key(|&(_, waited_ns)| waited_ns)?;
     let holder = gil_holder(summary);
     let held = |holder: &Line| {
@@ -91,16 +129,28 @@ pub fn gil_contention(summary: &Summary) -> Option<Finding> {
     };
     let message = format!(
         "GIL contention: threads wait {} for the GIL{}.{} Using processes, or code that releases the GIL, \
-         gains at most {}.",
+         {remedy}.",
         seconds(gil_s),
         line.site
             .map(|_| format!(", most at {}", summary.place_by(line, Metric::GilWait)))
             .unwrap_or_default(),
         holder.map(held).unwrap_or_default(),
-        times(1.0 + gil_s / all.cpu_s()),
     );
     let place = holder.and_then(|holder| summary.users_place(holder.site)).or(summary.users_place(line.site));
     Some(Finding::new("gil_contention", message, place))
+}
+
+/// The threads run side by side for as long as they contended, as far as the cores and the busiest of them allow.
+fn speedup_without_gil(summary: &Summary, threads: &[Cost], gil_s: f64, cores: Option<u32>) -> f64 {
+    let (cpu_s, cores) = (summary.tree.all.cpu_s(), cores.map_or(f64::INFINITY, f64::from));
+    let Some(busiest) = threads.iter().max_by_key(|thread| thread[Metric::Cpu]) else { return 1.0 };
+    let its_gil_s = to_seconds(busiest[Metric::GilWait]);
+    let at_once = (1.0 + (gil_s / cpu_s).min(its_gil_s / busiest.cpu_s())).min(cores);
+    let contended_s = (busiest.cpu_s() + its_gil_s).max(cpu_s);
+    let wall_s = summary.profile.wall_s.unwrap_or(contended_s);
+    let hosts: FxHashSet<_> = summary.profile.processes.iter().map(|process| &process.host).collect();
+    let left_s = wall_s - contended_s.min(wall_s) * (1.0 - 1.0 / at_once);
+    wall_s / left_s.max(cpu_s / cores / hosts.len() as f64).max(f64::MIN_POSITIVE)
 }
 
 fn gil_holder<'a>(summary: &'a Summary) -> Option<&'a Line> {
