@@ -128,9 +128,8 @@ impl Image {
                 let stack = self.threads.get(&tid).and_then(|thread| thread.parked_at);
                 self.spend(common, tid, stack, region, cost, when);
             }
-            ImageEvent::GilHeld { tid, when, waiters, is_parked } => {
-                let (thread, held_ns) =
-                    (self.threads.entry(tid).or_default(), waiters * (when.end - when.start));
+            ImageEvent::GilHeld { tid, when, held_ns, is_parked } => {
+                let thread = self.threads.entry(tid).or_default();
                 match if is_parked { thread.parked_at } else { thread.held_gil_at } {
                     None => {
                         let (earlier, earlier_ns) = thread.unplaced_gil.take().unwrap_or((when.clone(), 0));

@@ -222,7 +222,7 @@ fn gil_waits_go_to_where_the_gil_was_held_and_queueing_to_no_stack() {
     let mut run = Run::new(0, 4);
     let hold = |run: &mut Run, is_parked| {
         let when = run.pass(MS);
-        run.send(ImageEvent::GilHeld { tid: TID, when, waiters: 3, is_parked });
+        run.send(ImageEvent::GilHeld { tid: TID, when, held_ns: 3 * MS, is_parked });
     };
     hold(&mut run, false);
     run.compute(&[1, 2], 4 * MS);

@@ -102,11 +102,11 @@ pub enum ImageEvent {
         when: Range<u64>,
         is_gil: bool,
     },
-    /// The thread had the GIL while this many others waited for it: where it is parked, or else where it ran.
+    /// The thread had the GIL while others waited this long for it: where it is parked, or else where it ran.
     GilHeld {
         tid: u32,
         when: Range<u64>,
-        waiters: u64,
+        held_ns: u64,
         is_parked: bool,
     },
     /// The thread was queued for a core, in spells that ended within `seen`.

@@ -48,6 +48,8 @@ pub struct Waits {
     threads: FxHashMap<u32, Thread>,
     /// The threads that had no slot yet when the looks began: their counters, and that moment.
     elders: FxHashMap<u32, ([u64; 3], u64)>,
+    /// What was put down to the GIL's holders, and turned out to be queueing. It comes off what they get next.
+    gil_excess_ns: u64,
     /// When the process's cores are to be read again.
     cores_due_ns: u64,
     /// They are reported one look late, after their last entries.
@@ -162,6 +164,7 @@ impl Waits {
             has_gone_threads: false,
             threads,
             elders: FxHashMap::default(),
+            gil_excess_ns: 0,
             cores_due_ns: 0,
             ended,
             ending,
@@ -235,8 +238,12 @@ impl Waits {
             };
             self.has_queueing |= thread.watch.has_counters();
             let region = regions.get(&tid).copied().flatten();
+            let waited_until_ns = thread.waited.end;
             if thread.note_queueing() >= LEAST_QUEUED_NS || regions.contains_key(&tid) {
                 thread.flush_queued(tid, send);
+            }
+            if thread.is_gil {
+                self.gil_excess_ns += waited_until_ns.saturating_sub(thread.waited.end);
             }
             match state {
                 State::Parked { call } => {
@@ -313,21 +320,24 @@ impl Waits {
             self.cores_due_ns = since.end + CORES_NS;
             limit::cores(self.pid).into_iter().for_each(|cores| send(ImageEvent::Cores(cores)));
         }
-        if gil_waiters > 0 {
-            self.gil_held(since, gil_waiters, &sightings).into_iter().for_each(send);
+        let seen_ns = gil_waiters * (since.end - since.start);
+        let held_ns = seen_ns.saturating_sub(self.gil_excess_ns);
+        self.gil_excess_ns -= seen_ns - held_ns;
+        if held_ns > 0 {
+            self.gil_held(since, held_ns, &sightings).into_iter().for_each(send);
         }
         sightings
     }
 
     /// Between two holders, the waiting goes to the last.
-    fn gil_held(&self, since: &Range<u64>, waiters: u64, sightings: &[Sighting]) -> Option<ImageEvent> {
+    fn gil_held(&self, since: &Range<u64>, held_ns: u64, sightings: &[Sighting]) -> Option<ImageEvent> {
         let (python, memory) = (self.python?, &mut Live(self.pid));
         let (state, is_locked) = python.gil_holder(memory)?;
         let inner_id = python.thread_id(memory, state)?;
         let &Sighting { tid, is_running, .. } =
             sightings.iter().find(|sighting| sighting.inner_id == inner_id)?;
         let is_parked = is_locked && !is_running && !self.threads.get(&tid)?.is_gil;
-        Some(ImageEvent::GilHeld { tid, when: since.clone(), waiters, is_parked })
+        Some(ImageEvent::GilHeld { tid, when: since.clone(), held_ns, is_parked })
     }
 
     pub fn inner_id(&self, tid: u32) -> u32 {
