@@ -5,8 +5,8 @@ from plant import PLANTED, work
 
 
 def score(number: int) -> float:
-    work(20)
-    text = f"{7 ** (600 + number)}"
+    work(5)
+    text = f"{7 ** (1200 + number)}"
     if PLANTED:
         return SequenceMatcher(None, text, text[::-1], autojunk=False).ratio()  # cause
     return 0
