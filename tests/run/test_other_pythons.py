@@ -10,10 +10,13 @@ from unharmed import both_agents, counted, messages, same_as_alone
 
 HOST = """
     #include <dlfcn.h>
+    #include <sys/stat.h>
     int main(int count, char **words) {
         spend(0.05);
         void *library = dlopen(words[1], RTLD_NOW | RTLD_GLOBAL);
         int status = ((int (*)(int, char **))dlsym(library, "Py_BytesMain"))(count - 1, words + 1);
+        /* A thread that Python has joined may still be in its code. */
+        for (struct stat task; !stat("/proc/self/task", &task) && task.st_nlink > 3;) usleep(1000);
         dlclose(library);
         printf("%d\\n", dlopen(words[1], RTLD_NOW | RTLD_NOLOAD) == 0);
         for (int i = 0; i < 100; i++) { void *volatile block = malloc(1000003); free(block); }
