@@ -55,9 +55,8 @@ def from_conda(needs: Needs) -> None:
     conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
     if not conda:
         raise SystemExit(f"{needs.conda} comes from conda-forge: install micromamba, mamba or conda first.")
-    call(
-        [conda, "create", "-qy", "-p", needs.prefix, "--override-channels", "-c", "conda-forge", needs.conda]
-    )
+    channel = ["--override-channels", "-c", "conda-forge"]
+    call([conda, "create", "-qy", "-p", needs.prefix, *channel, *needs.conda.split()])
 
 
 def build(needs: Needs) -> None:

@@ -47,7 +47,7 @@ class Needs:
 
     @property
     def prefix(self) -> Path:
-        return INSTALLED / "conda" / self.conda.replace("=", "")
+        return INSTALLED / "conda" / self.conda.replace("=", "").replace(" ", "-")
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ PYTHON = Needs(
     "pyyaml redis requests scikit-learn sqlalchemy urllib3 uvicorn",
 )
 TORCH = Needs(conda="pytorch-cpu")
-UWSGI = Needs(conda="uwsgi", pip="flask")
+# Its build for 3.13 cannot load the standard library's extensions.
+UWSGI = Needs(conda="uwsgi python=3.12", pip="flask")
 REDIS = Needs(conda="redis-server")
 BIN = PYTHON.prefix / "bin"
 

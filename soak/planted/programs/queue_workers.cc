@@ -29,11 +29,11 @@ void give(int job) {
 int main() {
     std::vector<std::thread> workers;
     for (int n = 0; n < 4; n++) workers.emplace_back([] { while (take()) work(1); });
-    std::vector<int> keys(200000);
+    std::vector<int> keys(400000);
     for (int job = 1; job <= 100; job++) {
         for (size_t n = 0; n < keys.size(); n++) keys[n] = n * job * 2654435761u;
         if (planted) std::stable_sort(keys.begin(), keys.end());  // cause
-        work(8);
+        work(3);
         give(job);
     }
     for (size_t n = 0; n < workers.size(); n++) give(0);
