@@ -11,6 +11,9 @@ from profiles import build, total, warnings
 from recorded import Recorded, named
 
 WORK = "from spend import spend\ndef work():\n    spend(0.10)\n"
+# Otherwise it may read the file in time, and rightly quote it.
+STOP_TARE = "import os, signal; os.kill(os.getppid(), signal.SIGSTOP)"
+RESUME_TARE = "os.kill(os.getppid(), signal.SIGCONT)"
 
 
 def until_seen(function):
@@ -48,8 +51,10 @@ def texts(sh, function):
 def test_a_module_that_changes_after_its_import(sh, python, later, text):
     sh.write("job.py", WORK)
     source = f"""
+        {STOP_TARE}
         import job
-        open("job.py", "w").write({later!r})
+        with open("job.py", "w") as file: file.write({later!r})
+        {RESUME_TARE}
         job.work()
         {until_seen("work")}
     """
@@ -74,8 +79,10 @@ def test_a_link_that_is_pointed_at_an_older_release(sh):
     source = f"""
         import os, sys, time
         sys.path.insert(0, os.path.abspath("current"))
+        {STOP_TARE}
         import job
         time.sleep(0.05); os.symlink("old", "next"); os.rename("next", "current")
+        {RESUME_TARE}
         job.work()
         {until_seen("work")}
     """
