@@ -202,3 +202,19 @@ def test_a_peak_during_the_shutdown_still_has_its_lines(sh):
     """
     _, seen = sh.profile_python(source, flags=["--leaks"])
     assert marked(sh, seen, "keep", PEAK) == approx(50_000_000, rel=0.15)
+
+
+def test_names_that_only_the_interpreters_cache_has_are_not_held(sh, python):
+    source = """
+        import re
+        pattern, kept = re.compile("x"), [None] * 400_000
+        for i in range(len(kept)):
+            pattern.finditer("abc")  # inside
+            name = "visit_%d" % (i % 7)  # looked up
+            hasattr(pattern, name)
+            kept[i] = "kept_%074d" % i  # kept
+            hasattr(pattern, kept[i])
+    """
+    _, seen = sh.profile_python(source, python, flags=["--leaks"])
+    assert marked(sh, seen, "inside") + marked(sh, seen, "looked up") < 600_000
+    assert marked(sh, seen, "kept") == approx(400_000 * 128, rel=0.3)

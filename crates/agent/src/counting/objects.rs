@@ -3,6 +3,8 @@
 //! A sampled object is moved to a block from `malloc` before the program sees it. The interpreter hands any block that is
 //! not its own to `free`, whose hook sees the end, so freeing all the others needs no hook.
 
+mod type_cache;
+
 use core::ffi::c_void;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -56,6 +58,7 @@ pub fn start() {
                 set(domain, core::ptr::from_ref(&Allocator { malloc, calloc, realloc, ..allocator }).cast());
             }
         }
+        type_cache::locate();
         set_arenas(core::ptr::from_ref(&ArenaAllocator { allocate: allocate_arena, ..*arenas }).cast());
         Some(())
     };
@@ -117,6 +120,7 @@ fn follow(view: &View, context: Context, object: *mut c_void, block: Block) -> *
     let start = local().inner_block.get();
     if (object as u64).wrapping_sub(start) < LARGEST_SMALL_OBJECT as u64 {
         blocks::add(view, start, block, block.size);
+        type_cache::watch(object as u64, start, block.size);
     } else if let Some(row) = stacks::row().and_then(rows::get) {
         row.amount.fetch_add(block.weight, Relaxed);
     }
