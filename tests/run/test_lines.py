@@ -101,6 +101,20 @@ def test_pools_and_children_work_for_the_line_that_waits(sh):
     assert not findings(seen)
 
 
+def test_a_line_that_computes_has_no_other_process_working_for_it(sh):
+    source = """
+        import multiprocessing, os, zlib
+        data = os.urandom(12_000_000)
+        child = multiprocessing.get_context("fork").Process(target=zlib.compress, args=[data * 2])
+        child.start()
+        while child.is_alive():
+            zlib.compress(data)  # own
+    """
+    _, seen = sh.profile_python(source)
+    line = row(seen, sh.folder / "s.py", "own")
+    assert line["pool_cpu_s"] < 0.2 * line["cpu_s"]
+
+
 def test_a_region_keeps_the_work_that_a_pool_did_for_it(sh):
     source = """
         import concurrent.futures, os, tare, zlib

@@ -15,6 +15,8 @@ pub struct Context {
     pub inside: u128,
     pub called_by: u128,
     pub has_python: bool,
+    /// The innermost frame of a library is compiled code under Python.
+    pub is_in_extension: bool,
     pub is_cut: bool,
     /// A pool's thread that is here has no work.
     pub is_polling: bool,
@@ -120,6 +122,10 @@ fn of_stacks(profile: &Profile, waits: &[Option<Wait>]) -> Vec<Context> {
             inside: caller.inside | library,
             called_by: caller.called_by,
             has_python,
+            is_in_extension: match library {
+                0 => caller.is_in_extension,
+                _ => has_python && function.language == Language::Native,
+            },
             is_cut: caller.is_cut || function.name == TRUNCATED,
             is_polling: is_polling && !has_python && caller.call.is_none(),
             has_work,

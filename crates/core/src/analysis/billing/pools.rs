@@ -1,6 +1,7 @@
 //! Finds the line for which a library's thread, or a child process, did its work.
 //!
 //! That is the line that was inside the same library at the time, or else one that was blocked until others were done.
+//! A line that computes for itself has no other process working for it.
 //! Several such hosts share the work by their time there. Work without a host stays nobody's.
 
 use std::collections::BTreeMap;
@@ -87,6 +88,8 @@ struct Presence {
     libraries: u128,
     /// What it is blocked on, unless it runs.
     blocked: Option<Blocker>,
+    /// An extension's own futex is woken by its own threads.
+    may_await_process: bool,
 }
 
 struct Finder<'a> {
@@ -131,10 +134,12 @@ impl<'a> Finder<'a> {
             if libraries == 0 && blocked.is_none() {
                 continue;
             }
+            let may_await_process = blocked.is_some_and(|on| !(on.is_futex() && context.is_in_extension));
             let process = profile.threads[activity.thread as usize].process;
             let activity = *hosts.entry((context.call, activity.region)).or_insert(piece.row);
             for (step, when) in finder.steps(piece) {
-                let presence = Presence { activity, time_ns: piece.within(&when), libraries, blocked };
+                let time_ns = piece.within(&when);
+                let presence = Presence { activity, time_ns, libraries, blocked, may_await_process };
                 finder.present.entry((process, step)).or_default().push(presence);
             }
         }
@@ -188,9 +193,14 @@ impl<'a> Finder<'a> {
         }
         let nearby =
             || (0..=NEARBY_STEPS).flat_map(|distance| [step.saturating_sub(distance), step + distance]);
-        let inside = |step| processes().find_map(|process| self.present(process, step, is_inside));
+        let may_host = |process, host: &Presence| process == worker.process || host.may_await_process;
+        let inside = |step| {
+            processes().find_map(|id| self.present(id, step, |host| may_host(id, host) && is_inside(host)))
+        };
         let blocked = |process, step, is_awaited: fn(Blocker) -> bool| {
-            self.present(process, step, |host| host.blocked.is_some_and(is_awaited))
+            self.present(process, step, |host| {
+                may_host(process, host) && host.blocked.is_some_and(is_awaited)
+            })
         };
         let waits_for_it = |process| match process == worker.process {
             true => blocked(process, step, Blocker::is_futex),
