@@ -23,9 +23,9 @@ pub fn admit(
     revised: Revised,
 ) -> Judgement {
     let refusal = match (output.status, revised) {
-        (Output::Different, _) => {
-            Some("Correct B, or allow for rounding with --rtol or --atol; --no-check times it as it is.")
-        }
+        (Output::Different, _) => Some(
+            "Correct B, or allow a harmless difference with --rtol or --atol; --no-check times it as it is.",
+        ),
         (_, Revised::UnreachedPython) => {
             Some("Nothing but Python lines changed, so any difference would be noise.")
         }
