@@ -48,8 +48,7 @@ pub struct Waits {
     threads: FxHashMap<u32, Thread>,
     /// The threads that had no slot yet when the looks began: their counters, and that moment.
     elders: FxHashMap<u32, ([u64; 3], u64)>,
-    /// What was put down to the GIL's holders, and turned out to be queueing. It comes off what they get next.
-    gil_excess_ns: u64,
+    gil_bill: GilBill,
     /// When the process's cores are to be read again.
     cores_due_ns: u64,
     /// They are reported one look late, after their last entries.
@@ -104,7 +103,39 @@ pub struct Sighting<'a> {
     pub python_state: u64,
 }
 
+/// What the GIL's holders are billed.
+#[derive(Default)]
+struct GilBill {
+    /// What was put down to them, and turned out to be queueing. It comes off what they get next.
+    excess_ns: u64,
+}
+
+impl GilBill {
+    /// Their part of the waiting that one look saw.
+    fn settle(&mut self, seen_ns: u64) -> u64 {
+        let repaid_ns = self.excess_ns.min(seen_ns);
+        self.excess_ns -= repaid_ns;
+        seen_ns - repaid_ns
+    }
+}
+
 impl Thread {
+    fn new(watch: ThreadWatch, alive_ns: u64, first_look_ns: u64) -> Self {
+        Self {
+            watch,
+            last_round: 0,
+            alive_ns,
+            python_state: 0,
+            is_gil: false,
+            unexplained: None,
+            region: None,
+            waited: 0..0,
+            surely_waited_ns: 0,
+            queued_until_ns: first_look_ns,
+            queued: None,
+        }
+    }
+
     fn flush(&mut self, tid: u32, send: &mut impl FnMut(ImageEvent)) {
         self.flush_until(self.waited.end, tid, send);
     }
@@ -131,7 +162,7 @@ impl Thread {
     }
 
     /// Takes in what the last look saw of the queue, and returns how much is unsent.
-    fn note_queueing(&mut self) -> u64 {
+    fn note_queueing(&mut self, gil_bill: &mut GilBill) -> u64 {
         let Some(mut queued) = self.watch.queued.take() else { return 0 };
         // Its first spell may have begun before the looks did.
         queued.queued_ns = queued.queued_ns.min(queued.seen.end.saturating_sub(self.queued_until_ns));
@@ -140,7 +171,9 @@ impl Thread {
         let before_look_ns =
             (queued.queued_ns / queued.spells).saturating_sub((queued.seen.end - queued.seen.start) / 2);
         let least_ns = self.surely_waited_ns.max(self.waited.start).min(self.waited.end);
-        self.waited.end = self.waited.end.saturating_sub(before_look_ns).max(least_ns);
+        let excess_ns = before_look_ns.min(self.waited.end - least_ns);
+        self.waited.end -= excess_ns;
+        gil_bill.excess_ns += if self.is_gil { excess_ns } else { 0 };
         if let Some(earlier) = self.queued.take() {
             (queued.seen.start, queued.queued_ns) =
                 (earlier.seen.start, queued.queued_ns + earlier.queued_ns);
@@ -164,7 +197,7 @@ impl Waits {
             has_gone_threads: false,
             threads,
             elders: FxHashMap::default(),
-            gil_excess_ns: 0,
+            gil_bill: GilBill::default(),
             cores_due_ns: 0,
             ended,
             ending,
@@ -210,19 +243,7 @@ impl Waits {
                 let (counters, time_ns) = self.elders.remove(&tid).unwrap_or(([0; 3], since.start));
                 watch.count_from(counters, time_ns);
                 self.shares_ids |= tid == self.pid && !watch.is_missing();
-                Thread {
-                    watch,
-                    last_round: 0,
-                    alive_ns: since.start,
-                    python_state: 0,
-                    is_gil: false,
-                    unexplained: None,
-                    region: None,
-                    waited: 0..0,
-                    surely_waited_ns: 0,
-                    queued_until_ns: self.first_look_ns,
-                    queued: None,
-                }
+                Thread::new(watch, since.start, self.first_look_ns)
             });
             if !is_unbroken {
                 thread.watch.skip_queueing();
@@ -238,12 +259,8 @@ impl Waits {
             };
             self.has_queueing |= thread.watch.has_counters();
             let region = regions.get(&tid).copied().flatten();
-            let waited_until_ns = thread.waited.end;
-            if thread.note_queueing() >= LEAST_QUEUED_NS || regions.contains_key(&tid) {
+            if thread.note_queueing(&mut self.gil_bill) >= LEAST_QUEUED_NS || regions.contains_key(&tid) {
                 thread.flush_queued(tid, send);
-            }
-            if thread.is_gil {
-                self.gil_excess_ns += waited_until_ns.saturating_sub(thread.waited.end);
             }
             match state {
                 State::Parked { call } => {
@@ -320,9 +337,7 @@ impl Waits {
             self.cores_due_ns = since.end + CORES_NS;
             limit::cores(self.pid).into_iter().for_each(|cores| send(ImageEvent::Cores(cores)));
         }
-        let seen_ns = gil_waiters * (since.end - since.start);
-        let held_ns = seen_ns.saturating_sub(self.gil_excess_ns);
-        self.gil_excess_ns -= seen_ns - held_ns;
+        let held_ns = self.gil_bill.settle(gil_waiters * (since.end - since.start));
         if held_ns > 0 {
             self.gil_held(since, held_ns, &sightings).into_iter().for_each(send);
         }
@@ -425,4 +440,34 @@ fn python_frames(
         *state = python.find_state(&mut Live(pid), tid).ok()?;
     }
     code.walk(python, &mut memory, *state, send)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: u64 = 1_000_000;
+
+    /// A thread seems parked for 100 ms, and then its counters show that it was queued for the last of them. Returns
+    /// what it is said to have waited, and what the holder is billed at each of the next looks, in milliseconds.
+    fn billed(is_gil: bool, queued_ms: u64) -> (u64, [u64; 4]) {
+        let (mut thread, mut bill) = (Thread::new(ThreadWatch::open(0, 0), 0, 0), GilBill::default());
+        (thread.is_gil, thread.waited, thread.surely_waited_ns) = (is_gil, 0..100 * MS, 10 * MS);
+        thread.watch.queued = Some(Queued { seen: 100 * MS..110 * MS, queued_ns: queued_ms * MS, spells: 1 });
+        thread.note_queueing(&mut bill);
+        (thread.waited.end / MS, [(); 4].map(|()| bill.settle(25 * MS) / MS))
+    }
+
+    #[test]
+    fn the_gils_holder_is_not_billed_for_its_waiters_queueing() {
+        assert_eq!(billed(true, 65), (40, [0, 0, 15, 25]));
+        // The first look saw it wait, and a spell within the last was never billed.
+        assert_eq!(billed(true, 110), (10, [0, 0, 0, 10]));
+        assert_eq!(billed(true, 5), (100, [25; 4]));
+    }
+
+    #[test]
+    fn queueing_after_another_wait_is_nothing_to_the_gils_holder() {
+        assert_eq!(billed(false, 65), (40, [25; 4]));
+    }
 }
