@@ -99,6 +99,105 @@ def test_a_deadlock_is_waiting_and_gets_no_advice(sh, python):
     assert not findings(seen)
 
 
+@pytest.mark.parametrize("second", ["client", "other"])
+def test_a_pool_is_waiting_beside_a_thread_that_ticks(sh, second):
+    source = f"""
+        import queue, threading, time
+        pool, waited = queue.Queue(), []
+        pool.put(object())
+        def take():
+            start = time.monotonic()
+            connection = pool.get()  # checkout
+            waited.append(time.monotonic() - start)
+            return connection
+        def client():
+            for _ in range(5):
+                connection = take(); time.sleep(0.08); pool.put(connection); time.sleep(0.02)
+        def other():
+            for _ in range(5):
+                connection = take(); time.sleep(0.08); pool.put(connection); time.sleep(0.02)
+        threads = [threading.Thread(target=target) for target in [client, {second}] * 2]
+        for thread in threads: thread.start()
+        while any(thread.is_alive() for thread in threads): time.sleep(0.02)
+        print(sum(waited))
+    """
+    done, seen = sh.profile_python(source)
+    assert figure(sh, seen, "checkout", "wait_s") == approx(float(done.stdout), rel=0.3)
+
+
+def test_workers_that_are_fed_evenly_are_no_pool(sh):
+    source = """
+        import queue, threading, time
+        jobs = queue.Queue()
+        def serve():
+            while job := jobs.get():  # next
+                time.sleep(job)
+        for _ in range(6): threading.Thread(target=serve).start()
+        for job in [0.1] * 20 + [0] * 6: jobs.put(job); time.sleep(job / 2)
+    """
+    assert figure(sh, sh.profile_python(source)[1], "next", "wait_s") < 0.5
+
+
+def test_a_thread_that_gives_back_what_it_took_waits_for_a_pool(sh):
+    source = """
+        import queue, threading, time
+        pool = queue.Queue()
+        def client():
+            for _ in range(3):
+                connection = pool.get()  # checkout
+                pool.put(connection)
+        threading.Thread(target=client).start()
+        time.sleep(1)
+        pool.put(object())
+    """
+    assert figure(sh, sh.profile_python(source)[1], "checkout", "wait_s") > 0.6
+
+
+@pytest.mark.parametrize(("head", "end"), [("while True", "thread.join(1)"), ("if True", "time.sleep(1)")])
+def test_a_deadlock_at_queues_or_conditions_is_waiting(sh, head, end):
+    source = f"""
+        import queue, threading, time
+        items, changed = queue.Queue(), threading.Condition()
+        def first():
+            {head}:
+                items.get()  # item
+                with changed: changed.notify()
+        def second():
+            {head}:
+                with changed:
+                    while items.empty():
+                        changed.wait()  # change
+                items.put(1)
+        for thread in [threading.Thread(target=it, daemon=True) for it in (first, second)]: thread.start()
+        {end}
+    """
+    _, seen = sh.profile_python(source)
+    assert min(figure(sh, seen, mark, "wait_s") for mark in ("item", "change")) > 0.6
+
+
+def test_a_workers_loop_is_idle_in_an_executor_too(sh):
+    source = """
+        import concurrent.futures, queue, time
+        jobs, replies = queue.Queue(), queue.Queue()
+        def serve():
+            while True:
+                job = jobs.get()  # next
+                if job is None: break
+                replies.put(job)
+        def collect():
+            for _ in range(10): replies.get()  # reply
+        with concurrent.futures.ThreadPoolExecutor(4) as pool:
+            for job in [serve] * 3 + [collect]: pool.submit(job)
+            for job in range(10):
+                time.sleep(0.1)  # producer
+                jobs.put(job)
+            for _ in range(3): jobs.put(None)
+    """
+    _, seen = sh.profile_python(source)
+    assert figure(sh, seen, "next", "wait_s") < 0.1 and figure(sh, seen, "next", "idle_s") > 2
+    assert figure(sh, seen, "reply", "wait_s") > 0.6
+
+
 def test_a_daemon_that_has_jobs_is_no_heartbeat(sh):
     source = """
         import queue, threading, time

@@ -75,6 +75,11 @@ fn idle_ns(profile: &Profile) -> u64 {
 
 /// The threads queue for fewer connections, each once or many times.
 fn pool(seed: u64) -> (u64, Profile) {
+    pool_beside(seed, None)
+}
+
+/// With a `tick_ns`, the first thread wakes that often.
+fn pool_beside(seed: u64, tick_ns: Option<u64>) -> (u64, Profile) {
     let rng = &mut SmallRng::seed_from_u64(seed);
     let (size, threads, rounds) = (rng.random_range(1..4), rng.random_range(8..16), rng.random_range(1..12));
     let (mut run, mut free_at, mut done_at) =
@@ -87,7 +92,13 @@ fn pool(seed: u64) -> (u64, Profile) {
         run.work(thread, start_ns..*free_ns);
         done_at[thread as usize] = *free_ns;
     }
-    run.wait(0, &[("main", 1), ("Thread.join", 1)], Blocker::Futex, 0..done_at.into_iter().max().unwrap());
+    let end_ns = done_at.into_iter().max().unwrap();
+    match tick_ns {
+        Some(tick_ns) => (0..end_ns / tick_ns).for_each(|tick| {
+            run.wait(0, &[("main", 1)], Blocker::Timer, tick * tick_ns..(tick + 1) * tick_ns)
+        }),
+        None => run.wait(0, &[("main", 1), ("Thread.join", 1)], Blocker::Futex, 0..end_ns),
+    }
     run.finish()
 }
 
@@ -118,6 +129,40 @@ fn threads_that_queue_for_a_pool_are_waiting() {
         let (blocked_ns, profile) = pool(seed);
         assert_eq!((blocked_ns > 0, idle_ns(&profile)), (true, 0), "{seed}");
     }
+}
+
+#[test]
+fn a_thread_that_wakes_often_does_not_make_a_pool_idle() {
+    for seed in 0..60 {
+        assert_eq!(idle_ns(&pool_beside(seed, Some(10 * MS)).1), 0, "{seed}");
+    }
+}
+
+#[test]
+fn workers_that_get_busy_one_by_one_are_no_pool() {
+    let mut run = Run::new(4);
+    for job in 0..100 {
+        let (thread, start_ns) = (1 + job % 4, u64::from(job) * 50 * MS);
+        run.wait(0, &[("main", 1)], Blocker::Timer, start_ns..start_ns + 50 * MS);
+        run.get(thread, if job < 4 { 0 } else { start_ns - 100 * MS }..start_ns);
+        run.work(thread, start_ns..start_ns + 100 * MS);
+    }
+    let (blocked_ns, profile) = run.finish();
+    assert_eq!(idle_ns(&profile), blocked_ns);
+}
+
+#[test]
+fn threads_are_not_idle_while_nothing_is_left_to_wake_them() {
+    let idle_beside = |frames: &[(&str, u32)], on| {
+        let mut run = Run::new(2);
+        (1..=2).for_each(|thread| run.get(thread, 0..1000 * MS));
+        run.wait(0, frames, on, 0..1000 * MS);
+        idle_ns(&run.finish().1)
+    };
+    assert_eq!(idle_beside(&[("main", 1), ("Thread.join", 1)], Blocker::Futex), 0);
+    assert_eq!(idle_beside(&[("main", 1), ("Queue.join", 1)], Blocker::Futex), 0);
+    assert_eq!(idle_beside(&[("main", 1), ("Event.wait", 1)], Blocker::Futex), 2000 * MS);
+    assert_eq!(idle_beside(&[("main", 1)], Blocker::Timer), 2000 * MS);
 }
 
 #[test]

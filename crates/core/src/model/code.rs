@@ -112,9 +112,25 @@ pub struct Site {
     /// The source text, on one line.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub expression: Option<String>,
+    /// Known for the user's Python lines that have source text.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub flow: Option<Flow>,
     /// Exact, over all processes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calls: Option<u64>,
+}
+
+/// How a line stands to the rest of its function. The last that applies counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Flow {
+    /// It is in no loop, or only in one that tries it again.
+    Once,
+    ForEach,
+    /// It is in a loop with no set end.
+    While,
+    /// It takes an item from a queue, into which the function then puts one back.
+    Borrows,
 }
 
 /// Where an expression lies, given the line that it starts on. Columns are UTF-8 byte offsets.

@@ -125,7 +125,7 @@ impl PythonSites {
             .for_each(|line| sources.quote(&file, line, span.map_or(line, |span| span.end_line), quote));
         let site = self.function(builder, key).map(|function| {
             let expression = program.as_ref().and_then(|program| program.expression(line?, span?));
-            builder.site(Site { function, line, span, expression, calls: None })
+            builder.site(Site { function, line, span, expression, ..Site::default() })
         });
         self.sites.insert((key, offset), site);
         site

@@ -3,6 +3,7 @@
 
 mod cython;
 mod files;
+mod flow;
 pub mod matching;
 mod text;
 mod tokens;
@@ -175,7 +176,7 @@ impl Sources {
         self.supplied.entry(file).or_insert_with(|| Arc::new(Source::new(text.as_bytes())));
     }
 
-    /// Gives each site its expression, and the profile the lines of the user's sites and a warning of those withheld.
+    /// Gives each site its expression and flow, and the profile the lines of the user's sites and a warning of those withheld.
     pub fn fill(&self, profile: &mut Profile) {
         let mut changed = BTreeSet::new();
         for site in &mut profile.sites {
@@ -197,6 +198,7 @@ impl Sources {
                 None => None,
             };
             if function.origin() == Origin::User {
+                site.flow = if is_by_line { None } else { flow::of(source, &function.name, line) };
                 let numbers = shown_lines(line, site.span.map_or(line, |span| span.end_line));
                 let lines = numbers.clone().zip(source.blanked(line, *numbers.end()));
                 let lines = lines.filter(|&(number, _)| !matches!(quote(number), Some(Quote::Changed)));

@@ -1,7 +1,7 @@
 //! What a blocked thread waits for: the system call, and the primitive through which the user's line came to it.
 
 use crate::analysis::billing::signs::{is_runtime_library, is_wrapper, library};
-use crate::model::{Blocker, Function, Home, Language, Profile, SiteId, StackId};
+use crate::model::{Blocker, Flow, Function, Home, Language, Profile, SiteId, StackId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -72,6 +72,7 @@ const STARTERS: [&str; 6] = [
     "/runpy.py",
     "<frozen runpy>",
 ];
+const EXECUTORS: [&str; 2] = ["/concurrent/futures/thread.py", "/multiprocessing/pool.py"];
 
 fn is_in(function: &Function, file: &str) -> bool {
     function.file.as_deref().is_some_and(|path| path.ends_with(file))
@@ -81,6 +82,8 @@ fn is_in(function: &Function, file: &str) -> bool {
 pub struct Frames<'a> {
     pub line: Option<SiteId>,
     expression: &'a str,
+    /// Of each of the user's frames.
+    flows: Vec<Option<Flow>>,
     all: Vec<&'a Function>,
     /// How many are below that line, and how many below the program's own code, which `--own` does not change.
     below: usize,
@@ -98,16 +101,18 @@ impl<'a> Frames<'a> {
         let line = sites.get(below).copied();
         let expression = line.and_then(|site| profile.sites[site as usize].expression.as_deref());
         let installed = sites.iter().take_while(is_installed).count();
-        Self { line, expression: expression.unwrap_or_default(), all, below, installed }
+        let yours = sites.iter().filter(|&&site| profile.function_of(site).is_yours());
+        let flows = yours.map(|&site| profile.sites[site as usize].flow).collect();
+        Self { line, expression: expression.unwrap_or_default(), flows, all, below, installed }
     }
 
     fn below(&self) -> impl DoubleEndedIterator<Item = &'a Function> {
         self.all[..self.below].iter().copied()
     }
 
-    /// Whether a library called the user's code, as it does for a request or a job.
-    pub fn is_dispatched(&self) -> bool {
-        self.all[self.below..].iter().any(|function| {
+    /// The frames by which a library called the user's code.
+    fn dispatchers(&self) -> impl Iterator<Item = &'a Function> {
+        self.all[self.below..].iter().copied().filter(|function| {
             let is_library = library(function).is_some_and(|name| name != "tare")
                 || function.home == Home::Standard && function.language == Language::Python;
             let only_starts = is_wrapper(function) || STARTERS.iter().any(|file| is_in(function, file));
@@ -115,9 +120,32 @@ impl<'a> Frames<'a> {
         })
     }
 
+    /// Whether a library called the user's code, as it does for a request or a job.
+    pub fn is_dispatched(&self) -> bool {
+        self.dispatchers().next().is_some()
+    }
+
+    /// Whether a queue here may be where the thread's jobs come from. That takes a loop of the user's own. An executor's
+    /// job may loop over its items too, so there it takes one with no set end.
+    pub fn may_take_jobs(&self) -> bool {
+        let has = |flow| self.flows.contains(&Some(flow));
+        match () {
+            _ if self.flows.first() == Some(&Some(Flow::Borrows)) => false,
+            _ if self.is_dispatched() => {
+                has(Flow::While) && self.dispatchers().all(|it| EXECUTORS.iter().any(|file| is_in(it, file)))
+            }
+            _ => self.flows.iter().any(|&flow| flow != Some(Flow::Once)),
+        }
+    }
+
+    /// Whether the line is known to stand in a worker's loop itself, and to give nothing back.
+    pub fn is_in_open_loop(&self) -> bool {
+        self.flows.first() == Some(&Some(Flow::While))
+    }
+
     /// Whether it lies in a call that was handed to an executor.
     pub fn is_in_job(&self) -> bool {
-        self.below().any(|it| it.name == "_WorkItem.run" && is_in(it, "/concurrent/futures/thread.py"))
+        self.below().any(|it| it.name == "_WorkItem.run" && is_in(it, EXECUTORS[0]))
     }
 
     /// For files that do not say: libc's functions have the names of their system calls.

@@ -3,6 +3,7 @@
 mod cause;
 mod lives;
 mod shape;
+mod standstill;
 
 use std::ops::Range;
 
@@ -109,6 +110,8 @@ struct Spot {
     cause: Cause,
     is_dispatched: bool,
     is_in_job: bool,
+    may_take_jobs: bool,
+    is_in_open_loop: bool,
     visits: u64,
     time_ns: u64,
     span: Range<u64>,
@@ -165,6 +168,8 @@ impl<'a> Scene<'a> {
                     },
                     is_dispatched: frames.is_dispatched(),
                     is_in_job: frames.is_in_job(),
+                    may_take_jobs: frames.may_take_jobs(),
+                    is_in_open_loop: frames.is_in_open_loop(),
                     visits: waits[id].map_or(0, |wait| wait.visits),
                     time_ns: 0,
                     span: 0..0,
@@ -187,16 +192,23 @@ impl<'a> Scene<'a> {
             let (is_first, is_child) =
                 (self.contexts.is_first(spot.thread), parents[self.process(spot.thread) as usize].is_some());
             let is_for_item = match spot.cause {
-                Cause::NextItem => !is_first,
+                Cause::NextItem => !is_first && spot.may_take_jobs,
+                _ if spot.is_dispatched => false,
                 Cause::Message => !is_first || is_child,
                 Cause::Flag => !is_first && spot.on == Blocker::Futex && spot.visits > 1,
                 Cause::Epoll => !is_first && lives.is_server(spot),
                 _ => false,
             };
-            is_for_item && spot.call.is_some() && !spot.is_dispatched
+            is_for_item && spot.call.is_some()
         };
-        let within_jobs = shape::within_jobs(self, &Vec::from_iter(self.spots.iter().filter(may_be_for_job)));
-        let is_for_job = |spot: &Spot| may_be_for_job(&spot) && !within_jobs.contains(&spot.call);
+        let candidates = Vec::from_iter(self.spots.iter().filter(may_be_for_job));
+        let (within_jobs, stuck) =
+            (shape::within_jobs(self, &candidates), standstill::stuck(self, &candidates));
+        let is_for_job = |spot: &Spot| {
+            may_be_for_job(&spot)
+                && !within_jobs.contains(&spot.call)
+                && !stuck.contains(&(spot.thread, spot.recorded_stack))
+        };
         let has_yours: FxHashSet<_> = (0..self.profile.threads.len() as ThreadId)
             .filter(|&thread| self.contexts.runs_yours(thread))
             .map(|thread| self.process(thread))

@@ -14,6 +14,12 @@ const LEAST_WORK_NS: u64 = 20_000_000;
 const FEWEST_TURNS: u64 = 3;
 /// Of the calls with the most waiting, so many are searched for pools.
 const MOST_GROUPS: usize = 32;
+/// Of the calls at which threads are busy, so many are told apart in the search for those that hold a pool's items.
+const MOST_CALLS: usize = 6;
+/// By so many threads the looks may be off on average, for a pool of one.
+const MISCOUNT: f64 = 0.1;
+/// Workers get busy one by one as their first jobs come. Less than this may be a look that came late.
+const LEAST_RAMP_NS: f64 = 30e6;
 
 /// One call of a function, whichever of its lines it is at: its caller's stack, and the function.
 type Frame = (Option<StackId>, FunctionId);
@@ -52,8 +58,39 @@ pub fn within_jobs(scene: &Scene, candidates: &[&Spot]) -> FxHashSet<Option<Stac
     let inner = candidates.iter().zip(&paths).filter(is_below_another).map(|(spot, _)| spot.call);
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_cached_key(|(key, group)| (group.iter().map(|spot| spot.time_ns).sum::<u64>(), *key));
-    let pools = groups.iter().rev().take(MOST_GROUPS).filter(|(key, group)| take_turns(scene, group, key.2));
-    inner.chain(pools.map(|(key, _)| key.1)).collect()
+    let groups = groups.into_iter().rev().take(MOST_GROUPS).map(|(key, spots)| Group { frame: key.2, spots });
+    let groups = Vec::from_iter(groups);
+
+    // Threads that do different things may share one pool, and then ask for it in the same words.
+    let mut alike = FxHashMap::<_, Vec<&Group>>::default();
+    for group in &groups {
+        let spot = group.spots[0];
+        let profile = scene.profile;
+        let site = profile.frames(Some(spot.stack)).find(|&site| profile.function_of(site).is_yours());
+        let Some(words) = site.and_then(|site| profile.sites[site as usize].expression.as_deref()) else {
+            continue;
+        };
+        let others = alike.entry((scene.process(spot.thread), words)).or_default();
+        // The stage that sets a pipeline's pace hardly waits.
+        if others.first().is_none_or(|longest| group.time_ns() > longest.time_ns() / 10) {
+            others.push(group);
+        }
+    }
+    let sets = groups.iter().map(|group| vec![group]).chain(alike.into_values().filter(|set| set.len() > 1));
+    let pools = sets.filter(|set| take_turns(scene, set)).flatten();
+    inner.chain(pools.map(|group| group.spots[0].call)).collect()
+}
+
+/// The waits of one process's threads at one call, and the frame that has their work.
+struct Group<'a> {
+    frame: Frame,
+    spots: Vec<&'a Spot>,
+}
+
+impl Group<'_> {
+    fn time_ns(&self) -> u64 {
+        self.spots.iter().map(|spot| spot.time_ns).sum()
+    }
 }
 
 /// For each wait, the user's frames from the innermost that has other work too. Those further in only wrap the wait.
@@ -76,13 +113,15 @@ fn working_frames(profile: &Profile, candidates: &[&Spot]) -> Vec<Vec<Position>>
     candidates.iter().map(path).collect()
 }
 
-/// Whether the threads in one frame wake each other, as those that share a pool do: while any waits another is busy, and
-/// no other thread stirs often enough to have brought them jobs.
-fn take_turns(scene: &Scene, group: &[&Spot], frame: Frame) -> bool {
+/// Whether the threads in these frames may wake each other, as those that share a pool do. While any waits another is
+/// busy, and either no other thread stirs often enough to have brought them jobs, or always the same number are busy.
+fn take_turns(scene: &Scene, set: &[&Group]) -> bool {
+    let group = Vec::from_iter(set.iter().flat_map(|group| &group.spots));
+    let is_own_frame = |position: Position| set.iter().any(|group| group.frame == position.0);
     let (profile, process, mut span) = (scene.profile, scene.process(group[0].thread), 0..0);
     group.iter().for_each(|spot| widen(&mut span, &spot.span));
     let is_inside = tree::inherit(profile, |caller: Option<bool>, id, _| {
-        caller == Some(true) || positions(profile, Some(id)).next().is_some_and(|it| it.0 == frame)
+        caller == Some(true) || positions(profile, Some(id)).next().is_some_and(is_own_frame)
     });
     let rows = profile.activities.iter().filter(|row| scene.process(row.thread) == process);
     let peers: FxHashSet<ThreadId> =
@@ -90,13 +129,23 @@ fn take_turns(scene: &Scene, group: &[&Spot], frame: Frame) -> bool {
     if span.is_empty() || peers.len() < 2 {
         return false;
     }
-    // By thread, and whether it waits at the call.
+    // By thread, and whether it waits at the call. One that waits for the GIL there has been woken.
     let steps = Steps::over(scene.recorded, span.clone());
-    let times = steps.times(&[Metric::Cpu, Metric::Wait, Metric::Queued], |id| {
-        let row = &profile.activities[id];
-        let is_here = scene.contexts.at(row).is_some_and(|context| context.call == group[0].call);
-        peers.contains(&row.thread).then_some((row.thread, is_here))
+    let call = |id: usize| scene.contexts.at(&profile.activities[id]).and_then(|context| context.call);
+    let is_here = |id: usize| set.iter().any(|group| group.spots[0].call == call(id));
+    let peer = |id: usize| Some(profile.activities[id].thread).filter(|thread| peers.contains(thread));
+    let waits = steps.times(&[Metric::Wait], |id| peer(id).filter(|_| is_here(id)));
+    let running = steps.times(&[Metric::Cpu, Metric::GilWait, Metric::Queued], |id| {
+        Some((peer(id)?, call(id).filter(|_| !is_here(id))))
     });
+    let blocked = steps.times(&[Metric::Wait], |id| Some((peer(id).filter(|_| !is_here(id))?, call(id))));
+    let mut times =
+        FxHashMap::from_iter(waits.iter().map(|(&thread, times)| ((thread, true), times.clone())));
+    let mut by_call = FxHashMap::default();
+    for (&(thread, call), more) in running.iter().chain(&blocked) {
+        add(times.entry((thread, false)).or_default(), more);
+        add(by_call.entry(call).or_default(), more);
+    }
     let presence_ns = |step: usize, is_here: bool| {
         let times = times.iter().filter(|(key, _)| key.1 == is_here);
         times.map(|(_, times)| times[step]).sum::<u64>().min(steps.length_ns)
@@ -121,6 +170,18 @@ fn take_turns(scene: &Scene, group: &[&Spot], frame: Frame) -> bool {
     let may_be_polling = group.iter().any(|spot| spot.on == Blocker::TimedFutex) && handovers == 0;
     let turns = if may_be_polling { 0 } else { visits.max(handovers) };
 
+    // Where visits were not counted, nothing speaks against a pool.
+    if visits > 0 && turns < FEWEST_TURNS {
+        return false;
+    }
+    let longest_wait = |step: usize| waits.values().map(|times| times[step]).max().unwrap_or(0);
+    let exhausted = Vec::from_iter((0..steps.count).map(longest_wait));
+    // Workers that are fed evenly have a fixed size too.
+    if !group.iter().all(|spot| spot.is_in_open_loop) && has_fixed_size(by_call, &exhausted, steps.length_ns)
+    {
+        return true;
+    }
+
     let may_send = |thread: ThreadId| {
         !peers.contains(&thread) && (scene.process(thread) == process || group[0].cause == Cause::Message)
     };
@@ -132,6 +193,48 @@ fn take_turns(scene: &Scene, group: &[&Spot], frame: Frame) -> bool {
     let wakings = (scene.spots.iter().filter(|spot| may_send(spot.thread) && spot.cause != Cause::Join))
         .map(|spot| within_span(spot.visits, &spot.span));
     let stirs = samples.chain(wakings).fold(0, u64::saturating_add);
-    // Where visits were not counted, nothing speaks against a pool.
-    visits == 0 || turns >= FEWEST_TURNS && turns / 2 > stirs
+    // Among unlike threads, the one that brings the jobs may be one of them.
+    set.len() == 1 && (visits == 0 || turns / 2 > stirs)
+}
+
+fn add(sums: &mut Vec<u64>, more: &[u64]) {
+    sums.resize(more.len(), 0);
+    sums.iter_mut().zip(more).for_each(|(sum, time_ns)| *sum = sum.saturating_add(*time_ns));
+}
+
+/// Whether some of the calls can be those that hold a pool's items: there are never more threads in them than it has,
+/// and no fewer while it is `exhausted`. How many workers are busy depends on when their jobs come.
+fn has_fixed_size(
+    mut by_call: FxHashMap<Option<StackId>, Vec<u64>>,
+    exhausted: &[u64],
+    step_ns: u64,
+) -> bool {
+    // Time that has no call, as in the queue for a core, may be a holder's or not.
+    let mut unplaced = by_call.remove(&None).unwrap_or_default();
+    unplaced.resize(exhausted.len(), 0);
+    let mut calls = Vec::from_iter(by_call.into_values());
+    calls.sort_by_cached_key(|times| std::cmp::Reverse((times.iter().sum::<u64>(), times.clone())));
+    for rare in calls.split_off(MOST_CALLS.min(calls.len())) {
+        add(&mut calls[MOST_CALLS - 1], &rare);
+    }
+    let threads = |times: &[u64], step: usize| times[step] as f64 / step_ns as f64;
+    let steps = || 0..exhausted.len();
+    let all: f64 = steps().map(|step| threads(exhausted, step)).sum();
+    let mean = |times: &[u64]| {
+        steps().map(|step| threads(times, step) * threads(exhausted, step)).sum::<f64>() / all
+    };
+    (1..1u32 << calls.len()).any(|chosen| {
+        let mut held = Vec::new();
+        (0..calls.len()).filter(|at| chosen >> at & 1 == 1).for_each(|at| add(&mut held, &calls[at]));
+        let fits = |size: f64| {
+            let lack =
+                |step| size * threads(exhausted, step) - threads(&held, step) - threads(&unplaced, step);
+            let off: f64 = steps().map(|step| lack(step).max(threads(&held, step) - size).max(0.0)).sum();
+            let ramp: f64 = steps().map(lack).take_while(|&lack| lack > 3.0 * MISCOUNT).sum();
+            off < MISCOUNT * size.sqrt() * all && ramp * (step_ns as f64) < LEAST_RAMP_NS
+        };
+        // Calls that hardly any thread is in do not make a pool.
+        let size = mean(&held).round();
+        size >= 1.0 && (fits(size) || fits((mean(&held) + mean(&unplaced)).round()))
+    })
 }
