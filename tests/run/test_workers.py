@@ -64,10 +64,7 @@ def test_hundreds_of_threads(sh):
     """
     done, seen = sh.profile(build(sh, source))
     assert done.returncode == 0
-    seen_s, true_s = total(seen, "worker"), printed(done)
-    # On a crowded machine most ticks may fall on other programs, and a sample stands for at most three.
-    is_capped = "not_sampled" in warnings(seen) and 0.002 * seen["samples"] < seen_s < true_s
-    assert is_capped or seen_s == approx(true_s, rel=0.3)
+    assert total(seen, "worker") == approx(printed(done), rel=0.3)
 
 
 def test_dlopen_fork_malloc_and_cancellation_at_once_do_not_hang(sh):

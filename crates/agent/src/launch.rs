@@ -107,7 +107,7 @@ pub fn clean_up_at_exit() {
         if let Some(_permit) = Permit::take()
             && let Some(view) = connection::view().filter(|_| connection::is_owner())
         {
-            threads::end_current(view);
+            threads::end_current();
             regions::release_lane(&view.shared.regions);
         }
     }

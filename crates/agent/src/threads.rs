@@ -6,6 +6,7 @@ use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
 
+use tare_wire::record::Record;
 use tare_wire::shared::{MAX_THREADS, Shortfall, ThreadSlot, View};
 
 use crate::arch::syscall;
@@ -88,6 +89,7 @@ pub fn reserve() -> Option<&'static Thread> {
     };
     USED.fetch_max(thread.index() + 1, Release);
     thread.is_adopted.store(false, Relaxed);
+    thread.launch[0].store(0, Relaxed);
     thread.set_stack(StackBounds { top: 0, size: 0 });
     Some(thread)
 }
@@ -203,14 +205,14 @@ pub fn watch_exit(on_exit: unsafe extern "C" fn(*mut c_void)) {
     }
 }
 
-pub fn end_current(view: &View) {
+pub fn end_current() {
     let tid = sys::tid();
     let Some(thread) = find(tid) else { return };
     if thread.timer.is_running() {
         thread.stop_timer();
-        let tail_ns = sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID)
+        let cpu_ns = sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID)
             .saturating_sub(thread.pace.last_cpu_ns.load(Relaxed));
-        view.shared.header.thread_tails_ns.fetch_add(tail_ns, Relaxed);
+        connection::write(&Record::Tail { tid, function: thread.launch[0].load(Relaxed) as u64, cpu_ns });
     }
     if thread.signal_stack.withdraw() {
         thread.release(tid);

@@ -15,6 +15,7 @@ const FILLED: u64 = 9;
 const RESERVED: u64 = 10;
 const UNMAPPED: u64 = 11;
 const FAULTED: u64 = 12;
+const TAIL: u64 = 13;
 
 /// The `offset` of a [`Record::CallRow`] that counts the function's own calls.
 pub const WHOLE_FUNCTION: u64 = u64::MAX;
@@ -96,6 +97,12 @@ pub enum Record<'a> {
     /// The thread's next sample stands for some page faults. Sent only by a process with arenas.
     Faulted {
         tid: u32,
+    },
+    /// What a thread that ends has run since its last sample. It began in `function`, which is zero if unknown.
+    Tail {
+        tid: u32,
+        function: u64,
+        cpu_ns: u64,
     },
 }
 
@@ -205,6 +212,9 @@ impl<'a> Record<'a> {
             }
             Self::Unmapped { start, size } => write(ring, &[UNMAPPED, start, size], &[], &[]),
             Self::Faulted { tid } => write(ring, &[FAULTED, tid.into()], &[], &[]),
+            Self::Tail { tid, function, cpu_ns } => {
+                write(ring, &[TAIL, tid.into(), function, cpu_ns], &[], &[])
+            }
         }
     }
 
@@ -279,6 +289,7 @@ impl<'a> Record<'a> {
             }
             UNMAPPED => Self::Unmapped { start: body.word()?, size: body.word()? },
             FAULTED => Self::Faulted { tid: body.word()? as u32 },
+            TAIL => Self::Tail { tid: body.word()? as u32, function: body.word()?, cpu_ns: body.word()? },
             _ => return None,
         })
     }

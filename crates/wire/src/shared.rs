@@ -50,8 +50,6 @@ pub struct Header {
     /// The CPU time that the agent took to start, after an exec and after a fork.
     pub start_ns: [AtomicU32; 2],
     pub lost_samples: AtomicU64,
-    /// What threads that have ended ran after their last sample.
-    pub thread_tails_ns: AtomicU64,
     /// The process's CPU time when it exited in good order.
     pub final_cpu_ns: AtomicU64,
     pub counting: CountingTotals,

@@ -39,6 +39,7 @@ proptest! {
             Record::Reserved { start: number, size: 3, caller: 4, shared: Some(Segment { file: 5, row: Some(6) }) },
             Record::Unmapped { start: 5, size: number },
             Record::Faulted { tid: small },
+            Record::Tail { tid: small, function: 7, cpu_ns: number },
             Record::NoProfiling { first_line: small, name: &bytes, file: b"" },
         ];
         for record in records.iter().cycle().take(40) {

@@ -9,6 +9,7 @@ use tare_wire::shared::Shortfall;
 
 use super::Assembler;
 use super::stacks::UNKNOWN_CODE;
+use super::tails::Shares;
 use crate::{cost, seconds};
 
 /// What only the one who started the program knows.
@@ -23,6 +24,13 @@ pub struct Ending {
     pub io: Option<Io>,
     /// The text of files that are not on disk.
     pub sources: BTreeMap<String, String>,
+}
+
+/// The CPU time that no sample stands for.
+pub(super) struct Unsampled {
+    pub all_s: f64,
+    /// The part that threads are known to have run between the ticks.
+    pub between_ticks_s: f64,
 }
 
 impl Assembler {
@@ -40,7 +48,7 @@ impl Assembler {
     /// Without an ending, the profile so far.
     pub fn snapshot(&self, ending: Option<&Ending>) -> Profile {
         let mut builder = self.common.stacks.builder.clone();
-        let unsampled_s = self
+        let unsampled = self
             .fill_cpu(&mut builder, ending.and_then(|ending| ending.cpu_s).or(self.progress.attached_cpu_s));
         let mut profile = builder.finish();
         let (tally, has_agent) = (&self.progress.tally, self.progress.tally.images > 0);
@@ -103,7 +111,7 @@ impl Assembler {
         profile.recorder_cpu_s = self.progress.recorder_cpu_ns.map(seconds);
         profile.was_attached = tally.outside.is_some();
         profile.overhead = self.overhead(&profile).filter(|_| has_agent);
-        profile.warnings = self.warnings(&profile, unsampled_s);
+        profile.warnings = self.warnings(&profile, unsampled);
         profile.warnings.extend(self.common.thinning.warning(&profile));
         let is_marked = |function: &Function| {
             let mark = || Some((function.name.clone(), function.file.clone()?, function.line?));
@@ -117,8 +125,7 @@ impl Assembler {
         profile
     }
 
-    /// Returns the CPU time that no sample stands for.
-    fn fill_cpu(&self, builder: &mut ProfileBuilder, kernel_cpu_s: Option<f64>) -> f64 {
+    fn fill_cpu(&self, builder: &mut ProfileBuilder, kernel_cpu_s: Option<f64>) -> Unsampled {
         let is_gated = self.session.has(session::GATED);
         let profile = &mut builder.profile;
         for (process, clock) in profile.processes.iter_mut().zip(&self.common.clocks) {
@@ -139,18 +146,13 @@ impl Assembler {
             + 0.0;
         profile.cpu_s = Some(cpu_s);
 
-        // What a thread ran after its last sample is in no sample. On average that is as much as its first
-        // sample lacks of a tick, so topping that one up keeps short threads from being undercounted.
         let sampled_ns = self.common.clocks.iter().map(|clock| clock.sampled_ns).sum::<u64>();
-        let unsampled_s = (cpu_s - seconds(sampled_ns) - seconds(self.progress.tally.handler_ns)).max(0.0);
-        let deficit_s = seconds(self.common.first_sample_deficits.values().sum());
-        // The tails that threads reported correct that average, within a bound on what one sample may stand for.
-        let wanted_s = seconds(self.progress.tally.thread_tails_ns).clamp(deficit_s, 3.0 * deficit_s);
-        let covered = if deficit_s > 0.0 { wanted_s.min(unsampled_s) / deficit_s } else { 0.0 };
-        let top_up =
-            |(&activity, &deficit_ns)| (activity, (deficit_ns as f64 * covered) as u64 / 1000 * 1000);
-        builder.top_up(Metric::Cpu, self.common.first_sample_deficits.iter().map(top_up));
-        unsampled_s - deficit_s * covered
+        let unsampled_ns =
+            ((cpu_s * 1e9) as u64).saturating_sub(sampled_ns).saturating_sub(self.progress.tally.handler_ns);
+        let Shares { amounts, missed_ns } = self.common.tails.share(unsampled_ns);
+        let all_s = seconds(unsampled_ns - amounts.values().sum::<u64>());
+        builder.top_up(Metric::Cpu, amounts.into_iter());
+        Unsampled { all_s, between_ticks_s: seconds(missed_ns) }
     }
 
     fn fill_regions(&self, profile: &mut Profile) {

@@ -21,7 +21,7 @@ use super::counted::Counted;
 use super::history::History;
 use super::python::PythonSites;
 use super::stacks::Frames;
-use crate::event::{Description, ImageEvent, Place, Sample};
+use crate::event::{Description, ImageEvent, Native, Place, Sample};
 use crate::native::perf_map::PerfMap;
 use crate::native::{AddressSpace, GdbJit, MOST_FRAMES, Mappings, NativeFrame, Role};
 
@@ -158,6 +158,9 @@ impl Image {
                 let history = self.threads.get(&entry.tid).map_or(&none, |thread| &thread.history);
                 common.entries.add(&mut common.stacks.builder, thread, history, &entry);
             }
+            ImageEvent::Tail { tid, function, cpu_ns } => {
+                common.tails.end_thread((self.process, tid), function, cpu_ns)
+            }
             ImageEvent::ThreadEnded { tid } => {
                 self.place_gil(common, tid, None);
                 self.threads.remove(&tid);
@@ -171,6 +174,7 @@ impl Image {
             }
             ImageEvent::Count(event) => self.count(event, common),
             ImageEvent::Ended => {
+                common.tails.end_image(self.process);
                 self.jit.settle(&mut common.stacks);
                 self.add_counts(&mut common.totals)
             }
@@ -283,9 +287,10 @@ impl Image {
         if !sample.lacks_gil && !sample.place.frames.is_empty() {
             self.place_gil(common, sample.tid, stack);
         }
-        if sample.is_first {
-            *common.first_sample_deficits.entry(activity).or_default() +=
-                common.tick_ns.saturating_sub(cpu_ns);
+        if sample.native == Native::Own {
+            common.tails.sample((self.process, sample.tid), (activity, cpu_ns), sample.is_first);
+        } else if sample.is_first {
+            common.tails.first_only((activity, cpu_ns));
         }
         if let Some(region) = sample.region {
             let deepest = common.region_stack_bytes.entry(region).or_default();

@@ -14,6 +14,7 @@ mod native;
 mod python;
 mod sources;
 mod stacks;
+mod tails;
 #[cfg(test)]
 mod tests;
 mod thinning;
@@ -21,7 +22,7 @@ mod warnings;
 
 pub use finish::Ending;
 use rustc_hash::{FxHashMap, FxHashSet};
-use tare_core::model::{ActivityId, Home, Process, ProcessId, Region, RegionId, TRUNCATED};
+use tare_core::model::{Home, Process, ProcessId, Region, RegionId, TRUNCATED};
 use tare_wire::python::Symbols;
 use tare_wire::session::{COUNT_MEMORY, Session};
 
@@ -49,10 +50,8 @@ struct Common {
     clocks: Vec<CpuClock>,
     entries: entries::Entries,
     thinning: thinning::Thinning,
-    tick_ns: u64,
+    tails: tails::Tails,
     has_blocks: bool,
-    /// How far each thread's first sample fell short of a whole tick.
-    first_sample_deficits: FxHashMap<ActivityId, u64>,
     region_stack_bytes: FxHashMap<RegionId, u64>,
     /// The name, file and first line of each function that some process marked `no_profiling`.
     no_profiling: FxHashSet<(String, String, u32)>,
@@ -70,7 +69,8 @@ struct CpuClock {
 impl Assembler {
     /// `tick_ns` is the period of the samples.
     pub fn new(session: Session, tick_ns: u64, started_unix_s: Option<f64>) -> Self {
-        let mut common = Common { tick_ns, has_blocks: session.has(COUNT_MEMORY), ..Common::default() };
+        let mut common = Common { has_blocks: session.has(COUNT_MEMORY), ..Common::default() };
+        common.tails.tick_ns = tick_ns;
         common.stacks.builder.profile.started_unix_s = started_unix_s;
         // A run without a single sample still has times.
         common.stacks.builder.slicer();
@@ -109,9 +109,7 @@ impl Assembler {
         self.images.values_mut().for_each(|image| image.renumber(&stacks));
         common.totals.renumber(&stacks);
         common.entries.renumber(&stacks);
-        for (activity, deficit_ns) in std::mem::take(&mut common.first_sample_deficits) {
-            *common.first_sample_deficits.entry(activities[activity as usize]).or_default() += deficit_ns;
-        }
+        common.tails.renumber(&activities);
         common.thinning.note_left(&common.stacks.builder.profile);
     }
 

@@ -284,6 +284,63 @@ fn what_a_short_thread_ran_after_its_sample_is_added_at_that_moment() {
     assert_eq!(total(&first, "f1", Metric::Cpu), 4 * MS);
 }
 
+/// Threads of 2 ms each, by the function that they run, their number, and how many of them a sample caught.
+fn short_threads(kinds: &[(u64, u32, u32)]) -> Profile {
+    let (mut run, mut tid) = (Run::new(0, 3), TID);
+    // The first thread is caught once, and lives on.
+    let sample = Sample { is_first: true, ..run.sample(&[3], MS) };
+    run.send(ImageEvent::Sample(Box::new(sample)));
+    for &(function, count, caught) in kinds {
+        for index in 0..count {
+            tid += 1;
+            if index < caught {
+                let sample = Sample { tid, is_first: true, ..run.sample(&[function], MS) };
+                run.send(ImageEvent::Sample(Box::new(sample)));
+            }
+            run.send(ImageEvent::Tail { tid, function, cpu_ns: if index < caught { MS } else { 2 * MS } });
+        }
+    }
+    run.send(ImageEvent::Cpu { clock_ns: (u64::from(tid - TID) * 2 + 4) * MS });
+    run.finish()
+}
+
+fn blames_the_ticks(profile: &Profile) -> Option<bool> {
+    let note = profile.warnings.iter().find(|note| note.code == "not_sampled")?;
+    Some(note.message.contains("between the kernel's ticks") && !note.message.contains("static"))
+}
+
+#[test]
+fn short_threads_that_missed_the_ticks_go_to_the_samples_of_their_own_kind() {
+    let profile = short_threads(&[(1, 400, 10), (2, 40, 20)]);
+    assert_eq!(
+        ["f1", "f2", "f3"].map(|name| total(&profile, name, Metric::Cpu)),
+        [800 * MS, 80 * MS, 4 * MS]
+    );
+    assert_eq!(blames_the_ticks(&profile), None);
+}
+
+#[test]
+fn a_stray_sample_does_not_stand_for_a_crowd_of_threads() {
+    let profile = short_threads(&[(1, 400, 1), (2, 400, 0)]);
+    assert_eq!(["f1", "f3"].map(|name| total(&profile, name, Metric::Cpu)), [13 * MS, 4 * MS]);
+    assert_eq!(blames_the_ticks(&profile), Some(true));
+}
+
+#[test]
+fn a_long_tail_goes_to_the_last_sample_only_if_that_stood_for_long_too() {
+    for (last_ms, expected_ms, warning) in [(100, 300, None), (4, 16, Some(true))] {
+        let mut run = Run::new(0, 2);
+        let sample = Sample { is_first: true, ..run.sample(&[1], MS) };
+        run.send(ImageEvent::Sample(Box::new(sample)));
+        run.compute(&[2], last_ms * MS);
+        run.send(ImageEvent::Tail { tid: TID, function: 1, cpu_ns: 204 * MS });
+        run.send(ImageEvent::Cpu { clock_ns: (205 + last_ms) * MS });
+        let profile = run.finish();
+        assert_eq!(["f1", "f2"].map(|name| total(&profile, name, Metric::Cpu) / MS), [5, expected_ms]);
+        assert_eq!(blames_the_ticks(&profile), warning);
+    }
+}
+
 #[test]
 fn a_checkpoint_holds_the_counts_so_far_and_the_end_counts_them_once() {
     let mut run = Run::new(session::COUNT_CALLS | session::COUNT_MEMORY, 1);

@@ -7,6 +7,7 @@ use tare_wire::session::{COUNT_CALLS, COUNT_IO, COUNT_MEMORY};
 use tare_wire::shared::{MAX_ROWS, MAX_THREADS, Shortfall};
 
 use super::Assembler;
+use super::finish::Unsampled;
 use crate::event::Outside;
 
 /// Loading a program and tearing it down always happen outside the agent's reach.
@@ -16,12 +17,13 @@ const UNSAMPLED_S: f64 = 0.05;
 const FEW_SAMPLES: u64 = 3;
 
 impl Assembler {
-    pub(super) fn warnings(&self, profile: &Profile, unsampled_s: f64) -> Vec<Note> {
+    pub(super) fn warnings(&self, profile: &Profile, unsampled: Unsampled) -> Vec<Note> {
         if self.is_cut_short {
             return vec![crate::failure()];
         }
         let tally = &self.progress.tally;
         let samples: u64 = profile.activities.iter().map(|sample| sample.cost[Metric::Samples]).sum();
+        let Unsampled { all_s: unsampled_s, between_ticks_s } = unsampled;
         let unsampled_share = unsampled_s / profile.cpu_s.unwrap_or(0.0);
         let mut notes = Vec::new();
         let mut warn = |code: &str, message: &str| notes.push(Note::new(code, message));
@@ -40,13 +42,26 @@ impl Assembler {
                     "It went to threads and processes that ended before a sample caught them, or to a 32-bit program. Attach for \
                      longer, or use `tare run`, which sees each from its start."
                 }
+                None if between_ticks_s > unsampled_s / 2.0 => {
+                    "It went to threads that ran between the kernel's ticks and ended before a sample caught them, as on a crowded \
+                     machine. Leave the program a free core, or run it for longer."
+                }
                 None => {
                     "It went to starting and ending processes, or to a child that is static or setuid, runs under musl, valgrind, a \
                      seccomp filter or another tare, or lost LD_PRELOAD and TARE_SESSION from its environment. Pass both variables on, or profile that \
                      child by itself."
                 }
             };
-            warn("not_sampled", &format!("{time} of CPU time ({share}) is in no sample. {cause}"));
+            // A process's first thread does not report what it ran after its last sample.
+            let queued_ns: u64 = profile.activities.iter().map(|row| row.cost[Metric::Queued]).sum();
+            let is_crowded = tally.outside.is_none() && crate::seconds(queued_ns) > unsampled_s / 2.0;
+            let more = match is_crowded && between_ticks_s <= unsampled_s / 2.0 {
+                true => {
+                    " The machine was also crowded, so processes may have run between the kernel's ticks. Leave them a free core."
+                }
+                false => "",
+            };
+            warn("not_sampled", &format!("{time} of CPU time ({share}) is in no sample. {cause}{more}"));
         }
         if tally.lost_samples > 0 && tally.lost_samples.saturating_mul(200) > samples {
             let lost = counted(tally.lost_samples, "sample");
@@ -85,7 +100,7 @@ impl Assembler {
                     "The program runs in step with the kernel's {} tick, on which samples are taken, so the shares of its functions \
                      may be far off. tare can sample between ticks where perf_event_open is allowed, as with kernel.perf_event_paranoid \
                      at 2 on Linux 5.13 or later. Or use `tare attach`, mark the stages as regions, or run it unpaced.",
-                    seconds(crate::seconds(self.common.tick_ns))
+                    seconds(crate::seconds(self.common.tails.tick_ns))
                 ),
             );
         }

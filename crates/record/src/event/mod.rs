@@ -135,6 +135,12 @@ pub enum ImageEvent {
     },
     /// It comes after the samples, waits and queueing that fell within it.
     Entry(TimedEntry),
+    /// What a thread that began in `function` ran between its last sample, which comes first, and its end.
+    Tail {
+        tid: u32,
+        function: u64,
+        cpu_ns: u64,
+    },
     ThreadEnded {
         tid: u32,
     },
@@ -249,7 +255,6 @@ pub struct Tally {
     /// The time that threads were seen running, and the part of it in which their samples kept step with them.
     pub running_ns: u64,
     pub aliased_ns: u64,
-    pub thread_tails_ns: u64,
     pub lost_samples: u64,
     pub shortfalls: BTreeSet<Shortfall>,
     pub waits_unreadable: bool,

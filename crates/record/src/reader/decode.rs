@@ -73,6 +73,8 @@ pub fn event(
             python_unreadable: head.python_unreadable,
             lacks_gil: head.lacks_gil,
         })),
+        Record::Tail { cpu_ns, .. } if cpu_ns > LONGEST_SAMPLE_NS => return None,
+        Record::Tail { tid, function, cpu_ns } => ImageEvent::Tail { tid, function, cpu_ns },
         record => ImageEvent::Count(super::usage::count_event(record)?),
     })
 }

@@ -239,7 +239,6 @@ impl Target {
         let view = self.mapping.view();
         let header = &view.shared.header;
         tally.images += 1;
-        tally.thread_tails_ns = tally.thread_tails_ns.saturating_add(header.thread_tails_ns.load(Relaxed));
         tally.signals = tally.signals.saturating_add(header.signals.load(Relaxed));
         tally.handler_ns = tally.handler_ns.saturating_add(header.handler_ns.load(Relaxed));
         for (sum, cost_ns) in tally.start_ns.iter_mut().zip(&header.start_ns) {
