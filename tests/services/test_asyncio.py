@@ -132,6 +132,62 @@ def test_long_steps_of_uvloop_when_attached(sh, start):
     check_steps(sh, record(sh, start, STEPS, sys.executable, "attach", "uvloop")[1])
 
 
+@pytest.mark.parametrize("pause", ["asyncio.sleep(0)", "asyncio.sleep(0.001)"])
+def test_tasks_that_wait_only_for_a_busy_loop_are_ready(sh, python, pause):
+    script = f"""
+        import asyncio, time
+        async def crunch(end):
+            while time.monotonic() < end:
+                sum(range(100_000))
+                await {pause}  # pause
+        async def sleeper():
+            await asyncio.sleep(100)  # sleeper
+        async def main():
+            kept, end = asyncio.create_task(sleeper()), time.monotonic() + 1
+            await asyncio.gather(*[crunch(end) for _ in range(30)])
+        asyncio.run(main())
+    """
+    done, seen = sh.profile_python(script, python)
+    assert own(sh, seen, "pause", "ready_s") > 4 and "The loop is busy" in done.stderr
+    assert own(sh, seen, "sleeper", "ready_s") < own(sh, seen, "sleeper", "await_s") / 4
+    assert own(sh, seen, "pause", "await_s") == 0 if "(0)" in pause else "(held up by the" in done.stderr
+
+
+SWITCHES = """
+    import asyncio, contextvars, sys, time
+    def nap():
+        time.sleep(0.01)  # nap
+    def block():
+        time.sleep(0.3)  # block
+    async def main():
+        for _ in range(2):
+            await asyncio.sleep(0.3)
+            {}
+        for _ in range(40):
+            await asyncio.sleep(0)
+            contextvars.copy_context().run(time.sleep, 0.01)  # brief
+    (__import__("uvloop").run if sys.argv[2] == "uvloop" else asyncio.run)(main())
+    time.sleep(0.3)  # after
+"""
+
+
+def check_switches(sh, seen, mark):
+    held = {row["line"]: row["loop_held_s"] for row in seen["lines"]}
+    assert held[marked(sh, mark)] > 0.25 and held[marked(sh, "after")] == 0
+    assert held[marked(sh, "brief")] < own(sh, seen, "brief", "wait_s") * 0.9
+
+
+def test_a_step_that_enters_contexts_is_one(sh, start, python):
+    source = SWITCHES.format("for _ in range(30): contextvars.copy_context().run(nap)")
+    check_switches(sh, record(sh, start, source, python, "run", "asyncio")[1], "nap")
+
+
+@pytest.mark.parametrize(("loop", "mark", "calls"), [("asyncio", "nap", 30), ("uvloop", "block", 1)])
+def test_a_step_goes_on_in_a_greenlet(sh, start, loop, mark, calls):
+    source = SWITCHES.format(f"for _ in range({calls}): __import__('greenlet').greenlet({mark}).switch()")
+    check_switches(sh, record(sh, start, source, sys.executable, "run", loop)[1], mark)
+
+
 def test_a_handler_is_neither_lost_nor_buried_among_idle_tasks(sh, start, python):
     script = """
         import asyncio

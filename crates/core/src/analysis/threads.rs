@@ -29,7 +29,7 @@ pub fn by_thread(profile: &Profile) -> Vec<Cost> {
 /// Those of a billed profile that have any time, with the most CPU time first. The row of a process's tasks is no thread.
 pub fn rows(profile: &Profile) -> Vec<ThreadRow<'_>> {
     let mut rows: Vec<_> = ((0..).zip(&profile.threads).zip(by_thread(profile)))
-        .filter(|(_, cost)| *cost != Cost::default() && cost[Metric::Await] == 0)
+        .filter(|(_, cost)| *cost != Cost::default() && cost[Metric::Await] == 0 && cost[Metric::Ready] == 0)
         .map(|((id, thread), cost)| {
             let [cpu_s, wait_s, idle_s, queued_s] = [Metric::Cpu, Metric::Wait, Metric::Idle, Metric::Queued]
                 .map(|metric| profile.measured.has(metric).then(|| seconds(cost[metric])));

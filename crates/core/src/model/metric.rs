@@ -51,6 +51,8 @@ metrics! {
     Await: "await_ns", Nanoseconds, "Awaiting";
     /// Of tasks that had stayed at that place for half of the time in which their process had had tasks.
     Unmoved: "unmoved_await_ns", Nanoseconds, "Awaiting without moving on";
+    /// The time that suspended tasks waited only for their turn in the loop. It is no part of awaiting.
+    Ready: "ready_ns", Nanoseconds, "Ready, and waiting for the event loop";
     /// The length of the long steps of event loops that were mostly spent in this stack, and their number.
     LoopHeld: "loop_held_ns", Nanoseconds, "Holding the event loop";
     LoopBlocked: "loop_blocked_ns", Nanoseconds, "Blocked while holding the event loop";
@@ -72,8 +74,8 @@ metrics! {
 impl Metric {
     // Those that are measured together.
     pub const WAITING: [Self; 2] = [Self::Wait, Self::GilWait];
-    pub const ASYNCIO: [Self; 5] =
-        [Self::Await, Self::Unmoved, Self::LoopHeld, Self::LoopBlocked, Self::LongSteps];
+    pub const ASYNCIO: [Self; 6] =
+        [Self::Await, Self::Unmoved, Self::Ready, Self::LoopHeld, Self::LoopBlocked, Self::LongSteps];
     pub const MEMORY: [Self; 3] = [Self::Allocated, Self::PeakResident, Self::Copied];
     pub const IO: [Self; 5] = [Self::Reads, Self::Writes, Self::Seeks, Self::ReadBytes, Self::WrittenBytes];
 

@@ -143,9 +143,10 @@ impl Image {
                 self.threads.entry(tid).or_default().history.queue(seen, queued_ns);
                 self.note(common, tid, None, Cost::of(Metric::Queued, queued_ns), when);
             }
-            ImageEvent::Awaited { frames, when, await_ns, unmoved_ns } => {
+            ImageEvent::Awaited { frames, when, await_ns, unmoved_ns, ready_ns } => {
                 let cost = Cost::of(Metric::Await, await_ns.saturating_sub(unmoved_ns))
-                    .with(Metric::Unmoved, unmoved_ns);
+                    .with(Metric::Unmoved, unmoved_ns)
+                    .with(Metric::Ready, ready_ns);
                 self.awaited(common, &frames, cost, when)
             }
             ImageEvent::AwaitedTasks { frames } => self.awaited_tasks(common, &frames),

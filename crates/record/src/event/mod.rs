@@ -121,6 +121,8 @@ pub enum ImageEvent {
         when: Range<u64>,
         await_ns: u64,
         unmoved_ns: u64,
+        /// Not part of that: they waited only for the loop.
+        ready_ns: u64,
     },
     /// The tasks in these frames, which have just been sent as awaiting, wait for the end of other tasks.
     AwaitedTasks {

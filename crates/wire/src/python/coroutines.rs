@@ -3,13 +3,14 @@
 //! The offsets come from `offsetof` on each version's headers.
 
 use super::layout::*;
-use super::{Frame, Interpreter};
+use super::{Frame, Interpreter, LONGEST_WALK};
 use crate::memory::Memory;
 
 const TYPE_NAME: u16 = 24;
 const TYPE_BASE: u16 = 256;
 const FRAME_STACK: u16 = 64;
 const FRAME_LOCALS: u64 = 72;
+const MOST_LOCALS: u16 = 32;
 const CO_COROUTINE: u32 = 0x80;
 const SET_MASK: u16 = 32;
 const SET_TABLE: u16 = 40;
@@ -72,8 +73,50 @@ impl Interpreter {
         Some(memory.narrow_field(self.shifted(code), CODE_FLAGS)? & CO_COROUTINE != 0)
     }
 
-    /// How often a thread has entered or left a `contextvars` context. Event loops run each step in one, so this stands
-    /// still for as long as a step lasts.
+    /// Visits the address and the code of each frame, innermost first. In a greenlet these are only its own.
+    pub fn visit_frames<M: Memory>(
+        &self,
+        memory: &mut M,
+        state: u64,
+        mut visit: impl FnMut(&mut M, u64, u64),
+    ) -> Option<()> {
+        let mut frame = self.running_frame(memory, state)?;
+        for _ in 0..LONGEST_WALK {
+            if frame == 0 {
+                return Some(());
+            }
+            if !self.is_shim(memory, frame)? {
+                let code = self.code_of(memory, frame)?;
+                visit(memory, frame, code);
+            }
+            frame = memory.field(frame, self.layout.frame_previous)?;
+        }
+        None
+    }
+
+    /// The instruction that a frame is at, unless it has returned or now runs other code.
+    pub fn instruction_of(&self, memory: &mut impl Memory, frame: u64, code: u64) -> Option<u64> {
+        (self.code_of(memory, frame)? == code).then_some(())?;
+        memory.field(frame, FRAME_INSTRUCTION).filter(|&instruction| !self.is_return(memory, instruction))
+    }
+
+    /// The place of a variable in the frames of this code.
+    pub fn local_index(&self, memory: &mut impl Memory, code: u64, name: &str) -> Option<u16> {
+        let names = memory.field(self.shifted(code), CODE_VARIABLES)?;
+        (0..MOST_LOCALS).find(|&index| {
+            self.element(memory, names, index.into()).and_then(|it| self.is_text(memory, it, name))
+                == Some(true)
+        })
+    }
+
+    /// Nothing while it is unbound.
+    pub fn local(&self, memory: &mut impl Memory, frame: u64, index: u16) -> Option<u64> {
+        let locals = FRAME_LOCALS as u16 + if self.symbols.minor_version() >= 14 { 8 } else { 0 };
+        Some(memory.field(frame, locals + 8 * index)? & !7).filter(|&object| object != 0)
+    }
+
+    /// How often a thread has entered or left a `contextvars` context, or switched greenlets. Event loops run each step
+    /// in a context, so it is the same step for as long as this stands still.
     pub fn context_switches(&self, memory: &mut impl Memory, state: u64) -> Option<u64> {
         let before_chunk = if self.symbols.minor_version() == 11 { 64 } else { 16 };
         memory.field(state, self.layout.thread_chunk.checked_sub(before_chunk)?)

@@ -76,7 +76,7 @@ pub fn select(mut profile: Profile, selection: &Selection) -> Result<Profile, Er
         profile.measured.set([Metric::Live], false);
         // Tasks belong to no region, and to no thread but their own row.
         if profile.activities.iter().all(|activity| activity.cost[Metric::Await] == 0) {
-            profile.measured.set([Metric::Await, Metric::Unmoved], false);
+            profile.measured.set([Metric::Await, Metric::Unmoved, Metric::Ready], false);
         }
     }
     profile.selected.regions.extend(selection.region.clone());

@@ -39,6 +39,8 @@ struct Count {
     /// Those that nothing waits for, and that have been there for half of the time in which the process has had tasks.
     unmoved: f64,
     for_tasks: f64,
+    /// These are not among the others.
+    ready: f64,
 }
 
 #[derive(Default)]
@@ -89,6 +91,10 @@ impl Census {
                 let Some(chain) = chain else { continue };
                 let first_ns = *self.first_ns.get_or_insert(now_ns);
                 let count = self.counts.entry(chain.frames).or_default();
+                if chain.is_ready {
+                    (count.ready, seen.since_ns) = (count.ready + weight, now_ns);
+                    continue;
+                }
                 count.tasks += weight;
                 let is_wanted =
                     chain.waiter == Waiter::Task || chain.waiter == Waiter::Loop && !self.is_server;
@@ -109,6 +115,7 @@ impl Census {
             sum.tasks += count.tasks * length_ns;
             sum.unmoved += count.unmoved * length_ns;
             sum.for_tasks += count.for_tasks * length_ns;
+            sum.ready += count.ready * length_ns;
         }
         if when.end - start_ns >= PIECE_NS {
             self.flush(send);
@@ -116,7 +123,7 @@ impl Census {
     }
 
     pub fn flush(&mut self, send: &mut impl FnMut(ImageEvent)) {
-        for (frames, sum) in self.unsent.drain().filter(|(_, sum)| sum.tasks >= 1.0) {
+        for (frames, sum) in self.unsent.drain().filter(|(_, sum)| sum.tasks + sum.ready >= 1.0) {
             let (when, for_tasks) =
                 (self.unsent_span.clone(), (2.0 * sum.for_tasks > sum.tasks).then(|| frames.clone()));
             send(ImageEvent::Awaited {
@@ -124,6 +131,7 @@ impl Census {
                 when,
                 await_ns: sum.tasks as u64,
                 unmoved_ns: sum.unmoved as u64,
+                ready_ns: sum.ready as u64,
             });
             for_tasks.into_iter().for_each(|frames| send(ImageEvent::AwaitedTasks { frames }));
         }

@@ -24,6 +24,8 @@ pub struct Chain {
     pub waiter: Waiter,
     /// It waits for the end of other tasks.
     pub awaits_tasks: bool,
+    /// What it awaited is done, and it waits only for its turn in the loop.
+    pub is_ready: bool,
 }
 
 /// What waits for a task's end.
@@ -42,6 +44,7 @@ enum Kind {
     Generator,
     Wrapper,
     NativeTask,
+    NativeFuture,
     Gathering,
     Function,
     BuiltIn,
@@ -101,9 +104,19 @@ impl Chains {
             name: numbered.or_else(|| objects::text(python, memory, name)).unwrap_or_default(),
             frames,
             waiter: if is_native { self.waiter(python, memory, task) } else { Waiter::Nobody },
+            is_ready: is_native && (future == 0 || self.is_done(python, memory, future) == Some(true)),
             awaits_tasks: future != 0
                 && matches!(self.kind(python, memory, future), Some(Kind::NativeTask | Kind::Gathering)),
         })
+    }
+
+    /// For a future that a task awaits. Until it is done, it holds the callback that wakes the task.
+    fn is_done(&mut self, python: Interpreter, memory: &mut Still, future: u64) -> Option<bool> {
+        let kind = self.kind(python, memory, future)?;
+        matches!(kind, Kind::NativeFuture | Kind::NativeTask | Kind::Gathering).then_some(())?;
+        let [first, list] =
+            [FIRST_CALLBACK, MORE_CALLBACKS].map(|at| memory.field(python.shifted(future), at));
+        Some(first? == 0 && (list? == 0 || python.element(memory, list?, 0).is_none()))
     }
 
     /// Whatever waits for a task has given it a callback. So has code that only tidies up after it.
@@ -176,6 +189,7 @@ impl Chains {
                 | b"coroutine_wrapper"
                 | b"anext_awaitable" => Kind::Wrapper,
                 b"_asyncio.Task" => Kind::NativeTask,
+                b"_asyncio.Future" => Kind::NativeFuture,
                 b"_GatheringFuture" => Kind::Gathering,
                 b"function" => Kind::Function,
                 b"builtin_function_or_method" => Kind::BuiltIn,

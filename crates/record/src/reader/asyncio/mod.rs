@@ -2,6 +2,7 @@
 
 mod census;
 mod chains;
+mod loop_frame;
 mod roster;
 mod steps;
 

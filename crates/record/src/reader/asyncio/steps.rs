@@ -8,21 +8,50 @@ use tare_sys::memory::{Live, Still};
 use tare_wire::python::{Frame, Interpreter};
 
 use super::Python;
+use super::loop_frame::{LoopFrame, StepId};
 use crate::event::ImageEvent;
 use crate::reader::waits::Sighting;
 
 /// A step that has lasted this long is looked into, at up to this many looks.
 const SUSPECT_NS: u64 = LONG_STEP_NS / 2;
-const ATTEMPTS: u8 = 3;
+const ATTEMPTS: u8 = 8;
 /// One that does not end is sent in parts.
 const PART_NS: u64 = 1_000_000_000;
+/// After a few attempts, a thread that seems to run no standard loop is searched for one this rarely.
+const SEARCH_NS: u64 = 500_000_000;
+const EAGER_SEARCHES: u32 = 8;
 
 #[derive(Default)]
 pub struct Steps(FxHashMap<u32, Step>);
 
-/// The looks at which a thread had made the same number of switches.
+/// What is known of a thread's loop, which each step hands on to the next.
+#[derive(Clone, Copy, Default)]
+struct Search {
+    found: Option<LoopFrame>,
+    failures: u32,
+    due_ns: u64,
+}
+
+impl Search {
+    fn step(&mut self, python: Interpreter, pid: u32, state: u64, now_ns: u64) -> Option<StepId> {
+        let memory = &mut Still::new(pid);
+        let is_settled = |it: LoopFrame| it.is_standard() && it.is_running(python, memory);
+        if now_ns >= self.due_ns && !self.found.is_some_and(is_settled) {
+            let found = LoopFrame::find(python, memory, state);
+            self.failures =
+                if found.is_some_and(|it| it.is_standard()) { 0 } else { self.failures.saturating_add(1) };
+            self.due_ns = if self.failures > EAGER_SEARCHES { now_ns + SEARCH_NS } else { 0 };
+            self.found = found.or(self.found);
+        }
+        self.found?.step(python, memory)
+    }
+}
+
+/// The looks between which a thread made no switch, or its loop began no other step.
 struct Step {
     switches: u64,
+    id: Option<StepId>,
+    search: Search,
     unsent: Range<u64>,
     blocked_ns: u64,
     is_continued: bool,
@@ -61,8 +90,18 @@ impl Steps {
             else {
                 continue;
             };
+            let (mut search, earlier) =
+                (self.0.get(&tid).map(|it| it.search).unwrap_or_default(), self.0.get(&tid));
+            let id = match earlier.filter(|step| step.switches == switches) {
+                Some(step) => step.id,
+                // A thread that has never entered a context runs no loop.
+                None if switches <= 1 => None,
+                None => search.step(python, pid, state, since.end),
+            };
             let new = || Step {
                 switches,
+                id,
+                search,
                 unsent: since.clone(),
                 blocked_ns: 0,
                 is_continued: false,
@@ -70,14 +109,14 @@ impl Steps {
                 attempts: 0,
             };
             let step = self.0.entry(tid).or_insert_with(new);
-            if step.switches != switches || step.unsent.end < since.start {
+            if step.switches != switches && (id.is_none() || step.id != id) || step.unsent.end < since.start {
                 std::mem::replace(step, new()).send(tid, margin_ns, send);
             }
-            step.unsent.end = since.end;
+            (step.switches, step.search, step.unsent.end) = (switches, search, since.end);
             step.blocked_ns += if sighting.is_running { 0 } else { length_ns };
             let age_ns = since.end - step.unsent.start;
             if age_ns >= SUSPECT_NS && step.attempts < ATTEMPTS {
-                let answer = holds_loop(python, pid, state, switches);
+                let answer = holds_loop(python, pid, state, step);
                 step.holds_loop = answer == Some(true);
                 step.attempts = if answer.is_some() { ATTEMPTS } else { step.attempts + 1 };
             }
@@ -96,7 +135,7 @@ impl Steps {
 }
 
 /// The innermost frame that says anything decides. `None` if the thread moved too much while it was read.
-fn holds_loop(python: Interpreter, pid: u32, state: u64, switches: u64) -> Option<bool> {
+fn holds_loop(python: Interpreter, pid: u32, state: u64, step: &Step) -> Option<bool> {
     let (memory, mut answer, mut depth) = (&mut Still::new(pid), None, 0);
     python.touch_frames(memory, state);
     python.walk(memory, state, |memory, frame, code| {
@@ -113,5 +152,10 @@ fn holds_loop(python: Interpreter, pid: u32, state: u64, switches: u64) -> Optio
             depth += 1;
         }
     })?;
-    (python.context_switches(&mut Live(pid), state) == Some(switches)).then_some(answer == Some(true))
+    let frame = step.search.found;
+    let answer =
+        answer.unwrap_or_else(|| frame.is_some_and(|it| it.has_left_for_greenlet(python, memory, state)));
+    let is_same_id =
+        || step.id.is_some() && frame.and_then(|it| it.step(python, &mut Still::new(pid))) == step.id;
+    (python.context_switches(&mut Live(pid), state) == Some(step.switches) || is_same_id()).then_some(answer)
 }
