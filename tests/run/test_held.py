@@ -94,6 +94,49 @@ def test_shared_memory_is_held_once_by_the_line_that_mapped_it(sh):
     assert (marked(sh, seen, "again"), marked(sh, seen, "scratch")) == (0, approx(40 * MIB, rel=0.01))
 
 
+@pytest.mark.parametrize("flag", ["--leaks", "--memory"])
+def test_system_v_segments_are_held_once_until_they_are_detached(sh, flag):
+    source = """
+        #include <sys/shm.h>
+        #include <sys/wait.h>
+        #define M (1 << 20)
+        static int ids[20];
+        #define FILL(id, size) memset(shmat(id, 0, 0), 1, size); shmctl(id, IPC_RMID, 0)
+        int main(void) {
+            int id = shmget(IPC_PRIVATE, 9 * M, 0600);
+            char *gone = FILL(id, 9 * M);  // gone
+            usleep(300000), shmdt(gone);
+            char *heap = memset(malloc(8 * M), 1, 8 * M);  // heap
+            for (int i = 0; i < 20; i++) {
+                ids[i] = shmget(IPC_PRIVATE, M + 1, 0600);
+                FILL(ids[i], M + 1);  // kept
+            }
+            usleep(500000);
+            if (!fork()) {
+                for (int i = 0; i < 20; i++) memset(shmat(ids[i], 0, 0), 2, M);  // again
+                usleep(500000), _exit(0);
+            }
+            wait(0);
+            return !heap || shmat(-1, 0, 0) != (void *)-1 || shmdt(heap) != -1;
+        }
+    """
+    done, seen = sh.profile(build(sh, source, "-fno-builtin"), flags=[flag])
+    held = [marked(sh, seen, mark, name="program.c") / MIB for mark in ("kept", "heap", "gone", "again")]
+    assert done.returncode == 0 and held == approx([20, 8, 0, 0], abs=0.6)
+
+
+def test_small_shared_segments_are_held_until_they_are_unmapped(sh):
+    source = """
+        import mmap, time
+        gone = [mmap.mmap(-1, 8192) for _ in range(500)]  # gone
+        [segment.write(bytes(8192)) for segment in gone], time.sleep(0.3), gone.clear(), time.sleep(0.3)
+        kept = [mmap.mmap(-1, 8192) for _ in range(2000)]  # kept
+        [segment.write(bytes(8192)) for segment in kept], time.sleep(1)
+    """
+    _, seen = sh.profile_python(source, flags=["--leaks"])
+    assert marked(sh, seen, "kept") == approx(2000 * 8192, rel=0.1) and marked(sh, seen, "gone") < MIB
+
+
 @pytest.mark.parametrize(("flag", "error"), [("--memory", 0.001), ("--leaks", 0.2)])
 def test_a_region_counts_small_objects(sh, flag, error):
     source = """

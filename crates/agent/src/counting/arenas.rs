@@ -1,7 +1,7 @@
 //! Tells tare of the arenas of allocators that the hooks cannot see into, and of shared memory. It watches them fill
 //! from outside.
 
-use core::sync::atomic::AtomicBool;
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 use tare_wire::record::{Record, Segment};
@@ -12,37 +12,69 @@ use crate::arch::syscall;
 use crate::meter::EXACT_BYTES;
 use crate::{connection, workspace};
 
-static HAS_ARENAS: AtomicBool = AtomicBool::new(false);
+const NO_ARENAS: u64 = u64::MAX;
+/// The smallest unmapping that tare is told of.
+static LEAST_BYTES: AtomicU64 = AtomicU64::new(NO_ARENAS);
 
 pub fn forget() {
-    HAS_ARENAS.store(false, Relaxed);
+    LEAST_BYTES.store(NO_ARENAS, Relaxed);
 }
 
-fn is_watched(size: u64) -> bool {
-    size >= EXACT_BYTES && flags::has(COUNT_MEMORY) && !blocks::is_inside_allocator()
+fn has_arenas() -> bool {
+    LEAST_BYTES.load(Relaxed) != NO_ARENAS
+}
+
+fn is_watching() -> bool {
+    flags::has(COUNT_MEMORY) && !blocks::is_inside_allocator()
+}
+
+#[inline(always)]
+fn report(start: u64, size: u64, caller: u64, shared: Option<Segment>) {
+    LEAST_BYTES.fetch_min(size.min(EXACT_BYTES), Relaxed);
+    workspace::with(|_| connection::write(&Record::Reserved { start, size, caller, shared }));
 }
 
 /// `caller` is an address in the allocator.
 pub fn reserved(start: usize, size: usize, caller: u64) {
-    let (start, size) = (start as u64, size as u64);
-    if is_watched(size) {
-        HAS_ARENAS.store(true, Relaxed);
-        workspace::with(|_| connection::write(&Record::Reserved { start, size, caller, shared: None }));
+    if size as u64 >= EXACT_BYTES && is_watching() {
+        report(start as u64, size as u64, caller, None);
     }
 }
 
 /// A shared mapping, which is memory if it is anonymous or its file lies in memory alone.
 pub fn shared(start: usize, size: usize, caller: u64, descriptor: Option<i32>) {
-    let (start, size) = (start as u64, size as u64);
     let file = || descriptor.map_or(Some(0), |descriptor| workspace::with(|_| file_in_memory(descriptor))?);
-    if is_watched(size)
+    if is_watching()
         && let Some(file) = file()
     {
-        let row = stacks::row();
-        HAS_ARENAS.store(true, Relaxed);
-        workspace::with(|_| {
-            connection::write(&Record::Reserved { start, size, caller, shared: Some(Segment { file, row }) })
-        });
+        report(start as u64, size as u64, caller, Some(Segment { file, row: stacks::row() }));
+    }
+}
+
+/// A System V segment, whose id is the same in all processes.
+pub fn attached(start: usize, id: i32, caller: u64) {
+    if is_watching()
+        && let Some(size @ 1..) = workspace::with(|_| segment_bytes(id))
+    {
+        let file = tare_wire::mix(2, id as u64) | 1;
+        report(start as u64, size, caller, Some(Segment { file, row: stacks::row() }));
+    }
+}
+
+/// Zero if the kernel does not tell.
+fn segment_bytes(id: i32) -> u64 {
+    // SAFETY: zeros are valid in the structure, and the call fills it or nothing.
+    unsafe {
+        let mut segment: libc::shmid_ds = core::mem::zeroed();
+        syscall(libc::SYS_shmctl, [id as usize, libc::IPC_STAT as usize, &raw mut segment as usize]);
+        segment.shm_segsz as u64
+    }
+}
+
+/// `shmdt` is given no size, and to tare a size of zero means the whole segment.
+pub fn detaching(start: usize) {
+    if has_arenas() && is_watching() {
+        workspace::with(|_| connection::write(&Record::Unmapped { start: start as u64, size: 0 }));
     }
 }
 
@@ -59,14 +91,14 @@ fn file_in_memory(descriptor: i32) -> Option<u64> {
 }
 
 pub fn unmapping(start: u64, size: u64) {
-    if HAS_ARENAS.load(Relaxed) && size >= EXACT_BYTES {
+    if has_arenas() && size >= LEAST_BYTES.load(Relaxed) {
         workspace::with(|_| connection::write(&Record::Unmapped { start, size }));
     }
 }
 
 /// For the signal handler, ahead of a sample.
 pub fn note_faults(tid: u32) {
-    if HAS_ARENAS.load(Relaxed) {
+    if has_arenas() {
         connection::write(&Record::Faulted { tid });
     }
 }

@@ -33,7 +33,7 @@ mod unwind_rules;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
-pub use arenas::{reserved, shared};
+pub use arenas::{attached, detaching, reserved, shared};
 pub use blocks::{
     allocate, freeing, is_block, lets_pass, mapped, may_be_block, purge, reallocate, unmapping,
 };

@@ -45,6 +45,13 @@ impl Arenas {
         }
     }
 
+    /// Takes out the whole segment that starts here.
+    pub fn detach(&mut self, start: u64) {
+        if self.by_start.get(&start).is_some_and(|arena| arena.shared.is_some()) {
+            self.by_start.remove(&start);
+        }
+    }
+
     pub fn unmap(&mut self, start: u64, size: u64) {
         let end = start.saturating_add(size);
         let overlapping = self.by_start.range(..end).rev().take_while(|(_, arena)| arena.end > start);

@@ -67,6 +67,7 @@ impl Usage {
             Record::Reserved { start, size, caller, shared } => {
                 self.arenas.reserve(start, size, caller, shared)
             }
+            Record::Unmapped { start, size: 0 } => self.arenas.detach(start),
             Record::Unmapped { start, size } => self.arenas.unmap(start, size),
             _ => return false,
         }

@@ -10,6 +10,8 @@ crate::loader::real_functions! {
     MUNMAP = c"munmap": fn(usize, usize) -> c_int;
     MADVISE = c"madvise": fn(usize, usize, c_int) -> c_int;
     MREMAP = c"mremap": fn(usize, usize, usize, c_int, usize) -> usize;
+    SHMAT = c"shmat": fn(c_int, usize, c_int) -> usize;
+    SHMDT = c"shmdt": fn(usize) -> c_int;
     DLCLOSE = c"dlclose": fn(usize) -> c_int;
     EXIT = c"_exit": fn(c_int) -> !;
 }
@@ -88,6 +90,24 @@ unsafe extern "C" fn mremap(old: usize, old_size: usize, size: usize, flags: c_i
         if start == FAILED { 0 } else { start }
     });
     start
+}
+
+with_caller!(shmat(3) => attach);
+
+unsafe extern "C" fn attach(id: c_int, hint: usize, flags: c_int, caller: u64) -> usize {
+    // SAFETY: the arguments are passed on as they came.
+    let start = SHMAT.get().map_or(FAILED, |real| unsafe { real(id, hint, flags) });
+    if start != FAILED {
+        counting::attached(start, id, caller);
+    }
+    start
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn shmdt(start: usize) -> c_int {
+    counting::detaching(start);
+    // SAFETY: the argument is passed on as it came.
+    SHMDT.get().map_or(-1, |real| unsafe { real(start) })
 }
 
 #[unsafe(no_mangle)]
