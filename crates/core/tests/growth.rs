@@ -323,6 +323,18 @@ fn a_container_that_doubles_leaks_until_it_stops_filling() {
 }
 
 #[test]
+fn a_table_whose_last_step_is_long_past_is_not_said_to_grow_still() {
+    let capacity = |t: f64| 128.0 * MIB * (t / 0.6).log2().floor().exp2();
+    let said = |resident: &mut dyn FnMut(f64) -> f64| {
+        let run = Run::new().holds(1, &mut |t| capacity(t)).resident(1.0, resident);
+        run.runs(0.0, 1.0, &LOOP).findings().remove(0).1
+    };
+    let (table, vector) = (said(&mut |t| capacity(t)), said(&mut |t| 64.0 * MIB * t / 0.6));
+    assert!(table.contains("It may have stopped") && table.contains("If growth goes on"), "{table}");
+    assert!(vector.contains(" keeps ") && vector.contains("At that rate"), "{vector}");
+}
+
+#[test]
 fn a_table_that_was_just_moved_ends_with_its_new_block_alone() {
     let moving = |t: f64| if (0.9..0.93).contains(&t) { 1.5 } else { 1.0 };
     let held = &mut |t: f64| 128.0 * MIB * (t / 0.9).log2().floor().exp2() * moving(t);

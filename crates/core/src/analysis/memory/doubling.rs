@@ -42,8 +42,11 @@ pub fn rise(
         resident[since..=end].iter().rev().take(3).max().map_or(0, |&now| now.saturating_sub(resident[since]))
             as f64
     };
-    let may_be_filling = gained(fifth) >= LEVELLING * later * (end - fifth) as f64
-        || gained(last.saturating_sub(3)) >= 0.7 * added(last);
+    let before = last.saturating_sub(3);
+    let is_gaining = gained(fifth) >= LEVELLING * later * (end - fifth) as f64;
+    let came_at_once =
+        resident[end.min(last + 3)].saturating_sub(resident[before]) as f64 >= 0.7 * added(last);
+    let may_be_filling = is_gaining || gained(before) >= 0.7 * added(last);
     let is_filling = || last >= fifth || may_be_filling && goes_on(middle..last, fifth..end);
     (is_geometric && first <= end / 2 && is_filling()).then(|| Rise {
         bytes_per_point: later,
@@ -53,5 +56,6 @@ pub fn rise(
         onset: Onset::Early,
         is_while_busy: false,
         is_in_steps: true,
+        unseen_points: if last >= fifth || is_gaining && !came_at_once { 0 } else { end - last },
     })
 }

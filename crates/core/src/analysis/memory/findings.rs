@@ -8,7 +8,7 @@ use super::rises::{self, RESIDENT_BYTES, RESIDENT_SHARE, Resident};
 use super::trend::{Onset, Rise};
 use crate::analysis::{Finding, Summary};
 use crate::model::{Metric, Profile};
-use crate::wording::units::bytes;
+use crate::wording::units::{bytes, seconds};
 
 const CODE: &str = "memory_growth";
 pub const MOST_LINES: usize = 3;
@@ -74,6 +74,7 @@ impl Gain {
 pub struct Leak {
     pub line: usize,
     bytes_per_s: f64,
+    unseen_s: f64,
     rise: Rise,
 }
 
@@ -94,7 +95,12 @@ pub fn leaks(summary: &Summary) -> Vec<Leak> {
             && grown as u64 >= LINE_BYTES.max(holdings.sample_bytes.saturating_mul(LINE_SAMPLES))
             && (grown >= LINE_SHARE * peak_bytes(profile) as f64
                 || until_full(profile, bytes_per_s).is_some_and(|(_, left_s)| left_s < DAY_S));
-        matters.then_some(Leak { line, bytes_per_s, rise })
+        matters.then_some(Leak {
+            line,
+            bytes_per_s,
+            unseen_s: rise.unseen_points as f64 * grid.interval_s,
+            rise,
+        })
     };
     let mut leaks: Vec<Leak> = rises.into_iter().filter_map(leak).collect();
     leaks.sort_by(|left, right| right.bytes_per_s.total_cmp(&left.bytes_per_s));
@@ -110,6 +116,9 @@ fn growing_lines(summary: &Summary, resident: Option<&Resident>) -> Vec<Finding>
                 let rate = resident.bytes_per_s();
                 (format!("The whole program takes {}, so", pace(rate, &resident.rise)), rate)
             }
+            _ if leaks.iter().any(|leak| leak.unseen_s > 0.0) => {
+                ("If growth goes on,".to_owned(), lines_rate)
+            }
             (_, 1) => ("At that rate".to_owned(), lines_rate),
             (_, count) => (format!("With the {count} lines that grow,"), lines_rate),
         };
@@ -117,8 +126,15 @@ fn growing_lines(summary: &Summary, resident: Option<&Resident>) -> Vec<Finding>
     let finding = |leak: &Leak| {
         let line = &summary.lines[leak.line];
         let (place, outlook) = (keeping_place(summary, line), take(&mut outlook));
-        let message =
-            format!("Memory growth: {place} keeps {}.{outlook}", gain(leak.bytes_per_s, &leak.rise));
+        let gain = gain(leak.bytes_per_s, &leak.rise);
+        let message = match leak.rise.unseen_points {
+            0 => format!("Memory growth: {place} keeps {gain}.{outlook}"),
+            _ => format!(
+                "Memory growth: {place} kept {gain}. It may have stopped: its last step was {} before the end, and a \
+                 hash table shows nothing between steps. A longer run tells.{outlook}",
+                seconds(leak.unseen_s)
+            ),
+        };
         Finding::new(CODE, message, summary.users_place(line.site))
     };
     let is_major = |leak: &&Leak| leak.bytes_per_s >= MINOR_RATE * leaks[0].bytes_per_s;

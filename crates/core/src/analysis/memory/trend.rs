@@ -32,6 +32,8 @@ pub struct Rise {
     pub is_while_busy: bool,
     /// It is that of a container which reserves more whenever it is full.
     pub is_in_steps: bool,
+    /// Since that container's last step, if nothing shows whether it still fills.
+    pub unseen_points: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -109,6 +111,7 @@ pub fn steady_rise(levels: &[u64], sample_bytes: u64) -> Option<Rise> {
         onset: if before_it > 0 { Onset::Late } else { Onset::Early },
         is_while_busy: false,
         is_in_steps: false,
+        unseen_points: 0,
     })
 }
 
