@@ -10,7 +10,7 @@ use tare_core::model::saved::{Document, Kind};
 use tare_core::model::{Note, Profile};
 use tare_core::report::{Format, Style, safe, text};
 use tare_record::launch::{self, Launcher, Replay, Streams, die_by};
-use tare_record::{Checkpoint, Counting, Options, join_counts};
+use tare_record::{Checkpoint, Counting, Options, Work, join_counts};
 use tare_store::{self as store, Destination};
 
 use crate::report::output::{say, style_of};
@@ -130,7 +130,8 @@ fn record(args: &Args) -> Result<Option<i32>> {
         checkpoint,
         ..Options::default()
     };
-    let mut profile = describe(launcher.run(&args.command, Streams::Inherited(input.flatten()), options)?);
+    let (profile, work) = launcher.run(&args.command, Streams::Inherited(input.flatten()), options)?;
+    let mut profile = describe(profile);
     let mut interruption = None;
     if let Some(replay) = replay {
         // What came during the timed run was the program's to answer. The counting run's answer is not seen.
@@ -138,7 +139,7 @@ fn record(args: &Args) -> Result<Option<i32>> {
         if !destination.is_stream() {
             _ = destination.save(&profile);
         }
-        profile = add_counts(profile, &mut launcher, &args.command, &replay, counting);
+        profile = add_counts(profile, work, &mut launcher, &args.command, &replay, counting);
         interruption = launcher.told_to_end_by().filter(|_| !was_answered);
     }
     profile.no_profiling.clear();
@@ -187,6 +188,7 @@ fn describer(args: &Args) -> impl Fn(Profile) -> Profile + Clone + Send + use<> 
 
 fn add_counts(
     mut timed: Profile,
+    work: Work,
     launcher: &mut Launcher,
     command: &[OsString],
     replay: &Replay,
@@ -215,7 +217,7 @@ fn add_counts(
         });
         match run {
             Ok(_) if launcher.told_to_end_by().is_some() => "the counting run was interrupted".to_owned(),
-            Ok(counted) => return join_counts(timed, &counted),
+            Ok((counted, counted_work)) => return join_counts(timed, work, &counted, counted_work),
             Err(error) => format!("the counting run could not start: {error}"),
         }
     };

@@ -61,12 +61,12 @@ impl Process {
 pub struct Attachment(Pipeline);
 
 impl Attachment {
-    /// Whether the process has.
+    /// Whether the process has. The thread that began the recording is unparked then.
     pub fn has_ended(&self) -> bool {
         self.0.has_ended()
     }
 
     pub fn finish(self) -> Profile {
-        self.0.finish(Ending::default)
+        self.0.finish(Ending::default).0
     }
 }

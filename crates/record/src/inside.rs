@@ -207,11 +207,9 @@ fn record(program: Option<OwnedFd>) -> io::Result<()> {
         return Ok(());
     }
     let Stop { wall_s, sources } = receive(&mut BufReader::new(&channel))?;
-    let bytes = saved::encode(&recorder.finish_with(|| Ending {
-        wall_s: Some(wall_s),
-        sources,
-        ..Ending::default()
-    }));
+    let bytes = saved::encode(
+        &recorder.finish_with(|| Ending { wall_s: Some(wall_s), sources, ..Ending::default() }).0,
+    );
     send(&channel, &bytes.len())?;
     (&channel).write_all(&bytes)
 }

@@ -2,12 +2,12 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tare_core::analysis::Origin;
-use tare_core::analysis::imports::is_importer;
 use tare_core::model::{Memory, Metric, Note, Omit, ProcessId, Profile, ProfileBuilder, Region, RegionId};
-use tare_core::wording::units::{bytes, seconds};
+
+use crate::work::{self, Run, Work};
 
 /// The timed profile with the counts, or, if the two runs went differently, with a warning in their place.
-pub fn join_counts(mut timed: Profile, counted: &Profile) -> Profile {
+pub fn join_counts(mut timed: Profile, timed_work: Work, counted: &Profile, counted_work: Work) -> Profile {
     if let Some(signal) = crash(counted).filter(|_| crash(&timed).is_none()) {
         let message = format!(
             "The counting run crashed with signal {signal} and the timed run did not, so tare's counting is the likely cause. \
@@ -16,7 +16,8 @@ pub fn join_counts(mut timed: Profile, counted: &Profile) -> Profile {
         timed.warnings.push(Note::new("counts_missing", message));
         return timed;
     }
-    if let Some(difference) = difference(&timed, counted) {
+    let runs = (Run { profile: &timed, work: timed_work }, Run { profile: counted, work: counted_work });
+    if let Some(difference) = difference(runs.0, runs.1) {
         let message = format!(
             "{difference}, so its counts are left out and the times stand alone. If the program does not do the same each \
              time, count during the timed run with --one-run. If it does, tare's counting may have changed it: please report that."
@@ -42,6 +43,13 @@ pub fn join_counts(mut timed: Profile, counted: &Profile) -> Profile {
         joined.sources.entry(file.clone()).or_default().extend(lines.clone());
     }
     let is_of_counts = |note: &&Note| ["counts_missing", "counted_stacks_truncated"].contains(&&*note.code);
+    joined.warnings.extend(work::difference(runs.0, runs.1).map(|difference| {
+        let message = format!(
+            "{difference}. So the counts and the memory figures seem to be of another amount of work than the times. \
+             Start both runs from the same state, or count during the timed run with --one-run."
+        );
+        Note::new("runs_differ", message)
+    }));
     joined.warnings.extend(counted.warnings.iter().filter(is_of_counts).cloned());
     joined
 }
@@ -56,7 +64,8 @@ fn crash(profile: &Profile) -> Option<i32> {
         .filter(|signal| CRASHES.contains(signal))
 }
 
-fn difference(timed: &Profile, counted: &Profile) -> Option<String> {
+fn difference(timed_run: Run, counted_run: Run) -> Option<String> {
+    let (timed, counted) = (timed_run.profile, counted_run.profile);
     let ending = |profile: &Profile| match profile.exit_code {
         Some(signal @ ..0) => format!("signal {}", -signal),
         Some(code) => format!("exit code {code}"),
@@ -69,7 +78,7 @@ fn difference(timed: &Profile, counted: &Profile) -> Option<String> {
             ending(timed)
         ));
     }
-    if let Some(shortfall) = less_work(timed, counted) {
+    if let Some(shortfall) = work::far_less(timed_run, counted_run) {
         return Some(shortfall);
     }
     // Hooks make some functions far slower, so one must stand out more in the counting run.
@@ -79,28 +88,6 @@ fn difference(timed: &Profile, counted: &Profile) -> Option<String> {
         heavy_and_absent(counted, timed, 0.6)
             .map(|name| format!("The counting run spent its time in {name}, which the timed run did not"))
     })
-}
-
-/// Counting only adds to the kernel's figures. So far less means other work, as when the first run used up a queue or left a cache.
-fn less_work(timed: &Profile, counted: &Profile) -> Option<String> {
-    const NOTABLE_BYTES: u64 = 16 << 20;
-    const NOTABLE_S: f64 = 0.5;
-    let memory = timed.memory.max_rss_bytes.zip(counted.memory.max_rss_bytes);
-    let memory = memory.filter(|&(first, second)| second < first / 2 && first - second >= NOTABLE_BYTES);
-    // The first run may have compiled the modules that it imported.
-    let imports = timed
-        .activities
-        .iter()
-        .filter(|activity| timed.frames(activity.stack).any(|site| is_importer(timed.function_of(site))));
-    let imports_s = imports.map(|activity| activity.cost[Metric::Cpu]).sum::<u64>() as f64 / 1e9;
-    let time = timed.cpu_s.zip(counted.cpu_s);
-    let time = time.filter(|&(first, second)| first - imports_s >= NOTABLE_S.max(5.0 * second));
-    let (what, first, second) = match (memory, time) {
-        (Some((first, second)), _) => ("memory", bytes(first), bytes(second)),
-        (_, Some((first, second))) => ("CPU time", seconds(first), seconds(second)),
-        _ => return None,
-    };
-    Some(format!("The counting run used {second} of {what} and the timed run {first}"))
 }
 
 /// A function of the user's that takes `share` of one run, and of which the other has no trace.

@@ -20,6 +20,7 @@ mod native;
 mod pipeline;
 mod reader;
 mod source;
+mod work;
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -31,6 +32,7 @@ pub use join::join_counts;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tare_core::model::{Note, Profile};
 use tare_wire::session::{self, Session};
+pub use work::Work;
 
 use assemble::Ending;
 use pipeline::Pipeline;
@@ -107,11 +109,11 @@ impl Recorder {
     }
 
     pub fn finish(self) -> Profile {
-        self.finish_with(Ending::default)
+        self.finish_with(Ending::default).0
     }
 
     /// `ending` is called once the recorder's threads are gone.
-    fn finish_with(self, ending: impl FnOnce() -> Ending) -> Profile {
+    fn finish_with(self, ending: impl FnOnce() -> Ending) -> (Profile, Work) {
         self.pipeline.finish(ending)
     }
 }

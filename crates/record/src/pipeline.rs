@@ -14,6 +14,7 @@ use crate::assemble::{Assembler, Ending};
 use crate::checkpoints::{self, Checkpoint};
 use crate::event::Event;
 use crate::reader::Reader;
+use crate::work::Work;
 
 /// Batches of events that may wait for the assembler. Beyond that the rings fill, and samples count as lost.
 const BACKLOG: usize = 64;
@@ -24,7 +25,7 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// `period_ns` is that of the samples.
+    /// `period_ns` is that of the samples. The calling thread is unparked when the recording ends.
     pub fn start(
         session: Session,
         period_ns: u64,
@@ -39,24 +40,28 @@ impl Pipeline {
             checkpoints::assemble(Assembler::new(session, period_ns, started_unix_s), &events, checkpoint)
         })?;
         let reader = thread::Builder::new().name("tare-read".into()).spawn({
-            let stop = Arc::clone(&stop);
-            move || reader.run(&stop)
+            let (stop, starter) = (Arc::clone(&stop), thread::current());
+            move || {
+                reader.run(&stop);
+                starter.unpark();
+            }
         })?;
         Ok(Self { stop, threads: Some((reader, assembler)) })
     }
 
     pub fn has_ended(&self) -> bool {
-        self.threads.as_ref().is_none_or(|(reader, _)| reader.is_finished())
+        self.stop.load(Relaxed) || self.threads.as_ref().is_none_or(|(reader, _)| reader.is_finished())
     }
 
     /// `ending` is called once the threads are gone.
-    pub fn finish(mut self, ending: impl FnOnce() -> Ending) -> Profile {
+    pub fn finish(mut self, ending: impl FnOnce() -> Ending) -> (Profile, Work) {
         let assembler = self.stop_threads();
         let ending = ending();
         let exit_code = ending.exit_code;
         let failed =
             || Profile { partial: true, exit_code, warnings: vec![crate::failure()], ..Profile::default() };
-        assembler.map_or_else(failed, |assembler| assembler.finish(ending))
+        let work = assembler.as_ref().map(|assembler| assembler.work(ending.io)).unwrap_or_default();
+        (assembler.map_or_else(failed, |assembler| assembler.finish(ending)), work)
     }
 
     fn stop_threads(&mut self) -> Option<Assembler> {

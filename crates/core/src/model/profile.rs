@@ -143,6 +143,13 @@ pub struct FileUsage {
     pub io: Io,
 }
 
+impl FileUsage {
+    /// Whether it is the row of all `send` and `recv` calls, which the kernel's figures for reads and writes lack.
+    pub fn is_messages(&self) -> bool {
+        self.path == "[socket messages]"
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Memory {

@@ -7,8 +7,10 @@ use tare_core::model::{
     Cost, FileUsage, FunctionId, Holdings, Io, Metric, ProcessId, Profile, SiteId, StackId, Usage, part,
 };
 
+use super::Assembler;
 use super::held::no_holdings;
 use crate::event::Counts;
+use crate::work::{HookTime, Work};
 
 /// What one of an image's rows counts.
 pub enum Subject {
@@ -42,9 +44,29 @@ pub struct Totals {
     peak_file_bytes: u64,
     /// The agents' own reads.
     own_io: Io,
+    hooks: HookTime,
+}
+
+impl Assembler {
+    /// `kernel_io` is what the kernel counted for all processes.
+    pub fn work(&self, kernel_io: Option<Io>) -> Work {
+        let Totals { own_io, hooks, .. } = self.common.totals;
+        let without_own = |io: Io| Io { read_bytes: io.read_bytes.saturating_sub(own_io.read_bytes), ..io };
+        Work { io: kernel_io.map(without_own), hooks }
+    }
 }
 
 impl Totals {
+    /// `agent_depth` is how many frames lie inside the agent's, if the sample has one of those.
+    pub fn add_sample(&mut self, agent_depth: Option<usize>, cpu_ns: u64) {
+        let sum_ns = match agent_depth {
+            Some(0) => &mut self.hooks.inside_ns,
+            Some(_) => &mut self.hooks.below_ns,
+            None => &mut self.hooks.outside_ns,
+        };
+        *sum_ns = sum_ns.saturating_add(cpu_ns);
+    }
+
     pub fn add(&mut self, process: ProcessId, subjects: &FxHashMap<u32, Subject>, counts: &Counts) {
         let add_calls = |calls: &mut u64, more: u64| *calls = calls.saturating_add(more);
         for (&row, subject) in subjects {
@@ -144,7 +166,7 @@ impl Totals {
         profile.files = self.files.iter().map(|(path, &io)| FileUsage { path: path.clone(), io }).collect();
 
         let mut seen = self.own_io;
-        self.files.values().for_each(|&io| seen += io);
+        profile.files.iter().filter(|file| !file.is_messages()).for_each(|file| seen += file.io);
         profile.unattributed_io =
             kernel_io.filter(|_| profile.measured.has(Metric::Reads)).map(|kernel| Io {
                 reads: kernel.reads.saturating_sub(seen.reads),

@@ -24,6 +24,8 @@ pub struct Stacks {
     pub builder: ProfileBuilder,
     pub sources: Sources,
     native_sites: NativeSites,
+    /// How many native frames the last stack had inside the agent's innermost one, if it had any of those.
+    pub agent_depth: Option<usize>,
 }
 
 /// What is known of one thread's stack. Frames are innermost first.
@@ -63,6 +65,8 @@ impl Stacks {
         frames: &Frames,
         mut strays: Vec<Option<SiteId>>,
     ) -> Option<StackId> {
+        let is_agent = |frame: &NativeFrame| frame.code.is_some_and(|(binary, _)| binary.role == Role::Agent);
+        self.agent_depth = frames.native.iter().position(is_agent);
         let items = interleave(frames);
         let mut sites: Vec<SiteId> = Vec::with_capacity(items.len());
         let (mut is_under_python, mut may_name_builtin, mut has_interpreter) = (false, false, false);

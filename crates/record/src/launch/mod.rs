@@ -20,7 +20,7 @@ pub use stdin::Replay;
 use tare_core::model::{Io, Profile};
 
 use super::assemble::Ending;
-use super::{Options, Recorder};
+use super::{Options, Recorder, Work};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -60,7 +60,12 @@ impl Launcher {
         self.relay.told_to_end_by
     }
 
-    pub fn run(&mut self, words: &[OsString], streams: Streams, options: Options) -> Result<Profile, Error> {
+    pub fn run(
+        &mut self,
+        words: &[OsString],
+        streams: Streams,
+        options: Options,
+    ) -> Result<(Profile, Work), Error> {
         let (program, arguments) = words.split_first().ok_or(Error::Spawn(io::ErrorKind::NotFound.into()))?;
         let recorder = Recorder::start(options)?;
         let mut command = Command::new(program);
@@ -87,10 +92,10 @@ impl Launcher {
         self.relay.wait_for(pid as libc::pid_t);
         let wall_s = Some(start.elapsed().as_secs_f64());
         let survivors = survivors::Survivors::find(pid, environment);
-        let mut profile = recorder.finish_with(|| Ending { wall_s, ..reap(pid) });
+        let (mut profile, work) = recorder.finish_with(|| Ending { wall_s, ..reap(pid) });
         let outlived = survivors.and_then(|survivors| survivors.warning(&profile));
         profile.warnings.extend(outlived);
-        Ok(profile)
+        Ok((profile, work))
     }
 }
 

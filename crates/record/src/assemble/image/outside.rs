@@ -56,7 +56,11 @@ impl Callees {
 impl Image {
     pub fn sampled_stack(&mut self, common: &mut Common, sample: &Sample) -> Option<StackId> {
         let is_joined = match sample.native {
-            Native::Own => return self.stack(common, &sample.place),
+            Native::Own => {
+                let stack = self.stack(common, &sample.place);
+                common.totals.add_sample(common.stacks.agent_depth, sample.cpu_ns);
+                return stack;
+            }
             Native::InKernel => {
                 let site = common.stacks.marker(KERNEL, Home::Marker);
                 return common.stacks.builder.stack([site]);
