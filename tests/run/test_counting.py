@@ -194,6 +194,29 @@ def test_a_second_run_that_differs_is_left_out(sh, second_time):
     assert {row["calls"] for row in seen["functions"]} == {None}
 
 
+def test_messages_on_sockets_count_and_get_no_advice_to_buffer(sh):
+    source = """
+        import ctypes, socket
+        near, far = socket.socketpair()
+        def ask(): near.send(b"12345"), near.sendmsg([b"67"])
+        def answer(): far.recv(3, socket.MSG_PEEK), far.recv(3), far.recvfrom(2), far.recvmsg(2)
+        for _ in range(20_000): ask(), answer()
+        libc = ctypes.CDLL(None)
+        for _ in range(5000): libc.syscall(1, 1, 0, 0)
+    """
+    _, seen = sh.profile_python(source, flags=["--io"])
+    [row] = [row for row in seen["files"] if row["path"] == "[socket messages]"]
+    assert [row[it] for it in ("reads", "read_bytes", "writes", "written_bytes")] == [
+        80_000,
+        140_000,
+        40_000,
+        140_000,
+    ]
+    assert site(seen, "answer", "recvfrom", by="reads")["read_bytes"] == 40_000
+    assert "small_reads" not in {note["code"] for note in seen["findings"]}
+    assert seen["unattributed_io"]["writes"] >= 5000
+
+
 def test_coverage_works_beside_counting(sh):
     script = sh.write("s.py", "def used(): pass\nfor _ in range(13): used()\n")
     _, seen = sh.profile(sys.executable, "-m", "coverage", "run", script, flags=["--all", "--one-run"])

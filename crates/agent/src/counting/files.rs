@@ -16,6 +16,10 @@ pub enum Operation {
     Read,
     Write,
     Seek,
+    Receive {
+        flags: c_int,
+    },
+    Send,
     /// The kernel counts it as both a read and a write.
     Transfer {
         to: c_int,
@@ -40,13 +44,20 @@ pub fn forget_descriptor(file: Option<c_int>) {
 
 #[inline(never)]
 pub fn count_io(file: c_int, operation: Operation, result: isize) {
-    let Some(file_row) = flags::measuring(COUNT_IO).and_then(|_| row(file)) else { return };
-    let (stack_row, bytes) = (stacks::row(), result.max(0) as u64);
+    let is_message = matches!(operation, Operation::Receive { .. } | Operation::Send);
+    let file_row =
+        flags::measuring(COUNT_IO).and_then(|_| if is_message { messages_row() } else { row(file) });
+    let Some(file_row) = file_row else { return };
+    // What is peeked at is received again.
+    let is_peek = matches!(operation, Operation::Receive { flags } if flags & libc::MSG_PEEK != 0);
+    let (stack_row, bytes) = (stacks::row(), if is_peek { 0 } else { result.max(0) as u64 });
     let add = |operation, file_row| {
         for row in [stack_row, file_row].into_iter().filter_map(|row| rows::get(row?)) {
             let (calls, total) = match operation {
-                Operation::Read | Operation::Transfer { .. } => (&row.reads, Some(&row.read_bytes)),
-                Operation::Write => (&row.writes, Some(&row.written_bytes)),
+                Operation::Read | Operation::Receive { .. } | Operation::Transfer { .. } => {
+                    (&row.reads, Some(&row.read_bytes))
+                }
+                Operation::Write | Operation::Send => (&row.writes, Some(&row.written_bytes)),
                 Operation::Seek => (&row.seeks, None),
             };
             calls.fetch_add(1, Relaxed);
@@ -67,6 +78,14 @@ fn row(file: c_int) -> Option<u32> {
         return Some(entry as u32);
     }
     known_row(file).or_else(|| new_row(file)).inspect(|&row| known.store(tag << 32 | u64::from(row), Relaxed))
+}
+
+/// They have a row of their own, since the kernel does not count them as reads and writes.
+#[inline(never)]
+fn messages_row() -> Option<u32> {
+    let path = b"[socket messages]";
+    let add = |_: &mut _| rows::find_or_add(key(path), |row| Record::FileRow { row, path });
+    rows::find(key(path)).or_else(|| flags::or_note(workspace::with(add), Shortfall::Room)?)
 }
 
 /// Most descriptors lead to a short path that has been seen before.

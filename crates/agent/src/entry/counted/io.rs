@@ -43,6 +43,14 @@ hooks! {
     PWRITEV64 = c"pwritev64" pwritev64(file: c_int, parts: Data, count: c_int, at: i64) => file, Operation::Write;
     PWRITEV2 = c"pwritev2" pwritev2(file: c_int, parts: Data, count: c_int, at: i64, flags: c_int) => file, Operation::Write;
     PWRITEV64V2 = c"pwritev64v2" pwritev64v2(file: c_int, parts: Data, count: c_int, at: i64, flags: c_int) => file, Operation::Write;
+    RECV = c"recv" recv(file: c_int, data: Data, size: usize, flags: c_int) => file, Operation::Receive { flags };
+    RECV_CHK = c"__recv_chk" __recv_chk(file: c_int, data: Data, size: usize, room: usize, flags: c_int) => file, Operation::Receive { flags };
+    RECVFROM = c"recvfrom" recvfrom(file: c_int, data: Data, size: usize, flags: c_int, peer: Data, length: Data) => file, Operation::Receive { flags };
+    RECVFROM_CHK = c"__recvfrom_chk" __recvfrom_chk(file: c_int, data: Data, size: usize, room: usize, flags: c_int, peer: Data, length: Data) => file, Operation::Receive { flags };
+    RECVMSG = c"recvmsg" recvmsg(file: c_int, message: Data, flags: c_int) => file, Operation::Receive { flags };
+    SEND = c"send" send(file: c_int, data: Data, size: usize, flags: c_int) => file, Operation::Send;
+    SENDTO = c"sendto" sendto(file: c_int, data: Data, size: usize, flags: c_int, peer: Data, length: u32) => file, Operation::Send;
+    SENDMSG = c"sendmsg" sendmsg(file: c_int, message: Data, flags: c_int) => file, Operation::Send;
     LSEEK = c"lseek" lseek(file: c_int, at: i64, whence: c_int) => file, Operation::Seek;
     LSEEK64 = c"lseek64" lseek64(file: c_int, at: i64, whence: c_int) => file, Operation::Seek;
     SENDFILE = c"sendfile" sendfile(to: c_int, file: c_int, at: Data, size: usize) => file, Operation::Transfer { to };

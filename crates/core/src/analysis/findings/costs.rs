@@ -124,9 +124,16 @@ pub fn small_reads(summary: &Summary) -> Option<Finding> {
         let time_s = if time_s > 0.0 { time_s } else { cost[Metric::Reads] as f64 * READ_S };
         time_s / all_s.max(time_s)
     };
+    // A small message is mostly all that the peer has sent, so no buffer would help.
+    let (messages, files): (Vec<_>, Vec<_>) =
+        summary.profile.files.iter().partition(|file| file.is_messages());
+    let file_reads = files.iter().map(|file| file.io.reads).fold(0, u64::saturating_add);
+    let most_reads = if messages.is_empty() { u64::MAX } else { file_reads };
     let is_small = |cost: &Cost| {
         let io = cost.io();
-        io.reads >= MANY_READS && io.read_bytes / io.reads < SMALL_READ_BYTES && share(cost) >= READS_SHARE
+        (MANY_READS..=most_reads).contains(&io.reads)
+            && io.read_bytes / io.reads < SMALL_READ_BYTES
+            && share(cost) >= READS_SHARE
     };
     let lines = summary
         .lines
