@@ -26,8 +26,8 @@ Examples:
 
 tare loads nothing into the process, and does not stop it. 125: there is no such process, or tare may not inspect it.";
 
-/// How soon a signal or the process's end is noticed.
-pub const POLL: Duration = Duration::from_millis(50);
+/// A signal and the process's end wake tare at once. This is for a reader that has failed.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -67,7 +67,7 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
     duration.filter(|duration| !duration.is_zero()).ok_or("give a number of seconds above 0, as in 30 or 2.5")
 }
 
-/// Becomes true at a signal that asks tare to end.
+/// Becomes true at a signal that asks tare to end, which also unparks the calling thread.
 pub fn told_to_end() -> Result<Arc<AtomicBool>> {
     // SAFETY: zeros are a valid `sigaction`, and without a new one the call only reads the old.
     let is_under_nohup = unsafe {
@@ -76,7 +76,13 @@ pub fn told_to_end() -> Result<Arc<AtomicBool>> {
     };
     let flag = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGTERM].into_iter().chain((!is_under_nohup).then_some(SIGHUP)) {
-        signal_hook::flag::register(signal, Arc::clone(&flag))?;
+        let (flag, caller) = (Arc::clone(&flag), std::thread::current());
+        let tell = move || {
+            flag.store(true, Relaxed);
+            caller.unpark();
+        };
+        // SAFETY: on Linux, unparking is an atomic swap and a futex call, which a signal handler may make.
+        unsafe { signal_hook::low_level::register(signal, tell) }?;
     }
     Ok(flag)
 }
@@ -101,7 +107,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         && !is_told_to_end.load(Relaxed)
         && !attachment.has_ended()
     {
-        std::thread::sleep(left.min(POLL));
+        std::thread::park_timeout(left.min(LONGEST_SLEEP));
     }
     if attachment.has_ended() && !args.quiet {
         say("the process has ended");

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use ratatui::DefaultTerminal;
@@ -18,9 +19,12 @@ use tare_record::Checkpoint;
 use tare_record::attach::{Attachment, Process};
 use tare_store::{self as store, Destination};
 
-use crate::attach::{POLL, Stops, told_to_end};
+use crate::attach::{Stops, told_to_end};
 use crate::report::output::say;
 use screen::Screen;
+
+/// How soon a signal or the process's end is noticed.
+const POLL: Duration = Duration::from_millis(50);
 
 pub const EXAMPLES: &str = "\
 Examples:

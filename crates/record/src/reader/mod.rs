@@ -269,6 +269,7 @@ impl Reader {
                 stop.store(true, Relaxed);
             }
             let rest = || Duration::from_nanos(next_look.saturating_sub(now_ns()));
+            self.hand_over(rest());
             self.collect(rest());
             let drain_ns =
                 if is_settled && pace.has_spare_room() { 2 * self.drain_ns } else { self.drain_ns };

@@ -14,6 +14,8 @@ const CALMEST_LOOK_NS: u64 = 56 * MILLISECOND;
 const REST_FACTOR: f64 = 25.0;
 /// A program that gets less than this part of the cores that it could use is crowded out.
 const CROWDED: f64 = 0.6;
+/// A program that has filled the machine for so many looks in a row is taken to go on so.
+const FULL_LOOKS: u32 = 12;
 /// Between these ages of the recording, the reader's share of a core falls to one of those below.
 const SETTLING_NS: [f64; 2] = [2e9, 4.5e9];
 const FIRST_SHARE: f64 = 0.08;
@@ -46,6 +48,8 @@ pub struct Pace {
     cores: f64,
     busy_cores: f64,
     queued_threads: f64,
+    /// The latest looks in a row at which an attached program had a thread for every core.
+    full_looks: u32,
     /// At the last look.
     running_threads: f64,
     /// The share of the latest looks that found changes.
@@ -69,6 +73,7 @@ impl Pace {
             cores: cores as f64,
             busy_cores: 0.0,
             queued_threads: 0.0,
+            full_looks: 0,
             running_threads: 0.0,
             changes: 0.0,
             look_ns: 0.0,
@@ -84,8 +89,13 @@ impl Pace {
     /// The mean time until the next look.
     pub fn next_ns(&mut self, signs: Signs, age_ns: u64) -> u64 {
         self.running_threads = signs.running_threads as f64;
-        follow(&mut self.busy_cores, signs.running_threads as f64, 64.0);
-        follow(&mut self.queued_threads, signs.queued_threads as f64, 64.0);
+        let is_full = signs.is_attached && self.running_threads >= self.cores;
+        self.full_looks = if is_full { self.full_looks.saturating_add(1) } else { 0 };
+        // Every look now takes a core from the program, and the usual mean would need most of a second to say so.
+        let is_behind = self.full_looks >= FULL_LOOKS && self.busy_cores < self.cores - 0.1;
+        let looks = if is_behind { 4.0 } else { 64.0 };
+        follow(&mut self.busy_cores, signs.running_threads as f64, looks);
+        follow(&mut self.queued_threads, signs.queued_threads as f64, looks);
         follow(&mut self.changes, f64::from(signs.has_changes), 64.0);
         follow_cost(&mut self.look_ns, signs.look_ns, 16.0);
         follow_cost(&mut self.cycle_ns, signs.cycle_ns, 32.0);
@@ -166,6 +176,18 @@ mod tests {
         let attached = Signs { is_attached: true, must_keep_up: true, ..BUSY };
         let rests_ns = [1, 2].map(|running_threads| after(Signs { running_threads, ..attached }, SECOND));
         assert_eq!(rests_ns, [LONG_LOOK_NS, 5 * LONG_LOOK_NS / 2]);
+    }
+
+    #[test]
+    fn an_attached_program_that_fills_the_machine_is_soon_spared() {
+        let (mut pace, idle) = (Pace::new(2), Signs { running_threads: 0, is_attached: true, ..BUSY });
+        let mut last_of = |looks, running_threads| {
+            let signs = Signs { running_threads, must_keep_up: true, ..idle };
+            (0..looks).map(|_| pace.next_ns(signs, SECOND)).last().unwrap()
+        };
+        // A brief burst changes nothing, and nor does a brief pause.
+        let rests_ns = [last_of(100, 0), last_of(10, 2), last_of(100, 0), last_of(24, 2), last_of(5, 0)];
+        assert_eq!(rests_ns.map(|rest_ns| rest_ns / MILLISECOND), [8, 8, 8, 20, 20]);
     }
 
     #[test]

@@ -4,6 +4,8 @@ use super::proc::ProcFile;
 
 /// A thread that waited longer than this for a core got it when the scheduler chose, and not when its timer went off.
 const PROMPT_NS: u64 = 3_000;
+/// While the caller has a core to itself, nobody asks when it woke. After so many wakings it stops reading that.
+const UNASKED_WAKINGS: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Placement {
@@ -59,6 +61,12 @@ struct Balance {
 }
 
 impl Balance {
+    /// `arrivals` may be from an earlier moment, which can only make the balance too low.
+    fn is_clearly_on_core(&self, arrivals: u64, departures: u64) -> bool {
+        arrivals.wrapping_sub(departures) as i64 > self.off_core
+    }
+
+    /// `arrivals` may be from a later moment, which can only make the balance too high, and that is not remembered.
     fn is_on_core(&mut self, arrivals: u64, departures: u64, ran_ns: u64) -> bool {
         let last = self.last.replace([arrivals, departures, ran_ns]);
         let has_run_on = last.is_some_and(|last| last[..2] == [arrivals, departures] && last[2] < ran_ns);
@@ -78,22 +86,24 @@ impl Watch {
         Self { files: Files::open(&format!("/proc/{pid}/task/{tid}")), balance: Balance::default() }
     }
 
-    /// Nothing on a kernel that keeps no such counts.
-    pub fn placement(&mut self, caller: &Sleeper) -> Option<Placement> {
-        let files = self.files.as_ref()?;
-        // In this order a switch between the two can only make the balance too high, which is not remembered.
-        let (reading, [.., arrivals]) = (files.reading()?, files.schedstat.counters()?);
-        Some(match () {
-            _ if self.balance.is_on_core(arrivals, reading.departures, reading.ran_ns) => Placement::OnCore,
-            _ if caller.arrival_ns() == Some(reading.counted_at_ns) => Placement::Interrupted,
-            _ => Placement::Queued,
-        })
+    /// How often it has got a core. Nothing on a kernel that keeps no such counts.
+    pub fn arrivals(&self) -> Option<u64> {
+        Some(self.files.as_ref()?.schedstat.counters()?[2])
     }
 
-    /// Whether the thread has left a core since its last placement.
-    pub fn has_left(&self) -> bool {
-        let now = self.files.as_ref().and_then(Files::reading);
-        now.zip(self.balance.last).is_some_and(|(now, [_, departures, _])| now.departures != departures)
+    /// Where it has been all the time since it had these arrivals. One that has come or gone meanwhile counts as queued.
+    pub fn placement_since(&mut self, arrivals: u64, caller: &mut Sleeper) -> Option<Placement> {
+        let Reading { counted_at_ns, ran_ns, departures } = self.files.as_ref()?.reading()?;
+        if self.balance.is_clearly_on_core(arrivals, departures) {
+            return Some(Placement::OnCore);
+        }
+        let now = self.arrivals()?;
+        Some(match self.balance.is_on_core(now, departures, ran_ns) {
+            _ if now != arrivals => Placement::Queued,
+            true => Placement::OnCore,
+            false if caller.arrival_ns() == Some(counted_at_ns) => Placement::Interrupted,
+            false => Placement::Queued,
+        })
     }
 }
 
@@ -103,11 +113,19 @@ pub struct Sleeper {
     files: Option<Files>,
     /// Its time on a core at that moment, if it got the core at once.
     ran_ns: Option<u64>,
+    /// Once it has been asked for.
+    arrival_ns: Option<u64>,
+    /// The wakings since then.
+    unasked: u32,
 }
 
 impl Sleeper {
     /// Always from the same thread.
     pub fn sleep(&mut self, sleep: impl FnOnce()) {
+        (self.ran_ns, self.arrival_ns, self.unasked) = (None, None, self.unasked.saturating_add(1));
+        if self.unasked > UNASKED_WAKINGS {
+            return sleep();
+        }
         self.files = self.files.take().or_else(|| Files::open("/proc/thread-self"));
         let counters = || self.files.as_ref()?.schedstat.counters();
         let before = counters();
@@ -117,15 +135,35 @@ impl Sleeper {
     }
 
     /// By the clock of its core, on which the thread before it left at the very same nanosecond.
-    fn arrival_ns(&self) -> Option<u64> {
-        let (earlier_ns, now) = (self.ran_ns?, self.files.as_ref()?.reading()?);
-        now.counted_at_ns.checked_sub(now.ran_ns.checked_sub(earlier_ns)?)
+    fn arrival_ns(&mut self) -> Option<u64> {
+        self.unasked = 0;
+        if let Some(earlier_ns) = self.ran_ns.take() {
+            let now = self.files.as_ref()?.reading()?;
+            self.arrival_ns = now.counted_at_ns.checked_sub(now.ran_ns.checked_sub(earlier_ns)?);
+        }
+        self.arrival_ns
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_thread_that_has_slept_meanwhile_was_not_on_a_core_throughout() {
+        let mut watch = Watch { files: Files::open("/proc/thread-self"), balance: Balance::default() };
+        for _ in 0..20 {
+            let arrivals = watch.arrivals().unwrap();
+            (0..3).for_each(|_| std::thread::sleep(std::time::Duration::from_micros(200)));
+            assert_eq!(watch.placement_since(arrivals, &mut Sleeper::default()), Some(Placement::Queued));
+        }
+        // The stale counts have taught it nothing wrong, so it still finds itself running.
+        let mut is_on_core = || {
+            let arrivals = watch.arrivals().unwrap();
+            watch.placement_since(arrivals, &mut Sleeper::default()) == Some(Placement::OnCore)
+        };
+        assert!((0..100_000).any(|_| is_on_core()));
+    }
 
     #[test]
     fn arrivals_that_the_kernel_missed_are_made_up_for() {

@@ -25,21 +25,22 @@ const NAP: Duration = Duration::from_micros(250);
 /// For threads that are yet to stop when the recording ends.
 const LAST_WAIT: Duration = Duration::from_millis(300);
 /// The assembler asks the process which libraries it has, and so must not be far behind it.
-const LONGEST_DELAY_NS: u64 = 25_000_000;
+const LONGEST_DELAY_NS: u64 = 36_000_000;
 
 pub struct Attached {
     root: u32,
     family: Box<Family>,
     sampling: Sampling,
     earlier_cpu_s: Option<f64>,
-    flushed_ns: u64,
+    /// The first look whose events have not been sent.
+    unsent_ns: Option<u64>,
 }
 
 impl Attached {
     pub fn new(root: u32, may_stop: bool) -> Self {
         let mut sampling = Sampling::default();
         sampling.stops = may_stop.then(Stops::default);
-        Self { root, family: Family::new(root).into(), sampling, earlier_cpu_s: None, flushed_ns: 0 }
+        Self { root, family: Family::new(root).into(), sampling, earlier_cpu_s: None, unsent_ns: None }
     }
 
     pub fn is_over(&self, targets: &[Target]) -> bool {
@@ -62,9 +63,6 @@ impl Reader {
         let born = attached.family.search(now_ns);
         if is_first {
             attached.earlier_cpu_s = attached.family.cpu_s();
-        }
-        if now_ns >= attached.flushed_ns + LONGEST_DELAY_NS {
-            (attached.flushed_ns, self.outbox.is_urgent) = (now_ns, true);
         }
         if let Some(first) = self.targets.first_mut() {
             first.outside.unfollowed += std::mem::take(&mut attached.family.unfollowed);
@@ -98,6 +96,18 @@ impl Reader {
             target.attached = Some(Process::new(pid, now_ns, is_first, pid != root));
             target.introduce(&mut self.outbox);
             target.list_threads(is_first || is_exec);
+        }
+    }
+
+    /// Sends the events if they cannot wait out this rest. Woken only now, the assembler can have the reader's core, and
+    /// takes none from a thread that is about to be sampled.
+    pub(super) fn hand_over(&mut self, rest: Duration) {
+        let Source::Attached(attached) = &mut self.source else { return };
+        let now_ns = self.clock.now_ns();
+        let delay_ns = now_ns - *attached.unsent_ns.get_or_insert(now_ns) + rest.as_nanos() as u64;
+        if std::mem::take(&mut self.outbox.is_urgent) || delay_ns > LONGEST_DELAY_NS {
+            attached.unsent_ns = None;
+            self.outbox.flush();
         }
     }
 

@@ -60,6 +60,7 @@ pub struct ThreadSampler {
     billed_ns: Option<u64>,
     frames: FrameReader,
     watch: Option<Watch>,
+    was_queued: bool,
     timer: Timer,
     pending: Option<Pending>,
     /// Zero if it is unknown, and missing until it has been sought.
@@ -126,18 +127,25 @@ impl ThreadSampler {
         // The first sample of a native thread only starts its timer.
         let may_be_native = self.frames.state == 0 && !matches!(self.timer, Timer::Forbidden);
         let watch = self.watch.get_or_insert_with(|| Watch::open(context.pid, self.tid));
-        let placement = watch.placement(&context.sampling.sleeper);
-        context.sampling.queued_threads += usize::from(placement == Some(Placement::Queued));
-        if placement == Some(Placement::Queued) && !is_due && !may_be_native {
+        let arrivals = watch.arrivals();
+        // One reading after the copy says whether it is fair. One before it pays only where it is likely to spare the copy.
+        let may_spare_copy = self.was_queued && !is_due && !may_be_native;
+        if may_spare_copy && self.placement_since(arrivals, context) == Some(Placement::Queued) {
+            context.sampling.queued_threads += 1;
             return;
         }
         let copy = self.copy(context);
-        let is_fair =
-            || placement != Some(Placement::Queued) && !self.watch.as_ref().is_some_and(Watch::has_left);
-        if is_due || may_be_native && copy.is_none() || is_fair() {
+        let placement = self.placement_since(arrivals, context);
+        self.was_queued = placement == Some(Placement::Queued);
+        context.sampling.queued_threads += usize::from(self.was_queued);
+        if is_due || may_be_native && copy.is_none() || !self.was_queued {
             self.missed = 0;
             self.sample(copy, placement.is_none_or(|it| it == Placement::OnCore), context);
         }
+    }
+
+    fn placement_since(&mut self, arrivals: Option<u64>, context: &mut Context) -> Option<Placement> {
+        self.watch.as_mut()?.placement_since(arrivals?, &mut context.sampling.sleeper)
     }
 
     fn copy(&mut self, context: &Context) -> Option<FrameCopy> {
@@ -162,15 +170,18 @@ impl ThreadSampler {
         let (mut is_awaited, mut stop) = (false, None);
         match (&self.timer, &mut context.sampling.stops) {
             (Timer::OnDemand(sampler), _) => {
+                // In a long call the frames hold still anyway, and the snapshot can be fetched at the next look.
+                let is_spun_for =
+                    is_on_core && !(sampler.has_kernel_time && self.streak.1 >= LONG_CALL_READS);
                 let start = Instant::now();
                 sampler.arm();
                 let end = Instant::now() + SPIN;
                 // The thread holds still in the timer's interrupt, so the copy that spans the snapshot is the best.
                 let (python, mut later) = (context.python.filter(|_| copy.is_some()), None);
-                while is_on_core && !sampler.has_snapshot() && Instant::now() < end {
+                while is_spun_for && !sampler.has_snapshot() && Instant::now() < end {
                     later = python.map(|python| self.frames.copy(python, self.tid, self.inner_id));
                 }
-                if is_on_core && sampler.has_snapshot() {
+                if is_spun_for && sampler.has_snapshot() {
                     context.sampling.snapshot_ns = start.elapsed().min(SPIN).as_nanos() as u64;
                     // A reader that lost its core meanwhile has it back at a moment that is not random.
                     copy = later.filter(|_| Instant::now() < end + SPIN).unwrap_or(copy);
