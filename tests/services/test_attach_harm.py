@@ -62,7 +62,7 @@ def test_no_wait_is_cut_short(sh, start, way):
         }
     """
     printed, seen = attach_to_the_end(sh, start(build(sh, source)), *way[0], prefix=way[1])
-    assert printed == "0\n" and total(seen, "spend") > 0
+    assert printed == "0\n" and total(seen, "main") > 0
 
 
 def test_no_transfer_is_cut_short(sh, start):
