@@ -137,6 +137,13 @@ def test_small_shared_segments_are_held_until_they_are_unmapped(sh):
     assert marked(sh, seen, "kept") == approx(2000 * 8192, rel=0.1) and marked(sh, seen, "gone") < MIB
 
 
+def test_a_window_on_the_memory_of_a_second_run_is_called_an_estimate(sh):
+    for flag in ("--memory", "--leaks"):
+        sh.profile_python("import time; kept = bytes(1 << 20); time.sleep(0.2)", flags=[flag])
+        said = sh.check("tare", "report", "out.tare", "--from", "0.1", "--format", "json").stdout
+        assert ("record with --leaks" in said) == (flag == "--memory")
+
+
 @pytest.mark.parametrize(("flag", "error"), [("--memory", 0.001), ("--leaks", 0.2)])
 def test_a_region_counts_small_objects(sh, flag, error):
     source = """

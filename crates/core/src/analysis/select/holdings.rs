@@ -2,7 +2,15 @@
 
 use std::ops::Range;
 
-use crate::model::{Cost, Metric, Profile, Usage, part};
+use crate::model::{Cost, Metric, Note, Profile, Usage, part};
+
+/// A run that counted has no figure for its cost, so with one the memory is a second run's.
+pub fn caveat(profile: &Profile) -> Option<Note> {
+    let message = "Which memory belongs to this window is only estimated: it is the counting run's, whose phases may have \
+                   been slowed unevenly. For memory at its true times, record with --leaks.";
+    (profile.holdings.is_some() && profile.overhead.is_some())
+        .then(|| Note::new("window_approximate", message))
+}
 
 /// Expects the usage of the whole run to be gone.
 pub fn keep(profile: &mut Profile, window: &Range<u64>) {

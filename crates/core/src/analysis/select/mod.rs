@@ -55,6 +55,9 @@ pub fn select(mut profile: Profile, selection: &Selection) -> Result<Profile, Er
     let window = has_window.then(|| window::resolve(&profile, selection)).transpose()?;
 
     let is_all_timed = regions::all_timed(&profile, threads.is_some());
+    let has_memory = window.is_some() && threads.is_none() && regions.is_none();
+    let caveat = holdings::caveat(&profile).filter(|_| has_memory);
+    profile.warnings.extend(caveat);
     drop_counts(&mut profile);
     if let Some(window) = &window {
         holdings::keep(&mut profile, window);
