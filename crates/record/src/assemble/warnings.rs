@@ -39,7 +39,7 @@ impl Assembler {
             let (time, share) = (seconds(unsampled_s), percent(unsampled_share));
             let cause = match tally.outside {
                 Some(_) => {
-                    "It went to threads and processes that ended before a sample caught them, or to a 32-bit program. Attach for \
+                    "It went to threads and processes that ran too briefly for a sample to catch them, or to a 32-bit program. Attach for \
                      longer, or use `tare run`, which sees each from its start."
                 }
                 None if between_ticks_s > unsampled_s / 2.0 => {
