@@ -129,3 +129,24 @@ def test_system_calls_are_not_put_down_to_the_code_between_them(sh, start, plain
     """
     _, seen = attach_to_the_end(sh, start(*plain, build(sh, source)), prefix=plain)
     assert total(seen, "spend") < 0.85 and total(seen, "[kernel]") + total(seen, "draw") > 1.9
+
+
+def test_a_stack_that_was_shallow_at_first_keeps_its_callers_when_it_gets_deep(sh, start):
+    native = """
+        #define NOW now(CLOCK_THREAD_CPUTIME_ID)
+        #define SPIN for (double end = NOW + 0.7; NOW < end;) \\
+            for (volatile int turn = 0; turn < 100000; turn++)
+        void shallow(void) { SPIN; }
+        __attribute__((noinline)) int deep(void) {
+            volatile char room[30000];
+            SPIN room[turn & 255] = 1;
+            return room[0];
+        }
+        int outer(void) { return deep() + 1; }
+    """
+    library = build(sh, native, "-shared", "-fPIC", name="native.so")
+    source = (
+        f"import ctypes\nit = ctypes.CDLL('{library}')\nprint('ready'); input(); it.shallow(); it.outer()"
+    )
+    _, seen = attach_to_the_end(sh, start(sys.executable, sh.write("s.py", source)))
+    assert total(seen, "outer") > total(seen, "deep") / 2 > 0

@@ -22,8 +22,9 @@ impl Periodic {
     pub fn take(
         &mut self,
         unbilled_ns: Option<i64>,
+        stack_top: u64,
     ) -> impl Iterator<Item = (Option<Snapshot>, u64)> + use<> {
-        let snapshots = self.0.take();
+        let snapshots = self.0.take(stack_top);
         let is_all = self.0.has_kernel_time || StackSampler::was_full(snapshots.len());
         let (each_ns, in_kernel) = share_out(unbilled_ns, snapshots.len() as u64, is_all);
         let seen = snapshots.into_iter().map(move |snapshot| (Some(snapshot), each_ns));

@@ -33,6 +33,8 @@ const PYTHON_RETRIES: u32 = 4;
 /// A thread without Python frames is searched for them at each of its first looks, and then at one in this many.
 const YOUNG_LOOKS: u32 = 128;
 const SEARCH_LOOKS: u32 = 8;
+/// A stack is taken to be shallow once so many snapshots have found it so, until one does not.
+const SHALLOW_SNAPSHOTS: u32 = 8;
 const STOP_STACK_WORDS: usize = 8 << 10;
 
 #[derive(Default)]
@@ -65,6 +67,8 @@ pub struct ThreadSampler {
     pending: Option<Pending>,
     /// Zero if it is unknown, and missing until it has been sought.
     stack_top: Option<u64>,
+    shallow_snapshots: u32,
+    has_been_deep: bool,
     /// Whether its last sample has all the frames that can be had.
     pub is_known: bool,
     /// When that sample was taken, if it had the GIL then.
@@ -152,8 +156,12 @@ impl ThreadSampler {
         self.frames.copy(context.python?, self.tid, self.inner_id)
     }
 
+    fn is_shallow(&self) -> bool {
+        !self.has_been_deep && self.shallow_snapshots >= SHALLOW_SNAPSHOTS
+    }
+
     fn open(&mut self) {
-        self.timer = match StackSampler::on_demand(self.tid) {
+        self.timer = match StackSampler::on_demand(self.tid, self.is_shallow()) {
             Ok(sampler) => Timer::OnDemand(sampler),
             Err(error) if is_gone(&error) => Timer::Closed,
             Err(_) => Timer::Forbidden,
@@ -231,17 +239,23 @@ impl ThreadSampler {
 
     fn collect_now(&mut self, context: &mut Context) {
         let Some(pending) = self.pending.take() else { return };
-        let snapshot =
-            if let Timer::OnDemand(sampler) = &mut self.timer { sampler.take().pop() } else { None };
+        let snapshot = if let Timer::OnDemand(sampler) = &mut self.timer {
+            sampler.take(self.stack_top.unwrap_or(0)).pop()
+        } else {
+            None
+        };
         match snapshot {
             Some(_) => context.outside.interrupted_ns += context.sampling.snapshot_ns,
             None if matches!(self.timer, Timer::OnDemand(_)) => self.give_up_on_kernel(),
             None => {}
         }
         let is_native = self.frames.state == 0 && !matches!(self.timer, Timer::Forbidden);
+        let was_shallow = self.is_shallow();
         self.send(pending, snapshot, context);
         if is_native && !context.sampling.is_for_dump {
             self.timer = Periodic::open(self.tid).map_or(Timer::Closed, Timer::Periodic);
+        } else if self.is_shallow() != was_shallow && matches!(self.timer, Timer::OnDemand(_)) {
+            self.open();
         }
     }
 
@@ -279,7 +293,7 @@ impl ThreadSampler {
     fn drain(&mut self, ran_ns: Option<u64>, context: &mut Context) {
         let Timer::Periodic(periodic) = &mut self.timer else { return };
         let unbilled_ns = ran_ns.map(|ran_ns| ran_ns.wrapping_sub(self.billed_ns.unwrap_or(0)) as i64);
-        let samples: Vec<_> = periodic.take(unbilled_ns).collect();
+        let samples: Vec<_> = periodic.take(unbilled_ns, self.stack_top.unwrap_or(0)).collect();
         let mut time_ns = context.now_ns.saturating_sub(samples.iter().map(|sample| sample.1).sum());
         for (snapshot, cpu_ns) in samples {
             time_ns += cpu_ns;
@@ -333,6 +347,9 @@ impl ThreadSampler {
             self.stack_top = Some(stack_top(pid, registers.sp).unwrap_or(0));
         }
         let depth = self.stack_top().checked_sub(registers.sp).filter(|&depth| depth < 1 << 30);
+        self.shallow_snapshots = self.shallow_snapshots.saturating_add(1);
+        self.has_been_deep |=
+            self.stack_top.is_some() && depth.is_none_or(|bytes| bytes > StackSampler::SHALLOW_BYTES);
         stack.truncate(depth.map_or(usize::MAX, |bytes| bytes as usize / 8));
         sample.native =
             instruction.map_or(Native::Copied, |instruction| Native::Nearby { instruction, callee_saved });
