@@ -139,14 +139,19 @@ def test_a_stack_that_was_shallow_at_first_keeps_its_callers_when_it_gets_deep(s
         void shallow(void) { SPIN; }
         __attribute__((noinline)) int deep(void) {
             volatile char room[30000];
+            // The kernel's copy ends at a page that was never touched.
+            for (int at = 0; at < 30000; at++) room[at] = 0;
             SPIN room[turn & 255] = 1;
             return room[0];
         }
         int outer(void) { return deep() + 1; }
     """
     library = build(sh, native, "-shared", "-fPIC", name="native.so")
-    source = (
-        f"import ctypes\nit = ctypes.CDLL('{library}')\nprint('ready'); input(); it.shallow(); it.outer()"
-    )
+    source = f"""
+        import ctypes, threading
+        it = ctypes.CDLL("{library}")
+        print("ready"); input()
+        threading.Thread(target=lambda: (it.shallow(), it.outer())).start()
+    """
     _, seen = attach_to_the_end(sh, start(sys.executable, sh.write("s.py", source)))
     assert total(seen, "outer") > total(seen, "deep") / 2 > 0
