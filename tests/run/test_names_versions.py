@@ -50,10 +50,12 @@ def texts(sh, function):
 )
 def test_a_module_that_changes_after_its_import(sh, python, later, text):
     sh.write("job.py", WORK)
+    # Not in the program, whose own lines the report may quote.
+    (sh.folder / "later.txt").write_text(later)
     source = f"""
         {STOP_TARE}
         import job
-        with open("job.py", "w") as file: file.write({later!r})
+        with open("job.py", "w") as file: file.write(open("later.txt").read())
         {RESUME_TARE}
         job.work()
         {until_seen("work")}
@@ -61,7 +63,7 @@ def test_a_module_that_changes_after_its_import(sh, python, later, text):
     _, seen = sh.profile_python(source, python)
     assert texts(sh, "work") == {(3, text)}
     assert ("source_changed" in warnings(seen)) == (text is None)
-    assert "0.99" not in sh.check("tare", "report", "out.tare").stdout
+    assert "(0.99" not in sh.check("tare", "report", "out.tare").stdout
 
 
 def test_a_script_that_is_edited_between_its_runs(sh):
