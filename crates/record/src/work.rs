@@ -145,8 +145,10 @@ fn time(timed: Run, counted: Run) -> Option<String> {
     let least_s = outside_s - imports_s - spinning_s - CALL_S[1] * counted.calls();
     let counting_s = inside_s + CALL_S[0] * counted.calls();
     let is_same = |counted_s: f64, timed_s: f64| (counted_s / timed_s - 1.0).abs() < 0.02;
+    // Runs that mostly sleep take equally long anyway.
+    let queued_s = crate::seconds(timed.profile.activities.iter().map(|row| row.cost[Metric::Queued]).sum());
     let is_deadline = (is_same(counted_wall_s, timed_wall_s) || is_same(counted_s, timed_s))
-        && timed_s >= (timed_wall_s / 2.0).max(1.0)
+        && timed_s >= ((timed_wall_s - queued_s) / 2.0).max(1.0)
         && counting_s >= 0.15 * counted_s
         && counted_s - counting_s < 0.87 * timed_s;
     match () {
