@@ -89,9 +89,10 @@ def test_shared_memory_is_held_once_by_the_line_that_mapped_it(sh):
     """
     _, seen = sh.profile_python(source, flags=["--leaks"])
     named, unnamed = (marked(sh, seen, mark) for mark in ("named", "unnamed"))
-    # Where two mappings meet, up to 256 KiB go to the neighbour.
-    assert named + unnamed == approx(45 * MIB, rel=0.02) and named == approx(30 * MIB, abs=7.5 * MIB)
-    assert (marked(sh, seen, "again"), marked(sh, seen, "scratch")) == (0, approx(40 * MIB, rel=0.01))
+    assert (named, unnamed) == approx((30 * MIB, 15 * MIB), abs=MIB / 2)
+    # The line's own small objects may be sampled.
+    assert marked(sh, seen, "again") < MIB / 2
+    assert marked(sh, seen, "scratch") == approx(40 * MIB, rel=0.01)
 
 
 @pytest.mark.parametrize("flag", ["--leaks", "--memory"])

@@ -85,7 +85,8 @@ impl Arenas {
                         page_bytes() * filled_pages(&entries[..count], has_forked || arena.shared.is_some());
                     if bytes > 0 {
                         files.extend((file != 0).then_some(file));
-                        let number = address / PATCH_BYTES;
+                        // A segment that has a line of its own shares no patch with its neighbour.
+                        let number = (address - address % PATCH_BYTES).max(row.map_or(0, |_| start));
                         found
                             .entry(number)
                             .or_insert(Patch { number, bytes: 0, allocator: arena.caller, row })
