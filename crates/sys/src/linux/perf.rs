@@ -100,13 +100,9 @@ pub struct StackSampler {
 }
 
 impl StackSampler {
-    /// Half of the lesser room.
-    pub const SHALLOW_BYTES: u64 = SAMPLE_BYTES[1] as u64 / 2;
-
-    /// Takes one snapshot soon after each [`arm`](Self::arm). The kernel copies as much as there is room for, even past the
-    /// stack's top and on the thread's time, so a shallow one gets less room.
-    pub fn on_demand(tid: u32, is_shallow: bool) -> io::Result<Self> {
-        Self::open(tid, 1, is_shallow, |has_kernel_time| {
+    /// Takes one snapshot soon after each [`arm`](Self::arm).
+    pub fn on_demand(tid: u32) -> io::Result<Self> {
+        Self::open(tid, 1, |has_kernel_time| {
             let mut request = task_clock(if has_kernel_time { PROMPT_NS } else { PROMPT_OUTSIDE_KERNEL_NS });
             request.set_disabled(1);
             request
@@ -114,15 +110,10 @@ impl StackSampler {
     }
 
     pub fn periodic(tid: u32, period_ns: u64) -> io::Result<Self> {
-        Self::open(tid, PERIODIC_SAMPLES, false, |_| task_clock(period_ns))
+        Self::open(tid, PERIODIC_SAMPLES, |_| task_clock(period_ns))
     }
 
-    fn open(
-        tid: u32,
-        samples: usize,
-        is_shallow: bool,
-        timer: impl Fn(bool) -> perf_event_attr,
-    ) -> io::Result<Self> {
+    fn open(tid: u32, samples: usize, timer: impl Fn(bool) -> perf_event_attr) -> io::Result<Self> {
         let open = |has_kernel_time: bool, sample_bytes: usize| {
             let mut request = timer(has_kernel_time);
             request.set_exclude_kernel(u64::from(!has_kernel_time));
@@ -134,7 +125,7 @@ impl StackSampler {
             LOCKED_BYTES.fetch_add(ring.len(), Relaxed);
             Ok(Self { ring, event, has_kernel_time })
         };
-        let bytes = SAMPLE_BYTES[usize::from(is_shallow || LOCKED_BYTES.load(Relaxed) > AMPLE_BYTES)];
+        let bytes = SAMPLE_BYTES[usize::from(LOCKED_BYTES.load(Relaxed) > AMPLE_BYTES)];
         open(true, bytes).or_else(|_: io::Error| open(false, bytes)).or_else(|_| open(false, SAMPLE_BYTES[1]))
     }
 

@@ -33,8 +33,6 @@ const PYTHON_RETRIES: u32 = 4;
 /// A thread without Python frames is searched for them at each of its first looks, and then at one in this many.
 const YOUNG_LOOKS: u32 = 128;
 const SEARCH_LOOKS: u32 = 8;
-/// A stack is taken to be shallow once so many snapshots have found it so, until one does not.
-const SHALLOW_SNAPSHOTS: u32 = 8;
 const STOP_STACK_WORDS: usize = 8 << 10;
 
 #[derive(Default)]
@@ -67,8 +65,6 @@ pub struct ThreadSampler {
     pending: Option<Pending>,
     /// Zero if it is unknown, and missing until it has been sought.
     stack_top: Option<u64>,
-    shallow_snapshots: u32,
-    has_been_deep: bool,
     /// Whether its last sample has all the frames that can be had.
     pub is_known: bool,
     /// When that sample was taken, if it had the GIL then.
@@ -156,12 +152,8 @@ impl ThreadSampler {
         self.frames.copy(context.python?, self.tid, self.inner_id)
     }
 
-    fn is_shallow(&self) -> bool {
-        !self.has_been_deep && self.shallow_snapshots >= SHALLOW_SNAPSHOTS
-    }
-
     fn open(&mut self) {
-        self.timer = match StackSampler::on_demand(self.tid, self.is_shallow()) {
+        self.timer = match StackSampler::on_demand(self.tid) {
             Ok(sampler) => Timer::OnDemand(sampler),
             Err(error) if is_gone(&error) => Timer::Closed,
             Err(_) => Timer::Forbidden,
@@ -250,12 +242,9 @@ impl ThreadSampler {
             None => {}
         }
         let is_native = self.frames.state == 0 && !matches!(self.timer, Timer::Forbidden);
-        let was_shallow = self.is_shallow();
         self.send(pending, snapshot, context);
         if is_native && !context.sampling.is_for_dump {
             self.timer = Periodic::open(self.tid).map_or(Timer::Closed, Timer::Periodic);
-        } else if self.is_shallow() != was_shallow && matches!(self.timer, Timer::OnDemand(_)) {
-            self.open();
         }
     }
 
@@ -347,9 +336,6 @@ impl ThreadSampler {
             self.stack_top = Some(stack_top(pid, registers.sp).unwrap_or(0));
         }
         let depth = self.stack_top().checked_sub(registers.sp).filter(|&depth| depth < 1 << 30);
-        self.shallow_snapshots = self.shallow_snapshots.saturating_add(1);
-        self.has_been_deep |=
-            self.stack_top.is_some() && depth.is_none_or(|bytes| bytes > StackSampler::SHALLOW_BYTES);
         stack.truncate(depth.map_or(usize::MAX, |bytes| bytes as usize / 8));
         sample.native =
             instruction.map_or(Native::Copied, |instruction| Native::Nearby { instruction, callee_saved });
