@@ -30,6 +30,8 @@ class Shell:
 
     def __init__(self, folder):
         self.folder = folder
+        # The mean CPU time between two samples, in the sparsest profile that was read.
+        self.sample_s = 0
 
     def write(self, name, source):
         path = self.folder / name
@@ -66,7 +68,10 @@ class Shell:
 
     def report(self, *words):
         """The JSON report of saved results."""
-        return json.loads(self.check("tare", "report", *words, "--format", "json").stdout)
+        seen = json.loads(self.check("tare", "report", *words, "--format", "json").stdout)
+        if seen.get("samples") and seen.get("cpu_s"):
+            self.sample_s = max(self.sample_s, seen["cpu_s"] / seen["samples"])
+        return seen
 
     def profile(self, *command, flags=(), out="out.tare", **options):
         """The finished `tare run` and its JSON report."""
@@ -84,8 +89,13 @@ class Shell:
         )
 
     def about(self, seconds, within=0.03):
-        """What `spend` used. Either end is off by a sample, which is 4 ms, or 8 on a crowded machine."""
-        return pytest.approx(seconds, abs=within + self.overshoot_s())
+        """What `spend` used. Either end is off by a sample, which is 4 ms on a quiet machine.
+
+        On a crowded one a thread also runs between the ticks. The gaps then have a long tail: one of 50 ms
+        was seen where the mean was 8.
+        """
+        crowding_s = min(max(15 * (self.sample_s - 0.004), 0), 0.05)
+        return pytest.approx(seconds, abs=within + crowding_s + self.overshoot_s())
 
 
 @pytest.fixture
