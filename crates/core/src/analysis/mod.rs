@@ -12,6 +12,7 @@ pub mod dump;
 pub mod entries;
 mod findings;
 pub mod globs;
+pub mod history;
 pub mod imports;
 pub mod lines;
 pub mod memory;

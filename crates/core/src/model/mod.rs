@@ -5,6 +5,7 @@ mod code;
 pub mod comparison;
 mod copy;
 mod dump;
+pub mod history;
 mod holdings;
 mod metric;
 mod note;

@@ -1,15 +1,17 @@
-//! The results of `tare check` and `tare bisect`.
+//! The results of `tare check`, `tare bisect` and `tare history`.
 
 use serde::{Deserialize, Serialize};
 
 use super::Note;
 use super::comparison::{Comparison, Comparisons, Machine, Verdict};
+use super::history::History;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Suite {
     Check(Box<Check>),
     Bisect(Box<Bisection>),
+    History(Box<History>),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -115,6 +117,7 @@ impl Suite {
         let comparisons: Vec<Comparison> = match self {
             Self::Check(check) => check.benchmarks.iter().filter_map(|row| row.comparison.clone()).collect(),
             Self::Bisect(bisection) => Vec::from_iter(bisection.comparison.clone()),
+            Self::History(history) => return history.validate(),
         };
         if comparisons.is_empty() {
             Ok(())

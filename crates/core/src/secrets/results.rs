@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use super::{MASK, Syntax, blank_lines, find, is_secret_name, mask, masked, with_masks};
 use crate::model::comparison::*;
+use crate::model::history::*;
 use crate::model::saved::Saved;
 use crate::model::suite::*;
 use crate::model::*;
@@ -96,6 +97,7 @@ without_text!(
     Wait,
     Window
 );
+without_text!(Doubt, Estimate, Point, usize);
 without_text!(Batch, Kind, Order, Output, Ratio, Resources, Status, TimeUnit, Verdict);
 
 fields! {
@@ -141,6 +143,10 @@ fields! {
     Bisection { started_unix_s machine commit reason unmeasured steps comparison },
     Commit { id subject },
     Step { commit ratio is_slow failure },
+    History { started_unix_s machine least_step partial commits timed pairs reused_pairs benchmarks warnings },
+    Track { name points steps gaps doubts },
+    Shift { commit base ratio old_s new_s edits_benchmark lines },
+    Gap { first last failure },
 }
 
 impl Mask for Home {
@@ -157,6 +163,7 @@ impl Mask for Suite {
         match self {
             Self::Check(check) => check.mask(),
             Self::Bisect(bisection) => bisection.mask(),
+            Self::History(history) => history.mask(),
         }
     }
 }

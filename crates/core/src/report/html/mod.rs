@@ -6,6 +6,7 @@
 mod call_tree;
 mod comparison;
 mod diff;
+mod history;
 mod memory;
 mod pack;
 mod page;

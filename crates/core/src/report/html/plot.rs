@@ -4,11 +4,13 @@ use std::fmt::Write;
 
 use crate::wording::units;
 
-pub const WIDTH: f64 = 600.0;
+const WIDTH: f64 = 600.0;
 const INK: &str = "currentColor";
 const TOP: f64 = 28.0;
 const BOTTOM: f64 = 26.0;
-const RIGHT: f64 = WIDTH - 30.0;
+/// Text of a plot this wide can still be read on a phone.
+const NARROW: f64 = 400.0;
+const RIGHT: f64 = 30.0;
 
 /// Okabe and Ito's colours, which stay apart for colour-blind readers, on light and on dark.
 const COLOURS: [&str; 6] = ["#2b8fd6", "#e08a00", "#8a8f98", "#cc79a7", "#009e73", "#56b4e9"];
@@ -118,6 +120,7 @@ pub fn shorten(label: &str, most: usize) -> String {
 pub struct Plot {
     pub title: &'static str,
     pub caption: &'static str,
+    pub width: f64,
     pub height: f64,
     pub marks: Vec<Mark>,
     pub x: Axis,
@@ -136,13 +139,29 @@ impl Plot {
         height: f64,
         legend: &[String],
     ) -> Self {
+        Self::of_size(title, caption, x, y, (WIDTH, height), legend)
+    }
+
+    /// One without a legend, for phones too.
+    pub fn narrow(title: &'static str, caption: &'static str, x: Axis, y: Axis, height: f64) -> Self {
+        Self::of_size(title, caption, x, y, (NARROW, height), &[])
+    }
+
+    fn of_size(
+        title: &'static str,
+        caption: &'static str,
+        x: Axis,
+        y: Axis,
+        (width, height): (f64, f64),
+        legend: &[String],
+    ) -> Self {
         let text_width = |text: &str| 6.6 * text.chars().count() as f64;
         let left = 14.0 + y.ticks.iter().map(|(_, label)| text_width(label)).fold(30.0, f64::max);
         let mut marks = Vec::new();
         let (mut across, mut down) = (left, 14.0);
         for (series, name) in legend.iter().enumerate() {
             let label = shorten(name, 34);
-            if across + text_width(&label) > RIGHT {
+            if across + text_width(&label) > width - RIGHT {
                 (across, down) = (left, down + 16.0);
             }
             marks.push(dots(series, [(across + 4.0, down)]));
@@ -151,9 +170,13 @@ impl Plot {
             across = next;
         }
         let top = if legend.is_empty() { 10.0 } else { down - 14.0 + TOP };
-        let mut plot = Self { title, caption, height: top + height + BOTTOM, marks, x, y, left, top };
+        let mut plot = Self { title, caption, width, height: top + height + BOTTOM, marks, x, y, left, top };
         plot.grid();
         plot
+    }
+
+    pub fn most_pixels(&self) -> f64 {
+        (1.4 * self.width).min(640.0)
     }
 
     fn grid(&mut self) {
@@ -165,7 +188,7 @@ impl Plot {
         }
         for (value, label) in &self.y.ticks {
             let y = self.at((0.0, *value)).1;
-            path += &self::path([(self.left, y), (RIGHT, y)]);
+            path += &self::path([(self.left, y), (self.width - RIGHT, y)]);
             self.marks.push(Mark::Label { x: self.left - 7.0, y, anchor: "end", label: label.clone() });
         }
         self.marks.push(Mark::Stroke { path, colour: INK, width: 1.0, opacity: 0.13 });
@@ -173,7 +196,10 @@ impl Plot {
 
     fn at(&self, (x, y): (f64, f64)) -> (f64, f64) {
         let floor = self.height - BOTTOM;
-        (self.left + (RIGHT - self.left) * self.x.share(x), floor - (floor - self.top) * self.y.share(y))
+        (
+            self.left + (self.width - RIGHT - self.left) * self.x.share(x),
+            floor - (floor - self.top) * self.y.share(y),
+        )
     }
 
     fn path(&self, points: &[(f64, f64)]) -> String {
@@ -196,6 +222,23 @@ impl Plot {
 
     pub fn dots(&mut self, series: usize, points: &[(f64, f64)]) {
         self.marks.push(dots(series, points.iter().map(|&point| self.at(point))));
+    }
+
+    /// Names a point, unless that would run into another label. It is above the point, or else below.
+    pub fn label(&mut self, point: (f64, f64), label: String, is_above: bool) {
+        let (x, y) = self.at(point);
+        let half = |text: &str| 3.4 * text.chars().count() as f64;
+        let x = x.max(self.left + half(&label));
+        let is_free = |&y: &f64| {
+            !self.marks.iter().any(|mark| {
+                matches!(mark, Mark::Label { x: across, y: down, label: other, anchor: "middle" }
+                    if (across - x).abs() < half(&label) + half(other) && (down - y).abs() < 11.5)
+            })
+        };
+        let places = [11.0, 23.0].map(|away| if is_above { y - away } else { y + away });
+        if let Some(y) = places.into_iter().filter(|&y| y > 5.0).find(is_free) {
+            self.marks.push(Mark::Label { x, y, anchor: "middle", label });
+        }
     }
 
     /// A line with enough of its points marked to tell its series by shape.

@@ -1,8 +1,9 @@
-//! The JSON documents of a check and of a search.
+//! The JSON documents of a check, a search and a history.
 
 use serde_json::{Value, json};
 
 use crate::model::comparison::Comparison;
+use crate::model::history::{Estimate, History, Track};
 use crate::model::suite::{Benchmark, Suite};
 use crate::report::comparison::comparison_json;
 use crate::report::json::SCHEMA;
@@ -38,8 +39,60 @@ pub fn json(suite: &Suite) -> String {
             });
             with_fields_of(own, bisection.comparison.as_ref())
         }
+        Suite::History(history) => json!({
+            "schema": SCHEMA,
+            "kind": "history",
+            "started_unix_s": history.started_unix_s,
+            "machine": history.machine,
+            "summary": super::title(suite),
+            "min_step": history.least_step,
+            "partial": history.partial,
+            "commits": history.commits,
+            "timed_commits": history.timed,
+            "pairs": history.pairs,
+            "reused_pairs": history.reused_pairs,
+            "benchmarks": history.benchmarks.iter().map(|row| track(history, row)).collect::<Vec<_>>(),
+            "warnings": history.warnings,
+        }),
     };
     format!("{document:#}\n")
+}
+
+fn track(history: &History, track: &Track) -> Value {
+    let id = |at: usize| &history.commits[at].id;
+    let with = |mut own: Value, ratio: Estimate| {
+        own["ratio"] = ratio.typical.into();
+        (own["ratio_low"], own["ratio_high"]) = (ratio.low.into(), ratio.high.into());
+        own
+    };
+    let points = track.points.iter().map(|point| with(json!({"commit": id(point.commit)}), point.ratio));
+    let steps = track.steps.iter().map(|step| {
+        let own = json!({
+            "commit": id(step.commit),
+            "subject": history.commits[step.commit].subject,
+            "base": id(step.base),
+            "old_s": step.old_s,
+            "new_s": step.new_s,
+            "edits_benchmark": step.edits_benchmark,
+            "lines": step.lines,
+        });
+        with(own, step.ratio)
+    });
+    let gaps = track
+        .gaps
+        .iter()
+        .map(|gap| json!({"first": id(gap.first), "last": id(gap.last), "failure": gap.failure}));
+    let doubts = track
+        .doubts
+        .iter()
+        .map(|doubt| with(json!({"base": id(doubt.base), "commit": id(doubt.commit)}), doubt.ratio));
+    json!({
+        "name": track.name,
+        "points": points.collect::<Vec<_>>(),
+        "steps": steps.collect::<Vec<_>>(),
+        "gaps": gaps.collect::<Vec<_>>(),
+        "unsettled": doubts.collect::<Vec<_>>(),
+    })
 }
 
 fn benchmark(row: &Benchmark) -> Value {

@@ -1,7 +1,8 @@
-//! The reports of `tare check` and `tare bisect`.
+//! The reports of `tare check`, `tare bisect` and `tare history`.
 
 mod bisect;
 mod check;
+pub(super) mod history;
 mod json;
 
 pub use json::json;
@@ -20,6 +21,7 @@ pub(super) fn outline(suite: &Suite, is_brief: bool, width: usize) -> Vec<Vec<Bl
     match suite {
         Suite::Check(result) => check::outline(result, is_brief, width),
         Suite::Bisect(result) => bisect::outline(result, is_brief),
+        Suite::History(result) => history::outline(result, is_brief, width),
     }
 }
 
@@ -27,6 +29,7 @@ pub(super) fn title(suite: &Suite) -> String {
     match suite {
         Suite::Check(result) => check::title(result),
         Suite::Bisect(result) => bisect::title(result),
+        Suite::History(result) => history::title(result),
     }
 }
 
