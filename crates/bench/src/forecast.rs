@@ -41,7 +41,7 @@ impl<'a> Forecast<'a> {
         let needed = least_rounds.unwrap_or(MIN_ROUNDS).min(most_rounds.unwrap_or(usize::MAX));
         let rounds = rule.rounds.unwrap_or(needed);
         let total_s = round_s * rounds as f64;
-        if total_s < NOTICEABLE_S.max(1.2 * rule.budget_s).max(1.5 * self.announced_s) {
+        if !is_overrun(total_s, rule.budget_s) || total_s < 1.5 * self.announced_s {
             return;
         }
         self.announced_s = total_s;
@@ -59,6 +59,10 @@ impl<'a> Forecast<'a> {
             duration(total_s),
         ));
     }
+}
+
+pub(crate) fn is_overrun(total_s: f64, budget_s: f64) -> bool {
+    total_s >= NOTICEABLE_S.max(1.2 * budget_s)
 }
 
 /// A long wait, in a unit that suits it.

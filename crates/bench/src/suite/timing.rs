@@ -1,8 +1,11 @@
 //! Measures a suite's benchmarks. They take turns, one round each, so that one fresh worker serves them all.
 
-use std::rc::Rc;
+mod standing;
 
-use tare_core::analysis::comparison::{Revised, admit, timing_warnings, wall_summary};
+use std::rc::Rc;
+use std::time::Instant;
+
+use tare_core::analysis::comparison::{MIN_ROUNDS, Revised, admit, timing_warnings, wall_summary};
 use tare_core::analysis::diff;
 use tare_core::analysis::suite::Inquiry;
 use tare_core::model::Note;
@@ -21,6 +24,7 @@ use crate::rounds::Stepper;
 use crate::side::{Pace, Survey};
 use crate::stage::Stage;
 use crate::{check, counting};
+use standing::{Advance, Standing, overrun};
 
 /// Of which an explanation takes an eighth for each side: enough samples for a change of a fifth.
 const EXPLAINING_BUDGET_S: f64 = 16.0;
@@ -38,8 +42,14 @@ struct Trial<'a> {
     is_over: bool,
 }
 
+/// The benchmarks that are measured together, and the workers that they share.
+struct Field<'a> {
+    trials: Vec<Trial<'a>>,
+    pools: Vec<Rc<Pool<'a>>>,
+}
+
 /// Adds a row for each candidate, also where it is interrupted.
-pub fn measure(project: &Project, candidates: Vec<Candidate>, check: &mut Check) -> Result<()> {
+pub fn measure<'a>(project: &Project, candidates: Vec<Candidate<'a>>, check: &mut Check) -> Result<()> {
     let (count, rule) = (candidates.len(), project.job.settings.rule);
     if count > 0 && project.job.confirms {
         let (benchmarks, time) = (counted(count as u64, "benchmark"), seconds(count as f64 * rule.budget_s));
@@ -48,46 +58,66 @@ pub fn measure(project: &Project, candidates: Vec<Candidate>, check: &mut Check)
             .observer
             .say(&format!("timing {benchmarks} with a budget of {time} in all, and then any suspects again"));
     }
-    let mut pools: Vec<Rc<Pool>> = Vec::new();
-    let mut trials = Vec::new();
+    let mut field = Field { trials: Vec::new(), pools: Vec::new() };
     for candidate in candidates {
         if let Sides::Python(sides) = &candidate.sides {
-            pools.extend(sides.iter().map(|side| Rc::clone(&side.pool)));
+            field.pools.extend(sides.iter().map(|side| Rc::clone(&side.pool)));
         }
-        trials.push(Trial::new(project, candidate, Inquiry::new(rule, count)));
+        field.trials.push(Trial::new(project, candidate, Inquiry::new(rule, count)));
     }
-    let mut each = |step: &mut dyn FnMut(&mut Trial) -> Result<()>, first: usize| {
-        let (later, sooner) = trials.split_at_mut(first % count.max(1));
-        let outcome = sooner
-            .iter_mut()
-            .chain(later)
-            .filter(|trial| !trial.is_over)
-            .try_for_each(|trial| trial.attempt(&mut *step));
-        pools.iter().for_each(|pool| pool.hang_up());
-        pools.iter().for_each(|pool| pool.dismiss_all());
-        outcome.map(|()| trials.iter().filter(|trial| !trial.is_over).count())
-    };
     // The first worker imports the whole suite, and so loads its compiled code.
     let mut warnings = check.untraced.is_some().then_some(&mut check.warnings);
-    let mut survey = |trial: &mut Trial| trial.survey(project, warnings.take_if(|_| !trial.row.lacks_cpu));
-    let outcome = each(&mut survey, 0).and_then(|_| {
-        let mut open = each(&mut |trial| trial.check_output(project), 0)?;
+    let outcome = field
+        .each(0, |trial, _| trial.survey(project, warnings.take_if(|_| !trial.row.lacks_cpu)))
+        .and_then(|()| field.each(0, |trial, _| trial.check_output(project)))
+        .and_then(|()| field.time(project));
+    let is_explained =
+        |trial: &&mut Trial| project.job.settings.explain && trial.row.status == Status::Slower;
+    let mut slower = field.trials.iter_mut().filter(is_explained);
+    let outcome = outcome.and_then(|()| slower.try_for_each(|trial| trial.explain(project)));
+    check.benchmarks.extend(field.trials.into_iter().map(|trial| trial.row));
+    outcome
+}
+
+impl<'a> Field<'a> {
+    /// Takes a step with each open trial, from the one at `first` on, and ends the workers.
+    fn each(
+        &mut self,
+        first: usize,
+        mut step: impl FnMut(&mut Trial<'a>, Standing) -> Result<()>,
+    ) -> Result<()> {
+        let count = self.trials.len();
+        let outcome = (first..first + count).map(|at| at % count).try_for_each(|at| {
+            if self.trials[at].is_over {
+                return Ok(());
+            }
+            let standing = Standing::of(self.trials.iter().map(Trial::advance));
+            self.trials[at].attempt(&mut |trial| step(trial, standing))
+        });
+        self.pools.iter().for_each(|pool| pool.hang_up());
+        self.pools.iter().for_each(|pool| pool.dismiss_all());
+        outcome
+    }
+
+    fn time(&mut self, project: &Project) -> Result<()> {
+        let observer = project.context.observer;
         for pass in 0.. {
+            let (open, start) = (self.trials.iter().filter(|trial| !trial.is_over).count(), Instant::now());
             if open == 0 {
                 break;
             }
-            let step = format!("round {} for {}", pass + 1, counted(open as u64, "benchmark"));
-            project.context.observer.progress(&step, Some(1.0 - open as f64 / count as f64));
             // Whichever comes first pays for the workers' start out of its budget.
-            open = each(&mut |trial| trial.round(project, open), pass)?;
+            self.each(pass, |trial, standing| {
+                observer.progress(&standing.step(pass + 1), Some(standing.share));
+                trial.round(project, open)
+            })?;
+            if pass == 0 && project.job.confirms {
+                let budget_s = open as f64 * project.job.settings.rule.budget_s;
+                overrun(start.elapsed().as_secs_f64(), budget_s).inspect(|notice| observer.say(notice));
+            }
         }
         Ok(())
-    });
-    let slower =
-        trials.iter_mut().filter(|trial| project.job.settings.explain && trial.row.status == Status::Slower);
-    let outcome = outcome.and_then(|()| slower.into_iter().try_for_each(|trial| trial.explain(project)));
-    check.benchmarks.extend(trials.into_iter().map(|trial| trial.row));
-    outcome
+    }
 }
 
 impl<'a> Trial<'a> {
@@ -108,8 +138,17 @@ impl<'a> Trial<'a> {
         Self { row, entrants, surveys: Vec::new(), admitted, inquiry, measuring: None, is_over: false }
     }
 
+    fn advance(&self) -> Advance {
+        let share = self.measuring.as_ref().map_or(0.0, |(stepper, comparison)| stepper.share(comparison));
+        match self.inquiry.measurements {
+            _ if self.is_over => Advance::Over,
+            0 => Advance::First(share),
+            _ => Advance::Again(share),
+        }
+    }
+
     /// One benchmark's failure does not end the others.
-    fn attempt(&mut self, step: &mut dyn FnMut(&mut Trial) -> Result<()>) -> Result<()> {
+    fn attempt(&mut self, step: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<()> {
         match step(self) {
             Err(error @ Error::Failed { .. }) => {
                 (self.row, self.is_over) =
@@ -165,7 +204,9 @@ impl<'a> Trial<'a> {
         let (stepper, comparison) = self.measuring.get_or_insert_with(|| {
             // Most of them end soon after a suspect's next measurement begins.
             let sharers = if self.inquiry.measurements == 0 { open } else { open.min(2) } as f64;
-            let shared = |pace: Pace| Pace { start_s: pace.start_s / sharers, ..pace };
+            // A slow start makes the rounds longer, but their calls must still fit into the budget.
+            let longest_s = 2.0 * project.job.settings.rule.budget_s / MIN_ROUNDS as f64;
+            let shared = |pace: Pace| Pace { start_s: longest_s.min(pace.start_s / sharers), ..pace };
             let paces = self.surveys.iter().map(|survey| survey.pace.map(shared)).collect();
             (Stepper::new(&project.job.settings, paces), self.admitted.clone())
         });
