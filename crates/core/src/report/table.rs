@@ -18,6 +18,9 @@ pub enum Align {
 const GAP: &str = "  ";
 /// Text is of no use below this width, so a table overflows instead.
 const NARROWEST: usize = 12;
+/// What the page's narrow layout has room for in a line: so many figures, of so many characters.
+const PHONE_FIGURES: usize = 4;
+const PHONE_FIGURE: usize = 9;
 
 #[derive(Clone, Debug, Default)]
 pub struct Table {
@@ -53,10 +56,18 @@ impl Table {
         self.rows.iter().take(1).flatten().zip(&self.aligns)
     }
 
+    /// Each cell comes with its column.
     pub(super) fn body(
         &self,
-    ) -> impl Iterator<Item = (Option<RegionId>, impl Iterator<Item = (&String, &Align)>)> {
-        self.regions.iter().copied().zip(self.rows.iter().skip(1).map(|row| row.iter().zip(&self.aligns)))
+    ) -> impl Iterator<Item = (Option<RegionId>, impl Iterator<Item = (&String, (&String, &Align))>)> {
+        self.regions.iter().copied().zip(self.rows.iter().skip(1).map(|row| row.iter().zip(self.headings())))
+    }
+
+    /// Whether the figures are too many or too wide to stand under their headings on a phone.
+    pub(super) fn needs_labels(&self) -> bool {
+        let figures: Vec<_> = (0..self.aligns.len()).filter(|&column| self.aligns[column] != Left).collect();
+        let is_wide = |row: &Vec<String>| figures.iter().any(|&column| row[column].width() > PHONE_FIGURE);
+        figures.len() > PHONE_FIGURES || self.rows.iter().skip(1).any(is_wide)
     }
 
     pub fn is_empty(&self) -> bool {
