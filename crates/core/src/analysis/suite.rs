@@ -2,6 +2,7 @@
 
 use super::comparison::{Rule, fails_gate};
 use crate::model::comparison::{Batch, Comparison, Judgement, Kind, Ratio, Verdict};
+use crate::model::suite::{Benchmark, Check, Status};
 
 /// For a benchmark that stays too close to the gate to tell.
 const MOST_MEASUREMENTS: u32 = 12;
@@ -10,6 +11,20 @@ const ONE_ALARM: f64 = 0.02;
 const SUITE_ALARM: f64 = 0.02;
 /// A typical round that is this much slower is looked into, however wide the interval.
 const LEAST_SUSPICIOUS: f64 = 0.04;
+
+impl Check {
+    /// No benchmark was timed or found unaffected, so that the check has shown nothing.
+    pub fn has_compared_nothing(&self) -> bool {
+        self.benchmarks.iter().all(|row| matches!(row.status, Status::Failed | Status::New | Status::Removed))
+    }
+}
+
+impl Benchmark {
+    /// The base has it too, but cannot run it.
+    pub fn fails_in_base(&self) -> bool {
+        self.status == Status::New && self.detail.is_some()
+    }
+}
 
 /// The measurements of one benchmark so far.
 pub struct Inquiry {

@@ -119,7 +119,7 @@ impl Format {
     fn suite(self, result: &Suite, style: Style) -> Result<Vec<u8>, FormatError> {
         match self {
             Self::Text => Ok(text::render(&suite::outline(result, false, style.width), style).into()),
-            Self::Markdown => Ok(markdown::render(&suite::outline(result, true, usize::MAX)).into()),
+            Self::Markdown => Ok(markdown::comment(&suite::outline(result, true, usize::MAX)).into()),
             Self::Json => Ok(suite::json(result).into()),
             Self::Html => Ok(html::suite(result).into()),
             Self::Tare => Ok(saved::encode(result)),

@@ -5,12 +5,30 @@ use super::{Layout, safe};
 use crate::analysis::diff::Diff;
 use crate::model::Profile;
 
+/// GitHub refuses a comment of more characters, and none takes less than a byte.
+const COMMENT_BYTES: usize = 65_536;
+const CUT_SHORT: &str = "\nThe rest does not fit into a comment. The other formats have it all.\n";
+
 pub fn profile(profile: &Profile, layout: Layout) -> String {
     render(&outline::profile(profile, Room::DOCUMENT.with(layout)))
 }
 
 pub fn diff(diff: &Diff, layout: Layout) -> String {
     render(&outline::diff(diff, Room::DOCUMENT.with(layout)))
+}
+
+/// As many whole lines as one comment holds.
+pub(super) fn comment(sections: &[Vec<Block>]) -> String {
+    let text = render(sections);
+    if text.len() <= COMMENT_BYTES {
+        return text;
+    }
+    let mut bytes = CUT_SHORT.len();
+    let fits = |line: &&str| {
+        bytes += line.len();
+        bytes <= COMMENT_BYTES
+    };
+    text.split_inclusive('\n').take_while(fits).chain([CUT_SHORT]).collect()
 }
 
 pub(super) fn render(sections: &[Vec<Block>]) -> String {

@@ -1,7 +1,10 @@
 //! One table of a suite's benchmarks, and what explains the worst of them.
 
+use std::collections::BTreeSet;
+
 use super::{explanation, failure};
 use crate::analysis::comparison::wall_summary;
+use crate::model::Note;
 use crate::model::comparison::{Output, Ratio};
 use crate::model::suite::{Benchmark, Check, Status};
 use crate::report::comparison::machine;
@@ -11,7 +14,13 @@ use crate::wording::shorten_start;
 use crate::wording::units::{count, counted, or_missing, seconds};
 
 const MOST_NAMES: usize = 20;
+/// Of a comment, which must keep room for the lines of the worst.
+const MOST_ROWS: usize = 100;
+/// One cause often fails many benchmarks.
+const MOST_BASE_FAILURES: usize = 3;
 const LEAST_NAME: usize = 12;
+/// A parameter's whole text can be part of a name.
+const LONGEST_NAME: usize = 200;
 
 fn word(status: Status) -> &'static str {
     match status {
@@ -38,11 +47,19 @@ pub fn title(check: &Check) -> String {
         those(|row| row.status == Status::Refused, "gave another output".to_owned()),
         those(|row| row.fails_gate, format!("slowed by more than {gate}")),
     ];
+    let gap = those(Benchmark::fails_in_base, "could not be run in the base".to_owned());
     match faults.into_iter().flatten().collect::<Vec<_>>() {
         none if none.is_empty() && check.partial => "Check interrupted: there is no verdict".to_owned(),
-        none if none.is_empty() => {
-            format!("Check passed: no benchmark is shown to be slower by more than {gate}")
+        none if none.is_empty() && check.has_compared_nothing() => {
+            format!(
+                "Check failed: nothing was compared{}",
+                gap.map_or(String::new(), |gap| format!(", and {gap}"))
+            )
         }
+        none if none.is_empty() => format!(
+            "Check passed: no benchmark is shown to be slower by more than {gate}{}",
+            gap.map_or(String::new(), |gap| format!(", but {gap}"))
+        ),
         faults => format!("Check failed: {}", faults.join(", ")),
     }
 }
@@ -67,7 +84,7 @@ pub fn outline(check: &Check, is_brief: bool, width: usize) -> Vec<Vec<Block>> {
     let untraced =
         |file| format!("tare cannot trace what a change to {file} reaches, so it timed every benchmark.");
     head.extend(check.untraced.as_ref().map(|file| Block::Text(untraced(file))));
-    head.extend(check.warnings.iter().cloned().map(Block::Warning));
+    head.extend(check.warnings.iter().cloned().chain(doubts(check)).map(Block::Warning));
 
     // An inconclusive result passes, so one that may hide a slowdown must be seen.
     let may_be_slower = |row: &Benchmark| ratio(row).is_some_and(|ratio| ratio.typical > 1.0 + check.gate);
@@ -76,21 +93,60 @@ pub fn outline(check: &Check, is_brief: bool, width: usize) -> Vec<Vec<Block>> {
         Status::Same | Status::Inconclusive => !is_brief || may_be_slower(row),
         _ => true,
     };
-    let shown: Vec<&Benchmark> = check.benchmarks.iter().filter(is_shown).collect();
+    let mut shown: Vec<&Benchmark> = check.benchmarks.iter().filter(is_shown).collect();
+    let more = shown.split_off(if is_brief { shown.len().min(MOST_ROWS) } else { shown.len() }).len();
     let mut summary = Vec::from_iter((!shown.is_empty()).then(|| table(&shown, width)));
+    summary.extend(
+        (more > 0).then(|| Block::Text(format!("The other formats have {} more.", count(more as u64)))),
+    );
     if shown.iter().any(|row| row.status == Status::Inconclusive && may_be_slower(row)) {
         summary.push(Block::Text(
             "An inconclusive benchmark passes. A larger --budget or a quieter machine may decide it."
                 .to_owned(),
         ));
     }
+    let lists = [
+        ("New", named(check, |row| row.status == Status::New && !row.fails_in_base())),
+        ("Removed", named(check, |row| row.status == Status::Removed)),
+        ("Skipped", listed(check.skipped.iter())),
+    ];
     summary.extend(
-        [("New", Status::New), ("Removed", Status::Removed)]
-            .into_iter()
-            .filter_map(|list| listed(check, list)),
+        lists.into_iter().filter_map(|(label, names)| Some(Block::Text(format!("{label}: {}", names?)))),
     );
     let footer = Vec::from_iter(machine(&check.machine).map(Block::Text));
-    [head, summary].into_iter().chain(shown.iter().map(|row| details(row))).chain([footer]).collect()
+    let details = base_failures(check).into_iter().chain(shown.iter().map(|row| details(row)));
+    [head, summary].into_iter().chain(details).chain([footer]).collect()
+}
+
+/// Where a regression could have gone unseen, whatever the verdict.
+fn doubts(check: &Check) -> Vec<Note> {
+    let changes_input = |row: &Benchmark| {
+        row.comparison.iter().flat_map(|it| &it.warnings).any(|note| note.code == "input_mutated")
+    };
+    let failed = named(check, Benchmark::fails_in_base).map(|names| {
+        Note::new("base_failed", format!("These fail in the base, and were not compared: {names}"))
+    });
+    let mutated = named(check, changes_input).map(|names| {
+        let message =
+            format!("These change their input, so that later calls may do less work than the first: {names}");
+        Note::new("input_mutated", message)
+    });
+    failed.into_iter().chain(mutated).collect()
+}
+
+fn base_failures(check: &Check) -> Vec<Vec<Block>> {
+    let mut causes = BTreeSet::new();
+    let rows = check.benchmarks.iter().filter(|row| row.fails_in_base());
+    rows.filter_map(|row| Some((row, row.detail.as_deref()?)))
+        .filter(|(_, how)| causes.insert(how.trim_end().lines().last()))
+        .take(MOST_BASE_FAILURES)
+        .map(|(row, how)| {
+            vec![
+                Block::Title(shorten_start(&row.name, LONGEST_NAME)),
+                failure("how it failed in the base", how),
+            ]
+        })
+        .collect()
 }
 
 fn table(rows: &[&Benchmark], width: usize) -> Block {
@@ -111,18 +167,22 @@ fn table(rows: &[&Benchmark], width: usize) -> Block {
     let (mut bare, mut table) =
         (Table::new(headings), Table::new(headings.into_iter().chain([("benchmark", Align::Left)])));
     rows.iter().for_each(|row| bare.row(figures(row)));
-    let room = bare.room_after(width).max(LEAST_NAME);
+    let room = bare.room_after(width).clamp(LEAST_NAME, LONGEST_NAME);
     // Names differ at their ends.
     rows.iter().for_each(|row| table.row(figures(row).into_iter().chain([shorten_start(&row.name, room)])));
     Block::Table(table)
 }
 
-fn listed(check: &Check, (label, status): (&str, Status)) -> Option<Block> {
+fn named(check: &Check, test: impl Fn(&Benchmark) -> bool) -> Option<String> {
+    listed(check.benchmarks.iter().filter(|row| test(row)).map(|row| &row.name))
+}
+
+fn listed<'a>(mut all: impl Iterator<Item = &'a String>) -> Option<String> {
     let mut names: Vec<String> =
-        check.benchmarks.iter().filter(|row| row.status == status).map(|row| row.name.clone()).collect();
-    let more = names.split_off(names.len().min(MOST_NAMES)).len();
+        all.by_ref().take(MOST_NAMES).map(|name| shorten_start(name, LONGEST_NAME)).collect();
+    let more = all.count();
     names.extend((more > 0).then(|| format!("and {} more", count(more as u64))));
-    (!names.is_empty()).then(|| Block::Text(format!("{label}: {}", names.join(", "))))
+    (!names.is_empty()).then(|| names.join(", "))
 }
 
 /// Empty where the table says it all.
@@ -153,7 +213,10 @@ fn details(row: &Benchmark) -> Vec<Block> {
     }
     blocks.splice(
         ..0,
-        (!blocks.is_empty()).then(|| Block::Title(row.name.clone())).into_iter().collect::<Vec<_>>(),
+        (!blocks.is_empty())
+            .then(|| Block::Title(shorten_start(&row.name, LONGEST_NAME)))
+            .into_iter()
+            .collect::<Vec<_>>(),
     );
     blocks
 }
