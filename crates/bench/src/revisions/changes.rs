@@ -44,7 +44,9 @@ impl<'a> Changes<'a> {
                 changes.other_files += 1;
                 continue;
             }
-            let words = diff.iter().chain(&["--patch", "--text", "--unified=0", "--"]).map(OsStr::new);
+            // An encrypted file's lines are those of its plain text.
+            let options = ["--patch", "--text", "--textconv", "--unified=0", "--"];
+            let words = diff.iter().chain(&options).map(OsStr::new);
             let patch = git.run(&words.chain([path.as_os_str()]).collect::<Vec<_>>())?;
             changes.python.push((path, changed_lines(&String::from_utf8_lossy(&patch))));
         }

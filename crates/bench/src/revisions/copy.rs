@@ -5,10 +5,11 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::filters;
 use super::git::Git;
 use super::trees::WORKING_TREE;
 use crate::error::{Result, cannot};
@@ -19,9 +20,11 @@ pub(super) fn fill(source: Git, root: &Path, revision: &str) -> Result<()> {
     create(source, copy)?;
     let is_sparse = copy_sparseness(source, copy)?;
     if revision == WORKING_TREE {
-        return copy_working_tree(source, copy, is_sparse);
+        copy_working_tree(source, copy, is_sparse)?;
+        return filters::resolve_pointers(source, copy);
     }
     copy.run(&["checkout", "--quiet", "--force", "--detach", revision])?;
+    filters::resolve_pointers(source, copy)?;
     for entry in copy.list(&["ls-files", "--stage", "-z"])? {
         let submodule = entry.to_str().and_then(|entry| entry.strip_prefix("160000 ")?.split_once(" 0\t"));
         if let Some((commit, path)) =
@@ -44,12 +47,18 @@ fn create(source: Git, copy: Git) -> Result<()> {
         .and_then(|()| fs::write(copy.folder.join(".git/packed-refs"), references))
         .map_err(cannot("set up a revision's repository"))?;
     copy_own_file(source, copy, "shallow")?;
+    copy_own_file(source, copy, "info/attributes")?;
     let promisors =
         source.answer(&["config", "--get-regexp", r"^remote\..*\.promisor$|^extensions\.partialclone$"])?;
-    if promisors.is_none() {
+    if promisors.is_none() && !filters::need_settings(source)? {
         return copy.set("remote.origin.url", source.folder);
     }
-    // A partial clone's copy fetches what is missing into itself, with the source's remotes and credentials.
+    include_settings(source, copy)?;
+    filters::equip(source, copy)
+}
+
+/// The copy runs the source's filters, and fetches what is missing into itself with the source's remotes and credentials.
+fn include_settings(source: Git, copy: Git) -> Result<()> {
     let origins =
         source.list(&["config", "--local", "--includes", "--show-origin", "--name-only", "--list", "-z"])?;
     let entries: Vec<(&PathBuf, &PathBuf)> =
@@ -65,9 +74,13 @@ fn create(source: Git, copy: Git) -> Result<()> {
     files.dedup();
     files.iter().try_for_each(|file| copy.set("include.path", file))?;
     // The source may be a worktree of a bare repository, and the last word counts.
-    let mut settings = fs::read(copy.folder.join(".git/config")).map_err(cannot("read git's settings"))?;
-    settings.extend(b"[core]\n\tbare = false\n\tfsmonitor = false\n\tsparseCheckout = false\n");
-    fs::write(copy.folder.join(".git/config"), settings).map_err(cannot("write git's settings"))
+    let settings =
+        b"[core]\n\tbare = false\n\tfsmonitor = false\n\tsparseCheckout = false\n[submodule]\n\trecurse = false\n";
+    append(&copy.folder.join(".git/config"), settings).map_err(cannot("write git's settings"))
+}
+
+pub(super) fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    fs::OpenOptions::new().append(true).open(path)?.write_all(bytes)
 }
 
 /// Both revisions get the paths that the checkout has, since the working tree has no others.

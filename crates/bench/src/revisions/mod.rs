@@ -3,6 +3,7 @@
 mod builds;
 mod changes;
 mod copy;
+mod filters;
 mod git;
 mod history;
 mod sharing;
