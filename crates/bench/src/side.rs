@@ -1,7 +1,9 @@
 //! One variant, as the steps of a comparison see it.
 
 use std::ffi::OsString;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use tare_core::model::comparison::{Batch, Resources};
 
@@ -45,6 +47,11 @@ pub trait Side {
 
     /// Makes calls under a recorder that is gated for a side with a worker.
     fn record(&mut self, recorder: &Environment, calls: u64) -> Result<()>;
+
+    /// When those calls were made, if the recording holds much else.
+    fn recorded(&self) -> Option<Range<SystemTime>> {
+        None
+    }
 
     /// What the calls so far have shown to be amiss.
     fn caveats(&self) -> Caveats;

@@ -27,7 +27,7 @@ pub struct Args {
     #[arg(long, value_name = "REV", default_value = "HEAD")]
     bad: String,
     /// A command, file.py:function or package.module:function
-    #[arg(value_name = "VARIANT", group = "subject")]
+    #[arg(value_name = "VARIANT", group = "subject", conflicts_with = "executables")]
     variant: Option<String>,
     /// In place of a variant, a benchmark by the name that `tare check` gives it
     #[arg(long, value_name = "NAME", group = "subject")]

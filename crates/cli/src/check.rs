@@ -16,9 +16,11 @@ const EXAMPLES: &str = "\
 Examples:
   tare check                            the working tree against the merge base with the default branch
   tare check benchmarks/ -k parse       only these benchmarks
+  tare check --build make --executable build/bench
   tare check --format markdown > comment.md
 
-Exit code: 0 passed; 1 a benchmark is slower beyond the gate, or its output changed; 2 bad usage, or a benchmark failed.";
+Exit code: 0 passed; 1 a benchmark is slower beyond the gate, or its output changed; 2 bad usage, a benchmark failed, or
+nothing was compared.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
@@ -26,7 +28,7 @@ pub struct Args {
     /// Only the benchmarks in these files and folders [default: all under the current folder]
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// What to compare the working tree with [default: the merge base with the default branch]
+    /// Compare the working tree with its merge base with this [default: the default branch]
     #[arg(long, value_name = "REV")]
     base: Option<String>,
     /// Only the benchmarks with this text in their name

@@ -29,28 +29,26 @@ impl Revisions {
         Stage { folder: Some(self.folder(side)), environment, ..Stage::default() }
     }
 
-    /// Runs `--build` on each side.
-    pub fn build(&self, context: &Context, script: &str) -> Result<()> {
-        self.build_in(context, script, &[])
+    /// Runs `--build` on each side, in a shell that is a command line.
+    pub fn build_in(&self, context: &Context, script: &str, shell: &[String]) -> Result<()> {
+        (0..2).try_for_each(|side| self.build_side(context, side, script, shell))
     }
 
-    /// The same in a shell, which is a command line.
-    pub fn build_in(&self, context: &Context, script: &str, shell: &[String]) -> Result<()> {
-        for (side, tree) in self.trees.iter().enumerate() {
-            context.observer.progress(&format!("building {}", tree.name), None);
-            // With sources older than the first build, a second one into the same folder would do nothing, and
-            // leave no sign that the folder is shared.
-            let start = SystemTime::now();
-            let files =
-                Git { context, folder: &tree.root }.list(&["ls-files", "-z", "--recurse-submodules"])?;
-            for path in files.iter().map(|path| tree.root.join(path)).filter(|path| !path.is_symlink()) {
-                let _ = File::open(path).and_then(|file| file.set_modified(start));
-            }
-            let stage = Stage { shell: shell.to_vec(), ..self.stage(side) };
-            stage.run_hook(context, &format!("in {}, --build", tree.name), script)?;
-            self.builds.borrow_mut().push(start..SystemTime::now());
+    /// The first side comes first.
+    pub fn build_side(&self, context: &Context, side: usize, script: &str, shell: &[String]) -> Result<()> {
+        let tree = &self.trees[side];
+        context.observer.progress(&format!("building {}", tree.name), None);
+        // With sources older than the first build, a second one into the same folder would do nothing, and
+        // leave no sign that the folder is shared.
+        let start = SystemTime::now();
+        let files = Git { context, folder: &tree.root }.list(&["ls-files", "-z", "--recurse-submodules"])?;
+        for path in files.iter().map(|path| tree.root.join(path)).filter(|path| !path.is_symlink()) {
+            let _ = File::open(path).and_then(|file| file.set_modified(start));
         }
-        Ok(())
+        let stage = Stage { shell: shell.to_vec(), ..self.stage(side) };
+        let outcome = stage.run_hook(context, &format!("in {}, --build", tree.name), script);
+        self.builds.borrow_mut().push(start..SystemTime::now());
+        outcome
     }
 
     /// The folders outside the revisions that cargo would build both into, each with the variable that moves it.

@@ -9,25 +9,7 @@ use super::git::Git;
 use crate::context::Context;
 use crate::error::{Error, Result};
 
-/// In the order in which they are tried.
-const DEFAULT_BRANCHES: [&str; 5] = ["origin/HEAD", "origin/main", "origin/master", "main", "master"];
-
 impl Revisions {
-    /// The merge base of the checkout with the default branch.
-    pub(crate) fn default_base(context: &Context) -> Result<String> {
-        let git = Git { context, folder: Path::new(".") };
-        for branch in DEFAULT_BRANCHES {
-            if let Some(commit) = git.answer(&["merge-base", "HEAD", branch])? {
-                return Ok(format!("{commit:.12}"));
-            }
-        }
-        Err(Error::Usage(
-            "there is no default branch to compare with: run this in a git repository, and name a revision with --base. \
-             In a shallow clone, fetch the history first, as `fetch-depth: 0` does on GitHub"
-                .to_owned(),
-        ))
-    }
-
     /// `good`, then the commits up to `bad` along first parents.
     pub(crate) fn history(context: &Context, good: &str, bad: &str) -> Result<Vec<Commit>> {
         let git = Git { context, folder: Path::new(".") };

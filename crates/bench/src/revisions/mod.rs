@@ -1,5 +1,6 @@
 //! `--rev`: the folders of two revisions, and what differs between them.
 
+mod base;
 mod builds;
 mod changes;
 mod copy;
@@ -11,4 +12,4 @@ mod trees;
 
 pub(crate) use changes::Changes;
 pub(crate) use sharing::Loads;
-pub(crate) use trees::Revisions;
+pub(crate) use trees::{Revisions, WORKING_TREE};

@@ -51,7 +51,12 @@ impl<'a> Loads<'a> {
 
     /// The worst of what is shared, once both sides have run.
     pub fn finding(self, entrants: &[Entrant]) -> Option<SharedBuild> {
-        let [a, b] = [0, 1].map(|side| self.code(side, &entrants[side].variant.command));
+        self.finding_for([0, 1].map(|side| entrants[side].variant.command.as_str()))
+    }
+
+    /// The same for these command lines.
+    pub fn finding_for(self, commands: [&str; 2]) -> Option<SharedBuild> {
+        let [a, b] = [0, 1].map(|side| self.code(side, commands[side]));
         let found = a.intersection(&b).filter_map(|path| Some((path, self.suspicion(path)?)));
         let (path, (is_certain, cause)) = found.min_by_key(|(_, (is_certain, _))| !is_certain)?;
         let remedy = if is_certain { "Have" } else { "If it is made from the revisions' code, have" };

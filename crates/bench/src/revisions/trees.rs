@@ -15,7 +15,7 @@ use super::git::Git;
 use crate::context::{Context, scratch};
 use crate::error::{Error, Result, cannot};
 
-pub(super) const WORKING_TREE: &str = ".";
+pub(crate) const WORKING_TREE: &str = ".";
 
 pub(crate) struct Revisions {
     _folder: TempDir,
@@ -152,12 +152,14 @@ fn resolve(git: Git, name: &str) -> Result<String> {
     if name == WORKING_TREE {
         return Ok(name.to_owned());
     }
-    let find = |name: &str| git.answer(&["rev-parse", "--verify", "--quiet", "--end-of-options", name]);
-    if let Some(object) = find(name)?
-        && let Some(commit) = find(&format!("{object}^{{commit}}"))?
-    {
+    if let Some(commit) = commit(git, name)? {
         return Ok(commit);
     }
     let remedy = git.shallow_hint()?.unwrap_or("give a branch, a tag, a hash, or `.` for the working tree");
     Err(Error::Usage(format!("--rev {name} is not a commit of this repository: {remedy}")))
+}
+
+pub(super) fn commit(git: Git, name: &str) -> Result<Option<String>> {
+    let find = |name: &str| git.answer(&["rev-parse", "--verify", "--quiet", "--end-of-options", name]);
+    find(name)?.map_or(Ok(None), |object| find(&format!("{object}^{{commit}}")))
 }

@@ -1,65 +1,180 @@
 //! The command line and the files of criterion.
 
+use std::collections::BTreeSet;
 use std::fs;
+use std::ops::Range;
 use std::path::Path;
+use std::rc::Rc;
+use std::time::SystemTime;
 
 use serde::Deserialize;
 
+use super::harness::{Bench, Measured, Program, escaped, words};
+use super::native::{Entry, Listing, Outcome};
+use crate::context::scratch;
+use crate::error::{Error, Result};
 use crate::side::Environment;
 
-fn words(options: &str) -> Vec<String> {
-    options.split(' ').map(str::to_owned).collect()
+/// A variable that it reads.
+pub const MARK: &str = "CRITERION_DEBUG";
+/// An option that came in 0.4, with the quick mode and with fractions of a second.
+const RECENT: &str = "discard-baseline";
+
+/// Cheapest first. Only the quick mode cuts short a group that sets its own times. But it has no warm-up, and counts
+/// a bench's set-up against its time, so it may end after a few cold calls. A first call may also outlast a warm-up.
+const METHODS: [&str; 5] = [
+    "--quick --significance-level 0.5 --measurement-time 0.04",
+    "--quick --significance-level 0.5 --measurement-time 5",
+    "--sample-size 10 --measurement-time 0.05 --warm-up-time 0.03",
+    "--sample-size 10 --measurement-time 0.05 --warm-up-time 0.3",
+    "--sample-size 10 --measurement-time 0.05 --warm-up-time 3",
+];
+const FIRST_WITH_WARM_UP: usize = 2;
+const IN_WHOLE_SECONDS: &str = "--sample-size 10 --measurement-time 1 --warm-up-time 1";
+/// It lists a longer id by this many bytes and three dots.
+const LONGEST_TITLE: usize = 100;
+
+struct Criterion<'a> {
+    program: Rc<Program<'a>>,
+    /// As it is listed.
+    title: String,
+    is_recent: bool,
+    method: usize,
+}
+
+#[derive(Deserialize)]
+struct Sample {
+    iters: Vec<f64>,
+    /// In nanoseconds.
+    times: Vec<f64>,
+}
+
+pub fn list<'a>(program: Program<'a>, wanted: &dyn Fn(&str) -> bool) -> Result<Listing<'a>> {
+    let (home, [is_recent]) = (scratch()?, program.holds([RECENT]));
+    let listed = program.run(&words("--bench --list"), &environment(home.path()))?.stdout;
+    let titles =
+        listed.lines().filter_map(|line| line.strip_suffix(": benchmark").or(line.strip_suffix(": bench")));
+    let titles: Vec<_> = titles.collect();
+    if titles.is_empty() {
+        return Ok(Listing::broken("It lists no benches when it is given --list.".to_owned(), true));
+    }
+    let (program, mut listing, mut seen) = (Rc::new(program), Listing::default(), BTreeSet::new());
+    for title in titles.into_iter().filter(|title| wanted(title)) {
+        if !seen.insert(title) {
+            listing
+                .left_out
+                .push(format!("All but the last bench named {title}. Give each a name of its own."));
+            continue;
+        }
+        program.announce(title);
+        let bench = Criterion { program: Rc::clone(&program), title: title.to_owned(), is_recent, method: 0 };
+        let ran =
+            bench.first_sound_method().map(|method| Outcome::Ran(Rc::new(Criterion { method, ..bench })));
+        listing.entries.extend(Entry::tried(title, ran.map(|ran| vec![Entry::new(title, ran)]))?);
+    }
+    Ok(listing)
 }
 
 /// Its results go to `home`, and not to the project's baselines.
-pub fn environment(home: &Path) -> Environment {
+fn environment(home: &Path) -> Environment {
     vec![("CRITERION_HOME".into(), home.into())]
 }
 
-pub fn listing() -> Vec<String> {
-    words("--bench --list")
-}
-
-pub fn ids(listing: &str) -> Vec<String> {
-    let id =
-        |line: &str| line.strip_suffix(": benchmark").or(line.strip_suffix(": bench")).map(str::to_owned);
-    listing.lines().filter_map(id).collect()
-}
-
-/// Older releases take only a pattern.
-fn only(id: &str) -> String {
-    let escaped =
-        id.chars().flat_map(|c| "\\.+*?()|[]{}^$".contains(c).then_some('\\').into_iter().chain([c]));
-    format!("^{}$", escaped.collect::<String>())
-}
-
-/// The quick mode, from 0.4 on, also cuts short a group that sets its own times.
-pub fn timing(id: &str, help: &str) -> Vec<String> {
-    let brief = if help.contains("--quick") {
-        "--quick --significance-level 0.5"
-    } else {
-        "--warm-up-time 1 --sample-size 10"
-    };
-    let time = if help.contains("--quick") { "0.03" } else { "1" };
-    [words(&format!("--bench --noplot --nresamples 1001 --measurement-time {time} {brief}")), vec![only(id)]]
-        .concat()
-}
-
-pub fn profiling(id: &str, seconds: u64) -> Vec<String> {
-    [words(&format!("--bench --profile-time {seconds}")), vec![only(id)]].concat()
-}
-
-/// The number of calls, and the mean time of one in seconds.
-pub fn measured(folder: &Path) -> Option<(u64, f64)> {
-    #[derive(Deserialize)]
-    struct Sample {
-        iters: Vec<f64>,
-        times: Vec<f64>,
+/// A pattern, since older releases take no other filter. A title may be cut short, and numbered to make it unique.
+fn only(title: &str) -> String {
+    let literal = |text| escaped(text, "\\.+*?()|[]{}^$");
+    let numbered = title.rsplit_once(" #").filter(|(_, number)| number.parse::<u32>().is_ok());
+    let stem = numbered.map_or(title, |(stem, _)| stem);
+    match stem.strip_suffix("...").filter(|_| stem.len() >= LONGEST_TITLE) {
+        Some(start) => format!("^{}", literal(start)),
+        None => format!("^({}|{})$", literal(title), literal(stem)),
     }
-    if let Ok(bytes) = fs::read(folder.join("new/sample.json")) {
-        let sample: Sample = serde_json::from_slice(&bytes).ok()?;
-        let calls: f64 = sample.iters.iter().sum();
-        return Some((calls as u64, sample.times.iter().sum::<f64>() / 1e9 / calls)).filter(|_| calls >= 1.0);
+}
+
+impl Criterion<'_> {
+    fn is_quick(&self, method: usize) -> bool {
+        self.is_recent && method < FIRST_WITH_WARM_UP
     }
-    fs::read_dir(folder).ok()?.flatten().find_map(|entry| measured(&entry.path()))
+
+    fn first_sound_method(&self) -> Result<usize> {
+        for method in 0..METHODS.len() {
+            if self.sample(method)?.is_sound(self.is_quick(method)) || !self.is_recent {
+                return Ok(method);
+            }
+        }
+        // Each call has a set-up that is far longer than itself, and a longer warm-up changes nothing.
+        Ok(FIRST_WITH_WARM_UP)
+    }
+
+    fn sample(&self, method: usize) -> Result<Sample> {
+        let (home, options) = (scratch()?, if self.is_recent { METHODS[method] } else { IN_WHOLE_SECONDS });
+        let mut words = words(&format!("--bench --noplot --nresamples 1001 {options} --save-baseline"));
+        // A baseline with an absolute path is saved there, even if the bench sets an `output_directory`.
+        words.extend([home.path().join("baseline").display().to_string(), only(&self.title)]);
+        let ran = self.program.run(&words, &environment(home.path()))?;
+        saved(home.path(), &self.title).ok_or_else(|| Error::failed("reported no time", ran.stderr))
+    }
+}
+
+impl Sample {
+    /// Whether it is long enough that cold caches and the clock's own cost do not show.
+    fn is_sound(&self, is_quick: bool) -> bool {
+        let Measured { calls, call_s } = self.measured(is_quick);
+        let total_s = calls as f64 * call_s;
+        match is_quick {
+            // One that is not doubled is of the very first call.
+            true => total_s >= if self.iters.first() < self.iters.last() { 5e-3 } else { 5.0 },
+            false => total_s >= 1e-3 || calls >= 1000,
+        }
+    }
+
+    /// Of the quick mode's two batches, the first may be cold.
+    fn measured(&self, is_quick: bool) -> Measured {
+        let sum = |values: &[f64]| values.iter().skip(usize::from(is_quick)).sum::<f64>();
+        Measured {
+            calls: sum(&self.iters) as u64,
+            call_s: sum(&self.times) / 1e9 / sum(&self.iters).max(1.0),
+        }
+    }
+}
+
+fn saved(folder: &Path, title: &str) -> Option<Sample> {
+    let about = fs::read(folder.join("benchmark.json")).unwrap_or_default();
+    let about: serde_json::Value = serde_json::from_slice(&about).unwrap_or_default();
+    if about["title"] == title {
+        return serde_json::from_slice(&fs::read(folder.join("sample.json")).ok()?).ok();
+    }
+    fs::read_dir(folder).ok()?.flatten().find_map(|entry| saved(&entry.path(), title))
+}
+
+impl Bench for Criterion<'_> {
+    fn method(&self) -> usize {
+        self.method
+    }
+
+    fn time(&self, method: usize) -> Result<Measured> {
+        Ok(self.sample(method)?.measured(self.is_quick(method)))
+    }
+
+    fn profile(&self, recorder: &Environment, seconds: u64) -> Result<Option<Range<SystemTime>>> {
+        let (home, options) = (scratch()?, words(&format!("--bench --profile-time {seconds}")));
+        let extra = [recorder.clone(), environment(home.path())].concat();
+        self.program.run(&[options, vec![only(&self.title)]].concat(), &extra).map(|_| None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_few_cold_calls_are_no_measurement() {
+        let sample = |iters: [f64; 2], times: [f64; 2]| Sample { iters: iters.into(), times: times.into() };
+        assert!(!sample([1.0, 1.0], [306.0, 306.0]).is_sound(true));
+        assert!(!sample([1.0, 1.0], [2e8, 2e8]).is_sound(true));
+        assert!(!sample([4.0, 8.0], [400.0, 540.0]).is_sound(true));
+        let slow = sample([1.0, 2.0], [9e8, 4e8]);
+        assert!(slow.is_sound(true));
+        assert_eq!(slow.measured(true), Measured { calls: 2, call_s: 0.2 });
+    }
 }

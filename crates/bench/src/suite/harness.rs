@@ -1,110 +1,123 @@
-//! A side that is one bench of a Rust harness. Each round is a brief run of it, and takes the harness's own times.
+//! A side that is one benchmark of a compiled harness. Each round is a brief run of it, and takes the harness's own times.
 
 use std::fs;
 use std::io::{Read, Seek};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{ExitStatus, Stdio};
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use tare_core::model::comparison::{Batch, Resources};
 
-use super::{criterion, divan};
-use crate::context::{Context, scratch};
+use crate::context::Context;
 use crate::error::{Error, Result, cannot};
 use crate::process::{Log, Process, ending};
 use crate::side::{Capture, Caveats, Environment, Side, Survey, Timed};
 use crate::stage::Stage;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Harness {
-    Criterion,
-    Divan,
+/// One revision's build of a program with benchmarks.
+pub struct Program<'a> {
+    pub context: &'a Context<'a>,
+    pub stage: Stage,
+    pub path: PathBuf,
+    /// What the names of its benchmarks begin with.
+    pub name: String,
+    pub revision: String,
 }
 
-impl Harness {
-    /// By the variables that each one reads.
-    pub fn of(executable: &Path) -> Option<Self> {
-        let bytes = fs::read(executable).ok()?;
-        let marks = [(Self::Criterion, "CRITERION_DEBUG"), (Self::Divan, "DIVAN_MAX_TIME")];
-        marks
-            .into_iter()
-            .find(|(_, mark)| memchr::memmem::find(&bytes, mark.as_bytes()).is_some())
-            .map(|(harness, _)| harness)
-    }
-
-    /// divan's ids begin with the name of their target.
-    pub fn short(self, id: &str) -> &str {
-        id.split_once("::").filter(|_| self == Self::Divan).map_or(id, |(_, rest)| rest)
-    }
+pub struct Ran {
+    pub status: ExitStatus,
+    pub stdout: String,
+    /// Only its end.
+    pub stderr: String,
 }
 
-fn run(context: &Context, command: &mut Command, deadline: Option<Instant>) -> Result<String> {
-    let (log, mut file) = (Log::new()?, tempfile::tempfile().map_err(cannot("make a temporary file"))?);
-    command
-        .stdin(Stdio::null())
-        .stderr(log.stdio()?)
-        .stdout(file.try_clone().map_err(cannot("make a temporary file"))?);
-    let mut process = Process::spawn(context, command)
-        .map_err(|error| Error::failed(format!("could not be started: {error}"), ""))?;
-    let exit = process.wait(deadline)?.ok_or_else(|| context.timed_out(log.tail()))?;
-    if !exit.status.success() {
-        return Err(Error::failed(ending(exit.status), log.tail()));
-    }
-    let mut bytes = Vec::new();
-    file.rewind().and_then(|()| file.read_to_end(&mut bytes)).map_err(cannot("read a program's output"))?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
-}
-
-pub struct Binary<'a> {
-    context: &'a Context<'a>,
-    stage: Stage,
-    harness: Harness,
-    path: PathBuf,
-    /// Cargo runs a bench in its package's folder.
-    folder: PathBuf,
-    help: String,
-}
-
-impl<'a> Binary<'a> {
-    pub fn new(
-        context: &'a Context<'a>,
-        stage: Stage,
-        harness: Harness,
-        path: PathBuf,
-        folder: PathBuf,
-    ) -> Result<Self> {
-        let binary = Self { context, stage, harness, path, folder, help: String::new() };
-        Ok(Self { help: binary.run(&["--help".to_owned()], &Vec::new())?, ..binary })
-    }
-
-    fn run(&self, words: &[String], extra: &Environment) -> Result<String> {
+impl Program<'_> {
+    /// Runs it, whatever its exit status.
+    pub fn attempt(&self, words: &[String], extra: &Environment) -> Result<Ran> {
+        let (log, mut file) = (Log::new()?, tempfile::tempfile().map_err(cannot("make a temporary file"))?);
         let mut command = self.stage.command(&self.path, extra);
-        command.args(words).current_dir(&self.folder).env("CARGO_MANIFEST_DIR", &self.folder);
-        run(self.context, &mut command, self.context.timeout.map(|limit| Instant::now() + limit * 3))
+        command
+            .args(words)
+            .stdin(Stdio::null())
+            .stderr(log.stdio()?)
+            .stdout(file.try_clone().map_err(cannot("make a temporary file"))?);
+        let mut process = Process::spawn(self.context, &mut command)
+            .map_err(|error| Error::failed(format!("could not be started: {error}"), ""))?;
+        let deadline = self.context.timeout.map(|limit| Instant::now() + limit * 3);
+        let exit = process.wait(deadline)?.ok_or_else(|| self.context.timed_out(log.tail()))?;
+        let mut bytes = Vec::new();
+        file.rewind()
+            .and_then(|()| file.read_to_end(&mut bytes))
+            .map_err(cannot("read a program's output"))?;
+        Ok(Ran {
+            status: exit.status,
+            stdout: String::from_utf8_lossy(&bytes).into_owned(),
+            stderr: log.tail(),
+        })
     }
 
-    pub fn list(&self) -> Result<Vec<String>> {
-        let home = scratch()?;
-        let ids = match self.harness {
-            Harness::Criterion => self
-                .run(&criterion::listing(), &criterion::environment(home.path()))
-                .map(|text| criterion::ids(&text)),
-            Harness::Divan => self.run(&divan::listing(), &Vec::new()).map(|text| divan::ids(&text)),
-        };
-        ids.map_err(|error| error.of(&format!("Listing the benches of {}", self.path.display())))
+    pub fn run(&self, words: &[String], extra: &Environment) -> Result<Ran> {
+        match self.attempt(words, extra)? {
+            ran if ran.status.success() => Ok(ran),
+            ran => Err(Error::failed(ending(ran.status), ran.stderr)),
+        }
     }
+
+    /// Whether its file holds each text. A harness is known by those that it cannot do without.
+    pub fn holds<const N: usize>(&self, marks: [&str; N]) -> [bool; N] {
+        let bytes = fs::read(&self.path).unwrap_or_default();
+        marks.map(|mark| memchr::memmem::find(&bytes, mark.as_bytes()).is_some())
+    }
+
+    pub fn announce(&self, benchmark: &str) {
+        self.context
+            .observer
+            .progress(&format!("trying {}::{benchmark} in {}", self.name, self.revision), None);
+    }
+}
+
+/// Options that hold no spaces of their own.
+pub fn words(options: &str) -> Vec<String> {
+    options.split(' ').map(str::to_owned).collect()
+}
+
+/// A regular expression's text for `literal`, in a dialect with these special characters.
+pub fn escaped(literal: &str, special: &str) -> String {
+    literal.chars().flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c])).collect()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Measured {
+    pub calls: u64,
+    pub call_s: f64,
+}
+
+/// A benchmark that has run once.
+pub trait Bench {
+    /// Of a harness's ways to time, the first that suits it. Both sides take the later of theirs.
+    fn method(&self) -> usize {
+        0
+    }
+
+    fn time(&self, method: usize) -> Result<Measured>;
+
+    /// Runs it for about this long. Says when that was, if the program also ran others.
+    fn profile(&self, recorder: &Environment, seconds: u64) -> Result<Option<Range<SystemTime>>>;
 }
 
 #[derive(Clone)]
 pub struct Harnessed<'a> {
-    binary: Rc<Binary<'a>>,
-    id: String,
+    bench: Rc<dyn Bench + 'a>,
+    method: usize,
+    recorded: Option<Range<SystemTime>>,
 }
 
 impl<'a> Harnessed<'a> {
-    pub fn new(binary: &Rc<Binary<'a>>, id: String) -> Self {
-        Self { binary: Rc::clone(binary), id }
+    pub fn pair(benches: [Rc<dyn Bench + 'a>; 2]) -> [Self; 2] {
+        let method = benches[0].method().max(benches[1].method());
+        benches.map(|bench| Self { bench, method, recorded: None })
     }
 }
 
@@ -113,24 +126,13 @@ impl Side for Harnessed<'_> {
         Ok(Survey::default())
     }
 
-    /// Both harnesses drop what a bench returns.
+    /// The harnesses drop what a benchmark returns.
     fn capture(&mut self, _: &Path) -> Result<Vec<Capture>> {
         Ok(Vec::new())
     }
 
     fn time(&mut self, _: u64) -> Result<Timed> {
-        let (binary, home) = (&self.binary, scratch()?);
-        let measured = match binary.harness {
-            Harness::Criterion => {
-                binary
-                    .run(&criterion::timing(&self.id, &binary.help), &criterion::environment(home.path()))?;
-                criterion::measured(home.path())
-            }
-            Harness::Divan => divan::measured(&binary.run(&divan::timing(&self.id), &Vec::new())?, &self.id),
-        };
-        let (calls, call_s) = measured.ok_or_else(|| {
-            Error::failed("reported no time; tare reads criterion from 0.3 and divan from 0.1.11 on", "")
-        })?;
+        let Measured { calls, call_s } = self.bench.time(self.method)?;
         let calls = calls.clamp(1, u32::MAX.into());
         let batch = Batch { calls, wall_s: (call_s * calls as f64).max(1e-12), ..Batch::default() };
         Ok(Timed { batch, ..Timed::default() })
@@ -142,12 +144,12 @@ impl Side for Harnessed<'_> {
 
     /// For about this many seconds, since a harness takes no number of calls.
     fn record(&mut self, recorder: &Environment, seconds: u64) -> Result<()> {
-        let (binary, home) = (&self.binary, scratch()?);
-        let words = match binary.harness {
-            Harness::Criterion => criterion::profiling(&self.id, seconds),
-            Harness::Divan => divan::profiling(&self.id, seconds),
-        };
-        binary.run(&words, &[recorder.clone(), criterion::environment(home.path())].concat()).map(drop)
+        self.recorded = self.bench.profile(recorder, seconds)?;
+        Ok(())
+    }
+
+    fn recorded(&self) -> Option<Range<SystemTime>> {
+        self.recorded.clone()
     }
 
     fn caveats(&self) -> Caveats {

@@ -1,12 +1,16 @@
 //! `tare check`: runs the benchmarks that a project has, in two revisions.
 //!
-//! `python` and `cargo` find them, and say which a change reaches. `timing` measures those, one round of each in turn.
+//! `python` and `native` find them, and say which a change reaches. `timing` measures those, one round of each in turn.
 
 mod cargo;
+mod catch2;
 mod criterion;
 mod divan;
+mod executables;
+mod google;
 mod harness;
 mod inert;
+mod native;
 mod pool;
 mod python;
 mod timing;
@@ -22,7 +26,7 @@ use crate::context::{Context, Observer};
 use crate::error::{Error, Result};
 use crate::interpreter::Python;
 use crate::machine;
-use crate::revisions::{Changes, Revisions};
+use crate::revisions::{Changes, Revisions, WORKING_TREE};
 use crate::settings::Settings;
 use harness::Harnessed;
 use pool::Served;
@@ -31,7 +35,8 @@ use pool::Served;
 #[derive(Clone, Debug)]
 pub struct CheckJob {
     pub settings: Settings,
-    /// Without one, the merge base with the default branch.
+    /// The working tree is compared with its merge base with this, or else with the default branch. A commit is
+    /// compared with this itself.
     pub base: Option<String>,
     /// A commit, or `.` for the working tree.
     pub head: String,
@@ -42,6 +47,8 @@ pub struct CheckJob {
     /// Whether a change is measured again before it counts.
     pub confirms: bool,
     pub build: Option<String>,
+    /// Programs of Google Benchmark and Catch2, as the user named them.
+    pub executables: Vec<PathBuf>,
     pub python: PathBuf,
     pub timeout: Option<Duration>,
 }
@@ -68,6 +75,8 @@ struct Project<'a> {
     revisions: &'a Revisions,
     /// From the top of the repository.
     changed: Vec<PathBuf>,
+    /// How `--build` failed in the base, which then has no benchmarks.
+    unbuilt: Option<String>,
 }
 
 /// A benchmark that both revisions have.
@@ -92,6 +101,9 @@ impl Project<'_> {
 
     /// A side's files under the paths that were given, or else under the current folder.
     fn files(&self, side: usize) -> Result<Vec<PathBuf>> {
+        if side == 0 && self.unbuilt.is_some() {
+            return Ok(Vec::new());
+        }
         let here = [PathBuf::from(".")];
         let wanted = if self.job.paths.is_empty() { &here } else { &self.job.paths[..] };
         let wanted: Vec<_> = wanted.iter().map(|path| self.revisions.counterpart(side, path)).collect();
@@ -130,6 +142,16 @@ impl CheckJob {
         )
     }
 
+    /// Returns how the base failed. A check still has a report to give then, while a search skips the commit.
+    fn build(&self, context: &Context, revisions: &Revisions) -> Result<Option<String>> {
+        let Some(script) = &self.build else { return Ok(None) };
+        let unbuilt = match revisions.build_side(context, 0, script, &[]) {
+            Err(error @ Error::Failed { .. }) if self.head == WORKING_TREE => Some(error.to_string()),
+            other => other.map(|()| None)?,
+        };
+        revisions.build_side(context, 1, script, &[]).map(|()| unbuilt)
+    }
+
     fn fill(&self, context: &Context, check: &mut Check) -> Result<()> {
         if let Some(path) = self.paths.iter().find(|path| !path.exists()) {
             return Err(Error::Usage(format!(
@@ -137,25 +159,37 @@ impl CheckJob {
                 path.display()
             )));
         }
-        let base = self.base.clone().map_or_else(|| Revisions::default_base(context), Ok)?;
+        let base = match &self.base {
+            Some(base) if self.head != WORKING_TREE => base.clone(),
+            given => Revisions::merge_base(context, given.as_deref())?,
+        };
         let revisions = Revisions::check_out(context, [&base, &self.head])?;
-        check.base.clone_from(&revisions.trees[0].name);
-        self.build.iter().try_for_each(|script| revisions.build(context, script))?;
+        check.base = match &self.base {
+            Some(given) if *given != base => format!("{base}, the merge base with {given}"),
+            _ => revisions.trees[0].name.clone(),
+        };
         let project = Project {
             job: self,
             context,
             changed: Changes::paths(context, &revisions)?,
+            unbuilt: self.build(context, &revisions)?,
             revisions: &revisions,
         };
 
         let interpreter = Python::new(&self.python)?;
         let mut candidates = python::find(&project, &interpreter, check)?;
-        candidates.extend(cargo::find(&project, check)?);
+        candidates.extend(native::find(&project, check)?);
+        if let Some(how) = &project.unbuilt {
+            let new = check.benchmarks.iter_mut().filter(|row| row.status == Status::New);
+            new.for_each(|row| row.detail = Some(how.clone()));
+        }
         check.machine.python = interpreter.version.get().cloned();
         if candidates.is_empty() && check.benchmarks.is_empty() && check.skipped.is_empty() {
+            check.warnings.iter().for_each(|warning| context.observer.say(&warning.message));
             return Err(Error::Usage(match &self.names {
                 Names::Containing(text) if text.is_empty() => "no benchmarks were found here. tare check runs the tests of \
-                    pytest-benchmark and pytest-codspeed, asv's time_ benchmarks, and criterion and divan benches, in files that git does not ignore".to_owned(),
+                    pytest-benchmark and pytest-codspeed, asv's time_ benchmarks, and criterion and divan benches, in files that git does not ignore. \
+                    Name a program of Google Benchmark or Catch2 with --executable".to_owned(),
                 Names::Containing(text) => format!("no benchmark has `{text}` in its name: `tare check --format json` lists them"),
                 Names::Exactly(text) => format!("there is no benchmark `{text}`: `tare check --format json` lists them"),
             }));

@@ -21,6 +21,9 @@ pub struct Shared {
     /// Run this once in each revision's folder
     #[arg(long, value_name = "CMD")]
     pub build: Option<String>,
+    /// A program of Google Benchmark or Catch2 that --build makes; may be repeated
+    #[arg(long = "executable", value_name = "PATH")]
+    pub executables: Vec<PathBuf>,
     /// The interpreter for Python benchmarks; it does not need tare installed
     #[arg(long, value_name = "PATH", default_value = "python3")]
     pub python: PathBuf,
@@ -56,6 +59,7 @@ impl Shared {
             all: true,
             confirms: false,
             build: self.build.clone(),
+            executables: self.executables.clone(),
             python: self.python.clone(),
             timeout: self.timeout(),
         }
