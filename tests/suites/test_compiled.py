@@ -143,7 +143,7 @@ def test_catch2(sh, tmp_path_factory, monkeypatch):
     seen, rows = report(sh, *options, *GATE, "--budget", 0.01, code=2)
     changed, lost, mended = (rows.pop(f"speed::{name}") for name in ("changed", "lost", "mended"))
     assert (changed["fails_gate"], first_line(changed)) == (True, ("work.cc", 3))
-    assert 6 not in [line["line"] for line in changed["lines"] if Path(line["file"] or "").name == "work.cc"]
+    assert 7 not in [line["line"] for line in changed["lines"] if Path(line["file"] or "").name == "work.cc"]
     assert lost["status"] == "failed" and "SIGABRT" in lost["detail"]
     assert mended["status"] == "new" and "REQUIRE(is_later())" in mended["detail"]
     assert set(rows) == {f"speed::{name}" for name in ("kept", "parts/a/same", "parts/a/same #2", "parts/b/same")}

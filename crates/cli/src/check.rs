@@ -72,6 +72,9 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let mut code = 0;
     args.shared.run(|observer| {
         let (check, outcome) = job.run(observer);
+        if check.has_compared_nothing() {
+            code = crate::FAILED;
+        }
         for row in &check.benchmarks {
             code = code.max(if row.status == Status::Failed {
                 crate::FAILED

@@ -89,7 +89,7 @@ struct Candidate<'a> {
 
 enum Sides<'a> {
     Python(Box<[Served<'a>; 2]>),
-    Cargo([Harnessed<'a>; 2]),
+    Harnessed([Harnessed<'a>; 2]),
 }
 
 impl Project<'_> {

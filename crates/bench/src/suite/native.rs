@@ -100,7 +100,7 @@ pub fn find<'a>(project: &Project<'a>, check: &mut Check) -> Result<Vec<Candidat
             |(name, benches)| Candidate {
                 name,
                 reason: reason.clone(),
-                sides: Sides::Cargo(Harnessed::pair(benches)),
+                sides: Sides::Harnessed(Harnessed::pair(benches)),
             },
         ));
     }

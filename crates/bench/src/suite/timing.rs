@@ -3,10 +3,11 @@
 mod standing;
 
 use std::rc::Rc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use tare_core::analysis::comparison::{MIN_ROUNDS, Revised, admit, timing_warnings, wall_summary};
 use tare_core::analysis::diff;
+use tare_core::analysis::select::{Selection, select};
 use tare_core::analysis::suite::Inquiry;
 use tare_core::model::Note;
 use tare_core::model::comparison::{Comparison, Kind, Verdict};
@@ -124,9 +125,9 @@ impl<'a> Trial<'a> {
     fn new(project: &Project, Candidate { name, reason, sides }: Candidate<'a>, inquiry: Inquiry) -> Self {
         let variants = [0, 1].map(|side| project.variant(side, &name));
         let admitted = Comparison { variants: variants.to_vec(), ..Comparison::default() };
-        let (lacks_cpu, [base, head]) = (matches!(sides, Sides::Cargo(_)), variants);
+        let (lacks_cpu, [base, head]) = (matches!(sides, Sides::Harnessed(_)), variants);
         let entrants = match sides {
-            Sides::Cargo([a, b]) => {
+            Sides::Harnessed([a, b]) => {
                 [Entrant::new(Kind::Comparison, 0, base, a), Entrant::new(Kind::Comparison, 1, head, b)]
             }
             Sides::Python(sides) => {
@@ -251,7 +252,16 @@ fn explain_by_time(entrants: &mut [Entrant; 2], comparison: &mut Comparison) -> 
         let recorder = Recorder::start(Options::default())
             .map_err(|error| Error::failed(format!("could not be profiled: {error}"), ""))?;
         entrants[side].act(|side| side.record(&recorder.environment(), SECONDS))?;
-        let profile = recorder.finish();
+        let mut profile = recorder.finish();
+        if let Some((span, started_s)) = entrants[side].side.recorded().zip(profile.started_unix_s) {
+            let offset = |time: SystemTime| {
+                time.duration_since(UNIX_EPOCH).ok().map(|since| (since.as_secs_f64() - started_s).max(0.0))
+            };
+            let window =
+                Selection { from_s: offset(span.start), to_s: offset(span.end), ..Selection::default() };
+            profile = select(profile, &window)
+                .map_err(|error| Error::failed(format!("could not be profiled: {error}"), "").of("It"))?;
+        }
         let factor = wall_summary(&comparison.variants[side]).zip(profile.cpu_s.filter(|&cpu_s| cpu_s > 0.0));
         Ok::<_, Error>(factor.map(|(wall, cpu_s)| (profile, wall.median / cpu_s)))
     };
