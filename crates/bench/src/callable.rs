@@ -28,11 +28,6 @@ pub trait Host {
         Ok(())
     }
 
-    /// Whether the callable that is ready can be called twice with nothing in between.
-    fn can_batch(&self) -> bool {
-        true
-    }
-
     /// The reply to a request, which is a line of JSON.
     fn ask(&mut self, request: &str, limit: Option<Duration>) -> Result<Value>;
 
@@ -102,7 +97,7 @@ impl<'a, H: Host> Callable<'a, H> {
 
     /// Raises the number of calls until a batch is long enough to time.
     fn find_pace(&mut self, start_s: f64) -> Result<Pace> {
-        let can_batch = !self.stage.acts_before_calls() && self.host.can_batch();
+        let can_batch = !self.stage.acts_before_calls();
         let (mut calls, mut long_batches, mut call_s) = (1, 0, f64::INFINITY);
         loop {
             let start = Instant::now();
@@ -209,11 +204,7 @@ impl<H: Host> Side for Callable<'_, H> {
 
     fn record(&mut self, recorder: &Environment, calls: u64) -> Result<()> {
         // Batches keep the memory for fresh arguments small.
-        let most = if self.stage.acts_before_calls() || !self.host.can_batch() {
-            1
-        } else {
-            (0.02 / self.cost_s).max(1.0) as u64
-        };
+        let most = if self.stage.acts_before_calls() { 1 } else { (0.02 / self.cost_s).max(1.0) as u64 };
         self.in_worker(recorder, false, |side| {
             side.warm_up()?;
             (0..calls).step_by(most as usize).try_for_each(|done| {

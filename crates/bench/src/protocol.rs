@@ -1,6 +1,7 @@
 //! What a worker can be asked, and its replies. The other half is `python/tare/_worker/protocol.py`.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -174,12 +175,43 @@ pub(crate) struct Watched {
     pub are_inert: bool,
 }
 
+/// Asks which files hold pytest benchmarks, in place of `Load`. The worker then ends.
+#[derive(Clone, Serialize)]
+#[serde(tag = "request")]
+pub(crate) struct Find {
+    pub root: String,
+    /// As the user gave them, if any.
+    pub paths: Vec<String>,
+    /// All Python files of the revision.
+    pub sources: Vec<String>,
+    /// False where pytest has failed to collect the project, so that only the sources can tell.
+    pub imports: bool,
+}
+
+#[derive(Default, Deserialize)]
+pub(crate) struct Found {
+    pub files: Vec<String>,
+    /// The files and folders that pytest could not collect.
+    pub failed: Vec<PathBuf>,
+    pub left_out: BTreeMap<String, String>,
+    pub options: Vec<String>,
+}
+
+impl Request for Find {
+    type Reply = Found;
+}
+
 /// Makes a worker serve a suite, in place of `Load`. With `changes`, it watches for them.
 #[derive(Clone, Serialize)]
 #[serde(tag = "request")]
 pub(crate) struct Discover {
     pub framework: Framework,
+    pub root: String,
     pub paths: Vec<String>,
+    /// pytest's options, or the folders of asv's configuration and of its benchmarks.
+    pub options: Vec<String>,
+    /// A folder that all workers of this suite and side share.
+    pub scratch: String,
     pub changes: Option<Watched>,
     pub checks: bool,
 }
@@ -190,6 +222,12 @@ pub(crate) struct Discovered {
     pub names: Vec<String>,
     /// The files that could not be loaded, and why.
     pub broken: BTreeMap<String, String>,
+    /// The file or folder of each benchmark, and of all that is broken.
+    pub homes: BTreeMap<String, PathBuf>,
+    /// What looks like a benchmark and is not run, with the reason and any remedy.
+    pub left_out: BTreeMap<String, String>,
+    /// What a worker for fewer files needs, to give the benchmarks the same names and settings.
+    pub options: Vec<String>,
     /// False where it is plain, without trying them, that no benchmark meets a change.
     pub may_be_reached: bool,
 }
@@ -230,20 +268,55 @@ impl Request for AfterTries {
     type Reply = Reached;
 }
 
+/// Asks whether a benchmark's later calls still do the work of its first.
+#[derive(Serialize)]
+#[serde(tag = "request")]
+pub(crate) struct Probe {
+    pub name: String,
+}
+
+/// Why they do not.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Finding {
+    Input,
+    Cache,
+    /// The cause cannot be put back.
+    Idle,
+}
+
+#[derive(Default, Deserialize)]
+pub(crate) struct Probed {
+    pub finding: Option<Finding>,
+    /// How many times as long a first call takes.
+    pub factor: Option<f64>,
+    /// A digest of the code of a later call, if that does nothing but look up what the first one cached.
+    pub later_code: Option<String>,
+}
+
+impl Request for Probe {
+    type Reply = Probed;
+}
+
+/// What is put back before each call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Renewal {
+    Data,
+    /// The data, and the project's caches too.
+    Caches,
+}
+
 /// Sets a benchmark up. Until `Close`, the requests are about its call.
 #[derive(Serialize)]
 #[serde(tag = "request")]
 pub(crate) struct Open {
     pub name: String,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Opened {
-    pub can_batch: bool,
+    pub renewal: Option<Renewal>,
 }
 
 impl Request for Open {
-    type Reply = Opened;
+    type Reply = ();
 }
 
 /// Tears the open benchmark down.

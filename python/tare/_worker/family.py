@@ -3,9 +3,10 @@
 import contextlib
 import os
 import resource
-import time
 from collections.abc import Iterator
 from typing import NamedTuple
+
+from .clock import time
 
 _TICK_S = 1 / os.sysconf("SC_CLK_TCK")
 

@@ -99,11 +99,36 @@ class Changes(TypedDict):
     are_inert: bool
 
 
+class Find(NamedTuple):
+    """Asks which files hold pytest benchmarks, in place of `Load`. The worker then ends."""
+
+    root: str
+    # As the user gave them, if any.
+    paths: list[str]
+    # All Python files of the revision.
+    sources: list[str]
+    # False where pytest has failed to collect the project, so that only the sources can tell.
+    imports: bool
+
+
+class Found(TypedDict):
+    files: list[str]
+    # The files and folders that pytest could not collect.
+    failed: list[str]
+    left_out: dict[str, str]
+    options: list[str]
+
+
 class Discover(NamedTuple):
     """Makes this worker serve a suite, in place of `Load`. With `changes`, it watches for them."""
 
     framework: Literal["pytest", "asv"]
+    root: str
     paths: list[str]
+    # pytest's options, or the folders of asv's configuration and of its benchmarks.
+    options: list[str]
+    # A folder that all workers of this suite and side share.
+    scratch: str
     changes: Changes | None
     checks: bool
 
@@ -113,6 +138,10 @@ class Discovered(TypedDict):
     names: list[str]
     # The files that could not be loaded, and why.
     broken: dict[str, str]
+    # These three are as in `suites.case.Suite`.
+    homes: dict[str, str]
+    left_out: dict[str, str]
+    options: list[str]
     # False where it is plain, without trying them, that no benchmark meets a change.
     may_be_reached: bool
 
@@ -137,14 +166,30 @@ class Reached(TypedDict):
     foreign: str | None
 
 
-class Open(NamedTuple):
-    """Sets a benchmark up. Until `Close`, the requests are about its call."""
+class Probe(NamedTuple):
+    """Asks whether a benchmark's later calls still do the work of its first."""
 
     name: str
 
 
-class Opened(TypedDict):
-    can_batch: bool
+class Probed(TypedDict):
+    # They do not, because of its input, of a cache, or of something that cannot be put back.
+    finding: Literal["input", "cache", "idle"] | None
+    # How many times as long a first call takes.
+    factor: float | None
+    # A digest of the code of a later call, if that does nothing but look up what the first one cached.
+    later_code: str | None
+
+
+# What is put back before each call: the data, or the project's caches too.
+Renewal = Literal["data", "caches"]
+
+
+class Open(NamedTuple):
+    """Sets a benchmark up. Until `Close`, the requests are about its call."""
+
+    name: str
+    renewal: Renewal | None
 
 
 class Close(NamedTuple):
@@ -152,10 +197,9 @@ class Close(NamedTuple):
 
 
 CallRequest = Load | BeforeSurvey | Survey | AfterSurvey | Output | Time | Count | Record
-Request = CallRequest | Discover | Try | AfterTries | Open | Close
-Reply = (
-    Loaded | Forcing | Findings | Written | Times | Readings | Discovered | Tried | Reached | Opened | None
-)
+Request = CallRequest | Find | Discover | Try | AfterTries | Probe | Open | Close
+CallReply = Loaded | Forcing | Findings | Written | Times | Readings | None
+Reply = CallReply | Found | Discovered | Tried | Reached | Probed
 
 _REQUESTS: dict[str, type[Request]] = {kind.__name__: kind for kind in get_args(Request)}
 

@@ -3,12 +3,10 @@
 import os
 import sys
 from collections.abc import Iterator
-from typing import TypeVar, assert_never
+from typing import assert_never
 
 from . import protocol
 from .session import LOOP_FILE, Session
-
-Awaited = TypeVar("Awaited", protocol.Discover, protocol.Close)
 
 
 class Channel:
@@ -70,15 +68,19 @@ class Server:
     def serve(self, descriptor: int) -> None:
         """Answers until the other end closes the channel."""
         channel = Channel(descriptor)
-        if request := self.serve_until(channel, protocol.Discover):
+        request = self.serve_until(channel, protocol.Find, protocol.Discover)
+        if isinstance(request, protocol.Find | protocol.Discover):
+            from .suites import bytecode
+
+            bytecode.keep()
             from .suites.serving import serve
 
             serve(channel, request)
 
-    def serve_until(self, channel: Channel, kind: type[Awaited]) -> Awaited | None:
-        """Answers until a request of this kind comes, which it returns unanswered."""
+    def serve_until(self, channel: Channel, *kinds: type) -> protocol.Request | None:
+        """Answers until a request of one of these kinds comes, which it returns unanswered."""
         for request in channel:
-            if isinstance(request, kind):
+            if isinstance(request, kinds):
                 return request
             try:
                 reply = protocol.encode(self.answer(request))

@@ -2,14 +2,14 @@
 
 import gc
 import resource
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import repeat
 from keyword import iskeyword
 from operator import sub
 from typing import Any, Self
 
 from . import family, lazy, target
+from .clock import time
 from .protocol import Findings, Forcing, Load, Readings, Times, Written
 
 # As in timeit, the loop is compiled around the call, and holds nothing else.
@@ -133,12 +133,15 @@ class Session:
 
         agent = ctypes.PyDLL(None)
         resume, pause = (getattr(agent, f"tare_agent_{name}", int) for name in ("resume", "pause"))
-        run = self._prepared(calls, forcing)
-        resume()
-        try:
-            run()
-        finally:
-            pause()
+        for run in self._runs(calls, forcing):
+            resume()
+            try:
+                run()
+            finally:
+                pause()
+
+    def _runs(self, calls: int, forcing: Forcing) -> Iterator[Callable[[], object]]:
+        yield self._prepared(calls, forcing)
 
 
 def _usage() -> tuple[float, float]:

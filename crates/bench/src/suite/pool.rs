@@ -3,16 +3,19 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
 
 use serde_json::Value;
+use tempfile::TempDir;
 
+use super::Project;
 use crate::callable::Host;
-use crate::context::Context;
+use crate::context::{Context, scratch};
 use crate::error::{Error, Result};
 use crate::interpreter::{Interpreter, Python};
-use crate::protocol::{Close, Discover, Open, Request};
+use crate::protocol::{Close, Discover, Framework, Open, Renewal, Request};
 use crate::side::Environment;
 use crate::stage::Stage;
 
@@ -25,7 +28,10 @@ pub struct Pool<'a> {
     pub python: &'a Python,
     pub stage: Stage,
     pub discover: Discover,
-    pub idle: RefCell<Vec<Serving<'a>>>,
+    idle: RefCell<Vec<Serving<'a>>>,
+    /// Those of the benchmarks that are timed.
+    files: RefCell<BTreeSet<String>>,
+    _scratch: TempDir,
 }
 
 pub struct Serving<'a> {
@@ -35,6 +41,28 @@ pub struct Serving<'a> {
 }
 
 impl<'a> Pool<'a> {
+    pub fn new(
+        project: &Project<'a>,
+        side: usize,
+        python: &'a Python,
+        framework: Framework,
+        options: Vec<String>,
+    ) -> Result<Self> {
+        let folder = scratch()?;
+        let [root, scratch] = [&project.revisions.trees[side].root, folder.path()]
+            .map(|path| path.to_string_lossy().into_owned());
+        let discover =
+            Discover { framework, root, paths: Vec::new(), options, scratch, changes: None, checks: false };
+        let (context, stage, (idle, files)) =
+            (project.context, project.revisions.stage(side), Default::default());
+        Ok(Self { context, python, stage, discover, idle, files, _scratch: folder })
+    }
+
+    pub fn start_for_timing(&self, environment: &Environment, checks: bool) -> Result<Interpreter<'a>> {
+        let paths = self.files.borrow().iter().cloned().collect();
+        self.start(&Discover { paths, checks, ..self.discover.clone() }, environment)
+    }
+
     pub fn start(&self, discover: &Discover, environment: &Environment) -> Result<Interpreter<'a>> {
         let mut worker = Interpreter::new(self.context, self.python, self.stage.clone(), discover.clone())?;
         worker.start(environment, discover.checks)?;
@@ -61,7 +89,7 @@ impl<'a> Pool<'a> {
         if !kind.1 || self.idle.borrow().len() > 1 {
             self.dismiss_all();
         }
-        let worker = self.start(&Discover { checks: kind.1, ..self.discover.clone() }, &kind.0)?;
+        let worker = self.start_for_timing(&kind.0, kind.1)?;
         Ok(Serving { worker, kind, opened: BTreeSet::new() })
     }
 }
@@ -69,21 +97,31 @@ impl<'a> Pool<'a> {
 /// One benchmark's use of a pool.
 pub struct Served<'a> {
     pub pool: Rc<Pool<'a>>,
+    pub renewal: Option<Renewal>,
     name: String,
+    file: String,
     serving: Option<Serving<'a>>,
     /// The benchmark is open, and its worker has answered every request.
     can_close: bool,
-    can_batch: bool,
 }
 
 impl<'a> Served<'a> {
-    pub fn new(pool: &Rc<Pool<'a>>, name: &str) -> Self {
+    /// `file` is from the top of the repository.
+    pub fn new(pool: &Rc<Pool<'a>>, name: &str, file: &Path) -> Self {
         Self {
             pool: Rc::clone(pool),
+            renewal: None,
             name: name.to_owned(),
+            file: Path::new(&pool.discover.root).join(file).to_string_lossy().into_owned(),
             serving: None,
             can_close: false,
-            can_batch: true,
+        }
+    }
+
+    /// Has the pool's workers load this benchmark's file.
+    pub fn enlist(&self) {
+        if self.pool.files.borrow_mut().insert(self.file.clone()) {
+            self.pool.dismiss_all();
         }
     }
 
@@ -94,24 +132,21 @@ impl<'a> Served<'a> {
 
 impl Host for Served<'_> {
     fn start(&mut self, environment: &Environment, checks: bool) -> Result<()> {
+        self.enlist();
         self.serving = Some(self.pool.take(&self.name, (environment.clone(), checks))?);
         Ok(())
     }
 
     fn ready(&mut self, limit: Option<Duration>) -> Result<()> {
-        let open = Open { name: self.name.clone() };
+        let open = Open { name: self.name.clone(), renewal: self.renewal };
         let Serving { worker, opened, .. } = self.serving()?;
         if opened.is_empty() {
             Discover::decode(worker.receive(limit)?)?;
         }
         opened.insert(open.name.clone());
-        self.can_batch = Open::decode(worker.ask(&open.encode(), limit)?)?.can_batch;
+        Open::decode(worker.ask(&open.encode(), limit)?)?;
         self.can_close = true;
         Ok(())
-    }
-
-    fn can_batch(&self) -> bool {
-        self.can_batch
     }
 
     fn ask(&mut self, request: &str, limit: Option<Duration>) -> Result<Value> {

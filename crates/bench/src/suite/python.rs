@@ -1,35 +1,62 @@
 //! Finds the benchmarks of pytest and asv, and has each tried once to see what it reaches.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+mod files;
+mod repeats;
+
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use tare_core::model::Note;
 use tare_core::model::suite::{Check, Status};
+use tare_core::wording::units::count;
 
 use super::pool::{Pool, Served};
 use super::{Candidate, Project, Sides, inert, untimed};
 use crate::callable::Host;
 use crate::error::{Error, Result};
 use crate::interpreter::Python;
-use crate::protocol::{AfterTries, Discover, Discovered, Framework, Request, Try, Watched};
+use crate::protocol::{AfterTries, Discover, Discovered, Request, Try, Watched};
+use files::Files;
+
+/// In one warning.
+const MOST_NAMES: usize = 20;
 
 pub fn find<'a>(project: &Project<'a>, python: &'a Python, check: &mut Check) -> Result<Vec<Candidate<'a>>> {
-    let [base, head] = [suites(project, 0)?, suites(project, 1)?];
     let mut candidates = Vec::new();
-    for key in base.keys().chain(head.keys()).collect::<BTreeSet<_>>() {
-        let pools = [0, 1].map(|side| {
-            let paths = [&base, &head][side].get(key).into_iter().flatten().map(|path| text(path)).collect();
-            let discover = Discover { framework: key.0, paths, changes: None, checks: false };
-            let stage = project.revisions.stage(side);
-            Rc::new(Pool { context: project.context, python, stage, discover, idle: Default::default() })
-        });
-        let [base, head] = [try_all(project, 0, &pools[0])?, try_all(project, 1, &pools[1])?];
-        for (name, reason) in pair(base, head, check) {
-            let sides = Sides::Python(Box::new(pools.each_ref().map(|pool| Served::new(pool, &name))));
-            candidates.push(Candidate { name, reason, sides });
+    let mut left_out = BTreeMap::<String, Vec<String>>::new();
+    for ((framework, _), [base, head]) in files::suites(project, python, &mut check.warnings)? {
+        let try_side = |side: usize, Files { paths, options, left_out, failure }: Files| {
+            let mut pool = Pool::new(project, side, python, framework, options)?;
+            // A change that mends a suite must be able to pass.
+            let mut tried = match (failure, try_all(project, side, &pool, paths)) {
+                (Some(failure), _) if side == 0 => Tried::failed(failure),
+                (Some(failure), _) => return Err(Error::Usage(failure)),
+                (None, Err(error @ Error::Failed { .. })) if side == 0 => Tried::failed(error.to_string()),
+                (None, outcome) => outcome?,
+            };
+            tried.left_out.extend(left_out);
+            pool.discover.options = std::mem::take(&mut tried.options);
+            Ok::<_, Error>((Rc::new(pool), tried))
+        };
+        let [(base_pool, base), (head_pool, head)] = [try_side(0, base)?, try_side(1, head)?];
+        for (name, reason) in pair(&base, &head, check) {
+            let sides = [(&base_pool, &base), (&head_pool, &head)];
+            let sides = sides.map(|(pool, tried)| Served::new(pool, &name, tried.home(&name)));
+            candidates.push(Candidate { name, reason, sides: Sides::Python(Box::new(sides)) });
+        }
+        // A file may hold benchmarks of any name.
+        for (name, why) in head.left_out {
+            if name.ends_with(".py") || project.job.names.has(&name) {
+                left_out.entry(why).or_default().push(name);
+            }
         }
     }
+    let note = |(why, names)| Note::new("left_out", format!("Left out: {}. {why}", listed(names)));
+    check.warnings.extend(left_out.into_iter().map(note));
+    let is_traced = project.changed.iter().all(|path| inert::is_python(path) || inert::is_inert(path));
+    let timed = candidates.iter_mut().filter(|it| project.job.all || !is_traced || it.reason.is_some());
+    repeats::prepare(project, timed, check)?;
     Ok(candidates)
 }
 
@@ -37,50 +64,16 @@ fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
 }
 
-/// The paths to give each framework. asv has a suite for each of its configuration files.
-fn suites(project: &Project, side: usize) -> Result<BTreeMap<(Framework, PathBuf), Vec<PathBuf>>> {
-    let (root, mut files) = (&project.revisions.trees[side].root, project.files(side)?);
-    files.retain(|file| file.extension().is_some_and(|ending| ending == "py"));
-    let mut suites = BTreeMap::new();
-    let is_configuration =
-        |file: &PathBuf| file.ends_with("asv.conf.json") || file.ends_with("asv.conf.jsonc");
-    for file in project.revisions.files(project.context, side)?.into_iter().filter(is_configuration) {
-        let folder = file.with_file_name(benchmark_dir(&fs::read(&file).unwrap_or_default()));
-        let folder = folder.canonicalize().unwrap_or(folder);
-        let inside: Vec<_> = files.iter().filter(|file| file.starts_with(&folder)).cloned().collect();
-        if !inside.is_empty() {
-            let key = (Framework::Asv, file.strip_prefix(root).unwrap_or(&file).to_owned());
-            suites.insert(key, [folder].into_iter().chain(inside).collect());
-        }
-    }
-    files.retain(|file| fs::read(file).is_ok_and(|bytes| may_hold_tests(&String::from_utf8_lossy(&bytes))));
-    suites.extend((!files.is_empty()).then_some(((Framework::Pytest, PathBuf::new()), files)));
-    Ok(suites)
-}
-
-/// The worker looks closer. This spares other projects the need for pytest.
-fn may_hold_tests(source: &str) -> bool {
-    let takes_fixture = |definition: &str| {
-        definition.split_once('(').is_some_and(|(_, rest)| {
-            rest.split("):").next().is_some_and(|arguments| arguments.contains("benchmark"))
-        })
-    };
-    source.contains("mark.benchmark")
-        || ["def test", "def bench"].iter().any(|start| source.split(start).skip(1).any(takes_fixture))
-}
-
-/// The file is JSON with comments, and only this one setting is needed of it.
-fn benchmark_dir(configuration: &[u8]) -> String {
-    let text = String::from_utf8_lossy(configuration);
-    let lines: Vec<_> = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect();
-    let setting = |text: String| Some(text.split_once("\"benchmark_dir\"")?.1.split('"').nth(1)?.to_owned());
-    setting(lines.join(" ")).unwrap_or_else(|| "benchmarks".to_owned())
+fn listed(mut names: Vec<String>) -> String {
+    let more = names.split_off(names.len().min(MOST_NAMES)).len();
+    names.extend((more > 0).then(|| format!("and {} more", count(more as u64))));
+    names.join(", ")
 }
 
 enum Outcome {
     /// With the change that it reaches.
     Ran(Option<String>),
-    Skipped,
+    Skipped(String),
     Failed(String),
 }
 
@@ -88,10 +81,30 @@ enum Outcome {
 struct Tried {
     outcomes: Vec<(String, Outcome)>,
     broken: BTreeMap<String, String>,
+    /// The file or folder of each benchmark and of all that is broken, from the top of the repository.
+    homes: BTreeMap<String, PathBuf>,
+    left_out: BTreeMap<String, String>,
+    options: Vec<String>,
 }
 
-fn try_all(project: &Project, side: usize, pool: &Pool) -> Result<Tried> {
-    if pool.discover.paths.is_empty() {
+impl Tried {
+    /// Of a suite that could not be loaded at all.
+    fn failed(how: String) -> Self {
+        Self { broken: BTreeMap::from([(String::new(), how)]), ..Self::default() }
+    }
+
+    fn home(&self, name: &str) -> &Path {
+        self.homes.get(name).map_or(Path::new(""), PathBuf::as_path)
+    }
+
+    /// Why a file could not be loaded.
+    fn failure_of(&self, file: &Path) -> Option<&String> {
+        self.broken.iter().find(|(name, _)| file.starts_with(self.home(name))).map(|(_, how)| how)
+    }
+}
+
+fn try_all(project: &Project, side: usize, pool: &Pool, paths: Vec<String>) -> Result<Tried> {
+    if paths.is_empty() {
         return Ok(Tried::default());
     }
     let (revisions, limit) = (project.revisions, project.job.timeout.map(|limit| limit * 3));
@@ -103,7 +116,7 @@ fn try_all(project: &Project, side: usize, pool: &Pool) -> Result<Tried> {
         files: project.changed.iter().map(|path| text(path)).collect(),
         are_inert: project.changed.iter().all(|path| inert::is_inert(path)),
     };
-    let discover = Discover { changes: Some(changes), ..pool.discover.clone() };
+    let discover = Discover { changes: Some(changes), paths, ..pool.discover.clone() };
     let start = || {
         let mut worker = pool.start(&discover, &Vec::new())?;
         let found = worker.receive(None).and_then(Discover::decode);
@@ -112,9 +125,13 @@ fn try_all(project: &Project, side: usize, pool: &Pool) -> Result<Tried> {
             found.map_err(|error| error.of(&format!("Finding the benchmarks of {}", tree.name)))?,
         ))
     };
-    let (mut worker, Discovered { python, names, broken, may_be_reached }) = start()?;
+    let (mut worker, Discovered { python, names, broken, homes, left_out, options, may_be_reached }) =
+        start()?;
     pool.python.version.get_or_init(|| python);
-    let (mut tried, mut is_unseen) = (Tried { broken, ..Tried::default() }, false);
+    let from_top = |path: PathBuf| path.strip_prefix(&tree.root).unwrap_or(&path).to_owned();
+    let homes = homes.into_iter().map(|(name, path)| (name, from_top(path))).collect();
+    let (mut tried, mut is_unseen) =
+        (Tried { outcomes: Vec::new(), broken, homes, left_out, options }, false);
     for name in names.into_iter().filter(|name| project.job.names.has(name)) {
         if !may_be_reached && !project.job.all {
             tried.outcomes.push((name, Outcome::Ran(None)));
@@ -123,7 +140,7 @@ fn try_all(project: &Project, side: usize, pool: &Pool) -> Result<Tried> {
         project.context.observer.progress(&format!("trying {name} in {}", tree.name), None);
         let outcome = match worker.ask(&Try { name: name.clone() }.encode(), limit) {
             Ok(reply) => match Try::decode(reply) {
-                Ok(reply) => reply.skipped.map_or(Outcome::Ran(None), |_| Outcome::Skipped),
+                Ok(reply) => reply.skipped.map_or(Outcome::Ran(None), Outcome::Skipped),
                 Err(error) => Outcome::Failed(error.of("It").to_string()),
             },
             Err(error @ Error::Failed { .. }) => {
@@ -156,25 +173,40 @@ fn try_all(project: &Project, side: usize, pool: &Pool) -> Result<Tried> {
 }
 
 /// Lists in `check` the benchmarks that cannot be compared, and returns the others with the change that each reaches.
-fn pair(base: Tried, head: Tried, check: &mut Check) -> Vec<(String, Option<String>)> {
-    let mut earlier: BTreeMap<_, _> = base.outcomes.into_iter().collect();
-    let mut pairs = Vec::new();
-    for (name, outcome) in head.outcomes {
-        match (earlier.remove(&name), outcome) {
-            (_, Outcome::Skipped) => check.skipped.push(name),
-            (_, Outcome::Failed(how)) => check.benchmarks.push(untimed(&name, Status::Failed, Some(how))),
-            (Some(Outcome::Ran(before)), Outcome::Ran(now)) => pairs.push((name, now.or(before))),
+fn pair(base: &Tried, head: &Tried, check: &mut Check) -> Vec<(String, Option<String>)> {
+    let mut earlier: BTreeMap<_, _> = base.outcomes.iter().map(|(name, outcome)| (name, outcome)).collect();
+    let has_run = head.outcomes.iter().any(|(_, outcome)| !matches!(outcome, Outcome::Skipped(_)));
+    let (mut pairs, mut missed) = (Vec::new(), Vec::new());
+    for (name, outcome) in &head.outcomes {
+        let (status, detail) = match (earlier.remove(name), outcome) {
+            (before, Outcome::Skipped(why)) => {
+                if !has_run || matches!(before, Some(Outcome::Ran(_))) {
+                    missed.push(format!("{name} ({why})"));
+                }
+                check.skipped.push(name.clone());
+                continue;
+            }
+            (_, Outcome::Failed(how)) => (Status::Failed, Some(how.clone())),
+            (Some(Outcome::Ran(before)), Outcome::Ran(now)) => {
+                pairs.push((name.clone(), now.clone().or(before.clone())));
+                continue;
+            }
             // A change that mends a benchmark must be able to pass.
-            (Some(_), _) => check.benchmarks.push(untimed(
-                &name,
-                Status::New,
-                Some("it does not run in the base".to_owned()),
-            )),
-            (None, _) => check.benchmarks.push(untimed(&name, Status::New, None)),
-        }
+            (Some(Outcome::Failed(how)), _) => (Status::New, Some(how.clone())),
+            (Some(Outcome::Skipped(why)), _) => (Status::New, Some(format!("It is skipped: {why}"))),
+            (None, _) => (Status::New, base.failure_of(head.home(name)).cloned()),
+        };
+        check.benchmarks.push(untimed(name, status, detail));
     }
-    let is_in_broken_file = |name: &str| head.broken.keys().any(|file| name.starts_with(file));
-    let removed = earlier.keys().filter(|name| !is_in_broken_file(name));
+    if !missed.is_empty() {
+        let why = if has_run {
+            "Ran in the base, and is skipped now"
+        } else {
+            "Every benchmark of a suite is skipped"
+        };
+        check.warnings.push(Note::new("skipped", format!("{why}: {}.", listed(missed))));
+    }
+    let removed = earlier.keys().filter(|name| head.failure_of(base.home(name)).is_none());
     check.benchmarks.extend(removed.map(|name| untimed(name, Status::Removed, None)));
     check
         .benchmarks

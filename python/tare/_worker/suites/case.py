@@ -1,9 +1,12 @@
 """What the frameworks have in common."""
 
+import gc
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
+from ..clock import time
+from ..protocol import Forcing, Times
 from ..session import Session
 
 
@@ -13,13 +16,66 @@ class Case(NamedTuple):
     call: Callable[[], Any]
     # What must happen before every call. It returns the call to make.
     prepare: Callable[[], Callable[[], Any]] | None = None
+    # Its framework keeps the garbage collector off while it times.
+    pauses_gc: bool = False
+    # For a call that times itself: the wall and CPU seconds of the last one.
+    own_times: Callable[[], tuple[float, float]] | None = None
 
-    def once(self) -> Any:
-        return (self.prepare() if self.prepare else self.call)()
+    def next_call(self) -> Callable[[], Any]:
+        return self.prepare() if self.prepare else self.call
 
     def session(self) -> Session:
-        prepare = self.prepare
-        return Session(operator.call, lambda: (prepare(),)) if prepare else Session(self.call)
+        return _PreparedSession(self) if self.prepare else _CaseSession(self, self.call)
+
+
+class _CaseSession(Session):
+    def __init__(self, case: Case, *how: Any) -> None:
+        super().__init__(*how)
+        self.case = case
+
+    def _prepared(self, calls: int, forcing: Forcing) -> Callable[[], tuple[int, int]]:
+        run = super()._prepared(calls, forcing)
+
+        def without_gc() -> tuple[int, int]:
+            gc.disable()
+            try:
+                return run()
+            finally:
+                gc.enable()
+
+        return without_gc if self.case.pauses_gc and gc.isenabled() else run
+
+
+class _PreparedSession(_CaseSession):
+    """Each call of a batch is prepared and timed by itself, since a set-up may undo the one before."""
+
+    def __init__(self, case: Case) -> None:
+        super().__init__(case, operator.call, lambda: (case.next_call(),))
+
+    def time(self, calls: int, forcing: Forcing) -> Times:
+        start = time.perf_counter()
+        total: Any = dict.fromkeys(Times.__annotations__, 0)
+        for _ in range(calls):
+            times = super().time(1, forcing)
+            if self.case.own_times:
+                times["wall_s"], times["cpu_s"] = self.case.own_times()
+            for figure, value in times.items():
+                total[figure] += value
+        total["arguments_s"] = time.perf_counter() - start - total["wall_s"]
+        return total  # type: ignore[no-any-return]
+
+    def _runs(self, calls: int, forcing: Forcing) -> Iterator[Callable[[], object]]:
+        return (self._prepared(1, forcing) for _ in range(calls))
+
+    def before_survey(self) -> None:
+        from ..guards import Survey
+
+        # Such a call may change its data. `repeats` has seen whether the set-up renews it.
+        self.surveyed = Survey(self.function, tuple)
+        self.surveyed.arguments = self._arguments()
+
+
+Measure = Callable[[Case], None]
 
 
 class Skipped(Exception):
@@ -35,9 +91,15 @@ class Suite(Protocol):
     # The files that hold benchmarks, and for each of those that could not be loaded, why.
     files: set[str]
     broken: dict[str, str]
+    # The file or folder of each benchmark, and of all that is broken.
+    homes: dict[str, str]
+    # What looks like a benchmark and is not run, with the reason and any remedy.
+    left_out: dict[str, str]
+    # What a worker for fewer files needs, to give the benchmarks the same names and settings.
+    options: list[str]
 
-    def run(self, name: str, measure: Callable[[Case], None]) -> None:
-        """Sets a benchmark up, has it measured, and tears it down."""
+    def run(self, name: str, measure: Measure | None) -> None:
+        """Sets a benchmark up, has it measured or else calls it once, and tears it down."""
 
     def shared(self, name: str) -> set[str]:
         """Names the set-up that this benchmark may share with others, and that then runs only once."""

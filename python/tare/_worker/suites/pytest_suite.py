@@ -1,158 +1,66 @@
 """The tests of pytest-benchmark and pytest-codspeed. pytest itself collects them and sets them up."""
 
-import ast
 import contextlib
 import functools
 import inspect
 import os
-from collections.abc import Callable, Generator, Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from .case import Case, Failed, Skipped, Suite
-from .reach import Reach
+from ..protocol import Discover
+from .case import Failed, Measure, Skipped, Suite
+from .pytest_fixture import Benchmark
+from .pytest_host import Host, pinned
 
-_FIXTURES = ("benchmark", "codspeed_benchmark")
-# These would time the tests, or look into the fixture.
-_REPLACED_PLUGINS = ("benchmark", "pytest-benchmark", "codspeed", "codspeed_plugin")
-# For plugins that the project's options may turn on, and that would slow, move or cut short a benchmark.
-_TURNED_OFF = {"xdist": "-n0", "pytest_cov": "--no-cov", "timeout": "--timeout=0"}
+if TYPE_CHECKING:
+    from .reach import Reach
 
-
-def _has_benchmarks(path: str) -> bool:
-    try:
-        with open(path, "rb") as file:
-            nodes = list(ast.walk(ast.parse(file.read())))
-    except SyntaxError:
-        return os.path.basename(path).startswith(("test", "bench"))
-    functions = [node for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)]
-    tests = [function for function in functions if function.name.startswith(("test", "bench"))]
-    takes_fixture = any("benchmark" in argument.arg for test in tests for argument in test.args.args)
-    marks = (node for node in nodes if isinstance(node, ast.Attribute) and node.attr == "benchmark")
-    return takes_fixture or (bool(tests) and any(ast.unparse(node.value).endswith("mark") for node in marks))
+_OPTIONS = "PYTEST_ADDOPTS can give pytest the options that the project's benchmarks need."
+_DESELECTED = f"The project's options or its conftest.py deselect that. {_OPTIONS}"
+_BARREN = (
+    "It names a benchmark fixture or mark, but pytest finds no test in it that pytest-benchmark or "
+    f"pytest-codspeed would time. {_OPTIONS}"
+)
 
 
-def run(paths: list[str], reach: Reach | None, answer: Callable[[Suite], None]) -> None:
-    """`paths` are the files that may hold benchmarks."""
-    suite = _PytestSuite(reach, answer)
-    files = list(filter(_has_benchmarks, paths))
-    if not files:
-        return answer(suite)
-    options = ["--capture=no", "--continue-on-collection-errors", "--maxfail=0", "--tb=short", "-m", ""]
-    status = pytest.main([*options, *files], plugins=[suite])
-    if not suite.has_answered:
-        raise SystemExit(f"pytest ended with status {int(status)} before it had collected the tests")
+def run(request: Discover, reach: "Reach | None", answer: Callable[[Suite], None]) -> None:
+    # Rewriting assertions slows the start, and only a benchmark that is tried shows their messages.
+    plain = [] if reach else ["--assert=plain"]
+    _PytestSuite(request.paths, reach, answer).main([*request.options, *plain, *request.paths])
 
 
-class _Benchmark:
-    """Stands in for the fixture of both plugins."""
-
-    enabled, disabled, stats = False, True, None
-
-    def __init__(self, name: str, measure: Callable[[Case], None]) -> None:
-        self.name = self.fullname = name
-        self.group: str | None = None
-        self.extra_info: dict[str, Any] = {}
-        self._measure = measure
-
-    def __call__(self, target: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return self.pedantic(target, args, kwargs)
-
-    def pedantic(
-        self,
-        target: Callable[..., Any],
-        args: tuple[Any, ...] = (),
-        kwargs: dict[str, Any] | None = None,
-        setup: Callable[[], Any] | None = None,
-        teardown: Callable[..., Any] | None = None,
-        **_counts: int,
-    ) -> Any:
-        """The counts of rounds and iterations give way to tare's rule."""
-        call = functools.partial(target, *args, **kwargs or {})
-        made: list[functools.partial[Any]] = []
-
-        def finish() -> None:
-            if made and teardown:
-                teardown(*made[0].args, **made[0].keywords)
-
-        def prepare() -> Callable[[], Any]:
-            finish()
-            fresh = setup() if setup else None
-            made[:] = [functools.partial(target, *fresh[0], **fresh[1]) if fresh else call]
-            return made[0]
-
-        case = Case(call, prepare if setup or teardown else None)
-        self._measure(case)
-        result = case.once()
-        finish()
-        return result
+def _why_skipped(report: pytest.TestReport | pytest.CollectReport) -> str:
+    return str(report.longrepr[-1]) if isinstance(report.longrepr, tuple) else "it is expected to fail"
 
 
-class _Fixtures:
-    def __init__(self, measure: Callable[[Case], None]) -> None:
-        self.measure = measure
-
-    @pytest.fixture
-    def benchmark(self, request: pytest.FixtureRequest) -> _Benchmark:
-        return _Benchmark(request.node.name, self.measure)
-
-    @pytest.fixture
-    def codspeed_benchmark(self, request: pytest.FixtureRequest) -> _Benchmark:
-        return _Benchmark(request.node.name, self.measure)
-
-
-def _uses_fixture(item: pytest.Item) -> bool:
-    return any(name in _FIXTURES for name in getattr(item, "fixturenames", ()))
-
-
-class _PytestSuite:
-    """Also the plugin that takes over pytest's loop."""
-
-    def __init__(self, reach: Reach | None, answer: Callable[[Suite], None]) -> None:
-        self.reach, self.answer, self.has_answered = reach, answer, False
-        self.names: list[str] = []
-        self.files: set[str] = set()
-        self.broken: dict[str, str] = {}
-        self.items: dict[str, pytest.Item] = {}
+class _PytestSuite(Host):
+    def __init__(self, paths: list[str], reach: "Reach | None", answer: Callable[[Suite], None]) -> None:
+        super().__init__()
+        self.paths, self.reach, self.answer = paths, reach, answer
         self.reports: list[pytest.TestReport] = []
-        # For the benchmark that runs, until it has been measured.
-        self.pending: list[Callable[[Case], None]] = []
-
-    def measure(self, case: Case) -> None:
-        if self.pending:
-            self.pending.pop()(case)
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_load_initial_conftests(self, early_config: pytest.Config, args: list[str]) -> Iterator[None]:
-        args += [option for name, option in _TURNED_OFF.items() if early_config.pluginmanager.hasplugin(name)]
-        # Coverage starts before the options are read again.
-        early_config.known_args_namespace.no_cov = True
-        yield
-
-    @pytest.hookimpl(trylast=True)
-    def pytest_configure(self, config: pytest.Config) -> None:
-        for name in filter(config.pluginmanager.get_plugin, _REPLACED_PLUGINS):
-            config.pluginmanager.unregister(name=name)
-        config.addinivalue_line("markers", "benchmark: a test that tare check times")
-        # Of two fixtures with one name, the later plugin's counts.
-        config.pluginmanager.register(_Fixtures(self.measure))
-
-    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if report.failed:
-            self.broken[report.nodeid] = report.longreprtext
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        timed = (
-            item for item in session.items if _uses_fixture(item) or item.get_closest_marker("benchmark")
-        )
-        self.items = {item.nodeid: item for item in timed}
-        self.names = list(self.items)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        # The project's options may name more.
+        session.config.args = self.paths
+
+    def collected(self, session: pytest.Session) -> None:
+        self.items = {item.nodeid: item for item in session.items if self.is_benchmark(item)}
+        self.skipped = {
+            report.nodeid: _why_skipped(report) for _, report in self.uncollected if report.skipped
+        }
+        self.broken = {report.nodeid: report.longreprtext for _, report in self.uncollected if report.failed}
+        self.names = [*self.items, *self.skipped]
         self.files = {os.path.realpath(item.path) for item in self.items.values()}
-        self.has_answered = True
+        self.homes = {item.nodeid: str(item.path) for item in self.seen if self.is_benchmark(item)}
+        self.left_out = {name: _DESELECTED for name in self.homes if name not in self.items}
+        self.homes |= {report.nodeid: path for path, report in self.uncollected}
+        barren = set(self.paths) - set(self.homes.values()) - self.defining_files()
+        self.left_out |= {os.path.relpath(path): _BARREN for path in sorted(barren)}
+        self.options = pinned(session.config)
         self.answer(self)
-        return True
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.reports.append(report)
@@ -163,31 +71,49 @@ class _PytestSuite:
         with self.reach.noting(fixturedef.argname) if self.reach and is_shared else contextlib.nullcontext():
             yield
 
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> Generator[None, Any, None]:
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Iterator[None]:
         """pytest-codspeed times the whole of a test that has the mark and no fixture."""
-        test = pyfuncitem.obj
-        if not _uses_fixture(pyfuncitem) and not inspect.iscoroutinefunction(test):
-            pyfuncitem.obj = functools.partial(_Benchmark(pyfuncitem.name, self.measure), test)
+        if self.uses_fixture(item):
+            yield
+            return
+        # Only a plain function can be called without the machinery of pytest, unittest or an event loop.
+        is_plain = type(item) is pytest.Function and not inspect.iscoroutinefunction(item.obj)
+        name = "obj" if is_plain else "runtest"
+        test = getattr(item, name)
+        # unittest's asynchronous cases refuse to run while they hold the runner of their last run.
+        instance = getattr(item, "instance", None)
+        reset = functools.partial(setattr, instance, "_asyncioRunner", None)
+        setup = reset if hasattr(instance, "_asyncioRunner") else None
+        timed = Benchmark(self.fixtures, item, is_codspeed=True).pedantic
+        setattr(item, name, lambda **arguments: timed(test, (), arguments, setup))
         yield
-        pyfuncitem.obj = test
+        setattr(item, name, test)
 
     def shared(self, name: str) -> set[str]:
-        return set(getattr(self.items[name], "fixturenames", ()))
+        return set(getattr(self.items.get(name), "fixturenames", ()))
 
-    def run(self, name: str, measure: Callable[[Case], None]) -> None:
-        item, self.pending, self.reports = self.items[name], [measure], []
+    def _run(self, item: pytest.Item) -> None:
+        self.reports = []
         # pytest keeps the fixtures that the next test shares, and only now is that test known.
         item.session._setupstate.teardown_exact(item)
         item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+
+    def run(self, name: str, measure: Measure | None) -> None:
+        if name in self.skipped:
+            raise Skipped(self.skipped[name])
+        if name not in self.items:
+            raise Failed("pytest did not collect it again. Its id must be the same in every process.")
+        self.fixtures.expect(measure)
+        self._run(self.items[name])
+        if not measure and self.fixtures.were_stats_read and any(report.failed for report in self.reports):
+            # One cold call is not what a test of its own speed means.
+            self.fixtures.expect(None, samples=True)
+            self._run(self.items[name])
         for report in self.reports:
             if report.failed:
                 raise Failed(report.longreprtext)
             if report.skipped:
-                raise Skipped(
-                    str(report.longrepr[-1])
-                    if isinstance(report.longrepr, tuple)
-                    else "it is expected to fail"
-                )
-        if self.pending:
+                raise Skipped(_why_skipped(report))
+        if not self.fixtures.was_called:
             raise Skipped("it never calls the benchmark fixture")

@@ -3,35 +3,47 @@
 import contextlib
 import os
 import sys
+from typing import TYPE_CHECKING
 
 from .. import protocol
 from ..server import Channel, Server, failure, traceback_of
 from .case import Case, Failed, Skipped, Suite
-from .reach import Reach
+
+if TYPE_CHECKING:
+    from .reach import Reach
 
 
-def serve(channel: Channel, request: protocol.Discover) -> None:
-    reach = Reach(request.changes) if request.changes else None
+def serve(channel: Channel, request: protocol.Find | protocol.Discover) -> None:
     try:
+        if isinstance(request, protocol.Find):
+            from .pytest_files import find
+
+            return channel.reply(protocol.encode(find(request)))
+        reach = None
+        if request.changes:
+            from .reach import Reach
+
+            reach = Reach(request.changes)
         if request.framework == "asv":
             from .asv_suite import AsvSuite
 
-            _answer(channel, AsvSuite(request.paths, reach), reach, request.checks)
+            _answer(channel, request, AsvSuite(request, reach), reach)
         else:
             from . import pytest_suite
 
-            pytest_suite.run(
-                request.paths, reach, lambda suite: _answer(channel, suite, reach, request.checks)
-            )
+            pytest_suite.run(request, reach, lambda suite: _answer(channel, request, suite, reach))
     except Exception as error:
         channel.reply(failure(error))
 
 
-def _answer(channel: Channel, suite: Suite, reach: Reach | None, checks: bool) -> None:
+def _answer(channel: Channel, discover: protocol.Discover, suite: Suite, reach: "Reach | None") -> None:
     found = protocol.Discovered(
         python=sys.version.split()[0],
         names=suite.names,
         broken=suite.broken,
+        homes=suite.homes,
+        left_out=suite.left_out,
+        options=suite.options,
         may_be_reached=not reach or reach.is_possible(),
     )
     channel.reply(protocol.encode(found))
@@ -41,8 +53,10 @@ def _answer(channel: Channel, suite: Suite, reach: Reach | None, checks: bool) -
             match request:
                 case protocol.Try(name):
                     reply = _try(suite, name, reach)
-                case protocol.Open(name):
-                    _open(channel, suite, name, checks)
+                case protocol.Probe(name):
+                    reply = _probe(suite, name, discover.root)
+                case protocol.Open():
+                    _open(channel, suite, request, discover)
                 case protocol.AfterTries():
                     assert reach, "nothing was watched"
                     reply = reach.verdicts(suite)
@@ -53,32 +67,58 @@ def _answer(channel: Channel, suite: Suite, reach: Reach | None, checks: bool) -
             channel.reply(failure(error))
 
 
-def _try(suite: Suite, name: str, reach: Reach | None) -> protocol.Tried:
+def _try(suite: Suite, name: str, reach: "Reach | None") -> protocol.Tried:
     """Runs a benchmark as a plain test, with one call."""
     try:
         with reach.noting(name) if reach else contextlib.nullcontext():
-            suite.run(name, lambda _: None)
+            suite.run(name, None)
     except Skipped as reason:
         return protocol.Tried(skipped=str(reason))
     return protocol.Tried(skipped=None)
 
 
-def _open(channel: Channel, suite: Suite, name: str, checks: bool) -> None:
+def _probe(suite: Suite, name: str, root: str) -> protocol.Probed:
+    from .repeats import Probe
+
+    found = protocol.Probed(finding=None, factor=None, later_code=None)
+
+    def measure(case: Case) -> None:
+        if not case.own_times:
+            probe = Probe(case, root)
+            afterwards.callback(probe.restore)
+            found.update(probe.finding())
+
+    # A failure that is the benchmark's own will show when it is timed.
+    with contextlib.suppress(Exception), contextlib.ExitStack() as afterwards:
+        suite.run(name, measure)
+    return found
+
+
+def _open(channel: Channel, suite: Suite, request: protocol.Open, discover: protocol.Discover) -> None:
     """Replies to `Open` from inside the benchmark, and returns when it is time to reply to `Close`."""
     is_closed = False
 
     def measure(case: Case) -> None:
         nonlocal is_closed
-        channel.reply(protocol.encode(protocol.Opened(can_batch=case.prepare is None)))
+        if request.renewal:
+            from .repeats import Renewed
+
+            renewed = Renewed(case, request.renewal, discover.root)
+            # For the rest of the test, and then for the next benchmark.
+            afterwards.callback(renewed.restore)
+            case = renewed.case
+        channel.reply(protocol.encode(None))
         if Server(case.session()).serve_until(channel, protocol.Close) is None:
             os._exit(0)
         is_closed = True
+        if request.renewal:
+            renewed.restore()
 
-    if checks:
+    if discover.checks:
         from ..seeds import seeded
     try:
-        with seeded() if checks else contextlib.nullcontext():
-            suite.run(name, measure)
+        with seeded() if discover.checks else contextlib.nullcontext(), contextlib.ExitStack() as afterwards:
+            suite.run(request.name, measure)
     except Exception as error:
         # The test's own assertions were tried once, and need not hold after thousands of calls.
         if not is_closed:

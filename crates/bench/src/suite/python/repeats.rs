@@ -1,0 +1,153 @@
+//! Sees to it that a benchmark's later calls do the work of its first, or says that they do not.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use tare_core::model::Note;
+use tare_core::model::suite::Check;
+
+use super::listed;
+use crate::callable::Host;
+use crate::error::{Error, Result};
+use crate::interpreter::Interpreter;
+use crate::protocol::{Discover, Finding, Probe, Probed, Renewal, Request};
+use crate::suite::pool::Served;
+use crate::suite::{Candidate, Project, Sides};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Treatment {
+    Renew(Renewal),
+    /// Timed as it is, since only its author knows whether the cache is meant.
+    Cached,
+    Idle,
+}
+
+impl Treatment {
+    /// Both sides must be timed alike.
+    fn of([base, head]: &[Probed; 2]) -> Option<Self> {
+        if [base, head].iter().any(|side| side.finding == Some(Finding::Input)) {
+            return Some(Self::Renew(Renewal::Data));
+        }
+        // Later calls then show nothing of the change. A cache that it adds, drops or edits is timed as it is.
+        if head.later_code.is_some() && head.later_code == base.later_code {
+            return Some(Self::Renew(Renewal::Caches));
+        }
+        head.finding.map(|finding| if finding == Finding::Cache { Self::Cached } else { Self::Idle })
+    }
+
+    fn note(self, names: &str) -> Note {
+        let fresh = "in a set-up that runs before each call: `benchmark.pedantic(setup=…)`, or asv's `setup`";
+        let (code, message) = match self {
+            Self::Renew(Renewal::Data) => (
+                "input_renewed",
+                format!(
+                    "Changed its input, so that later calls would do less: {names}. tare put the input back before \
+                     each call, which the suite's own runner does not. For both, make it {fresh}."
+                ),
+            ),
+            Self::Renew(Renewal::Caches) => (
+                "cache_cleared",
+                format!(
+                    "Only hits a cache after its first call: {names}. tare emptied the cache before each call, which \
+                     the suite's own runner does not. For both, empty it {fresh}."
+                ),
+            ),
+            Self::Cached => (
+                "measures_cache",
+                format!(
+                    "Measures a cache, and not the work that fills it: {names}. A slowdown of that work passes \
+                     unseen. To time it, empty the cache {fresh}."
+                ),
+            ),
+            Self::Idle => (
+                "measures_nothing",
+                format!(
+                    "Measures next to nothing after its first call: {names}. It has used up or changed its input, or \
+                     hits a cache, and a slowdown passes unseen. Renew those {fresh}."
+                ),
+            ),
+        };
+        Note::new(code, message)
+    }
+}
+
+/// For the candidates that will be timed. Their workers load no other files.
+pub fn prepare<'a: 'b, 'b>(
+    project: &Project,
+    candidates: impl Iterator<Item = &'b mut Candidate<'a>>,
+    check: &mut Check,
+) -> Result<()> {
+    let mut pairs: Vec<_> = candidates
+        .filter_map(|candidate| match &mut candidate.sides {
+            Sides::Python(sides) => Some((&candidate.name, &mut **sides)),
+            _ => None,
+        })
+        .collect();
+    pairs.iter().flat_map(|(_, sides)| sides.iter()).for_each(Served::enlist);
+    let mut treated = BTreeMap::<Treatment, Vec<String>>::new();
+    for suite in pairs.chunk_by_mut(|left, right| Rc::ptr_eq(&left.1[0].pool, &right.1[0].pool)) {
+        let pools = suite[0].1.each_ref().map(|side| Rc::clone(&side.pool));
+        let start =
+            |side: usize| pools[side].start_for_timing(&Vec::new(), false).map(|worker| (worker, false));
+        let mut workers = [start(0)?, start(1)?];
+        for (name, sides) in suite {
+            project.context.observer.progress(&format!("repeating {name}"), None);
+            let mut probed = <[Probed; 2]>::default();
+            for side in 0..2 {
+                match probe(project, &mut workers[side], name) {
+                    Ok(reply) => probed[side] = reply,
+                    // The timing will meet the same failure, and report it.
+                    Err(Error::Failed { .. }) => workers[side] = start(side)?,
+                    Err(error) => return Err(error),
+                }
+            }
+            let Some(treatment) = Treatment::of(&probed) else { continue };
+            if let Treatment::Renew(renewal) = treatment {
+                sides.iter_mut().for_each(|side| side.renewal = Some(renewal));
+            }
+            let factor =
+                probed[1].factor.map(|factor| format!(" (a first call takes {factor:.1} times as long)"));
+            treated.entry(treatment).or_default().push(format!("{name}{}", factor.unwrap_or_default()));
+        }
+        workers.iter().for_each(|(worker, _)| worker.hang_up());
+        workers.iter_mut().for_each(|(worker, _)| worker.stop());
+    }
+    check.warnings.extend(treated.into_iter().rev().map(|(treatment, names)| treatment.note(&listed(names))));
+    Ok(())
+}
+
+fn probe(project: &Project, (worker, is_ready): &mut (Interpreter, bool), name: &str) -> Result<Probed> {
+    // There may be five calls.
+    let limit = project.job.timeout.map(|limit| limit * 6);
+    if !std::mem::replace(is_ready, true) {
+        Discover::decode(worker.receive(limit)?)?;
+    }
+    Probe::decode(worker.ask(&Probe { name: name.to_owned() }.encode(), limit)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_sides_are_treated_alike() {
+        let side =
+            |finding, code: Option<&str>| Probed { finding, factor: None, later_code: code.map(Into::into) };
+        let (plain, input) = (|| side(None, None), || side(Some(Finding::Input), None));
+        let cached = |code| side(Some(Finding::Cache), code);
+        let cases = [
+            ([plain(), plain()], None),
+            ([plain(), input()], Some(Treatment::Renew(Renewal::Data))),
+            ([input(), plain()], Some(Treatment::Renew(Renewal::Data))),
+            ([cached(Some("a")), cached(Some("a"))], Some(Treatment::Renew(Renewal::Caches))),
+            ([cached(Some("a")), cached(Some("b"))], Some(Treatment::Cached)),
+            ([cached(None), cached(None)], Some(Treatment::Cached)),
+            ([plain(), cached(Some("a"))], Some(Treatment::Cached)),
+            ([cached(Some("a")), plain()], None),
+            ([plain(), side(Some(Finding::Idle), None)], Some(Treatment::Idle)),
+        ];
+        for (number, (sides, expected)) in cases.iter().enumerate() {
+            assert_eq!(Treatment::of(sides), *expected, "case {number}");
+        }
+    }
+}

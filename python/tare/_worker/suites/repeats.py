@@ -1,0 +1,160 @@
+"""Sees whether a benchmark's later calls still do the work of its first, and makes them if they do not."""
+
+import contextlib
+import functools
+import hashlib
+import re
+import sys
+from collections.abc import Callable
+from types import CodeType, FrameType
+from typing import Any
+
+from .. import lazy
+from ..clock import time
+from ..protocol import Probed, Renewal
+from ..trace import watch
+from .case import Case
+from .state import State, is_project_file
+
+# The fastest of so many calls counts, or of as many as fit into the time.
+_MOST_CALLS, _TIME_S = 7, 0.15
+# A call on restored input must take this much longer, which is more than the processor's cold caches explain.
+_INPUT_FACTOR, _INPUT_SLACK_S = 1.3, 2e-6
+_CACHE_FACTOR, _CACHE_SLACK_S = 8, 5e-6
+# A first call that cannot be repeated is judged by one reading, which holds all kinds of warming up.
+_ONCE_FACTOR, _ONCE_LEAST_S, _ITERATOR_LEAST_S = 100, 500e-6, 20e-6
+
+
+class Renewed:
+    """Before each call, puts back what the first one changed."""
+
+    def __init__(self, case: Case, renewal: Renewal, root: str) -> None:
+        self.original, self.renewal, self.root = case, renewal, root
+        self.case = case._replace(prepare=self._prepare)
+        self.state: State | None = None
+
+    def _prepare(self) -> Callable[[], Any]:
+        if self.state:
+            self.state.compare()
+        call = self.original.next_call()
+        if self.state:
+            self.restore()
+        else:
+            self.state = State(call, self.root)
+        return call
+
+    def restore(self) -> None:
+        if self.state:
+            self.state.compare()
+            self.state.restore(self.state.used if self.renewal == "caches" else ())
+
+
+def _lookup_s() -> float:
+    """What a call that only hits a cache takes on this machine."""
+    cached = functools.cache(abs)
+    readings = []
+    for _ in range(5):
+        start = time.perf_counter()
+        for _ in range(100):
+            (lambda: cached(1))()
+        readings.append(time.perf_counter() - start)
+    return float(min(readings) / 100)
+
+
+def _fingerprint(code: CodeType) -> object:
+    constants = [_fingerprint(value) if isinstance(value, CodeType) else value for value in code.co_consts]
+    # A set's order differs between processes.
+    return code.co_code, code.co_names, [value for value in constants if not isinstance(value, frozenset)]
+
+
+def _warmed() -> tuple[int, int]:
+    return len(sys.modules), len(getattr(re, "_cache", ()))
+
+
+class Probe:
+    """Makes the first calls of a benchmark in a process."""
+
+    def __init__(self, case: Case, root: str) -> None:
+        self.case, self.root = case, root
+        call = case.next_call()
+        self.state, warmed = State(call, root), _warmed()
+        start, cpu_start = time.perf_counter(), time.thread_time()
+        result = call()
+        self.first_cpu_s = time.thread_time() - cpu_start
+        self.is_lazy = lazy.forcing(result) != "plain"
+        self.first_s = time.perf_counter() - start
+        self.has_warmed_up = warmed != _warmed()
+        self.state.compare()
+
+    def restore(self) -> None:
+        """The next benchmark may share the data."""
+        self.state.restore(self.state.filled)
+
+    def _call_s(self, before: Callable[[], object] = int) -> float:
+        call = self.case.next_call()
+        before()
+        start = time.perf_counter()
+        result = call()
+        if self.is_lazy:
+            lazy.force(result)
+        return float(time.perf_counter() - start)
+
+    def _least_s(self, before: Callable[[], object] = int) -> float | None:
+        """Missing if a call fails."""
+        end, readings = time.perf_counter() + _TIME_S, list[float]()
+        with contextlib.suppress(Exception):
+            while not readings or (len(readings) < _MOST_CALLS and time.perf_counter() < end):
+                readings.append(self._call_s(before))
+            return min(readings)
+        return None
+
+    def _later_call(self) -> tuple[str, int]:
+        """A digest of the project's code that one runs, and how often it hits a cache."""
+        seen = set()
+
+        def started(frame: FrameType) -> bool:
+            if is_project_file(frame.f_code.co_filename, self.root):
+                seen.add(ascii(_fingerprint(frame.f_code)))
+            return False
+
+        call = self.case.next_call()
+        hits = -sum(cache.cache_info().hits for cache in self.state.used)
+        stop = watch(started)
+        try:
+            lazy.force(call())
+        finally:
+            if stop:
+                stop()
+        hits += sum(cache.cache_info().hits for cache in self.state.used)
+        return hashlib.sha256(ascii(sorted(seen)).encode()).hexdigest(), hits
+
+    def finding(self) -> Probed:
+        state, found = self.state, Probed(finding=None, factor=None, later_code=None)
+        later_s = self._least_s()
+        if later_s is None:
+            # If it fails on restored input too, the timing will say how.
+            return {**found, "finding": "input"} if self._least_s(state.restore) else found
+        if self.first_s < _INPUT_FACTOR * later_s and not state.used:
+            return found
+        if any(change.is_loss for change in state.changes):
+            fresh_s = self._least_s(lambda: state.restore(only_losses=True))
+            if not fresh_s or fresh_s > _INPUT_FACTOR * later_s + _INPUT_SLACK_S:
+                fresh_s = self._least_s(state.restore)
+                if fresh_s and fresh_s > _INPUT_FACTOR * later_s + _INPUT_SLACK_S:
+                    return {**found, "finding": "input", "factor": fresh_s / later_s}
+        if state.changes or state.used:
+            fresh_s = self._least_s(lambda: state.restore(state.used))
+            if fresh_s and fresh_s > _CACHE_FACTOR * later_s + _CACHE_SLACK_S:
+                code, hits = self._later_call()
+                lookups = hits + sum(change.added for change in state.changes) * (not hits)
+                is_idle = later_s < _lookup_s() * (30 + 10 * lookups)
+                # A cache that the set-up filled may be the very thing to time.
+                is_warmed = not (state.filled or (state.changes and not state.used))
+                if is_idle or not is_warmed:
+                    later_code = code if is_idle and not is_warmed else None
+                    return Probed(finding="cache", factor=fresh_s / later_s, later_code=later_code)
+        is_spent = state.has_iterator and self.first_cpu_s > max(_CACHE_FACTOR * later_s, _ITERATOR_LEAST_S)
+        is_once = self.first_cpu_s > max(_ONCE_FACTOR * later_s, _ONCE_LEAST_S) and not self.has_warmed_up
+        if (is_spent or is_once) and later_s < _lookup_s() * 50:
+            return {**found, "finding": "idle", "factor": self.first_cpu_s / later_s}
+        return found
