@@ -10,7 +10,9 @@ PROJECT = {"library.py": BEFORE, "test_speed.py": TEST}
 
 
 def git(sh, *words, **options):
-    return sh.check("git", "-c", "user.name=t", "-c", "user.email=t@example.org", *words, **options).stdout.strip()
+    return sh.check(
+        "git", "-c", "user.name=t", "-c", "user.email=t@example.org", *words, **options
+    ).stdout.strip()
 
 
 def report(sh, *words, code=0):

@@ -1,4 +1,4 @@
-"""`tare check` on the suites of pytest-benchmark, pytest-codspeed, asv, criterion and divan."""
+"""`tare check` on the suites of pytest-benchmark, pytest-codspeed and asv."""
 
 import json
 import re
@@ -102,46 +102,6 @@ def test_asv_benchmarks_get_their_parameters_and_set_up(sh):
         "all.time_other": "unaffected",
     }
     assert statuses(check(sh, code=1)) == expected
-
-
-def test_criterion_and_divan(sh):
-    manifest = """
-        [package]
-        name = "demo"
-        edition = "2021"
-        [dev-dependencies]
-        criterion = { version = "0.5", default-features = false, features = ["cargo_bench_support"] }
-        divan = "0.1"
-        [[bench]]
-        name = "first"
-        harness = false
-        [[bench]]
-        name = "second"
-        harness = false
-        [profile.bench]
-        opt-level = 0
-        # Unoptimised, divan's calibration takes longer than the bench.
-        [profile.bench.package.divan]
-        opt-level = 1
-    """
-    first = """
-        fn all(c: &mut criterion::Criterion) { c.bench_function("sum (1+2)", |b| b.iter(demo::sum)); }
-        criterion::criterion_group!(benches, all);
-        criterion::criterion_main!(benches);
-    """
-    second = "fn main() { divan::main() }\n#[divan::bench(args = [1])] fn sum(_: u8) -> u64 { demo::sum() }"
-    library = "pub fn sum() -> u64 {{\n    (0..{}).sum()\n}}\n"
-    files = {"Cargo.toml": manifest, "benches/first.rs": first, "benches/second.rs": second}
-    commit(sh, {**files, "src/lib.rs": library.format(1000)})
-    edit(sh, {"src/lib.rs": library.format(10_000)})
-    rows = check(sh, code=1)
-    assert {name: row["status"] for name, row in rows.items()} == {
-        "first::sum (1+2)": "slower",
-        "second::sum::1": "slower",
-    }
-    for row in rows.values():
-        assert 4 < row["ratio"] < 25 and row["variants"][0]["cpu_s"] is None
-        assert ("lib.rs", 2) in [(Path(line["file"] or "").name, line["line"]) for line in row["lines"][:2]]
 
 
 def test_a_changed_output_fails_and_chance_does_not(sh):

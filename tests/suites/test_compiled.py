@@ -1,4 +1,4 @@
-"""`tare check` on programs of Google Benchmark and Catch2, and on what is hard in criterion and divan."""
+"""`tare check` on programs of Google Benchmark and Catch2, and on the benches of criterion and divan."""
 
 import json
 from pathlib import Path
@@ -85,7 +85,9 @@ int main(int count, char** words) {
 def test_google_benchmark(sh, tmp_path_factory):
     options = project(sh, tmp_path_factory.mktemp("suite"), GOOGLE, "-lbenchmark")
     _, rows = report(sh, *options, *GATE, "--budget", 0.01, code=2)
-    changed, breaks, mended = (rows.pop(f"speed::{name}") for name in ("Changed", "Breaks", "Mended/threads:2"))
+    changed, breaks, mended = (
+        rows.pop(f"speed::{name}") for name in ("Changed", "Breaks", "Mended/threads:2")
+    )
     assert (changed["fails_gate"], first_line(changed)) == (True, ("work.cc", 3))
     assert breaks["status"] == "failed" and "no file" in breaks["detail"]
     assert mended["status"] == "new" and "SIGABRT" in mended["detail"]
@@ -111,6 +113,7 @@ CATCH2 = r"""
 #endif
 #include <cstdio>
 #include <cstdlib>
+int printed = printf("loading... ");
 // Spares each process the seconds in which Catch2 measures the clock.
 namespace Catch { namespace Benchmark { namespace Detail {
 using Known = decltype(measure_environment<default_clock>());
@@ -146,7 +149,9 @@ def test_catch2(sh, tmp_path_factory, monkeypatch):
     assert 7 not in [line["line"] for line in changed["lines"] if Path(line["file"] or "").name == "work.cc"]
     assert lost["status"] == "failed" and "SIGABRT" in lost["detail"]
     assert mended["status"] == "new" and "REQUIRE(is_later())" in mended["detail"]
-    assert set(rows) == {f"speed::{name}" for name in ("kept", "parts/a/same", "parts/a/same #2", "parts/b/same")}
+    assert set(rows) == {
+        f"speed::{name}" for name in ("kept", "parts/a/same", "parts/a/same #2", "parts/b/same")
+    }
     assert all(row["rounds"] >= 8 for row in rows.values())
     assert seen["skipped"] == ["speed::harmful"] and not (outside / "mark").exists()
 
@@ -208,6 +213,7 @@ WORKSPACE = """
 CRITERION = """
     use std::time::Duration;
     fn all(c: &mut criterion::Criterion) {
+        c.bench_function("sum (1+2)", |b| b.iter(demo::sum));
         // Every batch has a long set-up, after which its first call is cold.
         c.bench_function(&"cold ".repeat(30), |b| b.iter_custom(|calls| {
             let time = Duration::from_nanos(3000 + 34 * calls);
@@ -227,10 +233,12 @@ DIVAN = r"""
     #[divan::bench(args = ["a  │ b", "c\nd::"])] fn prints(_: &str) { print!("x\ny") }
     #[divan::bench(types = [Vec<u8>], threads = [1, 2])] fn make<T: Default>() -> T { T::default() }
     #[divan::bench(ignore)] fn off() {}
+    #[divan::bench(args = [1])] fn sum(_: u8) -> u64 { demo::sum() }
 """
+LIBRARY = "pub fn sum() -> u64 {{\n    (0..{}).sum()\n}}\n"
 
 
-def test_criterion_and_divan_leave_nothing_out(sh):
+def test_criterion_and_divan(sh):
     benches = {
         "first": CRITERION,
         "sec-ond": DIVAN,
@@ -239,14 +247,28 @@ def test_criterion_and_divan_leave_nothing_out(sh):
         "libtest": "#![feature(test)]\n#[bench]\nfn nightly(_: &mut test::Bencher) {}\n",
     }
     files = {f"demo/benches/{name}.rs": source for name, source in benches.items()}
-    commit(sh, {"Cargo.toml": WORKSPACE, "demo/Cargo.toml": MANIFEST, "demo/src/lib.rs": "", **files})
+    commit(
+        sh,
+        {
+            "Cargo.toml": WORKSPACE,
+            "demo/Cargo.toml": MANIFEST,
+            "demo/src/lib.rs": LIBRARY.format(1000),
+            **files,
+        },
+    )
+    edit(sh, {"demo/src/lib.rs": LIBRARY.format(40_000)})
     edit(sh, {"demo/benches/mended.rs": "fn main() { divan::main() }\n#[divan::bench] fn runs() {}"})
-    seen, rows = report(sh, "--base", "HEAD", "--fail-if-slower", 10_000, "--budget", 0.01, code=0)
+    seen, rows = report(sh, "--base", "HEAD", "--fail-if-slower", 500, "--budget", 0.01, code=1)
+    for row in (rows.pop("demo/first::sum (1+2)"), rows.pop("demo/sec-ond::sum::1")):
+        assert row["fails_gate"] and row["variants"][0]["cpu_s"] is None
+        assert ("lib.rs", 2) in [(Path(line["file"] or "").name, line["line"]) for line in row["lines"][:2]]
     assert time_s(rows.pop(f"demo/first::{'cold ' * 20}...")) == pytest.approx(34e-9, rel=0.3)
     mended = rows.pop("demo/mended::runs")
     assert mended["status"] == "new" and "missing" in mended["detail"]
     timed = ["prints::a  │ b", "prints::c\nd::", "make::Vec<u8>::t=1", "make::Vec<u8>::t=2"]
-    assert {name for name, row in rows.items() if row["rounds"]} == {f"demo/sec-ond::{name}" for name in timed}
+    assert {name for name, row in rows.items() if row["rounds"]} == {
+        f"demo/sec-ond::{name}" for name in timed
+    }
     assert seen["skipped"] == ["demo/sec-ond::off"]
     warnings = " ".join(warning["message"] for warning in seen["warnings"])
     assert "demo/own" in warnings and "demo/benches/libtest.rs" in warnings

@@ -28,8 +28,14 @@ struct Listed {
 }
 
 pub fn list(program: &Program, help: &str, sources: &[PathBuf]) -> Result<BTreeMap<String, About>> {
-    let matching =
-        |spec| if help.contains(NAMES_ONLY) { from_lines(program, spec) } else { from_xml(program, spec) };
+    // What the program prints as it starts, it also prints before an empty list.
+    let printed = help.contains(NAMES_ONLY).then(|| lines(program, Some("[.]~[.]"))).transpose()?;
+    let matching = |spec| match &printed {
+        Some(printed) => {
+            lines(program, spec).map(|list| from_lines(list.strip_prefix(printed).unwrap_or(&list)))
+        }
+        None => from_xml(program, spec),
+    };
     let (every, visible, tagged) =
         (matching(Some("*"))?, matching(None)?, matching(Some("[!benchmark],[benchmark]"))?);
     let [visible, tagged] =
@@ -64,13 +70,17 @@ fn source(file: &Path, sources: &[PathBuf]) -> Option<String> {
 }
 
 /// Its exit code is the number of cases.
-fn from_lines(program: &Program, spec: Option<&str>) -> Result<Vec<Listed>> {
+fn lines(program: &Program, spec: Option<&str>) -> Result<String> {
     let options = words(&format!("{NAMES_ONLY} --verbosity high"));
     let ran = program
         .attempt(&options.into_iter().chain(spec.map(str::to_owned)).collect::<Vec<_>>(), &Vec::new())?;
     if ran.status.code().is_none() {
         return Err(Error::failed(ending(ran.status), ran.stderr));
     }
+    Ok(ran.stdout)
+}
+
+fn from_lines(list: &str) -> Vec<Listed> {
     let listed = |line: &str| {
         let (name, place) = line.rsplit_once("\t@")?;
         let (file, line) = place.rsplit_once(':')?;
@@ -81,7 +91,7 @@ fn from_lines(program: &Program, spec: Option<&str>) -> Result<Vec<Listed>> {
             .unwrap_or(name);
         Some(Listed { name: plain(name), file: file.into(), line: line.parse().ok()? })
     };
-    Ok(ran.stdout.lines().filter_map(listed).collect())
+    list.lines().filter_map(listed).collect()
 }
 
 fn from_xml(program: &Program, spec: Option<&str>) -> Result<Vec<Listed>> {
