@@ -29,7 +29,8 @@ const WARM_UP: &str = "--benchmark-warmup-time";
 /// What a round may spend on samples: for the process, and for each benchmark.
 const RUN_S: f64 = 0.3;
 const BENCHMARK_S: f64 = 0.03;
-const SAMPLES: Range<f64> = 3.0..200.0;
+/// Catch2 gives only their mean, so they are few enough that most rounds escape being preempted.
+const SAMPLES: Range<f64> = 3.0..30.0;
 /// Linux takes no argument above 128 KiB.
 const LONGEST_SPEC: usize = 100_000;
 
