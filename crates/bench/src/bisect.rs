@@ -50,7 +50,10 @@ impl Search {
     }
 
     fn search(&self, observer: &dyn Observer, result: &mut Bisection) -> Result<()> {
-        let commits = Revisions::history(&Context::new(observer, None), &self.good, &self.bad)?;
+        let commits = Revisions::history(
+            &Context::new(observer, None),
+            [("--good", &self.good), ("--bad", &self.bad)],
+        )?;
         let (good, last) = (&commits[0], commits.len() - 1);
         let whole = result.comparison.insert(self.decided(observer, [good, &commits[last]], &|_| ())?);
         let Some(slowdown) = ratio(whole).filter(|_| verdict(whole) == Verdict::Slower) else {

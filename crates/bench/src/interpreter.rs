@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -30,7 +30,9 @@ const MODULES: &[(&str, &str)] = &[
     module!("suites/asv_suite.py"),
     module!("suites/bytecode.py"),
     module!("suites/case.py"),
+    module!("suites/commits.py"),
     module!("suites/edits.py"),
+    module!("suites/footprint.py"),
     module!("suites/pytest_files.py"),
     module!("suites/pytest_fixture.py"),
     module!("suites/pytest_host.py"),
@@ -41,6 +43,7 @@ const MODULES: &[(&str, &str)] = &[
     module!("suites/repeats.py"),
     module!("suites/serving.py"),
     module!("suites/state.py"),
+    module!("suites/verdicts.py"),
     module!("__init__.py"),
     module!("clock.py"),
     module!("family.py"),
@@ -85,6 +88,16 @@ impl Python {
             .and_then(|()| MODULES.iter().copied().try_for_each(write))
             .map_err(cannot("unpack the worker"))?;
         Ok(Self { program, folder, version: OnceCell::new() })
+    }
+
+    /// Runs the `main` of one of the worker's modules, where nothing of the user's can be imported.
+    pub fn script(&self, module: &str) -> Command {
+        let start = format!(
+            "import sys; sys.path.append(sys.argv.pop(1)); from {PACKAGE}.{module} import main; main()"
+        );
+        let mut command = Command::new(&self.program);
+        command.args(["-I", "-S", "-c", &start]).arg(self.folder.path());
+        command
     }
 }
 

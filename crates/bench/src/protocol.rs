@@ -171,8 +171,9 @@ pub(crate) struct Watched {
     pub other_root: String,
     pub checkout: String,
     pub files: Vec<String>,
-    /// Whether all of those are tests, documentation and the like.
-    pub are_inert: bool,
+    /// Those of them that are tests, documentation and the like.
+    pub inert: Vec<String>,
+    pub wants_footprint: bool,
 }
 
 /// Asks which files hold pytest benchmarks, in place of `Load`. The worker then ends.
@@ -262,6 +263,7 @@ pub(crate) struct Reached {
     pub reasons: BTreeMap<String, String>,
     /// A changed file that was imported from elsewhere than this side's folder.
     pub foreign: Option<String>,
+    pub footprint: Option<serde_json::Value>,
 }
 
 impl Request for AfterTries {

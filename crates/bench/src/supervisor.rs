@@ -132,7 +132,7 @@ fn set_mask(blocked: &sigset_t) -> sigset_t {
 }
 
 /// Builds leave folders that are read-only, as Go's cache of modules is.
-fn remove(folder: &Path) {
+pub(crate) fn remove(folder: &Path) {
     fn unlock(folder: &Path) {
         let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
         let entries = fs::read_dir(folder).into_iter().flatten().flatten();

@@ -8,6 +8,7 @@ mod check;
 mod compare;
 mod diff;
 mod dump;
+mod history;
 mod report;
 mod run;
 mod top;
@@ -80,6 +81,8 @@ enum Command {
     Check(check::Args),
     /// Find the commit that made a command, a callable or a benchmark slower
     Bisect(bisect::Args),
+    /// Find every commit that made one of the project's benchmarks slower or faster
+    History(history::Args),
     /// Show a saved result, or convert it
     #[command(after_help = REPORT_EXAMPLES)]
     Report(report::Args),
@@ -125,6 +128,7 @@ pub fn main() -> ExitCode {
         Command::Bench(args) => bench::main(args),
         Command::Check(args) => check::main(args),
         Command::Bisect(args) => bisect::main(args),
+        Command::History(args) => history::main(args),
         Command::Report(args) => report::main(args),
         Command::Diff(args) => diff::main(args),
         Command::Header => print(tare_probe::C_HEADER.as_bytes()),

@@ -46,6 +46,17 @@ impl Destination {
         Ok(Self { is_named: false, ..Self::file(&path)? })
     }
 
+    /// A file in a private folder inside the default one, for work that a later run can use.
+    pub fn kept(folder: &str, name: &str) -> Result<Self, Error> {
+        let folder = Path::new(DEFAULT_FOLDER).join(folder);
+        let find = |path: &Path| {
+            Place::find(path, Folders::Default).map_err(|error| Error::Write(folder.clone(), error))
+        };
+        find(&folder.with_file_name(".gitignore"))?.hide_from_git();
+        find(&folder.join(name))?;
+        Ok(Self { is_named: false, ..Self::file(&folder.join(name))? })
+    }
+
     fn fit(self, kind: Kind) -> Result<Self, Error> {
         self.format().fit(kind).map_err(|error| Error::Format(self.path.clone(), error)).map(|()| self)
     }

@@ -95,8 +95,9 @@ class Changes(TypedDict):
     other_root: str
     checkout: str
     files: list[str]
-    # Whether all of those are tests, documentation and the like.
-    are_inert: bool
+    # Those of them that are tests, documentation and the like.
+    inert: list[str]
+    wants_footprint: bool
 
 
 class Find(NamedTuple):
@@ -164,6 +165,7 @@ class Reached(TypedDict):
     reasons: dict[str, str]
     # A changed file that was imported from elsewhere than this side's folder.
     foreign: str | None
+    footprint: dict[str, object] | None
 
 
 class Probe(NamedTuple):

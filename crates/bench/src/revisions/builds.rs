@@ -37,6 +37,9 @@ impl Revisions {
     /// The first side comes first.
     pub fn build_side(&self, context: &Context, side: usize, script: &str, shell: &[String]) -> Result<()> {
         let tree = &self.trees[side];
+        if tree.is_built.get() {
+            return Ok(());
+        }
         context.observer.progress(&format!("building {}", tree.name), None);
         // With sources older than the first build, a second one into the same folder would do nothing, and
         // leave no sign that the folder is shared.
@@ -48,6 +51,7 @@ impl Revisions {
         let stage = Stage { shell: shell.to_vec(), ..self.stage(side) };
         let outcome = stage.run_hook(context, &format!("in {}, --build", tree.name), script);
         self.builds.borrow_mut().push(start..SystemTime::now());
+        tree.is_built.set(outcome.is_ok());
         outcome
     }
 

@@ -10,8 +10,8 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 
 impl Revisions {
-    /// `good`, then the commits up to `bad` along first parents.
-    pub(crate) fn history(context: &Context, good: &str, bad: &str) -> Result<Vec<Commit>> {
+    /// The first commit, then those up to the last along first parents. Each comes with the option that named it.
+    pub(crate) fn history(context: &Context, [old, new]: [(&str, &str); 2]) -> Result<Vec<Commit>> {
         let git = Git { context, folder: Path::new(".") };
         let commits = |words: &[&str]| {
             let listed =
@@ -21,17 +21,23 @@ impl Revisions {
             };
             Ok::<Vec<_>, Error>(listed.unwrap_or_default().lines().filter_map(commit).collect())
         };
-        let resolve = |option: &str, name: &str| {
+        let given = |(option, name): (&str, &str)| format!("{option} {name}").trim_start().to_owned();
+        let resolve = |(option, name): (&str, &str)| {
             let remedy = "give a branch, a tag or a hash, and in a shallow clone fetch the history first";
             let commit = commits(&["-1", "--end-of-options", &format!("{name}^{{commit}}")])?.pop();
             commit.ok_or_else(|| {
-                Error::Usage(format!("{option} {name} is not a commit of a repository here: {remedy}"))
+                Error::Usage(format!(
+                    "{} is not a commit of a repository here: {remedy}",
+                    given((option, name))
+                ))
             })
         };
-        let (first, last) = (resolve("--good", good)?, resolve("--bad", bad)?);
+        let (first, last) = (resolve(old)?, resolve(new)?);
         if first == last || git.answer(&["merge-base", "--is-ancestor", &first.id, &last.id])?.is_none() {
             return Err(Error::Usage(format!(
-                "--good {good} does not come before --bad {bad}: give an ancestor of the bad commit"
+                "{} does not come before {}: give an ancestor of that commit",
+                given(old),
+                given(new)
             )));
         }
         let between = commits(&["--first-parent", "--reverse", &format!("{}..{}", first.id, last.id)])?;

@@ -7,9 +7,11 @@ mod copy;
 mod filters;
 mod git;
 mod history;
+mod lineage;
 mod sharing;
 mod trees;
 
 pub(crate) use changes::Changes;
+pub(crate) use lineage::{ChangedFile, Lineage};
 pub(crate) use sharing::Loads;
 pub(crate) use trees::{Revisions, WORKING_TREE};

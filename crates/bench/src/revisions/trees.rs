@@ -1,6 +1,6 @@
 //! Two revisions, each in a folder of its own.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::Read;
@@ -14,6 +14,7 @@ use super::copy::{copy_file, fill};
 use super::git::Git;
 use crate::context::{Context, scratch};
 use crate::error::{Error, Result, cannot};
+use crate::supervisor::remove;
 
 pub(crate) const WORKING_TREE: &str = ".";
 
@@ -39,6 +40,22 @@ pub(crate) struct Tree {
     pub root: PathBuf,
     /// The git tree of the files before any build.
     pub(super) content: String,
+    /// Whether `--build` has succeeded in it.
+    pub is_built: Cell<bool>,
+}
+
+impl Tree {
+    fn check_out(source: Git, root: PathBuf, name: &str, revision: String) -> Result<Self> {
+        source.context.observer.progress(&format!("checking out {name}"), None);
+        fill(source, &root, &revision)?;
+        let name = match name {
+            WORKING_TREE => "working tree".to_owned(),
+            name if revision.starts_with(name) => name.to_owned(),
+            name => format!("{name} ({})", &revision[..7]),
+        };
+        let content = Git { folder: &root, ..source }.id(&["write-tree", "--missing-ok"])?;
+        Ok(Self { name, revision, root, content, is_built: Cell::new(false) })
+    }
 }
 
 impl Revisions {
@@ -51,17 +68,9 @@ impl Revisions {
         let source = Git { context, folder: &checkout };
         let revisions = [resolve(here, names[0])?, resolve(here, names[1])?];
         let tree = |side: usize| {
-            context.observer.progress(&format!("checking out {}", names[side]), None);
             // Paths of equal length, since even that can shift a program's speed.
             let root = base.join(["a", "b"][side]).join(checkout.file_name().unwrap_or(OsStr::new("tree")));
-            let (revision, copy) = (revisions[side].clone(), Git { context, folder: &root });
-            fill(source, &root, &revision)?;
-            let name = match names[side] {
-                WORKING_TREE => "working tree".to_owned(),
-                name if revision.starts_with(name) => name.to_owned(),
-                name => format!("{name} ({})", &revision[..7]),
-            };
-            Ok::<_, Error>(Tree { name, revision, content: copy.id(&["write-tree", "--missing-ok"])?, root })
+            Tree::check_out(source, root, names[side], revisions[side].clone())
         };
         let trees = [tree(0)?, tree(1)?];
         let (borrowed, displaced, builds) = Default::default();
@@ -71,6 +80,27 @@ impl Revisions {
             .map_err(cannot("make a folder"))?;
         revisions.displaced = revisions.shared_cargo_folders(context)?;
         Ok(revisions)
+    }
+
+    /// The same for other commits. One that is here already stays, with its build, unless that failed.
+    pub fn moved_to(mut self, context: &Context, commits: [&str; 2], needs_build: bool) -> Result<Self> {
+        let holds = |tree: &Tree, commit: &str| tree.name == commit && (tree.is_built.get() || !needs_build);
+        let kept =
+            |[base, head]: [&Tree; 2]| u8::from(holds(base, commits[0])) + u8::from(holds(head, commits[1]));
+        if kept([&self.trees[1], &self.trees[0]]) > kept(self.trees.each_ref()) {
+            self.trees.swap(0, 1);
+        }
+        let source = Git { context, folder: &self.checkout };
+        for (tree, commit) in self.trees.iter_mut().zip(commits).filter(|(tree, commit)| !holds(tree, commit))
+        {
+            remove(&tree.root);
+            *tree = Tree::check_out(source, tree.root.clone(), commit, resolve(source, commit)?)?;
+            fs::create_dir_all(tree.root.join(&self.prefix)).map_err(cannot("make a folder"))?;
+            let builds = self.builds.get_mut();
+            builds.drain(..builds.len().min(1));
+        }
+        self.displaced = self.shared_cargo_folders(context)?;
+        Ok(self)
     }
 
     /// A side's counterpart of the current folder.

@@ -9,18 +9,22 @@ mod divan;
 mod executables;
 mod google;
 mod harness;
-mod inert;
+pub(crate) mod inert;
 mod native;
 mod pool;
 mod python;
 mod timing;
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use serde_json::Value;
 use tare_core::model::Note;
 use tare_core::model::comparison::{Kind, Variant};
 use tare_core::model::suite::{Benchmark, Check, Status};
+use tare_core::secrets::mask;
 
 use crate::context::{Context, Observer};
 use crate::error::{Error, Result};
@@ -46,6 +50,8 @@ pub struct CheckJob {
     pub all: bool,
     /// Whether a change is measured again before it counts.
     pub confirms: bool,
+    /// Whether each Python benchmark is tried, and what it uses is returned, whatever changed.
+    pub wants_footprints: bool,
     pub build: Option<String>,
     /// Programs of Google Benchmark and Catch2, as the user named them.
     pub executables: Vec<PathBuf>,
@@ -57,6 +63,8 @@ pub struct CheckJob {
 pub enum Names {
     Containing(String),
     Exactly(String),
+    /// By [`Names::label`].
+    Labelled(BTreeSet<String>),
 }
 
 impl Names {
@@ -64,7 +72,27 @@ impl Names {
         match self {
             Self::Containing(text) => name.contains(text),
             Self::Exactly(text) => name == text,
+            Self::Labelled(labels) => labels.contains(&Self::label(name)),
         }
+    }
+
+    /// A name without its secrets, which is still told apart from the others.
+    pub(crate) fn label(name: &str) -> String {
+        match mask(name) {
+            masked if masked == name => name.to_owned(),
+            masked => format!("{masked} #{:.4}", blake3::hash(name.as_bytes()).to_hex()),
+        }
+    }
+
+    pub(crate) fn not_found(&self) -> Error {
+        Error::Usage(match self {
+                Self::Containing(text) if text.is_empty() => "no benchmarks were found here. tare check runs the tests of \
+                    pytest-benchmark and pytest-codspeed, asv's time_ benchmarks, and criterion and divan benches, in files that git does not ignore. \
+                    Name a program of Google Benchmark or Catch2 with --executable".to_owned(),
+                Self::Containing(text) => format!("no benchmark has `{text}` in its name: `tare check --format json` lists them"),
+                Self::Exactly(text) => format!("there is no benchmark `{text}`: `tare check --format json` lists them"),
+            Self::Labelled(_) => "the benchmarks are gone".to_owned(),
+})
     }
 }
 
@@ -77,6 +105,8 @@ struct Project<'a> {
     changed: Vec<PathBuf>,
     /// How `--build` failed in the base, which then has no benchmarks.
     unbuilt: Option<String>,
+    /// Those of the head's Python suites, if they are wanted.
+    footprints: RefCell<Vec<Value>>,
 }
 
 /// A benchmark that both revisions have.
@@ -152,13 +182,18 @@ impl CheckJob {
         revisions.build_side(context, 1, script, &[]).map(|()| unbuilt)
     }
 
-    fn fill(&self, context: &Context, check: &mut Check) -> Result<()> {
+    pub(crate) fn check_paths(&self) -> Result<()> {
         if let Some(path) = self.paths.iter().find(|path| !path.exists()) {
             return Err(Error::Usage(format!(
                 "there is no {}: name a file or folder with benchmarks",
                 path.display()
             )));
         }
+        Ok(())
+    }
+
+    fn fill(&self, context: &Context, check: &mut Check) -> Result<()> {
+        self.check_paths()?;
         let base = match &self.base {
             Some(base) if self.head != WORKING_TREE => base.clone(),
             given => Revisions::merge_base(context, given.as_deref())?,
@@ -168,12 +203,28 @@ impl CheckJob {
             Some(given) if *given != base => format!("{base}, the merge base with {given}"),
             _ => revisions.trees[0].name.clone(),
         };
+        self.compare(context, &revisions, check)?;
+        if check.benchmarks.is_empty() && check.skipped.is_empty() {
+            check.warnings.iter().for_each(|warning| context.observer.say(&warning.message));
+            return Err(self.names.not_found());
+        }
+        Ok(())
+    }
+
+    /// Builds the two revisions, and adds a row for each of their benchmarks. Returns the footprints.
+    pub(crate) fn compare(
+        &self,
+        context: &Context,
+        revisions: &Revisions,
+        check: &mut Check,
+    ) -> Result<Vec<Value>> {
         let project = Project {
             job: self,
             context,
-            changed: Changes::paths(context, &revisions)?,
-            unbuilt: self.build(context, &revisions)?,
-            revisions: &revisions,
+            changed: Changes::paths(context, revisions)?,
+            unbuilt: self.build(context, revisions)?,
+            revisions,
+            footprints: RefCell::default(),
         };
 
         let interpreter = Python::new(&self.python)?;
@@ -184,17 +235,13 @@ impl CheckJob {
             new.for_each(|row| row.detail = Some(how.clone()));
         }
         check.machine.python = interpreter.version.get().cloned();
-        if candidates.is_empty() && check.benchmarks.is_empty() && check.skipped.is_empty() {
-            check.warnings.iter().for_each(|warning| context.observer.say(&warning.message));
-            return Err(Error::Usage(match &self.names {
-                Names::Containing(text) if text.is_empty() => "no benchmarks were found here. tare check runs the tests of \
-                    pytest-benchmark and pytest-codspeed, asv's time_ benchmarks, and criterion and divan benches, in files that git does not ignore. \
-                    Name a program of Google Benchmark or Catch2 with --executable".to_owned(),
-                Names::Containing(text) => format!("no benchmark has `{text}` in its name: `tare check --format json` lists them"),
-                Names::Exactly(text) => format!("there is no benchmark `{text}`: `tare check --format json` lists them"),
-            }));
+        let source = project.changed.iter().find(|path| inert::may_reach_compiled(path));
+        for candidate in
+            candidates.iter_mut().filter(|candidate| !matches!(candidate.sides, Sides::Python(_)))
+        {
+            candidate.reason = source.map(|path| format!("it may use {}", path.display()));
         }
-        let untraced = project.changed.iter().find(|path| !inert::is_python(path) && !inert::is_inert(path));
+        let untraced = project.changed.iter().find(|path| inert::is_untraced(path));
         let untraced = untraced.filter(|_| !candidates.is_empty()).map(|path| path.display().to_string());
         let (timed, unaffected): (Vec<_>, Vec<_>) = candidates
             .into_iter()
@@ -214,6 +261,7 @@ impl CheckJob {
         check
             .benchmarks
             .extend(unaffected.iter().map(|candidate| untimed(&candidate.name, Status::Unaffected, None)));
-        timing::measure(&project, timed, check)
+        timing::measure(&project, timed, check)?;
+        Ok(project.footprints.take())
     }
 }

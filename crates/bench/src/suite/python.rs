@@ -114,7 +114,8 @@ fn try_all(project: &Project, side: usize, pool: &Pool, paths: Vec<String>) -> R
         other_root: text(&revisions.trees[1 - side].root),
         checkout: text(&revisions.checkout),
         files: project.changed.iter().map(|path| text(path)).collect(),
-        are_inert: project.changed.iter().all(|path| inert::is_inert(path)),
+        inert: project.changed.iter().filter(|path| inert::is_inert(path)).map(|path| text(path)).collect(),
+        wants_footprint: project.job.wants_footprints,
     };
     let discover = Discover { changes: Some(changes), paths, ..pool.discover.clone() };
     let start = || {
@@ -154,6 +155,12 @@ fn try_all(project: &Project, side: usize, pool: &Pool, paths: Vec<String>) -> R
     }
     let mut reached = AfterTries::decode(worker.ask(&AfterTries {}.encode(), limit)?)?;
     worker.stop();
+    if let Some(mut footprint) = reached.footprint.filter(|_| side == 1) {
+        if is_unseen {
+            footprint["facts"]["is_unseen\0"] = serde_json::Value::Null;
+        }
+        project.footprints.borrow_mut().push(footprint);
+    }
     if let Some(path) = reached.foreign {
         return Err(Error::Usage(format!(
             "{} imported {path} in place of its own copy, so both sides would run the same code. Put the package's \

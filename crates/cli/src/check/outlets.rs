@@ -58,6 +58,7 @@ impl Shared {
             names,
             all: true,
             confirms: false,
+            wants_footprints: false,
             build: self.build.clone(),
             executables: self.executables.clone(),
             python: self.python.clone(),

@@ -1,160 +1,96 @@
-"""Sees which benchmarks run changed code, or read a changed file."""
+"""Sees which benchmarks the change between two folders reaches."""
 
 import contextlib
+import functools
 import os
 import sys
-from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
-from types import FrameType
-from typing import Any
 
 from ..protocol import Changes, Reached
-from ..trace import watch
-from . import edits
 from .case import Suite
+from .footprint import Recorder, fact, loaded_files
+from .verdicts import Change, Judge
 
-_STARTS_A_PROCESS = ("subprocess.Popen", "os.fork", "os.posix_spawn", "os.system", "os.exec")
-_ELSEWHERE = "it starts a process, in which tare cannot see what runs"
+
+def _read(path: str) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError:
+        return b""
 
 
 class Reach:
     def __init__(self, changes: Changes) -> None:
-        self.root, self.other_root, self.checkout = (
-            changes[key] for key in ("root", "other_root", "checkout")
-        )
-        self.changed = {os.path.join(self.root, path): path for path in changes["files"]}
-        self.has_python_changes = any(path.endswith(".py") for path in self.changed)
-        self.are_inert = changes["are_inert"]
-        self.edits: dict[str, edits.Edits] = {}
-        self.real_paths: dict[str, str] = {}
-        # The benchmark that runs, then any shared set-up that runs for it.
-        self.subjects: list[str] = []
-        self.reasons: dict[str, str] = {}
-        # By the file whose import met the change.
-        self.on_import: dict[str, str] = {}
-        # The files whose code each benchmark ran.
-        self.ran: defaultdict[str, set[str]] = defaultdict(set)
-        self.foreign: str | None = None
-        self.stop: Any = None
-        sys.addaudithook(self._audit)
-        self._restart()
+        self.changes = changes
+        self.roots = changes["root"], changes["other_root"]
+        self.recorder = Recorder(changes["root"])
 
-    def _restart(self) -> None:
-        """Each function is then reported once more. Asking for lines leaves the profile hook free."""
-        if self.stop:
-            self.stop()
-        self.stop = watch(self._started, lambda *_: None)
-        if not self.stop:
-            self.on_import[""] = "another tool watches the interpreter"
+    def noting(self, subject: str) -> contextlib.AbstractContextManager[None]:
+        """What runs meanwhile is for this benchmark, or this shared set-up."""
+        return self.recorder.noting(subject)
 
-    @contextlib.contextmanager
-    def noting(self, subject: str) -> Iterator[None]:
-        self.subjects.append(subject)
-        self._restart()
-        try:
-            yield
-        finally:
-            self.subjects.pop()
-            self._restart()
-
-    def _path(self, frame: FrameType) -> str:
-        name = frame.f_code.co_filename
-        if name not in self.real_paths:
-            self.real_paths[name] = name if name.startswith("<") else os.path.realpath(name)
-        return self.real_paths[name]
-
-    def _note(self, reason: str, frame: FrameType | None) -> None:
-        """Blames the innermost import that is under way, since it serves all later benchmarks too."""
-        while frame and frame.f_code.co_name != "<module>":
-            frame = frame.f_back
-        if frame and frame.f_globals.get("__name__") != "__main__":
-            self.on_import.setdefault(self._path(frame), reason)
-        elif not self.subjects:
-            self.on_import.setdefault("", reason)
-        for subject in self.subjects:
-            self.reasons.setdefault(subject, reason)
-
-    def _started(self, frame: FrameType) -> bool:
-        path, name = self._path(frame), frame.f_code.co_qualname
-        if path.startswith(self.root + os.sep):
-            for subject in self.subjects:
-                self.ran[subject].add(path)
-        elif name == "<module>":
-            self._check_is_no_copy(path)
-        elif name == "BaseProcess.start":
-            self._starts_a_process(frame)
-        if relative := self.changed.get(path):
-            if path not in self.edits:
-                self.edits[path] = edits.between(path, os.path.join(self.other_root, relative))
-            if name == "<module>" and self.edits[path].is_module_changed:
-                self._note(f"{relative} changed outside its functions", frame)
-            elif (function := name.partition(".<locals>")[0]) in self.edits[path].functions:
-                self._note(f"it runs {function} in {relative}", frame)
-        return False
-
-    def _check_is_no_copy(self, path: str) -> None:
-        for relative in self.changed.values():
-            package = os.path.dirname(os.path.join(self.root, relative))
-            is_in_package = os.path.exists(os.path.join(package, "__init__.py"))
-            end = os.sep + os.path.join(*relative.split(os.sep)[-2:])
-            is_installed = is_in_package and "-packages/" in path and path.endswith(end)
-            # Another package may have a folder and a file of the same names.
-            top = path.rpartition("-packages/")[2].partition(os.sep)[0]
-            if path == os.path.join(self.checkout, relative) or (
-                is_installed and top in relative.split(os.sep)
-            ):
-                self.foreign = path
-
-    def _starts_a_process(self, frame: FrameType | None) -> None:
-        while frame and frame.f_code.co_name != "<module>":
-            frame = frame.f_back
-        # Libraries run small commands as they are imported.
-        if (
-            self.has_python_changes
-            and self.subjects
-            and (not frame or frame.f_globals.get("__name__") == "__main__")
-        ):
-            self._note(_ELSEWHERE, None)
-
-    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in _STARTS_A_PROCESS:
-            self._starts_a_process(sys._getframe(1))
-        elif event == "open" and isinstance(arguments[0], str | os.PathLike):
-            relative = self.changed.get(os.path.abspath(arguments[0]))
-            if relative and not relative.endswith(".py"):
-                self._note(f"it reads {relative}", sys._getframe(1))
+    def _sources(self, path: str) -> tuple[bytes, bytes]:
+        own, other = (_read(os.path.join(root, path)) for root in self.roots)
+        return own, other
 
     def is_possible(self) -> bool:
-        """Whether a change may be met: it is to code, or the suite imports or names its file."""
-        own = [path for path in self.real_paths.values() if path.startswith(self.root + os.sep)]
-        if not self.are_inert or self.on_import or any(path in self.changed for path in own):
+        """Whether a change may be met: it is to code, or the suite uses or names its file."""
+        files, recorder = self.changes["files"], self.recorder
+        if self.changes["wants_footprint"] or len(self.changes["inert"]) < len(files):
             return True
-        sources = b"".join(Path(path).read_bytes() for path in own if os.path.isfile(path))
-        for path in map(Path, self.changed.values()):
-            is_python = path.suffix == ".py"
-            names = (
-                [path.stem]
-                if is_python
-                else [path.name, f"*{path.suffix}", f'{path.parent.name}"', f"{path.parent.name}'"]
-            )
+        facts = set().union(*recorder.of_file.values())
+        listed = (fact("lists", str(folder)) for path in files for folder in Path(path).parents)
+        if not facts.isdisjoint([fact("is_unseen"), *listed, *(fact("reads", path) for path in files)]):
+            return True
+        if any(path in recorder.packages for path in files):
+            return True
+        sources = b"".join(_read(os.path.join(recorder.root, path)) for path in list(recorder.packages))
+        for path in map(Path, files):
+            names = [path.stem] if path.suffix == ".py" else [path.name, f"*{path.suffix}"]
+            names += [path.parent.name + end for end in "\"'/" if path.parent.name]
             if any(len(name) > 1 and os.fsencode(name) in sources for name in names):
                 return True
         return False
 
     def verdicts(self, suite: Suite) -> Reached:
-        def reason(name: str) -> str | None:
-            own = (
-                self.reasons[subject] for subject in [name, *suite.shared(name)] if subject in self.reasons
-            )
-            # What a file of benchmarks does on import is for its own benchmarks.
-            imports = (
-                why
-                for path, why in self.on_import.items()
-                if path not in suite.files or path in self.ran[name]
-            )
-            return next(own, None) or next(imports, None)
-
+        footprint = self.recorder.footprint(suite)
+        judge, inert, reasons = Judge(footprint), set(self.changes["inert"]), {}
+        for path in reversed(self.changes["files"]):
+            is_in_both = all(os.path.lexists(os.path.join(root, path)) for root in self.roots)
+            change = Change(path, is_in_both, path in inert, functools.partial(self._sources, path))
+            reasons.update({suite.names[at]: why for at, why in judge.reached(change).items()})
         return Reached(
-            reasons={name: why for name in suite.names if (why := reason(name))}, foreign=self.foreign
+            reasons=reasons,
+            foreign=self._foreign(),
+            footprint=dict(footprint) if self.changes["wants_footprint"] else None,
         )
+
+    def _foreign(self) -> str | None:
+        """A module that was imported from elsewhere, in place of a changed file of this side."""
+        loaded = loaded_files()
+        for path in self.changes["files"]:
+            if not path.endswith(".py") or path in self.recorder.packages:
+                continue
+            parts = path.removesuffix(".py").removesuffix("/__init__").split("/")
+            for start in range(len(parts)):
+                name = ".".join(parts[start:])
+                if name not in loaded or parts[start] in sys.stdlib_module_names:
+                    continue
+                file = os.path.realpath(loaded[name])
+                if not file.startswith(self.roots[0] + os.sep) and self._is_copy(file, path, parts[:start]):
+                    return file
+        return None
+
+    def _is_copy(self, file: str, path: str, above: list[str]) -> bool:
+        """`above` are the folders over the top package, by the name that the file was imported under."""
+        if file == os.path.join(self.changes["checkout"], path):
+            return True
+        # A library that the project carries inside its own package has another name there.
+        if above and os.path.exists(os.path.join(self.roots[0], *above, "__init__.py")):
+            return False
+        if path.count("/") > len(above) and path not in self.changes["inert"]:
+            return True
+        # A script may share its name with a library by chance.
+        theirs = set(_read(file).splitlines()) - {b""}
+        ours = set(b"\n".join(self._sources(path)).splitlines())
+        return 2 * len(theirs & ours) >= len(theirs) > 0
