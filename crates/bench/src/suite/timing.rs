@@ -170,7 +170,7 @@ impl<'a> Trial<'a> {
             let changed = entrant.side.caveats().changed_shared;
             let message = format!(
                 "{} changed its input ({}), so later calls see other data than the first. Give it fresh data, with \
-                 `benchmark.pedantic(setup=…)` or asv's `number = 1`.",
+                 `benchmark.pedantic(setup=…)` or asv's `setup`.",
                 entrant.label,
                 changed.join(", ")
             );

@@ -24,7 +24,7 @@ from ..lazy import is_instance, is_mapped
 _PLAIN = frozenset({int, float, complex, str, bytes, bool, type(None)})
 _CACHE = type(functools.cache(int))
 # Beyond these, noting costs too much. What is nearest to the call comes first.
-_MOST_OBJECTS, _MOST_BYTES = 200_000, 256 << 20
+_MOST_OBJECTS, _MOST_BYTES = 50_000, 256 << 20
 # Their objects hold state outside Python, or the test's own.
 _CLOSED = (sys.stdlib_module_names - {"collections"}) | {"_pytest", "pluggy", __name__.partition(".")[0]}
 _ABSENT = object()
