@@ -238,7 +238,7 @@ DIVAN = r"""
 LIBRARY = "pub fn sum() -> u64 {{\n    (0..{}).sum()\n}}\n"
 
 
-def test_criterion_and_divan(sh):
+def test_criterion_and_divan(sh, tmp_path_factory):
     benches = {
         "first": CRITERION,
         "sec-ond": DIVAN,
@@ -256,9 +256,14 @@ def test_criterion_and_divan(sh):
             **files,
         },
     )
+    # The harnesses are compiled once, and each revision starts from a copy.
+    built, debug = tmp_path_factory.mktemp("target"), {"CARGO_PROFILE_BENCH_DEBUG": "line-tables-only"}
+    sh.check("cargo", "bench", "--no-run", "--bench", "own", "--target-dir", built, env=debug, timeout=1800)
+    commit(sh, {})
     edit(sh, {"demo/src/lib.rs": LIBRARY.format(40_000)})
     edit(sh, {"demo/benches/mended.rs": "fn main() { divan::main() }\n#[divan::bench] fn runs() {}"})
-    seen, rows = report(sh, "--base", "HEAD", "--fail-if-slower", 500, "--budget", 0.01, code=1)
+    options = ("--base", "HEAD", "--build", f"cp -a {built} target")
+    seen, rows = report(sh, *options, "--fail-if-slower", 500, "--budget", 0.01, code=1)
     for row in (rows.pop("demo/first::sum (1+2)"), rows.pop("demo/sec-ond::sum::1")):
         assert row["fails_gate"] and row["variants"][0]["cpu_s"] is None
         assert ("lib.rs", 2) in [(Path(line["file"] or "").name, line["line"]) for line in row["lines"][:2]]
