@@ -83,7 +83,12 @@ pub fn failure(error: Error) -> Result<String> {
 
 /// Whether a benchmark may be wanted whose name begins so. Its first run may add its threads or a number.
 pub fn may_want(names: &Names, start: &str) -> bool {
-    names.has(start) || matches!(names, Names::Exactly(name) if name.starts_with(start))
+    names.has(start)
+        || match names {
+            Names::Containing(_) => false,
+            Names::Exactly(name) => name.starts_with(start),
+            Names::Labelled(labels) => labels.iter().any(|label| label.starts_with(start)),
+        }
 }
 
 /// Whether a program need not even be built.
