@@ -235,12 +235,6 @@ impl CheckJob {
             new.for_each(|row| row.detail = Some(how.clone()));
         }
         check.machine.python = interpreter.version.get().cloned();
-        let source = project.changed.iter().find(|path| inert::may_reach_compiled(path));
-        for candidate in
-            candidates.iter_mut().filter(|candidate| !matches!(candidate.sides, Sides::Python(_)))
-        {
-            candidate.reason = source.map(|path| format!("it may use {}", path.display()));
-        }
         let untraced = project.changed.iter().find(|path| inert::is_untraced(path));
         let untraced = untraced.filter(|_| !candidates.is_empty()).map(|path| path.display().to_string());
         let (timed, unaffected): (Vec<_>, Vec<_>) = candidates
