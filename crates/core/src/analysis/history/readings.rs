@@ -80,8 +80,10 @@ impl Scale {
     /// Missing where it takes more rounds. It leans towards `Moved`, which costs only time if it is wrong.
     pub fn search(self, readings: &Readings) -> Option<Reading> {
         let Some(change) = readings.change else { return Some(Reading::Level) };
-        let (size, is_last) = (change.value.abs(), readings.attempts >= SEARCH_ATTEMPTS);
-        match size >= 0.75 * self.0 {
+        // Under such noise a third attempt would not decide it either.
+        let is_hopeless = readings.attempts > 1 && change.error > 3.0 * self.0;
+        let (size, is_last) = (change.value.abs(), is_hopeless || readings.attempts >= SEARCH_ATTEMPTS);
+        match size >= (0.75 * self.0).max(change.error / 2.0) {
             true => (is_last || size - change.error > self.0 / 2.0).then_some(Reading::Moved),
             false if self.is_level(change) => Some(Reading::Level),
             false => is_last.then_some(Reading::Unsettled),
@@ -91,7 +93,9 @@ impl Scale {
     /// The same for rounds that chance did not pick out, of a head that is taken to be slower.
     pub fn confirm(self, readings: &Readings) -> Option<Reading> {
         let Some(change) = readings.change else { return Some(Reading::Unsettled) };
-        let (low, is_last) = (change.value - change.error, readings.attempts >= CONFIRM_ATTEMPTS);
+        let is_hopeless = readings.attempts > 1 && change.value < change.error / 2.0;
+        let is_last = is_hopeless || readings.attempts >= CONFIRM_ATTEMPTS;
+        let low = change.value - change.error;
         let has_lines = readings.timing.lines.is_some() || readings.attempts > 1;
         match change.value >= self.0 {
             true if low > self.0 / 2.0 && has_lines || is_last && low > 0.0 => Some(Reading::Moved),
