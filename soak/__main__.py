@@ -1,6 +1,6 @@
 """Runs real programs plainly and under tare, and fails on any crash, hang or changed outcome.
 
-It also scores the first screen on programs with planted causes.
+It also scores the first screen on programs with planted causes, and `tare check` on real projects' suites.
 
 It tests the tare on the path, or $TARE. Programs are installed into .test-env/soak, or $TARE_SOAK_DIR.
 """
@@ -14,20 +14,24 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TypeVar
 
 from soak import cpython, table
 from soak.install import HURRY, install
 from soak.planted import scoring
-from soak.planted.cases import CASES, Case
+from soak.planted.cases import CASES
 from soak.program import INSTALLED, Mode, Program
+from soak.projects import judging
+from soak.projects.table import PROJECTS
 from soak.runner import Runner
 from soak.trial import TARE
 
+T = TypeVar("T")
 MODES: list[Mode] = [mode for mode in Mode if mode is not Mode.PLAIN]
 EPILOG = """\
 modes:
@@ -38,7 +42,7 @@ modes:
   block               inside tare.profile(), for Python scripts
   attach              tare attach, and beside it dumps and other attaches that are killed at random moments
 
-With no PROGRAM, --suite or --planted: all of each, and ten million samples."""
+With no PROGRAM, --suite, --planted or --projects: all of each, and ten million samples."""
 
 
 def parse() -> argparse.Namespace:
@@ -53,6 +57,7 @@ def parse() -> argparse.Namespace:
     add("programs", nargs="*", metavar="PROGRAM", help=f"all, quick, or globs of: {names}")
     add("--suite", nargs="+", default=[], metavar="MODULE", help="CPython's tests: all, near, or globs")
     add("--planted", nargs="+", default=[], metavar="CASE", help="planted causes to score: all, or globs")
+    add("--projects", nargs="+", default=[], metavar="NAME", help="real suites to check: all, or globs")
     add("--suite-python", action="append", metavar="PATH", help="default: the oldest and newest with tests")
     add(
         "--modes",
@@ -71,8 +76,8 @@ def parse() -> argparse.Namespace:
     add("--keep", type=Path, default=INSTALLED / "failures", help="for failed runs' files (%(default)s)")
     add("--install-only", action="store_true")
     options = parser.parse_args()
-    if not options.programs and not options.suite and not options.planted:
-        options.programs = options.suite = options.planted = ["all"]
+    if not (options.programs or options.suite or options.planted or options.projects):
+        options.programs = options.suite = options.planted = options.projects = ["all"]
     if options.samples is None:
         options.samples = 10_000_000 if "all" in options.programs else 0
     if options.jobs < 1 or (options.repeats is not None and options.repeats < 1):
@@ -88,12 +93,12 @@ def choose_programs(words: list[str]) -> list[Program]:
     return [program for program in table.PROGRAMS if any(fnmatchcase(program.name, glob) for glob in globs)]
 
 
-def choose_cases(words: list[str]) -> list[Case]:
+def choose(what: str, words: list[str], named: Mapping[str, T]) -> list[T]:
     globs = ["*" if word == "all" else word for word in words]
     for glob in globs:
-        if not any(fnmatchcase(case.name, glob) for case in CASES):
-            raise SystemExit(f"No planted cause is called {glob}: {', '.join(case.name for case in CASES)}")
-    return [case for case in CASES if any(fnmatchcase(case.name, glob) for glob in globs)]
+        if not any(fnmatchcase(name, glob) for name in named):
+            raise SystemExit(f"No {what} is called {glob}: {', '.join(named)}")
+    return [each for name, each in named.items() if any(fnmatchcase(name, glob) for glob in globs)]
 
 
 def choose_modules(options: argparse.Namespace) -> list[Program]:
@@ -163,15 +168,17 @@ def main() -> int:
     options = parse()
     programs = adjusted(choose_programs(options.programs), options)
     install([HURRY, *(program.needs for program in programs), *([cpython.NEEDS] if options.suite else [])])
-    cases = choose_cases(options.planted)
-    install(needs for case in cases for needs in case.needs)
+    cases = choose("planted cause", options.planted, {case.name: case for case in CASES})
+    projects = choose("project", options.projects, {project.name: project for project in PROJECTS})
+    install([*(needs for case in cases for needs in case.needs), *(project.needs for project in projects)])
     if options.install_only:
         return 0
     if not shutil.which(TARE):
         raise SystemExit("tare was not found. Put it on the path, or name it in $TARE.")
     is_unharmed = not (programs or options.suite) or soak(programs, options)
     is_right = not cases or scoring.score(cases, options.keep)
-    return 0 if is_unharmed and is_right else 1
+    is_checked = not projects or judging.score(projects)
+    return 0 if is_unharmed and is_right and is_checked else 1
 
 
 def soak(programs: list[Program], options: argparse.Namespace) -> bool:

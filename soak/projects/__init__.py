@@ -1,0 +1,1 @@
+"""Real projects' own benchmark suites, under `tare check` and under their own runners."""
