@@ -25,7 +25,7 @@ def check(project: Project, checkout: Checkout, *words: str) -> Any:
 
 def restore(checkout: Checkout) -> None:
     checkout.run("git", "checkout", "-q", "--", ".")
-    checkout.run("git", "clean", "-fdq", "--exclude=target", "--exclude=build")
+    checkout.run("git", "clean", "-fdq")
 
 
 def judge(project: Project, checkout: Checkout) -> tuple[list[str], str]:

@@ -12,6 +12,7 @@ class _Lag:
         while _time.perf_counter() < end: pass
 """
 RUST = """
+extern crate std;
 struct Lag(std::time::Instant);
 impl Drop for Lag {
     fn drop(&mut self) { let all = self.0.elapsed().mul_f64(1.2); while self.0.elapsed() < all {} }

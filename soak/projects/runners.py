@@ -140,12 +140,17 @@ class Criterion:
 @dataclass(frozen=True)
 class GoogleBenchmark:
     program: str
+    build: str
+
+    def output(self, checkout: Checkout, *words: str) -> str:
+        checkout.run("sh", "-c", self.build)
+        return checkout.run(checkout.folder / self.program, *words)
 
     def names(self, checkout: Checkout) -> set[str]:
-        listed = checkout.run(checkout.folder / self.program, "--benchmark_list_tests=true")
+        listed = self.output(checkout, "--benchmark_list_tests=true")
         return {f"{self.program}::{name}" for name in listed.splitlines()}
 
     def seconds(self, checkout: Checkout, name: str) -> float:
         words = [f"--benchmark_filter=^{name.partition('::')[2]}$", "--benchmark_format=json"]
-        [row] = json.loads(checkout.run(checkout.folder / self.program, *words))["benchmarks"]
+        [row] = json.loads(self.output(checkout, *words))["benchmarks"]
         return float(row["real_time"]) * {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1}[row["time_unit"]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from soak.program import INSTALLED, Needs
-from soak.projects.runners import Asv, Codspeed, PytestBenchmark, Runner
+from soak.projects.runners import Asv, Codspeed, Criterion, GoogleBenchmark, PytestBenchmark, Runner
 
 PYTHON = Needs(conda="python=3.12")
 
@@ -34,7 +34,7 @@ class Project:
         script = f"""
             rm -rf {home}; mkdir -p {home}/source; cd {home}
             {self.fetch}
-            cd {home}/source; git init -qb main; git add --all --force ':!*.pyc' ':!target/' ':!build/'
+            cd {home}/source; git init -qb main; git add --all --force ':!*.pyc'
             git -c user.name=soak -c user.email=soak@example.org commit -qm Release
         """
         return Needs(debian=self.debian, conda=PYTHON.conda, build=script)
@@ -50,6 +50,31 @@ def from_pypi(release: str, packages: str, variables: str = "") -> str:
         {pip} install --no-compile -e source {packages}
     """
 
+
+# Each check compiles criterion twice, so the dependencies are left unoptimised.
+CONVERT_CASE = """
+    mkdir -p user/src; cd user; touch src/lib.rs
+    printf '[workspace]\\n[package]\\nname = "user"\\nedition = "2021"\\n' > Cargo.toml
+    cargo add -q convert_case@=0.10.0; cargo vendor -q --respect-source-config >/dev/null
+    cp -a vendor/convert_case/. ../source; cd ../source; rm -f rust-toolchain*
+    printf '\\n[workspace]\\n' >> Cargo.toml; echo /target > .gitignore; mkdir -p .cargo
+    printf '[profile.bench]\\nlto = false\\npackage."*".opt-level = 0\\n' > .cargo/config.toml
+"""
+# The system's own package sources, asked for source packages without changing apt's settings.
+SNAPPY = """
+    mkdir -p lists/partial parts
+    apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Origin: Debian' | sort -u > sources.list
+    apt="apt-get -qq -o Dir::Etc::SourceList=$PWD/sources.list -o Dir::Etc::SourceParts=$PWD/parts"
+    apt="$apt -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD"
+    $apt update; $apt source --download-only snappy
+    tar -xf snappy_*.orig.tar.* -C source --strip-components 1 --no-same-owner; cd source
+    sed 's/${[A-Z_01]*}/1/' snappy-stubs-public.h.in > snappy-stubs-public.h
+"""
+BUILD_SNAPPY = (
+    "g++ -O2 -g -DNDEBUG -DHAVE_SYS_TIME_H -DHAVE_SYS_RESOURCE_H snappy.cc snappy-sinksource.cc "
+    "snappy-stubs-internal.cc snappy-test.cc snappy_test_data.cc snappy_benchmark.cc "
+    "-o bench -lbenchmark_main -lbenchmark"
+)
 
 PROJECTS = [
     Project(
@@ -101,5 +126,23 @@ PROJECTS = [
         "flatsys_bench.time_point_to_point_with_cost('poly', 8)",
         "control/flatsys/flatsys.py",
         "    # Process parameter and keyword arguments",
+    ),
+    Project(
+        "convert_case",
+        CONVERT_CASE,
+        Criterion("convert"),
+        "convert::from-to",
+        "src/converter.rs",
+        "        let words = boundary::split(",
+    ),
+    Project(
+        "snappy",
+        SNAPPY,
+        GoogleBenchmark("bench", BUILD_SNAPPY),
+        "bench::BM_UValidateMedley",
+        "snappy.cc",
+        "  ByteArraySource reader(compressed, compressed_length);\n  SnappyDecompressionValidator",
+        options=shlex.join(["--build", BUILD_SNAPPY, "--executable", "bench"]),
+        debian="git build-essential libbenchmark-dev",
     ),
 ]
