@@ -63,7 +63,8 @@ CONVERT_CASE = """
 # The system's own package sources, asked for source packages without changing apt's settings.
 SNAPPY = """
     mkdir -p lists/partial parts
-    apt-get indextargets --format 'deb-src $(REPO_URI) $(RELEASE) main' 'Origin: Debian' | sort -u > sources.list
+    line='deb-src $(REPO_URI) $(RELEASE) main'
+    apt-get indextargets --format "$line" 'Origin: Debian' | sort -u > sources.list
     apt="apt-get -qq -o Dir::Etc::SourceList=$PWD/sources.list -o Dir::Etc::SourceParts=$PWD/parts"
     apt="$apt -o Dir::State::Lists=$PWD/lists -o Dir::Cache=$PWD"
     $apt update; $apt source --download-only snappy
