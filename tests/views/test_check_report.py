@@ -35,6 +35,11 @@ def test_what_could_hide_a_regression_is_shown_when_the_check_passes(sh, form):
     assert "New:" not in text
 
 
+def test_a_comment_names_what_stayed_inconclusive(sh):
+    path = checked(sh, timed("vague", 1.01, status="inconclusive", fails_gate=False))
+    assert "Inconclusive: vague" in report(sh, path, "markdown")
+
+
 def test_a_check_that_compared_nothing_does_not_pass(sh):
     path = checked(sh, {"name": "first", "status": "new"}, {"name": "second", "status": "removed"})
     assert report(sh, path, "text").startswith("Check failed: nothing was compared\n")

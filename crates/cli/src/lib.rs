@@ -77,7 +77,7 @@ enum Command {
     Compare(compare::Args),
     /// Measure commands or Python callables, without a verdict
     Bench(bench::Args),
-    /// Gate a change on the project's benchmarks: pytest-benchmark, pytest-codspeed, asv, criterion and divan
+    /// Gate a change on the project's benchmarks: those of pytest, asv, criterion, divan, Google Benchmark and Catch2
     Check(check::Args),
     /// Find the commit that made a command, a callable or a benchmark slower
     Bisect(bisect::Args),

@@ -51,7 +51,9 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     if args.inputs.is_empty() {
         let newest = store::newest(Path::new(DEFAULT_FOLDER))?.into_iter().next();
         args.inputs.push(newest.with_context(|| {
-            format!("there is no saved result in {DEFAULT_FOLDER}/; name a file, or make one with `tare run`")
+            format!(
+                "there is no saved result in {DEFAULT_FOLDER}/; name a file, or run a command such as `tare run` without -o"
+            )
         })?);
     }
     let output = Output::new(args.output, args.format, &args.inputs)?;

@@ -129,15 +129,21 @@ impl Project<'_> {
         Variant { name: format!("{name} at {}", tree.name), command, revision, ..Variant::default() }
     }
 
+    /// A base that did not build has none to run.
+    fn all_files(&self, side: usize) -> Result<Vec<PathBuf>> {
+        if side == 0 && self.unbuilt.is_some() {
+            Ok(Vec::new())
+        } else {
+            self.revisions.files(self.context, side)
+        }
+    }
+
     /// A side's files under the paths that were given, or else under the current folder.
     fn files(&self, side: usize) -> Result<Vec<PathBuf>> {
-        if side == 0 && self.unbuilt.is_some() {
-            return Ok(Vec::new());
-        }
         let here = [PathBuf::from(".")];
         let wanted = if self.job.paths.is_empty() { &here } else { &self.job.paths[..] };
         let wanted: Vec<_> = wanted.iter().map(|path| self.revisions.counterpart(side, path)).collect();
-        let mut files = self.revisions.files(self.context, side)?;
+        let mut files = self.all_files(side)?;
         files.retain(|file| wanted.iter().any(|path| file.starts_with(path)));
         Ok(files)
     }

@@ -54,7 +54,7 @@ pub fn find<'a>(project: &Project<'a>, python: &'a Python, check: &mut Check) ->
     }
     let note = |(why, names)| Note::new("left_out", format!("Left out: {}. {why}", listed(names)));
     check.warnings.extend(left_out.into_iter().map(note));
-    let is_traced = project.changed.iter().all(|path| inert::is_python(path) || inert::is_inert(path));
+    let is_traced = !project.changed.iter().any(|path| inert::is_untraced(path));
     let timed = candidates.iter_mut().filter(|it| project.job.all || !is_traced || it.reason.is_some());
     repeats::prepare(project, timed, check)?;
     Ok(candidates)

@@ -54,10 +54,9 @@ pub fn measure<'a>(project: &Project, candidates: Vec<Candidate<'a>>, check: &mu
     let (count, rule) = (candidates.len(), project.job.settings.rule);
     if count > 0 && project.job.confirms {
         let (benchmarks, time) = (counted(count as u64, "benchmark"), seconds(count as f64 * rule.budget_s));
-        project
-            .context
-            .observer
-            .say(&format!("timing {benchmarks} with a budget of {time} in all, and then any suspects again"));
+        project.context.observer.say(&format!(
+            "timing {benchmarks} with a budget of {time} for their rounds, and then any suspects again"
+        ));
     }
     let mut field = Field { trials: Vec::new(), pools: Vec::new() };
     for candidate in candidates {
@@ -162,7 +161,7 @@ impl<'a> Trial<'a> {
 
     /// With `warnings`, it also sees whether both sides load one and the same build.
     fn survey(&mut self, project: &Project, warnings: Option<&mut Vec<Note>>) -> Result<()> {
-        project.context.observer.progress(&format!("finding the pace of {}", self.row.name), None);
+        project.context.observer.progress(&format!("calibrating {}", self.row.name), None);
         let loads = warnings.is_some().then(|| Loads::watch(project.revisions)).transpose()?;
         for (side, entrant) in self.entrants.iter_mut().enumerate() {
             let watching = loads.as_ref().map(|loads| loads.environment(side)).unwrap_or_default();

@@ -56,7 +56,7 @@ fn asv(project: &Project, side: usize) -> Result<Vec<(PathBuf, Files)>> {
     let is_configuration =
         |file: &PathBuf| file.ends_with("asv.conf.json") || file.ends_with("asv.conf.jsonc");
     let mut suites = Vec::new();
-    for file in project.revisions.files(project.context, side)?.into_iter().filter(is_configuration) {
+    for file in project.all_files(side)?.into_iter().filter(is_configuration) {
         let home = file.parent().unwrap_or(root);
         let files = match benchmark_dir(&fs::read(&file).unwrap_or_default()) {
             Ok(folder) => {
@@ -160,7 +160,7 @@ fn pytest(project: &Project, python: &Python, warnings: &mut Vec<Note>) -> Resul
 
 /// None where nothing can be a benchmark of pytest's.
 fn request(project: &Project, side: usize) -> Result<Option<Find>> {
-    let mut sources = project.revisions.files(project.context, side)?;
+    let mut sources = project.all_files(side)?;
     sources.retain(|file| is_python(file));
     let mut paths: Vec<_> =
         project.job.paths.iter().map(|path| project.revisions.counterpart(side, path)).collect();

@@ -91,7 +91,10 @@ pub fn prepare<'a: 'b, 'b>(
             |side: usize| pools[side].start_for_timing(&Vec::new(), false).map(|worker| (worker, false));
         let mut workers = [start(0)?, start(1)?];
         for (name, sides) in suite {
-            project.context.observer.progress(&format!("repeating {name}"), None);
+            project
+                .context
+                .observer
+                .progress(&format!("seeing whether later calls of {name} still do its work"), None);
             let mut probed = <[Probed; 2]>::default();
             for side in 0..2 {
                 match probe(project, &mut workers[side], name) {

@@ -5,8 +5,7 @@ use super::plot::{Axis, Plot, factor};
 use crate::model::history::{History, Point, Track};
 use crate::report::suite::history::{change, details, footer, head};
 
-const CAPTION: &str =
-    "by commit, over the first, with its 99% interval. Squares are steps, and grey is where it does not run.";
+const CAPTION: &str = "by commit, relative to the first, with its 99% interval. Squares are steps, and grey is where it does not run.";
 /// The colours of the time, of its steps, and of gaps.
 const TIME: usize = 0;
 const STEP: usize = 1;

@@ -81,8 +81,9 @@ pub fn outline(check: &Check, is_brief: bool, width: usize) -> Vec<Vec<Block>> {
         Block::Title(title(check)),
         Block::Text(format!("Against {}: {}.", check.base, numbers.join(", "))),
     ];
-    let untraced =
-        |file| format!("tare cannot trace what a change to {file} reaches, so it timed every benchmark.");
+    let untraced = |file| {
+        format!("tare cannot trace what a change to {file} reaches, so no benchmark counts as unaffected.")
+    };
     head.extend(check.untraced.as_ref().map(|file| Block::Text(untraced(file))));
     head.extend(check.warnings.iter().cloned().chain(doubts(check)).map(Block::Warning));
 
@@ -99,6 +100,10 @@ pub fn outline(check: &Check, is_brief: bool, width: usize) -> Vec<Vec<Block>> {
     summary.extend(
         (more > 0).then(|| Block::Text(format!("The other formats have {} more.", count(more as u64)))),
     );
+    if shown.iter().any(|row| ratio(row).is_some()) {
+        let legend = "The change is that of a typical round, in which the two take turns. The times are medians of wall time.";
+        summary.push(Block::Text(legend.to_owned()));
+    }
     if shown.iter().any(|row| row.status == Status::Inconclusive && may_be_slower(row)) {
         summary.push(Block::Text(
             "An inconclusive benchmark passes. A larger --budget or a quieter machine may decide it."
@@ -106,6 +111,7 @@ pub fn outline(check: &Check, is_brief: bool, width: usize) -> Vec<Vec<Block>> {
         ));
     }
     let lists = [
+        ("Inconclusive", named(check, |row| row.status == Status::Inconclusive && !is_shown(&row))),
         ("New", named(check, |row| row.status == Status::New && !row.fails_in_base())),
         ("Removed", named(check, |row| row.status == Status::Removed)),
         ("Skipped", listed(check.skipped.iter())),
@@ -201,7 +207,12 @@ fn details(row: &Benchmark) -> Vec<Block> {
             .map(|detail| format!("It was measured because {detail}."));
         blocks
             .extend(why.into_iter().chain(output.and_then(|output| output.detail.clone())).map(Block::Text));
-        blocks.extend(explanation(comparison));
+        if let Some(lines) = explanation(comparison) {
+            blocks.extend([
+                Block::Text("One call's CPU time by line, in the base (A) and now (B):".to_owned()),
+                lines,
+            ]);
+        }
         blocks.extend(
             comparison
                 .warnings
