@@ -37,7 +37,7 @@ impl Interpreter {
             GilHolder::InRuntime(offset) => self.symbols.runtime.checked_add(offset.into())?,
             GilHolder::InInterpreter(offset) => self.main_interpreter(memory)?.checked_add(offset.into())?,
         };
-        Some((memory.word(holder)?, memory.narrow_field(holder, 8)? == 1))
+        read_gil(memory, holder)
     }
 
     pub fn thread_id(&self, memory: &mut impl Memory, state: u64) -> Option<u32> {
@@ -153,4 +153,32 @@ impl Interpreter {
 pub enum State {
     Interpreter(u64),
     Thread(u64),
+}
+
+/// The GIL can change hands between the two reads. With the flag read first, the answer was true at some moment;
+/// the other way round, a thread that has long let go would get the flag of the next.
+fn read_gil(memory: &mut impl Memory, holder: u64) -> Option<(u64, bool)> {
+    let is_locked = memory.narrow_field(holder, 8)? == 1;
+    Some((memory.word(holder)?, is_locked))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The last holder and the flag, as each read finds them.
+    struct Changing(core::array::IntoIter<[u64; 2], 2>);
+
+    impl Memory for Changing {
+        fn aligned_word(&mut self, address: u64) -> Option<u64> {
+            Some(self.0.next()?[address as usize / 8])
+        }
+    }
+
+    #[test]
+    fn a_thread_that_let_go_is_not_given_the_next_ones_lock() {
+        let (free_after_first, taken_by_second) = ([1, 0], [2, 1]);
+        let seen = read_gil(&mut Changing([free_after_first, taken_by_second].into_iter()), 0);
+        assert!(matches!(seen, Some((_, false) | (2, true))), "{seen:?}");
+    }
 }
