@@ -4,6 +4,7 @@ import copy
 import importlib.util
 import json
 import random
+import re
 import sys
 import textwrap
 from collections import OrderedDict, deque
@@ -50,6 +51,9 @@ def test_what_the_probe_finds(tmp_path, monkeypatch, case):
     module = importlib.util.module_from_spec(spec)
     monkeypatch.setitem(sys.modules, "probed", module)
     spec.loader.exec_module(module)
+    # As in a large project, the cache of patterns is full.
+    for number in range(600):
+        re.compile(str(number))
     found = Probe(Case(module.call), str(tmp_path)).finding()
     assert (found["finding"], bool(found["later_code"])) == (finding, is_idle)
 

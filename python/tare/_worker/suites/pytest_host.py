@@ -1,6 +1,7 @@
 """Runs pytest as a project would to run its benchmarks, with tare in place of the plugins that time."""
 
 import gc
+import os
 from collections.abc import Generator, Iterator
 from typing import Any
 
@@ -56,6 +57,8 @@ class Host:
         self.uncollected: list[tuple[str, pytest.CollectReport]] = []
 
     def main(self, arguments: list[str]) -> None:
+        # Inherited from a test under xdist, it would make pytest-benchmark disable itself.
+        os.environ.pop("PYTEST_XDIST_WORKER", None)
         status = pytest.main(["--capture=no", "--tb=short", "--no-header", *arguments], plugins=[self])
         if not self.has_collected:
             raise SystemExit(f"pytest ended with status {int(status)} before it had collected the tests")

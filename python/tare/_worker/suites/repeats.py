@@ -67,8 +67,9 @@ def _fingerprint(code: CodeType) -> object:
     return code.co_code, code.co_names, [value for value in constants if not isinstance(value, frozenset)]
 
 
-def _warmed() -> tuple[int, int]:
-    return len(sys.modules), len(getattr(re, "_cache", ()))
+def _warmed() -> tuple[int, set[object]]:
+    """A full cache of patterns keeps its length."""
+    return len(sys.modules), set(getattr(re, "_cache", ()))
 
 
 class Probe:
