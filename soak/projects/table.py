@@ -56,7 +56,7 @@ CONVERT_CASE = """
     mkdir -p user/src; cd user; touch src/lib.rs
     printf '[workspace]\\n[package]\\nname = "user"\\nedition = "2021"\\n' > Cargo.toml
     cargo add -q convert_case@=0.10.0; cargo vendor -q --respect-source-config >/dev/null
-    cp -a vendor/convert_case/. ../source; cd ../source; rm -f rust-toolchain*
+    cp -a vendor/convert_case/. ../source; cd ../source; rm -f rust-toolchain* .cargo-checksum.json
     printf '\\n[workspace]\\n' >> Cargo.toml; echo /target > .gitignore; mkdir -p .cargo
     printf '[profile.bench]\\nlto = false\\npackage."*".opt-level = 0\\n' > .cargo/config.toml
 """
