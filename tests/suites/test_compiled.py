@@ -211,6 +211,7 @@ WORKSPACE = """
     opt-level = 1
 """
 CRITERION = """
+    use criterion::measurement::{Measurement, ValueFormatter};
     use std::time::Duration;
     fn all(c: &mut criterion::Criterion) {
         c.bench_function("sum (1+2)", |b| b.iter(demo::sum));
@@ -226,7 +227,34 @@ CRITERION = """
         config = criterion::Criterion::default().output_directory("elsewhere".as_ref());
         targets = all
     }
-    criterion::criterion_main!(benches);
+    struct Bytes;
+    impl Measurement for Bytes {
+        type Intermediate = ();
+        type Value = u64;
+        fn start(&self) {}
+        fn end(&self, _: ()) -> u64 { 0 }
+        fn add(&self, a: &u64, b: &u64) -> u64 { a + b }
+        fn zero(&self) -> u64 { 0 }
+        fn to_f64(&self, value: &u64) -> f64 { *value as f64 }
+        fn formatter(&self) -> &dyn ValueFormatter { self }
+    }
+    impl ValueFormatter for Bytes {
+        fn scale_values(&self, _: f64, _: &mut [f64]) -> &'static str { "bytes" }
+        fn scale_throughputs(&self, _: f64, _: &criterion::Throughput, _: &mut [f64]) -> &'static str { "" }
+        fn scale_for_machines(&self, _: &mut [f64]) -> &'static str { "bytes" }
+    }
+    fn sized(c: &mut criterion::Criterion<Bytes>) {
+        c.bench_function("size", |b| b.iter_custom(|calls| {
+            std::thread::sleep(Duration::from_micros(calls));
+            64 * calls + 1
+        }));
+    }
+    criterion::criterion_group! {
+        name = sizes;
+        config = criterion::Criterion::default().with_measurement(Bytes);
+        targets = sized
+    }
+    criterion::criterion_main!(benches, sizes);
 """
 DIVAN = r"""
     fn main() { print!("loading... "); divan::main() }
@@ -277,3 +305,4 @@ def test_criterion_and_divan(sh, tmp_path_factory):
     assert seen["skipped"] == ["demo/sec-ond::off"]
     warnings = " ".join(warning["message"] for warning in seen["warnings"])
     assert "demo/own" in warnings and "demo/benches/libtest.rs" in warnings
+    assert "size, which measures bytes" in warnings

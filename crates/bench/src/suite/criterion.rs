@@ -45,8 +45,11 @@ struct Criterion<'a> {
 #[derive(Deserialize)]
 struct Sample {
     iters: Vec<f64>,
-    /// In nanoseconds.
+    /// In nanoseconds, unless there is another unit.
     times: Vec<f64>,
+    /// That of a custom measurement, such as cycles or bytes. The files do not have it.
+    #[serde(skip)]
+    other_unit: Option<String>,
 }
 
 pub fn list<'a>(program: Program<'a>, wanted: &dyn Fn(&str) -> bool) -> Result<Listing<'a>> {
@@ -68,8 +71,13 @@ pub fn list<'a>(program: Program<'a>, wanted: &dyn Fn(&str) -> bool) -> Result<L
         }
         program.announce(title);
         let bench = Criterion { program: Rc::clone(&program), title: title.to_owned(), is_recent, method: 0 };
-        let ran =
-            bench.first_sound_method().map(|method| Outcome::Ran(Rc::new(Criterion { method, ..bench })));
+        let first = bench.sample(0);
+        if let Ok(Sample { other_unit: Some(unit), .. }) = &first {
+            listing.left_out.push(format!("{title}, which measures {unit}. tare check compares times."));
+            continue;
+        }
+        let method = first.and_then(|first| bench.first_sound_method(first));
+        let ran = method.map(|method| Outcome::Ran(Rc::new(Criterion { method, ..bench })));
         listing.entries.extend(Entry::tried(title, ran.map(|ran| vec![Entry::new(title, ran)]))?);
     }
     Ok(listing)
@@ -96,9 +104,10 @@ impl Criterion<'_> {
         self.is_recent && method < FIRST_WITH_WARM_UP
     }
 
-    fn first_sound_method(&self) -> Result<usize> {
-        for method in 0..METHODS.len() {
-            if self.sample(method)?.is_sound(self.is_quick(method)) || !self.is_recent {
+    fn first_sound_method(&self, first: Sample) -> Result<usize> {
+        let later = (1..METHODS.len()).map(|method| self.sample(method));
+        for (method, sample) in [Ok(first)].into_iter().chain(later).enumerate() {
+            if sample?.is_sound(self.is_quick(method)) || !self.is_recent {
                 return Ok(method);
             }
         }
@@ -112,8 +121,18 @@ impl Criterion<'_> {
         // A baseline with an absolute path is saved there, even if the bench sets an `output_directory`.
         words.extend([home.path().join("baseline").display().to_string(), only(&self.title)]);
         let ran = self.program.run(&words, &environment(home.path()))?;
-        saved(home.path(), &self.title).ok_or_else(|| Error::failed("reported no time", ran.stderr))
+        let sample =
+            saved(home.path(), &self.title).ok_or_else(|| Error::failed("reported no time", ran.stderr))?;
+        Ok(Sample { other_unit: other_unit(&ran.stdout), ..sample })
     }
+}
+
+/// From its estimate, which is called a time whatever it measures: `time:   [12.1 cycles 12.3 cycles 12.4 cycles]`.
+fn other_unit(printed: &str) -> Option<String> {
+    let (estimate, _) = printed.rsplit_once("time:   [")?.1.split_once(']')?;
+    let last = estimate.rsplit(|letter: char| letter.is_ascii_digit()).next()?.trim();
+    let is_time = ["ps", "ns", "µs", "us", "ms", "s"].contains(&last);
+    (!is_time).then(|| if last.is_empty() { "a plain number" } else { last }.to_owned())
 }
 
 impl Sample {
@@ -168,8 +187,21 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_unit_is_that_of_the_estimate() {
+        let unit =
+            |estimate| other_unit(&format!("sum  time:   [{estimate}]\n  thrpt:  [1 B/s 2 B/s 3 B/s]\n"));
+        assert_eq!(unit("998.10 ns 1.0012 µs 1.0100 µs"), None);
+        assert_eq!(unit("12.1 cycles 12.3 cycles 12.4 cycles").as_deref(), Some("cycles"));
+        assert_eq!(unit("1.0 2.0 3.0").as_deref(), Some("a plain number"));
+    }
+
+    #[test]
     fn a_few_cold_calls_are_no_measurement() {
-        let sample = |iters: [f64; 2], times: [f64; 2]| Sample { iters: iters.into(), times: times.into() };
+        let sample = |iters: [f64; 2], times: [f64; 2]| Sample {
+            iters: iters.into(),
+            times: times.into(),
+            other_unit: None,
+        };
         assert!(!sample([1.0, 1.0], [306.0, 306.0]).is_sound(true));
         assert!(!sample([1.0, 1.0], [2e8, 2e8]).is_sound(true));
         assert!(!sample([4.0, 8.0], [400.0, 540.0]).is_sound(true));
