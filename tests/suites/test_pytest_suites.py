@@ -159,3 +159,27 @@ def test_timed_workers_load_only_the_files_that_they_time(sh):
     assert rows["a/test_timed.py::Cases::test_it"]["rounds"] >= 8
     # Each side finds it, and tries it.
     assert (sh.folder / "log").read_text() == "xxxx"
+
+
+def test_an_installed_plugin_may_wrap_the_fixture(sh, tmp_path_factory):
+    site = tmp_path_factory.mktemp("site")
+    (site / "timing.py").write_text(
+        "import pytest\n"
+        "@pytest.fixture\ndef inner(benchmark): return benchmark\n"
+        "@pytest.fixture\ndef timed(inner): return inner\n"
+    )
+    commit(sh, {"library.py": BEFORE, "test_it.py": TEST.replace("benchmark", "timed")})
+    edit(sh, UNUSED)
+    rows, _ = checked(sh, env=QUICK_START | {"PYTHONPATH": str(site), "PYTEST_PLUGINS": "timing"})
+    assert list(rows) == ["test_it.py::test_it"]
+
+
+def test_tests_are_left_alone_where_none_takes_the_fixture(sh):
+    imported = f"open({str(sh.folder / 'imported')!r}, 'w')\ndef test_it(): pass\n"
+    asv = {"asv.conf.json": "{}", "benchmarks/__init__.py": "", "benchmarks/it.py": "def time_it(): pass\n"}
+    commit(sh, asv | {"tests/test_it.py": imported, "other/asv.conf.json": '{"benchmark_dir": "gone"}'})
+    for conftest in ("", "import missing\n"):
+        edit(sh, UNUSED | {"tests/conftest.py": conftest})
+        rows, said = checked(sh)
+        assert list(rows) == ["it.time_it"] and not (sh.folder / "imported").exists()
+        assert "pytest" not in said and "other/gone" in said

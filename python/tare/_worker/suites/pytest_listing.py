@@ -1,28 +1,47 @@
 """Has pytest collect a project's tests as configured, and then the folders that are named for benchmarks."""
 
+import inspect
 import os
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 import pytest
+from _pytest.fixtures import getfixturemarker
 
-from .pytest_files import is_under
+from ..protocol import Find
 from .pytest_host import Host, pinned
-from .pytest_signs import is_for_benchmarks
+from .pytest_signs import Signs, is_for_benchmarks, is_under, scan, wrappers
+
+
+def _plugin_fixtures(config: pytest.Config) -> dict[str, set[str]]:
+    """Each with its arguments. pytest's own table of them differs from release to release."""
+    return {
+        marker.name or name: set(inspect.signature(value).parameters)
+        for plugin in config.pluginmanager.get_plugins()
+        for name, value in inspect.getmembers_static(plugin)
+        if (marker := getfixturemarker(value))
+    }
 
 
 class Listing(Host):
-    def __init__(self, paths: list[str], homes: dict[str, str]) -> None:
-        """`homes` has the likely files of benchmarks, each with the place that is named for them."""
+    def __init__(self, request: Find) -> None:
         super().__init__()
-        self.folders = list(filter(os.path.isdir, paths or [os.getcwd()]))
-        self.homes = homes
+        self.request = request
+        self.folders = list(filter(os.path.isdir, request.paths or [os.getcwd()]))
+        # Missing until pytest has loaded its plugins.
+        self.signs: Signs | None = None
         # While pytest is led to the places that it did not visit by itself.
         self.sought: list[str] = []
         self.visited: set[str] = set()
         self.ignored: list[str] = []
         self.options: list[str] = []
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> bool | None:
+        """A project whose tests use no timing fixture is spared their collection."""
+        self.signs = scan(self.request, wrappers(_plugin_fixtures(session.config)))
+        return None if self.signs.is_used else True
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         self.visited.add(str(collector.path))
@@ -45,7 +64,8 @@ class Listing(Host):
     def collected(self, session: pytest.Session) -> None:
         if session.config.inipath and any(map(self.is_benchmark, self.seen)):
             self.options = pinned(session.config)
-        self.sought = [home for path, home in self.homes.items() if path not in self.visited]
+        homes = self.signs.homes if self.signs else {}
+        self.sought = [home for path, home in homes.items() if path not in self.visited]
         if self.sought and self.folders:
             session.perform_collect(self.folders)
         self.files = {str(item.path) for item in self.seen if self.is_benchmark(item)}

@@ -10,7 +10,11 @@ import functools
 import os
 import re
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
+
+from ..protocol import Find
 
 _CONFIGURATIONS = ("pytest.ini", ".pytest.ini", "pytest.toml", "pyproject.toml", "tox.ini", "setup.cfg")
 _NAMES = ("benchmark", "codspeed_benchmark")
@@ -30,7 +34,7 @@ def _test_prefixes(folder: Path) -> frozenset[str]:
 
 
 def _is_timing_fixture(name: str) -> bool:
-    """Plugins have their own, such as `aio_benchmark`."""
+    """A conftest.py may import one, such as `aio_benchmark`."""
     return name.endswith("benchmark") or name == "benchmark_weave"
 
 
@@ -73,24 +77,41 @@ class _Source:
                     self.has_tests = True
                     self.tested |= arguments
 
-    def wrappers(self, outer: set[str]) -> set[str]:
-        """Its fixtures that lead to a timing one."""
-        found: set[str] = set()
-        while more := {
-            name
-            for name, arguments in self.fixtures.items()
-            if name not in found and (arguments & (found | outer) or any(map(_is_timing_fixture, arguments)))
-        }:
-            found |= more
-        return found
+
+def wrappers(fixtures: dict[str, set[str]], outer: Iterable[str] = ()) -> set[str]:
+    """Of fixtures with their arguments, those that lead to a timing one."""
+    found: set[str] = set()
+    while more := {
+        name
+        for name, arguments in fixtures.items()
+        if name not in found and (arguments & {*found, *outer} or any(map(_is_timing_fixture, arguments)))
+    }:
+        found |= more
+    return found
 
 
-def scan(paths: list[str]) -> tuple[bool, set[str]]:
-    """Whether anything uses the plugins, and the files whose tests seem to."""
+class Signs(NamedTuple):
+    # Whether anything uses the plugins.
+    is_used: bool
+    # The wanted files whose tests seem to.
+    likely: set[str]
+    # For each of those that has one, the place that is named for benchmarks. Projects keep these out of
+    # ordinary runs, and name them on pytest's command line.
+    homes: dict[str, str]
+
+
+def is_under(path: str, places: list[str]) -> bool:
+    return any(f"{path}/".startswith(f"{place}/") for place in places)
+
+
+def scan(request: Find, installed: Iterable[str] = ()) -> Signs:
+    """`installed` names the plugins' fixtures that lead to a timing one."""
     is_used, likely = False, set()
-    shared: dict[str, set[str]] = {}
+    shared = {os.sep: set(installed)}
     # A folder's conftest.py serves all below it.
-    for path in sorted(paths, key=lambda path: (os.path.basename(path) != "conftest.py", len(path))):
+    for path in sorted(
+        request.sources, key=lambda path: (os.path.basename(path) != "conftest.py", len(path))
+    ):
         outer = {name for folder, names in shared.items() if path.startswith(folder) for name in names}
         try:
             text = Path(path).read_bytes()
@@ -99,16 +120,17 @@ def scan(paths: list[str]) -> tuple[bool, set[str]]:
         if not any(name.encode() in text for name in ["benchmark", *outer]):
             continue
         source = _Source(path, text)
-        wrappers = source.wrappers(outer)
+        own = wrappers(source.fixtures, outer)
         takes_one = source.tested & outer or any(map(_is_timing_fixture, source.tested))
-        if not (takes_one or wrappers or source.names_one):
+        if not (takes_one or own or source.names_one):
             continue
         is_used = True
         if os.path.basename(path) == "conftest.py":
-            shared[os.path.dirname(path) + os.sep] = wrappers
-        elif source.has_tests:
+            shared[os.path.dirname(path) + os.sep] = own
+        elif source.has_tests and is_under(path, request.paths or [os.getcwd()]):
             likely.add(path)
-    return is_used, likely
+    homes = {path: home for path in likely if (home := _benchmark_home(path, request.root))}
+    return Signs(is_used, likely, homes)
 
 
 def is_for_benchmarks(name: str, is_folder: bool) -> bool:
@@ -117,7 +139,7 @@ def is_for_benchmarks(name: str, is_folder: bool) -> bool:
     return "bench" in name.lower() or not words.isdisjoint(re.split("[^a-z]", name.lower()))
 
 
-def benchmark_home(path: str, root: str) -> str | None:
+def _benchmark_home(path: str, root: str) -> str | None:
     """The outermost of a file and its folders whose name says that it is for benchmarks."""
     home = root
     for name in Path(path).relative_to(root).parts:

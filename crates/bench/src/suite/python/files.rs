@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::interpreter::{Interpreter, Python};
 use crate::protocol::{Find, Found, Framework, Request};
 use crate::suite::Project;
+use crate::suite::native::not_timed;
 
 /// One suite in one revision.
 #[derive(Default)]
@@ -35,7 +36,7 @@ pub fn suites(
     let mut suites =
         BTreeMap::from([((Framework::Pytest, PathBuf::new()), pytest(project, python, warnings)?)]);
     for side in 0..2 {
-        for (folder, files) in asv(project, side)? {
+        for (folder, files) in asv(project, side, warnings)? {
             suites.entry((Framework::Asv, folder)).or_default()[side] = files;
         }
     }
@@ -50,7 +51,7 @@ fn mentions(file: &Path, word: &str) -> bool {
     fs::read(file).is_ok_and(|bytes| memchr::memmem::find(&bytes, word.as_bytes()).is_some())
 }
 
-fn asv(project: &Project, side: usize) -> Result<Vec<(PathBuf, Files)>> {
+fn asv(project: &Project, side: usize, warnings: &mut Vec<Note>) -> Result<Vec<(PathBuf, Files)>> {
     let (root, mut wanted) = (&project.revisions.trees[side].root, project.files(side)?);
     wanted.retain(|file| is_python(file));
     let is_configuration =
@@ -61,6 +62,13 @@ fn asv(project: &Project, side: usize) -> Result<Vec<(PathBuf, Files)>> {
         let files = match benchmark_dir(&fs::read(&file).unwrap_or_default()) {
             Ok(folder) => {
                 let folder = home.join(&folder).canonicalize().unwrap_or(home.join(folder));
+                if !folder.is_dir() && side == 1 {
+                    let [name, folder] =
+                        [&file, &folder].map(|it| it.strip_prefix(root).unwrap_or(it).display());
+                    let why =
+                        format!("it names the folder {folder}, which is not there. Set its benchmark_dir.");
+                    warnings.push(not_timed(&name.to_string(), &why));
+                }
                 // Two configurations may name one folder.
                 let paths = wanted.extract_if(.., |file| file.starts_with(&folder)).map(|file| text(&file));
                 Files { paths: paths.collect(), options: vec![text(home), text(&folder)], ..Files::default() }
@@ -134,7 +142,9 @@ fn pytest(project: &Project, python: &Python, warnings: &mut Vec<Note>) -> Resul
             "pytest could not collect the project's tests, so tare looked only at the files that name a benchmark \
              fixture or mark. Name the benchmarks' folder to spare it the others. {first}"
         );
-        warnings.extend((side == 1).then(|| Note::new("not_collected", message)));
+        // That its tests cannot run here is no concern of a project in which none names a benchmark.
+        let is_of_concern = side == 1 && !found[side].failed.is_empty();
+        warnings.extend(is_of_concern.then(|| Note::new("not_collected", message)));
     }
     spares.iter().for_each(Interpreter::hang_up);
     spares.iter_mut().for_each(Interpreter::stop);
@@ -166,7 +176,7 @@ fn request(project: &Project, side: usize) -> Result<Option<Find>> {
         project.job.paths.iter().map(|path| project.revisions.counterpart(side, path)).collect();
     paths.retain(|path| sources.iter().any(|file| file.starts_with(path)));
     let is_possible = paths.is_empty() == project.job.paths.is_empty()
-        && sources.iter().any(|file| mentions(file, "benchmark"));
+        && sources.iter().any(|file| ["benchmark", "test"].iter().any(|word| mentions(file, word)));
     Ok(is_possible.then(|| Find {
         root: text(&project.revisions.trees[side].root),
         paths: paths.iter().map(|path| text(path)).collect(),
