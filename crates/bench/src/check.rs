@@ -34,7 +34,7 @@ pub(crate) fn outputs_timed(
     mut took: impl FnMut(usize, f64),
 ) -> Result<(OutputCheck, Option<OutputCheck>)> {
     let mut capture = |index: usize, entrant: &mut Entrant| {
-        context.observer.progress(&format!("checking the output of {}", entrant.label), None);
+        context.observer.progress(&format!("checking the output of {}", entrant.title()), None);
         let (folder, start) = (scratch()?, Instant::now());
         let captures = entrant.act(|side| side.capture(folder.path()))?;
         took(index, start.elapsed().as_secs_f64());

@@ -28,7 +28,7 @@ pub(crate) fn add(
 ) -> Result<()> {
     if settings.memory || settings.io {
         for ((entrant, survey), variant) in entrants.iter_mut().zip(surveys).zip(&mut comparison.variants) {
-            context.observer.progress(&format!("counting {}", entrant.label), None);
+            context.observer.progress(&format!("counting {}", entrant.title()), None);
             comparison.warnings.extend(count(settings, entrant, survey, &mut variant.resources)?);
         }
     }
@@ -107,7 +107,7 @@ fn explain(
     let seconds = (settings.rule.budget_s / 8.0).clamp(1.0, 4.0);
     let mut profile = |side: usize| {
         let (entrant, survey) = (&mut entrants[side], &surveys[side]);
-        context.observer.progress(&format!("profiling {}", entrant.label), None);
+        context.observer.progress(&format!("profiling {}", entrant.title()), None);
         let call_s = wall_summary(&comparison.variants[side]).map_or(seconds, |wall| wall.mean);
         let calls = match survey.pace {
             Some(pace) => (seconds / (call_s + pace.overhead_s / 2.0)).ceil(),

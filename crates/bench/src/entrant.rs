@@ -3,7 +3,7 @@
 use tare_core::analysis::comparison::label;
 use tare_core::model::comparison::{Kind, Variant};
 
-use super::error::{Error, Result};
+use super::error::Result;
 use super::side::Side;
 
 /// A side and what it is called.
@@ -22,10 +22,14 @@ impl<'a> Entrant<'a> {
 
     /// Does something with the side, and puts its name to a failure.
     pub(crate) fn act<T>(&mut self, action: impl FnOnce(&mut dyn Side) -> Result<T>) -> Result<T> {
-        let named = action(self.side.as_mut()).map_err(|error| match self.label.contains('`') {
-            true => error.of(&self.label),
-            false => error.of(&format!("{} (`{}`)", self.label, self.variant.name)),
-        });
-        named.map_err(Error::or_no_room)
+        action(self.side.as_mut()).map_err(|error| error.of(&self.title()).or_no_room())
+    }
+
+    /// Its label with its name.
+    pub(crate) fn title(&self) -> String {
+        match self.label.contains('`') {
+            true => self.label.clone(),
+            false => format!("{} (`{}`)", self.label, self.variant.name),
+        }
     }
 }

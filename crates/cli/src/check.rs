@@ -2,12 +2,11 @@
 
 pub mod outlets;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use outlets::Shared;
-use tare_bench::{CheckJob, Names, Tolerance};
+use outlets::{Shared, Wanted};
+use tare_bench::{CheckJob, Tolerance};
 use tare_core::model::suite::{Status, Suite};
 
 use crate::compare::options::{non_negative, percent, seconds};
@@ -25,15 +24,11 @@ nothing was compared.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Only the benchmarks in these files and folders [default: all under the current folder]
-    #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    wanted: Wanted,
     /// Compare the working tree with its merge base with this [default: the default branch]
     #[arg(long, value_name = "REV")]
     base: Option<String>,
-    /// Only the benchmarks with this text in their name
-    #[arg(short = 'k', value_name = "TEXT")]
-    keyword: Option<String>,
     /// Also time the benchmarks that run no changed code
     #[arg(long)]
     all: bool,
@@ -59,10 +54,9 @@ pub struct Args {
 pub fn main(args: Args) -> Result<ExitCode> {
     let mut job = CheckJob {
         base: args.base,
-        paths: args.paths,
         all: args.all,
         confirms: true,
-        ..args.shared.check_job(args.budget, Names::Containing(args.keyword.unwrap_or_default()))
+        ..args.wanted.job(&args.shared, args.budget)
     };
     let mut tolerance = Tolerance::default();
     (tolerance.relative, tolerance.absolute) = (args.rtol, args.atol);

@@ -1,13 +1,12 @@
 //! `tare history`.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use tare_bench::{CheckJob, HistoryJob, Names};
+use tare_bench::HistoryJob;
 use tare_core::model::suite::Suite;
 
-use crate::check::outlets::Shared;
+use crate::check::outlets::{Shared, Wanted};
 use crate::compare::options::{percent, seconds};
 
 const EXAMPLES: &str = "\
@@ -23,15 +22,11 @@ Exit code: 0 the history was measured, with or without steps; 2 bad usage, or no
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Only the benchmarks in these files and folders [default: all under the current folder]
-    #[arg(value_name = "PATH")]
-    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    wanted: Wanted,
     /// The first commit. The others lead from it to HEAD, along first parents
     #[arg(long, value_name = "REV")]
     since: String,
-    /// Only the benchmarks with this text in their name
-    #[arg(short = 'k', value_name = "TEXT")]
-    keyword: Option<String>,
     /// Time to spend on each benchmark for each pair of commits
     #[arg(long, value_name = "SECONDS", default_value_t = 5.0, value_parser = seconds)]
     budget: f64,
@@ -42,10 +37,9 @@ pub struct Args {
     shared: Shared,
 }
 
-pub fn main(Args { paths, since, keyword, budget, min_step, shared }: Args) -> Result<ExitCode> {
+pub fn main(Args { wanted, since, budget, min_step, shared }: Args) -> Result<ExitCode> {
     ensure!(min_step > 0.0, "--min-step must be above 0: no measurement shows that nothing changed");
-    let check =
-        CheckJob { paths, ..shared.check_job(budget, Names::Containing(keyword.unwrap_or_default())) };
+    let check = wanted.job(&shared, budget);
     shared.run(|observer| {
         let (history, outcome) = HistoryJob { check, since, least_step: min_step }.run(observer);
         let has_points = history.benchmarks.iter().any(|track| !track.points.is_empty());

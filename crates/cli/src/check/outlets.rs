@@ -1,4 +1,4 @@
-//! The options that `tare check` and `tare bisect` share, and where their results go.
+//! The options that `tare check`, `bisect` and `history` share, and where their results go.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -15,6 +15,23 @@ use tare_store::{self as store, Destination};
 use crate::compare::options::seconds;
 use crate::compare::progress::Progress;
 use crate::report::output::{Output, formats, say};
+
+#[derive(clap::Args)]
+pub struct Wanted {
+    /// Only the benchmarks in these files and folders [default: all under the current folder]
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Only the benchmarks with this text in their name
+    #[arg(short = 'k', value_name = "TEXT")]
+    keyword: Option<String>,
+}
+
+impl Wanted {
+    pub fn job(self, shared: &Shared, budget_s: f64) -> CheckJob {
+        let names = Names::Containing(self.keyword.unwrap_or_default());
+        CheckJob { paths: self.paths, ..shared.check_job(budget_s, names) }
+    }
+}
 
 #[derive(clap::Args)]
 pub struct Shared {
