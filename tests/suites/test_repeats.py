@@ -32,6 +32,12 @@ CALLS = {
         "cache",
         False,
     ),
+    "compiled once": (
+        "made = functools.cache(lambda: work() and eval('lambda: 1'))\ndef call(): return made()()",
+        "cache",
+        False,
+    ),
+    "prepared once": ("table = functools.cache(work)\ndef call(): return {1: table()}", "cache", False),
     "iterator": ("ITEMS = iter(range(300_000))\ndef call(): return sum(ITEMS)", "idle", False),
     "counter": ("SEEN = {'n': 0}\ndef call():\n    SEEN['n'] += 1\n    work()", None, False),
     "small cache": ("one = functools.cache(lambda: 1)\ndef call(): return one() + work()", None, False),
@@ -112,11 +118,11 @@ def test_a_slowdown_of_the_first_call_is_caught_or_said(sh):
     """
     tests = """
         import library
-        VALUES = [3, 1, 2]
+        VALUES, ITEMS = [3, 1, 2], iter([1])
         def test_order(benchmark): benchmark(library.order, VALUES)
         def test_shared(benchmark): benchmark(library.order, VALUES)
         def test_cached(benchmark): benchmark(library.cached)
-        def test_drain(benchmark): benchmark(library.drain, iter([1]))
+        def test_drain(benchmark): benchmark(library.drain, ITEMS)
     """
     commit(sh, {"library.py": textwrap.dedent(library).format(0), "test_it.py": tests})
     edit(sh, {"library.py": textwrap.dedent(library).format(0.06)})
@@ -126,3 +132,46 @@ def test_a_slowdown_of_the_first_call_is_caught_or_said(sh):
     assert done.returncode == 1 and slower >= {"test_order", "test_shared", "test_cached"}
     said = {note["code"]: note["message"] for note in seen["warnings"]}
     assert "test_drain" in said["measures_nothing"] and "test_shared" in said["input_renewed"]
+
+
+def test_input_in_native_code_is_set_up_again(sh):
+    library = """
+        import time
+        def purge(db):
+            if db.execute("delete from jobs").rowcount: time.sleep({0})
+        def insert(db):
+            db.execute("insert into jobs values (2)"), time.sleep({0})
+        def lookup(db):
+            if db.execute("insert or ignore into jobs values (3)").rowcount: time.sleep(0.03)
+            return 3
+        def once(db):
+            if db.execute("delete from jobs").rowcount: sum(range(int({0} > 0.05) * 5_000_000))
+            sum(range(2000))
+    """
+    tests = """
+        import library, pytest, sqlite3
+        def filled():
+            db = sqlite3.connect(":memory:")
+            db.executescript("create table jobs (id primary key); insert into jobs values (1)")
+            return db
+        @pytest.fixture
+        def db(): return filled()
+        @pytest.fixture(scope="session")
+        def shared(): return filled()
+        GLOBAL = filled()
+        def test_own(benchmark, db): benchmark(library.purge, db)
+        def test_shared(benchmark, shared): benchmark(library.purge, shared)
+        def test_one_shot(benchmark, db): benchmark.pedantic(library.insert, (db,), rounds=1)
+        def test_lookup(benchmark, db): benchmark(library.lookup, db)
+        def test_global(benchmark): benchmark(library.once, GLOBAL)
+    """
+    commit(sh, {"library.py": textwrap.dedent(library).format(0.02), "test_it.py": tests})
+    edit(sh, {"library.py": textwrap.dedent(library).format(0.1)})
+    done = run(sh, "check", "--all", "--format", "json")
+    seen = json.loads(done.stdout)
+    rows = {row["name"].partition("::")[2]: row for row in seen["benchmarks"]}
+    said = {note["code"]: note["message"] for note in seen["warnings"]}
+    for name in ("test_own", "test_shared", "test_one_shot"):
+        assert rows[name]["fails_gate"] and name in said["set_up_again"], (rows[name], said)
+    assert "test_global" in said["first_call_slower"]
+    assert "test_lookup" in said["measures_cache"]

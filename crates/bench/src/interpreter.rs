@@ -27,6 +27,7 @@ macro_rules! module {
 pub(crate) const TRACE: (&str, &str) = module!("trace.py");
 const MODULES: &[(&str, &str)] = &[
     module!("suites/__init__.py"),
+    module!("suites/afresh.py"),
     module!("suites/asv_suite.py"),
     module!("suites/bytecode.py"),
     module!("suites/case.py"),

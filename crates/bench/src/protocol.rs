@@ -282,6 +282,10 @@ pub(crate) struct Probe {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Finding {
     Input,
+    /// Only the test's own fixtures renew the input.
+    Setup,
+    /// Only those do that it shares with other tests.
+    SharedSetup,
     Cache,
     /// The cause cannot be put back.
     Idle,
@@ -294,19 +298,25 @@ pub(crate) struct Probed {
     pub factor: Option<f64>,
     /// A digest of the code of a later call, if that does nothing but look up what the first one cached.
     pub later_code: Option<String>,
+    /// The CPU time that only the process's first call took, if that is most of it and is not importing.
+    pub once_s: Option<f64>,
 }
 
 impl Request for Probe {
     type Reply = Probed;
 }
 
-/// What is put back before each call.
+/// What is renewed before each call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Renewal {
     Data,
     /// The data, and the project's caches too.
     Caches,
+    /// The whole test runs again.
+    Setup,
+    /// So do the fixtures that it shares.
+    SharedSetup,
 }
 
 /// Sets a benchmark up. Until `Close`, the requests are about its call.

@@ -174,17 +174,23 @@ class Probe(NamedTuple):
     name: str
 
 
+# They do not, because of input that can be put back, of input that only the test's own or its shared fixtures
+# renew, of a cache, or of something else.
+Finding = Literal["input", "setup", "shared_setup", "cache", "idle"]
+
+
 class Probed(TypedDict):
-    # They do not, because of its input, of a cache, or of something that cannot be put back.
-    finding: Literal["input", "cache", "idle"] | None
+    finding: Finding | None
     # How many times as long a first call takes.
     factor: float | None
     # A digest of the code of a later call, if that does nothing but look up what the first one cached.
     later_code: str | None
+    # The CPU seconds that only the process's first call took, if that is most of it and is not importing.
+    once_s: float | None
 
 
-# What is put back before each call: the data, or the project's caches too.
-Renewal = Literal["data", "caches"]
+# What is renewed before each call: the data, the project's caches too, the test, or its shared fixtures too.
+Renewal = Literal["data", "caches", "setup", "shared_setup"]
 
 
 class Open(NamedTuple):

@@ -193,6 +193,9 @@ class AsvSuite:
         make = _first(self.benchmarks[name].sources(), "setup_cache")
         return {_cache_key(make)} if make else set()
 
+    def forget(self) -> None:
+        """Each run unpickles a copy of its own."""
+
     def _make_cache(self, sources: list[Any], folder: str) -> None:
         from ..seeds import seeded
 

@@ -28,6 +28,17 @@ class Case(NamedTuple):
         return _PreparedSession(self) if self.prepare else _CaseSession(self, self.call)
 
 
+def summed(calls: int, time_one: Callable[[], Times]) -> Times:
+    """All that is not in the calls' own times counts as making their arguments."""
+    start = time.perf_counter()
+    total: Any = dict.fromkeys(Times.__annotations__, 0)
+    for _ in range(calls):
+        for figure, value in time_one().items():
+            total[figure] += value
+    total["arguments_s"] = time.perf_counter() - start - total["wall_s"]
+    return total  # type: ignore[no-any-return]
+
+
 class _CaseSession(Session):
     def __init__(self, case: Case, *how: Any) -> None:
         super().__init__(*how)
@@ -53,16 +64,13 @@ class _PreparedSession(_CaseSession):
         super().__init__(case, operator.call, lambda: (case.next_call(),))
 
     def time(self, calls: int, forcing: Forcing) -> Times:
-        start = time.perf_counter()
-        total: Any = dict.fromkeys(Times.__annotations__, 0)
-        for _ in range(calls):
-            times = super().time(1, forcing)
-            if self.case.own_times:
-                times["wall_s"], times["cpu_s"] = self.case.own_times()
-            for figure, value in times.items():
-                total[figure] += value
-        total["arguments_s"] = time.perf_counter() - start - total["wall_s"]
-        return total  # type: ignore[no-any-return]
+        return summed(calls, lambda: self._time_one(forcing))
+
+    def _time_one(self, forcing: Forcing) -> Times:
+        times = super().time(1, forcing)
+        if self.case.own_times:
+            times["wall_s"], times["cpu_s"] = self.case.own_times()
+        return times
 
     def _runs(self, calls: int, forcing: Forcing) -> Iterator[Callable[[], object]]:
         return (self._prepared(1, forcing) for _ in range(calls))
@@ -103,3 +111,6 @@ class Suite(Protocol):
 
     def shared(self, name: str) -> set[str]:
         """Names the set-up that this benchmark may share with others, and that then runs only once."""
+
+    def forget(self) -> None:
+        """Tears down what is kept for the next benchmark."""

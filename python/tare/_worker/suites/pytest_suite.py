@@ -47,6 +47,7 @@ class _PytestSuite(Host):
         session.config.args = self.paths
 
     def collected(self, session: pytest.Session) -> None:
+        self.session = session
         self.items = {item.nodeid: item for item in session.items if self.is_benchmark(item)}
         self.skipped = {
             report.nodeid: _why_skipped(report) for _, report in self.uncollected if report.skipped
@@ -92,6 +93,9 @@ class _PytestSuite(Host):
 
     def shared(self, name: str) -> set[str]:
         return set(getattr(self.items.get(name), "fixturenames", ()))
+
+    def forget(self) -> None:
+        self.session._setupstate.teardown_exact(None)
 
     def _run(self, item: pytest.Item) -> None:
         self.reports = []

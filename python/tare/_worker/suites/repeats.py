@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import hashlib
 import re
 import sys
@@ -11,7 +12,7 @@ from typing import Any
 
 from .. import lazy
 from ..clock import time
-from ..protocol import Probed, Renewal
+from ..protocol import Finding, Probed, Renewal
 from ..trace import watch
 from .case import Case
 from .state import State, is_project_file
@@ -23,6 +24,10 @@ _INPUT_FACTOR, _INPUT_SLACK_S = 1.3, 2e-6
 _CACHE_FACTOR, _CACHE_SLACK_S = 8, 5e-6
 # A first call that cannot be repeated is judged by one reading, which holds all kinds of warming up.
 _ONCE_FACTOR, _ONCE_LEAST_S, _ITERATOR_LEAST_S = 100, 500e-6, 20e-6
+
+
+def probed(finding: Finding | None, factor: float | None = None) -> Probed:
+    return Probed(finding=finding, factor=factor, later_code=None, once_s=None)
 
 
 class Renewed:
@@ -67,6 +72,15 @@ def _fingerprint(code: CodeType) -> object:
     return code.co_code, code.co_names, [value for value in constants if not isinstance(value, frozenset)]
 
 
+def _watched(call: Callable[[], Any], started: Callable[[FrameType], bool]) -> None:
+    stop = watch(started)
+    try:
+        lazy.force(call())
+    finally:
+        if stop:
+            stop()
+
+
 def _warmed() -> tuple[int, set[object]]:
     """A full cache of patterns keeps its length."""
     return len(sys.modules), set(getattr(re, "_cache", ()))
@@ -79,13 +93,18 @@ class Probe:
         self.case, self.root = case, root
         call = case.next_call()
         self.state, warmed = State(call, root), _warmed()
+        # A full collection of pytest's own objects would pass for the call's work.
+        gc.freeze()
         start, cpu_start = time.perf_counter(), time.thread_time()
         result = call()
         self.first_cpu_s = time.thread_time() - cpu_start
         self.is_lazy = lazy.forcing(result) != "plain"
         self.first_s = time.perf_counter() - start
+        gc.unfreeze()
         self.has_warmed_up = warmed != _warmed()
         self.state.compare()
+        # What a later call takes with all put back that can be. Missing if it fails.
+        self.steady_s: float | None = None
 
     def restore(self) -> None:
         """The next benchmark may share the data."""
@@ -120,42 +139,55 @@ class Probe:
 
         call = self.case.next_call()
         hits = -sum(cache.cache_info().hits for cache in self.state.used)
-        stop = watch(started)
-        try:
-            lazy.force(call())
-        finally:
-            if stop:
-                stop()
+        _watched(call, started)
         hits += sum(cache.cache_info().hits for cache in self.state.used)
         return hashlib.sha256(ascii(sorted(seen)).encode()).hexdigest(), hits
 
+    def _builds_anew(self) -> bool:
+        """Whether later calls still do work: they make a new result, or run code that the first compiled."""
+        results = [self.case.next_call()() for _ in range(2)]
+        if results[0] is not results[1] and not isinstance(results[0], int | float):
+            return True
+        names = set()
+
+        def started(frame: FrameType) -> bool:
+            names.add(frame.f_code.co_name)
+            return False
+
+        call = self.case.next_call()
+        self.state.restore(self.state.used)
+        _watched(call, started)
+        return "<module>" in names
+
     def finding(self) -> Probed:
-        state, found = self.state, Probed(finding=None, factor=None, later_code=None)
-        later_s = self._least_s()
+        state = self.state
+        later_s = self.steady_s = self._least_s()
         if later_s is None:
             # If it fails on restored input too, the timing will say how.
-            return {**found, "finding": "input"} if self._least_s(state.restore) else found
+            return probed("input" if self._least_s(state.restore) else None)
         if self.first_s < _INPUT_FACTOR * later_s and not state.used:
-            return found
+            return probed(None)
         if any(change.is_loss for change in state.changes):
             fresh_s = self._least_s(lambda: state.restore(only_losses=True))
             if not fresh_s or fresh_s > _INPUT_FACTOR * later_s + _INPUT_SLACK_S:
                 fresh_s = self._least_s(state.restore)
                 if fresh_s and fresh_s > _INPUT_FACTOR * later_s + _INPUT_SLACK_S:
-                    return {**found, "finding": "input", "factor": fresh_s / later_s}
+                    return probed("input", fresh_s / later_s)
         if state.changes or state.used:
             fresh_s = self._least_s(lambda: state.restore(state.used))
+            self.steady_s = fresh_s or later_s
             if fresh_s and fresh_s > _CACHE_FACTOR * later_s + _CACHE_SLACK_S:
                 code, hits = self._later_call()
                 lookups = hits + sum(change.added for change in state.changes) * (not hits)
-                is_idle = later_s < _lookup_s() * (30 + 10 * lookups)
+                is_idle = later_s < _lookup_s() * (30 + 10 * lookups) and not self._builds_anew()
                 # A cache that the set-up filled may be the very thing to time.
                 is_warmed = not (state.filled or (state.changes and not state.used))
                 if is_idle or not is_warmed:
                     later_code = code if is_idle and not is_warmed else None
-                    return Probed(finding="cache", factor=fresh_s / later_s, later_code=later_code)
+                    return {**probed("cache", fresh_s / later_s), "later_code": later_code}
         is_spent = state.has_iterator and self.first_cpu_s > max(_CACHE_FACTOR * later_s, _ITERATOR_LEAST_S)
         is_once = self.first_cpu_s > max(_ONCE_FACTOR * later_s, _ONCE_LEAST_S) and not self.has_warmed_up
         if (is_spent or is_once) and later_s < _lookup_s() * 50:
-            return {**found, "finding": "idle", "factor": self.first_cpu_s / later_s}
-        return found
+            return probed("idle", self.first_cpu_s / later_s)
+        once_s = self.first_cpu_s - (self.steady_s or later_s)
+        return {**probed(None), "once_s": None if self.has_warmed_up or once_s < later_s else once_s}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from .. import protocol
 from ..server import Channel, Server, failure, traceback_of
+from ..session import Session
 from .case import Case, Failed, Skipped, Suite
 
 if TYPE_CHECKING:
@@ -78,24 +79,39 @@ def _try(suite: Suite, name: str, reach: "Reach | None") -> protocol.Tried:
 
 
 def _probe(suite: Suite, name: str, root: str) -> protocol.Probed:
-    from .repeats import Probe
+    from . import afresh
+    from .repeats import Probe, probed
 
-    found = protocol.Probed(finding=None, factor=None, later_code=None)
+    found, probes = probed(None), list[Probe]()
 
     def measure(case: Case) -> None:
         if not case.own_times:
             probe = Probe(case, root)
             afterwards.callback(probe.restore)
             found.update(probe.finding())
+            probes.append(probe)
 
     # A failure that is the benchmark's own will show when it is timed.
     with contextlib.suppress(Exception), contextlib.ExitStack() as afterwards:
         suite.run(name, measure)
+    if probes and found["finding"] in (None, "idle"):
+        return afresh.finding(suite, name, probes[0]) or found
     return found
+
+
+def _serve(channel: Channel, session: Session) -> None:
+    channel.reply(protocol.encode(None))
+    if Server(session).serve_until(channel, protocol.Close) is None:
+        os._exit(0)
 
 
 def _open(channel: Channel, suite: Suite, request: protocol.Open, discover: protocol.Discover) -> None:
     """Replies to `Open` from inside the benchmark, and returns when it is time to reply to `Close`."""
+    if request.renewal in ("setup", "shared_setup"):
+        from .afresh import Afresh, AfreshSession
+
+        afresh = Afresh(suite, request.name, request.renewal == "shared_setup", is_seeded=discover.checks)
+        return _serve(channel, AfreshSession(afresh))
     is_closed = False
 
     def measure(case: Case) -> None:
@@ -107,9 +123,7 @@ def _open(channel: Channel, suite: Suite, request: protocol.Open, discover: prot
             # For the rest of the test, and then for the next benchmark.
             afterwards.callback(renewed.restore)
             case = renewed.case
-        channel.reply(protocol.encode(None))
-        if Server(case.session()).serve_until(channel, protocol.Close) is None:
-            os._exit(0)
+        _serve(channel, case.session())
         is_closed = True
         if request.renewal:
             renewed.restore()

@@ -20,19 +20,36 @@ enum Treatment {
     /// Timed as it is, since only its author knows whether the cache is meant.
     Cached,
     Idle,
+    /// What only a process's first call does has grown, and nothing makes another call do it.
+    SlowerOnce,
 }
+
+/// Each side has one reading of it, so only a gross difference counts.
+const ONCE_FACTOR: f64 = 3.0;
+const ONCE_SLACK_S: f64 = 5e-3;
 
 impl Treatment {
     /// Both sides must be timed alike.
     fn of([base, head]: &[Probed; 2]) -> Option<Self> {
-        if [base, head].iter().any(|side| side.finding == Some(Finding::Input)) {
-            return Some(Self::Renew(Renewal::Data));
+        let renewals = [
+            (Finding::SharedSetup, Renewal::SharedSetup),
+            (Finding::Setup, Renewal::Setup),
+            (Finding::Input, Renewal::Data),
+        ];
+        let is_found = |finding| [base.finding, head.finding].contains(&Some(finding));
+        if let Some((_, renewal)) = renewals.into_iter().find(|&(finding, _)| is_found(finding)) {
+            return Some(Self::Renew(renewal));
         }
         // Later calls then show nothing of the change. A cache that it adds, drops or edits is timed as it is.
         if head.later_code.is_some() && head.later_code == base.later_code {
             return Some(Self::Renew(Renewal::Caches));
         }
-        head.finding.map(|finding| if finding == Finding::Cache { Self::Cached } else { Self::Idle })
+        let most_s = ONCE_FACTOR * base.once_s.unwrap_or(0.0) + ONCE_SLACK_S;
+        match head.finding {
+            Some(Finding::Cache) => Some(Self::Cached),
+            Some(_) => Some(Self::Idle),
+            None => (base.finding.is_none() && head.once_s > Some(most_s)).then_some(Self::SlowerOnce),
+        }
     }
 
     fn note(self, names: &str) -> Note {
@@ -43,6 +60,20 @@ impl Treatment {
                 format!(
                     "Changed its input, so that later calls would do less: {names}. tare put the input back before \
                      each call, which the suite's own runner does not. For both, make it {fresh}."
+                ),
+            ),
+            Self::Renew(Renewal::Setup | Renewal::SharedSetup) => (
+                "set_up_again",
+                format!(
+                    "Used up its input, so that later calls would do less: {names}. tare ran the whole test again \
+                     for each call, which the suite's own runner does not. For both, make the input {fresh}."
+                ),
+            ),
+            Self::SlowerOnce => (
+                "first_call_slower",
+                format!(
+                    "Its first call in a process became much slower: {names}. Later calls skip that work, and only \
+                     they are timed. If it uses up its input, make that {fresh}."
                 ),
             ),
             Self::Renew(Renewal::Caches) => (
@@ -110,7 +141,12 @@ pub fn prepare<'a: 'b, 'b>(
             }
             let factor =
                 probed[1].factor.map(|factor| format!(" (a first call takes {factor:.1} times as long)"));
-            treated.entry(treatment).or_default().push(format!("{name}{}", factor.unwrap_or_default()));
+            // One warning serves for both.
+            let told = match treatment {
+                Treatment::Renew(Renewal::SharedSetup) => Treatment::Renew(Renewal::Setup),
+                other => other,
+            };
+            treated.entry(told).or_default().push(format!("{name}{}", factor.unwrap_or_default()));
         }
         workers.iter().for_each(|(worker, _)| worker.hang_up());
         workers.iter_mut().for_each(|(worker, _)| worker.stop());
@@ -120,8 +156,8 @@ pub fn prepare<'a: 'b, 'b>(
 }
 
 fn probe(project: &Project, (worker, is_ready): &mut (Interpreter, bool), name: &str) -> Result<Probed> {
-    // There may be five calls.
-    let limit = project.job.timeout.map(|limit| limit * 6);
+    // There may be a dozen calls.
+    let limit = project.job.timeout.map(|limit| limit * 12);
     if !std::mem::replace(is_ready, true) {
         Discover::decode(worker.receive(limit)?)?;
     }
@@ -134,11 +170,18 @@ mod tests {
 
     #[test]
     fn both_sides_are_treated_alike() {
-        let side =
-            |finding, code: Option<&str>| Probed { finding, factor: None, later_code: code.map(Into::into) };
+        let side = |finding, code: Option<&str>| Probed {
+            finding,
+            later_code: code.map(Into::into),
+            ..Probed::default()
+        };
         let (plain, input) = (|| side(None, None), || side(Some(Finding::Input), None));
         let cached = |code| side(Some(Finding::Cache), code);
+        let once = |once_s| Probed { once_s: Some(once_s), ..plain() };
         let cases = [
+            ([input(), side(Some(Finding::Setup), None)], Some(Treatment::Renew(Renewal::Setup))),
+            ([once(0.01), once(0.02)], None),
+            ([once(0.01), once(0.1)], Some(Treatment::SlowerOnce)),
             ([plain(), plain()], None),
             ([plain(), input()], Some(Treatment::Renew(Renewal::Data))),
             ([input(), plain()], Some(Treatment::Renew(Renewal::Data))),
