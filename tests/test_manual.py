@@ -1,4 +1,7 @@
-"""Runs every `sh` and `python` block of the README, the manual and the examples, in order."""
+"""Runs every `sh` and `python` block of the README, the manual and the examples, in order.
+
+Each command must succeed, unless its line ends in a comment such as `# exits with 1`.
+"""
 
 import re
 import shlex
@@ -16,6 +19,14 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob(
 NOT_HERE = ("scripts/", "benches/", "pip install", "cargo install", "python3 -m venv")
 
 
+def with_exit_codes(block):
+    def checked(line):
+        command, codes = line[1], line[2].replace(" or ", "|")
+        return f"code=0; {command} || code=$?; [[ $code =~ ^({codes})$ ]]"
+
+    return re.sub(r"^(.*\S) +# exits with (\d+(?: or \d+)*)$", checked, block, flags=re.M)
+
+
 def script_of(page):
     parts = []
     for number, (language, text) in enumerate(
@@ -24,7 +35,7 @@ def script_of(page):
         if language == "python":
             parts.append(f"printf %s {shlex.quote(text)} > block_{number}.py; python3 block_{number}.py")
         elif not text.startswith(NOT_HERE):
-            parts.append(text)
+            parts.append(with_exit_codes(text))
     return "\n".join(parts)
 
 
@@ -52,11 +63,36 @@ def test_commands_work_as_written(sh, page):
     )
 
 
+@pytest.mark.parametrize(("stated", "passing"), [("1", [1]), ("1 or 0", [0, 1])])
+def test_only_the_stated_exit_codes_pass(stated, passing):
+    def passes(code):
+        script = with_exit_codes(f"(exit {code})  # exits with {stated}\ntrue\n")
+        return subprocess.run(["bash", "-e", "-c", script]).returncode == 0
+
+    assert [*filter(passes, [0, 1, 2, 10])] == passing
+
+
+def prose_of(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.M | re.S)
+
+
+def anchors_of(page):
+    """As GitHub makes them of the headings."""
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(page, link):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors_of(target))
+
+
 def test_links_lead_somewhere():
-    pages = [*PAGES, ROOT / "CONTRIBUTING.md"]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text())]
+    pages = [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\(([^):]+)\)", prose_of(page))]
     assert len(links) > 20
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+    assert [(page.name, link) for page, link in links if not leads_somewhere(page, link)] == []
 
 
 @pytest.mark.parametrize(
