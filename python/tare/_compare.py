@@ -173,8 +173,8 @@ def _measure(
         raise ValueError(f"names must be a list of at most {len(functions)} names")
     titles = [*map(str, names), *map(_name, functions[len(names) :])]
     forks = can_fork()
-    hosts = [(Forks if forks else InProcess)(Session(function, args)) for function in functions]
-    sides = list(zip(titles, hosts, strict=True))
+    executors = [(Forks if forks else InProcess)(Session(function, args)) for function in functions]
+    sides = list(zip(titles, executors, strict=True))
     return Comparison(_native.measure_callables(sides, forks, options, sys.version.split()[0]))
 
 

@@ -78,7 +78,7 @@ class SavedComparison:
     def save(self, path: str | os.PathLike[str] | None, format: str | None) -> Path: ...
 
 def measure_callables(
-    hosts: Sequence[tuple[str, object]], forks: bool, options: object, python: str
+    executors: Sequence[tuple[str, object]], forks: bool, options: object, python: str
 ) -> SavedComparison: ...
 def replay_rounds(
     rounds: Iterable[tuple[float, int, float, float]], budget: float, margin: float

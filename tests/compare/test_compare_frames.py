@@ -135,7 +135,7 @@ def test_tensors(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", torch)
     others = [Tensor(0.1 + 0.2), Tensor(0.3), Tensor([0.3])]
     assert [checked(others[0], other, rtol=1e-9) for other in others] == ["identical", "close", "different"]
-    assert tare._worker.lazy.forcing([others[0]]) == "force" and set(waits) == {"cuda:0"}
+    assert tare._worker.lazy.evaluation([others[0]]) == "force" and set(waits) == {"cuda:0"}
 
 
 def slowly(value):

@@ -2,16 +2,16 @@
 
 use std::ops::Range;
 
-use tare_core::model::comparison::{Comparison, Kind, Output, Ratio, Verdict};
+use tare_core::model::comparison::{Comparison, Output, Ratio, Verdict};
 use tare_core::model::suite::{Benchmark, Bisection, Commit, Status, Step};
 
-use crate::context::{Context, Observer};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::machine;
+use crate::measure::Settings;
 use crate::output::Tolerance;
+use crate::process::{Context, Observer};
 use crate::revisions::Revisions;
-use crate::settings::Settings;
 use crate::suite::CheckJob;
 
 /// What is measured. Its revisions and the details of its settings are the search's to fill in.
@@ -40,13 +40,14 @@ fn verdict(comparison: &Comparison) -> Verdict {
 impl Search {
     /// Returns the steps that were made, also where a later one failed.
     pub fn run(&self, observer: &dyn Observer) -> (Bisection, Result<()>) {
-        let (mut about, mut result) = (machine::begin(Kind::Comparison), Bisection::default());
+        let (started_unix_s, machine) = machine::begin();
+        let mut result = Bisection { started_unix_s, machine, ..Bisection::default() };
         let outcome = self.search(observer, &mut result);
         if outcome.is_err() {
             result.reason = Some("The search was cut short.".to_owned());
         }
-        machine::finish(&mut about);
-        (Bisection { started_unix_s: about.started_unix_s, machine: about.machine, ..result }, outcome)
+        machine::finish(&mut result.machine);
+        (result, outcome)
     }
 
     fn search(&self, observer: &dyn Observer, result: &mut Bisection) -> Result<()> {

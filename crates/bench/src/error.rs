@@ -1,8 +1,9 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use tare_core::report::{safe, units};
+use tare_core::report::safe;
 use tare_core::secrets::mask;
+use tare_core::wording::units;
 
 pub type Result<T> = std::result::Result<T, Error>;
 

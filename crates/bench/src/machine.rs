@@ -5,10 +5,10 @@ use std::hint::black_box;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use procfs::{CpuInfo, Current, LoadAverage, Meminfo};
-use tare_core::model::comparison::{Comparisons, Kind, Machine};
+use tare_core::model::comparison::Machine;
 
-/// Results with no comparison yet, and the machine as it is now.
-pub fn begin(kind: Kind) -> Comparisons {
+/// The time, in seconds of Unix, and the machine as it is now.
+pub fn begin() -> (Option<f64>, Machine) {
     let system = rustix::system::uname();
     let governor = fs::read_to_string("/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor").ok();
     let machine = Machine {
@@ -27,13 +27,13 @@ pub fn begin(kind: Kind) -> Comparisons {
         ..Machine::default()
     };
     let started_unix_s = SystemTime::now().duration_since(UNIX_EPOCH).ok().map(|time| time.as_secs_f64());
-    Comparisons { kind, started_unix_s, machine, comparisons: Vec::new() }
+    (started_unix_s, machine)
 }
 
 /// Adds the machine's state after the comparisons.
-pub fn finish(results: &mut Comparisons) {
-    results.machine.load_after = load();
-    results.machine.fixed_work_after_s = Some(fixed_work_s());
+pub fn finish(machine: &mut Machine) {
+    machine.load_after = load();
+    machine.fixed_work_after_s = Some(fixed_work_s());
 }
 
 /// To the kernel's two decimals.

@@ -69,13 +69,8 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 
 /// Becomes true at a signal that asks tare to end, which also unparks the calling thread.
 pub fn told_to_end() -> Result<Arc<AtomicBool>> {
-    // SAFETY: zeros are a valid `sigaction`, and without a new one the call only reads the old.
-    let is_under_nohup = unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(SIGHUP, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
-    };
     let flag = Arc::new(AtomicBool::new(false));
-    for signal in [SIGINT, SIGTERM].into_iter().chain((!is_under_nohup).then_some(SIGHUP)) {
+    for signal in [SIGINT, SIGTERM].into_iter().chain((!tare_bench::is_under_nohup()).then_some(SIGHUP)) {
         let (flag, caller) = (Arc::clone(&flag), std::thread::current());
         let tell = move || {
             flag.store(true, Relaxed);

@@ -58,8 +58,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
         confirms: true,
         ..args.wanted.job(&args.shared, args.budget)
     };
-    let mut tolerance = Tolerance::default();
-    (tolerance.relative, tolerance.absolute) = (args.rtol, args.atol);
+    let tolerance = Tolerance { relative: args.rtol, absolute: args.atol };
     job.settings.tolerance = (!args.no_check).then_some(tolerance);
     (job.settings.rule.gate, job.settings.explain) = (Some(args.fail_if_slower), true);
 

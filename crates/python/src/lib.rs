@@ -1,5 +1,6 @@
 //! `tare._native`: the Python package's way into the Rust core.
 
+mod bridge;
 mod compare;
 mod record;
 mod report;

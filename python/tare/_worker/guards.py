@@ -217,7 +217,7 @@ def _shared_data(function: Any) -> dict[str, Any]:
     return found
 
 
-class Survey:
+class DryRun:
     """Made before a call with `arguments`, and asked after it."""
 
     def __init__(

@@ -10,7 +10,7 @@ from io import IOBase
 from operator import methodcaller
 from typing import Any
 
-from .protocol import Forcing
+from .protocol import Evaluation
 
 _PLAIN = frozenset({int, float, complex, str, bytes, bool, type(None)})
 _loop: Any = None
@@ -178,7 +178,7 @@ def _force_each(values: Iterable[Any], seen: dict[int, Any] | None = None, depth
     return found
 
 
-def forcing(value: Any) -> Forcing:
+def evaluation(value: Any) -> Evaluation:
     """Forces a value, and names the cheapest way to do the same for others like it."""
     if isinstance(value, Awaitable):
         return "force" if force(wait(value)) else "await"

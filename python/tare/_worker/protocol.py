@@ -1,5 +1,6 @@
-"""The requests and their replies, each a line of JSON. The other half is `crates/bench/src/protocol.rs`.
+"""The requests and their replies, each a line of JSON.
 
+The other half is `crates/bench/src/worker/protocol.rs`.
 They are no dataclasses, since importing those would slow every worker's start.
 """
 
@@ -7,7 +8,7 @@ import json
 from typing import Literal, NamedTuple, TypedDict, get_args
 
 # What makes a call's result do its work inside the clock.
-Forcing = Literal["plain", "await", "drain", "force"]
+Evaluation = Literal["plain", "await", "drain", "force"]
 
 
 class Load(NamedTuple):
@@ -23,15 +24,15 @@ class Loaded(TypedDict):
     python: str
 
 
-class BeforeSurvey(NamedTuple):
+class BeforeDryRun(NamedTuple):
     """Makes the arguments, and notes the state of the data."""
 
 
-class Survey(NamedTuple):
-    """Makes the call that the guards watch. The reply is its `Forcing`."""
+class DryRun(NamedTuple):
+    """Makes the call that the guards watch. The reply is its `Evaluation`."""
 
 
-class AfterSurvey(NamedTuple):
+class AfterDryRun(NamedTuple):
     """Asks what the guards saw."""
 
 
@@ -56,7 +57,7 @@ class Time(NamedTuple):
     """Times one batch."""
 
     calls: int
-    forcing: Forcing
+    evaluation: Evaluation
 
 
 class Times(TypedDict):
@@ -70,7 +71,7 @@ class Times(TypedDict):
 class Count(NamedTuple):
     """Makes one call between two readings of the kernel's figures."""
 
-    forcing: Forcing
+    evaluation: Evaluation
 
 
 class Readings(TypedDict):
@@ -85,7 +86,7 @@ class Record(NamedTuple):
     """Makes calls that tare's agent sees, and nothing else."""
 
     calls: int
-    forcing: Forcing
+    evaluation: Evaluation
 
 
 class Changes(TypedDict):
@@ -204,9 +205,9 @@ class Close(NamedTuple):
     """Tears the open benchmark down."""
 
 
-CallRequest = Load | BeforeSurvey | Survey | AfterSurvey | Output | Time | Count | Record
+CallRequest = Load | BeforeDryRun | DryRun | AfterDryRun | Output | Time | Count | Record
 Request = CallRequest | Find | Discover | Try | AfterTries | Probe | Open | Close
-CallReply = Loaded | Forcing | Findings | Written | Times | Readings | None
+CallReply = Loaded | Evaluation | Findings | Written | Times | Readings | None
 Reply = CallReply | Found | Discovered | Tried | Reached | Probed
 
 _REQUESTS: dict[str, type[Request]] = {kind.__name__: kind for kind in get_args(Request)}

@@ -47,20 +47,20 @@ class Server:
             return protocol.Loaded(python=sys.version.split()[0])
         assert self.session, "no callable is loaded"
         match request:
-            case protocol.Time(calls, forcing):
-                return self.session.time(calls, forcing)
-            case protocol.BeforeSurvey():
-                self.session.before_survey()
-            case protocol.Survey():
-                return self.session.survey()
-            case protocol.AfterSurvey():
-                return self.session.after_survey()
+            case protocol.Time(calls, evaluation):
+                return self.session.time(calls, evaluation)
+            case protocol.BeforeDryRun():
+                self.session.before_dry_run()
+            case protocol.DryRun():
+                return self.session.dry_run()
+            case protocol.AfterDryRun():
+                return self.session.after_dry_run()
             case protocol.Output(path, ignore_order):
                 return self.session.output(path, ignore_order)
-            case protocol.Count(forcing):
-                return self.session.count(forcing)
-            case protocol.Record(calls, forcing):
-                self.session.record(calls, forcing)
+            case protocol.Count(evaluation):
+                return self.session.count(evaluation)
+            case protocol.Record(calls, evaluation):
+                self.session.record(calls, evaluation)
             case _:
                 assert_never(request)
         return None

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from . import family, lazy, target
 from .clock import time
-from .protocol import Findings, Forcing, Load, Readings, Times, Written
+from .protocol import Evaluation, Findings, Load, Readings, Times, Written
 
 # As in timeit, the loop is compiled around the call, and holds nothing else.
 _LOOP = """
@@ -39,7 +39,7 @@ class Session:
         self.make_arguments = make_arguments
         self.keywords = keywords or {}
         self.call_keywords = {} if make_arguments else self.keywords
-        self.loops: dict[Forcing, Callable[..., Any]] = {}
+        self.loops: dict[Evaluation, Callable[..., Any]] = {}
 
     @classmethod
     def load(cls, request: Load) -> Self:
@@ -55,28 +55,29 @@ class Session:
             raise TypeError(f"args must return a tuple of arguments, not a {kind}: write `return (value,)`")
         return arguments
 
-    def _prepared(self, calls: int, forcing: Forcing) -> Callable[[], tuple[int, int]]:
+    def _prepared(self, calls: int, evaluation: Evaluation) -> Callable[[], tuple[int, int]]:
         """What makes the calls and gives their wall and CPU nanoseconds. Their arguments are made now."""
-        awaits = forcing == "await"
-        if forcing not in self.loops:
+        awaits = evaluation == "await"
+        if evaluation not in self.loops:
             values = {f"value{number}": value for number, value in enumerate(self.call_keywords.values())}
             are_names = all(name.isidentifier() and not iskeyword(name) for name in self.call_keywords)
             named = ", ".join(
                 map(("{}={}" if are_names else "**{{{!r}: {}}}").format, self.call_keywords, values)
             )
-            statement = _STATEMENTS[forcing].format(f"call({'*arguments' if self.make_arguments else named})")
+            arguments = "*arguments" if self.make_arguments else named
+            statement = _STATEMENTS[evaluation].format(f"call({arguments})")
             source = _LOOP.format(kind="async def" if awaits else "def", statement=statement)
             scope = {"wall": time.perf_counter_ns, "cpu": time.process_time_ns, **values}
             scope |= {"force": lazy.force, "drain": lazy.drain}
             exec(compile(source, LOOP_FILE, "exec"), scope)
-            self.loops[forcing] = scope["timed_calls"]
-        loop = self.loops[forcing]
+            self.loops[evaluation] = scope["timed_calls"]
+        loop = self.loops[evaluation]
         items = [self._arguments() for _ in range(calls)] if self.make_arguments else repeat(None, calls)
         return lambda: lazy.wait(loop(self.function, items)) if awaits else loop(self.function, items)
 
-    def time(self, calls: int, forcing: Forcing) -> Times:
+    def time(self, calls: int, evaluation: Evaluation) -> Times:
         start = time.perf_counter()
-        run = self._prepared(calls, forcing)
+        run = self._prepared(calls, evaluation)
         arguments_s = time.perf_counter() - start if self.make_arguments else 0
         # Reading about the children takes system time, which is not the call's.
         children_before = family.usage()
@@ -92,18 +93,18 @@ class Session:
             arguments_s=arguments_s,
         )
 
-    def before_survey(self) -> None:
-        from .guards import Survey
+    def before_dry_run(self) -> None:
+        from .guards import DryRun
 
-        self.surveyed = Survey(self.function, self._arguments)
+        self.watched = DryRun(self.function, self._arguments)
 
-    def survey(self) -> Forcing:
-        with self.surveyed.code:
-            return lazy.forcing(self.function(*self.surveyed.arguments, **self.call_keywords))
+    def dry_run(self) -> Evaluation:
+        with self.watched.code:
+            return lazy.evaluation(self.function(*self.watched.arguments, **self.call_keywords))
 
-    def after_survey(self) -> Findings:
-        findings = self.surveyed.findings()
-        del self.surveyed
+    def after_dry_run(self) -> Findings:
+        findings = self.watched.findings()
+        del self.watched
         return findings
 
     def output(self, path: str, ignore_order: bool) -> Written:
@@ -116,10 +117,10 @@ class Session:
             opaque=write_output(self.function(*arguments, **self.call_keywords), path, ignore_order)
         )
 
-    def count(self, forcing: Forcing) -> Readings:
+    def count(self, evaluation: Evaluation) -> Readings:
         import ctypes
 
-        run = self._prepared(1, forcing)
+        run = self._prepared(1, evaluation)
         gc.collect()
         # Memory that the warm-up left with the allocator would be used again without a rise.
         getattr(ctypes.CDLL(None), "malloc_trim", int)(0)
@@ -128,20 +129,20 @@ class Session:
         run()
         return Readings(io=(io, _proc("io")), status=(status, _proc("status")), is_peak_reset=is_peak_reset)
 
-    def record(self, calls: int, forcing: Forcing) -> None:
+    def record(self, calls: int, evaluation: Evaluation) -> None:
         import ctypes
 
         agent = ctypes.PyDLL(None)
         resume, pause = (getattr(agent, f"tare_agent_{name}", int) for name in ("resume", "pause"))
-        for run in self._runs(calls, forcing):
+        for run in self._runs(calls, evaluation):
             resume()
             try:
                 run()
             finally:
                 pause()
 
-    def _runs(self, calls: int, forcing: Forcing) -> Iterator[Callable[[], object]]:
-        yield self._prepared(calls, forcing)
+    def _runs(self, calls: int, evaluation: Evaluation) -> Iterator[Callable[[], object]]:
+        yield self._prepared(calls, evaluation)
 
 
 def _usage() -> tuple[float, float]:

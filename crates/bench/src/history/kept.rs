@@ -11,8 +11,8 @@ use tare_core::model::suite::Commit;
 use tare_store::{DEFAULT_FOLDER, Destination};
 
 use super::pairs::Record;
-use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::process::Context;
 use crate::suite::CheckJob;
 
 /// The interpreter, and the names of what is installed for it, which hold the versions.

@@ -12,17 +12,16 @@ use pairs::{Pairs, Record};
 use reach::Reach;
 use tare_core::analysis::history::{Outcome, Purpose, Request, Search};
 use tare_core::model::Note;
-use tare_core::model::comparison::Kind;
 use tare_core::model::history::History;
 use tare_core::model::suite::Commit;
 use tare_core::wording::units::counted;
 
-use crate::context::{Context, Observer};
 use crate::error::{Error, Result};
-use crate::interpreter::Python;
 use crate::machine;
+use crate::process::{Context, Observer};
 use crate::revisions::{Lineage, Revisions};
 use crate::suite::CheckJob;
+use crate::worker::Python;
 
 pub struct HistoryJob {
     /// Its revisions are the search's to fill in.
@@ -56,26 +55,20 @@ impl HistoryJob {
     /// The process must have no children of its own: it takes in all orphans, and ends them.
     pub fn run(&self, observer: &dyn Observer) -> (History, Result<()>) {
         let overall = Overall { observer, shares: Cell::new(None) };
-        let context = Context::new(&overall, self.check.timeout);
-        context.adopt_orphans();
-        let mut about = machine::begin(Kind::Comparison);
+        let (started_unix_s, machine) = machine::begin();
         let mut history =
-            History { machine: about.machine.clone(), least_step: self.least_step, ..History::default() };
-        let outcome = self.check.check_paths().and_then(|()| {
-            history.commits = Revisions::history(&context, [("--since", &self.since), ("", "HEAD")])?;
+            History { started_unix_s, machine, least_step: self.least_step, ..History::default() };
+        let outcome = Context::with_all_children(&overall, self.check.timeout, |context| {
+            self.check.check_paths()?;
+            history.commits = Revisions::history(context, [("--since", &self.since), ("", "HEAD")])?;
             let mut search = Search::new(history.commits.len(), self.least_step);
-            let outcome = self.search(&context, &overall, &mut search, &mut history);
+            let outcome = self.search(context, &overall, &mut search, &mut history);
             (history.benchmarks, history.timed) = (search.tracks(), search.timed());
             outcome
         });
-        context.end_all();
-        machine::finish(&mut about);
-        about.machine.python = history.machine.python.take();
-        let partial = outcome.is_err();
-        (
-            History { started_unix_s: about.started_unix_s, machine: about.machine, partial, ..history },
-            outcome,
-        )
+        machine::finish(&mut history.machine);
+        history.partial = outcome.is_err();
+        (history, outcome)
     }
 
     fn search(

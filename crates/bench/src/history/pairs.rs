@@ -10,8 +10,8 @@ use tare_core::model::Note;
 use tare_core::model::suite::{Benchmark, Check, Status};
 use tare_core::secrets::{Mask, mask};
 
-use crate::context::Context;
 use crate::error::Result;
+use crate::process::Context;
 use crate::revisions::Revisions;
 use crate::suite::{CheckJob, Names};
 

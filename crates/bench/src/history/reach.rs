@@ -10,11 +10,11 @@ use serde_json::{Value, json};
 use tare_core::analysis::history::Search;
 
 use super::pairs::Record;
-use crate::context::{Context, scratch};
 use crate::error::{Error, Result, cannot};
-use crate::interpreter::Python;
+use crate::process::{Context, scratch};
 use crate::revisions::{ChangedFile, Lineage};
 use crate::suite::inert;
+use crate::worker::Python;
 
 pub struct Reach<'a> {
     pub context: &'a Context<'a>,

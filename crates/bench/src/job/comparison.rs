@@ -9,18 +9,14 @@ use tare_core::secrets::Mask;
 
 use super::request::Job;
 use super::values::Values;
-use crate::callable::Callable;
-use crate::command::Program;
-use crate::context::Context;
-use crate::entrant::Entrant;
 use crate::error::{Result, cannot};
-use crate::interpreter::{Interpreter, Python};
-use crate::measure::measure_builds;
-use crate::protocol::Load;
+use crate::launch::{Launcher, Stdout, Target};
+use crate::measure::measure_revisions;
+use crate::process::Context;
 use crate::revisions::{Changes, Revisions};
-use crate::stage::Stage;
-use crate::stdout::Stdout;
-use crate::target::Target;
+use crate::side::{Callable, NamedSide, Program};
+use crate::worker::protocol::Load;
+use crate::worker::{Interpreter, Python};
 
 /// A job with its revisions built.
 pub(super) struct Run<'a> {
@@ -52,15 +48,9 @@ impl<'a> Run<'a> {
         self.context.observer.begin(tare_core::report::comparison::heading(&comparison));
         self.hook("--setup", &self.job.setup, values)?;
         let measured =
-            targets.into_iter().enumerate().map(|(index, target)| self.entrant(index, target, values));
-        let measured = measured.collect::<Result<Vec<_>>>().and_then(|mut entrants| {
-            measure_builds(
-                self.context,
-                &self.job.settings,
-                &mut entrants,
-                self.changes.as_ref(),
-                self.revisions,
-            )
+            targets.into_iter().enumerate().map(|(index, target)| self.side(index, target, values));
+        let measured = measured.collect::<Result<Vec<_>>>().and_then(|mut sides| {
+            measure_revisions(self.context, &self.job.settings, &mut sides, self.changes.as_ref())
         });
         self.context.end_strays();
         let concluded = self.context.conclude();
@@ -94,14 +84,14 @@ impl<'a> Run<'a> {
         let Some(script) = script else { return Ok(()) };
         self.context.observer.progress(option, None);
         let run = |side| {
-            self.job.bare_stage(self.revisions, side)?.run_hook(self.context, option, &values.fill(script))
+            self.job.bare_launcher(self.revisions, side)?.run_hook(self.context, option, &values.fill(script))
         };
         (0..if self.revisions.is_some() { 2 } else { 1 }).try_for_each(run)
     }
 
-    fn entrant(&self, index: usize, target: Target, values: &Values) -> Result<Entrant<'_>> {
+    fn side(&self, index: usize, target: Target, values: &Values) -> Result<NamedSide<'_>> {
         let (job, side) = (self.job, index.min(1));
-        let stage = Stage {
+        let launcher = Launcher {
             prepare: job.prepare.get(index).or(job.prepare.first()).map(|script| values.fill(script)),
             conclude: job.conclude.get(index).or(job.conclude.first()).map(|script| values.fill(script)),
             stdout: match &job.stdout {
@@ -113,7 +103,7 @@ impl<'a> Run<'a> {
             ignore_order: job.ignore_order,
             cold: values.paths(&job.cold),
             check_files: values.paths(&job.check_files),
-            ..job.bare_stage(self.revisions, side)?
+            ..job.bare_launcher(self.revisions, side)?
         };
         let shown = self.shown(values);
         let shown = Values(shown.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect());
@@ -129,16 +119,21 @@ impl<'a> Run<'a> {
                 let command = values.fill(&job.variants[index]);
                 let input = job.input.as_ref().map(|path| std::path::absolute(values.fill(path)));
                 let input = input.transpose().map_err(cannot("find --input"))?;
-                Entrant::new(kind, index, variant, Program::new(self.context, stage, &command, words, input)?)
+                NamedSide::new(
+                    kind,
+                    index,
+                    variant,
+                    Program::new(self.context, launcher, &command, words, input)?,
+                )
             }
             Target::Callable(target) => {
-                let host = Interpreter::new(
+                let executor = Interpreter::new(
                     self.context,
                     self.python()?,
-                    stage.clone(),
+                    launcher.clone(),
                     self.load(side, &target, values),
                 )?;
-                Entrant::new(kind, index, variant, Callable::new(self.context, host, stage))
+                NamedSide::new(kind, index, variant, Callable::new(self.context, executor, launcher))
             }
         })
     }

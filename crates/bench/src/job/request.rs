@@ -7,12 +7,10 @@ use tare_core::model::comparison::{Order, TimeUnit};
 
 use super::values::Values;
 use crate::error::{Error, Result};
+use crate::launch::{ExitCodes, Launcher, Stdout, Target, target};
 use crate::limits::MAX_COMBINATIONS;
+use crate::measure::Settings;
 use crate::revisions::Revisions;
-use crate::settings::Settings;
-use crate::stage::{ExitCodes, Stage};
-use crate::stdout::Stdout;
-use crate::target::{self, Target};
 
 /// Any text may hold `{NAME}` for a parameter's value, except `build`, which runs once.
 #[derive(Clone, Debug)]
@@ -125,8 +123,8 @@ impl Job {
         Err(Error::Usage(fault.to_owned()))
     }
 
-    pub(super) fn bare_stage(&self, revisions: Option<&Revisions>, side: usize) -> Result<Stage> {
-        let stage = revisions.map(|revisions| revisions.stage(side)).unwrap_or_default();
-        Ok(Stage { shell: self.shell()?.unwrap_or_default(), ..stage })
+    pub(super) fn bare_launcher(&self, revisions: Option<&Revisions>, side: usize) -> Result<Launcher> {
+        let launcher = revisions.map(|revisions| revisions.launcher(side)).unwrap_or_default();
+        Ok(Launcher { shell: self.shell()?.unwrap_or_default(), ..launcher })
     }
 }

@@ -6,24 +6,24 @@ use tare_core::model::comparison::{Comparisons, SWEEP_UNFINISHED};
 use super::comparison::Run;
 use super::request::Job;
 use super::values::Values;
-use crate::context::{Context, Observer};
 use crate::error::{Error, Result};
-use crate::forecast::duration;
+use crate::launch::Target;
 use crate::machine;
+use crate::measure::duration;
+use crate::process::{Context, Observer};
 use crate::revisions::Revisions;
-use crate::target::Target;
 
 impl Job {
     /// Returns the comparisons that were finished, also where a later one failed.
     ///
     /// The process must have no children of its own: it takes in all orphans, and ends them.
     pub fn run(&self, observer: &dyn Observer) -> (Comparisons, Result<()>) {
-        let context = Context::new(observer, self.timeout);
-        context.adopt_orphans();
-        let mut results = machine::begin(self.settings.rule.kind);
-        let outcome = self.sweep(&context, &mut results);
-        context.end_all();
-        machine::finish(&mut results);
+        let (started_unix_s, machine) = machine::begin();
+        let mut results =
+            Comparisons { kind: self.settings.rule.kind, started_unix_s, machine, comparisons: Vec::new() };
+        let outcome =
+            Context::with_all_children(observer, self.timeout, |context| self.sweep(context, &mut results));
+        machine::finish(&mut results.machine);
         (results, outcome)
     }
 

@@ -3,10 +3,10 @@
 use std::path::Path;
 
 use super::Revisions;
-use super::git::Git;
-use super::trees::{WORKING_TREE, commit};
-use crate::context::Context;
+use super::git::{Git, WORKING_TREE};
+use super::trees::commit;
 use crate::error::{Error, Result};
+use crate::process::Context;
 
 /// In the order in which they are tried.
 const DEFAULT_BRANCHES: [&str; 5] = ["origin/HEAD", "origin/main", "origin/master", "main", "master"];

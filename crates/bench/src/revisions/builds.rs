@@ -9,10 +9,9 @@ use serde_json::Value;
 
 use super::git::Git;
 use super::trees::Revisions;
-use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::side::Environment;
-use crate::stage::Stage;
+use crate::launch::{Environment, Launcher};
+use crate::process::Context;
 
 /// The variables that place cargo's output, under the names that `cargo metadata` gives them.
 const CARGO_FOLDERS: [(&str, &[&str]); 2] = [
@@ -22,11 +21,11 @@ const CARGO_FOLDERS: [(&str, &[&str]); 2] = [
 
 impl Revisions {
     /// Where a side runs, with the environment that keeps it to its own code and its own build.
-    pub fn stage(&self, side: usize) -> Stage {
+    pub fn launcher(&self, side: usize) -> Launcher {
         let mut environment: Environment = vec![("PYTHONPATH".into(), self.python_path(side))];
         let own = self.trees[side].root.join("target");
         environment.extend(self.displaced.iter().map(|(variable, _)| (variable.into(), own.clone().into())));
-        Stage { folder: Some(self.folder(side)), environment, ..Stage::default() }
+        Launcher { folder: Some(self.folder(side)), environment, ..Launcher::default() }
     }
 
     /// Runs `--build` on each side, in a shell that is a command line.
@@ -48,8 +47,8 @@ impl Revisions {
         for path in files.iter().map(|path| tree.root.join(path)).filter(|path| !path.is_symlink()) {
             let _ = File::open(path).and_then(|file| file.set_modified(start));
         }
-        let stage = Stage { shell: shell.to_vec(), ..self.stage(side) };
-        let outcome = stage.run_hook(context, &format!("in {}, --build", tree.name), script);
+        let launcher = Launcher { shell: shell.to_vec(), ..self.launcher(side) };
+        let outcome = launcher.run_hook(context, &format!("in {}, --build", tree.name), script);
         self.builds.borrow_mut().push(start..SystemTime::now());
         tree.is_built.set(outcome.is_ok());
         outcome

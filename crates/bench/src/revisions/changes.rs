@@ -11,15 +11,15 @@ use tare_core::analysis::comparison::Revised;
 use tare_core::model::Note;
 use tempfile::TempDir;
 
-use super::git::Git;
-use super::trees::{Revisions, WORKING_TREE};
-use crate::context::{Context, scratch};
+use super::git::{Git, WORKING_TREE};
+use super::trees::Revisions;
 use crate::error::{Result, cannot};
-use crate::interpreter::TRACE;
-use crate::side::Environment;
+use crate::launch::Environment;
+use crate::process::{Context, scratch};
+use crate::worker::TRACE;
 
 pub struct Changes<'a> {
-    revisions: &'a Revisions,
+    pub revisions: &'a Revisions,
     /// Each changed Python file, with its changed lines on each side.
     python: Vec<(PathBuf, [Vec<u32>; 2])>,
     other_files: usize,

@@ -5,13 +5,12 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::files::{append, copy_file};
 use super::filters;
-use super::git::Git;
-use super::trees::WORKING_TREE;
+use super::git::{Git, WORKING_TREE};
 use crate::error::{Result, cannot};
 
 /// Fills `root` with a commit or the working tree, and with the submodules that the checkout has.
@@ -79,10 +78,6 @@ fn include_settings(source: Git, copy: Git) -> Result<()> {
     append(&copy.folder.join(".git/config"), settings).map_err(cannot("write git's settings"))
 }
 
-pub(super) fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    fs::OpenOptions::new().append(true).open(path)?.write_all(bytes)
-}
-
 /// Both revisions get the paths that the checkout has, since the working tree has no others.
 fn copy_sparseness(source: Git, copy: Git) -> Result<bool> {
     let setting = |key| source.answer(&["config", "--type=bool", key]).map(|value| value.unwrap_or_default());
@@ -128,12 +123,4 @@ fn copy_working_tree(source: Git, copy: Git, is_sparse: bool) -> Result<()> {
     }
     let words = ["add", "--all", "--force"].into_iter().chain(is_sparse.then_some("--sparse"));
     copy.run(&words.collect::<Vec<_>>()).map(drop)
-}
-
-pub(super) fn copy_file(from: &Path, to: &Path) -> io::Result<()> {
-    fs::create_dir_all(to.parent().unwrap_or(to))?;
-    match fs::read_link(from) {
-        Ok(target) => std::os::unix::fs::symlink(target, to),
-        Err(_) => fs::copy(from, to).map(drop),
-    }
 }

@@ -1,12 +1,11 @@
 //! Gives a revision's copy what the checkout's filters need, such as those of Git LFS and git-crypt.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
-use std::io::{self, Read};
+use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use super::copy::{append, copy_file};
+use super::files::{append, copy_folder, starts_with};
 use super::git::Git;
 use crate::error::{Result, cannot};
 
@@ -59,14 +58,6 @@ pub(super) fn equip(source: Git, copy: Git) -> Result<()> {
     append(&own.join("config"), settings).map_err(cannot("write git's settings"))
 }
 
-fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
-    fs::read_dir(from)?.try_for_each(|entry| {
-        let entry = entry?;
-        let copy = if entry.file_type()?.is_dir() { copy_folder } else { copy_file };
-        copy(&entry.path(), &to.join(entry.file_name()))
-    })
-}
-
 /// Replaces the pointers of Git LFS that a copy was left with. Where the checkout has a pointer too, its settings
 /// decide, since the user may have spared themselves a large download.
 pub(super) fn resolve_pointers(source: Git, copy: Git) -> Result<()> {
@@ -87,8 +78,5 @@ pub(super) fn resolve_pointers(source: Git, copy: Git) -> Result<()> {
 }
 
 fn is_pointer(path: &Path) -> bool {
-    let mut start = [0; POINTER.len()];
-    !path.is_symlink()
-        && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && start == POINTER
+    !path.is_symlink() && starts_with(path, POINTER)
 }

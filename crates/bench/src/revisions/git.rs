@@ -5,8 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::process::Context;
+
+/// Stands for a revision, in the place of a commit.
+pub(crate) const WORKING_TREE: &str = ".";
 
 /// Set inside git's hooks, these would turn a command meant for a copy on the user's repository.
 const REDIRECTIONS: [&str; 4] = ["GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE", "GIT_COMMON_DIR"];

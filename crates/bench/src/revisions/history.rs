@@ -6,8 +6,8 @@ use tare_core::model::suite::Commit;
 
 use super::Revisions;
 use super::git::Git;
-use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::process::Context;
 
 impl Revisions {
     /// The first commit, then those up to the last along first parents. Each comes with the option that named it.

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::git::Git;
-use crate::context::Context;
 use crate::error::Result;
+use crate::process::Context;
 
 /// A commit with more is seldom undone, and its patch may be huge.
 const MOST_PATCHED_FILES: usize = 20;

@@ -4,6 +4,7 @@ mod base;
 mod builds;
 mod changes;
 mod copy;
+mod files;
 mod filters;
 mod git;
 mod history;
@@ -12,6 +13,8 @@ mod sharing;
 mod trees;
 
 pub(crate) use changes::Changes;
+pub(crate) use files::is_compiled_program;
+pub(crate) use git::WORKING_TREE;
 pub(crate) use lineage::{ChangedFile, Lineage};
 pub(crate) use sharing::Loads;
-pub(crate) use trees::{Revisions, WORKING_TREE};
+pub(crate) use trees::Revisions;

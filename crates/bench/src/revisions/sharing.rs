@@ -12,11 +12,10 @@ use tare_core::model::Note;
 use tempfile::TempDir;
 
 use super::trees::Revisions;
-use crate::context::scratch;
-use crate::entrant::Entrant;
-use crate::error::Result;
-use crate::side::Environment;
-use crate::target::Target;
+use crate::error::{Error, Result};
+use crate::launch::{Environment, Target};
+use crate::process::scratch;
+use crate::side::NamedSide;
 
 /// Built code that is neither executable nor the loader's business.
 const BUNDLES: [&str; 6] = ["jar", "js", "mjs", "wasm", "dll", "pyz"];
@@ -31,6 +30,13 @@ pub(crate) struct SharedBuild {
     pub note: Note,
     /// Otherwise the file may be a tool or a dependency.
     pub is_certain: bool,
+}
+
+impl SharedBuild {
+    /// For a suite, which has no verdict to refuse: what is certain ends the run.
+    pub fn into_warning(self) -> Result<Note> {
+        if self.is_certain { Err(Error::Usage(self.note.message)) } else { Ok(self.note) }
+    }
 }
 
 impl<'a> Loads<'a> {
@@ -50,8 +56,8 @@ impl<'a> Loads<'a> {
     }
 
     /// The worst of what is shared, once both sides have run.
-    pub fn finding(self, entrants: &[Entrant]) -> Option<SharedBuild> {
-        self.finding_for([0, 1].map(|side| entrants[side].variant.command.as_str()))
+    pub fn finding(self, sides: &[NamedSide]) -> Option<SharedBuild> {
+        self.finding_for([0, 1].map(|side| sides[side].variant.command.as_str()))
     }
 
     /// The same for these command lines.

@@ -3,20 +3,17 @@
 use std::cell::{Cell, RefCell};
 use std::ffi::{OsStr, OsString};
 use std::fs;
-use std::io::Read;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
 use tempfile::TempDir;
 
-use super::copy::{copy_file, fill};
-use super::git::Git;
-use crate::context::{Context, scratch};
+use super::copy::fill;
+use super::files::{copy_file, is_compiled_program};
+use super::git::{Git, WORKING_TREE};
 use crate::error::{Error, Result, cannot};
-use crate::supervisor::remove;
-
-pub(crate) const WORKING_TREE: &str = ".";
+use crate::process::{Context, remove, scratch};
 
 pub(crate) struct Revisions {
     _folder: TempDir,
@@ -145,12 +142,8 @@ impl Revisions {
     pub fn borrow(&mut self, context: &Context, word: &str) -> Result<()> {
         let Some(path) = self.path_from_top(Path::new(word)) else { return Ok(()) };
         let source = self.checkout.join(&path);
-        let mut magic = [0; 4];
         // One compiled program on both sides would compare nothing.
-        if !source.is_file()
-            || fs::File::open(&source).and_then(|mut file| file.read(&mut magic)).is_err()
-            || &magic == b"\x7fELF"
-        {
+        if !source.is_file() || fs::File::open(&source).is_err() || is_compiled_program(&source) {
             return Ok(());
         }
         for tree in self.trees.iter().filter(|tree| !tree.root.join(&path).exists()) {

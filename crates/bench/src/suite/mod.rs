@@ -2,16 +2,8 @@
 //!
 //! `python` and `native` find them, and say which a change reaches. `timing` measures those, one round of each in turn.
 
-mod cargo;
-mod catch2;
-mod criterion;
-mod divan;
-mod executables;
-mod google;
-mod harness;
 pub(crate) mod inert;
 mod native;
-mod pool;
 mod python;
 mod timing;
 
@@ -22,18 +14,18 @@ use std::time::Duration;
 
 use serde_json::Value;
 use tare_core::model::Note;
-use tare_core::model::comparison::{Kind, Variant};
+use tare_core::model::comparison::Variant;
 use tare_core::model::suite::{Benchmark, Check, Status};
 use tare_core::secrets::mask;
 
-use crate::context::{Context, Observer};
 use crate::error::{Error, Result};
-use crate::interpreter::Python;
 use crate::machine;
+use crate::measure::Settings;
+use crate::process::{Context, Observer};
 use crate::revisions::{Changes, Revisions, WORKING_TREE};
-use crate::settings::Settings;
-use harness::Harnessed;
-use pool::Served;
+use crate::worker::Python;
+use native::Harnessed;
+use python::Served;
 
 /// All that one `tare check` was asked to do.
 #[derive(Clone, Debug)]
@@ -153,29 +145,29 @@ fn untimed(name: &str, status: Status, detail: Option<String>) -> Benchmark {
     Benchmark { name: name.to_owned(), status, detail, ..Benchmark::default() }
 }
 
+fn not_timed(what: &str, why: &str) -> Note {
+    Note::new("not_timed", format!("Left out of {what}: {why}"))
+}
+
 impl CheckJob {
     /// Returns what was found out, also where it then failed or was interrupted.
     ///
     /// The process must have no children of its own: it takes in all orphans, and ends them.
     pub fn run(&self, observer: &dyn Observer) -> (Check, Result<()>) {
-        let context = Context::new(observer, self.timeout);
-        context.adopt_orphans();
-        let (mut about, mut check) = (machine::begin(Kind::Comparison), Check::default());
-        let outcome = self.fill(&context, &mut check);
-        context.end_all();
-        machine::finish(&mut about);
-        about.machine.python = check.machine.python.take();
+        let (started_unix_s, machine) = machine::begin();
+        let gate = self.settings.rule.gate.unwrap_or_default();
+        let mut check = Check { started_unix_s, machine, gate, ..Check::default() };
+        let outcome =
+            Context::with_all_children(observer, self.timeout, |context| self.fill(context, &mut check));
+        machine::finish(&mut check.machine);
+        check.partial = outcome.is_err();
         let ratio =
             |row: &Benchmark| row.comparison.as_ref()?.judgement.as_ref()?.ratio.map(|ratio| ratio.typical);
         check.benchmarks.sort_by(|left, right| {
             let by_status = (left.status, !left.fails_gate).cmp(&(right.status, !right.fails_gate));
             by_status.then(ratio(right).unwrap_or(0.0).total_cmp(&ratio(left).unwrap_or(0.0)))
         });
-        let (gate, partial) = (self.settings.rule.gate.unwrap_or_default(), outcome.is_err());
-        (
-            Check { started_unix_s: about.started_unix_s, machine: about.machine, gate, partial, ..check },
-            outcome,
-        )
+        (check, outcome)
     }
 
     /// Returns how the base failed. A check still has a report to give then, while a search skips the commit.

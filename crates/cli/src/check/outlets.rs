@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use tare_bench::{CheckJob, Names, Observer, Settings, Signals};
+use anyhow::Result;
+use tare_bench::{CheckJob, Names, Observer, Settings};
 use tare_core::analysis::suite::Inquiry;
 use tare_core::model::saved::{self, Saved};
 use tare_core::model::suite::Suite;
@@ -14,6 +14,7 @@ use tare_store::{self as store, Destination};
 
 use crate::compare::options::seconds;
 use crate::compare::progress::Progress;
+use crate::compare::session::supervise;
 use crate::report::output::{Output, formats, say};
 
 #[derive(clap::Args)]
@@ -92,9 +93,7 @@ impl Shared {
         let file = Destination::resolve(self.output.as_deref(), saved::Kind::Suite)?;
         let stdout = Output::new(None, Some(self.format), &[])?;
 
-        // SAFETY: the command has started no thread yet.
-        unsafe { tare_bench::supervise() }.context("cannot start a process")?;
-        let signals = Signals::catch().context("cannot catch Ctrl-C")?;
+        let signals = supervise()?;
         let (result, outcome) = work(&Progress::new(&signals));
         let sent = result.map_or(Ok(()), |result| {
             let saved = file.save(&result);

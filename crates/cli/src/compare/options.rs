@@ -127,7 +127,7 @@ pub struct Options {
     sort: std::option::Option<Order>,
     /// Colour and progress
     #[arg(long, value_name = "TYPE", default_value = "auto", help_heading = RESULTS)]
-    pub style: Look,
+    pub style: OutputStyle,
     /// Where the result is saved for `tare report`: a file or a folder. A name such as page.html gets that report instead
     /// [default: .tare/]
     #[arg(short, long, value_name = "PATH", help_heading = RESULTS)]
@@ -228,7 +228,7 @@ impl Options {
 
 /// hyperfine's choices of what a terminal gets.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Look {
+pub enum OutputStyle {
     /// As suits the terminal or the log
     Auto,
     /// No colour, and lines in place of the bar

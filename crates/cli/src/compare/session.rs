@@ -11,7 +11,7 @@ use tare_core::report::comparison::hyperfine;
 use tare_core::secrets::Mask;
 use tare_store::{self as store, Destination};
 
-use super::options::{Look, Options};
+use super::options::{Options, OutputStyle};
 use super::progress::Progress;
 use crate::report::output::{Output, say};
 
@@ -20,12 +20,10 @@ type Export = fn(&Comparisons) -> String;
 /// After a failure or Ctrl-C, the finished part of a sweep is still shown and saved.
 pub fn run(job: &Job, options: &Options) -> Result<Comparisons> {
     let outlets = Outlets::new(options)?;
-    // SAFETY: the command has started no thread yet.
-    unsafe { tare_bench::supervise() }.context("cannot start a process")?;
-    let signals = Signals::catch().context("cannot catch Ctrl-C")?;
+    let signals = supervise()?;
     let progress = match options.style {
-        Look::None => Progress::silent(&signals),
-        Look::Basic | Look::Color => Progress::in_lines(&signals),
+        OutputStyle::None => Progress::silent(&signals),
+        OutputStyle::Basic | OutputStyle::Color => Progress::in_lines(&signals),
         // A bar and the variants' output would write over each other.
         _ if job.stdout == Stdout::Inherit => Progress::in_lines(&signals),
         _ => Progress::new(&signals),
@@ -39,10 +37,17 @@ pub fn run(job: &Job, options: &Options) -> Result<Comparisons> {
     sent.map(|()| results)
 }
 
+/// From here on nothing that a job starts outlives tare, and a signal lets the job clean up first.
+pub fn supervise() -> Result<Signals> {
+    // SAFETY: the commands that compare start no thread before this.
+    unsafe { tare_bench::supervise() }.context("cannot start a process")?;
+    Signals::catch().context("cannot catch Ctrl-C")
+}
+
 /// Found to be writable before any time is spent.
 struct Outlets {
     stdout: Output,
-    look: Look,
+    output_style: OutputStyle,
     saved: Destination,
     exports: Vec<(Output, Export)>,
 }
@@ -60,7 +65,7 @@ impl Outlets {
             .filter_map(|(path, export)| Some(open(Some(path.as_deref()?)).map(|file| (file, export))));
         Ok(Self {
             stdout: open(None)?,
-            look: options.style,
+            output_style: options.style,
             exports: exports.collect::<Result<_>>()?,
             saved: Destination::resolve(options.output.as_deref(), Kind::Comparisons)?,
         })
@@ -70,14 +75,14 @@ impl Outlets {
     fn send(&self, results: &Comparisons) -> Result<()> {
         let saved = self.saved.save(results);
         let mut style = self.stdout.style();
-        style.colour =
-            matches!(self.look, Look::Full | Look::Color) || (self.look == Look::Auto && style.colour);
+        style.colour = matches!(self.output_style, OutputStyle::Full | OutputStyle::Color)
+            || (self.output_style == OutputStyle::Auto && style.colour);
         let report = self.stdout.format.render(&Saved::Comparisons(Box::new(results.clone())), style)?;
-        let is_shown = self.look != Look::None || self.stdout.format != Format::Text;
+        let is_shown = self.output_style != OutputStyle::None || self.stdout.format != Format::Text;
         let mut written = Vec::from_iter(is_shown.then(|| self.stdout.write(&report)));
         written.extend(self.exports.iter().map(|(file, export)| file.write(export(results).as_bytes())));
         saved?;
-        if self.look != Look::None {
+        if self.output_style != OutputStyle::None {
             say(&format!("saved {}", store::shown(self.saved.path())));
         }
         written.into_iter().collect()

@@ -10,8 +10,8 @@ use ratatui::text::{Line, Text};
 use ratatui::widgets::{Paragraph, Sparkline, Tabs};
 use tare_core::model::{Moment, Profile};
 use tare_core::report::live::{Live, Row};
-use tare_core::report::units::{bytes, three_digits};
 use tare_core::report::{View, safe};
+use tare_core::wording::units::{bytes, three_digits};
 
 const VIEWS: [(&str, View); 4] = [
     ("1 Lines", View::Lines),

@@ -1,23 +1,24 @@
 //! `tare.compare` and `tare.bench`.
 
-mod host;
+mod executor;
 mod options;
 
 use std::cell::RefCell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
-use host::{Forks, Helper, InProcess, Watcher};
+use executor::{Forks, Helper, InProcess, Watcher};
 use options::Options;
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTimeoutError, PyValueError};
 use pyo3::prelude::*;
-use tare_bench::{self as bench, Callable, Context, Entrant, Stage, machine};
+use tare_bench::{self as bench, Callable, Context, Launcher, NamedSide, machine};
 use tare_core::analysis::comparison::{Rule, Schedule, ratio};
 use tare_core::model::comparison::{Batch, Comparisons, Kind, Variant};
 use tare_core::model::saved::{self, Saved};
 use tare_core::report::{Format, Style, html};
 use tare_core::secrets::Mask;
 use tare_store::Destination;
+
+use crate::bridge::{catching, plain, store_error, value_error};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<SavedComparison>()?;
@@ -29,7 +30,7 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 #[pyfunction]
 fn measure_callables(
     py: Python,
-    hosts: Vec<(String, Bound<PyAny>)>,
+    executors: Vec<(String, Bound<PyAny>)>,
     forks: bool,
     options: Options,
     python: String,
@@ -39,23 +40,25 @@ fn measure_callables(
         let kind = settings.rule.kind;
         let watcher = &Watcher { py, raised: RefCell::default() };
         let context = &Context::new(watcher, options.timeout()?);
-        let entrant = |(index, (name, object)): (usize, (String, _))| {
+        let side = |(index, (name, object)): (usize, (String, _))| {
             let variant = Variant { name: name.clone(), command: name, ..Variant::default() };
-            let (helper, stage) = (Helper { object, watcher, context }, Stage::plain(options.ignore_order));
+            let (helper, launcher) =
+                (Helper { object, watcher, context }, Launcher::plain(options.ignore_order));
             if forks {
-                Entrant::new(kind, index, variant, Callable::new(context, Forks::new(helper), stage))
+                NamedSide::new(kind, index, variant, Callable::new(context, Forks::new(helper), launcher))
             } else {
-                Entrant::new(kind, index, variant, Callable::new(context, InProcess(helper), stage))
+                NamedSide::new(kind, index, variant, Callable::new(context, InProcess(helper), launcher))
             }
         };
-        let mut entrants: Vec<_> = hosts.into_iter().enumerate().map(entrant).collect();
-        let mut results = machine::begin(kind);
-        let outcome = bench::measure(context, &settings, &mut entrants);
+        let mut sides: Vec<_> = executors.into_iter().enumerate().map(side).collect();
+        let (started_unix_s, mut machine) = machine::begin();
+        let outcome = bench::measure(context, &settings, &mut sides);
         watcher.raised.take().map_or(Ok(()), Err)?;
-        results.comparisons.push(outcome.map_err(exception)?);
-        machine::finish(&mut results);
+        let comparisons = vec![outcome.map_err(exception)?];
+        machine::finish(&mut machine);
         let workers = if forks { Forks::DESCRIPTION } else { InProcess::DESCRIPTION };
-        (results.machine.python, results.machine.workers) = (Some(python), Some(workers.to_owned()));
+        (machine.python, machine.workers) = (Some(python), Some(workers.to_owned()));
+        let mut results = Comparisons { kind, started_unix_s, machine, comparisons };
         results.mask();
         Ok(SavedComparison(Saved::Comparisons(Box::new(results))))
     })
@@ -94,9 +97,11 @@ struct SavedComparison(Saved);
 #[pymethods]
 impl SavedComparison {
     fn render(&self, format: &str, width: usize) -> PyResult<Vec<u8>> {
-        let style = Style { width: width.clamp(40, 1000), ..Style::default() };
         guarded(|| {
-            format.parse::<Format>().and_then(|format| format.render(&self.0, style)).map_err(value_error)
+            format
+                .parse::<Format>()
+                .and_then(|format| format.render(&self.0, plain(width)))
+                .map_err(value_error)
         })
     }
 
@@ -108,13 +113,11 @@ impl SavedComparison {
     /// Without a format, the file's name implies one, or else it is tare's own.
     fn save(&self, path: Option<PathBuf>, format: Option<&str>) -> PyResult<PathBuf> {
         guarded(|| {
-            let failed = |error: tare_store::Error| match error {
-                tare_store::Error::Format(..) => value_error(error),
-                _ => PyOSError::new_err(error.to_string()),
-            };
-            let file = Destination::resolve(path.as_deref(), saved::Kind::Comparisons).map_err(failed)?;
+            let file =
+                Destination::resolve(path.as_deref(), saved::Kind::Comparisons).map_err(store_error)?;
             let implied = file.format().to_string();
-            file.write(&self.render(format.unwrap_or(&implied), Style::default().width)?).map_err(failed)?;
+            file.write(&self.render(format.unwrap_or(&implied), Style::default().width)?)
+                .map_err(store_error)?;
             Ok(file.path().to_owned())
         })
     }
@@ -127,12 +130,7 @@ impl SavedComparison {
 }
 
 fn guarded<T>(work: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
-    let bug = |_| Err(PyRuntimeError::new_err("tare failed on this comparison; please report the bug"));
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(bug)
-}
-
-fn value_error(error: impl ToString) -> PyErr {
-    PyValueError::new_err(error.to_string())
+    catching("comparison", work)
 }
 
 fn exception(error: bench::Error) -> PyErr {

@@ -1,10 +1,7 @@
 //! Saved results and their reports, for `tare.Profile`.
 
-use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
-use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use tare_core::analysis::merge::Merger;
 use tare_core::analysis::part;
@@ -14,6 +11,8 @@ use tare_core::model::{Note, Profile};
 use tare_core::report::{Format, Layout, Style, View, html, text};
 use tare_core::secrets::Mask;
 use tare_store::{self as store, Destination};
+
+use crate::bridge::{catching, plain, store_error, value_error};
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<SavedProfile>()?;
@@ -137,33 +136,14 @@ impl Output {
     }
 }
 
-/// Lets other threads run meanwhile, and turns a panic into an ordinary exception.
+/// Lets other threads run meanwhile.
 fn guarded<T: Send>(py: Python, work: impl FnOnce() -> PyResult<T> + Send) -> PyResult<T> {
-    py.detach(|| catch_unwind(AssertUnwindSafe(work))).unwrap_or_else(|_| {
-        Err(PyRuntimeError::new_err("tare failed on this profile; please report the bug"))
-    })
-}
-
-fn plain(width: usize) -> Style {
-    Style { width: width.clamp(40, 1000), ..Style::default() }
+    py.detach(|| catching("profile", work))
 }
 
 fn only_profile(saved: Saved) -> PyResult<Profile> {
     match saved {
         Saved::Profile(profile) => Ok(*profile),
         _ => Err(value_error("this is a comparison, not a profile; `tare report` shows it")),
-    }
-}
-
-fn value_error(error: impl ToString) -> PyErr {
-    PyValueError::new_err(error.to_string())
-}
-
-fn store_error(error: store::Error) -> PyErr {
-    match &error {
-        store::Error::Read(_, cause) | store::Error::Write(_, cause) => {
-            io::Error::new(cause.kind(), error.to_string()).into()
-        }
-        _ => value_error(error),
     }
 }

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from .. import lazy
 from ..clock import time
-from ..protocol import Finding, Findings, Forcing, Probed, Readings, Times, Written
+from ..protocol import Evaluation, Finding, Findings, Probed, Readings, Times, Written
 from ..session import Session
 from .case import Case, Failed, Suite, summed
 from .repeats import Probe, probed
@@ -52,32 +52,32 @@ class AfreshSession(Session):
     def _ask(self, act: Callable[[Session], T]) -> T:
         return self.afresh.use(lambda case: act(case._replace(prepare=case.next_call).session()))
 
-    def time(self, calls: int, forcing: Forcing) -> Times:
-        return summed(calls, lambda: self._ask(lambda session: session.time(1, forcing)))
+    def time(self, calls: int, evaluation: Evaluation) -> Times:
+        return summed(calls, lambda: self._ask(lambda session: session.time(1, evaluation)))
 
-    def before_survey(self) -> None:
+    def before_dry_run(self) -> None:
         pass
 
-    def survey(self) -> Forcing:
-        def whole(session: Session) -> tuple[Forcing, Findings]:
-            session.before_survey()
-            return session.survey(), session.after_survey()
+    def dry_run(self) -> Evaluation:
+        def whole(session: Session) -> tuple[Evaluation, Findings]:
+            session.before_dry_run()
+            return session.dry_run(), session.after_dry_run()
 
-        forcing, self.findings = self._ask(whole)
-        return forcing
+        evaluation, self.findings = self._ask(whole)
+        return evaluation
 
-    def after_survey(self) -> Findings:
+    def after_dry_run(self) -> Findings:
         return self.findings
 
     def output(self, path: str, ignore_order: bool) -> Written:
         return self._ask(lambda session: session.output(path, ignore_order))
 
-    def count(self, forcing: Forcing) -> Readings:
-        return self._ask(lambda session: session.count(forcing))
+    def count(self, evaluation: Evaluation) -> Readings:
+        return self._ask(lambda session: session.count(evaluation))
 
-    def record(self, calls: int, forcing: Forcing) -> None:
+    def record(self, calls: int, evaluation: Evaluation) -> None:
         for _ in range(calls):
-            self._ask(lambda session: session.record(1, forcing))
+            self._ask(lambda session: session.record(1, evaluation))
 
 
 def _call_s(case: Case) -> float:
@@ -104,7 +104,7 @@ def _digest(result: Any) -> bytes:
 def _answers_alike(case: Case) -> bool:
     """A call that gives the same answer sooner has kept it. One with no answer has changed its input."""
     first = case.call()
-    return first is not None and lazy.forcing(first) == "plain" and _digest(first) == _digest(case.call())
+    return first is not None and lazy.evaluation(first) == "plain" and _digest(first) == _digest(case.call())
 
 
 def finding(suite: Suite, name: str, probe: Probe) -> Probed | None:

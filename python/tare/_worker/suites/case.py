@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from ..clock import time
-from ..protocol import Forcing, Times
+from ..protocol import Evaluation, Times
 from ..session import Session
 
 
@@ -44,8 +44,8 @@ class _CaseSession(Session):
         super().__init__(*how)
         self.case = case
 
-    def _prepared(self, calls: int, forcing: Forcing) -> Callable[[], tuple[int, int]]:
-        run = super()._prepared(calls, forcing)
+    def _prepared(self, calls: int, evaluation: Evaluation) -> Callable[[], tuple[int, int]]:
+        run = super()._prepared(calls, evaluation)
 
         def without_gc() -> tuple[int, int]:
             gc.disable()
@@ -63,24 +63,24 @@ class _PreparedSession(_CaseSession):
     def __init__(self, case: Case) -> None:
         super().__init__(case, operator.call, lambda: (case.next_call(),))
 
-    def time(self, calls: int, forcing: Forcing) -> Times:
-        return summed(calls, lambda: self._time_one(forcing))
+    def time(self, calls: int, evaluation: Evaluation) -> Times:
+        return summed(calls, lambda: self._time_one(evaluation))
 
-    def _time_one(self, forcing: Forcing) -> Times:
-        times = super().time(1, forcing)
+    def _time_one(self, evaluation: Evaluation) -> Times:
+        times = super().time(1, evaluation)
         if self.case.own_times:
             times["wall_s"], times["cpu_s"] = self.case.own_times()
         return times
 
-    def _runs(self, calls: int, forcing: Forcing) -> Iterator[Callable[[], object]]:
-        return (self._prepared(1, forcing) for _ in range(calls))
+    def _runs(self, calls: int, evaluation: Evaluation) -> Iterator[Callable[[], object]]:
+        return (self._prepared(1, evaluation) for _ in range(calls))
 
-    def before_survey(self) -> None:
-        from ..guards import Survey
+    def before_dry_run(self) -> None:
+        from ..guards import DryRun
 
         # Such a call may change its data. `repeats` has seen whether the set-up renews it.
-        self.surveyed = Survey(self.function, tuple)
-        self.surveyed.arguments = self._arguments()
+        self.watched = DryRun(self.function, tuple)
+        self.watched.arguments = self._arguments()
 
 
 Measure = Callable[[Case], None]

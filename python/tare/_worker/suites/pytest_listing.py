@@ -10,7 +10,7 @@ import pytest
 from _pytest.fixtures import getfixturemarker
 
 from ..protocol import Find
-from .pytest_host import Host, pinned
+from .pytest_runner import Runner, pinned
 from .pytest_signs import Signs, is_for_benchmarks, is_under, scan, wrappers
 
 
@@ -24,7 +24,7 @@ def _plugin_fixtures(config: pytest.Config) -> dict[str, set[str]]:
     }
 
 
-class Listing(Host):
+class Listing(Runner):
     def __init__(self, request: Find) -> None:
         super().__init__()
         self.request = request

@@ -12,7 +12,7 @@ import pytest
 from ..protocol import Discover
 from .case import Failed, Measure, Skipped, Suite
 from .pytest_fixture import Benchmark
-from .pytest_host import Host, pinned
+from .pytest_runner import Runner, pinned
 
 if TYPE_CHECKING:
     from .reach import Reach
@@ -35,7 +35,7 @@ def _why_skipped(report: pytest.TestReport | pytest.CollectReport) -> str:
     return str(report.longrepr[-1]) if isinstance(report.longrepr, tuple) else "it is expected to fail"
 
 
-class _PytestSuite(Host):
+class _PytestSuite(Runner):
     def __init__(self, paths: list[str], reach: "Reach | None", answer: Callable[[Suite], None]) -> None:
         super().__init__()
         self.paths, self.reach, self.answer = paths, reach, answer

@@ -98,7 +98,7 @@ class Probe:
         start, cpu_start = time.perf_counter(), time.thread_time()
         result = call()
         self.first_cpu_s = time.thread_time() - cpu_start
-        self.is_lazy = lazy.forcing(result) != "plain"
+        self.is_lazy = lazy.evaluation(result) != "plain"
         self.first_s = time.perf_counter() - start
         gc.unfreeze()
         self.has_warmed_up = warmed != _warmed()

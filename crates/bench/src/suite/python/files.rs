@@ -8,12 +8,10 @@ use serde_json::Value;
 use tare_core::model::Note;
 
 use super::text;
-use crate::callable::Host;
 use crate::error::{Error, Result};
-use crate::interpreter::{Interpreter, Python};
-use crate::protocol::{Find, Found, Framework, Request};
-use crate::suite::Project;
-use crate::suite::native::not_timed;
+use crate::suite::{Project, not_timed};
+use crate::worker::protocol::{Find, Found, Framework, Request};
+use crate::worker::{Executor, Interpreter, Python};
 
 /// One suite in one revision.
 #[derive(Default)]
@@ -102,7 +100,7 @@ fn pytest(project: &Project, python: &Python, warnings: &mut Vec<Note>) -> Resul
     project.context.observer.progress("finding the benchmarks", None);
     let start = |side: usize, request: &Find| {
         let mut worker =
-            Interpreter::new(project.context, python, project.revisions.stage(side), request.clone())?;
+            Interpreter::new(project.context, python, project.revisions.launcher(side), request.clone())?;
         worker.start(&Vec::new(), false).map(|()| worker)
     };
     let limit = project.job.timeout.map(|limit| limit * 3);

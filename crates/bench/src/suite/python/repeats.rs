@@ -7,12 +7,11 @@ use tare_core::model::Note;
 use tare_core::model::suite::Check;
 
 use super::listed;
-use crate::callable::Host;
+use super::pool::Served;
 use crate::error::{Error, Result};
-use crate::interpreter::Interpreter;
-use crate::protocol::{Discover, Finding, Probe, Probed, Renewal, Request};
-use crate::suite::pool::Served;
 use crate::suite::{Candidate, Project, Sides};
+use crate::worker::protocol::{Discover, Finding, Probe, Probed, Renewal, Request};
+use crate::worker::{Executor, Interpreter};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Treatment {

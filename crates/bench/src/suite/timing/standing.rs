@@ -3,7 +3,7 @@
 use tare_core::analysis::comparison::MIN_ROUNDS;
 use tare_core::wording::units::{counted, seconds};
 
-use crate::forecast::{duration, is_overrun};
+use crate::measure::{duration, is_overrun};
 
 /// One benchmark's, with the share that is done of the measurement under way.
 #[derive(Clone, Copy)]

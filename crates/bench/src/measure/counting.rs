@@ -1,0 +1,164 @@
+//! What is measured after the timed rounds, in runs of its own: memory, I/O and the explanation.
+
+use std::io;
+
+use tare_core::analysis::billing::THE_CALL;
+use tare_core::analysis::comparison::wall_summary;
+use tare_core::analysis::diff;
+use tare_core::model::comparison::{Change, Comparison, Resources};
+use tare_core::model::{Io, Metric, Note, Profile};
+use tare_record::{Counting, Options, Recorder};
+
+use super::settings::Settings;
+use crate::error::{Error, Result};
+use crate::process::Context;
+use crate::side::{DryRun, NamedSide};
+use crate::worker::PACKAGE;
+
+/// The most runs of a command that are profiled for an explanation.
+const EXPLAINED_RUNS: f64 = 500.0;
+
+pub(crate) fn add(
+    context: &Context,
+    settings: &Settings,
+    sides: &mut [NamedSide],
+    dry_runs: &[DryRun],
+    comparison: &mut Comparison,
+) -> Result<()> {
+    if settings.memory || settings.io {
+        for ((side, dry_run), variant) in sides.iter_mut().zip(dry_runs).zip(&mut comparison.variants) {
+            context.observer.progress(&format!("counting {}", side.title()), None);
+            comparison.warnings.extend(count(settings, side, dry_run, &mut variant.resources)?);
+        }
+    }
+    if settings.explain {
+        explain(context, settings, sides, dry_runs, comparison)?;
+    }
+    Ok(())
+}
+
+fn record(side: &mut NamedSide, dry_run: &DryRun, counting: Counting, calls: u64) -> Result<Profile> {
+    let options = Options {
+        counting,
+        gated: dry_run.calibration.is_some(),
+        every_allocation: counting.memory,
+        ..Options::default()
+    };
+    let recorder =
+        Recorder::start(options).map_err(|error| Error::Io("record".into(), io::Error::other(error)))?;
+    side.act(|side| side.record(&recorder.environment(), calls))?;
+    Ok(recorder.finish())
+}
+
+/// The kernel's figures come from a call without the agent, whose own memory would be in them.
+fn count(
+    settings: &Settings,
+    side: &mut NamedSide,
+    dry_run: &DryRun,
+    resources: &mut Resources,
+) -> Result<Option<Note>> {
+    let kernel = side.act(|side| side.count())?;
+    let profile =
+        record(side, dry_run, Counting { calls: false, memory: settings.memory, io: settings.io }, 1)?;
+    if settings.memory {
+        (resources.max_rss_bytes, resources.used_bytes) = (kernel.max_rss_bytes, kernel.used_bytes);
+        resources.peak_heap_bytes = profile.memory.peak_heap_bytes;
+        if let (Some(most), Some(used), 2..) =
+            (kernel.max_rss_bytes, kernel.used_bytes, profile.processes.len())
+        {
+            let together = peak_together(&record(side, dry_run, Counting::default(), 1)?);
+            resources.used_bytes = Some(used.max(together.unwrap_or(0).saturating_sub(most - used)));
+        }
+    }
+    if settings.io {
+        let mut sum = Io::default();
+        profile.usage.iter().for_each(|row| sum += row.cost.io());
+        // The hooks miss stdio and static programs; the kernel misses sockets and counts no seeks.
+        let hooked = |figure: u64| profile.measured.has(Metric::Reads).then_some(figure);
+        resources.seeks = hooked(sum.seeks);
+        resources.reads = kernel.reads.max(hooked(sum.reads));
+        resources.writes = kernel.writes.max(hooked(sum.writes));
+        resources.read_bytes = kernel.read_bytes.max(hooked(sum.read_bytes));
+        resources.written_bytes = kernel.written_bytes.max(hooked(sum.written_bytes));
+    }
+    let is_whole = (profile.measured.has(Metric::Allocated) || !settings.memory)
+        && (profile.measured.has(Metric::Reads) || !settings.io);
+    let cause = profile.warnings.first().map_or("", |note| &note.message);
+    let message =
+        format!("{} has only the kernel's figures, without seeks or allocations. {cause}", side.label);
+    Ok((!is_whole).then(|| Note::new("not_counted", message.trim_end())))
+}
+
+/// The most that several processes had resident at once, if that is more than any had alone. The kernel has no such figure.
+fn peak_together(profile: &Profile) -> Option<u64> {
+    const NOTABLE_BYTES: u64 = 2 << 20;
+    let peak = profile.timeline.iter().map(|moment| moment.anonymous_bytes + moment.file_bytes).max()?;
+    (peak >= profile.memory.max_rss_bytes? + NOTABLE_BYTES).then_some(peak)
+}
+
+fn explain(
+    context: &Context,
+    settings: &Settings,
+    sides: &mut [NamedSide],
+    dry_runs: &[DryRun],
+    comparison: &mut Comparison,
+) -> Result<()> {
+    let seconds = (settings.rule.budget_s / 8.0).clamp(1.0, 4.0);
+    let mut profile = |index: usize| {
+        let (side, dry_run) = (&mut sides[index], &dry_runs[index]);
+        context.observer.progress(&format!("profiling {}", side.title()), None);
+        let call_s = wall_summary(&comparison.variants[index]).map_or(seconds, |wall| wall.mean);
+        let calls = match dry_run.calibration {
+            Some(calibration) => (seconds / (call_s + calibration.overhead_s / 2.0)).ceil(),
+            None => (seconds / call_s).ceil().min(EXPLAINED_RUNS),
+        };
+        let profile = record(side, dry_run, Counting::default(), calls as u64)?;
+        let about = |note: &Note| {
+            Note::new(&note.code, format!("In the profile of {}: {}", side.label, note.message))
+        };
+        comparison.warnings.extend(profile.warnings.iter().map(about));
+        Ok::<_, Error>((profile, 1.0 / calls))
+    };
+    let ((old, old_share), (new, new_share)) = (profile(0)?, profile(1)?);
+    let are_sampled =
+        [&old, &new].iter().all(|profile| !profile.processes.is_empty() && profile.measured.has(Metric::Cpu));
+    if are_sampled {
+        add_explanation(comparison, [&old, &new], [old_share, new_share]);
+    }
+    Ok(())
+}
+
+/// `factors` scale each side's profile to one call.
+pub(crate) fn add_explanation(comparison: &mut Comparison, profiles: [&Profile; 2], factors: [f64; 2]) {
+    let diff = diff::scaled(profiles, factors);
+    comparison.explanation = Some(changes(diff.changes));
+    comparison.lines = Some(changes(diff.lines));
+}
+
+/// The diff's rows, with those in tare's worker taken together.
+fn changes(rows: Vec<diff::Change>) -> Vec<Change> {
+    let converted = rows.into_iter().map(|row| Change {
+        function: row.function,
+        file: row.file,
+        line: row.line,
+        expression: row.expression,
+        old_cpu_s: row.old,
+        new_cpu_s: row.new,
+        significant: row.significant.unwrap_or(false),
+        inside: row.inside,
+    });
+    let is_own = |change: &Change| {
+        change.file.as_deref().is_some_and(|file| file == "<tare>" || file.contains(PACKAGE))
+    };
+    let (own, mut changes): (Vec<_>, Vec<_>) = converted.partition(is_own);
+    changes.extend((!own.is_empty()).then(|| Change {
+        function: THE_CALL.to_owned(),
+        old_cpu_s: own.iter().map(|change| change.old_cpu_s).sum(),
+        new_cpu_s: own.iter().map(|change| change.new_cpu_s).sum(),
+        significant: own.iter().any(|change| change.significant),
+        ..Change::default()
+    }));
+    let size = |change: &Change| (change.new_cpu_s - change.old_cpu_s).abs();
+    changes.sort_by(|a, b| size(b).total_cmp(&size(a)));
+    changes
+}
