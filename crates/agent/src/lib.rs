@@ -12,11 +12,14 @@
 //! 5. `loader`, `space`, `sys`, and `arch`, which has all that is particular to x86-64.
 
 #![cfg_attr(panic = "abort", no_std)]
+// The unit tests leave out `entry`, whose hooks would take over their process, and so most of the code has no caller.
+#![cfg_attr(test, allow(dead_code, unused_imports, unused_macros))]
 
 mod arch;
 mod connection;
 #[cfg(feature = "counting")]
 mod counting;
+#[cfg(not(test))]
 mod entry;
 mod launch;
 mod lifecycle;

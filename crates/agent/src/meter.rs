@@ -79,7 +79,7 @@ impl<const SAMPLE_BYTES: u64> Meter<SAMPLE_BYTES> {
             let seed = if is_new { crate::sys::clock_ns(libc::CLOCK_MONOTONIC) } else { self.random.get() };
             self.random.set(tare_wire::mix(seed, 1) | 1);
             weight += if is_new { 0 } else { SAMPLE_BYTES << self.doublings.get() };
-            self.keep_pace();
+            self.adjust_interval();
             // The first distance is shorter, as if the thread had started somewhere between two samples.
             let distance =
                 (self.random.get() >> 8) % SAMPLE_BYTES + if is_new { 0 } else { SAMPLE_BYTES / 2 };
@@ -90,7 +90,7 @@ impl<const SAMPLE_BYTES: u64> Meter<SAMPLE_BYTES> {
     }
 
     #[inline(always)]
-    fn keep_pace(&self) {
+    fn adjust_interval(&self) {
         let Some(view) = connection::view().filter(|_| !connection::session().has(COUNT_COPIES)) else {
             return;
         };
@@ -106,5 +106,40 @@ impl<const SAMPLE_BYTES: u64> Meter<SAMPLE_BYTES> {
         self.doublings.set(doublings);
         self.picks.set(0);
         self.first_pick.set(now);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{AllocationMeter, EXACT_BYTES};
+
+    fn seeded(seed: u64) -> AllocationMeter {
+        let meter = AllocationMeter::new();
+        meter.random.set(seed);
+        meter
+    }
+
+    /// The loops' lengths divide the mean distance, so fixed distances would always pick the same event.
+    #[test]
+    fn each_event_of_a_loop_gets_its_own_bytes() {
+        for (seed, sizes) in [(101, [1024, 3072]), (202, [2048, 30720]), (303, [16384, 49152])] {
+            let (meter, turns, mut weights) = (seeded(seed), 200_000, [0; 2]);
+            for _ in 0..turns {
+                weights = [0, 1].map(|event| weights[event] + meter.weigh(sizes[event]));
+            }
+            for (weight, size) in weights.into_iter().zip(sizes) {
+                let share = weight as f64 / (size * turns) as f64;
+                assert!((0.95..1.05).contains(&share), "{share} of the events of {size} bytes");
+            }
+        }
+    }
+
+    #[test]
+    fn large_events_are_exact_and_leave_the_sampling_alone() {
+        let meter = seeded(101);
+        meter.turn_back_to(3 * EXACT_BYTES as i64);
+        assert!(!meter.lets_pass(EXACT_BYTES));
+        assert_eq!([EXACT_BYTES, 1_000_003].map(|bytes| meter.weigh(bytes)), [EXACT_BYTES, 1_000_003]);
+        assert_eq!(meter.reading(), 3 * EXACT_BYTES as i64);
     }
 }

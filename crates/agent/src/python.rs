@@ -10,7 +10,7 @@ use tare_wire::record::Record;
 use crate::loader::Find;
 use crate::peek::{Peek, Sure};
 use crate::space::Pages;
-use crate::threads::Pace;
+use crate::threads::Sampling;
 use crate::workspace::Buffer;
 use crate::{connection, sys};
 
@@ -50,8 +50,8 @@ pub fn interpreter() -> Option<&'static Interpreter> {
 
 /// The state in which the calling thread runs Python code. The answer is remembered, and a thread that has none is
 /// spared from searching hundreds of other threads' states every time.
-pub fn thread_state(python: &Interpreter, peek: &mut Peek, pace: &Pace) -> Option<u64> {
-    let (tid, known, patience) = (peek.tid(), &pace.python_state, &pace.python_patience);
+pub fn thread_state(python: &Interpreter, peek: &mut Peek, sampling: &Sampling) -> Option<u64> {
+    let (tid, known, patience) = (peek.tid(), &sampling.python_state, &sampling.python_patience);
     let (state, python) = (known.load(Relaxed), python.in_process(PID.load(Relaxed)));
     if state != 0 && python.is_current_state(peek, state, tid) {
         return Some(state);

@@ -51,15 +51,15 @@ pub fn on_tick(workspace: &mut Workspace, timer_value: Option<usize>, context: &
         context.uc_stack = stack;
     }
     header.signals.fetch_add(1, Relaxed);
-    let (pace, start) = (&thread.pace, sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID));
-    let (owed_ns, slot) = (start.saturating_sub(pace.last_cpu_ns.load(Relaxed)), thread.slot(view));
+    let (sampling, start) = (&thread.sampling, sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID));
+    let (owed_ns, slot) = (start.saturating_sub(sampling.last_cpu_ns.load(Relaxed)), thread.slot(view));
     let looks = if timer_value.is_none() { u64::from(slot.unanswered_looks.swap(0, Relaxed)) } else { 0 };
-    let is_rested = start >= pace.rest_until_ns.load(Relaxed);
+    let is_rested = start >= sampling.rest_until_ns.load(Relaxed);
     let is_due = match timer_value {
         Some(_) => is_rested && (slot.is_nudged.load(Relaxed) == 0 || owed_ns > MOST_OWED_NS),
         None if looks > 0 => is_rested,
         // Ticks from elsewhere can come faster than they are handled, and the thread must still get on.
-        None => owed_ns >= u64::from(pace.usual_cost_ns.load(Relaxed)),
+        None => owed_ns >= u64::from(sampling.usual_cost_ns.load(Relaxed)),
     };
     if !is_due {
         return;
@@ -67,8 +67,9 @@ pub fn on_tick(workspace: &mut Workspace, timer_value: Option<usize>, context: &
     let cpu_ns = if looks > 0 { owed_ns / (looks + LOOKS_IN_RESERVE) * looks } else { owed_ns };
     let is_put_off = header.is_measuring() && take_sample(view, workspace, thread, cpu_ns, context).is_none();
     threads::adopt_orphans(view);
-    let is_slow = pace.samples.load(Relaxed) >= SAMPLES_AT_FULL_RATE && header.keeps_rate.load(Relaxed) == 0;
-    if pace.is_slow.swap(is_slow, Relaxed) != is_slow {
+    let is_slow =
+        sampling.samples.load(Relaxed) >= SAMPLES_AT_FULL_RATE && header.keeps_rate.load(Relaxed) == 0;
+    if sampling.is_slow.swap(is_slow, Relaxed) != is_slow {
         let interval_ns = if is_slow { timer::LONG_INTERVAL_NS } else { timer::INTERVAL_NS };
         thread.timer.set(interval_ns, interval_ns);
     }
@@ -77,15 +78,15 @@ pub fn on_tick(workspace: &mut Workspace, timer_value: Option<usize>, context: &
     let cost = end.saturating_sub(start);
     header.handler_ns.fetch_add(cost, Relaxed);
     // The handler's own time is in no sample. That of a sample which was put off goes to the next one.
-    pace.last_cpu_ns.store(end.saturating_sub(owed_ns - if is_put_off { 0 } else { cpu_ns }), Relaxed);
+    sampling.last_cpu_ns.store(end.saturating_sub(owed_ns - if is_put_off { 0 } else { cpu_ns }), Relaxed);
     // By the usual cost and not this sample's: a rest that followed a costly stack would bill its time to the next.
     let kept = if cost > COSTLY_NS { 3 } else { 31 };
-    let usual = (u64::from(pace.usual_cost_ns.load(Relaxed)) * kept
+    let usual = (u64::from(sampling.usual_cost_ns.load(Relaxed)) * kept
         + cost.min(LONGEST_REST_NS / REST_FACTOR))
         / (kept + 1);
-    pace.usual_cost_ns.store(usual as u32, Relaxed);
+    sampling.usual_cost_ns.store(usual as u32, Relaxed);
     if usual * REST_FACTOR > timer::INTERVAL_NS {
-        pace.rest_until_ns.store(end + (usual * REST_FACTOR).min(LONGEST_REST_NS), Relaxed);
+        sampling.rest_until_ns.store(end + (usual * REST_FACTOR).min(LONGEST_REST_NS), Relaxed);
     }
 }
 
@@ -99,15 +100,15 @@ fn take_sample(
 ) -> Option<()> {
     workspace.peek.fetch_again();
     modules::announce_new(workspace);
-    let (pace, registers) = (&thread.pace, arch::registers(context));
+    let (sampling, registers) = (&thread.sampling, arch::registers(context));
     let start = registers.sp & !7;
     let depth = thread.stack().depth(start);
     // Each call from C into Python leaves a link there, and fetching hundreds one by one would take a millisecond.
     workspace.peek.own_stack = start..start + depth.unwrap_or(0);
     let python_unreadable = walk_python(view, workspace, thread).is_none();
     if !python_unreadable {
-        pace.python_failures.store(0, Relaxed);
-    } else if pace.python_failures.fetch_add(1, Relaxed) < PYTHON_RETRIES {
+        sampling.python_failures.store(0, Relaxed);
+    } else if sampling.python_failures.fetch_add(1, Relaxed) < PYTHON_RETRIES {
         return None;
     } else {
         workspace.frames.clear();
@@ -125,13 +126,13 @@ fn take_sample(
         #[cfg(feature = "counting")]
         fill_row: crate::counting::fill_row(
             thread.tid(),
-            &pace.faults,
+            &sampling.faults,
             arch::pointer_registers(context),
             buffer,
         ),
         #[cfg(not(feature = "counting"))]
         fill_row: None,
-        is_first: pace.samples.fetch_add(1, Relaxed) == 0,
+        is_first: sampling.samples.fetch_add(1, Relaxed) == 0,
         python_unreadable,
         lacks_gil: state != 0 && python::interpreter().is_some_and(|python| !python.holds_gil(peek, state)),
     };
@@ -150,7 +151,7 @@ fn walk_python(
     thread: &Thread,
 ) -> Option<()> {
     let Some(python) = python::interpreter() else { return Some(()) };
-    let state = python::thread_state(python, peek, &thread.pace);
+    let state = python::thread_state(python, peek, &thread.sampling);
     thread.slot(view).python_state.store(state.unwrap_or(0), Relaxed);
     let Some(state) = state else { return Some(()) };
     python.walk(peek, state, |peek, frame, code| {

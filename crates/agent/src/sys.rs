@@ -171,3 +171,29 @@ pub fn number(text: &[u8]) -> Option<u64> {
     let digits = text.split(|byte| !byte.is_ascii_digit()).next()?;
     str::from_utf8(digits).ok()?.parse().ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn anonymous_memory_is_what_is_resident_and_not_shared() {
+        assert_eq!(anonymous_bytes(b"9000 700 200 50 0 3000 0\n"), 500 * crate::arch::PAGE);
+        assert_eq!(anonymous_bytes(b""), 0);
+    }
+
+    #[test]
+    fn a_number_ends_at_its_last_digit() {
+        let texts: [&[u8]; 4] = [b"42 kB", b"", b"-1", b"99999999999999999999"];
+        assert_eq!(texts.map(number), [Some(42), None, None, None]);
+    }
+
+    #[test]
+    fn a_failed_attempt_at_a_turn_leaves_it_with_its_holder() {
+        let turn = Turn::new();
+        let held = turn.take();
+        assert!(held.is_some() && turn.take().is_none() && turn.take().is_none());
+        drop(held);
+        assert!(turn.take().is_some());
+    }
+}

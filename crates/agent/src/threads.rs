@@ -36,11 +36,11 @@ pub struct Thread {
     stack: [AtomicU64; 2],
     /// The function and the argument that it is to start with.
     pub launch: [AtomicUsize; 2],
-    pub pace: Pace,
+    pub sampling: Sampling,
 }
 
 /// For the signal handler alone.
-pub struct Pace {
+pub struct Sampling {
     pub samples: AtomicU32,
     /// Its timer has the long interval.
     pub is_slow: AtomicBool,
@@ -141,11 +141,11 @@ impl Thread {
     }
 
     fn show(&self, view: &View, tid: u32) {
-        let (pace, slot) = (&self.pace, self.slot(view));
-        [&pace.rest_until_ns, &pace.python_state, &slot.python_state]
+        let (sampling, slot) = (&self.sampling, self.slot(view));
+        [&sampling.rest_until_ns, &sampling.python_state, &slot.python_state]
             .iter()
             .for_each(|field| field.store(0, Relaxed));
-        [&pace.samples, &pace.usual_cost_ns, &pace.python_patience, &pace.python_failures]
+        [&sampling.samples, &sampling.usual_cost_ns, &sampling.python_patience, &sampling.python_failures]
             .iter()
             .for_each(|field| field.store(0, Relaxed));
         [&slot.is_nudged, &slot.unanswered_looks].iter().for_each(|field| field.store(0, Relaxed));
@@ -155,8 +155,8 @@ impl Thread {
     }
 
     fn start_timer(&self, tid: u32) {
-        self.pace.last_cpu_ns.store(sys::clock_ns(timer::cpu_clock(tid)), Relaxed);
-        self.pace.is_slow.store(false, Relaxed);
+        self.sampling.last_cpu_ns.store(sys::clock_ns(timer::cpu_clock(tid)), Relaxed);
+        self.sampling.is_slow.store(false, Relaxed);
         if !self.timer.start(tid, self.index()) {
             connection::note(Shortfall::Threads);
         }
@@ -211,7 +211,7 @@ pub fn end_current() {
     if thread.timer.is_running() {
         thread.stop_timer();
         let cpu_ns = sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID)
-            .saturating_sub(thread.pace.last_cpu_ns.load(Relaxed));
+            .saturating_sub(thread.sampling.last_cpu_ns.load(Relaxed));
         connection::write(&Record::Tail { tid, function: thread.launch[0].load(Relaxed) as u64, cpu_ns });
     }
     if thread.signal_stack.withdraw() {

@@ -1,6 +1,6 @@
 //! The records that travel through the ring.
 
-use crate::python::{CodeAddresses, Frame, Symbols, Text};
+use crate::python::{CodeAddresses, Frames, Symbols, Text};
 use crate::ring::Ring;
 
 const START: u64 = 1;
@@ -131,16 +131,6 @@ pub struct Registers {
     pub ip: u64,
     pub sp: u64,
     pub bp: u64,
-}
-
-/// Python frames, innermost first, each as [`Frame::to_words`].
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Frames<'a>(pub &'a [[u64; 2]]);
-
-impl Frames<'_> {
-    pub fn iter(&self) -> impl Iterator<Item = Frame> + '_ {
-        self.0.iter().filter_map(|&words| Frame::from_words(words))
-    }
 }
 
 /// Shared memory.

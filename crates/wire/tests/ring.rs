@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use tare_wire::python::{CodeAddresses, Excerpt, Frame, Text};
-use tare_wire::record::{Frames, Record, SampleHead, Segment};
+use tare_wire::python::{CodeAddresses, Excerpt, Frame, Frames, Text};
+use tare_wire::record::{Record, SampleHead, Segment};
 use tare_wire::ring::{Cursors, Reader, Ring};
 
 fn storage(words: usize) -> (Cursors, Vec<AtomicU64>) {

@@ -169,3 +169,18 @@ pub unsafe fn on_stack(top: *mut u8, mut work: &mut dyn FnMut()) {
 pub unsafe extern "C" fn leave_stack(top: *mut u8) -> ! {
     naked_asm!("mov rsp, [rdi - 8]", "pop r15", "pop r14", "pop r13", "pop r12", "pop rbx", "pop rbp", "ret")
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn bytes_move_rightly_however_the_ranges_overlap() {
+        for (to, from, length) in (0..12 * 12 * 12).map(|case| (case % 12, case / 12 % 12, case / 144)) {
+            let mut moved: [u8; 24] = core::array::from_fn(|at| at as u8);
+            let (mut expected, start) = (moved, moved.as_mut_ptr());
+            expected.copy_within(from..from + length, to);
+            // SAFETY: both ranges end within the array.
+            unsafe { assert_eq!(super::move_bytes(start.add(to), start.add(from), length), start.add(to)) };
+            assert_eq!(moved, expected, "{length} bytes from {from} to {to}");
+        }
+    }
+}

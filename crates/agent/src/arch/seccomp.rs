@@ -107,3 +107,63 @@ fn comes_to_kernel(code: &[u8], from: usize, lacks_prctl: bool, depth: u32) -> b
     }
     false
 }
+
+#[cfg(test)]
+mod tests {
+    use super::installs_filter;
+
+    const SYSCALL: [u8; 2] = [0x0f, 0x05];
+    const RETURN_AND_PADDING: [u8; 4] = [0xc3, 0xcc, 0xcc, 0xcc];
+    const NOP: u8 = 0x90;
+    /// The opcodes that move a constant to each register.
+    const EAX: u8 = 0xb8;
+    const ESI: u8 = 0xbe;
+    const EDI: u8 = 0xbf;
+
+    fn load(register: u8, number: i64) -> Vec<u8> {
+        [&[register][..], &(number as u32).to_le_bytes()].concat()
+    }
+
+    /// The scan takes 16 places at a time and the rest one by one, so the answer must hold wherever the code lies.
+    fn is_found(code: &[&[u8]]) -> bool {
+        let at = |before, after| {
+            installs_filter(&[vec![NOP; before], code.concat(), vec![NOP; after]].concat(), || ())
+        };
+        let found = at(0, 0);
+        for before in 0..40 {
+            assert_eq!([at(before, 0), at(before, 33)], [found; 2], "after {before} bytes");
+        }
+        found
+    }
+
+    /// A function that calls the next, this many times over, and then one that enters the kernel.
+    fn wrappers(count: usize) -> Vec<u8> {
+        let call = [&[0xe8, RETURN_AND_PADDING.len() as u8, 0, 0, 0][..], &RETURN_AND_PADDING].concat();
+        [call.repeat(count), SYSCALL.to_vec()].concat()
+    }
+
+    #[test]
+    fn both_system_calls_are_found() {
+        let (prctl, option) = (load(EAX, libc::SYS_prctl), load(EDI, libc::PR_SET_SECCOMP.into()));
+        assert!(is_found(&[&load(EAX, libc::SYS_seccomp), &SYSCALL]));
+        assert!(is_found(&[&prctl, &option, &SYSCALL]));
+        assert!(is_found(&[&option, &prctl, &SYSCALL]));
+    }
+
+    #[test]
+    fn the_number_is_followed_through_as_many_wrappers_as_go_has() {
+        let number = load(EDI, libc::SYS_seccomp);
+        assert_eq!([1, 6, 7].map(|count| is_found(&[&number, &wrappers(count)])), [true, true, false]);
+    }
+
+    #[test]
+    fn other_uses_of_the_numbers_are_let_be() {
+        let seccomp = load(EAX, libc::SYS_seccomp);
+        // Not loaded, in another function, too far off, as a later argument, and for another call.
+        assert!(!is_found(&[&seccomp[1..], &SYSCALL]));
+        assert!(!is_found(&[&seccomp, &RETURN_AND_PADDING, &SYSCALL]));
+        assert!(!is_found(&[&seccomp, &[NOP; 200], &SYSCALL]));
+        assert!(!is_found(&[&load(ESI, libc::SYS_seccomp), &wrappers(1)]));
+        assert!(!is_found(&[&load(EAX, libc::SYS_close), &load(EDI, libc::PR_SET_SECCOMP.into()), &SYSCALL]));
+    }
+}

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use tare_wire::record::{Record, Segment};
 use tare_wire::session::COUNT_MEMORY;
 
-use super::{blocks, flags, stacks};
+use super::{flags, reentry, stacks};
 use crate::arch::syscall;
 use crate::meter::EXACT_BYTES;
 use crate::{connection, workspace};
@@ -25,7 +25,7 @@ fn has_arenas() -> bool {
 }
 
 fn is_watching() -> bool {
-    flags::has(COUNT_MEMORY) && !blocks::is_inside_allocator()
+    flags::has(COUNT_MEMORY) && !reentry::is_inside_allocator()
 }
 
 #[inline(always)]

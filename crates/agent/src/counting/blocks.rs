@@ -8,6 +8,7 @@ use tare_wire::session::{COUNT_IO, COUNT_MEMORY, EVERY_ALLOCATION};
 use tare_wire::shared::View;
 
 use super::live::{self, Block};
+use super::reentry::{inside_allocator, is_inside_allocator};
 use super::{arenas, cpython, fills, flags, ledger, peak, ranges, resident, rows, stacks};
 use crate::arch;
 use crate::local::local;
@@ -16,23 +17,6 @@ use crate::peek::Sure;
 use crate::regions::note_stack_depth;
 
 const LARGE_MAPPING: u64 = 4 << 20;
-
-/// Whether this is the real allocator's own call, such as its `mmap`, which must not be counted a second time.
-///
-/// It goes by the stack pointer, since a flag would stay set for good after a jump out of the allocator.
-#[inline(always)]
-pub fn is_inside_allocator() -> bool {
-    const DEEPEST_BYTES: u64 = 32 << 10;
-    (1..DEEPEST_BYTES).contains(&local().allocator_frame.get().wrapping_sub(arch::stack_pointer()))
-}
-
-#[inline(always)]
-pub fn inside_allocator<T>(real: impl FnOnce() -> T) -> T {
-    local().allocator_frame.set(arch::stack_pointer());
-    let result = real();
-    local().allocator_frame.set(0);
-    result
-}
 
 /// Whether [`allocate`] has nothing more to do for a block of this size, as for most small ones.
 #[inline(always)]

@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use tare_wire::session::COUNT_COPIES;
 use tare_wire::shared::COPY_SAMPLE_BYTES;
 
-use super::{blocks, flags, rows, stacks};
+use super::{flags, reentry, rows, stacks};
 use crate::local::local;
 use crate::meter::EXACT_BYTES;
 
@@ -15,7 +15,7 @@ pub fn count_copy(length: u64) {
     #[inline(never)]
     fn count(length: u64, weight: u64) {
         if flags::measuring(COUNT_COPIES).is_some()
-            && !blocks::is_inside_allocator()
+            && !reentry::is_inside_allocator()
             && let Some(row) = stacks::row().and_then(rows::get)
         {
             match length {

@@ -23,6 +23,7 @@ mod native;
 mod objects;
 mod peak;
 mod ranges;
+mod reentry;
 mod resident;
 mod rows;
 mod stacks;

@@ -7,7 +7,8 @@ use core::ops::Range;
 
 use tare_wire::memory::Memory;
 use tare_wire::mix;
-use tare_wire::record::{Frames, Record, Registers};
+use tare_wire::python::Frames;
+use tare_wire::record::{Record, Registers};
 
 use super::{rows, unwind_rules};
 use crate::arch::frames::Rule;

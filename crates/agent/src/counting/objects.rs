@@ -15,7 +15,7 @@ use super::cpython::{
     self, Allocator, Context, DOMAINS, GET_ARENA_ALLOCATOR, SET_ALLOCATOR, SET_ARENA_ALLOCATOR,
 };
 use super::live::Block;
-use super::{blocks, flags, rows, stacks};
+use super::{blocks, flags, reentry, rows, stacks};
 use crate::local::local;
 use crate::meter::AllocationMeter;
 
@@ -111,7 +111,7 @@ fn follow(view: &View, context: Context, object: *mut c_void, block: Block) -> *
     };
     let reading = local().allocation_meter.reading();
     local().inner_block.set(0);
-    let object = blocks::inside_allocator(|| {
+    let object = reentry::inside_allocator(|| {
         resize(object, LARGEST_SMALL_OBJECT + 1)
             .map_or(object, |large| resize(large, block.size as usize).unwrap_or(large))
     });
@@ -158,7 +158,7 @@ unsafe extern "C" fn allocate_arena(context: Context, size: usize) -> *mut c_voi
     // The interpreter's frame stack comes from here too, in small pieces, in the middle of a call.
     const SMALLEST_ARENA: usize = 256 << 10;
     // SAFETY: the arguments are passed on as they came.
-    let arena = blocks::inside_allocator(|| unsafe { (real().1.allocate)(context, size) });
+    let arena = reentry::inside_allocator(|| unsafe { (real().1.allocate)(context, size) });
     if let Some(view) = flags::measuring(COUNT_MEMORY).filter(|_| !arena.is_null() && size >= SMALLEST_ARENA)
     {
         let region = blocks::count_in_region(&view.shared.regions, 0);

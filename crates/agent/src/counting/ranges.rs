@@ -79,3 +79,48 @@ fn listed(key: u64) -> Option<(u64, u64)> {
     let address = STARTS.find(key)?.value.load(Relaxed);
     Some((address, live::find(address)?.value.get().size))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_range_meets_just_the_large_blocks_that_it_overlaps() {
+        let mut state = 1;
+        let mut below = |limit: u64| {
+            state = tare_wire::mix(state, 1);
+            (state >> 8) % limit
+        };
+        let (start, mut blocks) = (1 << 40, Vec::new());
+        let mut end = start;
+        for _ in 0..300 {
+            let least = (EXACT_BYTES / 2) << below(8);
+            let (address, size) = (end + below(2) * below(1 << 20), least + below(least));
+            live::insert(address, live::Block::new(size, size, 0)).unwrap();
+            add(address, size);
+            blocks.push((address, size));
+            end = address + size;
+        }
+        // Each block's first and last byte and those beside it, and then ranges anywhere.
+        let edges = blocks
+            .iter()
+            .flat_map(|&(address, size)| [address - 1, address, address + size - 1, address + size]);
+        let mut ranges: Vec<_> = edges.map(|byte| byte..byte + 1).collect();
+        for _ in 0..300 {
+            let from = start + below(end - start);
+            ranges.push(from..from + 1 + below(20 << 20));
+        }
+
+        blocks.retain(|&(address, size)| size >= EXACT_BYTES && (below(4) > 0 || !remove(address, size)));
+        for range in ranges {
+            let mut met = Vec::new();
+            visit(&range, |address, size| met.push((address, size)));
+            met.sort();
+            let overlaps =
+                |&(address, size): &(u64, u64)| address < range.end && range.start < address + size;
+            assert_eq!(met, Vec::from_iter(blocks.iter().copied().filter(overlaps)), "{range:x?}");
+        }
+        let (address, size) = blocks[0];
+        assert_eq!([remove(address, size), remove(address, size)], [true, false]);
+    }
+}

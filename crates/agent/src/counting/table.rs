@@ -122,3 +122,58 @@ impl<V: 'static> Table<V> {
             .sum()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// More than the first two levels hold.
+    const KEYS: u64 = 30_000;
+
+    /// As the addresses of blocks are.
+    fn key(number: u64) -> u64 {
+        0x7f00_0000_0000 + 48 * number
+    }
+
+    fn put(table: &Table<AtomicU64>, number: u64) {
+        table.insert(key(number), |value| value.store(number, Relaxed)).unwrap();
+    }
+
+    fn get(table: &Table<AtomicU64>, number: u64) -> Option<u64> {
+        table.find(key(number)).map(|entry| entry.value.load(Relaxed))
+    }
+
+    #[test]
+    fn what_threads_insert_at_once_is_all_found_until_it_is_removed() {
+        let table = &Table::new();
+        std::thread::scope(|scope| {
+            for first in 0..4 {
+                scope.spawn(move || (first..KEYS).step_by(4).for_each(|number| put(table, number)));
+            }
+        });
+        assert!(table.levels().count() > 2);
+        (0..KEYS).step_by(3).for_each(|number| table.find(key(number)).unwrap().remove());
+        for number in 0..KEYS {
+            assert_eq!(get(table, number), (number % 3 != 0).then_some(number));
+        }
+        table.wipe();
+        assert!((0..KEYS).all(|number| get(table, number).is_none()));
+    }
+
+    #[test]
+    fn keys_that_come_and_go_do_not_make_it_grow() {
+        let table = &Table::new();
+        for number in 0..KEYS {
+            put(table, number);
+            table.find(key(number)).unwrap().remove();
+        }
+        assert_eq!(table.levels().count(), 1);
+    }
+
+    #[test]
+    fn an_entry_is_not_found_before_its_value_is_written() {
+        let table: Table<AtomicU64> = Table::new();
+        table.insert(key(1), |_| assert!(table.find(key(1)).is_none())).unwrap();
+        assert!(table.find(key(1)).is_some());
+    }
+}

@@ -1,7 +1,6 @@
 //! Keeps both ends of a deep stack, around one [`Frame::Gap`].
 
-use super::Frame;
-use crate::record::Frames;
+use super::{Frame, Frames};
 
 const INNER_FRAMES: usize = 896;
 const OUTER_FRAMES: usize = 128;

@@ -55,6 +55,16 @@ pub enum Frame {
     Gap,
 }
 
+/// Python frames, innermost first, each as [`Frame::to_words`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Frames<'a>(pub &'a [[u64; 2]]);
+
+impl Frames<'_> {
+    pub fn iter(&self) -> impl Iterator<Item = Frame> + '_ {
+        self.0.iter().filter_map(|&words| Frame::from_words(words))
+    }
+}
+
 impl Frame {
     pub fn to_words(self) -> [u64; 2] {
         match self {
