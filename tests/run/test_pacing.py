@@ -78,9 +78,10 @@ def profile(sh, *command, launcher=()):
     return done, sh.report("out.tare")
 
 
-def is_paced_by_the_scheduler(seen):
+def skip_if_paced_by_the_scheduler(seen):
     """A thread that is often queued runs when the scheduler's ticks let it, and not by its own clock."""
-    return sum(row["queued_s"] for row in seen["threads"]) > seen["cpu_s"] / 3
+    if sum(row["queued_s"] for row in seen["threads"]) > seen["cpu_s"] / 3:
+        pytest.skip("the machine was too busy for the program to keep its pace")
 
 
 @paces
@@ -90,11 +91,13 @@ def test_the_shares_are_true_and_no_sleep_is_cut(sh, pace):
     done, seen = profile(sh, build(sh, PACED), 6, *pace)
     *truth, cut = printed(done)
     assert cut == 0 and "tick_aliasing" not in warnings(seen)
+    skip_if_paced_by_the_scheduler(seen)
     # The looks get rarer as they get costlier, so the margin goes by the samples that a stage has.
     samples = sum(total(seen, name, "total_samples") for name in ("first", "second")) / 2
-    least = 0.75 - 4.5 / max(samples, 1) ** 0.5
+    # However few they are, no stage may have none, which is what ticks alone would give it.
+    least = max(0.75 - 4.5 / max(samples, 1) ** 0.5, 0)
     shares = [total(seen, "first") / truth[0], total(seen, "second") / truth[1]]
-    assert (min(shares) > least and seen["samples"] > 30) or is_paced_by_the_scheduler(seen)
+    assert min(shares) > least and seen["samples"] > 30
 
 
 def without_perf(sh, *command):
@@ -104,7 +107,8 @@ def without_perf(sh, *command):
 @paces
 def test_where_that_cannot_be_done_there_is_a_warning(sh, pace):
     seen = without_perf(sh, build(sh, PACED), 4, *pace)
-    assert "tick_aliasing" in warnings(seen) or is_paced_by_the_scheduler(seen)
+    skip_if_paced_by_the_scheduler(seen)
+    assert "tick_aliasing" in warnings(seen)
 
 
 def test_random_sleeps_get_no_warning(sh):
@@ -115,4 +119,5 @@ def test_random_sleeps_get_no_warning(sh):
             sum(range(random.randrange(200_000)))
     """
     seen = without_perf(sh, sh.write("s.py", source))
-    assert "tick_aliasing" not in warnings(seen) or is_paced_by_the_scheduler(seen)
+    skip_if_paced_by_the_scheduler(seen)
+    assert "tick_aliasing" not in warnings(seen)

@@ -24,8 +24,20 @@ def test_the_cost_includes_tares_own_process(sh):
 
 
 def test_the_cost_includes_loading_the_agent_into_each_child(sh):
-    seen = sh.profile("sh", "-c", "for turn in $(seq 200); do /bin/true; done")[1]
-    assert seen["overhead"] - seen["recorder_cpu_s"] / seen["cpu_s"] > 0.15
+    """Children with and without the agent take turns, so that the machine's load falls on both alike."""
+    source = """
+        import os, statistics
+        def child_s(environment):
+            usage = os.wait4(os.posix_spawn("/bin/true", ["true"], environment), 0)[2]
+            return usage.ru_utime + usage.ru_stime
+        plain = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+        print(200 * statistics.median(child_s(os.environ) - child_s(plain) for _ in range(200)))
+    """
+    done, seen = sh.profile_python(source)
+    assert len(seen["processes"]) == 1 + 200
+    # The overhead is what tare took inside and beside the program, over the rest of the program's time.
+    inside_s = (seen["overhead"] * seen["cpu_s"] - seen["recorder_cpu_s"]) / (1 + seen["overhead"])
+    assert 1 / 3 < inside_s / float(done.stdout) < 3
 
 
 def test_late_in_a_run_samples_are_rarer_and_times_are_still_true(sh):
