@@ -1,6 +1,7 @@
 """Runs real programs plainly and under tare, and fails on any crash, hang or changed outcome.
 
-It also scores the first screen on programs with planted causes, and `tare check` on real projects' suites.
+It also scores the first screen on programs with planted causes, and `tare check` on real projects' suites,
+and runs the tests that are too slow for scripts/test.
 
 It tests the tare on the path, or $TARE. Programs are installed into .test-env/soak, or $TARE_SOAK_DIR.
 """
@@ -12,6 +13,7 @@ import io
 import os
 import shutil
 import signal
+import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping
@@ -42,7 +44,7 @@ modes:
   block               inside tare.profile(), for Python scripts
   attach              tare attach, and beside it dumps and other attaches that are killed at random moments
 
-With no PROGRAM, --suite, --planted or --projects: all of each, and ten million samples."""
+With no PROGRAM, --suite, --planted, --projects or --tests: all of each, and ten million samples."""
 
 
 def parse() -> argparse.Namespace:
@@ -58,6 +60,7 @@ def parse() -> argparse.Namespace:
     add("--suite", nargs="+", default=[], metavar="MODULE", help="CPython's tests: all, near, or globs")
     add("--planted", nargs="+", default=[], metavar="CASE", help="planted causes to score: all, or globs")
     add("--projects", nargs="+", default=[], metavar="NAME", help="real suites to check: all, or globs")
+    add("--tests", action="store_true", help="build and install tare from source; needs scripts/test first")
     add("--suite-python", action="append", metavar="PATH", help="default: the oldest and newest with tests")
     add(
         "--modes",
@@ -76,8 +79,9 @@ def parse() -> argparse.Namespace:
     add("--keep", type=Path, default=INSTALLED / "failures", help="for failed runs' files (%(default)s)")
     add("--install-only", action="store_true")
     options = parser.parse_args()
-    if not (options.programs or options.suite or options.planted or options.projects):
+    if not (options.programs or options.suite or options.planted or options.projects or options.tests):
         options.programs = options.suite = options.planted = options.projects = ["all"]
+        options.tests = True
     if options.samples is None:
         options.samples = 10_000_000 if "all" in options.programs else 0
     if options.jobs < 1 or (options.repeats is not None and options.repeats < 1):
@@ -175,10 +179,15 @@ def main() -> int:
         return 0
     if not shutil.which(TARE):
         raise SystemExit("tare was not found. Put it on the path, or name it in $TARE.")
+    is_installed = not options.tests or slow_tests_pass()
     is_unharmed = not (programs or options.suite) or soak(programs, options)
     is_right = not cases or scoring.score(cases, options.keep)
     is_checked = not projects or judging.score(projects)
-    return 0 if is_unharmed and is_right and is_checked else 1
+    return 0 if is_installed and is_unharmed and is_right and is_checked else 1
+
+
+def slow_tests_pass() -> bool:
+    return subprocess.call([sys.executable, "-m", "pytest", "-m", "soak"], cwd=Path(__file__).parents[1]) == 0
 
 
 def soak(programs: list[Program], options: argparse.Namespace) -> bool:

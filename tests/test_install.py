@@ -172,15 +172,18 @@ def test_a_crate_takes_the_probe_by_git_url_and_its_workers_adopt_regions(sh, gi
     assert tree == {(None, "pipeline", 1), ("pipeline", "fail", 1), ("pipeline", "worker", 1)}
 
 
+@pytest.mark.soak
 def test_pip_builds_from_a_git_url(sh, git_url):
     assert_it_profiles(sh, install(sh, sys.executable, f"git+{git_url}"))
 
 
+@pytest.mark.soak
 def test_pip_builds_from_the_source_distribution(sh):
     [source] = ROOT.glob("dist/tare_profiler-*.tar.gz")
     assert_it_profiles(sh, install(sh, sys.executable, source))
 
 
+@pytest.mark.soak
 def test_cargo_install(sh):
     place = sh.folder / "a place"
     sh.check(

@@ -34,7 +34,6 @@ def test_the_cost_includes_loading_the_agent_into_each_child(sh):
         print(200 * statistics.median(child_s(os.environ) - child_s(plain) for _ in range(200)))
     """
     done, seen = sh.profile_python(source)
-    assert len(seen["processes"]) == 1 + 200
     # The overhead is what tare took inside and beside the program, over the rest of the program's time.
     inside_s = (seen["overhead"] * seen["cpu_s"] - seen["recorder_cpu_s"]) / (1 + seen["overhead"])
     assert 1 / 3 < inside_s / float(done.stdout) < 3

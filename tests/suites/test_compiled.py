@@ -1,6 +1,7 @@
 """`tare check` on programs of Google Benchmark and Catch2, and on the benches of criterion and divan."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -266,7 +267,7 @@ DIVAN = r"""
 LIBRARY = "pub fn sum() -> u64 {{\n    (0..{}).sum()\n}}\n"
 
 
-def test_criterion_and_divan(sh, tmp_path_factory):
+def test_criterion_and_divan(sh):
     benches = {
         "first": CRITERION,
         "sec-ond": DIVAN,
@@ -284,13 +285,14 @@ def test_criterion_and_divan(sh, tmp_path_factory):
             **files,
         },
     )
-    # The harnesses are compiled once, and each revision starts from a copy.
-    built, debug = tmp_path_factory.mktemp("target"), {"CARGO_PROFILE_BENCH_DEBUG": "line-tables-only"}
+    # The harnesses stay compiled from one test run to the next, and each revision starts from a copy.
+    built = Path(__file__).parents[2] / "target/harnesses"
+    debug = {"CARGO_PROFILE_BENCH_DEBUG": "line-tables-only"}
     sh.check("cargo", "bench", "--no-run", "--bench", "own", "--target-dir", built, env=debug, timeout=1800)
     commit(sh, {})
     edit(sh, {"demo/src/lib.rs": LIBRARY.format(40_000)})
     edit(sh, {"demo/benches/mended.rs": "fn main() { divan::main() }\n#[divan::bench] fn runs() {}"})
-    options = ("--base", "HEAD", "--build", f"cp -a {built} target")
+    options = ("--base", "HEAD", "--build", f"cp -a {shlex.quote(str(built))} target")
     seen, rows = report(sh, *options, "--fail-if-slower", 500, "--budget", 0.01, code=1)
     for row in (rows.pop("demo/first::sum (1+2)"), rows.pop("demo/sec-ond::sum::1")):
         assert row["fails_gate"] and row["variants"][0]["cpu_s"] is None
