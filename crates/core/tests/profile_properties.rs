@@ -3,7 +3,7 @@
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tare_core::analysis::merge::Merger;
-use tare_core::analysis::{Summary, diff, prepare};
+use tare_core::analysis::{Summary, diff, prepare, tables};
 use tare_core::model::saved::Document;
 use tare_core::model::*;
 
@@ -52,7 +52,7 @@ fn totals_count_each_sample_once_and_lines_add_up() {
         for row in &summary.functions {
             assert_eq!(row.total_samples, samples_in(&profile, row.name));
         }
-        for row in &summary.sites {
+        for row in tables::sites(&profile, &summary.tree) {
             assert_eq!(row.total_samples, samples_where(&profile, |site| site == row.id));
         }
         assert_eq!(

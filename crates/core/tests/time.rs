@@ -50,7 +50,7 @@ fn total(profile: &Profile, function: &str) -> Cost {
         .functions
         .iter()
         .find(|row| row.name == function)
-        .map_or(Cost::default(), |row| row.total)
+        .map_or(Cost::default(), |row| row.total.clone())
 }
 
 #[test]

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use rustc_hash::FxHashMap;
 
+use super::Summary;
 use super::steps::Steps;
-use super::{Summary, billing};
 use crate::model::{Activity, Blocker, Function, FunctionId, Metric, Profile};
 
 /// Of the wall time.
@@ -52,7 +52,7 @@ pub fn ranked(summary: &Summary) -> Vec<Await> {
     if summary.tree.all[Metric::Await] == 0 {
         return Vec::new();
     }
-    let chains: Vec<_> = (profile.activities.iter().zip(billing::waits_of_activities(profile)))
+    let chains: Vec<_> = (profile.activities.iter().zip(profile.waits_of_activities()))
         .map(|(row, wait)| chain(summary, row, wait.is_some_and(|wait| wait.on == Blocker::Tasks)))
         .collect();
     // By line: the time awaiting tasks, and that awaiting items.
@@ -66,7 +66,7 @@ pub fn ranked(summary: &Summary) -> Vec<Await> {
     }
     let mut kinds: FxHashMap<usize, Kind> = (parts.iter())
         .map(|(&line, &([for_tasks, for_items], _))| {
-            let cost = summary.lines[line].cost;
+            let cost = &summary.lines[line].cost;
             let is_most = |part_ns: u64| part_ns > cost[Metric::Await] / 2;
             match () {
                 _ if is_most(for_tasks) => (line, Kind::Tasks),

@@ -38,8 +38,9 @@ pub fn of_calls<'a>(summary: &Summary<'a>) -> Vec<Branch<'a>> {
         };
         (is_shown.then_some(branch), function.is_yours() || is_called_by_user && is_wrapper)
     };
-    let (mut branches, own) = (reduced(summary, branch), summary.tree.stackless);
-    let stackless = Branch { name: Place::UNKNOWN.to_owned(), own, total: own, ..Branch::default() };
+    let (mut branches, own) = (reduced(summary, branch), &summary.tree.stackless);
+    let stackless =
+        Branch { name: Place::UNKNOWN.to_owned(), own: own.clone(), total: own.clone(), ..Branch::default() };
     branches.extend((own.size(summary.profile) > 0).then_some(stackless));
     branches
 }
@@ -75,14 +76,14 @@ fn reduced<'a>(
         });
         (id.or(parent), state)
     });
-    for ((id, _), &cost) in of_stacks.into_iter().zip(&summary.tree.own) {
+    for ((id, _), cost) in of_stacks.into_iter().zip(&summary.tree.own) {
         id.into_iter().for_each(|id| branches[id as usize].own += cost);
     }
     for id in (0..branches.len()).rev() {
         let Branch { parent, own, total, .. } = &mut branches[id];
-        *total += *own;
-        let (parent, total) = (*parent, *total);
-        parent.into_iter().for_each(|parent| branches[parent as usize].total += total);
+        *total += &*own;
+        let (parent, total) = (*parent, total.clone());
+        parent.into_iter().for_each(|parent| branches[parent as usize].total += &total);
     }
     branches
 }

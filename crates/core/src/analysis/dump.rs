@@ -39,7 +39,7 @@ pub fn idle_threads(Dump { code, processes }: &Dump) -> FxHashSet<(ProcessId, u3
     }
     let mut profile = builder.finish();
     billing::judge_waits(&mut profile);
-    let is_idle = |wait: &Option<Wait>| wait.and_then(|wait| wait.role).is_some_and(|role| role.is_idle());
-    let judged = dumped().zip(billing::waits_of_activities(&profile));
+    let is_idle = |wait: &Option<&Wait>| wait.and_then(|wait| wait.role).is_some_and(|role| role.is_idle());
+    let judged = dumped().zip(profile.waits_of_activities());
     judged.filter(|(_, wait)| is_idle(wait)).map(|((process, thread), _)| (process, thread.tid)).collect()
 }

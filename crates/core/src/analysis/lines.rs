@@ -19,7 +19,7 @@ const MUCH: f64 = 0.25;
 /// The part of a line's CPU time that makes a thread one of those that worked for it.
 const WORKED: u64 = 50;
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Line {
     /// Its heaviest expression, or a label. Missing for the cost that has no stack.
     pub site: Option<SiteId>,
@@ -40,7 +40,7 @@ pub struct Line {
 }
 
 /// A line of a library, with what it cost under one line of the user's.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Inside {
     pub site: SiteId,
     pub cost: Cost,
@@ -143,14 +143,14 @@ impl<K> Default for Tally<K> {
 }
 
 impl<K: Copy + Eq + Hash> Tally<K> {
-    fn add(&mut self, key: K, cost: Cost) {
+    fn add(&mut self, key: K, cost: &Cost) {
         let at = *self.0.entry(key).or_insert(self.1.len());
         self.1.extend((at == self.1.len()).then(|| (key, Cost::default())));
         self.1[at].1 += cost;
     }
 
-    fn heaviest(&self, profile: &Profile) -> Option<(K, Cost)> {
-        self.1.iter().rev().max_by_key(|(_, cost)| weight(profile, cost)).copied()
+    fn heaviest(&self, profile: &Profile) -> Option<&(K, Cost)> {
+        self.1.iter().rev().max_by_key(|(_, cost)| weight(profile, cost))
     }
 }
 
@@ -176,7 +176,7 @@ struct Sum {
 }
 
 impl Sum {
-    fn add(&mut self, call: Call, cost: Cost) {
+    fn add(&mut self, call: Call, cost: &Cost) {
         self.cost += cost;
         self.sites.add(call.site, cost);
         self.callees.add(call.callee, cost);
@@ -199,37 +199,44 @@ struct Account<'a> {
 
 /// One of the things that a line's account is made of.
 #[derive(Clone, Copy)]
-enum Item<'a> {
-    Cost(&'a Cost),
-    Activity(&'a Activity),
+enum Item {
+    /// The stack's own cost.
+    Cost,
+    Activity {
+        thread: ThreadId,
+        cpu_ns: u64,
+    },
     /// Memory that grew and was freed before the end has no cost, and still has its line.
     Held,
 }
 
 impl<'a> Account<'a> {
-    fn add(&mut self, profile: &'a Profile, path: &Path, item: Item) {
+    fn add(&mut self, profile: &'a Profile, path: &Path, cost: &Cost, item: Item) {
         match item {
-            Item::Cost(&cost) => {
+            Item::Cost => {
                 self.own.add(path.line, cost);
                 self.pool_cpu_ns += if path.is_elsewhere { cost[Metric::Cpu] } else { 0 };
                 if let Some(call) = path.inside {
                     self.inside.entry(key(profile, call.site)).or_default().add(call, cost);
                 }
             }
-            Item::Activity(activity) => {
-                *self.threads.entry(activity.thread).or_default() += activity.cost[Metric::Cpu];
-                let process = profile.threads[activity.thread as usize].process;
-                self.processes.extend((!path.is_elsewhere).then_some(process));
+            Item::Activity { thread, cpu_ns } => {
+                *self.threads.entry(thread).or_default() += cpu_ns;
+                self.processes.extend((!path.is_elsewhere).then(|| profile.threads[thread as usize].process));
             }
-            Item::Held => self.own.add(path.line, Cost::default()),
+            Item::Held => self.own.add(path.line, &Cost::default()),
         }
     }
 
     /// `crowding` is how much longer than its CPU time work took, for want of a core.
     fn line(&self, profile: &Profile, crowding: f64) -> Line {
-        let cost = self.own.cost;
+        let cost = &self.own.cost;
         let inside = |(_, sum): (&Key, &Sum)| {
-            Some(Inside { site: sum.sites.heaviest(profile)?.0, cost: sum.cost, callee: sum.callee(profile) })
+            Some(Inside {
+                site: sum.sites.heaviest(profile)?.0,
+                cost: sum.cost.clone(),
+                callee: sum.callee(profile),
+            })
         };
         let workers = self.threads.iter().filter(|(_, cpu_ns)| **cpu_ns > cost[Metric::Cpu] / WORKED);
         let workers: Vec<_> =
@@ -237,8 +244,8 @@ impl<'a> Account<'a> {
         let others: Vec<_> = workers.iter().filter(|worker| !self.processes.contains(&worker.0)).collect();
         let heaviest = self.inside.iter().max_by_key(|(key, sum)| (sum.cost.size(profile), **key));
         Line {
-            site: self.own.sites.heaviest(profile).map(|(site, _)| site),
-            cost,
+            site: self.own.sites.heaviest(profile).map(|&(site, _)| site),
+            cost: cost.clone(),
             callee: self.own.callee(profile),
             pool_cpu_ns: self.pool_cpu_ns,
             threads: workers.len(),
@@ -261,12 +268,13 @@ impl Lines {
         let first_sites: Vec<SiteId> = (0..profile.sites.len() as SiteId)
             .map(|site| *first_sites.entry(key(profile, site)).or_insert(site))
             .collect();
-        let line_of = |site: SiteId| first_sites[site as usize] as usize;
+        let line_of = |site: SiteId| first_sites[site as usize];
 
-        let costs = (0..).zip(&tree.own).filter(|(_, cost)| **cost != Cost::default());
+        let costs = (0..).zip(&tree.own).filter(|(_, cost)| !cost.is_zero());
         let held = profile.holdings.iter().flat_map(|holdings| &holdings.rows);
-        let mut items: Vec<_> = (costs.map(|(stack, cost)| (stack, Item::Cost(cost))))
-            .chain(profile.activities.iter().filter_map(|row| Some((row.stack?, Item::Activity(row)))))
+        let activity = |row: &Activity| Item::Activity { thread: row.thread, cpu_ns: row.cost[Metric::Cpu] };
+        let mut items: Vec<_> = (costs.map(|(stack, _)| (stack, Item::Cost)))
+            .chain(profile.activities.iter().filter_map(|row| Some((row.stack?, activity(row)))))
             .chain(held.filter_map(|row| Some((row.stack?, Item::Held))))
             .map(|(stack, item)| (line_of(paths[stack as usize].line.site), stack, item))
             .collect();
@@ -275,13 +283,15 @@ impl Lines {
         let crowding = 1.0 + tree.all[Metric::Queued] as f64 / tree.all[Metric::Cpu].max(1) as f64;
         let rows = items.chunk_by(|one, next| one.0 == next.0).filter_map(|items| {
             let mut account = Account::default();
-            items.iter().for_each(|&(_, stack, item)| account.add(profile, &paths[stack as usize], item));
+            for &(_, stack, item) in items {
+                account.add(profile, &paths[stack as usize], &tree.own[stack as usize], item);
+            }
             let line = account.line(profile, crowding);
-            line.site.is_some().then(|| (line, account.own.sites.1.to_vec()))
+            line.site.is_some().then_some((line, account.own.sites.1))
         });
-        let stackless = Line { cost: tree.stackless, ..Line::default() };
+        let stackless = Line { cost: tree.stackless.clone(), ..Line::default() };
         let mut rows: Vec<_> =
-            rows.chain((tree.stackless != Cost::default()).then(|| (stackless, Vec::new()))).collect();
+            rows.chain((!tree.stackless.is_zero()).then(|| (stackless, Vec::new()))).collect();
         rows.sort_by_cached_key(|(line, _)| (Reverse(weight(profile, &line.cost)), line.site));
         let (rows, expressions): (Vec<Line>, _) = rows.into_iter().unzip();
 
@@ -295,7 +305,7 @@ impl Lines {
 pub fn by_pipeline(profile: &Profile) -> FxHashMap<RegionId, Vec<(SiteId, Cost)>> {
     let (owners, pipelines) = (owners::of_stacks(profile, USER_LINE), super::stages::pipelines(profile));
     let mut sums: FxHashMap<RegionId, FxHashMap<Key, Sum>> = FxHashMap::default();
-    let placed = profile.activities.iter().filter_map(|row| Some((row.region?, row.stack?, row.cost)));
+    let placed = profile.activities.iter().filter_map(|row| Some((row.region?, row.stack?, &row.cost)));
     for (region, stack, cost) in placed {
         let site = owners[stack as usize].site;
         let lines = sums.entry(pipelines[region as usize]).or_default();
@@ -304,7 +314,7 @@ pub fn by_pipeline(profile: &Profile) -> FxHashMap<RegionId, Vec<(SiteId, Cost)>
     let sorted = |lines: FxHashMap<Key, Sum>| {
         let line = |sum: Sum| Some((sum.sites.heaviest(profile)?.0, sum.cost));
         let mut lines: Vec<_> = lines.into_values().filter_map(line).collect();
-        lines.sort_by_key(|&(site, cost)| (Reverse(cost[Metric::Cpu] + cost[Metric::Wait]), site));
+        lines.sort_by_key(|(site, cost)| (Reverse(cost[Metric::Cpu] + cost[Metric::Wait]), *site));
         lines
     };
     sums.into_iter().map(|(region, lines)| (region, sorted(lines))).collect()

@@ -52,7 +52,7 @@ pub fn of_stacks(profile: &Profile, rule: Rule) -> Vec<Owner> {
     })
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Paid {
     /// Missing for the cost that has no stack.
     pub site: Option<SiteId>,
@@ -65,7 +65,7 @@ pub struct Paid {
 pub fn paid(profile: &Profile, tree: &Tree, rule: Rule) -> Vec<Paid> {
     let mut costs = vec![Cost::default(); profile.sites.len()];
     let mut callees = Callees::default();
-    for (owner, &cost) in of_stacks(profile, rule).iter().zip(&tree.own) {
+    for (owner, cost) in of_stacks(profile, rule).iter().zip(&tree.own) {
         costs[owner.site as usize] += cost;
         owner
             .callee
@@ -76,8 +76,8 @@ pub fn paid(profile: &Profile, tree: &Tree, rule: Rule) -> Vec<Paid> {
     let sites =
         (0..).zip(costs).zip(callees).map(|((site, cost), callee)| Paid { site: Some(site), cost, callee });
     let mut rows: Vec<Paid> = sites
-        .chain([Paid { cost: tree.stackless, ..Paid::default() }])
-        .filter(|row| row.cost != Cost::default())
+        .chain([Paid { cost: tree.stackless.clone(), ..Paid::default() }])
+        .filter(|row| !row.cost.is_zero())
         .collect();
     rows.sort_by_key(|row| Reverse(row.cost.size(profile)));
     rows

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::lines::{Line, Lines};
 use super::stages::{self, RegionRow};
-use super::tables::{self, FunctionRow, SiteRow};
+use super::tables::{self, FunctionRow};
 use super::tree::{Cost, Tree};
 use super::{Finding, Place, findings};
 use crate::model::{Metric, Note, Profile, SiteId, StackId};
@@ -14,7 +14,6 @@ pub struct Summary<'a> {
     pub tree: Tree,
     /// With the most total CPU time first. Totals count recursion once.
     pub functions: Vec<FunctionRow<'a>>,
-    pub sites: Vec<SiteRow<'a>>,
     /// All cost, each part billed to one line of the user's or to a label, with the most CPU time first.
     pub lines: Vec<Line>,
     /// For each of those lines, how fast its memory grows, in bytes a second.
@@ -35,7 +34,6 @@ impl<'a> Summary<'a> {
         let mut summary = Self {
             profile,
             functions: tables::functions(profile, &tree),
-            sites: tables::sites(profile, &tree),
             expressions: lines
                 .iter()
                 .zip(expressions)
@@ -85,8 +83,9 @@ impl<'a> Summary<'a> {
     }
 
     /// The expression of a line that has the most of a metric, with its cost.
-    pub fn heaviest(&self, line: &Line, metric: Metric) -> Option<(SiteId, Cost)> {
-        self.expressions.get(&line.site?)?.iter().rev().max_by_key(|(_, cost)| cost[metric]).copied()
+    pub fn heaviest(&self, line: &Line, metric: Metric) -> Option<(SiteId, &Cost)> {
+        let expressions = self.expressions.get(&line.site?)?.iter().map(|(site, cost)| (*site, cost));
+        expressions.rev().max_by_key(|(_, cost)| cost[metric])
     }
 
     /// A line, by the expression that has most of a metric, or else whole.

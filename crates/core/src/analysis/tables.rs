@@ -61,17 +61,16 @@ pub fn functions<'a>(profile: &'a Profile, tree: &Tree) -> Vec<FunctionRow<'a>> 
     let mut costs = vec![(Cost::default(), Cost::default()); profile.functions.len()];
     for (id, &Stack(_, site)) in profile.stacks.iter().enumerate() {
         let (own, total) = &mut costs[function_of(site) as usize];
-        *own += tree.own[id];
+        *own += &tree.own[id];
         if outermost[id] {
-            *total += tree.total[id];
+            *total += &tree.total[id];
         }
     }
     let measured = profile.measured;
     let mut rows: Vec<_> = ((0..).zip(&profile.functions).zip(costs))
-        .filter(|((_, function), (_, total))| *total != Cost::default() || function.calls > Some(0))
+        .filter(|((_, function), (_, total))| !total.is_zero() || function.calls > Some(0))
         .map(|((id, function), (own, total))| FunctionRow {
             id,
-            total,
             name: &function.name,
             file: function.file.as_deref(),
             line: function.line,
@@ -83,6 +82,7 @@ pub fn functions<'a>(profile: &'a Profile, tree: &Tree) -> Vec<FunctionRow<'a>> 
             calls: function.calls,
             self_samples: measured.has(Metric::Samples).then_some(own[Metric::Samples]),
             total_samples: measured.has(Metric::Samples).then_some(total[Metric::Samples]),
+            total,
         })
         .collect();
     rows.sort_by_cached_key(|row| Reverse((row.total.size(profile), row.total[Metric::Wait], row.calls)));
@@ -97,7 +97,7 @@ pub fn sites<'a>(profile: &'a Profile, tree: &Tree) -> Vec<SiteRow<'a>> {
     let time = |cost: &Cost| cost.size(profile) + cost.exclusive(Metric::Wait);
     for (id, &Stack(caller, site)) in profile.stacks.iter().enumerate() {
         if outermost[id] {
-            totals[site as usize] += tree.total[id];
+            totals[site as usize] += &tree.total[id];
         }
         if let Some(caller) = caller.map(|caller| caller as usize).filter(|&caller| outermost[caller]) {
             callees.add(
@@ -111,12 +111,11 @@ pub fn sites<'a>(profile: &'a Profile, tree: &Tree) -> Vec<SiteRow<'a>> {
     let callees = callees.dominant(totals.iter().map(time).collect());
     let measured = profile.measured;
     let mut rows: Vec<_> = ((0..).zip(&profile.sites).zip(totals))
-        .filter(|((_, site), total)| *total != Cost::default() || site.calls > Some(0))
+        .filter(|((_, site), total)| !total.is_zero() || site.calls > Some(0))
         .map(|((id, site), total)| {
             let (place, io) = (Place::of(profile, Some(id)), total.io());
             SiteRow {
                 id,
-                total,
                 function: place.function,
                 file: place.file,
                 line: place.line,
@@ -136,6 +135,7 @@ pub fn sites<'a>(profile: &'a Profile, tree: &Tree) -> Vec<SiteRow<'a>> {
                 seeks: measured.has(Metric::Reads).then_some(io.seeks),
                 read_bytes: measured.has(Metric::Reads).then_some(io.read_bytes),
                 written_bytes: measured.has(Metric::Reads).then_some(io.written_bytes),
+                total,
             }
         })
         .collect();

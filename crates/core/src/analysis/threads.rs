@@ -22,14 +22,14 @@ pub struct ThreadRow<'a> {
 
 pub fn by_thread(profile: &Profile) -> Vec<Cost> {
     let mut threads = vec![Cost::default(); profile.threads.len()];
-    profile.activities.iter().for_each(|activity| threads[activity.thread as usize] += activity.cost);
+    profile.activities.iter().for_each(|activity| threads[activity.thread as usize] += &activity.cost);
     threads
 }
 
 /// Those of a billed profile that have any time, with the most CPU time first. The row of a process's tasks is no thread.
 pub fn rows(profile: &Profile) -> Vec<ThreadRow<'_>> {
     let mut rows: Vec<_> = ((0..).zip(&profile.threads).zip(by_thread(profile)))
-        .filter(|(_, cost)| *cost != Cost::default() && cost[Metric::Await] == 0 && cost[Metric::Ready] == 0)
+        .filter(|(_, cost)| !cost.is_zero() && cost[Metric::Await] == 0 && cost[Metric::Ready] == 0)
         .map(|((id, thread), cost)| {
             let [cpu_s, wait_s, idle_s, queued_s] = [Metric::Cpu, Metric::Wait, Metric::Idle, Metric::Queued]
                 .map(|metric| profile.measured.has(metric).then(|| seconds(cost[metric])));

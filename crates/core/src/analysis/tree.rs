@@ -31,8 +31,8 @@ impl Tree {
     pub fn of(profile: &Profile) -> Self {
         let mut own = vec![Cost::default(); profile.stacks.len()];
         let (mut stackless, mut all) = (Cost::default(), Cost::default());
-        let times = profile.activities.iter().map(|row| (row.stack, row.cost));
-        let counts = profile.usage.iter().map(|row| (row.stack, row.cost));
+        let times = profile.activities.iter().map(|row| (row.stack, &row.cost));
+        let counts = profile.usage.iter().map(|row| (row.stack, &row.cost));
         for (stack, cost) in times.chain(counts) {
             *stack.map_or(&mut stackless, |id| &mut own[id as usize]) += cost;
             all += cost;
@@ -51,11 +51,11 @@ pub fn totals(profile: &Profile, amount: impl Fn(&Activity) -> u64) -> (Vec<u64>
 }
 
 /// Adds each stack's figure to all of its callers'.
-pub fn with_callees<T: Copy + AddAssign>(profile: &Profile, mut figures: Vec<T>) -> Vec<T> {
+pub fn with_callees<T: for<'a> AddAssign<&'a T>>(profile: &Profile, mut figures: Vec<T>) -> Vec<T> {
     for (id, &Stack(caller, _)) in profile.stacks.iter().enumerate().rev() {
         if let Some(caller) = caller {
-            let figure = figures[id];
-            figures[caller as usize] += figure;
+            let (earlier, rest) = figures.split_at_mut(id);
+            earlier[caller as usize] += &rest[0];
         }
     }
     figures

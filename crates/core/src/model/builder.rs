@@ -85,7 +85,7 @@ impl ProfileBuilder {
                 rows.push(Activity { cost: Cost::default(), ..activity });
                 rows.len() as ActivityId - 1
             });
-        rows[id as usize].cost += activity.cost;
+        rows[id as usize].cost += &activity.cost;
         id
     }
 
@@ -106,7 +106,7 @@ impl ProfileBuilder {
         activity: Activity,
         Range { start: start_ns, end: end_ns }: Range<u64>,
     ) -> ActivityId {
-        let (cost, row) = (activity.cost, self.add(activity));
+        let (cost, row) = (activity.cost.clone(), self.add(activity));
         for (metric, _) in cost.iter().filter(|(metric, _)| metric.unit() == Unit::Nanoseconds) {
             let (series, amount) = (Series::Activity(metric), cost.exclusive(metric));
             self.slicer().add(Piece { series, row, start_ns, end_ns, amount });

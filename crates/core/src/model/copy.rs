@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 use super::{
-    Activity, Entry, EntryGroup, Function, Piece, ProcessId, Profile, ProfileBuilder, Region, RegionId,
-    Series, Site, Stack, StackId, Thread, ThreadId, Usage, Wait,
+    Activity, ActivityId, Cost, Entry, EntryGroup, Function, Piece, ProcessId, Profile, ProfileBuilder,
+    Region, RegionId, Series, Site, Stack, StackId, Thread, ThreadId, Usage, Wait,
 };
 
 /// What a copy leaves out. No cost is lost: it goes to a caller or a parent.
@@ -41,7 +41,8 @@ impl ProfileBuilder {
         })
     }
 
-    /// Adds a profile's processes, with all that they did. Returns the new id of each stack that was kept.
+    /// Adds a profile's processes, with all that they did: their threads take no more activities.
+    /// Returns the new id of each stack that was kept.
     pub fn copy(&mut self, from: &Profile, omit: Omit) -> Vec<Option<StackId>> {
         let first_process = self.profile.processes.len() as ProcessId;
         let first_thread = self.profile.threads.len() as ThreadId;
@@ -117,7 +118,7 @@ impl ProfileBuilder {
         self.profile.usage.extend(from.usage.iter().map(|row| Usage {
             process: row.process.and_then(&twin),
             stack: row.stack.and_then(|stack| stacks[stack as usize]),
-            cost: row.cost,
+            cost: row.cost.clone(),
         }));
         let Some(mut holdings) = from.holdings.clone() else { return };
         for row in &mut holdings.rows {
@@ -139,16 +140,9 @@ impl ProfileBuilder {
         let is_kept: Vec<bool> = from.regions.iter().map(|region| !(omit.region)(region)).collect();
         let kept = |region: RegionId| heirs[region as usize].filter(|_| is_kept[region as usize]);
 
-        let activities: Vec<_> = (from.activities.iter())
-            .map(|activity| {
-                self.add(Activity {
-                    thread: first_thread + activity.thread,
-                    stack: activity.stack.and_then(&stack),
-                    region: activity.region.and_then(|region| heirs[region as usize]),
-                    cost: activity.cost,
-                })
-            })
-            .collect();
+        let activities = self.copy_activities(from, first_thread, |row| {
+            (row.stack.and_then(&stack), row.region.and_then(|region| heirs[region as usize]))
+        });
         let mut waits: FxHashMap<_, _> =
             from.waits.iter().map(|wait| ((wait.thread, wait.stack), wait)).collect();
         for wait in from.activities.iter().filter_map(|row| waits.remove(&(row.thread, row.stack?))) {
@@ -179,6 +173,42 @@ impl ProfileBuilder {
             };
             row.into_iter().for_each(|row| slicer.add(Piece { row, ..*piece }));
         }
+    }
+
+    /// Returns the new id of each. The threads are new, so a row can only join another of this copy, and each thread's
+    /// index is dropped after its last row. One index for a thousand ranks would be slow, and as large as the rows.
+    fn copy_activities(
+        &mut self,
+        from: &Profile,
+        first_thread: ThreadId,
+        place: impl Fn(&Activity) -> (Option<StackId>, Option<RegionId>),
+    ) -> Vec<ActivityId> {
+        let mut rows_left = vec![0; from.threads.len()];
+        from.activities.iter().for_each(|row| rows_left[row.thread as usize] += 1);
+        let mut indices = vec![FxHashMap::default(); from.threads.len()];
+        let rows = &mut self.profile.activities;
+        rows.reserve(from.activities.len());
+        let copy = |row: &Activity| {
+            let (index, left) = (&mut indices[row.thread as usize], &mut rows_left[row.thread as usize]);
+            index.reserve(*left);
+            let (stack, region) = place(row);
+            let id = *index.entry((stack, region)).or_insert_with(|| {
+                rows.push(Activity {
+                    thread: first_thread + row.thread,
+                    stack,
+                    region,
+                    cost: Cost::default(),
+                });
+                rows.len() as ActivityId - 1
+            });
+            rows[id as usize].cost += &row.cost;
+            *left -= 1;
+            if *left == 0 {
+                *index = FxHashMap::default();
+            }
+            id
+        };
+        from.activities.iter().map(copy).collect()
     }
 
     /// For each region, its copy, or that of the nearest region around it that has one.

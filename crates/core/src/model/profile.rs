@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -175,6 +176,12 @@ pub struct Moment {
     pub file_bytes: u64,
 }
 
+/// For each activity, the wait of its thread and stack.
+pub fn waits_of<'a>(activities: &[Activity], waits: &'a [Wait]) -> Vec<Option<&'a Wait>> {
+    let rows: FxHashMap<_, _> = waits.iter().map(|wait| ((wait.thread, wait.stack), wait)).collect();
+    activities.iter().map(|row| rows.get(&(row.thread, row.stack?)).copied()).collect()
+}
+
 impl Profile {
     /// A profile without its tables.
     pub fn figures(&self) -> Self {
@@ -211,6 +218,15 @@ impl Profile {
         // A program that handles an interrupt exits as a shell would report it.
         let was_signalled = self.exit_code.is_some_and(|code| !(0..=128).contains(&code));
         self.was_attached || self.partial || was_signalled
+    }
+
+    pub fn has_calls(&self) -> bool {
+        self.functions.iter().any(|function| function.calls.is_some())
+            || self.sites.iter().any(|site| site.calls.is_some())
+    }
+
+    pub fn waits_of_activities(&self) -> Vec<Option<&Wait>> {
+        waits_of(&self.activities, &self.waits)
     }
 
     /// The sites of a stack, innermost first.

@@ -177,7 +177,7 @@ fn lines<'a>(summary: &Summary<'a>) -> Vec<LineJson<'a>> {
             peak_resident_bytes: amount(cost, Metric::PeakResident),
             live_bytes: amount(cost, Metric::Live),
             growth_bytes_per_s,
-            inside: inside.map(|inside| place(Some(inside.site), &inside.cost)),
+            inside: inside.as_ref().map(|inside| place(Some(inside.site), &inside.cost)),
         }
     };
     let rest = |function, cost| {

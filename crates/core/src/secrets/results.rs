@@ -82,7 +82,6 @@ macro_rules! fields {
 
 without_text!(bool, i32, u32, u64, f64, (u32, u64));
 without_text!(
-    Cost,
     EntryGroup,
     Io,
     Language,
@@ -147,6 +146,10 @@ fields! {
     Track { name points steps gaps doubts },
     Shift { commit base ratio old_s new_s edits_benchmark lines },
     Gap { first last failure },
+}
+
+impl Mask for Cost {
+    fn mask(&mut self) {}
 }
 
 impl Mask for Home {

@@ -32,7 +32,7 @@ pub struct Contexts {
 
 impl Contexts {
     /// `waits` follows the activities. Without it, the polling of stripped pools is not found.
-    pub fn of(profile: &Profile, waits: &[Option<Wait>]) -> Self {
+    pub fn of(profile: &Profile, waits: &[Option<&Wait>]) -> Self {
         let stacks = of_stacks(profile, waits);
         let mut runs_yours = vec![false; profile.threads.len()];
         for activity in &profile.activities {
@@ -64,7 +64,7 @@ impl Contexts {
 }
 
 /// For each function, whether a stripped pool's threads go to sleep in it. That is the loop in which they poll.
-fn idle_loops(profile: &Profile, waits: &[Option<Wait>]) -> Vec<bool> {
+fn idle_loops(profile: &Profile, waits: &[Option<&Wait>]) -> Vec<bool> {
     let mut is_loop = vec![false; profile.functions.len()];
     let is_python = |site| profile.function_of(site).language == Language::Python;
     for (activity, wait) in profile.activities.iter().zip(waits) {
@@ -79,7 +79,7 @@ fn idle_loops(profile: &Profile, waits: &[Option<Wait>]) -> Vec<bool> {
     is_loop
 }
 
-fn of_stacks(profile: &Profile, waits: &[Option<Wait>]) -> Vec<Context> {
+fn of_stacks(profile: &Profile, waits: &[Option<&Wait>]) -> Vec<Context> {
     let mut numbers = FxHashMap::<String, usize>::default();
     let mut bit = |library: String| {
         let next = numbers.len();

@@ -17,11 +17,11 @@ mod unnamed;
 use std::borrow::Cow;
 
 use super::prepare;
-use crate::model::{Function, Home, Language, Profile, TRUNCATED, Wait};
+use crate::model::{Function, Home, Language, Profile, TRUNCATED, Wait, waits_of};
 use commands::Commands;
 use context::Contexts;
 use graft::Grafter;
-pub use idle::{judge as judge_waits, of_activities as waits_of_activities};
+pub use idle::judge as judge_waits;
 pub use signs::is_unnamed;
 pub(super) use signs::{is_wrapper, library};
 
@@ -57,7 +57,8 @@ pub fn bill(whole: &Profile) -> Profile {
     if let Cow::Owned(shown) = prepare::without_hidden(&profile) {
         profile = shown;
     }
-    let waits = idle::of_activities(&profile);
+    let judged = std::mem::take(&mut profile.waits);
+    let waits = waits_of(&profile.activities, &judged);
     let commands = Commands::of(&profile);
     ownership::decide(&mut profile, &commands);
     let mut grafter = Grafter::default();
@@ -74,7 +75,7 @@ pub fn bill(whole: &Profile) -> Profile {
         .activities
         .iter()
         .zip(waits)
-        .filter_map(|(row, wait)| Some(Wait { stack: row.stack?, ..wait? }));
+        .filter_map(|(row, wait)| Some(Wait { stack: row.stack?, ..*wait? }));
     profile.waits = moved.collect();
     prepare::without_rare_calls(&profile)
 }
@@ -85,10 +86,11 @@ pub fn with_pools_in_regions(mut profile: Profile) -> Profile {
     let (functions, warnings) = (profile.functions.clone(), profile.warnings.clone());
     let commands = Commands::of(&profile);
     ownership::decide(&mut profile, &commands);
-    let waits = idle::of_activities(&profile);
+    let judged = std::mem::take(&mut profile.waits);
+    let waits = waits_of(&profile.activities, &judged);
     let contexts = Contexts::of(&profile, &waits);
     pools::share_out(&mut profile, &contexts, &waits, |_, activity, host| {
         (activity.stack, activity.region.or(host.region))
     });
-    Profile { functions, warnings, ..profile }
+    Profile { functions, warnings, waits: judged, ..profile }
 }

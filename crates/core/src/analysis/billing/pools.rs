@@ -31,7 +31,7 @@ type Hosts = Vec<(ActivityId, u64)>;
 pub fn share_out(
     profile: &mut Profile,
     contexts: &Contexts,
-    waits: &[Option<Wait>],
+    waits: &[Option<&Wait>],
     mut place: impl FnMut(&mut Profile, &Activity, &Activity) -> (Option<StackId>, Option<RegionId>),
 ) {
     let Some(mut slices) = profile.slices.take() else { return };
@@ -105,7 +105,7 @@ impl<'a> Finder<'a> {
     fn new(
         profile: &Profile,
         contexts: &'a Contexts,
-        waits: &[Option<Wait>],
+        waits: &[Option<&Wait>],
         pieces: &[Piece],
         width_ns: u64,
     ) -> Self {

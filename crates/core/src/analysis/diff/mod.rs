@@ -129,7 +129,7 @@ pub fn scaled(profiles: [&Profile; 2], factors: [f64; 2]) -> Diff {
         wall_s: scale.profile.wall_s,
         samples: scale.profile.measured.has(Metric::Samples).then_some(scale.all[Metric::Samples]),
         is_imported: scale.profile.imported_from.is_some(),
-        total: scale.amount(scale.all),
+        total: scale.amount(&scale.all),
     });
     Diff { unit, old, new, lines, changes, warnings: warnings(billed, unit) }
 }
@@ -139,8 +139,8 @@ fn changes(rows: &[Vec<Row>; 2], are_lines: bool, scales: &[Scale; 2]) -> Vec<Ch
     for (side, ids) in rows::matching(rows, are_lines).into_iter().enumerate() {
         for (id, row) in ids.into_iter().zip(&rows[side]) {
             match &mut joined.entry(id).or_default()[side] {
-                Some(earlier) => earlier.cost += row.cost,
-                none => *none = Some(*row),
+                Some(earlier) => earlier.cost += &row.cost,
+                none => *none = Some(row.clone()),
             }
         }
     }
@@ -175,8 +175,7 @@ struct Scale<'a> {
 
 impl<'a> Scale<'a> {
     fn of(profile: &'a Profile, rows: &[Row], unit: Unit, factor: f64) -> Self {
-        let mut all = Cost::default();
-        rows.iter().for_each(|row| all += row.cost);
+        let all: Cost = rows.iter().map(|row| &row.cost).sum();
         let per_size = match unit {
             Unit::Seconds => factor / 1e9,
             Unit::Samples => factor,
@@ -185,19 +184,19 @@ impl<'a> Scale<'a> {
         Self { profile, all, factor, per_size }
     }
 
-    fn amount(&self, cost: Cost) -> f64 {
+    fn amount(&self, cost: &Cost) -> f64 {
         cost.size(self.profile) as f64 * self.per_size
     }
 
-    fn cpu_s(&self, cost: Cost) -> Option<f64> {
+    fn cpu_s(&self, cost: &Cost) -> Option<f64> {
         self.profile.measured.has(Metric::Cpu).then(|| cost[Metric::Cpu] as f64 / 1e9 * self.factor)
     }
 
     /// Of a Poisson count. A row without samples may just have missed one.
-    fn variance(&self, cost: Cost) -> Option<f64> {
+    fn variance(&self, cost: &Cost) -> Option<f64> {
         self.profile.measured.has(Metric::Samples).then(|| match cost[Metric::Samples] {
             0 => {
-                let sample = self.amount(self.all) / self.all[Metric::Samples].max(1) as f64;
+                let sample = self.amount(&self.all) / self.all[Metric::Samples].max(1) as f64;
                 sample * self.amount(cost).max(sample)
             }
             samples => self.amount(cost).powi(2) / samples as f64,
@@ -206,14 +205,15 @@ impl<'a> Scale<'a> {
 }
 
 fn change(sides: &[Option<Row>; 2], scales: &[Scale; 2]) -> Change {
-    let costs = sides.map(|row| row.map(|row| row.cost).unwrap_or_default());
+    let (sides, nothing) = (sides.each_ref().map(Option::as_ref), Cost::default());
+    let costs = sides.map(|row| row.map_or(&nothing, |row| &row.cost));
     let [old, new] = [0, 1].map(|side| scales[side].amount(costs[side]));
     let variance = (0..2).filter_map(|side| scales[side].variance(costs[side])).reduce(|old, new| old + new);
     let place = sides[1].or(sides[0]).map(|row| row.place).unwrap_or_default();
     let old_expression =
         sides[0].and_then(|row| row.place.expression).filter(|&old| Some(old) != place.expression);
     let larger = usize::from(new > old);
-    let inside = sides[larger].and_then(|row| row.inside).map(|(place, cost)| HotLine {
+    let inside = sides[larger].and_then(|row| row.inside.as_ref()).map(|(place, cost)| HotLine {
         function: place.function.to_owned(),
         file: place.file.map(str::to_owned),
         line: place.line,

@@ -10,7 +10,7 @@ use crate::analysis::tree::Tree;
 use crate::analysis::{Place, owners};
 use crate::model::{Cost, Function, Language, Metric, Profile};
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Row<'a> {
     /// Missing for the rows that are not code.
     function: Option<u32>,
@@ -43,7 +43,7 @@ pub fn of_sites<'a>(profile: &'a Profile, functions: &[u32], by_expression: bool
             }
         }
         rows.entry((row.function, row.place.line, column, row.place.expression)).or_insert(row).cost +=
-            line.cost;
+            &line.cost;
     }
     rows.into_values().chain(not_sampled(profile, &tree)).collect()
 }
@@ -55,7 +55,7 @@ pub fn of_lines<'a>(profile: &'a Profile, functions: &[u32], by_line: bool) -> V
     for (line, sites) in lines.iter().zip(expressions).filter(|(line, _)| line.cost.size(profile) > 0) {
         // A comprehension is a function too, and may be the heavier part of its line on one side only.
         let site = sites.iter().map(|site| site.0).min_by_key(|&site| profile.function_of(site).line);
-        let inside = line.inside.map(|inside| (Place::of(profile, Some(inside.site)), inside.cost));
+        let inside = line.inside.clone().map(|inside| (Place::of(profile, Some(inside.site)), inside.cost));
         let mut row = Row { place: Place::of(profile, site), inside, ..Row::default() };
         if let Some(site) = site.filter(|&site| profile.function_of(site).is_yours()) {
             let id = profile.sites[site as usize].function as usize;
@@ -71,7 +71,7 @@ pub fn of_lines<'a>(profile: &'a Profile, functions: &[u32], by_line: bool) -> V
                 row.place = Place { line: first, expression: None, ..row.place };
             }
         }
-        rows.entry((row.function, row.place.line, row.place.function)).or_insert(row).cost += line.cost;
+        rows.entry((row.function, row.place.line, row.place.function)).or_insert(row).cost += &line.cost;
     }
     rows.into_values().chain(not_sampled(profile, &tree)).collect()
 }

@@ -3,9 +3,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::analysis::Summary;
 use crate::analysis::lines::Line;
 use crate::analysis::steps::Steps;
-use crate::analysis::{Summary, billing};
 use crate::model::{Blocker, Metric, ThreadId, Wait, WaitRole, part};
 
 /// Of those that wait longest.
@@ -38,7 +38,7 @@ enum Awaited {
 /// `ranks` is the number of copies of the program that ran side by side.
 pub fn worst<'a>(summary: &'a Summary, ranks: u64) -> Option<Blamed<'a>> {
     let (profile, steps) = (summary.profile, Steps::of(summary.profile));
-    let waits = billing::waits_of_activities(profile);
+    let waits = profile.waits_of_activities();
     let mut times = steps.times(&[Metric::Wait], |row| {
         let what = match waits[row] {
             Some(Wait { role: Some(WaitRole::ForOthers), .. }) => Awaited::Others,
@@ -96,7 +96,7 @@ impl Run<'_> {
 
     /// Not if its threads never went on, as in a deadlock, since nothing then says what they would do without the wait. Nor
     /// if it is an event loop's, which is how waits are overlapped.
-    fn can_be_cured(&self, line: usize, waits: &[Option<Wait>]) -> bool {
+    fn can_be_cured(&self, line: usize, waits: &[Option<&Wait>]) -> bool {
         let (profile, steps) = (self.summary.profile, &self.steps);
         let is_stuck = |wait: &Wait| {
             let share_of_last = |count: usize| {
@@ -118,7 +118,7 @@ impl Run<'_> {
         };
         let is_beyond_cure = |wait: &Wait| wait.role == Some(WaitRole::ForEvents) || is_stuck(wait);
         let rows = profile.activities.iter().zip(waits).filter(|(row, wait)| {
-            self.summary.line_of(row.stack) == Some(line) && wait.as_ref().is_some_and(is_beyond_cure)
+            self.summary.line_of(row.stack) == Some(line) && wait.is_some_and(is_beyond_cure)
         });
         let lost_ns: u64 = rows.map(|(row, _)| row.cost.exclusive(Metric::Wait)).sum();
         lost_ns <= self.summary.lines[line].cost.exclusive(Metric::Wait) / 2

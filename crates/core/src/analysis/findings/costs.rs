@@ -6,7 +6,7 @@ use super::{Finding, gain};
 use crate::analysis::lines::Inside;
 use crate::analysis::owners::{self, ANY_LINE};
 use crate::analysis::tree::Cost;
-use crate::analysis::{Origin, Place, Summary};
+use crate::analysis::{Origin, Place, Summary, tables};
 use crate::model::{Metric, SiteId};
 use crate::wording::units::{bytes, count, seconds};
 
@@ -26,19 +26,19 @@ const READS_SHARE: f64 = 0.02;
 const READ_S: f64 = 2e-6;
 
 pub fn many_small_calls(summary: &Summary) -> Option<Finding> {
-    let profile = summary.profile;
-    let small = |calls: Option<u64>, cost: Cost| {
-        let calls = calls.filter(|&calls| calls >= MANY_CALLS && profile.measured.has(Metric::Cpu))?;
-        let is_small = cost.cpu_s() / calls as f64 <= SMALL_CALL_S && summary.share(&cost) >= CALLS_SHARE;
-        is_small.then_some((calls, cost))
+    let profile = Some(summary.profile).filter(|it| it.has_calls() && it.measured.has(Metric::Cpu))?;
+    let small = |calls: Option<u64>, cost: &Cost| {
+        let calls = calls.filter(|&calls| calls >= MANY_CALLS)?;
+        let is_small = cost.cpu_s() / calls as f64 <= SMALL_CALL_S && summary.share(cost) >= CALLS_SHARE;
+        is_small.then(|| (calls, cost.clone()))
     };
-    let at_site = |site: SiteId, cost| {
+    let at_site = |site: SiteId, cost: &Cost| {
         let figures = small(profile.sites[site as usize].calls, cost)?;
         Some((summary.place(Some(site)), summary.line_above(|other| other == site), figures))
     };
     // The most exact wins: an expression that pays by itself, then one with its callees, then a function.
     let paid = owners::paid(profile, &summary.tree, ANY_LINE);
-    let expressions = paid.iter().filter_map(|row| at_site(row.site?, row.cost));
+    let expressions = paid.iter().filter_map(|row| at_site(row.site?, &row.cost));
     // The time under a recursive call is mostly that of the bottom of the recursion, and says nothing of the call.
     let function_at = |site: u32| profile.sites[site as usize].function;
     let recursive: FxHashSet<u32> = (profile.stacks.iter())
@@ -49,17 +49,17 @@ pub fn many_small_calls(summary: &Summary) -> Option<Finding> {
         })
         .map(|stack| function_at(stack.1))
         .collect();
-    let sites = (summary.sites.iter())
+    let sites = (tables::sites(profile, &summary.tree).into_iter())
         .filter(|site| {
             profile.function_of(site.id).origin() == Origin::User
                 && !recursive.contains(&function_at(site.id))
         })
-        .filter_map(|site| at_site(site.id, site.total));
+        .filter_map(|site| at_site(site.id, &site.total));
     let functions = (summary.functions.iter())
         .filter(|row| profile.functions[row.id as usize].origin() == Origin::User)
         .filter(|row| !recursive.contains(&row.id) || row.self_cpu_s >= Some(row.total.cpu_s() / 2.0))
         .filter_map(|row| {
-            let figures = small(row.calls, row.total)?;
+            let figures = small(row.calls, &row.total)?;
             let place = Place {
                 function: row.name,
                 file: row.file,
@@ -100,19 +100,19 @@ pub fn heavy_copies(summary: &Summary) -> Option<Finding> {
         }
         let yours = summary.place_by(line, Metric::Copied);
         // A library does more than copy, and only the time of its copying line can be gained.
-        let (subject, cost) = match line.copier {
+        let (subject, cost) = match &line.copier {
             Some(Inside { site, cost, .. }) => {
-                (format!("{yours} leads to {}, which", summary.place(Some(site))), cost)
+                (format!("{yours} leads to {}, which", summary.place(Some(*site))), cost)
             }
-            None => (yours.to_string(), line.cost),
+            None => (yours.to_string(), &line.cost),
         };
-        is_heavy(&cost).then_some((line, subject, cost))
+        is_heavy(cost).then_some((line, subject, cost))
     })?;
     let message = format!(
         "Heavy copies: {subject} copies at least {} in {}. Using views or working in place {}.",
         bytes(cost[Metric::Copied]),
         seconds(cost.cpu_s()),
-        gain(summary.share(&cost)),
+        gain(summary.share(cost)),
     );
     Some(Finding::new("heavy_copies", message, summary.users_place(line.site)))
 }

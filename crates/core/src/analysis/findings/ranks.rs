@@ -33,13 +33,12 @@ pub fn slow_rank(summary: &Summary) -> Option<Finding> {
             }
     };
     let by = |time: &dyn Fn(&Activity) -> f64, what: &str| {
-        let samples: Vec<_> = (profile.activities.iter().filter(own_work))
-            .filter_map(|activity| {
-                Some((ranks.of_thread[activity.thread as usize]?, activity.stack, time(activity)))
-            })
-            .collect();
+        let samples = || {
+            let rows = profile.activities.iter().filter(own_work);
+            rows.filter_map(|row| Some((ranks.of_thread[row.thread as usize]?, row.stack, time(row))))
+        };
         let mut totals: Vec<_> = (0..ranks.names.len()).map(|rank| (rank, 0.0f64)).collect();
-        samples.iter().for_each(|&(rank, _, time_s)| totals[rank].1 += time_s);
+        samples().for_each(|(rank, _, time_s)| totals[rank].1 += time_s);
         totals.sort_by(|left, right| left.1.total_cmp(&right.1));
         let (slow, slow_s) = totals.pop()?;
         let (typical_s, next_s) = (totals[(totals.len() - 1) / 2].1, totals.last()?.1);
@@ -47,7 +46,7 @@ pub fn slow_rank(summary: &Summary) -> Option<Finding> {
             return None;
         }
         let mut excess = vec![0.0; profile.stacks.len()];
-        for &(rank, stack, time_s) in &samples {
+        for (rank, stack, time_s) in samples() {
             if let Some(stack) = stack {
                 excess[stack as usize] += if rank == slow { time_s } else { -time_s / totals.len() as f64 };
             }

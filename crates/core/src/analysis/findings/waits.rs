@@ -5,7 +5,7 @@ use rustc_hash::FxHashSet;
 use super::{Finding, blame, gain};
 use crate::analysis::lines::Line;
 use crate::analysis::tree::seconds as to_seconds;
-use crate::analysis::{Summary, billing, threads};
+use crate::analysis::{Summary, threads};
 use crate::model::{Cost, Metric, Note, WaitRole};
 use crate::wording::units::{percent, seconds, times};
 
@@ -77,7 +77,7 @@ pub fn mostly_waiting(summary: &Summary) -> Option<Finding> {
 
 pub fn awaits_unseen(summary: &Summary) -> Option<Note> {
     let profile = summary.profile;
-    let rows = profile.activities.iter().zip(billing::waits_of_activities(profile));
+    let rows = profile.activities.iter().zip(profile.waits_of_activities());
     let rests = rows.filter_map(|(row, wait)| match wait?.role? {
         WaitRole::UnseenAwaits(runtime) => Some((to_seconds(row.cost[Metric::Idle]), runtime)),
         _ => None,
@@ -92,7 +92,10 @@ pub fn awaits_unseen(summary: &Summary) -> Option<Note> {
 }
 
 pub fn gil_contention(summary: &Summary) -> Option<Finding> {
-    let (profile, all) = (summary.profile, summary.tree.all);
+    let (profile, all) = (summary.profile, &summary.tree.all);
+    if !profile.measured.has(Metric::Wait) || to_seconds(all[Metric::GilWait]) < LONG_WAIT_S {
+        return None;
+    }
     let threads = threads::by_thread(profile);
     let busiest_ns = threads.iter().map(|thread| thread[Metric::Cpu]).max().filter(|&cpu_ns| cpu_ns > 0)?;
     // A thread that only polls also waits for the GIL, but has no work to do with it.
@@ -106,7 +109,7 @@ pub fn gil_contention(summary: &Summary) -> Option<Finding> {
             .for_each(|line| waited[line] += activity.cost[Metric::GilWait]);
     }
     let gil_s = to_seconds(waited.iter().sum());
-    if !profile.measured.has(Metric::Wait) || gil_s < LONG_WAIT_S.max(CONTENDED * all.cpu_s()) {
+    if gil_s < LONG_WAIT_S.max(CONTENDED * all.cpu_s()) {
         return None;
     }
     let cores = profile.processes.iter().filter_map(|process| process.cores).max();

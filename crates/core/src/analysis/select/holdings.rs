@@ -33,7 +33,7 @@ pub fn keep(profile: &mut Profile, window: &Range<u64>) {
             *bytes = before(window.end) - before(window.start);
         }
         let cost = Cost::of(Metric::Live, row.survivors.iter().map(|point| point.1).sum());
-        profile.usage.extend((cost != Cost::default()).then_some(Usage {
+        profile.usage.extend((!cost.is_zero()).then_some(Usage {
             process: row.process,
             stack: row.stack,
             cost,

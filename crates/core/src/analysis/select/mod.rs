@@ -167,7 +167,7 @@ fn drop_empty_rows(profile: &mut Profile) {
         rows.retain(is_kept);
         ids
     }
-    let activities = retain(&mut profile.activities, |activity| activity.cost != Cost::default());
+    let activities = retain(&mut profile.activities, |activity| !activity.cost.is_zero());
     let groups = retain(&mut profile.entries, |group| group.count > 0);
     let Some(slices) = &mut profile.slices else { return };
     slices.pieces.retain_mut(|piece| {

@@ -66,7 +66,7 @@ impl Columns {
                 self.metrics.len()
             ));
         }
-        let mut costs = [Cost::default(); 2];
+        let mut costs: [Cost; 2] = Default::default();
         for (&value, &column) in values.iter().zip(&self.metrics) {
             let Some((metric, factor)) = column else { continue };
             let Ok(value) = u64::try_from(value) else {
@@ -75,7 +75,9 @@ impl Columns {
                 ));
             };
             let is_counted = Metric::MEMORY.contains(&metric) || Metric::IO.contains(&metric);
-            costs[usize::from(is_counted)][metric] = value.saturating_mul(factor);
+            if value > 0 {
+                costs[usize::from(is_counted)][metric] = value.saturating_mul(factor);
+            }
         }
         Ok(costs)
     }

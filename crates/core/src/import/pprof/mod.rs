@@ -37,8 +37,8 @@ pub fn read(file: &[u8]) -> Result<Profile, Fault> {
     for sample in samples {
         let sample = wire::Sample::decode(sample).map_err(message::undecodable)?;
         let [timed, counted] = columns.costs(&sample.value)?;
+        [&timed, &counted].into_iter().for_each(|cost| all += cost);
         reader.add(&sample, timed, counted)?;
-        [timed, counted].into_iter().for_each(|cost| all += cost);
     }
     if all.iter().any(|(_, total)| total >= 1 << 62) {
         return damaged("its values add up to more than is possible");
@@ -96,11 +96,11 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn add(&mut self, sample: &wire::Sample, timed: Cost, counted: Cost) -> Result<(), Fault> {
         let (stack, owner) = (self.stack(&sample.location_id)?, self.owner(&sample.label)?);
-        if counted != Cost::default() {
+        if !counted.is_zero() {
             let process = owner.pid.map(|_| self.tables.process(&owner)).transpose()?;
             self.tables.builder.profile.usage.push(Usage { process, stack, cost: counted });
         }
-        if timed != Cost::default() {
+        if !timed.is_zero() {
             let thread = self.tables.thread(owner)?;
             self.tables.builder.add(Activity { thread, stack, region: None, cost: timed });
         }

@@ -154,7 +154,9 @@ fn parse<Then: DeserializeOwned + Into<T>, T: Document>(json: &[u8]) -> Result<B
     struct Body<T> {
         data: T,
     }
-    let Body::<Then> { data } = serde_json::from_slice(json).map_err(|error| damaged(&error.to_string()))?;
+    // Once for the whole is much quicker than once for each key.
+    let json = std::str::from_utf8(json).map_err(|error| damaged(&error.to_string()))?;
+    let Body::<Then> { data } = serde_json::from_str(json).map_err(|error| damaged(&error.to_string()))?;
     let mut data: Box<T> = Box::new(data.into());
     data.check().map_err(|fault| damaged(&fault))?;
     data.mask();

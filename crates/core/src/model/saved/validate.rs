@@ -115,10 +115,11 @@ fn figures(profile: &Profile) -> Result<(), String> {
 }
 
 fn totals(profile: &Profile) -> Result<(), String> {
-    let mut cost = Cost::from(profile.unattributed_io.unwrap_or_default());
-    profile.activities.iter().for_each(|activity| cost += activity.cost);
-    profile.usage.iter().for_each(|row| cost += row.cost);
-    profile.files.iter().for_each(|file| cost += file.io.into());
+    let of_rows =
+        profile.activities.iter().map(|row| &row.cost).chain(profile.usage.iter().map(|row| &row.cost));
+    let of_files = profile.files.iter().map(|file| file.io).chain(profile.unattributed_io);
+    let mut cost: Cost = of_rows.sum();
+    cost += of_files.map(Cost::from).sum::<Cost>();
     let calls = (profile.functions.iter().filter_map(|function| function.calls))
         .chain(profile.sites.iter().filter_map(|site| site.calls))
         .chain(

@@ -89,12 +89,12 @@ fn join(profiles: [&Profile; 2], unit: Unit) -> (Profile, Vec<Row>) {
             });
             builder.push(caller, site)
         });
-        let size = |cost: Cost| cost.size(profile) as f64;
-        let whole: f64 = profile.activities.iter().map(|activity| size(activity.cost)).sum();
+        let size = |cost: &Cost| cost.size(profile) as f64;
+        let whole: f64 = profile.activities.iter().map(|activity| size(&activity.cost)).sum();
         let scale = if unit == Unit::Share { 1e9 / whole } else { 1.0 };
         for activity in &profile.activities {
             let mut amounts = [0; 2];
-            amounts[side] = (size(activity.cost) * scale).round() as u64;
+            amounts[side] = (size(&activity.cost) * scale).round() as u64;
             rows.push((activity.stack.map(|stack| stacks[stack as usize]), amounts));
         }
     }

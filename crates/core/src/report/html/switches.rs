@@ -79,8 +79,7 @@ pub fn data(summary: &Summary) -> String {
         memory::add_unattributed(profile.to_mut());
     }
     let (profile, measured) = (&*profile, profile.measured);
-    let has_calls = profile.functions.iter().any(|function| function.calls.is_some())
-        || profile.sites.iter().any(|site| site.calls.is_some());
+    let has_calls = profile.has_calls();
 
     let mut tree = CallTree::new(profile);
     let order = tree.table("samples", &profile.activities, |row| (row.stack, row.thread));

@@ -196,11 +196,11 @@ pub fn slowest_regions(profile: &Profile, count: usize, room: Room) -> Vec<Vec<B
             .filter(|(_, weight)| {
                 tree::seconds(weight[Metric::Cpu] + weight[Metric::Wait]) >= row.total_s / 20.0
             })
-            .map(|&(site, weight)| Entry {
+            .map(|(site, weight)| Entry {
                 figures: [weight[Metric::Cpu], weight[Metric::Wait]]
                     .map(|time| seconds(tree::seconds(time)))
                     .to_vec(),
-                place: Place::of(profile, Some(site)),
+                place: Place::of(profile, Some(*site)),
                 ..Entry::default()
             })
             .collect();

@@ -36,7 +36,8 @@ pub fn cpu(summary: &Summary, room: Room) -> Vec<Block> {
     let calls = Calls::of(summary);
     let own_calls =
         |line: &Line| summary.heaviest(line, Metric::Cpu).and_then(|(site, cost)| calls.at(site, cost));
-    let inside_calls = |line: &Line| line.inside.and_then(|inside| calls.at(inside.site, inside.cost));
+    let inside_calls =
+        |line: &Line| line.inside.as_ref().and_then(|inside| calls.at(inside.site, &inside.cost));
     let has_calls = shown.iter().any(|line| own_calls(line).or(inside_calls(line)).is_some());
     let with_calls = |mut figures: Vec<String>, calls: Option<(u64, f64)>| {
         let each = calls.filter(|calls| calls.0 > 0).map(|(calls, cpu_s)| cpu_s / calls as f64);
@@ -49,21 +50,20 @@ pub fn cpu(summary: &Summary, room: Room) -> Vec<Block> {
     };
     let entry = |line: &&Line| Entry {
         figures: with_calls(share_and_time(summary, &line.cost), own_calls(line)),
-        inside: line.inside.filter(|inside| summary.share(&inside.cost) >= MAJOR / 2.0).map(|inside| {
-            Inside {
+        inside: line.inside.as_ref().filter(|inside| summary.share(&inside.cost) >= MAJOR / 2.0).map(
+            |inside| Inside {
                 share: percent(summary.share(&inside.cost)),
                 place: summary.place(Some(inside.site)),
                 callee: inside.callee.and_then(|id| callee(summary, id, Some(inside.site))),
                 figures: with_calls(vec![String::new(); 2], inside_calls(line)),
-            }
-        }),
+            },
+        ),
         ..line_entry(summary, line)
     };
     let mut entries: Vec<Entry> = shown.iter().map(entry).collect();
     let label = counted(rest.len() as u64, "other line");
     if !rest.is_empty() {
-        let mut cost = Cost::default();
-        rest.iter().for_each(|line| cost += line.cost);
+        let cost: Cost = rest.iter().map(|line| &line.cost).sum();
         entries.push(labelled(&label, with_calls(share_and_time(summary, &cost), None)));
     }
     if entries.is_empty() {
@@ -93,7 +93,7 @@ impl<'a> Calls<'a> {
     }
 
     /// Their number, and the CPU time that they took together.
-    fn at(&self, site: SiteId, cost: Cost) -> Option<(u64, f64)> {
+    fn at(&self, site: SiteId, cost: &Cost) -> Option<(u64, f64)> {
         let profile = Some(self.summary.profile).filter(|profile| profile.measured.has(Metric::Cpu))?;
         let calls = if self.are_by_function {
             Some(profile.function_of(site)).filter(|function| !function.name.ends_with('>'))?.calls

@@ -20,13 +20,6 @@ fn rows(room: Room) -> usize {
     room.layout.rows.unwrap_or(room.rows.max(20))
 }
 
-fn sum(costs: impl IntoIterator<Item = Cost>) -> Cost {
-    costs.into_iter().fold(Cost::default(), |mut sum, cost| {
-        sum += cost;
-        sum
-    })
-}
-
 fn figures_then(figures: &[&str], last: &str) -> Table {
     Table::new(figures.iter().map(|&heading| (heading, Align::Right)).chain([(last, Align::Left)]))
 }
@@ -56,7 +49,7 @@ pub fn functions(summary: &Summary, room: Room) -> Vec<Block> {
     for paid in owners::paid(profile, &summary.tree, USER_FRAME) {
         paid.site
             .into_iter()
-            .for_each(|site| own[profile.sites[site as usize].function as usize] += paid.cost);
+            .for_each(|site| own[profile.sites[site as usize].function as usize] += &paid.cost);
     }
     let is_listed = |id: usize| profile.functions[id].is_yours() || own[id].size(profile) > 0;
     let mut all: Vec<_> = summary
@@ -77,7 +70,7 @@ pub fn functions(summary: &Summary, room: Room) -> Vec<Block> {
         ];
         table.row(share_and_time(summary, &own[row.id as usize]).into_iter().chain(total));
     }
-    let others = sum(rest.iter().map(|row| own[row.id as usize]).chain([summary.tree.stackless]));
+    let others: Cost = rest.iter().map(|row| &own[row.id as usize]).chain([&summary.tree.stackless]).sum();
     if !rest.is_empty() || others.size(profile) > 0 {
         let label = if rest.is_empty() {
             Place::UNKNOWN.to_owned()
@@ -120,7 +113,7 @@ fn indented(summary: &Summary, all: Vec<Branch>, (heading, noun): (&str, &str), 
         );
     }
     if !rest.is_empty() {
-        let own = time(summary, &sum(rest.iter().map(|branch| branch.own)));
+        let own = time(summary, &rest.iter().map(|branch| &branch.own).sum());
         table.row([MISSING.to_owned(), MISSING.to_owned(), own, counted(rest.len() as u64, noun)]);
     }
     Vec::from_iter((!table.is_empty()).then_some(Block::Table(table)))
@@ -153,7 +146,7 @@ pub fn threads(summary: &Summary, room: Room) -> Vec<Block> {
     };
     shown.iter().for_each(|row| add(&row.cost, row.tid, name(row)));
     if !rest.is_empty() {
-        add(&sum(rest.iter().map(|row| row.cost)), None, counted(rest.len() as u64, "other thread"));
+        add(&rest.iter().map(|row| &row.cost).sum(), None, counted(rest.len() as u64, "other thread"));
     }
     Vec::from_iter((!table.is_empty()).then_some(Block::Table(table)))
 }

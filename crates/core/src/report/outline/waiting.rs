@@ -38,8 +38,7 @@ pub fn table(summary: &Summary, room: Room) -> Vec<Block> {
         counted(others.len() as u64, "other line"),
     ];
     for (label, lines) in labels.iter().zip([for_workers, others]).filter(|_| !shown.is_empty()) {
-        let mut cost = Cost::default();
-        lines.iter().for_each(|line| cost += line.cost);
+        let cost: Cost = lines.iter().map(|line| &line.cost).sum();
         entries.extend((cost[Metric::Wait] >= notable_ns).then(|| labelled(label, figures(&cost, true))));
     }
 
@@ -63,7 +62,7 @@ fn gil_holders(summary: &Summary, notable_ns: u64, room: Room) -> Option<Block> 
 
 /// Only where the user might miss it: on a line of theirs, or where it is what the program mostly does.
 fn idle(summary: &Summary, notable_ns: u64) -> Option<Block> {
-    let (profile, all) = (summary.profile, summary.tree.all);
+    let (profile, all) = (summary.profile, &summary.tree.all);
     let is_yours = |line: &&Line| {
         line.cost[Metric::Idle] >= notable_ns && line.site.is_some_and(|site| summary.is_users(site))
     };

@@ -21,8 +21,8 @@ use crate::model::{
 
 /// Gives every waiting stack a row in [`Profile::waits`], with its role. A profile that has them all stays as it is.
 pub fn judge(recorded: &mut Profile) {
-    let waits = of_activities(recorded);
-    let is_open = |(row, wait): (&Activity, &Option<Wait>)| {
+    let waits = recorded.waits_of_activities();
+    let is_open = |(row, wait): (&Activity, &Option<&Wait>)| {
         row.cost[Metric::Wait] > 0 && row.stack.is_some() && wait.is_none_or(|wait| wait.role.is_none())
     };
     if !recorded.activities.iter().zip(&waits).any(is_open) {
@@ -45,8 +45,8 @@ pub fn judge(recorded: &mut Profile) {
 
 /// Moves the time of the waits that were judged idle to [`Metric::Idle`].
 pub fn set_aside(profile: &mut Profile) {
-    let is_idle = |wait: Option<Wait>| wait.and_then(|wait| wait.role).is_some_and(WaitRole::is_idle);
-    let is_idle: Vec<bool> = of_activities(profile).into_iter().map(is_idle).collect();
+    let is_idle = |wait: Option<&Wait>| wait.and_then(|wait| wait.role).is_some_and(WaitRole::is_idle);
+    let is_idle: Vec<bool> = profile.waits_of_activities().into_iter().map(is_idle).collect();
     for (activity, _) in profile.activities.iter_mut().zip(&is_idle).filter(|(_, is_idle)| **is_idle) {
         let idle = Cost::of(Metric::Idle, activity.cost[Metric::Wait]);
         Metric::WAITING.into_iter().for_each(|metric| activity.cost[metric] = 0);
@@ -58,12 +58,6 @@ pub fn set_aside(profile: &mut Profile) {
         }
     }
     profile.measured.set([Metric::Idle], profile.measured.has(Metric::Wait));
-}
-
-/// For each activity, the row of its thread and stack.
-pub fn of_activities(profile: &Profile) -> Vec<Option<Wait>> {
-    let rows: FxHashMap<_, _> = profile.waits.iter().map(|&wait| ((wait.thread, wait.stack), wait)).collect();
-    profile.activities.iter().map(|row| rows.get(&(row.thread, row.stack?)).copied()).collect()
 }
 
 /// The stacks and activities, with only that code as the user's which has jobs to do. Claiming everything with
@@ -128,7 +122,7 @@ struct Scene<'a> {
 }
 
 impl<'a> Scene<'a> {
-    fn of(profile: &'a Profile, recorded: &'a Profile, waits: &[Option<Wait>]) -> Self {
+    fn of(profile: &'a Profile, recorded: &'a Profile, waits: &[Option<&Wait>]) -> Self {
         let (contexts, mut spans) = (Contexts::of(profile, &[]), vec![0..0; profile.activities.len()]);
         for piece in recorded.slices.iter().flat_map(|slices| &slices.pieces) {
             if matches!(piece.series, Series::Activity(_)) {
