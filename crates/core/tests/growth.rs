@@ -3,6 +3,7 @@
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tare_core::analysis::Summary;
+use tare_core::analysis::memory::growth;
 use tare_core::analysis::select::{Selection, select};
 use tare_core::model::*;
 
@@ -102,15 +103,15 @@ impl Run {
         let summary = Summary::of(&profile);
         let row = summary.lines.iter().position(|line| summary.place(line.site).line == Some(1))?;
         summary
-            .findings
+            .findings()
             .iter()
             .any(|finding| finding.line == Some(1))
-            .then(|| summary.growth[row].unwrap() * WALL_S)
+            .then(|| growth(&summary)[row].unwrap() * WALL_S)
     }
 }
 
 fn findings(profile: &Profile) -> Vec<(Option<u32>, String)> {
-    Summary::of(profile).findings.into_iter().map(|finding| (finding.line, finding.note.message)).collect()
+    Summary::of(profile).findings().into_iter().map(|finding| (finding.line, finding.note.message)).collect()
 }
 
 fn share(step: u32) -> f64 {

@@ -199,7 +199,7 @@ fn a_slow_producer_is_blamed_though_a_worker_is_the_busiest_thread() {
     run.builder.add_at(Activity { thread: 1, cost, ..Activity::default() }, 800 * MS..1000 * MS);
     run.builder.profile.measured.set([Metric::Queued], true);
     let profile = bill(&run.finish().1);
-    let findings = Summary::of(&profile).findings;
+    let findings = Summary::of(&profile).findings();
     assert_eq!((findings[0].note.code.as_str(), findings[0].line), ("mostly_waiting", Some(7)));
 }
 

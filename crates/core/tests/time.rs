@@ -160,14 +160,14 @@ fn slow_entries_name_their_line_unless_they_were_queued() {
     let summary = Summary::of(&profile);
     let row = &summary.regions[0];
     assert_eq!([row.p50_s, row.p99_s, row.max_s], [0.002, 0.102, 0.102].map(Some));
-    let finding = &summary.findings[0];
+    let finding = &summary.findings()[0];
     assert_eq!(
         finding.note.message,
         "Slow entries: 40 of 2,000 entries of step take 51.0× the median of 2.00 ms, and 51% of its time. \
          They spend it in job.py:19 in train."
     );
     assert_eq!((finding.file.as_deref(), finding.line), (Some("job.py"), Some(19)));
-    assert!(Summary::of(&steps(true)).findings.iter().all(|finding| finding.note.code != "slow_entries"));
+    assert!(Summary::of(&steps(true)).findings().iter().all(|finding| finding.note.code != "slow_entries"));
 }
 
 #[test]

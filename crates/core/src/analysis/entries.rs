@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::owners::{self, USER_LINE};
-use super::tree::seconds;
+use super::tree::{regions_within, seconds};
 use crate::model::{Entry, EntryGroup, Metric, Profile, Region, RegionId, SiteId};
 
 /// An entry is slow at this many times the median, not counting time queued.
@@ -130,7 +130,7 @@ impl Slow {
                     time_ns as f64 * (all_ns / kept_ns).max(1.0);
             }
         }
-        let inside = super::stages::within(profile, |id, _| id == self.region);
+        let inside = regions_within(profile, |id, _| id == self.region);
         let mut in_all = FxHashMap::<SiteId, f64>::default();
         for activity in
             profile.activities.iter().filter(|row| row.region.is_some_and(|id| inside[id as usize]))

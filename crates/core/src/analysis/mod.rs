@@ -10,6 +10,7 @@ pub mod comparison;
 pub mod diff;
 pub mod dump;
 pub mod entries;
+mod finding;
 mod findings;
 pub mod globs;
 pub mod history;
@@ -31,7 +32,7 @@ pub mod threads;
 pub mod tree;
 
 pub use billing::bill;
-pub use findings::Finding;
+pub use finding::Finding;
 pub use origin::Origin;
 pub use place::Place;
 pub use prepare::{RARE_SHARE, prepare};

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::tree::{self, Preorder};
-use crate::model::{Function, Language, Metric, Profile, Region, RegionId};
+use crate::model::{Function, Language, Metric, Profile, RegionId};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct RegionRow<'a> {
@@ -82,15 +82,6 @@ pub fn pipelines(profile: &Profile) -> Vec<RegionId> {
         pipelines.push(region.parent.map_or(id, |parent| pipelines[parent as usize]));
     }
     pipelines
-}
-
-/// For each region, whether it or one around it is wanted.
-pub fn within(profile: &Profile, is_wanted: impl Fn(RegionId, &Region) -> bool) -> Vec<bool> {
-    let mut inside = Vec::with_capacity(profile.regions.len());
-    for (id, region) in (0..).zip(&profile.regions) {
-        inside.push(region.parent.is_some_and(|parent| inside[parent as usize]) || is_wanted(id, region));
-    }
-    inside
 }
 
 const MALLOC: usize = 0;

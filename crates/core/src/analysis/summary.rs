@@ -1,13 +1,13 @@
-//! All that reports say about one profile.
+//! The figures of one profile, from which reports and findings are made.
 
 use rustc_hash::FxHashMap;
 
+use super::Place;
 use super::lines::{Line, Lines};
 use super::stages::{self, RegionRow};
 use super::tables::{self, FunctionRow};
 use super::tree::{Cost, Tree};
-use super::{Finding, Place, findings};
-use crate::model::{Metric, Note, Profile, SiteId, StackId};
+use crate::model::{Metric, Profile, SiteId, StackId};
 
 pub struct Summary<'a> {
     pub profile: &'a Profile,
@@ -16,14 +16,9 @@ pub struct Summary<'a> {
     pub functions: Vec<FunctionRow<'a>>,
     /// All cost, each part billed to one line of the user's or to a label, with the most CPU time first.
     pub lines: Vec<Line>,
-    /// For each of those lines, how fast its memory grows, in bytes a second.
-    pub growth: Vec<Option<f64>>,
     expressions: FxHashMap<SiteId, Vec<(SiteId, Cost)>>,
     line_of_stack: Vec<Option<usize>>,
     pub regions: Vec<RegionRow<'a>>,
-    /// Those of the recording, then those of the analysis.
-    pub warnings: Vec<Note>,
-    pub findings: Vec<Finding>,
 }
 
 impl<'a> Summary<'a> {
@@ -31,7 +26,7 @@ impl<'a> Summary<'a> {
     pub fn of(profile: &'a Profile) -> Self {
         let tree = Tree::of(profile);
         let Lines { rows: lines, expressions, of_stack } = Lines::of(profile, &tree);
-        let mut summary = Self {
+        Self {
             profile,
             functions: tables::functions(profile, &tree),
             expressions: lines
@@ -40,17 +35,10 @@ impl<'a> Summary<'a> {
                 .filter_map(|(line, sites)| Some((line.site?, sites)))
                 .collect(),
             lines,
-            growth: Vec::new(),
             line_of_stack: of_stack,
             regions: stages::rows(profile),
-            warnings: Vec::new(),
-            findings: Vec::new(),
             tree,
-        };
-        summary.growth = super::memory::growth(&summary);
-        summary.warnings = findings::warnings(&summary);
-        summary.findings = findings::all(&summary);
-        summary
+        }
     }
 
     /// The row of [`lines`](Self::lines) that pays for a stack, unless that line has no cost at all.

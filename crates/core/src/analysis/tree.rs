@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 
 pub use crate::model::Cost;
-use crate::model::{Activity, Metric, Profile, SiteId, Stack, StackId};
+use crate::model::{Activity, Metric, Profile, Region, RegionId, SiteId, Stack, StackId};
 
 impl Cost {
     /// What shares are taken of: CPU time, or samples where a profile has no times.
@@ -68,6 +68,15 @@ pub fn inherit<T: Copy>(profile: &Profile, mut next: impl FnMut(Option<T>, Stack
         values.push(next(caller.map(|caller| values[caller as usize]), id as StackId, site));
     }
     values
+}
+
+/// For each region, whether it or one around it is wanted.
+pub fn regions_within(profile: &Profile, is_wanted: impl Fn(RegionId, &Region) -> bool) -> Vec<bool> {
+    let mut inside = Vec::with_capacity(profile.regions.len());
+    for (id, region) in (0..).zip(&profile.regions) {
+        inside.push(region.parent.is_some_and(|parent| inside[parent as usize]) || is_wanted(id, region));
+    }
+    inside
 }
 
 /// For each stack, whether no caller has the same key. Summing only those counts recursion once.

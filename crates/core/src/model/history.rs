@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Note;
 use super::comparison::{Change, Machine};
-use super::suite::Commit;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -25,6 +24,13 @@ pub struct History {
     /// Those with steps first.
     pub benchmarks: Vec<Track>,
     pub warnings: Vec<Note>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Commit {
+    pub id: String,
+    pub subject: String,
 }
 
 /// One benchmark's history.

@@ -8,6 +8,7 @@ mod cost;
 mod dump;
 pub mod history;
 mod holdings;
+mod masking;
 mod metric;
 mod note;
 mod profile;

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Note;
 use super::comparison::{Comparison, Comparisons, Machine, Verdict};
+pub use super::history::Commit;
 use super::history::History;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -91,13 +92,6 @@ pub struct Bisection {
     pub steps: Vec<Step>,
     /// Of the commit with the one before it; without a commit, the last that was made.
     pub comparison: Option<Comparison>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Commit {
-    pub id: String,
-    pub subject: String,
 }
 
 /// One commit against the good one.

@@ -8,7 +8,7 @@ use crate::analysis::stages::RegionRow;
 use crate::analysis::tables::{self, FunctionRow, SiteRow};
 use crate::analysis::threads::{self, ThreadRow};
 use crate::analysis::tree::{Cost, Tree, seconds};
-use crate::analysis::{Finding, Place, Summary, bill, prepare};
+use crate::analysis::{Finding, Place, Summary, bill, memory, prepare};
 use crate::model::{Io, Memory, Metric, Note, Profile, Window};
 use crate::wording::command_line;
 
@@ -35,8 +35,8 @@ struct ProfileJson<'a> {
     lost_samples: Option<u64>,
     overhead: Option<f64>,
     recorder_cpu_s: Option<f64>,
-    warnings: &'a [Note],
-    findings: &'a [Finding],
+    warnings: Vec<Note>,
+    findings: Vec<Finding>,
     memory: Memory,
     lines: Vec<LineJson<'a>>,
     threads: Vec<ThreadRow<'a>>,
@@ -129,8 +129,8 @@ pub fn profile(whole: &Profile) -> String {
         lost_samples: profile.lost_samples,
         overhead: profile.overhead,
         recorder_cpu_s: profile.recorder_cpu_s,
-        warnings: &summary.warnings,
-        findings: &summary.findings,
+        warnings: summary.warnings(),
+        findings: summary.findings(),
         memory: profile.memory,
         lines: lines(&summary),
         threads: threads::rows(&billed),
@@ -190,9 +190,9 @@ fn lines<'a>(summary: &Summary<'a>) -> Vec<LineJson<'a>> {
     let unattributed =
         unattributed.map(|bytes| rest("[unattributed]", Cost::of(Metric::PeakResident, bytes)));
     let has_cost = |line: &Line| line.cost.iter().any(|(metric, _)| metric != Metric::Queued);
-    let rows = summary.lines.iter().zip(&summary.growth).filter(|(line, _)| has_cost(line));
+    let rows = summary.lines.iter().zip(memory::growth(summary)).filter(|(line, _)| has_cost(line));
     let mut rows: Vec<_> =
-        rows.map(|(line, &growth)| row(line, growth)).chain(unsampled).chain(unattributed).collect();
+        rows.map(|(line, growth)| row(line, growth)).chain(unsampled).chain(unattributed).collect();
     rows.sort_by(|left, right| right.place.cpu_s.unwrap_or(0.0).total_cmp(&left.place.cpu_s.unwrap_or(0.0)));
     rows
 }

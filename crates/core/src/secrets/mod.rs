@@ -1,10 +1,10 @@
 //! Replaces passwords, tokens and keys by `***`.
 //!
 //! `names` knows which names mark a secret, `scan` finds them in a text, `values` says where their values lie, and
-//! `results` takes that to every field of the model.
+//! [`Mask`] takes that to every field of the model.
 
 mod names;
-mod results;
+mod owned;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -13,7 +13,7 @@ mod values;
 use std::borrow::Cow;
 use std::ops::Range;
 
-pub use results::Mask;
+pub use owned::Mask;
 use scan::find;
 
 pub const MASK: &str = "***";
@@ -33,7 +33,7 @@ pub fn mask(text: &str) -> Cow<'_, str> {
     masked(text, Syntax::Text)
 }
 
-fn masked(text: &str, syntax: Syntax) -> Cow<'_, str> {
+pub(crate) fn masked(text: &str, syntax: Syntax) -> Cow<'_, str> {
     const MOST_PASSES: usize = 4;
     let mut text = Cow::Borrowed(text);
     // A secret with a stray quote in it changes how the rest is read, so one pass may not settle it.
@@ -80,6 +80,11 @@ pub fn with_masks(text: &str) -> String {
         is_open = part.is_empty();
     }
     shown
+}
+
+/// Whether exactly this value stands in a command as a secret.
+pub(crate) fn holds_as_secret(command: &str, value: &str) -> bool {
+    find(command.as_bytes(), Syntax::Text).into_iter().any(|secret| command[secret] == *value)
 }
 
 /// Whether whatever goes by this name is a secret. It may end a path, as in `result["password"]`.

@@ -145,7 +145,7 @@ fn total(profile: &Profile, function: &str, metric: Metric) -> u64 {
 }
 
 fn slow_lines(profile: &Profile) -> Vec<Option<u32>> {
-    let findings = Summary::of(&prepare(profile)).findings;
+    let findings = Summary::of(&prepare(profile)).findings();
     findings
         .iter()
         .filter(|finding| finding.note.code == "slow_entries")

@@ -8,11 +8,9 @@ mod ranks;
 mod spinning;
 mod waits;
 
-use serde::Serialize;
-
 use super::place::name;
-use super::{Place, Summary};
-use crate::model::{Note, RegionId};
+use super::{Finding, Summary};
+use crate::model::Note;
 use crate::wording::units::{counted, percent, seconds, times};
 
 /// With fewer samples, a share can be off by ten points.
@@ -23,63 +21,47 @@ const NOTICEABLE_PROBES: f64 = 0.02;
 const UNSEEN_S: f64 = 0.005;
 const REGIONS_NAMED: usize = 20;
 
-#[derive(Clone, Debug, Serialize)]
-pub struct Finding {
-    #[serde(flatten)]
-    pub note: Note,
-    /// The line that it names.
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    /// The region whose slow entries it is about.
-    #[serde(skip)]
-    pub region: Option<RegionId>,
-}
-
-impl Finding {
-    pub(super) fn new(code: &str, message: String, place: Option<Place>) -> Self {
-        let Place { file, line, .. } = place.filter(|place| place.line.is_some()).unwrap_or_default();
-        Self { note: Note::new(code, message), file: file.map(str::to_owned), line, region: None }
+impl Summary<'_> {
+    pub fn findings(&self) -> Vec<Finding> {
+        let rules = [
+            ranks::slow_rank,
+            costs::many_small_calls,
+            costs::heavy_copies,
+            costs::small_reads,
+            waits::mostly_waiting,
+            waits::gil_contention,
+            spinning::spinning_threads,
+            region_too_small,
+        ];
+        entries::slow_entries(self)
+            .into_iter()
+            .chain(event_loop::loop_blocked(self))
+            .chain(rules.into_iter().filter_map(|rule| rule(self)))
+            .chain(super::memory::findings(self))
+            .collect()
     }
-}
 
-pub fn all(summary: &Summary) -> Vec<Finding> {
-    let rules = [
-        ranks::slow_rank,
-        costs::many_small_calls,
-        costs::heavy_copies,
-        costs::small_reads,
-        waits::mostly_waiting,
-        waits::gil_contention,
-        spinning::spinning_threads,
-        region_too_small,
-    ];
-    entries::slow_entries(summary)
-        .into_iter()
-        .chain(event_loop::loop_blocked(summary))
-        .chain(rules.into_iter().filter_map(|rule| rule(summary)))
-        .chain(super::memory::findings(summary))
-        .collect()
-}
-
-pub fn warnings(summary: &Summary) -> Vec<Note> {
-    let mut warnings = summary.profile.warnings.clone();
-    let has = |code| warnings.iter().any(|warning| warning.code == code);
-    if let Some(samples) = summary.samples().filter(|&samples| samples < ENOUGH_SAMPLES)
-        && !has("few_samples")
-        && (samples > 0 || !has("not_sampled"))
-    {
-        let seen = match samples {
-            0 => "No CPU samples were taken".to_owned(),
-            _ => format!("The shares of CPU time rest on only {}", counted(samples, "sample")),
-        };
-        let remedy = match summary.profile.was_attached {
-            true => "Record for longer, or while the program has more to do",
-            false => "Run longer, or repeat the work in a loop",
-        };
-        warnings.push(Note::new("few_samples", format!("{seen}. {remedy}.")));
+    /// Those of the recording, then those of the analysis.
+    pub fn warnings(&self) -> Vec<Note> {
+        let mut warnings = self.profile.warnings.clone();
+        let has = |code| warnings.iter().any(|warning| warning.code == code);
+        if let Some(samples) = self.samples().filter(|&samples| samples < ENOUGH_SAMPLES)
+            && !has("few_samples")
+            && (samples > 0 || !has("not_sampled"))
+        {
+            let seen = match samples {
+                0 => "No CPU samples were taken".to_owned(),
+                _ => format!("The shares of CPU time rest on only {}", counted(samples, "sample")),
+            };
+            let remedy = match self.profile.was_attached {
+                true => "Record for longer, or while the program has more to do",
+                false => "Run longer, or repeat the work in a loop",
+            };
+            warnings.push(Note::new("few_samples", format!("{seen}. {remedy}.")));
+        }
+        warnings.extend(waits::awaits_unseen(self));
+        warnings
     }
-    warnings.extend(waits::awaits_unseen(summary));
-    warnings
 }
 
 /// Amdahl's bound for removing this share of the time.

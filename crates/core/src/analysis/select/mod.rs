@@ -7,8 +7,7 @@ mod window;
 use wildmatch::WildMatch;
 
 use super::place::name;
-use super::stages;
-use super::tree::seconds as to_seconds;
+use super::tree::{regions_within, seconds as to_seconds};
 use crate::model::{Cost, Metric, Omit, Profile, Series, Thread};
 use crate::wording::units::seconds;
 
@@ -93,7 +92,7 @@ fn matching_regions(profile: &Profile, glob: &str) -> Result<Vec<bool>, Error> {
     // Names of tests may hold `*` and `?`.
     let (pattern, is_name) = (WildMatch::new(glob), profile.regions.iter().any(|region| region.name == glob));
     let inside =
-        stages::within(
+        regions_within(
             profile,
             |_, region| if is_name { region.name == glob } else { pattern.matches(&region.name) },
         );

@@ -1,8 +1,8 @@
 //! Where memory went.
 
 use super::{Block, Entry, Room, UNATTRIBUTED, labelled, largest, places};
-use crate::analysis::Summary;
-use crate::analysis::memory::keeping_place;
+use crate::analysis::memory::{growth, keeping_place};
+use crate::analysis::{Finding, Summary};
 use crate::model::Metric;
 use crate::wording::units::{MISSING, bytes, counted};
 
@@ -22,8 +22,8 @@ struct Column {
     rows: usize,
 }
 
-pub fn memory(summary: &Summary, room: Room) -> Vec<Block> {
-    let columns = columns(summary, room);
+pub fn memory(summary: &Summary, findings: &[Finding], room: Room) -> Vec<Block> {
+    let columns = columns(summary, findings, room);
     if columns.is_empty() {
         return Vec::new();
     }
@@ -65,15 +65,16 @@ pub fn memory(summary: &Summary, room: Room) -> Vec<Block> {
 }
 
 /// Those that were measured. Growth leads, where there is any to speak of.
-fn columns(summary: &Summary, room: Room) -> Vec<Column> {
+fn columns(summary: &Summary, findings: &[Finding], room: Room) -> Vec<Column> {
     let (profile, few) = (summary.profile, room.minor_rows / 3);
     let of = |metric, heading, rows| {
         let amounts = summary.lines.iter().map(|line| line.cost[metric]).collect();
         profile.measured.has(metric).then_some(Column { heading, metric, amounts, suffix: "", rows })
     };
-    let grows = summary.findings.iter().any(|finding| finding.note.code == "memory_growth")
-        && summary.growth.iter().any(|&rate| rate > Some(0.0));
-    let rates = summary.growth.iter().map(|rate| rate.unwrap_or(0.0) as u64).collect();
+    let growth = growth(summary);
+    let grows = findings.iter().any(|finding| finding.note.code == "memory_growth")
+        && growth.iter().any(|&rate| rate > Some(0.0));
+    let rates = growth.iter().map(|rate| rate.unwrap_or(0.0) as u64).collect();
     let live = if profile.selected.window.is_some() { "lived on" } else { "at end" };
     let columns = [
         grows.then_some(Column {

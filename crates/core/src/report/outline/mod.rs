@@ -84,12 +84,12 @@ pub struct Outline {
 
 impl Outline {
     pub fn of(summary: &Summary, room: Room) -> Self {
-        let pipelines = stages::pipelines(summary, room);
+        let (pipelines, findings) = (stages::pipelines(summary, room), summary.findings());
         let mut details = vec![
             ("Native code", time::native(summary, room)),
             ("Waiting", waiting::table(summary, room)),
             ("Awaiting", awaiting::table(summary, room)),
-            ("Memory", memory::memory(summary, room)),
+            ("Memory", memory::memory(summary, &findings, room)),
             ("I/O", resources::io(summary, room)),
             ("Processes", resources::processes(summary, room)),
         ];
@@ -106,13 +106,13 @@ impl Outline {
             View::Imports => views::imports(summary, room),
         };
 
-        let findings = summary.findings.iter().cloned().map(Block::Finding);
+        let findings = findings.into_iter().map(Block::Finding);
         Self {
             header: Header::of(summary, room),
             lines,
             pipelines,
             details,
-            notes: findings.chain(summary.warnings.iter().cloned().map(Block::Warning)).collect(),
+            notes: findings.chain(summary.warnings().into_iter().map(Block::Warning)).collect(),
         }
     }
 }

@@ -5,54 +5,12 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use super::{MASK, Syntax, blank_lines, find, is_secret_name, mask, masked, with_masks};
-use crate::model::comparison::*;
-use crate::model::history::*;
-use crate::model::saved::Saved;
-use crate::model::suite::*;
-use crate::model::*;
-
-pub trait Mask {
-    /// Replaces its secrets by `***`. Doing so again changes nothing.
-    fn mask(&mut self);
-
-    /// Several in a row, which for strings are the words of a command.
-    fn mask_all(all: &mut [Self])
-    where
-        Self: Sized,
-    {
-        all.iter_mut().for_each(Self::mask);
-    }
-}
-
-impl Mask for String {
-    fn mask(&mut self) {
-        if let Cow::Owned(text) = mask(self) {
-            *self = text;
-        }
-    }
-
-    fn mask_all(words: &mut [Self]) {
-        let line: String = words.iter().flat_map(|word| ["\0", word]).collect();
-        if words.iter().any(|word| word.contains('\0')) {
-            words.iter_mut().for_each(Self::mask);
-        } else if let Cow::Owned(line) = mask(&line) {
-            words.iter_mut().zip(line.split('\0').skip(1)).for_each(|(word, shown)| shown.clone_into(word));
-        }
-    }
-}
-
-impl<T: Mask> Mask for Vec<T> {
-    fn mask(&mut self) {
-        T::mask_all(self);
-    }
-}
-
-impl<T: Mask> Mask for Option<T> {
-    fn mask(&mut self) {
-        self.iter_mut().for_each(T::mask);
-    }
-}
+use super::comparison::*;
+use super::history::*;
+use super::saved::Saved;
+use super::suite::*;
+use super::*;
+use crate::secrets::{MASK, Mask, Syntax, blank_lines, holds_as_secret, is_secret_name, masked, with_masks};
 
 /// What is `Copy` owns no text.
 macro_rules! without_text {
@@ -241,10 +199,9 @@ fn sources(profile: &mut Profile) {
 /// A parameter is a secret by its own name, or by the place that it has in a command.
 fn parameters(comparison: &mut Comparison) {
     for (name, value) in &mut comparison.parameters {
-        let hides = |text: &str| {
-            find(text.as_bytes(), Syntax::Text).into_iter().any(|secret| text[secret] == **value)
-        };
-        if is_secret_name(name) || comparison.variants.iter().any(|variant| hides(&variant.command)) {
+        if is_secret_name(name)
+            || comparison.variants.iter().any(|variant| holds_as_secret(&variant.command, value))
+        {
             // A number that is short would also be found where it does not stand for the parameter.
             for variant in comparison.variants.iter_mut().filter(|_| value.len() >= 4) {
                 for text in [&mut variant.name, &mut variant.command] {

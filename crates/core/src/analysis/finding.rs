@@ -1,0 +1,25 @@
+//! A common cause of slowness, as a report names it.
+
+use serde::Serialize;
+
+use super::Place;
+use crate::model::{Note, RegionId};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Finding {
+    #[serde(flatten)]
+    pub note: Note,
+    /// The line that it names.
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    /// The region whose slow entries it is about.
+    #[serde(skip)]
+    pub region: Option<RegionId>,
+}
+
+impl Finding {
+    pub(super) fn new(code: &str, message: String, place: Option<Place>) -> Self {
+        let Place { file, line, .. } = place.filter(|place| place.line.is_some()).unwrap_or_default();
+        Self { note: Note::new(code, message), file: file.map(str::to_owned), line, region: None }
+    }
+}
