@@ -15,6 +15,7 @@ mod findings;
 pub mod globs;
 pub mod history;
 pub mod imports;
+mod libraries;
 pub mod lines;
 pub mod memory;
 pub mod merge;

@@ -1,8 +1,7 @@
 //! Tells the code that is worth keeping by line from the runtime under it.
 
+use super::libraries::Kind;
 use crate::model::{Function, Home, Language};
-
-const RUNTIME_PACKAGES: [&str; 4] = ["numpy", "tare", "rayon", "crossbeam"];
 
 /// Which of the program and its packages is the user's, is for [`billing`](super::billing) to decide.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,11 +22,7 @@ impl Function {
             Home::Generated if self.language == Language::Python => Origin::User,
             Home::System if !self.file.as_deref().is_none_or(is_library) => Origin::User,
             Home::Standard | Home::System | Home::Generated => Origin::Runtime,
-            Home::Package(name)
-                if RUNTIME_PACKAGES.iter().any(|start| name.split('_').next() == Some(start)) =>
-            {
-                Origin::Runtime
-            }
+            Home::Package(_) if Kind::Runtime.has(self) => Origin::Runtime,
             // Under Python, the expression that made the call says more than a function without a line.
             _ if self.is_bare_extension => Origin::Runtime,
             Home::Package(_) | Home::Program => Origin::User,

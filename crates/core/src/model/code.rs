@@ -100,6 +100,18 @@ pub struct Function {
     pub calls: Option<u64>,
 }
 
+impl Function {
+    /// The last part of its file's path.
+    pub fn file_name(&self) -> Option<&str> {
+        self.file.as_deref()?.rsplit('/').next()
+    }
+
+    /// Whether its file's path has this end.
+    pub fn is_in(&self, file: &str) -> bool {
+        self.file.as_deref().is_some_and(|path| path.ends_with(file))
+    }
+}
+
 /// An expression in a Python function, or a line in a native one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]

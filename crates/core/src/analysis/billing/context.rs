@@ -3,6 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::signs;
+use crate::analysis::libraries::Kind;
 use crate::analysis::tree;
 use crate::model::{Activity, Language, Profile, StackId, TRUNCATED, ThreadId, Wait};
 
@@ -72,7 +73,7 @@ fn idle_loops(profile: &Profile, waits: &[Option<&Wait>]) -> Vec<bool> {
             for site in profile.frames(activity.stack) {
                 let function = profile.function_of(site);
                 is_loop[profile.sites[site as usize].function as usize] |=
-                    signs::is_unnamed(function) && signs::may_poll(function);
+                    signs::is_unnamed(function) && Kind::Polling.has(function);
             }
         }
     }
@@ -87,7 +88,7 @@ fn of_stacks(profile: &Profile, waits: &[Option<&Wait>]) -> Vec<Context> {
     };
     let facts: Vec<_> = (profile.functions.iter().zip(idle_loops(profile, waits)))
         .map(|(function, is_idle_loop)| {
-            let (is_openmp, is_runtime) = (signs::is_openmp(function), signs::is_runtime_library(function));
+            let (is_openmp, is_runtime) = (Kind::OpenMp.has(function), signs::is_runtime_library(function));
             (
                 signs::library(function).map_or(0, &mut bit),
                 is_openmp,

@@ -1,10 +1,7 @@
 //! What a function's name and file say about it: its library, and whether a pool polls in it.
 
+use crate::analysis::libraries::Kind;
 use crate::model::{Function, Home, Language};
-
-fn file_name(function: &Function) -> &str {
-    function.file.as_deref().and_then(|file| file.rsplit('/').next()).unwrap_or_default()
-}
 
 /// A function of a stripped binary, which is known by its address.
 pub fn is_unnamed(function: &Function) -> bool {
@@ -13,21 +10,7 @@ pub fn is_unnamed(function: &Function) -> bool {
 
 /// The libraries that every program and every other library calls.
 pub fn is_runtime_library(function: &Function) -> bool {
-    const STARTS: [&str; 9] =
-        ["libc.", "libc-", "libm.", "libm-", "libpthread", "libstdc++", "libgcc_s", "ld-", "libpython"];
-    let file = file_name(function);
-    STARTS.iter().any(|start| file.starts_with(start))
-        || file.contains("vdso")
-        || function.home == Home::Standard
-}
-
-pub fn is_openmp(function: &Function) -> bool {
-    ["libgomp", "libomp", "libiomp"].iter().any(|start| file_name(function).starts_with(start))
-}
-
-/// Whether it belongs to a library whose pool polls for work before it sleeps.
-pub fn may_poll(function: &Function) -> bool {
-    ["openblas", "onnxruntime", "libtbb"].iter().any(|library| file_name(function).contains(library))
+    function.home == Home::Standard || Kind::System.has(function)
 }
 
 /// Whether a pool's thread that is in this very function has found no work.
@@ -54,6 +37,6 @@ pub fn library(function: &Function) -> Option<String> {
         }
         _ if function.name.contains("rayon") => stem("rayon"),
         _ if function.language == Language::Python || is_runtime_library(function) || file.is_empty() => None,
-        _ => stem(file_name(function)),
+        _ => stem(function.file_name()?),
     }
 }

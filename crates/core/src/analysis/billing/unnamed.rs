@@ -3,9 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::signs;
+use crate::analysis::libraries::Kind;
 use crate::analysis::place::name;
 use crate::analysis::tree;
-use crate::model::{Home, Language, Note, Profile, SiteId};
+use crate::model::{Function, Home, Language, Note, Profile, SiteId};
 use crate::wording::units::percent;
 
 const UNKNOWN_CODE: &str = "[unknown code]";
@@ -61,9 +62,9 @@ fn no_debug_info(profile: &Profile, yours: &[bool], all: u64) -> Option<Note> {
     Some(Note::new("no_debug_info", message))
 }
 
-fn makes_kernels(file: &str) -> bool {
-    file.contains(".so") && Home::package_of(file).is_some()
-        || ["/libtorch", "/libdnnl", "/libmkl"].iter().any(|name| file.contains(name))
+fn makes_kernels(function: &Function) -> bool {
+    let is_extension = |file: &str| file.contains(".so") && Home::package_of(file).is_some();
+    function.file.as_deref().is_some_and(is_extension) || Kind::Kernels.has(function)
 }
 
 fn jit_unnamed(profile: &Profile, all: u64) -> Option<Note> {
@@ -75,7 +76,7 @@ fn jit_unnamed(profile: &Profile, all: u64) -> Option<Note> {
     let is_kernel = |stack| {
         let mut functions = profile.frames(Some(stack)).map(|site| profile.function_of(site));
         functions.next().is_some_and(|leaf| leaf.name == UNKNOWN_CODE)
-            && functions.next().is_some_and(|caller| caller.file.as_deref().is_some_and(makes_kernels))
+            && functions.next().is_some_and(makes_kernels)
     };
     let inside = (profile.activities.iter())
         .filter(|row| row.stack.is_some_and(|stack| is_unknown[stack as usize] && !is_kernel(stack)));

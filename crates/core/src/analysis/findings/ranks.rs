@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 
 use super::Finding;
+use crate::analysis::libraries::Kind;
 use crate::analysis::{Place, Summary, tree};
-use crate::model::{Activity, Function, Metric, Profile, SiteId, StackId};
+use crate::model::{Activity, Metric, Profile, SiteId, StackId};
 use crate::wording::units::{percent, seconds, times};
 
 const SLOWER: f64 = 1.25;
@@ -100,7 +101,7 @@ impl<'a> Ranks<'a> {
 }
 
 fn communicating_stacks(profile: &Profile) -> Vec<bool> {
-    let functions: Vec<bool> = profile.functions.iter().map(is_communication).collect();
+    let functions: Vec<bool> = profile.functions.iter().map(|it| Kind::Communication.has(it)).collect();
     // The stack of a blocked thread may end at the Python call.
     let calls =
         ["barrier(", "allreduce(", "all_reduce(", "allgather(", "alltoall(", "bcast(", "mpi4py", "mpi_"];
@@ -112,13 +113,6 @@ fn communicating_stacks(profile: &Profile) -> Vec<bool> {
         })
         .collect();
     tree::inherit(profile, |caller, _, site| caller == Some(true) || sites[site as usize])
-}
-
-fn is_communication(function: &Function) -> bool {
-    let prefixes = ["MPI_", "PMPI_", "PMIx_", "ompi_", "opal_", "nccl", "gloo::", "c10d::"];
-    let files = ["/libmpi", "/libopen-pal", "/libpmix", "/libnccl", "/mpi4py/MPI.", "/distributed_c10d.py"];
-    prefixes.iter().any(|prefix| function.name.starts_with(prefix))
-        || function.file.as_ref().is_some_and(|path| files.iter().any(|file| path.contains(file)))
 }
 
 /// Names the lines that pay for the extra time, whoever called them. `excess` is that of each stack, without its callees.

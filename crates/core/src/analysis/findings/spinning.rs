@@ -2,6 +2,7 @@
 
 use super::Finding;
 use crate::analysis::billing::SPINNING;
+use crate::analysis::libraries::remedy_for_spinning;
 use crate::analysis::{Summary, tree};
 use crate::model::Metric;
 use crate::wording::units::{counted, percent, seconds};
@@ -9,15 +10,6 @@ use crate::wording::units::{counted, percent, seconds};
 /// Of all CPU time. OpenBLAS spins for a tenth of a second as it loads, which is no finding.
 const NOTABLE_SHARE: f64 = 0.1;
 const NOTABLE_NS: u64 = 300_000_000;
-
-/// A part of the pool's file name, what the pool is called, and what stops it.
-const REMEDIES: [(&str, &str, &str); 5] = [
-    ("openblas", "OpenBLAS", "Set OPENBLAS_NUM_THREADS=1 if the matrices are small"),
-    ("libgomp", "OpenMP", "Set OMP_WAIT_POLICY=passive, or a lower OMP_NUM_THREADS"),
-    ("libomp", "OpenMP", "Set KMP_BLOCKTIME=0, or a lower OMP_NUM_THREADS"),
-    ("libiomp", "OpenMP", "Set KMP_BLOCKTIME=0, or a lower OMP_NUM_THREADS"),
-    ("onnxruntime", "ONNX Runtime", "Set the option session.intra_op.allow_spinning to 0"),
-];
 
 pub fn spinning_threads(summary: &Summary) -> Option<Finding> {
     let profile = summary.profile;
@@ -35,14 +27,12 @@ pub fn spinning_threads(summary: &Summary) -> Option<Finding> {
         return None;
     }
     spinning.sort_by_key(|row| std::cmp::Reverse(row.cost[Metric::Cpu]));
-    let own_frames = profile
+    let mut own_frames = profile
         .frames(spinning[0].stack)
         .map(|site| profile.function_of(site))
         .take_while(|frame| frame.name != SPINNING);
-    let mut files = own_frames.filter_map(|function| function.file.as_deref());
-    let known = files.find_map(|file| REMEDIES.into_iter().find(|remedy| file.contains(remedy.0)));
-    let (_, pool, remedy) =
-        known.unwrap_or(("", "a library", "Give that pool fewer threads, or larger pieces of work"));
+    let (pool, remedy) = (own_frames.find_map(remedy_for_spinning))
+        .unwrap_or(("a library", "Give that pool fewer threads, or larger pieces of work"));
 
     let mut by_line = vec![0; summary.lines.len()];
     spinning.iter().for_each(|row| {

@@ -1,6 +1,7 @@
 //! What a blocked thread waits for: the system call, and the primitive through which the user's line came to it.
 
 use crate::analysis::billing::signs::{is_runtime_library, is_wrapper, library};
+use crate::analysis::libraries::Kind;
 use crate::model::{Blocker, Flow, Function, Home, Language, Profile, SiteId, StackId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,7 +41,6 @@ const SERVING: [(&str, &str); 7] = [
     ("/werkzeug/_reloader.py", "run_with_reloader"),
     ("/grpc/_server.py", "_Server.wait_for_termination"),
 ];
-const UNFOLLOWED_RUNTIMES: [&str; 3] = ["tokio", "trio", "gevent"];
 
 const PYTHON_PRIMITIVES: [(&str, Cause); 7] = [
     ("Queue.get", Cause::NextItem),
@@ -169,11 +169,7 @@ impl<'a> Frames<'a> {
 
     pub fn cause(&self, on: Blocker, has_tasks: bool) -> Cause {
         let first_library = self.below().rfind(|it| !is_runtime_library(it) && it.home != Home::Marker);
-        let runtime = first_library.and_then(|function| {
-            UNFOLLOWED_RUNTIMES
-                .into_iter()
-                .find(|&it| matches!(&function.home, Home::Package(name) if name == it))
-        });
+        let runtime = first_library.and_then(|function| Kind::Tasks.library_of(function)).map(|it| it.name);
         let is_serving =
             |it: &&Function| SERVING.iter().any(|&(file, name)| it.name == name && is_in(it, file));
         let is_for_result = |it: &Function| it.name.ends_with("run_until_complete");
