@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 pub mod analysis;
+mod gzip;
 pub mod import;
 pub mod model;
 pub mod report;

@@ -101,7 +101,7 @@ pub fn ranked(summary: &Summary) -> Vec<Await> {
         let alone = |(&own, &all): (&u64, &u64)| own.min(steps.length_ns).saturating_sub(all - own);
         times.get(&line).into_iter().flatten().zip(&all).map(alone).sum()
     };
-    let rank = |line: usize, kind| match (kind, summary.users_place(summary.lines[line].site).is_some()) {
+    let rank = |line: usize, kind| match (kind, summary.is_users_line(&summary.lines[line])) {
         _ if time_ns(line) < ((NOTABLE * wall_ns as f64) as u64).max(LEAST_NOTABLE_NS) => BRIEF,
         (Kind::Result, _) if alone_ns(line) > wall_ns / 3 => 0,
         (Kind::Result, true) => 1,
@@ -118,16 +118,15 @@ pub fn ranked(summary: &Summary) -> Vec<Await> {
 fn chain(summary: &Summary, row: &Activity, is_for_tasks: bool) -> Option<Chain> {
     let profile: &Profile = summary.profile;
     let line = summary.line_of(row.stack).filter(|_| row.cost[Metric::Await] > 0)?;
-    let ids: Vec<_> = profile.frames(row.stack).map(|site| profile.sites[site as usize].function).collect();
+    let ids: Vec<_> = profile.frames(row.stack).map(|site| profile.function_id(site)).collect();
     let functions: Vec<&Function> = ids.iter().map(|&id| &profile.functions[id as usize]).collect();
-    let is_in = |function: &Function, file| function.file.as_deref().is_some_and(|path| path.ends_with(file));
     // These wait for tasks through a future of their own.
     let watches_tasks = |function: &&&Function| {
-        is_in(function, "/asyncio/taskgroups.py")
-            || is_in(function, "/asyncio/tasks.py") && function.name.contains("_wait")
+        function.is_in("/asyncio/taskgroups.py")
+            || function.is_in("/asyncio/tasks.py") && function.name.contains("_wait")
     };
     let is_for_item =
-        matches!(functions[..], [get, _] if get.name == "Queue.get" && is_in(get, "/asyncio/queues.py"));
+        matches!(functions[..], [get, _] if get.name == "Queue.get" && get.is_in("/asyncio/queues.py"));
     Some(Chain {
         line,
         root: ids.last().copied().unwrap_or(FunctionId::MAX),

@@ -117,10 +117,8 @@ fn paths(profile: &Profile) -> Vec<Path> {
             && function.language == language(caller.line);
         // A line that only hands over to its own library's compiled code says no more than the call of that library.
         let hands_over = |call: &Call| {
-            let is_its_own = || {
-                libraries[row.function as usize]
-                    == libraries[profile.sites[call.site as usize].function as usize]
-            };
+            let is_its_own =
+                || libraries[row.function as usize] == libraries[profile.function_id(call.site) as usize];
             function.name == ELSEWHERE || call.is_open && function.language != language(*call) && is_its_own()
         };
         let inside =
@@ -222,7 +220,7 @@ impl<'a> Account<'a> {
             }
             Item::Activity { thread, cpu_ns } => {
                 *self.threads.entry(thread).or_default() += cpu_ns;
-                self.processes.extend((!path.is_elsewhere).then(|| profile.threads[thread as usize].process));
+                self.processes.extend((!path.is_elsewhere).then(|| profile.process_id(thread)));
             }
             Item::Held => self.own.add(path.line, &Cost::default()),
         }
@@ -239,8 +237,7 @@ impl<'a> Account<'a> {
             })
         };
         let workers = self.threads.iter().filter(|(_, cpu_ns)| **cpu_ns > cost[Metric::Cpu] / WORKED);
-        let workers: Vec<_> =
-            workers.map(|(&id, &cpu_ns)| (profile.threads[id as usize].process, cpu_ns)).collect();
+        let workers: Vec<_> = workers.map(|(&id, &cpu_ns)| (profile.process_id(id), cpu_ns)).collect();
         let others: Vec<_> = workers.iter().filter(|worker| !self.processes.contains(&worker.0)).collect();
         let heaviest = self.inside.iter().max_by_key(|(key, sum)| (sum.cost.size(profile), **key));
         Line {

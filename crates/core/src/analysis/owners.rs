@@ -43,7 +43,7 @@ pub struct Owner {
 
 pub fn of_stacks(profile: &Profile, rule: Rule) -> Vec<Owner> {
     let ranks: Vec<u8> = profile.functions.iter().map(rule).collect();
-    let function = |site: SiteId| profile.sites[site as usize].function;
+    let function = |site: SiteId| profile.function_id(site);
     tree::inherit(profile, |caller: Option<Owner>, _, site| match caller {
         Some(owner) if ranks[function(owner.site) as usize] > ranks[function(site) as usize] => {
             Owner { callee: owner.callee.or(Some(function(site))), ..owner }

@@ -51,7 +51,7 @@ fn stand_ins(profile: &Profile) -> Vec<StackId> {
         profile.functions.iter().map(|function| function.origin() == Origin::Runtime).collect();
     // The first call into the runtime stays, since it names the callee of the user's line.
     let stand_ins = tree::inherit(profile, |caller: Option<(StackId, bool)>, id, site| {
-        let is_runtime = is_runtime[profile.sites[site as usize].function as usize];
+        let is_runtime = is_runtime[profile.function_id(site) as usize];
         // A collection has a track of its own, wherever it strikes.
         let is_rare = !is_common[id as usize] && profile.function_of(site).name != GARBAGE_COLLECTION;
         match caller {

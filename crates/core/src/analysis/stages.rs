@@ -94,7 +94,7 @@ fn allocator_time(profile: &Profile) -> Vec<[u64; 2]> {
     }
     let functions: Vec<_> = profile.functions.iter().map(allocator_kind).collect();
     let kinds = tree::inherit(profile, |caller: Option<Option<usize>>, _, site| {
-        caller.flatten().or(functions[profile.sites[site as usize].function as usize])
+        caller.flatten().or(functions[profile.function_id(site) as usize])
     });
     for activity in &profile.activities {
         if let (Some(region), Some(kind)) =

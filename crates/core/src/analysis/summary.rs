@@ -56,14 +56,12 @@ impl<'a> Summary<'a> {
         self.profile.cpu_s.or(self.profile.measured.has(Metric::Cpu).then(|| self.tree.all.cpu_s()))
     }
 
-    /// The CPU time that the kernel counted beyond the samples.
-    pub fn unsampled_s(&self) -> Option<f64> {
-        let cpu_s = self.profile.cpu_s.filter(|_| self.profile.measured.has(Metric::Cpu))?;
-        Some(cpu_s - self.tree.all.cpu_s()).filter(|&rest_s| rest_s > 1e-6)
-    }
-
     pub fn is_users(&self, site: SiteId) -> bool {
         self.profile.function_of(site).is_yours()
+    }
+
+    pub fn is_users_line(&self, line: &Line) -> bool {
+        line.site.is_some_and(|site| self.is_users(site))
     }
 
     pub fn place(&self, site: Option<SiteId>) -> Place<'a> {
@@ -88,14 +86,20 @@ impl<'a> Summary<'a> {
         Place { expression: whole.or(place.expression), ..place }
     }
 
+    /// For each of the lines, the sum of the amounts of its stacks.
+    pub fn by_line(&self, amounts: impl Iterator<Item = (Option<StackId>, u64)>) -> Vec<u64> {
+        let mut sums = vec![0; self.lines.len()];
+        for (line, amount) in amounts.filter_map(|(stack, amount)| Some((self.line_of(stack)?, amount))) {
+            sums[line] += amount;
+        }
+        sums
+    }
+
     /// The line that pays for the most CPU time at or under the chosen sites.
     pub fn line_above(&self, is_chosen: impl Fn(SiteId) -> bool) -> Option<&Line> {
-        let mut times = vec![0; self.lines.len()];
-        for (id, _) in (0..).zip(&self.profile.stacks).filter(|(_, stack)| is_chosen(stack.1)) {
-            self.line_of(Some(id))
-                .into_iter()
-                .for_each(|line| times[line] += self.tree.total[id as usize].size(self.profile));
-        }
+        let chosen = (0..).zip(&self.profile.stacks).filter(|(_, stack)| is_chosen(stack.1));
+        let times =
+            self.by_line(chosen.map(|(id, _)| (Some(id), self.tree.total[id as usize].size(self.profile))));
         self.lines
             .iter()
             .zip(times)

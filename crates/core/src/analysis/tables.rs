@@ -56,7 +56,7 @@ pub struct SiteRow<'a> {
 
 /// With the most total CPU time first. Totals count recursion once.
 pub fn functions<'a>(profile: &'a Profile, tree: &Tree) -> Vec<FunctionRow<'a>> {
-    let function_of = |site: SiteId| profile.sites[site as usize].function;
+    let function_of = |site: SiteId| profile.function_id(site);
     let outermost = tree::outermost(profile, profile.functions.len(), function_of);
     let mut costs = vec![(Cost::default(), Cost::default()); profile.functions.len()];
     for (id, &Stack(_, site)) in profile.stacks.iter().enumerate() {
@@ -100,12 +100,7 @@ pub fn sites<'a>(profile: &'a Profile, tree: &Tree) -> Vec<SiteRow<'a>> {
             totals[site as usize] += &tree.total[id];
         }
         if let Some(caller) = caller.map(|caller| caller as usize).filter(|&caller| outermost[caller]) {
-            callees.add(
-                profile,
-                profile.stacks[caller].1,
-                profile.sites[site as usize].function,
-                time(&tree.total[id]),
-            );
+            callees.add(profile, profile.stacks[caller].1, profile.function_id(site), time(&tree.total[id]));
         }
     }
     let callees = callees.dominant(totals.iter().map(time).collect());

@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 
 pub use crate::model::Cost;
-use crate::model::{Activity, Metric, Profile, Region, RegionId, SiteId, Stack, StackId};
+use crate::model::{Activity, Function, Metric, Profile, Region, RegionId, SiteId, Stack, StackId};
 
 impl Cost {
     /// What shares are taken of: CPU time, or samples where a profile has no times.
@@ -39,6 +39,12 @@ impl Tree {
         }
         Self { total: with_callees(profile, own.clone()), own, stackless, all }
     }
+
+    /// The CPU time that the kernel counted beyond the samples.
+    pub fn unsampled(&self, profile: &Profile) -> Option<Cost> {
+        let rest_s = profile.cpu_s.filter(|_| profile.measured.has(Metric::Cpu))? - self.all.cpu_s();
+        (rest_s > 1e-6).then(|| Cost::of(Metric::Cpu, (rest_s * 1e9) as u64))
+    }
 }
 
 /// An amount for each stack with all that it called, and for the whole profile.
@@ -68,6 +74,12 @@ pub fn inherit<T: Copy>(profile: &Profile, mut next: impl FnMut(Option<T>, Stack
         values.push(next(caller.map(|caller| values[caller as usize]), id as StackId, site));
     }
     values
+}
+
+/// For each stack, whether it holds such a function.
+pub fn under(profile: &Profile, is_chosen: impl Fn(&Function) -> bool) -> Vec<bool> {
+    let is_chosen: Vec<bool> = profile.functions.iter().map(is_chosen).collect();
+    inherit(profile, |caller, _, site| caller == Some(true) || is_chosen[profile.function_id(site) as usize])
 }
 
 /// For each region, whether it or one around it is wanted.

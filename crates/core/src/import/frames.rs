@@ -141,7 +141,7 @@ impl Tables {
         if profile.measured.has(Metric::Cpu) {
             let mut seconds = vec![0.0; profile.processes.len()];
             for sample in &profile.activities {
-                let process = profile.threads[sample.thread as usize].process;
+                let process = profile.process_id(sample.thread);
                 seconds[process as usize] += sample.cost[Metric::Cpu] as f64 / 1e9;
             }
             profile.cpu_s = Some(seconds.iter().sum());

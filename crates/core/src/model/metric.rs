@@ -14,7 +14,7 @@ pub enum Unit {
 pub const LONG_STEP_NS: u64 = 100_000_000;
 
 macro_rules! metrics {
-    ($($(#[$doc:meta])* $metric:ident: $name:literal, $unit:ident, $label:literal;)*) => {
+    ($($(#[$doc:meta])* $metric:ident: $name:literal, $unit:ident;)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
         pub enum Metric { $($(#[$doc])* $metric),* }
 
@@ -32,47 +32,44 @@ macro_rules! metrics {
             }
 
             pub fn unit(self) -> Unit { [$(Unit::$unit),*][self as usize] }
-
-            /// For people.
-            pub fn label(self) -> &'static str { [$($label),*][self as usize] }
         }
     };
 }
 
 metrics! {
     /// The number of CPU samples, from which sampling margins follow.
-    Samples: "samples", Count, "Samples";
-    Cpu: "cpu_ns", Nanoseconds, "CPU time";
-    Wait: "wait_ns", Nanoseconds, "Waiting";
-    GilWait: "gil_wait_ns", Nanoseconds, "Waiting for the GIL";
+    Samples: "samples", Count;
+    Cpu: "cpu_ns", Nanoseconds;
+    Wait: "wait_ns", Nanoseconds;
+    GilWait: "gil_wait_ns", Nanoseconds;
     /// Never recorded: the waiting that `analysis::Billing` sets aside, since the thread had nothing to do.
-    Idle: "idle_ns", Nanoseconds, "Idle";
+    Idle: "idle_ns", Nanoseconds;
     /// Ready to run, with no core free. It has no stack.
-    Queued: "queued_ns", Nanoseconds, "Queued for a core";
+    Queued: "queued_ns", Nanoseconds;
     /// The time that other threads waited for the GIL while this stack held it.
-    GilHeld: "gil_held_ns", Nanoseconds, "Others waiting for its GIL";
+    GilHeld: "gil_held_ns", Nanoseconds;
     /// The time that asyncio's tasks were suspended, summed over tasks.
-    Await: "await_ns", Nanoseconds, "Awaiting";
+    Await: "await_ns", Nanoseconds;
     /// Of tasks that had stayed at that place for half of the time in which their process had had tasks.
-    Unmoved: "unmoved_await_ns", Nanoseconds, "Awaiting without moving on";
+    Unmoved: "unmoved_await_ns", Nanoseconds;
     /// The time that suspended tasks waited only for their turn in the loop. It is no part of awaiting.
-    Ready: "ready_ns", Nanoseconds, "Ready, and waiting for the event loop";
+    Ready: "ready_ns", Nanoseconds;
     /// The length of the long steps of event loops that were mostly spent in this stack, and their number.
-    LoopHeld: "loop_held_ns", Nanoseconds, "Holding the event loop";
-    LoopBlocked: "loop_blocked_ns", Nanoseconds, "Blocked while holding the event loop";
-    LongSteps: "long_steps", Count, "Long steps of the event loop";
-    Allocated: "allocated_bytes", Bytes, "Allocated";
+    LoopHeld: "loop_held_ns", Nanoseconds;
+    LoopBlocked: "loop_blocked_ns", Nanoseconds;
+    LongSteps: "long_steps", Count;
+    Allocated: "allocated_bytes", Bytes;
     /// A stack's part of the peak of anonymous resident memory.
-    PeakResident: "peak_resident_bytes", Bytes, "Resident at the peak";
+    PeakResident: "peak_resident_bytes", Bytes;
     /// Still held at the end, before the interpreter shuts down.
-    Live: "live_bytes", Bytes, "Held at the end";
+    Live: "live_bytes", Bytes;
     /// A lower bound: only `memcpy` and `memmove` are seen.
-    Copied: "copied_bytes", Bytes, "Copied";
-    Reads: "reads", Count, "Reads";
-    Writes: "writes", Count, "Writes";
-    Seeks: "seeks", Count, "Seeks";
-    ReadBytes: "read_bytes", Bytes, "Bytes read";
-    WrittenBytes: "written_bytes", Bytes, "Bytes written";
+    Copied: "copied_bytes", Bytes;
+    Reads: "reads", Count;
+    Writes: "writes", Count;
+    Seeks: "seeks", Count;
+    ReadBytes: "read_bytes", Bytes;
+    WrittenBytes: "written_bytes", Bytes;
 }
 
 impl Metric {

@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cost, Entry, EntryGroup, Function, Holdings, Io, Measured, Note, Region, RegionId, Site, SiteId, Slices,
-    Stack, StackId, ThreadId, Wait,
+    Cost, Entry, EntryGroup, Function, FunctionId, Holdings, Io, Measured, Note, Region, RegionId, Site,
+    SiteId, Slices, Stack, StackId, ThreadId, Wait,
 };
 
 pub type ProcessId = u32;
@@ -229,12 +229,30 @@ impl Profile {
         waits_of(&self.activities, &self.waits)
     }
 
+    /// A stack, then its caller's, and so on.
+    pub fn callers(&self, stack: Option<StackId>) -> impl Iterator<Item = StackId> + '_ {
+        std::iter::successors(stack, |&id| self.stacks[id as usize].0)
+    }
+
     /// The sites of a stack, innermost first.
     pub fn frames(&self, stack: Option<StackId>) -> impl Iterator<Item = SiteId> + '_ {
-        std::iter::successors(stack, |&id| self.stacks[id as usize].0).map(|id| self.stacks[id as usize].1)
+        self.callers(stack).map(|id| self.stacks[id as usize].1)
+    }
+
+    pub fn function_id(&self, site: SiteId) -> FunctionId {
+        self.sites[site as usize].function
     }
 
     pub fn function_of(&self, site: SiteId) -> &Function {
-        &self.functions[self.sites[site as usize].function as usize]
+        &self.functions[self.function_id(site) as usize]
+    }
+
+    pub fn process_id(&self, thread: ThreadId) -> ProcessId {
+        self.threads[thread as usize].process
+    }
+
+    /// Whether its process started with this thread.
+    pub fn is_first(&self, thread: ThreadId) -> bool {
+        self.threads[thread as usize].tid == self.processes[self.process_id(thread) as usize].pid
     }
 }

@@ -1,6 +1,7 @@
 //! The JSON reports. What was not measured is `null`.
 
 use serde::Serialize;
+use serde_json::Value;
 
 use crate::analysis::diff::{Diff, NOT_SAMPLED};
 use crate::analysis::lines::Line;
@@ -184,8 +185,7 @@ fn lines<'a>(summary: &Summary<'a>) -> Vec<LineJson<'a>> {
         let row = row(&Line { cost, ..Line::default() }, None);
         LineJson { place: PlaceJson { function, ..row.place }, ..row }
     };
-    let unsampled =
-        summary.unsampled_s().map(|cpu_s| rest(NOT_SAMPLED, Cost::of(Metric::Cpu, (cpu_s * 1e9) as u64)));
+    let unsampled = summary.tree.unsampled(profile).map(|cost| rest(NOT_SAMPLED, cost));
     let unattributed = profile.memory.unattributed_bytes.filter(|&bytes| bytes > 0);
     let unattributed =
         unattributed.map(|bytes| rest("[unattributed]", Cost::of(Metric::PeakResident, bytes)));
@@ -204,4 +204,12 @@ pub fn diff(diff: &Diff) -> String {
 pub(super) fn document(kind: &'static str, content: impl Serialize) -> String {
     let document = Document { schema: SCHEMA, kind, content };
     serde_json::to_string_pretty(&document).expect("reports have no map that JSON cannot hold") + "\n"
+}
+
+/// An object with the fields of another, if that is one.
+pub(super) fn joined(mut first: Value, second: Value) -> Value {
+    if let (Value::Object(fields), Value::Object(more)) = (&mut first, second) {
+        fields.extend(more);
+    }
+    first
 }

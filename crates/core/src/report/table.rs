@@ -37,6 +37,11 @@ impl Table {
         Self { aligns, rows: vec![headings], regions: Vec::new() }
     }
 
+    pub fn with_rows(mut self, rows: impl IntoIterator<Item = Vec<String>>) -> Self {
+        rows.into_iter().for_each(|row| self.row(row));
+        self
+    }
+
     /// Adds a row. Pass the text as it is: the table escapes it.
     pub fn row<S: Into<String>>(&mut self, cells: impl IntoIterator<Item = S>) {
         let mut row: Vec<String> = cells.into_iter().map(Into::into).collect();

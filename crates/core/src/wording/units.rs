@@ -72,6 +72,16 @@ pub fn percent(share: f64) -> String {
     }
 }
 
+/// A share of one that the user chose, with all its digits: `2.5%`.
+pub fn exact_percent(share: f64) -> String {
+    format!("{}%", (share * 1e6).round() / 1e4)
+}
+
+/// A ratio as a change: `+3.2%`, `-40%`.
+pub fn change(ratio: f64) -> String {
+    format!("{:+.*}%", usize::from((ratio - 1.0).abs() < 0.0995), 100.0 * (ratio - 1.0))
+}
+
 /// `3.90×`.
 pub fn times(ratio: f64) -> String {
     if ratio.is_finite() { format!("{}×", three_digits(ratio)) } else { MISSING.to_owned() }

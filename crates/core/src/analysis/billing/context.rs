@@ -28,7 +28,6 @@ pub struct Contexts {
     stacks: Vec<Context>,
     /// For each thread.
     runs_yours: Vec<bool>,
-    is_first: Vec<bool>,
 }
 
 impl Contexts {
@@ -40,9 +39,7 @@ impl Contexts {
             runs_yours[activity.thread as usize] |=
                 activity.stack.is_some_and(|id| stacks[id as usize].call.is_some());
         }
-        let is_first =
-            profile.threads.iter().map(|thread| thread.tid == profile.processes[thread.process as usize].pid);
-        Self { stacks, runs_yours, is_first: is_first.collect() }
+        Self { stacks, runs_yours }
     }
 
     /// Nothing for a stack that was made since.
@@ -57,11 +54,6 @@ impl Contexts {
     pub fn runs_yours(&self, thread: ThreadId) -> bool {
         self.runs_yours[thread as usize]
     }
-
-    /// Whether its process started with this thread.
-    pub fn is_first(&self, thread: ThreadId) -> bool {
-        self.is_first[thread as usize]
-    }
 }
 
 /// For each function, whether a stripped pool's threads go to sleep in it. That is the loop in which they poll.
@@ -72,7 +64,7 @@ fn idle_loops(profile: &Profile, waits: &[Option<&Wait>]) -> Vec<bool> {
         if wait.is_some_and(|wait| wait.on.is_futex()) && !profile.frames(activity.stack).any(is_python) {
             for site in profile.frames(activity.stack) {
                 let function = profile.function_of(site);
-                is_loop[profile.sites[site as usize].function as usize] |=
+                is_loop[profile.function_id(site) as usize] |=
                     signs::is_unnamed(function) && Kind::Polling.has(function);
             }
         }

@@ -37,7 +37,7 @@ impl Grafter {
 
     /// The frames of `stack`, under `root`.
     pub fn graft(&mut self, profile: &mut Profile, root: StackId, stack: StackId) -> StackId {
-        let callers = std::iter::successors(Some(stack), |&id| profile.stacks[id as usize].0);
+        let callers = profile.callers(Some(stack));
         let new: Vec<StackId> = callers.take_while(|&id| !self.grafts.contains_key(&(root, id))).collect();
         for id in new.into_iter().rev() {
             let Stack(caller, site) = profile.stacks[id as usize];

@@ -60,7 +60,7 @@ fn leaders(profile: &Profile) -> Vec<FunctionId> {
     };
     let ranks: Vec<u8> = profile.functions.iter().map(rank).collect();
     tree::inherit(profile, |caller: Option<FunctionId>, _: StackId, site| {
-        let function = profile.sites[site as usize].function;
+        let function = profile.function_id(site);
         let callee = &profile.functions[function as usize];
         let takes_over = callee.language == Language::Python && matches!(callee.home, Home::Package(_));
         let rank = ranks[function as usize];
@@ -71,7 +71,7 @@ fn leaders(profile: &Profile) -> Vec<FunctionId> {
 }
 
 fn label(function: &Function) -> String {
-    match (&function.home, function.file.as_deref().and_then(|file| file.rsplit('/').next())) {
+    match (&function.home, function.file_name()) {
         _ if function.file.as_deref().is_some_and(is_tares) => THE_CALL.to_owned(),
         (Home::Package(name), _) => format!("[{name}]"),
         (Home::Standard, _) => "[standard library]".to_owned(),

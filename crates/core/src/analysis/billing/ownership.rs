@@ -53,7 +53,7 @@ pub fn is_tares(file: &str) -> bool {
 }
 
 fn is_on_a_stack(profile: &Profile, functions: &[bool]) -> bool {
-    profile.stacks.iter().any(|stack| functions[profile.sites[stack.1 as usize].function as usize])
+    profile.stacks.iter().any(|stack| functions[profile.function_id(stack.1) as usize])
 }
 
 /// What stands in for the user's code where there is none.

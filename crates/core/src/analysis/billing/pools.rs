@@ -135,7 +135,7 @@ impl<'a> Finder<'a> {
                 continue;
             }
             let may_await_process = blocked.is_some_and(|on| !(on.is_futex() && context.is_in_extension));
-            let process = profile.threads[activity.thread as usize].process;
+            let process = profile.process_id(activity.thread);
             let activity = *hosts.entry((context.call, activity.region)).or_insert(piece.row);
             for (step, when) in finder.steps(piece) {
                 let time_ns = piece.within(&when);
@@ -159,9 +159,9 @@ impl<'a> Finder<'a> {
             return parts;
         };
         let worker = Worker {
-            process: profile.threads[activity.thread as usize].process,
+            process: profile.process_id(activity.thread),
             libraries: context.inside,
-            is_first_thread: self.contexts.is_first(activity.thread),
+            is_first_thread: profile.is_first(activity.thread),
             is_polling: context.is_polling,
             runs_yours: self.contexts.runs_yours(activity.thread),
         };

@@ -27,7 +27,7 @@ pub fn warnings(profile: &Profile, yours: &[bool]) -> Vec<Note> {
 fn no_debug_info(profile: &Profile, yours: &[bool], all: u64) -> Option<Note> {
     let is_python = |site: SiteId| profile.function_of(site).language == Language::Python;
     let owners = tree::inherit(profile, |caller: Option<Option<SiteId>>, _, site| {
-        let (caller, is_yours) = (caller.flatten(), yours[profile.sites[site as usize].function as usize]);
+        let (caller, is_yours) = (caller.flatten(), yours[profile.function_id(site) as usize]);
         if is_yours && (is_python(site) || !caller.is_some_and(is_python)) { Some(site) } else { caller }
     });
     let mut binaries = FxHashMap::<_, (u64, bool)>::default();

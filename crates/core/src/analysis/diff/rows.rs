@@ -8,7 +8,7 @@ use crate::analysis::lines::Lines;
 use crate::analysis::place::without_arguments;
 use crate::analysis::tree::Tree;
 use crate::analysis::{Place, owners};
-use crate::model::{Cost, Function, Language, Metric, Profile};
+use crate::model::{Cost, Function, Language, Profile};
 
 #[derive(Clone, Default)]
 pub struct Row<'a> {
@@ -58,7 +58,7 @@ pub fn of_lines<'a>(profile: &'a Profile, functions: &[u32], by_line: bool) -> V
         let inside = line.inside.clone().map(|inside| (Place::of(profile, Some(inside.site)), inside.cost));
         let mut row = Row { place: Place::of(profile, site), inside, ..Row::default() };
         if let Some(site) = site.filter(|&site| profile.function_of(site).is_yours()) {
-            let id = profile.sites[site as usize].function as usize;
+            let id = profile.function_id(site) as usize;
             let id = if by_line { scopes[id] } else { id };
             let first = profile.functions[id].line;
             (row.function, row.place.function) = (Some(functions[id]), &profile.functions[id].name);
@@ -91,10 +91,8 @@ fn scopes(profile: &Profile) -> Vec<usize> {
 }
 
 fn not_sampled<'a>(profile: &Profile, tree: &Tree) -> Option<Row<'a>> {
-    let rest_s = profile.cpu_s.filter(|_| profile.measured.has(Metric::Cpu))? - tree.all.cpu_s();
-    let (place, cost) =
-        (Place { function: NOT_SAMPLED, ..Place::default() }, Cost::of(Metric::Cpu, (rest_s * 1e9) as u64));
-    (rest_s > 1e-6).then_some(Row { place, cost, ..Row::default() })
+    let place = Place { function: NOT_SAMPLED, ..Place::default() };
+    Some(Row { place, cost: tree.unsampled(profile)?, ..Row::default() })
 }
 
 /// Ids for both sides' rows. With `are_lines`, a line that was rewritten where it stood is still the same.

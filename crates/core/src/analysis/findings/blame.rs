@@ -91,7 +91,7 @@ struct Run<'a> {
 
 impl Run<'_> {
     fn is_yours(&self, line: usize) -> bool {
-        self.summary.users_place(self.summary.lines[line].site).is_some()
+        self.summary.is_users_line(&self.summary.lines[line])
     }
 
     /// Not if its threads never went on, as in a deadlock, since nothing then says what they would do without the wait. Nor
@@ -137,15 +137,13 @@ impl Run<'_> {
             sums[usize::from(what == Awaited::Others)] += times.iter().sum::<u64>();
             threads.insert(thread);
         }
-        let (follow, process) = (sums[1] > sums[0], |id: ThreadId| profile.threads[id as usize].process);
+        let (follow, process) = (sums[1] > sums[0], |id: ThreadId| profile.process_id(id));
         // The thread that always has a pool's one connection never waits for it.
         let shared = waits().filter(|wait| follow && threads.contains(&wait.0) && self.is_yours(wait.1));
         let shared: FxHashSet<_> = shared.map(|wait| wait.1).collect();
         let servers = profile.waits.iter().filter(|wait| wait.on == Blocker::Listener);
         let servers: FxHashSet<_> = servers.map(|wait| process(wait.thread)).collect();
-        let is_first =
-            |&id: &ThreadId| profile.threads[id as usize].tid == profile.processes[process(id) as usize].pid;
-        let are_first = threads.iter().all(is_first);
+        let are_first = threads.iter().all(|&id| profile.is_first(id));
         let are_in_server = threads.iter().all(|&id| servers.contains(&process(id)));
         threads.extend(waits().filter(|wait| !are_first && shared.contains(&wait.1)).map(|wait| wait.0));
         Waiters { peers: threads, follow, are_first, are_in_server }

@@ -40,7 +40,7 @@ pub fn many_small_calls(summary: &Summary) -> Option<Finding> {
     let paid = owners::paid(profile, &summary.tree, ANY_LINE);
     let expressions = paid.iter().filter_map(|row| at_site(row.site?, &row.cost));
     // The time under a recursive call is mostly that of the bottom of the recursion, and says nothing of the call.
-    let function_at = |site: u32| profile.sites[site as usize].function;
+    let function_at = |site: u32| profile.function_id(site);
     let recursive: FxHashSet<u32> = (profile.stacks.iter())
         .filter(|stack| {
             stack
@@ -70,9 +70,8 @@ pub fn many_small_calls(summary: &Summary) -> Option<Finding> {
             Some((place, summary.line_above(|site| function_at(site) == row.id), figures))
         });
     let (place, line, (calls, cost)) = expressions.chain(sites).chain(functions).next()?;
-    let yours = line
-        .filter(|line| line.site.is_some_and(|site| summary.is_users(site)))
-        .map(|line| summary.place_by(line, Metric::Cpu));
+    let yours =
+        line.filter(|line| summary.is_users_line(line)).map(|line| summary.place_by(line, Metric::Cpu));
     let (subject, named) = match yours {
         Some(yours) if yours.file == place.file => (place.to_string(), Some(place)),
         Some(yours) => (format!("{yours} leads to {place}, which"), Some(yours)),

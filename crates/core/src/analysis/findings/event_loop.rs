@@ -12,7 +12,7 @@ const MOST_FINDINGS: usize = 3;
 pub fn loop_blocked(summary: &Summary) -> Vec<Finding> {
     let mut lines: Vec<_> = summary.lines.iter().filter(|line| line.cost[Metric::LoopHeld] > 0).collect();
     // A library's one long step is its start.
-    lines.retain(|line| summary.users_place(line.site).is_some() || line.cost[Metric::LongSteps] > 1);
+    lines.retain(|line| summary.is_users_line(line) || line.cost[Metric::LongSteps] > 1);
     lines.sort_by_key(|line| std::cmp::Reverse(line.cost[Metric::LoopHeld]));
     lines.into_iter().take(MOST_FINDINGS).map(|line| finding(summary, line)).collect()
 }

@@ -13,9 +13,7 @@ const NOTABLE_NS: u64 = 300_000_000;
 
 pub fn spinning_threads(summary: &Summary) -> Option<Finding> {
     let profile = summary.profile;
-    let spins = tree::inherit(profile, |caller, _, site| {
-        caller == Some(true) || profile.function_of(site).name == SPINNING
-    });
+    let spins = tree::under(profile, |function| function.name == SPINNING);
     let mut spinning: Vec<_> = (profile.activities.iter())
         .filter(|row| row.cost[Metric::Cpu] > 0 && row.stack.is_some_and(|stack| spins[stack as usize]))
         .collect();
@@ -34,12 +32,9 @@ pub fn spinning_threads(summary: &Summary) -> Option<Finding> {
     let (pool, remedy) = (own_frames.find_map(remedy_for_spinning))
         .unwrap_or(("a library", "Give that pool fewer threads, or larger pieces of work"));
 
-    let mut by_line = vec![0; summary.lines.len()];
-    spinning.iter().for_each(|row| {
-        summary.line_of(row.stack).into_iter().for_each(|line| by_line[line] += row.cost[Metric::Cpu])
-    });
+    let by_line = summary.by_line(spinning.iter().map(|row| (row.stack, row.cost[Metric::Cpu])));
     let place = (summary.lines.iter().zip(by_line))
-        .filter(|(line, spun_ns)| *spun_ns > 0 && line.site.is_some_and(|site| summary.is_users(site)))
+        .filter(|(line, spun_ns)| *spun_ns > 0 && summary.is_users_line(line))
         .max_by_key(|&(_, spun_ns)| spun_ns)
         .map(|(line, _)| summary.place_by(line, Metric::Cpu));
     let message = format!(

@@ -99,15 +99,9 @@ pub fn gil_contention(summary: &Summary) -> Option<Finding> {
     let threads = threads::by_thread(profile);
     let busiest_ns = threads.iter().map(|thread| thread[Metric::Cpu]).max().filter(|&cpu_ns| cpu_ns > 0)?;
     // A thread that only polls also waits for the GIL, but has no work to do with it.
-    let mut waited = vec![0; summary.lines.len()];
-    for activity in
-        profile.activities.iter().filter(|row| threads[row.thread as usize][Metric::Cpu] >= busiest_ns / 20)
-    {
-        summary
-            .line_of(activity.stack)
-            .into_iter()
-            .for_each(|line| waited[line] += activity.cost[Metric::GilWait]);
-    }
+    let of_busy =
+        profile.activities.iter().filter(|row| threads[row.thread as usize][Metric::Cpu] >= busiest_ns / 20);
+    let waited = summary.by_line(of_busy.map(|row| (row.stack, row.cost[Metric::GilWait])));
     let gil_s = to_seconds(waited.iter().sum());
     if gil_s < LONG_WAIT_S.max(CONTENDED * all.cpu_s()) {
         return None;

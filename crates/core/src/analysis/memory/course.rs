@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::Grid;
-use crate::analysis::{Summary, tree};
+use crate::analysis::Summary;
+use crate::analysis::tree::{self, under};
 use crate::model::{Activity, Function, Language, Metric, Piece, Profile, Series};
 
 /// The points by which growth may be judged.
@@ -85,13 +86,6 @@ fn pieces(profile: &Profile) -> impl Iterator<Item = (&Piece, &Activity)> {
     pieces
         .filter(|piece| matches!(piece.series, Series::Activity(_)))
         .map(|piece| (piece, &profile.activities[piece.row as usize]))
-}
-
-/// For each stack, whether it holds such a function.
-fn under(profile: &Profile, is_chosen: impl Fn(&Function) -> bool) -> Vec<bool> {
-    tree::inherit(profile, |caller: Option<bool>, _, site| {
-        caller == Some(true) || is_chosen(profile.function_of(site))
-    })
 }
 
 /// For each stack, whether it is importing a library, which is warm-up however long it takes.

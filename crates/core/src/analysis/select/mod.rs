@@ -183,7 +183,7 @@ fn drop_empty_rows(profile: &mut Profile) {
 fn sum_cpu(profile: &mut Profile) {
     let mut sums = vec![0; profile.processes.len()];
     for activity in &profile.activities {
-        sums[profile.threads[activity.thread as usize].process as usize] += activity.cost[Metric::Cpu];
+        sums[profile.process_id(activity.thread) as usize] += activity.cost[Metric::Cpu];
     }
     let has_cpu = profile.measured.has(Metric::Cpu);
     profile.cpu_s = has_cpu.then(|| to_seconds(sums.iter().sum()));

@@ -1,18 +1,15 @@
 //! Unpacks a pprof file and cuts it into fields, in bounded time and space.
 
 use std::borrow::Cow;
-use std::io::{ErrorKind, Read};
+use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
 use prost::Message;
 
+use crate::gzip;
 use crate::import::{Fault, MAX_BYTES, MAX_NAMES, MAX_STACKS, damaged, within};
 use crate::report::export::pprof::wire;
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-/// A file that unpacks to more than this may grow at most [`MAX_RATIO`] times.
-const FREE_BYTES: usize = 16 << 20;
-const MAX_RATIO: usize = 100;
 /// Of one sample, location or string. Decoded, it can be many times larger.
 const MAX_FIELD_BYTES: usize = 1 << 20;
 const SAMPLE_TAG: usize = 2;
@@ -50,7 +47,7 @@ pub fn recognises(bytes: &[u8]) -> bool {
     let mut unpacked = Vec::new();
     // What comes before a fault is enough to tell the format by.
     let _ = MultiGzDecoder::new(bytes).take(1 << 16).read_to_end(&mut unpacked);
-    let mut head = if bytes.starts_with(&GZIP_MAGIC) { &unpacked[..] } else { bytes };
+    let mut head = if bytes.starts_with(&gzip::MAGIC) { &unpacked[..] } else { bytes };
     let mut message = wire::Profile::default();
     (0..4).all(|_| {
         take_field(&mut head).is_ok_and(|field| field.tag < 16 && message.merge(field.whole).is_ok())
@@ -58,18 +55,17 @@ pub fn recognises(bytes: &[u8]) -> bool {
 }
 
 pub fn unpack(file: &[u8]) -> Result<Cow<'_, [u8]>, Fault> {
-    if !file.starts_with(&GZIP_MAGIC) {
+    if !file.starts_with(&gzip::MAGIC) {
         return Ok(Cow::Borrowed(file));
     }
-    let limit = file.len().saturating_mul(MAX_RATIO).clamp(FREE_BYTES, MAX_BYTES);
-    let mut bytes = Vec::new();
-    match MultiGzDecoder::new(file).take(limit as u64 + 1).read_to_end(&mut bytes) {
-        Err(error) if error.kind() == ErrorKind::UnexpectedEof => damaged("it ends early"),
-        Err(error) => damaged(error.to_string()),
-        Ok(length) if length <= limit => Ok(Cow::Owned(bytes)),
-        Ok(_) if limit == MAX_BYTES => Err(Fault::TooLarge(MAX_BYTES >> 20, "MiB unpacked")),
-        Ok(_) => Err(Fault::Unusable("unpacks to over 100 times its size. If you trust it, gunzip it first")),
-    }
+    gzip::unpack(file, MultiGzDecoder::new, MAX_BYTES as u64).map(Cow::Owned).map_err(|fault| match fault {
+        gzip::Fault::Cut => Fault::Damaged("it ends early".to_owned()),
+        gzip::Fault::Damaged(cause) => Fault::Damaged(cause),
+        gzip::Fault::TooLarge => Fault::TooLarge(MAX_BYTES >> 20, "MiB unpacked"),
+        gzip::Fault::Bomb => {
+            Fault::Unusable("unpacks to over 100 times its size. If you trust it, gunzip it first")
+        }
+    })
 }
 
 /// The message without its samples, and those still encoded.

@@ -8,23 +8,26 @@ use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 use serde_json::{Map, Value};
 
-use super::{Error, Kind, VERSION, damaged, gzip_error};
+use super::{Error, Kind, VERSION, damaged};
+use crate::gzip;
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 const HEADER_BYTES: u64 = 512;
 
 /// The version and the kind.
 pub fn read(mut file: impl Read) -> Result<(u64, Kind), Error> {
     let mut magic = Vec::new();
-    file.by_ref().take(2).read_to_end(&mut magic).map_err(gzip_error)?;
+    file.by_ref().take(2).read_to_end(&mut magic).map_err(gzip::Fault::from)?;
     if magic.is_empty() {
         return Err(Error::Empty);
     }
-    if !GZIP_MAGIC.starts_with(&magic) {
+    if !gzip::MAGIC.starts_with(&magic) {
         return Err(Error::Foreign);
     }
     let mut start = Vec::new();
-    GzDecoder::new(magic.chain(file)).take(HEADER_BYTES).read_to_end(&mut start).map_err(gzip_error)?;
+    GzDecoder::new(magic.chain(file))
+        .take(HEADER_BYTES)
+        .read_to_end(&mut start)
+        .map_err(gzip::Fault::from)?;
 
     let mut fields = Map::new();
     // Failing is expected, since the input stops in mid-document.

@@ -6,25 +6,22 @@ mod tests;
 mod validate;
 mod version_1;
 
-use std::io::{self, Read, Write};
+use std::io::Read;
 
 use flate2::Compression;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
+use flate2::bufread::GzDecoder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Profile;
 use super::comparison::Comparisons;
 use super::suite::Suite;
+use crate::gzip::{self, MAX_RATIO};
 use crate::secrets::Mask;
 
 pub const VERSION: u64 = 2;
 /// The limit on a file, and on the JSON inside it.
 pub const MAX_BYTES: u64 = 1 << 30;
-/// JSON longer than this may be at most [`MAX_RATIO`] times the size of its file.
-const FREE_BYTES: u64 = 16 << 20;
-const MAX_RATIO: u64 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -107,6 +104,17 @@ pub enum Error {
     Damaged(String),
 }
 
+impl From<gzip::Fault> for Error {
+    fn from(fault: gzip::Fault) -> Self {
+        match fault {
+            gzip::Fault::Cut => Self::Cut,
+            gzip::Fault::Damaged(cause) => damaged(&cause),
+            gzip::Fault::TooLarge => Self::TooLarge,
+            gzip::Fault::Bomb => Self::Bomb,
+        }
+    }
+}
+
 #[derive(Serialize)]
 struct Envelope<'a, T> {
     format: &'static str,
@@ -121,9 +129,13 @@ pub fn encode<T: Document>(data: &T) -> Vec<u8> {
     data.mask();
     let envelope = Envelope { format: "tare", version: VERSION, kind: T::KIND, data: &*data };
     let json = serde_json::to_vec(&envelope).expect("the model has no map that JSON cannot hold");
-    let packed = gzip(&json, Compression::new(3));
+    let packed = gzip::pack(&json, Compression::new(3));
     // A file that packs as well as a bomb would be refused as one.
-    if json.len() as u64 > unpacked_limit(&packed) { gzip(&json, Compression::none()) } else { packed }
+    if json.len() as u64 > gzip::limit(&packed, MAX_BYTES) {
+        gzip::pack(&json, Compression::none())
+    } else {
+        packed
+    }
 }
 
 /// What a file holds, from its first few hundred bytes alone.
@@ -134,12 +146,7 @@ pub fn kind(file: impl Read) -> Result<Kind, Error> {
 /// Reads, checks and masks a whole file. Other programs' files give [`Error::Foreign`].
 pub fn decode(bytes: &[u8]) -> Result<Saved, Error> {
     let (version, kind) = header::read(bytes)?;
-    let limit = unpacked_limit(bytes);
-    let mut json = Vec::new();
-    GzDecoder::new(bytes).take(limit + 1).read_to_end(&mut json).map_err(gzip_error)?;
-    if json.len() as u64 > limit {
-        return Err(if limit == MAX_BYTES { Error::TooLarge } else { Error::Bomb });
-    }
+    let json = gzip::unpack(bytes, GzDecoder::new, MAX_BYTES)?;
     match kind {
         Kind::Profile if version == 1 => parse::<version_1::Profile, _>(&json).map(Saved::Profile),
         Kind::Profile => parse::<Profile, _>(&json).map(Saved::Profile),
@@ -167,17 +174,4 @@ fn parse<Then: DeserializeOwned + Into<T>, T: Document>(json: &[u8]) -> Result<B
 fn damaged(cause: &str) -> Error {
     let cause = crate::secrets::mask(cause);
     Error::Damaged(cause.chars().take(200).flat_map(char::escape_debug).filter(|&c| c != '\\').collect())
-}
-
-fn unpacked_limit(file: &[u8]) -> u64 {
-    (file.len() as u64 * MAX_RATIO).clamp(FREE_BYTES, MAX_BYTES)
-}
-
-fn gzip(bytes: &[u8], level: Compression) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), level);
-    encoder.write_all(bytes).and_then(|()| encoder.finish()).expect("writing to memory cannot fail")
-}
-
-fn gzip_error(error: io::Error) -> Error {
-    if error.kind() == io::ErrorKind::UnexpectedEof { Error::Cut } else { damaged(&error.to_string()) }
 }

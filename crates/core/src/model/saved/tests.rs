@@ -16,7 +16,7 @@ fn refusal(bytes: &[u8]) -> Error {
 }
 
 fn packed(json: &str) -> Vec<u8> {
-    gzip(json.as_bytes(), Compression::best())
+    gzip::pack(json.as_bytes(), Compression::best())
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn foreign_and_newer_files_are_told_apart() {
 
 #[test]
 fn a_bomb_is_refused_but_a_repetitive_profile_is_not() {
-    let padding = " ".repeat(FREE_BYTES as usize);
+    let padding = " ".repeat(gzip::FREE_BYTES as usize);
     let bomb = format!(r#"{{"format": "tare", "version": 1, "kind": "profile", "data": {padding}{{}}}}"#);
     assert_eq!(refusal(&packed(&bomb)), Error::Bomb);
     assert!(decode(&encode(&Profile { command: vec![padding], ..small() })).is_ok());

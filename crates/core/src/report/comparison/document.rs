@@ -3,15 +3,18 @@
 use std::borrow::Cow;
 
 use super::sentences::{details, heading, machine, sentence};
-use super::sweep::sweep_rows;
-use super::tables::{Rows, explanation_rows, resource_rows, time_rows};
+use super::sweep::sweep_table;
+use super::tables::{explanation_table, resource_tables, time_table};
 use crate::analysis::comparison::label;
 use crate::model::comparison::{Comparison, Comparisons, Kind};
 use crate::report::style::wrap;
-use crate::report::{Style, safe};
+use crate::report::{Style, Table, safe};
 
-fn tables(comparison: &Comparison) -> impl Iterator<Item = Rows> {
-    [time_rows(comparison)].into_iter().chain(resource_rows(comparison)).chain(explanation_rows(comparison))
+fn tables(comparison: &Comparison) -> impl Iterator<Item = Table> {
+    [time_table(comparison)]
+        .into_iter()
+        .chain(resource_tables(comparison))
+        .chain(explanation_table(comparison))
 }
 
 /// Names often differ only at the end, which a narrow table would cut off. Then they go into a legend.
@@ -20,8 +23,8 @@ fn with_short_names(
     comparison: &Comparison,
     style: Style,
 ) -> (Option<String>, Cow<'_, Comparison>) {
-    let mut named = [time_rows(comparison)].into_iter().chain(resource_rows(comparison));
-    if comparison.round_ends_s.is_empty() || named.all(|rows| rows.table().room_after(style.width + 3) > 0) {
+    let mut named = [time_table(comparison)].into_iter().chain(resource_tables(comparison));
+    if comparison.round_ends_s.is_empty() || named.all(|table| table.room_after(style.width + 3) > 0) {
         return (None, Cow::Borrowed(comparison));
     }
     let (mut legend, mut short) = (String::new(), comparison.clone());
@@ -41,12 +44,12 @@ pub fn text(results: &Comparisons, style: Style) -> String {
         blocks.push(title.chain(details(comparison).iter().map(|line| paragraph(line) + "\n")).collect());
         let (legend, comparison) = with_short_names(results.kind, comparison, style);
         blocks.extend(legend);
-        blocks.extend(tables(&comparison).map(|rows| rows.table().text(style)));
+        blocks.extend(tables(&comparison).map(|table| table.text(style)));
         let warnings =
             comparison.warnings.iter().map(|note| format!("Warning ({}): {}", note.code, note.message));
         blocks.extend(warnings.map(|warning| style.warning(&paragraph(&warning)) + "\n"));
     }
-    blocks.extend(sweep_rows(results).map(|rows| rows.table().text(style)));
+    blocks.extend(sweep_table(results).map(|table| table.text(style)));
     blocks.extend(machine(&results.machine).map(|line| style.dim(&paragraph(&line)) + "\n"));
     blocks.join("\n")
 }
@@ -57,12 +60,12 @@ pub fn markdown(results: &Comparisons) -> String {
         blocks.extend(heading(comparison).map(|line| format!("### {}\n", safe::markdown(&line))));
         blocks.extend(sentence(comparison).map(|line| format!("**{}**\n", safe::markdown(&line))));
         blocks.extend(details(comparison).iter().map(|line| safe::markdown(line) + "\n"));
-        blocks.extend(tables(comparison).map(|rows| rows.table().markdown()));
+        blocks.extend(tables(comparison).map(|table| table.markdown()));
         blocks.extend(comparison.warnings.iter().map(|note| {
             format!("> **Warning ({}):** {}\n", safe::markdown(&note.code), safe::markdown(&note.message))
         }));
     }
-    blocks.extend(sweep_rows(results).map(|rows| format!("### All values\n\n{}", rows.table().markdown())));
+    blocks.extend(sweep_table(results).map(|table| format!("### All values\n\n{}", table.markdown())));
     blocks.extend(machine(&results.machine).map(|line| safe::markdown(&line) + "\n"));
     blocks.join("\n")
 }

@@ -7,10 +7,11 @@ use crate::analysis::comparison::{
     calls, cpu_summary, drift, gap_closed, ranking, round_wall_s, wall_summary,
 };
 use crate::model::comparison::{Comparison, Comparisons, Variant};
+use crate::report::json::{SCHEMA, joined};
 
 pub fn json(results: &Comparisons) -> String {
     let document = json!({
-        "schema": 1,
+        "schema": SCHEMA,
         "kind": results.kind,
         "started_unix_s": results.started_unix_s,
         "machine": results.machine,
@@ -71,11 +72,4 @@ fn variant(variant: &Variant) -> Value {
         "round_wall_s": round_wall_s(variant),
     });
     joined(times, json!(variant.resources))
-}
-
-fn joined(mut first: Value, second: Value) -> Value {
-    if let (Value::Object(fields), Value::Object(more)) = (&mut first, second) {
-        fields.extend(more);
-    }
-    first
 }

@@ -10,5 +10,5 @@ mod tables;
 pub use document::{markdown, text};
 pub use json::{comparison as comparison_json, json};
 pub use sentences::{details, heading, machine, sentence};
-pub use sweep::sweep_rows;
-pub use tables::{Rows, explanation_rows, resource_rows, time_rows};
+pub use sweep::sweep_table;
+pub use tables::{explanation_table, resource_tables, time_table};

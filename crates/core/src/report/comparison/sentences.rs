@@ -18,8 +18,8 @@ pub fn sentence(comparison: &Comparison) -> Option<String> {
     Some(match (judgement.verdict, judgement.ratio) {
         (Verdict::Faster | Verdict::Slower, Some(ratio)) => format!("B is {}, {output}", difference(&ratio)),
         (Verdict::Same, Some(ratio)) => {
-            let margin = (judgement.margin * 1e6).round() / 1e4;
-            format!("B is the same as A to within {margin}% ({}), {output}", relative(&ratio))
+            let margin = units::exact_percent(judgement.margin);
+            format!("B is the same as A to within {margin} ({}), {output}", relative(&ratio))
         }
         (Verdict::Inconclusive, Some(ratio)) => {
             format!("Inconclusive: B takes {}, {output}", relative(&ratio))

@@ -1,14 +1,14 @@
 //! A whole sweep in one table.
 
 use super::sentences::{heading, outcome};
-use super::tables::{Rows, time};
+use super::tables::time;
 use crate::analysis::comparison::{ranking, wall_summary};
 use crate::model::comparison::{Comparison, Comparisons, Kind, Order};
 use crate::report::Align::{Left, Right};
-use crate::report::units;
+use crate::report::{Table, units};
 
 /// One row for each comparison, if there are several.
-pub fn sweep_rows(results: &Comparisons) -> Option<Rows> {
+pub fn sweep_table(results: &Comparisons) -> Option<Table> {
     let all = Some(&results.comparisons).filter(|all| all.len() > 1)?;
     let median_s = |comparison: &Comparison, variant: usize| {
         Some(wall_summary(comparison.variants.get(variant)?)?.median)
@@ -17,7 +17,7 @@ pub fn sweep_rows(results: &Comparisons) -> Option<Rows> {
         units::or_missing(median_s(comparison, variant), |s| time(comparison, s))
     };
     let title = |comparison: &Comparison| heading(comparison).unwrap_or_default();
-    let (columns, cells) = if results.kind == Kind::Comparison {
+    let (columns, cells): (_, Vec<_>) = if results.kind == Kind::Comparison {
         let row = |c: &Comparison| vec![title(c), median(c, 0), median(c, 1), outcome(c)];
         (vec![("A median", Right), ("B median", Right), ("B is", Left)], all.iter().map(row).collect())
     } else if all[0].variants.len() > 1 {
@@ -45,5 +45,5 @@ pub fn sweep_rows(results: &Comparisons) -> Option<Rows> {
             timed.into_iter().map(row).collect(),
         )
     };
-    Some(Rows { columns: [("sweep", Left)].into_iter().chain(columns).collect(), cells })
+    Some(Table::new([("sweep", Left)].into_iter().chain(columns)).with_rows(cells))
 }

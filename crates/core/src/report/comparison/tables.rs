@@ -1,26 +1,12 @@
-//! A comparison's tables, as cells of plain text.
+//! A comparison's tables.
 
 use crate::analysis::Place;
 use crate::analysis::comparison::{Summary, calls, cpu_summary, label, wall_summary};
 use crate::analysis::diff::worth_showing;
 use crate::model::comparison::{Comparison, Kind, Resources, TimeUnit, Variant};
 use crate::report::Align::{Left, Right};
-use crate::report::{Align, Table, units};
+use crate::report::{Table, units};
 use crate::wording::function_name;
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Rows {
-    pub columns: Vec<(&'static str, Align)>,
-    pub cells: Vec<Vec<String>>,
-}
-
-impl Rows {
-    pub fn table(&self) -> Table {
-        let mut table = Table::new(self.columns.iter().copied());
-        self.cells.iter().for_each(|row| table.row(row));
-        table
-    }
-}
 
 /// The variant's name, after its letter in a comparison.
 fn title(comparison: &Comparison, index: usize, variant: &Variant) -> String {
@@ -41,14 +27,11 @@ pub(super) fn time(comparison: &Comparison, seconds: f64) -> String {
 }
 
 /// Wall and CPU time for one call: two rows for each variant. Where nothing was timed, just the names.
-pub fn time_rows(comparison: &Comparison) -> Rows {
+pub fn time_table(comparison: &Comparison) -> Table {
     let titled =
         comparison.variants.iter().enumerate().map(|(at, variant)| (title(comparison, at, variant), variant));
     if comparison.round_ends_s.is_empty() {
-        return Rows {
-            columns: vec![("not timed", Left)],
-            cells: titled.map(|(title, _)| vec![title]).collect(),
-        };
+        return Table::new([("not timed", Left)]).with_rows(titled.map(|(title, _)| vec![title]));
     }
     let row = |start: [String; 3], summary: Option<Summary>| {
         let times = summary
@@ -62,7 +45,7 @@ pub fn time_rows(comparison: &Comparison) -> Rows {
         [wall, row([String::new(), String::new(), "CPU".into()], cpu_summary(variant))]
     });
     let figures = ["calls", "time", "median", "mean", "p95", "min"].map(|heading| (heading, Right));
-    Rows { columns: [("variant", Left)].into_iter().chain(figures).collect(), cells: cells.collect() }
+    Table::new([("variant", Left)].into_iter().chain(figures)).with_rows(cells)
 }
 
 type Column = (&'static str, fn(&Resources) -> Option<u64>, fn(u64) -> String);
@@ -82,7 +65,7 @@ const MEMORY: [Column; 3] = [
 ];
 
 /// I/O and memory for one call: a table for each that was measured.
-pub fn resource_rows(comparison: &Comparison) -> Vec<Rows> {
+pub fn resource_tables(comparison: &Comparison) -> Vec<Table> {
     let table = |columns: &[Column]| {
         let is_measured =
             |column: &&Column| comparison.variants.iter().any(|v| column.1(&v.resources).is_some());
@@ -92,13 +75,13 @@ pub fn resource_rows(comparison: &Comparison) -> Vec<Rows> {
             [title(comparison, at, variant)].into_iter().chain(figures).collect()
         });
         let columns = [("per call", Left)].into_iter().chain(shown.iter().map(|column| (column.0, Right)));
-        (!shown.is_empty()).then(|| Rows { columns: columns.collect(), cells: cells.collect() })
+        (!shown.is_empty()).then(|| Table::new(columns).with_rows(cells))
     };
     [table(&IO), table(&MEMORY)].into_iter().flatten().collect()
 }
 
 /// The lines that account for the difference, for one call.
-pub fn explanation_rows(comparison: &Comparison) -> Option<Rows> {
+pub fn explanation_table(comparison: &Comparison) -> Option<Table> {
     let changes = comparison
         .lines
         .as_deref()
@@ -135,5 +118,5 @@ pub fn explanation_rows(comparison: &Comparison) -> Option<Rows> {
         cells.push(row(old_s, new_s, "", units::counted(rest.len() as u64, "other line")));
     }
     let place = ("where (~ is within sampling error)", Left);
-    Some(Rows { columns: vec![("A CPU", Right), ("B CPU", Right), ("change", Right), place], cells })
+    Some(Table::new([("A CPU", Right), ("B CPU", Right), ("change", Right), place]).with_rows(cells))
 }

@@ -7,9 +7,9 @@ use fxprof_processed_profile::{
 use rustc_hash::FxHashMap;
 
 use super::sequence::{self, SAMPLE_NS, Stretch};
-use super::{NO_STACK, one_line, placement, title};
+use super::{NO_STACK, label, one_line, placement, title};
 use crate::analysis::Origin;
-use crate::model::{Function, GARBAGE_COLLECTION, Language, Metric, Note, Profile, Stack, StackId};
+use crate::model::{GARBAGE_COLLECTION, Language, Metric, Note, Profile, Stack, StackId};
 use crate::report::outline::brief_command;
 
 /// The format's weights are whole numbers, and its unit of time is this.
@@ -90,8 +90,10 @@ impl<'a> Writer<'a> {
         let frames = profile.functions.iter().map(|function| match (function.origin(), function.language) {
             _ if function.name == GARBAGE_COLLECTION => frame(&function.name, collecting, kept),
             (Origin::Marker, _) => frame(&function.name, CategoryHandle::OTHER, kept),
-            (_, Language::Python) => frame(&label(function), python, script),
-            (_, Language::Native) => frame(&label(function), native, FrameFlags::empty()),
+            (_, Language::Python) => frame(&label(&function.name, function, None), python, script),
+            (_, Language::Native) => {
+                frame(&label(&function.name, function, None), native, FrameFlags::empty())
+            }
         });
         Self {
             profile,
@@ -172,11 +174,11 @@ impl<'a> Writer<'a> {
     ) -> StackHandle {
         let Some(leaf) = stack else { return self.push(thread, None, self.no_stack.clone()) };
         let profile = self.profile;
-        let path = std::iter::successors(stack, |&id| profile.stacks[id as usize].0);
+        let path = profile.callers(stack);
         let new: Vec<StackId> = path.take_while(|id| !known.contains_key(id)).collect();
         for id in new.into_iter().rev() {
             let Stack(caller, site) = profile.stacks[id as usize];
-            let frame = self.frames[profile.sites[site as usize].function as usize].clone();
+            let frame = self.frames[profile.function_id(site) as usize].clone();
             let handle = self.push(thread, caller.map(|caller| known[&caller]), frame);
             known.insert(id, handle);
         }
@@ -210,15 +212,6 @@ impl<'a> Writer<'a> {
             };
             self.out.add_counter_sample(counter, at(nanoseconds(time_s)), change, 0);
         }
-    }
-}
-
-/// The viewer tells functions apart by their labels alone.
-fn label(function: &Function) -> String {
-    match (&function.file, function.line) {
-        (Some(file), Some(line)) => format!("{} ({file}:{line})", function.name),
-        (Some(file), None) => format!("{} ({file})", function.name),
-        (None, _) => function.name.clone(),
     }
 }
 

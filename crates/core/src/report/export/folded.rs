@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use super::{NO_STACK, amount, from_root, one_line, placement};
+use super::{NO_STACK, from_root, label, one_line, placement};
 use crate::model::{Metric, Process, Profile, Site};
 
 /// One line for each stack. The counts are CPU samples, or microseconds where the profile has no samples.
@@ -11,14 +11,14 @@ pub fn folded(profile: &Profile) -> String {
     let frames: Vec<_> = profile.sites.iter().map(|site| frame(profile, site)).collect();
     let roots: Vec<_> = profile.processes.iter().map(process_frame).collect();
     let mut lines: BTreeMap<String, u128> = BTreeMap::new();
-    for activity in profile.activities.iter().filter(|activity| amount(profile, &activity.cost) > 0) {
+    for activity in profile.activities.iter().filter(|activity| activity.cost.size(profile) > 0) {
         let mut names = Vec::new();
         if roots.len() > 1 {
-            names.push(roots[profile.threads[activity.thread as usize].process as usize].as_str());
+            names.push(roots[profile.process_id(activity.thread) as usize].as_str());
         }
         names.extend(from_root(profile, activity.stack).map(|site| frames[site].as_str()));
         names.extend(activity.stack.is_none().then_some(NO_STACK));
-        *lines.entry(names.join(";")).or_default() += u128::from(amount(profile, &activity.cost));
+        *lines.entry(names.join(";")).or_default() += u128::from(activity.cost.size(profile));
     }
 
     // Samples may stand for unequal times, so counts follow the time. Rounding the running sum keeps the total.
@@ -40,11 +40,7 @@ pub fn folded(profile: &Profile) -> String {
 fn frame(profile: &Profile, site: &Site) -> String {
     let function = &profile.functions[site.function as usize];
     let name = if function.name.trim().is_empty() { "[unnamed]" } else { &function.name };
-    escape(&match (&function.file, site.line.or(function.line)) {
-        (Some(file), Some(line)) => format!("{name} ({file}:{line})"),
-        (Some(file), None) => format!("{name} ({file})"),
-        (None, _) => name.to_owned(),
-    })
+    escape(&label(name, function, site.line))
 }
 
 fn process_frame(process: &Process) -> String {

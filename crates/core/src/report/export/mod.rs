@@ -14,19 +14,24 @@ pub(crate) use pstats::{PSTATS_ROOT, PSTATS_ROOT_SAMPLED};
 pub use pstats::{pstats, pstats_notes};
 pub use speedscope::speedscope;
 
-use crate::model::{Cost, Metric, Process, Profile, StackId};
+use crate::analysis::Place;
+use crate::model::{Function, Process, Profile, StackId};
 
 /// Stands for the frames of time whose stack could not be read.
-pub(crate) const NO_STACK: &str = "[no stack]";
-
-/// What a format with a single column shows: CPU nanoseconds, or samples where there are no times.
-fn amount(profile: &Profile, weight: &Cost) -> u64 {
-    if profile.measured.has(Metric::Cpu) { weight[Metric::Cpu] } else { weight[Metric::Samples] }
-}
+pub(crate) const NO_STACK: &str = Place::UNKNOWN;
 
 /// The sites of a stack, outermost first.
 fn from_root(profile: &Profile, stack: Option<StackId>) -> impl Iterator<Item = usize> {
     profile.frames(stack).collect::<Vec<_>>().into_iter().rev().map(|site| site as usize)
+}
+
+/// `name (file:line)`, for formats that tell frames apart by their labels alone.
+fn label(name: &str, function: &Function, line: Option<u32>) -> String {
+    match (&function.file, line.or(function.line)) {
+        (Some(file), Some(line)) => format!("{name} ({file}:{line})"),
+        (Some(file), None) => format!("{name} ({file})"),
+        (None, _) => name.to_owned(),
+    }
 }
 
 fn title(profile: &Profile) -> String {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::{NO_STACK, amount, one_line};
+use super::{NO_STACK, one_line};
 use crate::model::{Metric, Note, Profile, SiteId};
 
 /// The entry above all threads and processes, since snakeviz shows a single root.
@@ -82,14 +82,14 @@ pub fn pstats(profile: &Profile) -> Vec<u8> {
     let parent =
         |node: usize| profile.stacks.get(node).and_then(|stack| stack.0).map_or(root, |id| id as usize);
     let entry_of = |node: usize| match profile.stacks.get(node) {
-        Some(stack) => of_function[profile.sites[stack.1 as usize].function as usize],
+        Some(stack) => of_function[profile.function_id(stack.1) as usize],
         None if node == unknown => no_stack,
         None => ROOT,
     };
     let mut nodes = vec![Figures::default(); root + 1];
     for activity in &profile.activities {
         let node = &mut nodes[activity.stack.map_or(unknown, |id| id as usize)];
-        node.own += u128::from(amount(profile, &activity.cost));
+        node.own += u128::from(activity.cost.size(profile));
         node.total = node.own;
         node.samples += u128::from(activity.cost[Metric::Samples]);
     }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{NO_STACK, amount, from_root, placement, sequence};
+use super::{NO_STACK, from_root, placement, sequence};
 use crate::model::{Activity, Metric, Profile, Thread};
 
 #[derive(Serialize)]
@@ -101,7 +101,7 @@ pub fn speedscope(profile: &Profile) -> String {
             }
         }
     } else {
-        profile.activities.iter().for_each(|activity| add(activity, 0, amount(profile, &activity.cost)));
+        profile.activities.iter().for_each(|activity| add(activity, 0, activity.cost.size(profile)));
     }
     tracks.retain(|track| !track.samples.is_empty());
     if tracks.is_empty() {

@@ -6,9 +6,9 @@ use crate::analysis::comparison::{label, per_call_wall_s, round_wall_s, wall_sum
 use crate::model::Note;
 use crate::model::comparison::{Comparison, Comparisons, Kind, SWEEP_UNFINISHED, Verdict};
 use crate::report::comparison::{
-    Rows, details, explanation_rows, heading, machine, resource_rows, sentence, time_rows,
+    details, explanation_table, heading, machine, resource_tables, sentence, time_table,
 };
-use crate::report::{Align, units};
+use crate::report::{Align, Table, units};
 
 const BINS: usize = 70;
 
@@ -52,7 +52,7 @@ fn blocks(results: &Comparisons, in_full: bool) -> Vec<Block> {
         blocks.extend(
             comparison.warnings.iter().filter(|note| !is_of_sweep(note)).cloned().map(Block::Warning),
         );
-        blocks.push(Block::Table(time_rows(comparison).table()));
+        blocks.push(Block::Table(time_table(comparison)));
         if !comparison.round_ends_s.is_empty() {
             let names = names(results.kind, comparison);
             let mut plots = vec![distributions(comparison, &names)];
@@ -63,10 +63,7 @@ fn blocks(results: &Comparisons, in_full: bool) -> Vec<Block> {
             blocks.push(Block::Plots(plots));
         }
         blocks.extend(
-            resource_rows(comparison)
-                .into_iter()
-                .chain(explanation_rows(comparison))
-                .map(|rows| Block::Table(rows.table())),
+            resource_tables(comparison).into_iter().chain(explanation_table(comparison)).map(Block::Table),
         );
     }
     blocks.extend(machine(&results.machine).map(Block::Paragraph));
@@ -206,8 +203,8 @@ fn sweep(results: &Comparisons) -> Vec<Block> {
         let caption = "B's time over A's with its 99% interval. Left of the line, B is faster.";
         plots.push(intervals("Ratio by value", caption, &estimates, judgement.margin));
     }
-    let cells: Vec<_> = all.iter().filter_map(|c| Some(vec![heading(c)?, sentence(c)?])).collect();
-    let verdicts = Rows { columns: vec![("parameters", Align::Left), ("verdict", Align::Left)], cells };
-    let table = (!verdicts.cells.is_empty()).then(|| Block::Table(verdicts.table()));
+    let verdicts = all.iter().filter_map(|c| Some(vec![heading(c)?, sentence(c)?]));
+    let table = Table::new([("parameters", Align::Left), ("verdict", Align::Left)]).with_rows(verdicts);
+    let table = (!table.is_empty()).then_some(Block::Table(table));
     table.into_iter().chain([Block::Plots(plots)]).collect()
 }

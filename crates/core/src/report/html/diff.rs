@@ -81,7 +81,7 @@ fn join(profiles: [&Profile; 2], unit: Unit) -> (Profile, Vec<Row>) {
     for side in [1, 0] {
         let profile = profiles[side];
         let stacks = inherit(profile, |caller, _, site| {
-            let id = ids[side][profile.sites[site as usize].function as usize];
+            let id = ids[side][profile.function_id(site) as usize];
             let site = *sites.entry(id).or_insert_with(|| {
                 let function =
                     builder.function(Function { calls: None, ..profile.function_of(site).clone() });

@@ -3,7 +3,8 @@
 use super::page::Block;
 use super::plot::{Axis, Plot, factor};
 use crate::model::history::{History, Point, Track};
-use crate::report::suite::history::{change, details, footer, head};
+use crate::report::suite::history::{details, footer, head};
+use crate::wording::units::change;
 
 const CAPTION: &str = "by commit, relative to the first, with its 99% interval. Squares are steps, and grey is where it does not run.";
 /// The colours of the time, of its steps, and of gaps.

@@ -54,9 +54,7 @@ pub fn pack(profile: &Profile, order: &[usize], pack: &mut Pack) -> Option<Value
         pack_series(pack, name, slices, series, row);
     }
 
-    let collects = tree::inherit(profile, |caller: Option<bool>, _, site| {
-        caller == Some(true) || profile.function_of(site).name == GARBAGE_COLLECTION
-    });
+    let collects = tree::under(profile, |function| function.name == GARBAGE_COLLECTION);
     let is_collecting = |&row: &usize| profile.activities[row].stack.is_some_and(|id| collects[id as usize]);
     pack.column("samples.collecting", order.iter().map(|row| is_collecting(row).into()));
     pack.column("group.region", profile.entries.iter().map(|group| group.region.into()));

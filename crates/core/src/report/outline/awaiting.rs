@@ -32,7 +32,7 @@ fn busy_loop(summary: &Summary, wall_s: f64) -> Option<Block> {
 
 fn rows(summary: &Summary, room: Room, wall_s: f64) -> Option<Block> {
     let await_s = |it: &Await| to_seconds(summary.lines[it.line].cost[Metric::Await]);
-    let is_yours = |it: &Await| summary.users_place(summary.lines[it.line].site).is_some();
+    let is_yours = |it: &Await| summary.is_users_line(&summary.lines[it.line]);
     let lines = awaits::ranked(summary);
     // A server's own tasks are no news.
     if !lines.iter().any(|it| it.is_notable() && (is_yours(it) || it.kind == Kind::Result)) {

@@ -30,7 +30,7 @@ pub fn cpu(summary: &Summary, room: Room) -> Vec<Block> {
     };
     let shown = shown.min(lines.len());
     // The rows that the user can change come first.
-    lines[..shown].sort_by_key(|line| !line.site.is_some_and(|site| summary.is_users(site)));
+    lines[..shown].sort_by_key(|line| !summary.is_users_line(line));
     let (shown, rest) = lines.split_at(shown);
 
     let calls = Calls::of(summary);
@@ -129,7 +129,7 @@ fn line_entry<'a>(summary: &Summary<'a>, line: &Line) -> Entry<'a> {
     let profile = summary.profile;
     // What a label goes on to is only the start of its stacks, unless that is the program which a command ran.
     let is_told = |&id: &FunctionId| {
-        line.site.is_some_and(|site| summary.is_users(site))
+        summary.is_users_line(line)
             || profile.functions[id as usize].file.is_none()
                 && !profile.functions[id as usize].name.starts_with('[')
     };

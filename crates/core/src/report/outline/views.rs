@@ -47,9 +47,7 @@ pub fn functions(summary: &Summary, room: Room) -> Vec<Block> {
     let profile = summary.profile;
     let mut own = vec![Cost::default(); profile.functions.len()];
     for paid in owners::paid(profile, &summary.tree, USER_FRAME) {
-        paid.site
-            .into_iter()
-            .for_each(|site| own[profile.sites[site as usize].function as usize] += &paid.cost);
+        paid.site.into_iter().for_each(|site| own[profile.function_id(site) as usize] += &paid.cost);
     }
     let is_listed = |id: usize| profile.functions[id].is_yours() || own[id].size(profile) > 0;
     let mut all: Vec<_> = summary
@@ -137,7 +135,7 @@ pub fn threads(summary: &Summary, room: Room) -> Vec<Block> {
         );
     };
     let name = |row: &ThreadRow| {
-        let process = &profile.processes[profile.threads[row.id as usize].process as usize];
+        let process = &profile.processes[profile.process_id(row.id) as usize];
         let rank = process.rank.map(|rank| format!("rank {rank}"));
         let process = process.role.clone().or(rank).or(process.pid.map(|pid| format!("pid {pid}")));
         process

@@ -63,9 +63,7 @@ fn gil_holders(summary: &Summary, notable_ns: u64, room: Room) -> Option<Block> 
 /// Only where the user might miss it: on a line of theirs, or where it is what the program mostly does.
 fn idle(summary: &Summary, notable_ns: u64) -> Option<Block> {
     let (profile, all) = (summary.profile, &summary.tree.all);
-    let is_yours = |line: &&Line| {
-        line.cost[Metric::Idle] >= notable_ns && line.site.is_some_and(|site| summary.is_users(site))
-    };
+    let is_yours = |line: &&Line| line.cost[Metric::Idle] >= notable_ns && summary.is_users_line(line);
     let yours = summary.lines.iter().filter(is_yours).max_by_key(|line| line.cost[Metric::Idle]);
     let is_mostly_idle = profile
         .wall_s

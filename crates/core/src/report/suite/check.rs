@@ -2,23 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use super::{explanation, failure};
+use super::{benchmarks, explanation, failure};
 use crate::analysis::comparison::wall_summary;
 use crate::model::Note;
 use crate::model::comparison::{Output, Ratio};
 use crate::model::suite::{Benchmark, Check, Status};
 use crate::report::comparison::machine;
 use crate::report::outline::Block;
-use crate::report::{Align, Table};
 use crate::wording::shorten_start;
-use crate::wording::units::{count, counted, or_missing, seconds};
+use crate::wording::units::{change, count, counted, exact_percent, or_missing, seconds};
 
 const MOST_NAMES: usize = 20;
 /// Of a comment, which must keep room for the lines of the worst.
 const MOST_ROWS: usize = 100;
 /// One cause often fails many benchmarks.
 const MOST_BASE_FAILURES: usize = 3;
-const LEAST_NAME: usize = 12;
 /// A parameter's whole text can be part of a name.
 const LONGEST_NAME: usize = 200;
 
@@ -37,7 +35,7 @@ fn word(status: Status) -> &'static str {
 }
 
 pub fn title(check: &Check) -> String {
-    let gate = format!("{}%", (check.gate * 1e6).round() / 1e4);
+    let gate = exact_percent(check.gate);
     let those = |test: fn(&Benchmark) -> bool, what: String| {
         let number = check.benchmarks.iter().filter(|&row| test(row)).count() as u64;
         (number > 0).then(|| format!("{} {what}", counted(number, "benchmark")))
@@ -156,9 +154,6 @@ fn base_failures(check: &Check) -> Vec<Vec<Block>> {
 }
 
 fn table(rows: &[&Benchmark], width: usize) -> Block {
-    let headings = ["status", "change", "99% interval", "base", "now"].map(|heading| (heading, Align::Right));
-    let change =
-        |ratio: f64| format!("{:+.*}%", usize::from((ratio - 1.0).abs() < 0.0995), 100.0 * (ratio - 1.0));
     let figures = |row: &Benchmark| {
         let wall = |side: usize| wall_summary(row.comparison.as_ref()?.variants.get(side)?);
         let interval = ratio(row).and_then(|ratio| ratio.interval);
@@ -170,13 +165,8 @@ fn table(rows: &[&Benchmark], width: usize) -> Block {
             or_missing(wall(1), |wall| seconds(wall.median)),
         ]
     };
-    let (mut bare, mut table) =
-        (Table::new(headings), Table::new(headings.into_iter().chain([("benchmark", Align::Left)])));
-    rows.iter().for_each(|row| bare.row(figures(row)));
-    let room = bare.room_after(width).clamp(LEAST_NAME, LONGEST_NAME);
-    // Names differ at their ends.
-    rows.iter().for_each(|row| table.row(figures(row).into_iter().chain([shorten_start(&row.name, room)])));
-    Block::Table(table)
+    let rows = rows.iter().map(|row| (figures(row), row.name.as_str()));
+    benchmarks(["status", "change", "99% interval", "base", "now"], rows.collect(), width, LONGEST_NAME)
 }
 
 fn named(check: &Check, test: impl Fn(&Benchmark) -> bool) -> Option<String> {
@@ -222,12 +212,8 @@ fn details(row: &Benchmark) -> Vec<Block> {
                 .map(Block::Warning),
         );
     }
-    blocks.splice(
-        ..0,
-        (!blocks.is_empty())
-            .then(|| Block::Title(shorten_start(&row.name, LONGEST_NAME)))
-            .into_iter()
-            .collect::<Vec<_>>(),
-    );
+    if !blocks.is_empty() {
+        blocks.insert(0, Block::Title(shorten_start(&row.name, LONGEST_NAME)));
+    }
     blocks
 }

@@ -1,21 +1,15 @@
 //! The steps in a history, and what else happened to each benchmark.
 
-use super::{explanation, failure};
+use super::{benchmarks, explanation, failure};
 use crate::model::comparison::Comparison;
 use crate::model::history::{Estimate, Gap, History, Shift, Track};
 use crate::report::comparison::machine;
 use crate::report::outline::Block;
-use crate::report::{Align, Table};
-use crate::wording::units::{MISSING, count, counted, or_missing, seconds};
-use crate::wording::{shorten, shorten_start};
+use crate::wording::shorten;
+use crate::wording::units::{MISSING, change, count, counted, exact_percent, or_missing, seconds};
 
-const LEAST_NAME: usize = 12;
 /// Of one benchmark's gaps, and of the steps that get their lines in a comment.
 const MOST_LISTED: usize = 10;
-
-pub fn change(ratio: f64) -> String {
-    format!("{:+.*}%", usize::from((ratio - 1.0).abs() < 0.0995), 100.0 * (ratio - 1.0))
-}
 
 fn interval(ratio: Estimate) -> String {
     format!("{} to {}", change(ratio.low), change(ratio.high))
@@ -36,7 +30,7 @@ pub fn title(history: &History) -> String {
     let steps = || history.benchmarks.iter().flat_map(|track| &track.steps);
     let slower = steps().filter(|step| step.ratio.typical > 1.0).count() as u64;
     let found = match steps().count() as u64 {
-        0 => format!("no step of {}% or more", (history.least_step * 1e6).round() / 1e4),
+        0 => format!("no step of {} or more", exact_percent(history.least_step)),
         all => format!("{} ({} slower, {} faster)", counted(all, "step"), count(slower), count(all - slower)),
     };
     match history.partial {
@@ -77,7 +71,6 @@ pub fn head(history: &History, width: usize) -> Vec<Block> {
     if history.partial {
         done += " The same command goes on from where it stopped.";
     }
-    let headings = ["steps", "overall", "99% interval"].map(|heading| (heading, Align::Right));
     let figures = |track: &Track| {
         let last = track.points.last().map(|point| point.ratio);
         let was_timed = track.points.iter().any(|point| point.ratio.low < point.ratio.high);
@@ -90,15 +83,10 @@ pub fn head(history: &History, width: usize) -> Vec<Block> {
             ],
         }
     };
-    let (mut bare, mut table) =
-        (Table::new(headings), Table::new(headings.into_iter().chain([("benchmark", Align::Left)])));
-    history.benchmarks.iter().for_each(|track| bare.row(figures(track)));
-    let room = bare.room_after(width).max(LEAST_NAME);
-    for track in &history.benchmarks {
-        table.row(figures(track).into_iter().chain([shorten_start(&track.name, room)]));
-    }
+    let rows = history.benchmarks.iter().map(|track| (figures(track), track.name.as_str()));
+    let table = benchmarks(["steps", "overall", "99% interval"], rows.collect(), width, usize::MAX);
     let warnings = history.warnings.iter().cloned().map(Block::Warning);
-    [Block::Text(done)].into_iter().chain(warnings).chain([Block::Table(table)]).collect()
+    [Block::Text(done)].into_iter().chain(warnings).chain([table]).collect()
 }
 
 /// Empty where the table says it all. So many steps get their lines as there is `room` for.

@@ -2,11 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::model::comparison::Comparison;
 use crate::model::history::{Estimate, History, Track};
 use crate::model::suite::{Benchmark, Suite};
 use crate::report::comparison::comparison_json;
-use crate::report::json::SCHEMA;
+use crate::report::json::{SCHEMA, joined};
 
 pub fn json(suite: &Suite) -> String {
     let document = match suite {
@@ -25,6 +24,7 @@ pub fn json(suite: &Suite) -> String {
             "warnings": check.warnings,
         }),
         Suite::Bisect(bisection) => {
+            let comparison = bisection.comparison.as_ref().map(comparison_json);
             let own = json!({
                 "schema": SCHEMA,
                 "kind": "bisect",
@@ -35,9 +35,9 @@ pub fn json(suite: &Suite) -> String {
                 "not_found": bisection.reason,
                 "unmeasured": bisection.unmeasured,
                 "steps": bisection.steps,
-                "comparison": bisection.comparison.as_ref().map(comparison_json),
+                "comparison": comparison,
             });
-            with_fields_of(own, bisection.comparison.as_ref())
+            joined(own, comparison.into())
         }
         Suite::History(history) => json!({
             "schema": SCHEMA,
@@ -103,15 +103,8 @@ fn benchmark(row: &Benchmark) -> Value {
         "fails_gate": row.fails_gate,
         "measurements": row.measurements,
     });
-    let mut all = with_fields_of(own, row.comparison.as_ref());
+    let mut all = joined(own, row.comparison.as_ref().map(comparison_json).into());
     let variants = all.get_mut("variants").and_then(Value::as_array_mut).filter(|_| row.lacks_cpu);
     variants.into_iter().flatten().for_each(|variant| variant["cpu_s"] = Value::Null);
     all
-}
-
-fn with_fields_of(mut own: Value, comparison: Option<&Comparison>) -> Value {
-    if let (Value::Object(fields), Some(Value::Object(more))) = (&mut own, comparison.map(comparison_json)) {
-        fields.extend(more);
-    }
-    own
 }

@@ -7,11 +7,12 @@ mod json;
 
 pub use json::json;
 
-use super::comparison::explanation_rows;
+use super::comparison::explanation_table;
 use super::outline::Block;
 use super::{Align, Table};
 use crate::model::comparison::Comparison;
 use crate::model::suite::Suite;
+use crate::wording::shorten_start;
 
 /// Of a traceback or a compiler's output, whose end says the most.
 const FAILURE_LINES: usize = 12;
@@ -33,8 +34,27 @@ pub(super) fn title(suite: &Suite) -> String {
     }
 }
 
+/// Figures, and then the benchmark's name in the room that they leave.
+fn benchmarks<const N: usize>(
+    headings: [&str; N],
+    rows: Vec<([String; N], &str)>,
+    width: usize,
+    longest_name: usize,
+) -> Block {
+    const LEAST_NAME: usize = 12;
+    let headings = headings.map(|heading| (heading, Align::Right));
+    let bare = Table::new(headings).with_rows(rows.iter().map(|(figures, _)| figures.to_vec()));
+    let room = bare.room_after(width).clamp(LEAST_NAME, longest_name);
+    let mut table = Table::new(headings.into_iter().chain([("benchmark", Align::Left)]));
+    for (figures, name) in rows {
+        // Names differ at their ends.
+        table.row(figures.into_iter().chain([shorten_start(name, room)]));
+    }
+    Block::Table(table)
+}
+
 fn explanation(comparison: &Comparison) -> Option<Block> {
-    explanation_rows(comparison).map(|rows| Block::Table(rows.table()))
+    explanation_table(comparison).map(Block::Table)
 }
 
 fn failure(heading: &str, text: &str) -> Block {

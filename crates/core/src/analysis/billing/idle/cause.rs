@@ -74,10 +74,6 @@ const STARTERS: [&str; 6] = [
 ];
 const EXECUTORS: [&str; 2] = ["/concurrent/futures/thread.py", "/multiprocessing/pool.py"];
 
-fn is_in(function: &Function, file: &str) -> bool {
-    function.file.as_deref().is_some_and(|path| path.ends_with(file))
-}
-
 /// A waiting stack, cut at the user's innermost line. Frames are innermost first.
 pub struct Frames<'a> {
     pub line: Option<SiteId>,
@@ -96,8 +92,7 @@ impl<'a> Frames<'a> {
         let sites: Vec<_> = profile.frames(Some(stack)).collect();
         let all: Vec<_> = sites.iter().map(|&site| profile.function_of(site)).collect();
         let below = all.iter().take_while(|function| !function.is_yours()).count();
-        let is_installed =
-            |&&site: &&SiteId| !recorded[profile.sites[site as usize].function as usize].is_yours();
+        let is_installed = |&&site: &&SiteId| !recorded[profile.function_id(site) as usize].is_yours();
         let line = sites.get(below).copied();
         let expression = line.and_then(|site| profile.sites[site as usize].expression.as_deref());
         let installed = sites.iter().take_while(is_installed).count();
@@ -115,7 +110,7 @@ impl<'a> Frames<'a> {
         self.all[self.below..].iter().copied().filter(|function| {
             let is_library = library(function).is_some_and(|name| name != "tare")
                 || function.home == Home::Standard && function.language == Language::Python;
-            let only_starts = is_wrapper(function) || STARTERS.iter().any(|file| is_in(function, file));
+            let only_starts = is_wrapper(function) || STARTERS.iter().any(|file| function.is_in(file));
             is_library && !function.is_yours() && !only_starts
         })
     }
@@ -132,7 +127,7 @@ impl<'a> Frames<'a> {
         match () {
             _ if self.flows.first() == Some(&Some(Flow::Borrows)) => false,
             _ if self.is_dispatched() => {
-                has(Flow::While) && self.dispatchers().all(|it| EXECUTORS.iter().any(|file| is_in(it, file)))
+                has(Flow::While) && self.dispatchers().all(|it| EXECUTORS.iter().any(|file| it.is_in(file)))
             }
             _ => self.flows.iter().any(|&flow| flow != Some(Flow::Once)),
         }
@@ -145,7 +140,7 @@ impl<'a> Frames<'a> {
 
     /// Whether it lies in a call that was handed to an executor.
     pub fn is_in_job(&self) -> bool {
-        self.below().any(|it| it.name == "_WorkItem.run" && is_in(it, EXECUTORS[0]))
+        self.below().any(|it| it.name == "_WorkItem.run" && it.is_in(EXECUTORS[0]))
     }
 
     /// For files that do not say: libc's functions have the names of their system calls.
@@ -171,7 +166,7 @@ impl<'a> Frames<'a> {
         let first_library = self.below().rfind(|it| !is_runtime_library(it) && it.home != Home::Marker);
         let runtime = first_library.and_then(|function| Kind::Tasks.library_of(function)).map(|it| it.name);
         let is_serving =
-            |it: &&Function| SERVING.iter().any(|&(file, name)| it.name == name && is_in(it, file));
+            |it: &&Function| SERVING.iter().any(|&(file, name)| it.name == name && it.is_in(file));
         let is_for_result = |it: &Function| it.name.ends_with("run_until_complete");
         let is_in_python = self.all.get(self.below).is_some_and(|it| it.language == Language::Python);
         let is_polling = matches!(on, Blocker::Epoll | Blocker::Listener);
@@ -209,7 +204,7 @@ impl<'a> Frames<'a> {
     fn is_loop_at_rest(&self, is_polling: bool) -> bool {
         let is_uvloop = |it: &&Function| matches!(&it.home, Home::Package(name) if name == "uvloop");
         let mut python = self.all.iter().filter(|function| function.language == Language::Python);
-        let is_selecting = python.next().is_some_and(|function| is_in(function, "/selectors.py"));
+        let is_selecting = python.next().is_some_and(|function| function.is_in("/selectors.py"));
         is_selecting && python.next().is_some_and(|function| function.name == "BaseEventLoop._run_once")
             || is_polling && self.all[..self.installed].iter().any(is_uvloop)
     }

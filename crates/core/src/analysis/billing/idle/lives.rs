@@ -42,7 +42,7 @@ impl<'a> Lives<'a> {
         for (row, span) in profile.activities.iter().zip(&scene.spans) {
             let end_ns = &mut lives[row.thread as usize].1;
             *end_ns = span.end.max(*end_ns);
-            if contexts.is_first(row.thread) && contexts.at(row).is_some_and(|context| context.call.is_some())
+            if profile.is_first(row.thread) && contexts.at(row).is_some_and(|context| context.call.is_some())
             {
                 let done_ns = &mut endings[scene.process(row.thread) as usize].done_ns;
                 *done_ns = span.end.max(*done_ns);
@@ -51,11 +51,11 @@ impl<'a> Lives<'a> {
         for spot in &scene.spots {
             let ending = &mut endings[scene.process(spot.thread) as usize];
             ending.is_server |= spot.on == Blocker::Listener;
-            if contexts.is_first(spot.thread) && spot.on.is_futex() && spot.cause != Cause::Gil {
+            if profile.is_first(spot.thread) && spot.on.is_futex() && spot.cause != Cause::Gil {
                 let joined_ns = &mut ending.joined_ns[usize::from(spot.call.is_none())];
                 *joined_ns = spot.span.end.max(*joined_ns);
             }
-            if contexts.is_first(spot.thread) && matches!(spot.cause, Cause::NextItem | Cause::Backlog) {
+            if profile.is_first(spot.thread) && matches!(spot.cause, Cause::NextItem | Cause::Backlog) {
                 ending.at_queues_ns += spot.time_ns;
             }
             *waited_ns.entry((spot.thread, spot.call)).or_default() += spot.time_ns;

@@ -129,7 +129,7 @@ impl<'a> Scene<'a> {
                 widen(&mut spans[piece.row as usize], &(piece.start_ns..piece.end_ns));
             }
         }
-        let process = |row: &Activity| profile.threads[row.thread as usize].process;
+        let process = |row: &Activity| profile.process_id(row.thread);
         let with_tasks: FxHashSet<_> =
             profile.activities.iter().filter(|row| row.cost[Metric::Await] > 0).map(process).collect();
         let (mut spots, mut places) = (Vec::new(), FxHashMap::default());
@@ -142,7 +142,7 @@ impl<'a> Scene<'a> {
                 let frames = Frames::of(profile, &recorded.functions, stack);
                 let on = waits[id].map_or_else(|| frames.likely_blocker(), |wait| wait.on);
                 let is_gil = row.cost.exclusive(Metric::Wait) == 0;
-                let mut callers = std::iter::successors(Some(stack), |&id| profile.stacks[id as usize].0);
+                let mut callers = profile.callers(Some(stack));
                 let line = callers.find(|&id| Some(profile.stacks[id as usize].1) == frames.line).map(|id| {
                     let stack = profile.stacks[id as usize];
                     let site = &profile.sites[stack.1 as usize];
@@ -176,7 +176,7 @@ impl<'a> Scene<'a> {
     }
 
     fn process(&self, thread: ThreadId) -> ProcessId {
-        self.profile.threads[thread as usize].process
+        self.profile.process_id(thread)
     }
 
     /// For each spot.
@@ -184,7 +184,7 @@ impl<'a> Scene<'a> {
         let (lives, parents) = (Lives::of(self), parents(self.profile));
         let may_be_for_job = |spot: &&Spot| {
             let (is_first, is_child) =
-                (self.contexts.is_first(spot.thread), parents[self.process(spot.thread) as usize].is_some());
+                (self.profile.is_first(spot.thread), parents[self.process(spot.thread) as usize].is_some());
             let is_for_item = match spot.cause {
                 Cause::NextItem => !is_first && spot.may_take_jobs,
                 _ if spot.is_dispatched => false,
@@ -213,7 +213,7 @@ impl<'a> Scene<'a> {
             Cause::UnseenTasks(_) => !spot.is_dispatched,
             _ if spot.call.is_none() => !self.is_library_at_work(spot, &has_yours, commands),
             _ if is_for_job(spot) => true,
-            _ if self.contexts.is_first(spot.thread) => lives.keeps_alive(spot),
+            _ if self.profile.is_first(spot.thread) => lives.keeps_alive(spot),
             _ => !spot.is_dispatched && lives.is_heartbeat(spot),
         };
         let is_idle: Vec<bool> = self.spots.iter().map(is_idle).collect();
@@ -240,7 +240,7 @@ impl<'a> Scene<'a> {
 
     /// For a stack with no line of the user's.
     fn is_library_at_work(&self, spot: &Spot, has_yours: &FxHashSet<ProcessId>, commands: &Commands) -> bool {
-        let (id, is_first) = (self.process(spot.thread), self.contexts.is_first(spot.thread));
+        let (id, is_first) = (self.process(spot.thread), self.profile.is_first(spot.thread));
         let Some(context) = self.contexts.get(spot.stack) else { return true };
         if spot.cause == Cause::Transfer || spot.is_in_job {
             return true;

@@ -28,7 +28,7 @@ type Position = (Frame, Option<u32>);
 
 /// Innermost first.
 fn positions(profile: &Profile, stack: Option<StackId>) -> impl Iterator<Item = Position> {
-    std::iter::successors(stack, |&id| profile.stacks[id as usize].0).map(|id| {
+    profile.callers(stack).map(|id| {
         let (node, site) =
             (profile.stacks[id as usize], &profile.sites[profile.stacks[id as usize].1 as usize]);
         ((node.0, site.function), site.line)

@@ -15,7 +15,7 @@ pub fn stuck(scene: &Scene, candidates: &[&Spot]) -> FxHashSet<(ThreadId, StackI
     let key = |spot: &Spot| (spot.thread, spot.recorded_stack);
     let needs_another = |spot: &&Spot| match spot.cause {
         // An event is how a program keeps itself alive, and the others may be ended from outside.
-        Cause::Flag if scene.contexts.is_first(spot.thread) => false,
+        Cause::Flag if scene.profile.is_first(spot.thread) => false,
         Cause::Message | Cause::Request | Cause::UnseenTasks(_) | Cause::Gil => false,
         Cause::Join => true,
         _ => spot.on == Blocker::Futex,

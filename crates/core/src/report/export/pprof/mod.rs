@@ -2,13 +2,12 @@
 
 pub(crate) mod wire;
 
-use std::io::Write;
-
-use flate2::{Compression, write::GzEncoder};
+use flate2::Compression;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
 use super::{NO_STACK, one_line};
+use crate::gzip;
 use crate::model::{Cost, Metric, ProcessId, Profile, StackId, Unit};
 
 /// The metric's name and unit, as pprof's own profiles spell them.
@@ -46,10 +45,7 @@ pub fn pprof(profile: &Profile) -> Vec<u8> {
     for row in &profile.usage {
         writer.sample(row.process, row.stack, Vec::new(), &row.cost);
     }
-    let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
-    gzip.write_all(&writer.message.encode_to_vec())
-        .and_then(|()| gzip.finish())
-        .expect("memory takes any bytes")
+    gzip::pack(&writer.message.encode_to_vec(), Compression::default())
 }
 
 struct Writer<'a> {
