@@ -246,8 +246,14 @@ impl<'a> Account<'a> {
             callee: self.own.callee(profile),
             pool_cpu_ns: self.pool_cpu_ns,
             threads: workers.len(),
-            other_processes: (2 * others.iter().map(|worker| worker.1).sum::<u64>() > self.pool_cpu_ns)
-                .then(|| others.iter().map(|worker| worker.0).collect::<FxHashSet<_>>().len()),
+            other_processes: (2 * others.iter().map(|worker| worker.1).sum::<u64>() > self.pool_cpu_ns).then(
+                || {
+                    let ids: FxHashSet<_> = others.iter().map(|worker| worker.0).collect();
+                    ids.into_iter()
+                        .map(|id| profile.processes[id as usize].count() as usize)
+                        .fold(0, usize::saturating_add)
+                },
+            ),
             waits_for_workers: self.pool_cpu_ns as f64 * crowding > cost[Metric::Wait] as f64 / 2.0,
             copier: (self.inside.iter().find(|(_, sum)| sum.cost[Metric::Copied] > cost[Metric::Copied] / 2))
                 .and_then(inside),

@@ -151,22 +151,41 @@ impl ProfileBuilder {
             ids.push(if is_needed { self.push(caller.map(|caller| ids[caller as usize]), site) } else { 0 });
         }
         let stacks: Vec<StackId> = stand_ins.iter().map(|&id| ids[id as usize]).collect();
+        let activities = self.regroup(|thread| thread, |stack| stacks[stack as usize]);
+        (stacks, activities)
+    }
 
+    /// Gives what each thread did to another row of the table, which the caller has replaced. Returns the new ids of all
+    /// activities.
+    pub fn replace_threads(&mut self, threads: &[ThreadId]) -> Vec<ActivityId> {
+        self.regroup(|thread| threads[thread as usize], |stack| stack)
+    }
+
+    fn regroup(
+        &mut self,
+        thread: impl Fn(ThreadId) -> ThreadId,
+        stack: impl Fn(StackId) -> StackId,
+    ) -> Vec<ActivityId> {
         self.activities.clear();
         let activities: Vec<ActivityId> = (std::mem::take(&mut self.profile.activities).into_iter())
-            .map(|activity| {
-                self.add(Activity { stack: activity.stack.map(|id| stacks[id as usize]), ..activity })
-            })
+            .map(|row| self.add(Activity { thread: thread(row.thread), stack: row.stack.map(&stack), ..row }))
             .collect();
         self.waits.clear();
         for wait in std::mem::take(&mut self.profile.waits) {
-            self.add_wait(Wait { stack: stacks[wait.stack as usize], ..wait });
+            self.add_wait(Wait { thread: thread(wait.thread), stack: stack(wait.stack), ..wait });
         }
-        let pieces = self.slicer.iter_mut().flat_map(Slicer::pieces_mut);
-        for piece in pieces.filter(|piece| matches!(piece.series, Series::Activity(_))) {
-            piece.row = activities[piece.row as usize];
+        self.entries.clear();
+        let groups: Vec<u32> = (std::mem::take(&mut self.profile.entries).into_iter())
+            .map(|group| self.add_entries(EntryGroup { thread: group.thread.map(&thread), ..group }))
+            .collect();
+        for piece in self.slicer.iter_mut().flat_map(Slicer::pieces_mut) {
+            match piece.series {
+                Series::Activity(_) => piece.row = activities[piece.row as usize],
+                Series::Entries => piece.row = groups[piece.row as usize],
+                Series::RegionOpen | Series::RegionActive | Series::RegionOwn => {}
+            }
         }
-        (stacks, activities)
+        activities
     }
 
     /// Adds entries to the group of their length, and not to its pieces.

@@ -64,7 +64,7 @@ fields! {
         files unattributed_io memory holdings regions entries slowest slices timeline no_profiling own warnings; sources
     } by sources,
     Selected { window regions threads },
-    Process { host pid parent_pid rank command role cpu_s cores },
+    Process { host pid parent_pid rank command role cpu_s cores count },
     Thread { process tid name was_left_running },
     Function { name file line cell language home is_bare_extension no_profiling calls },
     Site { function line span flow calls; expression } by site,

@@ -104,6 +104,15 @@ pub struct Process {
     /// How many it could use at once. It is read where threads wait for the GIL.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cores: Option<u32>,
+    /// Where the row stands for several that had ended. It has the id of the first, and the start that their commands share.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub count: Option<u64>,
+}
+
+impl Process {
+    pub fn count(&self) -> u64 {
+        self.count.unwrap_or(1)
+    }
 }
 
 /// A thread, or, without a `tid`, many short-lived ones taken together or a process's asyncio tasks.

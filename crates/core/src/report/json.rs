@@ -82,6 +82,8 @@ struct PlaceJson<'a> {
 struct ProcessJson<'a> {
     host: Option<&'a str>,
     pid: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    count: Option<u64>,
     rank: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     role: Option<&'a str>,
@@ -111,7 +113,8 @@ pub fn profile(whole: &Profile) -> String {
     let (summary, tree) = (Summary::of(&billed), Tree::of(profile));
     let processes = profile.processes.iter().map(|process| ProcessJson {
         host: process.host.as_deref(),
-        pid: process.pid,
+        pid: process.pid.filter(|_| process.count.is_none()),
+        count: process.count,
         rank: process.rank,
         role: process.role.as_deref(),
         command: command_line(&process.command),

@@ -138,6 +138,16 @@ impl Totals {
         self.peak_parts.iter_mut().for_each(|part| part.1 = stacks[part.1 as usize]);
     }
 
+    pub fn fold(&mut self, processes: &[ProcessId]) {
+        let new = |process: Option<ProcessId>| process.map(|process| processes[process as usize]);
+        for ((process, stack), cost) in std::mem::take(&mut self.usage) {
+            *self.usage.entry((new(process), stack)).or_default() += cost;
+        }
+        self.holdings.rows.iter_mut().for_each(|row| row.process = new(row.process));
+        self.holdings.shrink();
+        self.peak_parts.iter_mut().for_each(|part| part.0 = processes[part.0 as usize]);
+    }
+
     /// `kernel_io` is what the kernel counted for all processes.
     pub fn fill(&self, profile: &mut Profile, kernel_io: Option<Io>) {
         self.function_calls

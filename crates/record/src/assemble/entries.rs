@@ -92,6 +92,12 @@ impl Entries {
         self.slowest.values().rev().flatten().cloned().collect()
     }
 
+    pub fn fold(&mut self, threads: &[ThreadId]) {
+        self.slowest.values_mut().flatten().for_each(|entry| entry.thread = threads[entry.thread as usize]);
+        let recent = std::mem::take(&mut self.recent_ns).into_iter();
+        self.recent_ns = recent.map(|((region, thread), it)| ((region, threads[thread as usize]), it)).collect();
+    }
+
     pub fn renumber(&mut self, stacks: &[StackId]) {
         let spent = self.slowest.values_mut().flatten().flat_map(|entry| &mut entry.spent);
         spent.for_each(|spent| spent.0 = stacks[spent.0 as usize]);

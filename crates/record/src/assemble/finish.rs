@@ -129,8 +129,8 @@ impl Assembler {
         let is_gated = self.session.has(session::GATED);
         let profile = &mut builder.profile;
         for (process, clock) in profile.processes.iter_mut().zip(&self.common.clocks) {
-            let on_clock = if is_gated { 0 } else { clock.latest_ns.saturating_sub(clock.start_ns) };
-            process.cpu_s = Some(seconds(on_clock.max(clock.sampled_ns) / 1000 * 1000));
+            let used_ns = if is_gated { clock.sampled_ns } else { clock.used_ns() };
+            process.cpu_s = Some(seconds(used_ns / 1000 * 1000));
         }
         if let ([only], Some(kernel_s), 0) =
             (&mut profile.processes[..], kernel_cpu_s, self.progress.tally.images)

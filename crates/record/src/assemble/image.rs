@@ -18,6 +18,7 @@ use self::jit::JitSites;
 use self::outside::Callees;
 use super::Common;
 use super::counted::Counted;
+use super::folding::{OTHER_THREADS, Renumbering};
 use super::history::History;
 use super::python::PythonSites;
 use super::stacks::Frames;
@@ -201,6 +202,13 @@ impl Image {
         }
     }
 
+    pub fn fold(&mut self, new: &Renumbering) {
+        self.process = new.processes[self.process as usize];
+        for row in self.thread_rows.values_mut().chain(&mut self.tasks_row) {
+            *row = new.threads[*row as usize];
+        }
+    }
+
     fn describe(
         &mut self,
         Description { command, folder, rank, python, earlier_cpu_ns, root, inner_pid, is_descendant }: Description,
@@ -342,7 +350,7 @@ impl Image {
         *self.thread_rows.entry(tid).or_insert_with(|| {
             let name = match tid {
                 Some(tid) => self.threads.get(&tid).map(|thread| thread.name.clone()).unwrap_or_default(),
-                None => "other threads".to_owned(),
+                None => OTHER_THREADS.to_owned(),
             };
             let threads = &mut common.stacks.builder.profile.threads;
             threads.push(Thread { process: self.process, tid, name, ..Thread::default() });

@@ -6,6 +6,7 @@ mod counts;
 mod dump;
 mod entries;
 mod finish;
+mod folding;
 mod held;
 mod history;
 mod hosts;
@@ -50,6 +51,7 @@ struct Common {
     clocks: Vec<CpuClock>,
     entries: entries::Entries,
     thinning: thinning::Thinning,
+    folding: folding::Folding,
     tails: tails::Tails,
     has_blocks: bool,
     region_stack_bytes: FxHashMap<RegionId, u64>,
@@ -64,6 +66,12 @@ struct CpuClock {
     start_ns: u64,
     latest_ns: u64,
     sampled_ns: u64,
+}
+
+impl CpuClock {
+    fn used_ns(&self) -> u64 {
+        self.latest_ns.saturating_sub(self.start_ns).max(self.sampled_ns)
+    }
 }
 
 impl Assembler {
@@ -93,6 +101,7 @@ impl Assembler {
             Event::RegionTime(piece) => builder.slicer().add(piece),
             Event::Entries { group, when } => builder.add_entries_at(group, when),
             Event::Progress(progress) => self.progress = *progress,
+            Event::Stopping => self.fold(),
         }
         if self.common.thinning.is_due(&self.common.stacks.builder.profile) {
             self.thin();
@@ -113,12 +122,41 @@ impl Assembler {
         common.thinning.note_left(&common.stacks.builder.profile);
     }
 
+    fn fold(&mut self) {
+        let common = &mut self.common;
+        let builder = &mut common.stacks.builder;
+        let mut is_alive = vec![false; builder.profile.processes.len()];
+        self.images.values().for_each(|image| is_alive[image.process as usize] = true);
+        let cpu_ns = common.clocks.iter().map(CpuClock::used_ns).collect();
+        let new = common.folding.fold(&mut builder.profile, &is_alive, cpu_ns);
+        common.tails.renumber(&builder.replace_threads(&new.threads));
+        common.tails.fold(&new.processes, &builder.profile);
+        common.totals.fold(&new.processes);
+        common.entries.fold(&new.threads);
+        self.images.values_mut().for_each(|image| image.fold(&new));
+        let mut clocks: Vec<CpuClock> = Vec::new();
+        for (clock, &id) in common.clocks.iter().zip(&new.processes) {
+            match clocks.get_mut(id as usize) {
+                Some(sum) => {
+                    let (latest_ns, sampled_ns) = (sum.used_ns() + clock.used_ns(), sum.sampled_ns + clock.sampled_ns);
+                    *sum = CpuClock { start_ns: 0, latest_ns, sampled_ns };
+                }
+                None => clocks.push(*clock),
+            }
+        }
+        common.clocks = clocks;
+    }
+
     fn apply_to_image(&mut self, id: ImageId, event: ImageEvent) {
         if let ImageEvent::Began { pid, after_exec } = event {
+            if self.common.folding.is_due(&self.common.stacks.builder.profile) {
+                self.fold();
+            }
             let process =
                 after_exec.and_then(|earlier| self.images.get(&earlier)).map(|earlier| earlier.process);
             let image = Image::new(process.unwrap_or_else(|| self.add_process(pid)));
             self.images.insert(id, image);
+            self.common.folding.note_alive(self.images.len());
         }
         let has_ended = matches!(event, ImageEvent::Ended);
         let moved = match event {

@@ -4,7 +4,7 @@
 //! short threads from being undercounted. On a crowded machine they miss far more ticks than that.
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{ActivityId, ProcessId, part};
+use tare_core::model::{ActivityId, ProcessId, Profile, part};
 
 /// One sample may stand for this many times as much again, and each of `n` alike for `n` times that. So a stray one
 /// never takes the time of a crowd.
@@ -41,6 +41,13 @@ struct Ended {
     firsts: FxHashMap<ActivityId, [u64; 2]>,
 }
 
+impl Ended {
+    fn add_firsts(&mut self, activity: ActivityId, [count, deficit_ns]: [u64; 2]) {
+        let sums = self.firsts.entry(activity).or_default();
+        *sums = [sums[0] + count, sums[1] + deficit_ns];
+    }
+}
+
 pub struct Shares {
     pub amounts: FxHashMap<ActivityId, u64>,
     /// What threads are known to have run, with no sample to stand for it.
@@ -71,8 +78,7 @@ impl Tails {
         ended.tails_ns += shared_ns;
         let mut rest_ns = tail_ns - shared_ns;
         if let Some(Sampled { first, last, .. }) = thread {
-            let [count, deficit_ns] = ended.firsts.entry(first.0).or_default();
-            (*count, *deficit_ns) = (*count + 1, *deficit_ns + self.tick_ns.saturating_sub(first.1));
+            ended.add_firsts(first.0, [1, self.tick_ns.saturating_sub(first.1)]);
             let own_ns = rest_ns.min(STRETCH * last.1.max(self.tick_ns));
             *self.own.entry(last.0).or_default() += own_ns;
             rest_ns -= own_ns;
@@ -94,11 +100,21 @@ impl Tails {
                 *amounts.entry(new(old)).or_default() += amount;
             }
         }
-        for Ended { firsts, .. } in self.ended.values_mut() {
-            for (old, [count, deficit_ns]) in std::mem::take(firsts) {
-                let sums = firsts.entry(new(old)).or_default();
-                *sums = [sums[0] + count, sums[1] + deficit_ns];
-            }
+        for ended in self.ended.values_mut() {
+            std::mem::take(&mut ended.firsts).into_iter().for_each(|(old, sums)| ended.add_firsts(new(old), sums));
+        }
+    }
+
+    /// The addresses of functions mean nothing across processes, so those that are folded together have one kind.
+    pub fn fold(&mut self, processes: &[ProcessId], profile: &Profile) {
+        let live = std::mem::take(&mut self.live).into_iter();
+        self.live = live.map(|(process, threads)| (processes[process as usize], threads)).collect();
+        for ((process, function, is_short), more) in std::mem::take(&mut self.ended) {
+            let process = processes[process as usize];
+            let function = if profile.processes[process as usize].count.is_some() { 0 } else { function };
+            let ended = self.ended.entry((process, function, is_short)).or_default();
+            ended.tails_ns += more.tails_ns;
+            more.firsts.into_iter().for_each(|(activity, sums)| ended.add_firsts(activity, sums));
         }
     }
 

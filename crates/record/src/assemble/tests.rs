@@ -386,3 +386,58 @@ fn endless_new_stacks_are_cut_short_and_their_time_stays() {
     assert!(total(&profile, TRUNCATED, Metric::Samples) > 0);
     assert_eq!(profile.warnings[0].code, "stacks_truncated");
 }
+
+/// A first process that runs this many children in turn, of which each runs one of its own. One child is heavy.
+fn with_children(children: u32, program: impl Fn(u32) -> String) -> Profile {
+    let mut run = Run::new(0, 1);
+    for number in 1..=children {
+        let (child, grandchild) = (2 * number, 2 * number + 1);
+        for (image, parent, program) in [(child, TID, "sh".to_owned()), (grandchild, 100 + child, program(number))] {
+            let (pid, cpu_ns) = (100 + image, if image == children { 900 * MS } else { 4 * MS });
+            let command = vec![program, "-c".to_owned(), number.to_string()];
+            let sample = Sample { tid: pid, place: Place::default(), ..run.sample(&[], cpu_ns) };
+            let entry = TimedEntry { tid: pid, region: 0, when: 0..cpu_ns, margin_ns: 0, is_among_brief: false };
+            let events = [
+                ImageEvent::Began { pid, after_exec: None },
+                ImageEvent::Described(Box::new(Description { command, ..Description::default() })),
+                ImageEvent::Parent(parent),
+                ImageEvent::Sample(Box::new(sample)),
+                ImageEvent::Entry(entry),
+            ];
+            events.into_iter().for_each(|event| run.assembler.apply(Event::Image(image, event)));
+        }
+        [grandchild, child].into_iter().for_each(|image| run.assembler.apply(Event::Image(image, ImageEvent::Ended)));
+        run.compute(&[1], MS);
+    }
+    run.assembler.apply(Event::Stopping);
+    run.finish()
+}
+
+#[test]
+fn ended_processes_share_rows_and_keep_their_time_and_their_parents() {
+    let profile = with_children(2000, |_| "cc".to_owned());
+    assert_eq!(profile.processes.len(), with_children(200, |_| "cc".to_owned()).processes.len());
+    assert_eq!(profile.processes.iter().map(|process| process.count()).sum::<u64>(), 4001);
+    assert_eq!(profile.entries.iter().map(|group| group.count).sum::<u64>(), 4000);
+    assert_eq!(total(&profile, "f1", Metric::Cpu), 2000 * MS);
+    let mut cpu_ns = vec![0; profile.processes.len()];
+    for row in &profile.activities {
+        cpu_ns[profile.threads[row.thread as usize].process as usize] += row.cost[Metric::Cpu];
+    }
+    let parents = tare_core::analysis::billing::parents(&profile);
+    for (id, process) in profile.processes.iter().enumerate().skip(1) {
+        let is_heavy = process.command == ["sh", "-c", "1000"];
+        assert_eq!(cpu_ns[id], if is_heavy { 900 * MS } else { process.count() * 4 * MS });
+        assert_eq!(process.cpu_s, Some(crate::seconds(cpu_ns[id])));
+        assert_eq!(process.command.len(), if process.count.is_some() { 2 } else { 3 });
+        let parent = &profile.processes[parents[id].unwrap() as usize];
+        assert_eq!(parent.command.first().map(String::as_str), (process.command[0] == "cc").then_some("sh"));
+    }
+}
+
+#[test]
+fn so_do_programs_that_each_run_once() {
+    let profile = with_children(2000, |number| format!("/tmp/probe{number}"));
+    assert!(profile.processes.len() < 300 && profile.threads.len() < 300);
+    assert_eq!(profile.processes.iter().map(|process| process.count()).sum::<u64>(), 4001);
+}

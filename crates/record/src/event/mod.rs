@@ -37,6 +37,8 @@ pub enum Event {
     },
     /// Figures so far. Sent a few times a second, and last of all.
     Progress(Box<Progress>),
+    /// The images that end from here on were still running when the recording stopped.
+    Stopping,
 }
 
 pub enum ImageEvent {

@@ -283,6 +283,7 @@ impl Reader {
         self.drain();
         self.targets.iter_mut().for_each(|target| target.usage.end = Some(End::Recording));
         self.read_usage(now_ns());
+        self.outbox.push(Event::Stopping);
         for target in std::mem::take(&mut self.targets) {
             target.close(&mut self.tree, &mut self.tally, &mut self.outbox);
         }

@@ -12,6 +12,7 @@ use crate::analysis::{Summary, awaits};
 use crate::model::{Metric, Process, ProcessId, Profile, Thread};
 use crate::report::outline::brief_command;
 use crate::report::safe;
+use crate::wording::units;
 
 struct Measure {
     label: &'static str,
@@ -177,7 +178,10 @@ fn process_label(process: &Process) -> String {
     let parts = [
         process.rank.map(|rank| format!("rank {rank}")),
         process.rank.and(process.host.clone()),
-        process.pid.map(|pid| format!("pid {pid}")),
+        process
+            .count
+            .map(|many| units::counted(many, "process"))
+            .or(process.pid.map(|pid| format!("pid {pid}"))),
         process.role.as_deref().map(|role| shorten(role, 60)).or_else(|| brief_command(&process.command, 60)),
     ];
     label(parts, "process")

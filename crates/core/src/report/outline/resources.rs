@@ -75,7 +75,7 @@ pub fn processes(summary: &Summary, room: Room) -> Vec<Block> {
     }
     let hosts = all.iter().map(|process| &process.host).collect::<BTreeSet<_>>().len();
     let ranks = all.iter().filter_map(|process| process.rank).collect::<BTreeSet<_>>().len();
-    let mut heading = counted(all.len() as u64, "process");
+    let mut heading = counted(all.iter().map(Process::count).fold(0, u64::saturating_add), "process");
     if ranks > 1 {
         heading += &format!(" in {}", counted(ranks as u64, "rank"));
     }
@@ -101,7 +101,9 @@ pub fn processes(summary: &Summary, room: Room) -> Vec<Block> {
         let command = or_missing(brief_command(&process.command, room.width * 2 / 3), |command| command);
         let cells = [
             or_missing(process.cpu_s, seconds),
-            or_missing(process.pid, |pid| pid.to_string()),
+            process
+                .count
+                .map_or(or_missing(process.pid, |pid| pid.to_string()), |many| format!("{} ×", count(many))),
             or_missing(process.rank, |rank| rank.to_string()),
             or_missing(process.host.as_ref(), |host| shorten_middle(host, room.width / 4)),
             process
