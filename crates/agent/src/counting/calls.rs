@@ -194,9 +194,9 @@ unsafe fn look_up(recent: &Recent, code: u64, offset: u64, place: u64) -> Option
 /// `code` must be a live code object.
 unsafe fn counter(code: u64, offset: u64) -> Option<&'static AtomicU64> {
     // SAFETY: the caller vouches for it.
-    let key = unsafe { codes::learn_live(python::interpreter()?, code) }
-        .map(|code| code.key)
-        .filter(|&key| key != codes::HIDDEN)?;
-    let row = rows::find_or_add(mix(mix(3, key), offset), |row| Record::CallRow { row, code: key, offset })?;
+    let codes::Code { key, shape, .. } = unsafe { codes::learn_live(python::interpreter()?, code) }
+        .filter(|code| code.key != codes::HIDDEN)?;
+    let row =
+        rows::find_or_add(mix(mix(3, shape), offset), |row| Record::CallRow { row, code: key, offset })?;
     Some(&rows::get(row)?.amount)
 }

@@ -6,6 +6,7 @@
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
+use tare_wire::mix;
 use tare_wire::python::Interpreter;
 use tare_wire::shared::Shortfall;
 
@@ -21,11 +22,13 @@ pub const HIDDEN: u64 = 1;
 #[derive(Clone, Copy)]
 pub struct Code {
     pub key: u64,
+    /// The same for objects with the same name, file and positions, as each `eval` in a loop makes. They share their rows.
+    pub shape: u64,
     /// A guess from its file's name, for stacks that must be shortened.
     pub is_installed: bool,
 }
 
-static KEYS: Table<(AtomicU64, AtomicBool)> = Table::new();
+static KEYS: Table<(AtomicU64, AtomicU64, AtomicBool)> = Table::new();
 /// Changes whenever an address may have come to mean another object.
 static EPOCH: AtomicU32 = AtomicU32::new(0);
 
@@ -41,8 +44,12 @@ pub fn epoch() -> u32 {
 
 #[inline(always)]
 pub fn known(code: u64) -> Option<Code> {
-    let (key, is_installed) = KEYS.find(code).filter(|_| code != 0)?.value;
-    Some(Code { key: key.load(Relaxed), is_installed: is_installed.load(Relaxed) })
+    let (key, shape, is_installed) = KEYS.find(code).filter(|_| code != 0)?.value;
+    Some(Code {
+        key: key.load(Relaxed),
+        shape: shape.load(Relaxed),
+        is_installed: is_installed.load(Relaxed),
+    })
 }
 
 pub fn remove(code: u64) {
@@ -57,11 +64,15 @@ pub fn learn(python: &Interpreter, peek: &mut Peek, buffer: &mut Buffer, code: u
     known(code).or_else(|| {
         let key = python.code_key(peek, code)?;
         if python.is_hidden(peek, code)? {
-            return add(code, HIDDEN, &[], true);
+            return add(code, [HIDDEN; 2], &[], true);
         }
         let is_announced = python::announce(python, peek, buffer, code, key)?;
-        let file = python.code_parts(peek, code)?.file.data;
-        add(code, key, peek.copy([(file.address, file.length)], buffer.bytes()), is_announced)
+        let parts = python.code_parts(peek, code)?;
+        let extents = [parts.file.data, parts.name.data, parts.positions];
+        let bytes = peek.copy(extents.map(|extent| (extent.address, extent.length)), buffer.bytes());
+        let is_whole = bytes.len() == extents.iter().map(|extent| extent.length).sum();
+        let shape = if is_whole { shape(parts.first_line, &[bytes]) } else { key };
+        add(code, [key, shape], bytes.get(..parts.file.data.length).unwrap_or_default(), is_announced)
     })
 }
 
@@ -72,21 +83,27 @@ pub unsafe fn learn_live(python: &Interpreter, code: u64) -> Option<Code> {
     known(code).or_else(|| unsafe {
         let key = python.code_key(&mut Sure::new(), code)?;
         if python.is_hidden(&mut Sure::new(), code)? {
-            return add(code, HIDDEN, &[], true);
+            return add(code, [HIDDEN; 2], &[], true);
         }
-        let file = python.code_parts(&mut Sure::new(), code)?.file.data;
-        let file = core::slice::from_raw_parts(file.address as *const u8, file.length);
-        add(code, key, file, python::announce_live(python, code, key)?)
+        let parts = python.code_parts(&mut Sure::new(), code)?;
+        let texts = [parts.file.data, parts.name.data, parts.positions]
+            .map(|at| core::slice::from_raw_parts(at.address as *const u8, at.length));
+        add(code, [key, shape(parts.first_line, &texts)], texts[0], python::announce_live(python, code, key)?)
     })
 }
 
-fn add(code: u64, key: u64, file: &[u8], is_announced: bool) -> Option<Code> {
+fn shape(first_line: u32, texts: &[&[u8]]) -> u64 {
+    texts.iter().copied().flatten().fold(mix(1, first_line.into()), |hash, &byte| mix(hash, byte.into()))
+}
+
+fn add(code: u64, [key, shape]: [u64; 2], file: &[u8], is_announced: bool) -> Option<Code> {
     or_note(is_announced.then_some(()), Shortfall::Behind)?;
     let is_installed =
         file.starts_with(b"<") || file.windows(10).any(|part| part == b"-packages/" || part == b"ib/python3");
-    let fill = |value: &(AtomicU64, AtomicBool)| {
+    let fill = |value: &(AtomicU64, AtomicU64, AtomicBool)| {
         value.0.store(key, Relaxed);
-        value.1.store(is_installed, Relaxed);
+        value.1.store(shape, Relaxed);
+        value.2.store(is_installed, Relaxed);
     };
-    KEYS.insert(code, fill).map(|()| Code { key, is_installed })
+    KEYS.insert(code, fill).map(|()| Code { key, shape, is_installed })
 }

@@ -106,7 +106,7 @@ impl Key {
             self.hash = mix(self.hash, 1);
             return Some(Frame::Gap);
         }
-        (self.hash, self.is_in_gap) = (mix(self.hash, code.key.wrapping_add(offset.into())), false);
+        (self.hash, self.is_in_gap) = (mix(self.hash, code.shape.wrapping_add(offset.into())), false);
         Some(Frame::Code { key: code.key, offset })
     }
 }

@@ -95,7 +95,8 @@ impl Entries {
     pub fn fold(&mut self, threads: &[ThreadId]) {
         self.slowest.values_mut().flatten().for_each(|entry| entry.thread = threads[entry.thread as usize]);
         let recent = std::mem::take(&mut self.recent_ns).into_iter();
-        self.recent_ns = recent.map(|((region, thread), it)| ((region, threads[thread as usize]), it)).collect();
+        self.recent_ns =
+            recent.map(|((region, thread), it)| ((region, threads[thread as usize]), it)).collect();
     }
 
     pub fn renumber(&mut self, stacks: &[StackId]) {

@@ -87,7 +87,8 @@ impl Folding {
         let mut ranks = FxHashSet::default();
         let mut is_folded: Vec<bool> =
             (0..all.len()).map(|id| !ranks.insert(all[id].rank) && !is_alive[id]).collect();
-        let mut single: Vec<usize> = (0..all.len()).filter(|&id| is_folded[id] && all[id].count.is_none()).collect();
+        let mut single: Vec<usize> =
+            (0..all.len()).filter(|&id| is_folded[id] && all[id].count.is_none()).collect();
         single.sort_by_key(|&id| Reverse(times_ns[id]));
         single.into_iter().take(self.kept()).for_each(|id| is_folded[id] = false);
         is_folded

@@ -91,6 +91,7 @@ impl Image {
                 self.mappings.read(&mut common.binaries, &mut self.space);
             }
             ImageEvent::Code { key, code } => self.python.add_code(key, code, &common.stacks.sources),
+            ImageEvent::CodeFreed { key } => self.python.free_code(key),
             ImageEvent::NoProfiling { name, file, first_line } => {
                 common.no_profiling.insert((name, self.python.path(&file), first_line));
             }

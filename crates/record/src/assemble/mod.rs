@@ -138,7 +138,8 @@ impl Assembler {
         for (clock, &id) in common.clocks.iter().zip(&new.processes) {
             match clocks.get_mut(id as usize) {
                 Some(sum) => {
-                    let (latest_ns, sampled_ns) = (sum.used_ns() + clock.used_ns(), sum.sampled_ns + clock.sampled_ns);
+                    let (latest_ns, sampled_ns) =
+                        (sum.used_ns() + clock.used_ns(), sum.sampled_ns + clock.sampled_ns);
                     *sum = CpuClock { start_ns: 0, latest_ns, sampled_ns };
                 }
                 None => clocks.push(*clock),
@@ -167,6 +168,7 @@ impl Assembler {
             image.apply(event, &mut self.common);
             moved.into_iter().for_each(|tid| image.count_move(tid, &self.common));
         }
+        self.common.binaries.forgotten.drain(..).for_each(|id| self.common.stacks.forget(id));
         if has_ended {
             self.images.remove(&id);
         }

@@ -8,10 +8,17 @@ use tare_core::model::{Function, Home, Language, ProfileBuilder, Site, SiteId};
 use super::sources::Sources;
 use crate::native::{Binary, Location, Role, names};
 
+/// By the address, and by whether the process has Python.
+type BinarySites = FxHashMap<(u64, bool), Arc<[SiteId]>>;
+
 #[derive(Default)]
-pub struct NativeSites(FxHashMap<(u32, u64, bool), Arc<[SiteId]>>);
+pub struct NativeSites(FxHashMap<u32, BinarySites>);
 
 impl NativeSites {
+    pub fn forget(&mut self, binary: u32) {
+        self.0.remove(&binary);
+    }
+
     /// The sites at an address, outermost first. There are several where functions were inlined, and none in glue.
     pub fn sites(
         &mut self,
@@ -41,7 +48,7 @@ impl NativeSites {
             };
             locations.into_iter().rev().filter_map(site).collect()
         };
-        Arc::clone(self.0.entry((binary.id, address, in_python)).or_insert_with(make))
+        Arc::clone(self.0.entry(binary.id).or_default().entry((address, in_python)).or_insert_with(make))
     }
 }
 

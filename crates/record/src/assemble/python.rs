@@ -1,5 +1,6 @@
 //! Turns one image's Python frames into sites.
 
+use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -26,13 +27,21 @@ pub struct PythonSites {
     /// The program that the user gave with `-c`.
     inline_program: Option<Arc<Source>>,
     is_helper: bool,
-    /// With the `-c` program that each is a part of.
-    codes: FxHashMap<u64, (Code, Option<Arc<Source>>)>,
-    quotes: FxHashMap<u64, Quote>,
+    codes: FxHashMap<u64, Known>,
+    /// Oldest first.
+    freed: VecDeque<u64>,
     /// The process's id, and its interpreter.
     pub process: (u32, Symbols),
     cells: FxHashMap<String, u32>,
-    sites: FxHashMap<(u64, u32), Option<SiteId>>,
+}
+
+struct Known {
+    code: Code,
+    /// The `-c` program that it is a part of.
+    program: Option<Arc<Source>>,
+    quote: Option<Quote>,
+    /// By offset.
+    sites: FxHashMap<u32, SiteId>,
 }
 
 impl PythonSites {
@@ -64,7 +73,20 @@ impl PythonSites {
                 only.clone_into(&mut code.file);
             }
         }
-        self.codes.insert(key, (code, program.cloned()));
+        // One that is sent again keeps the text that it was matched with.
+        let (quote, sites) =
+            self.codes.remove(&key).map(|known| (known.quote, known.sites)).unwrap_or_default();
+        self.codes.insert(key, Known { code, program: program.cloned(), quote, sites });
+    }
+
+    /// Before 3.12 a key can come back, and the agent would not send its code again.
+    pub fn free_code(&mut self, key: u64) {
+        /// Samples of freed code may still be on their way.
+        const MOST_FREED: usize = 4096;
+        self.freed.extend((self.process.1.minor_version() >= 12).then_some(key));
+        for key in self.freed.drain(..self.freed.len().saturating_sub(MOST_FREED)) {
+            self.codes.remove(&key);
+        }
     }
 
     pub fn add_cell(&mut self, file: &str, number: Option<u32>) {
@@ -73,7 +95,7 @@ impl PythonSites {
 
     /// `None` if the code's record was lost.
     pub fn function(&self, builder: &mut ProfileBuilder, key: u64) -> Option<FunctionId> {
-        let (code, program) = self.codes.get(&key)?;
+        let Known { code, program, .. } = self.codes.get(&key)?;
         let file = self.path(&code.file);
         let home = match program.is_some() || file == PICKLED {
             true => Home::Program,
@@ -107,14 +129,16 @@ impl PythonSites {
         key: u64,
         offset: u32,
     ) -> Option<SiteId> {
-        if let Some(&known) = self.sites.get(&(key, offset)) {
-            return known;
+        let known = self.codes.get(&key)?;
+        if let Some(&site) = known.sites.get(&offset) {
+            return Some(site);
         }
-        let (code, program) = self.codes.get(&key)?;
-        let (file, (pid, symbols)) = (self.path(&code.file), self.process);
+        let (file, (pid, symbols)) = (self.path(&known.code.file), self.process);
+        let function = self.function(builder, key)?;
+        let Known { code, program, quote, sites } = self.codes.get_mut(&key)?;
         let contents =
             || Contents::read(Interpreter::inspect(symbols, &mut Live(pid))?, pid, code.addresses.code, key);
-        let quote = self.quotes.entry(key).or_insert_with(|| sources.of_python(&file, code, contents));
+        let quote = quote.get_or_insert_with(|| sources.of_python(&file, code, contents));
         let position = code.position(offset).filter(|_| !matches!(quote, Quote::Translated));
         let (line, span) = match (position, &code.template) {
             (Some(Position { line, .. }), Some(template)) => (Some(template.line(line)), None),
@@ -123,12 +147,14 @@ impl PythonSites {
         };
         line.into_iter()
             .for_each(|line| sources.quote(&file, line, span.map_or(line, |span| span.end_line), quote));
-        let site = self.function(builder, key).map(|function| {
-            let expression = program.as_ref().and_then(|program| program.expression(line?, span?));
-            builder.site(Site { function, line, span, expression, ..Site::default() })
-        });
-        self.sites.insert((key, offset), site);
-        site
+        let expression = program.as_ref().and_then(|program| program.expression(line?, span?));
+        Some(*sites.entry(offset).or_insert(builder.site(Site {
+            function,
+            line,
+            span,
+            expression,
+            ..Site::default()
+        })))
     }
 }
 

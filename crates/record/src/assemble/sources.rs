@@ -54,7 +54,7 @@ pub struct Sources {
     /// By file and line.
     quotes: FxHashMap<String, FxHashMap<u32, Quote>>,
     /// By the binary and the file.
-    builds: FxHashMap<(u32, String), Quote>,
+    builds: FxHashMap<u32, FxHashMap<String, Quote>>,
     /// The latest programs that were given with `-c`, whose functions may turn up in workers.
     programs: VecDeque<Arc<Source>>,
     translations: FxHashMap<String, Option<Translation>>,
@@ -122,7 +122,11 @@ impl Sources {
             };
             found.map_or(Quote::Changed, |version| Quote::Text(Arc::clone(&version.source)))
         };
-        self.builds.entry((binary.id, file.to_owned())).or_insert_with(find).clone()
+        self.builds.entry(binary.id).or_default().entry(file.to_owned()).or_insert_with(find).clone()
+    }
+
+    pub fn forget(&mut self, binary: u32) {
+        self.builds.remove(&binary);
     }
 
     /// Notes where some lines that have a site are to be quoted from. A line that ran in two forms is one row, which

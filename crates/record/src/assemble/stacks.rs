@@ -113,6 +113,11 @@ impl Stacks {
         self.builder.stack(sites)
     }
 
+    pub fn forget(&mut self, binary: u32) {
+        self.native_sites.forget(binary);
+        self.sources.forget(binary);
+    }
+
     pub fn marker(&mut self, name: &str, home: Home) -> SiteId {
         let function = self.builder.function(Function { name: name.to_owned(), home, ..Function::default() });
         self.builder.site(Site { function, ..Site::default() })

@@ -101,7 +101,9 @@ impl Tails {
             }
         }
         for ended in self.ended.values_mut() {
-            std::mem::take(&mut ended.firsts).into_iter().for_each(|(old, sums)| ended.add_firsts(new(old), sums));
+            std::mem::take(&mut ended.firsts)
+                .into_iter()
+                .for_each(|(old, sums)| ended.add_firsts(new(old), sums));
         }
     }
 

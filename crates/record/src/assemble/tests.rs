@@ -392,11 +392,14 @@ fn with_children(children: u32, program: impl Fn(u32) -> String) -> Profile {
     let mut run = Run::new(0, 1);
     for number in 1..=children {
         let (child, grandchild) = (2 * number, 2 * number + 1);
-        for (image, parent, program) in [(child, TID, "sh".to_owned()), (grandchild, 100 + child, program(number))] {
+        for (image, parent, program) in
+            [(child, TID, "sh".to_owned()), (grandchild, 100 + child, program(number))]
+        {
             let (pid, cpu_ns) = (100 + image, if image == children { 900 * MS } else { 4 * MS });
             let command = vec![program, "-c".to_owned(), number.to_string()];
             let sample = Sample { tid: pid, place: Place::default(), ..run.sample(&[], cpu_ns) };
-            let entry = TimedEntry { tid: pid, region: 0, when: 0..cpu_ns, margin_ns: 0, is_among_brief: false };
+            let entry =
+                TimedEntry { tid: pid, region: 0, when: 0..cpu_ns, margin_ns: 0, is_among_brief: false };
             let events = [
                 ImageEvent::Began { pid, after_exec: None },
                 ImageEvent::Described(Box::new(Description { command, ..Description::default() })),
@@ -406,7 +409,9 @@ fn with_children(children: u32, program: impl Fn(u32) -> String) -> Profile {
             ];
             events.into_iter().for_each(|event| run.assembler.apply(Event::Image(image, event)));
         }
-        [grandchild, child].into_iter().for_each(|image| run.assembler.apply(Event::Image(image, ImageEvent::Ended)));
+        [grandchild, child]
+            .into_iter()
+            .for_each(|image| run.assembler.apply(Event::Image(image, ImageEvent::Ended)));
         run.compute(&[1], MS);
     }
     run.assembler.apply(Event::Stopping);
@@ -440,4 +445,21 @@ fn so_do_programs_that_each_run_once() {
     let profile = with_children(2000, |number| format!("/tmp/probe{number}"));
     assert!(profile.processes.len() < 300 && profile.threads.len() < 300);
     assert_eq!(profile.processes.iter().map(|process| process.count()).sum::<u64>(), 4001);
+}
+
+#[test]
+fn freed_code_is_let_go_but_not_before_its_samples_have_come() {
+    for (minor_version, is_kept) in [(11, true), (12, false)] {
+        let mut run = Run::new(0, 3);
+        let python =
+            Symbols { is_supported: true, version: 3 << 24 | minor_version << 16, ..Symbols::default() };
+        run.send(ImageEvent::Described(Box::new(Description { python, ..Description::default() })));
+        [1].into_iter().chain(10..10_000).chain([2]).for_each(|key| run.send(ImageEvent::CodeFreed { key }));
+        (1..=3).for_each(|key| run.compute(&[key], MS));
+        let profile = run.finish();
+        assert_eq!(
+            ["f1", "f2", "f3"].map(|name| total(&profile, name, Metric::Cpu) > 0),
+            [is_kept, true, true]
+        );
+    }
 }

@@ -64,6 +64,10 @@ pub enum ImageEvent {
         key: u64,
         code: Code,
     },
+    /// Another code object has taken the address of the one with this key.
+    CodeFreed {
+        key: u64,
+    },
     /// A Python function that is marked `no_profiling`.
     NoProfiling {
         name: String,

@@ -30,6 +30,8 @@ use super::{JIT_FILE, home, names};
 const LARGEST_JIT_BYTES: u64 = 64 << 20;
 /// What is kept of binaries that no process has loaded any more, in case one runs again.
 const MOST_IDLE_BYTES: usize = 64 << 20;
+/// Of those that the user has built, which a program may make and load without end.
+const MOST_IDLE_OWN: usize = 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Role {
@@ -78,6 +80,8 @@ pub struct Binaries {
     /// Those that had changed before tare could read them, or all of them that it needed.
     changed: BTreeSet<PathBuf>,
     last_id: u32,
+    /// The ids of those that were let go, for whoever keeps something by id to take.
+    pub forgotten: Vec<u32>,
 }
 
 impl Binaries {
@@ -114,6 +118,7 @@ impl Binaries {
         if let Some(binary) = self.recall(name, key.1).or_else(|| self.copies.get(&key).cloned()) {
             return Some(binary);
         }
+        self.forget_idle();
         let mut binary = Binary::parse(self.new_id(), name, Elf::in_process(pid, start)?)?;
         Arc::get_mut(&mut binary)?.build = Some(key.1);
         Some(Arc::clone(self.copies.entry(key).or_insert(binary)))
@@ -125,9 +130,7 @@ impl Binaries {
 
     pub fn changed(&self) -> BTreeSet<&Path> {
         let lost = self.files.values().filter(|binary| binary.was_lost());
-        // The runtime's files have no more to tell than their copies.
-        let copied =
-            self.copies.values().filter(|binary| binary.role == Role::User && binary.symbols.get().is_some());
+        let copied = self.copies.values().filter(|binary| binary.lacks_its_file());
         self.changed
             .iter()
             .chain(lost.chain(copied).map(|binary| &binary.path))
@@ -136,12 +139,21 @@ impl Binaries {
     }
 
     fn forget_idle(&mut self) {
-        let is_idle = |binary: &&Arc<Binary>| Arc::strong_count(binary) == 1;
-        let idle_bytes = self.files.values().filter(is_idle).map(|binary| binary.elf.kept_bytes());
-        if idle_bytes.sum::<usize>() > MOST_IDLE_BYTES {
-            let idle = self.files.extract_if(|_, binary| is_idle(&&*binary)).map(|(_, binary)| binary);
-            self.changed.extend(idle.filter(|binary| binary.was_lost()).map(|binary| binary.path.clone()));
-        }
+        let idle = self.files.values().chain(self.copies.values()).filter(|it| Arc::strong_count(it) == 1);
+        let is_full = idle.clone().map(|binary| binary.elf.kept_bytes()).sum::<usize>() > MOST_IDLE_BYTES;
+        let mut ids: Vec<u32> =
+            idle.filter(|it| is_full || it.home == Home::Program).map(|it| it.id).collect();
+        ids.sort_unstable();
+        ids.truncate(ids.len().saturating_sub(if is_full { 0 } else { MOST_IDLE_OWN }));
+        let files =
+            self.files.extract_if(|_, binary| ids.contains(&binary.id)).filter(|(_, it)| it.was_lost());
+        self.changed.extend(files.map(|(_, binary)| binary.path.clone()));
+        let copies = self
+            .copies
+            .extract_if(|_, binary| ids.contains(&binary.id))
+            .filter(|(_, it)| it.lacks_its_file());
+        self.changed.extend(copies.map(|(_, binary)| binary.path.clone()));
+        self.forgotten.extend(ids);
     }
 
     pub fn vdso(&mut self, name: &Path) -> Option<Arc<Binary>> {
@@ -233,6 +245,11 @@ impl Binary {
             jit_descriptor: OnceLock::new(),
             debug_info: OnceLock::new(),
         }
+    }
+
+    /// For a copy from memory. The runtime's files have no more to tell than their copies.
+    fn lacks_its_file(&self) -> bool {
+        self.role == Role::User && self.symbols.get().is_some()
     }
 
     fn was_lost(&self) -> bool {

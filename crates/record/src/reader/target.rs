@@ -21,6 +21,7 @@ use super::usage::Usage;
 use super::waits::Waits;
 use super::{Clock, Outbox, Round, decode};
 use crate::event::{Description, ImageEvent, ImageId, Outside, Tally};
+use crate::source::Addresses;
 use crate::source::attach::Sampling;
 
 pub struct Target {
@@ -35,6 +36,7 @@ pub struct Target {
     last_look_ns: u64,
     entries: Entries,
     pub rings: Rings,
+    code_addresses: Addresses,
     pub waits: Waits,
     pub naming: Naming,
     pub novelty: Novelty,
@@ -76,6 +78,7 @@ impl Target {
             last_look_ns: clock.now_ns(),
             entries: Entries::new(clock.now_ns()),
             rings: Rings::default(),
+            code_addresses: Addresses::default(),
             waits: Waits::new(pid, clock),
             naming: Naming::default(),
             novelty: Novelty::default(),
@@ -126,8 +129,13 @@ impl Target {
         match decode::event(record, self.clock, region)? {
             ImageEvent::Described(description) => self.describe(description, outbox),
             event => {
-                if let ImageEvent::Sample(sample) = &event {
-                    self.pacing.see_sample(sample);
+                match &event {
+                    ImageEvent::Sample(sample) => self.pacing.see_sample(sample),
+                    ImageEvent::Code { key, code } => {
+                        let freed = self.code_addresses.take(code.addresses.code, *key);
+                        freed.into_iter().for_each(|event| outbox.send(self.image, event));
+                    }
+                    _ => {}
                 }
                 outbox.is_urgent |= self.novelty.is_new(&event);
                 self.naming.pass_on(self.waits.python, event, |event| outbox.send(self.image, event))

@@ -1,14 +1,24 @@
 //! Reads a thread's Python frames from outside, and sends each code object before the first frame that has it.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 use tare_sys::memory::Still;
 use tare_wire::python::{CodeAddresses, Excerpt, Frame, Interpreter, Text};
 
 use crate::event::{Code, ImageEvent};
 
+/// The key of the code object that one source last saw at each address. Two sources do not see them in one order.
+#[derive(Default)]
+pub struct Addresses(FxHashMap<u64, u64>);
+
+impl Addresses {
+    pub fn take(&mut self, address: u64, key: u64) -> Option<ImageEvent> {
+        self.0.insert(address, key).filter(|&earlier| earlier != key).map(|key| ImageEvent::CodeFreed { key })
+    }
+}
+
 #[derive(Default)]
 pub struct KnownCode {
-    keys: FxHashSet<u64>,
+    addresses: Addresses,
     /// Whether a stack has had code that CPython's JIT compiled.
     pub has_met_jit: bool,
 }
@@ -52,10 +62,10 @@ impl KnownCode {
         send: &mut impl FnMut(ImageEvent),
     ) {
         if let Frame::Code { key, .. } = frame
-            && !self.keys.contains(&key)
+            && self.addresses.0.get(&address) != Some(&key)
             && let Some(code) = read_code(python, memory, state, address)
         {
-            self.keys.insert(key);
+            self.addresses.take(address, key).into_iter().for_each(&mut *send);
             send(ImageEvent::Code { key, code });
         }
     }

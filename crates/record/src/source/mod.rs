@@ -3,4 +3,4 @@
 pub mod attach;
 mod known_code;
 
-pub use known_code::KnownCode;
+pub use known_code::{Addresses, KnownCode};
