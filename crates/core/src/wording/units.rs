@@ -87,6 +87,11 @@ pub fn times(ratio: f64) -> String {
     if ratio.is_finite() { format!("{}×", three_digits(ratio)) } else { MISSING.to_owned() }
 }
 
+/// What follows the items that a list names. Nothing if it names all.
+pub fn and_more(left_out: usize) -> String {
+    if left_out > 0 { format!(" and {} more", count(left_out as u64)) } else { String::new() }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,8 +5,7 @@ use tare_core::secrets::Mask;
 
 use super::Assembler;
 use super::warnings::of_attaching;
-use crate::event::{Event, ImageEvent, Outside};
-use crate::reader::attached::Seen;
+use crate::event::{Event, ImageEvent, Outside, Seen};
 
 impl Assembler {
     pub fn dump(mut self, events: impl Iterator<Item = Event>, images: Vec<Seen>, outside: Outside) -> Dump {

@@ -10,6 +10,7 @@ use tare_wire::shared::Shortfall;
 use super::Assembler;
 use super::stacks::UNKNOWN_CODE;
 use super::tails::Shares;
+use super::warnings::Unsampled;
 use crate::{cost, seconds};
 
 /// What only the one who started the program knows.
@@ -24,13 +25,6 @@ pub struct Ending {
     pub io: Option<Io>,
     /// The text of files that are not on disk.
     pub sources: BTreeMap<String, String>,
-}
-
-/// The CPU time that no sample stands for.
-pub(super) struct Unsampled {
-    pub all_s: f64,
-    /// The part that threads are known to have run between the ticks.
-    pub between_ticks_s: f64,
 }
 
 impl Assembler {

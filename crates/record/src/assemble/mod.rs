@@ -1,7 +1,6 @@
 //! Builds the profile from a source's events. It reads no clock, so the same events always give the same profile.
 
 mod blocks;
-mod counted;
 mod counts;
 mod dump;
 mod entries;
@@ -13,7 +12,6 @@ mod hosts;
 mod image;
 mod native;
 mod python;
-mod sources;
 mod stacks;
 mod tails;
 #[cfg(test)]
@@ -28,8 +26,8 @@ use tare_wire::python::Symbols;
 use tare_wire::session::{COUNT_MEMORY, Session};
 
 use super::event::{Event, ImageEvent, ImageId, Progress};
-use super::native::{Binaries, Unwinder};
 use image::Image;
+use tare_symbols::native::{Binaries, Unwinder};
 
 pub struct Assembler {
     session: Session,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use tare_core::model::{Function, Home, Language, ProfileBuilder, Site, SiteId};
 
-use super::sources::Sources;
-use crate::native::{Binary, Location, Role, names};
+use tare_symbols::native::{Binary, Location, Role, names};
+use tare_symbols::sources::Sources;
 
 /// By the address, and by whether the process has Python.
 type BinarySites = FxHashMap<(u64, bool), Arc<[SiteId]>>;

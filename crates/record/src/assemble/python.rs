@@ -9,11 +9,11 @@ use tare_core::model::{Function, FunctionId, Home, Language, ProfileBuilder, Sit
 use tare_sys::memory::Live;
 use tare_wire::python::{Interpreter, Symbols};
 
-use super::sources::matching::{fits, is_defined_in};
-use super::sources::{Quote, Source, Sources};
-use crate::code::{Code, Contents, Position};
-use crate::launch::command::{PythonTarget, helper_role, python_target};
-use crate::native::{bundled, home};
+use crate::command::{PythonTarget, helper_role, python_target};
+use tare_symbols::code::{Code, Contents, Position};
+use tare_symbols::native::{bundled, home};
+use tare_symbols::sources::matching::{fits, is_defined_in};
+use tare_symbols::sources::{Quote, Source, Sources};
 
 /// The file name of code that was compiled from a string, `python -c` included.
 const FROM_STRING: &str = "<string>";

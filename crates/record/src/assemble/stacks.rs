@@ -11,8 +11,8 @@ use tare_wire::python::Frame;
 
 use super::native::NativeSites;
 use super::python::PythonSites;
-use super::sources::Sources;
-use crate::native::{NativeFrame, Role};
+use tare_symbols::native::{NativeFrame, Role};
+use tare_symbols::sources::Sources;
 
 /// Stands for the interpreter where it runs no Python code: while it starts and while it exits.
 const INTERPRETER: &str = "[Python start-up and exit]";

@@ -1,13 +1,12 @@
 //! Says what the recording lost or could not see.
 
 use tare_core::model::{Metric, Note, Profile, TRUNCATED};
-use tare_core::report::units::{count, counted, percent, seconds};
+use tare_core::wording::units::{and_more, count, counted, percent, seconds};
 use tare_wire::regions::{MAX_LANES, MAX_REGIONS};
 use tare_wire::session::{COUNT_CALLS, COUNT_IO, COUNT_MEMORY};
 use tare_wire::shared::{MAX_ROWS, MAX_THREADS, Shortfall};
 
 use super::Assembler;
-use super::finish::Unsampled;
 use crate::event::Outside;
 
 /// Loading a program and tearing it down always happen outside the agent's reach.
@@ -15,6 +14,13 @@ const UNSAMPLED_SHARE: f64 = 0.1;
 const UNSAMPLED_S: f64 = 0.05;
 /// So many may catch a thread as it enters or leaves Python.
 const FEW_SAMPLES: u64 = 3;
+
+/// The CPU time that no sample stands for.
+pub(super) struct Unsampled {
+    pub all_s: f64,
+    /// The part that threads are known to have run between the ticks.
+    pub between_ticks_s: f64,
+}
 
 impl Assembler {
     pub(super) fn warnings(&self, profile: &Profile, unsampled: Unsampled) -> Vec<Note> {
@@ -75,7 +81,7 @@ impl Assembler {
         self.python_warning(samples).into_iter().for_each(|note| warn(&note.code, &note.message));
         let changed = self.common.binaries.changed();
         if let Some(first) = changed.first() {
-            let others = and_others(changed.len());
+            let others = and_more(changed.len() - 1);
             warn(
                 "binary_changed",
                 &format!(
@@ -151,20 +157,6 @@ impl Assembler {
         };
         Some(Note::new("python_unsupported", message))
     }
-}
-
-fn and_others(files: usize) -> String {
-    if files > 1 { format!(" and {} more", files - 1) } else { String::new() }
-}
-
-pub(super) fn source_changed(files: &[&str]) -> Option<Note> {
-    let message = format!(
-        "Some lines of {}{} have no text, since the file was changed after the program had loaded it or was built from it. \
-         Their numbers are those of the version that ran. Restart or rebuild the program to see the text.",
-        files.first()?,
-        and_others(files.len())
-    );
-    Some(Note::new("source_changed", message))
 }
 
 pub(super) fn of_attaching(outside: Outside, samples: u64) -> impl Iterator<Item = Note> {

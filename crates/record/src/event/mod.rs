@@ -10,13 +10,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use tare_core::model::{Blocker, EntryGroup, Moment, Piece, Region, RegionId};
+use tare_core::model::{Blocker, EntryGroup, Moment, Piece, Region, RegionId, ThreadState};
 use tare_wire::python::{Frame, Symbols};
 use tare_wire::record::Registers;
 use tare_wire::shared::Shortfall;
 
 pub use self::counts::*;
-pub use crate::code::Code;
+pub use tare_symbols::code::Code;
 
 /// One program in one process: each fork and each exec makes a new image.
 pub type ImageId = u32;
@@ -236,6 +236,15 @@ pub struct TimedEntry {
     pub margin_ns: u64,
     /// The region also has entries that are too brief to be sent.
     pub is_among_brief: bool,
+}
+
+/// For a dump, what the events do not say of an image.
+pub struct Seen {
+    pub image: ImageId,
+    pub is_stopped: bool,
+    pub threads: Vec<(u32, ThreadState)>,
+    pub gil_holder: Option<u32>,
+    pub tasks: Vec<(String, Vec<Frame>)>,
 }
 
 #[derive(Clone, Default)]

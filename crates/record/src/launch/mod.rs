@@ -1,7 +1,6 @@
 //! Runs a command under a recorder, so that it behaves as it would alone. For the `tare` command only: it
 //! takes over the process's signals.
 
-pub(crate) mod command;
 mod inherited;
 mod signals;
 mod stdin;

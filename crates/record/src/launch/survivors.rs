@@ -11,7 +11,7 @@ use tare_core::model::{Note, Profile};
 use tare_core::report::units::count;
 use tare_wire::session::AGENT_PREFIX;
 
-use super::command::{FORK_SERVER, RESOURCE_TRACKER};
+use crate::command::{FORK_SERVER, RESOURCE_TRACKER};
 
 /// Workers end soon after their parent, when they find its pipes closed.
 const GRACE: Duration = Duration::from_millis(250);

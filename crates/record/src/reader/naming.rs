@@ -11,9 +11,9 @@ use tare_wire::python::Interpreter;
 use super::decode::text;
 use super::objects::Objects;
 use super::waits::Sighting;
-use crate::code::Template;
+use crate::command::{FORK_SERVER, WORKER, helper_role};
 use crate::event::{Description, ImageEvent};
-use crate::launch::command::{FORK_SERVER, WORKER, helper_role};
+use tare_symbols::code::Template;
 
 /// Names are mostly given just after a start, so the pauses between readings double from the first to the second.
 const PAUSES_NS: [u64; 2] = [4_000_000, 500_000_000];

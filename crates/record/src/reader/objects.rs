@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tare_sys::memory::Still;
 use tare_wire::python::{Interpreter, Text};
 
-use crate::code;
+use tare_symbols::code;
 
 const MODULES: [&str; 4] = ["asyncio.tasks", "threading", "multiprocessing.process", "linecache"];
 const MOST_CELL_LINES: u64 = 10_000;

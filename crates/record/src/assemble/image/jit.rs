@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use tare_core::model::{Home, Site, SiteId, Span};
 
 use crate::assemble::stacks::{Stacks, UNKNOWN_CODE};
-use crate::native::perf_map::{self, PerfMap};
+use tare_symbols::native::perf_map::{self, PerfMap};
 
 /// Further addresses stay unknown even if a map comes to name them.
 const MOST_PENDING: usize = 1 << 14;

@@ -6,7 +6,7 @@ use tare_wire::memory::Memory;
 use tare_wire::python::{Interpreter, State};
 
 use super::Python;
-use crate::native::interpreter::{TaskLists, task_lists};
+use tare_symbols::native::interpreter::{TaskLists, task_lists};
 
 /// Further ones are not seen.
 pub const MOST_TASKS: usize = 1 << 20;

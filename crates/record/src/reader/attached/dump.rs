@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use tare_core::model::ThreadState;
 use tare_sys::memory::Live;
-use tare_wire::python::Frame;
 
-use crate::event::{Event, ImageId, Outside};
+use crate::event::{Event, ImageId, Outside, Seen};
 use crate::reader::target::Target;
 use crate::reader::{Reader, Round};
 use crate::source::attach::ThreadSampler;
@@ -16,15 +15,6 @@ use crate::source::attach::family::stat;
 /// A running thread may be queued for a core, or be in the kernel, for this long before it is given up on.
 const PATIENCE_NS: u64 = 100_000_000;
 const PAUSE: Duration = Duration::from_micros(500);
-
-/// What the events that were sent meanwhile do not say of an image.
-pub struct Seen {
-    pub image: ImageId,
-    pub is_stopped: bool,
-    pub threads: Vec<(u32, ThreadState)>,
-    pub gil_holder: Option<u32>,
-    pub tasks: Vec<(String, Vec<Frame>)>,
-}
 
 pub fn dump(pid: u32, may_stop: bool, sender: SyncSender<Vec<Event>>) -> (Vec<Seen>, Outside) {
     let mut reader = Reader::attach(pid, may_stop, sender);

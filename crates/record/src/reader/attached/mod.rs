@@ -6,7 +6,7 @@ mod process;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-pub use dump::{Seen, dump};
+pub use dump::dump;
 pub use process::Process;
 use tare_core::model::ThreadState;
 use tare_sys::ptrace::Stops;

@@ -13,13 +13,13 @@ use tare_wire::session::RANK_VARIABLES;
 use tare_wire::shared::{MAX_THREADS, Shortfall};
 
 use crate::event::{Description, ImageEvent};
-use crate::native::interpreter;
 use crate::reader::target::Target;
 use crate::reader::thread::ThreadWatch;
 use crate::reader::usage::field_bytes;
 use crate::reader::{Outbox, decode};
 use crate::source::attach::ThreadSampler;
 use crate::source::attach::family::{ids_in, stat};
+use tare_symbols::native::interpreter;
 
 /// A program may load its interpreter at any time. The pauses between searches grow from the first to the second.
 const SEARCH_PAUSES_NS: [u64; 2] = [20_000_000, 1_000_000_000];

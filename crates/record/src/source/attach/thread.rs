@@ -352,7 +352,7 @@ impl ThreadSampler {
 
 /// Nothing for a stack that is part of some larger memory, as a goroutine's is.
 fn stack_top(pid: u32, address: u64) -> Option<u64> {
-    let maps = crate::native::maps(pid);
+    let maps = tare_symbols::native::maps(pid);
     let at = maps.iter().position(|map| (map.address.0..map.address.1).contains(&address))?;
     let (below, map) = (&maps[at.checked_sub(1)?], &maps[at]);
     let is_guard = below.address.1 == map.address.0

@@ -23,7 +23,7 @@ use super::elf::Elf;
 use super::file::{BinaryFile, Version};
 use super::overloads::Overloads;
 use super::symbols::Symbols;
-use super::unwind::UnwindTable;
+use super::unwind_table::UnwindTable;
 use super::{JIT_FILE, home, names};
 
 /// An object whose sections lie further apart would hide the code between them.

@@ -11,7 +11,7 @@ use std::time::SystemTime;
 
 use tare_wire::build;
 
-use super::mappings::path_to;
+use super::maps::path_to;
 use crate::foreign;
 
 /// Differs between any two versions.

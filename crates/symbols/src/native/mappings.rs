@@ -6,14 +6,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use procfs::FromBufRead;
-use procfs::process::{MMPermissions, MMapPath, MemoryMap, MemoryMaps};
+use procfs::process::{MMPermissions, MMapPath, MemoryMap};
 use rustc_hash::FxHashMap;
 use tare_sys::memory::Live;
 use tare_wire::memory::Memory;
 
 use super::binary::{Binaries, Binary, Role, build_at};
-use super::unwind::{AddressSpace, NativeFrame};
+use super::maps::{file_of, in_root, maps};
+use super::space::AddressSpace;
+use super::unwind::NativeFrame;
 
 /// The list is read this often for nothing but strange addresses, and after that once for as many of them.
 const PATIENCE: u64 = 64;
@@ -35,18 +36,6 @@ pub struct Mappings {
     inodes: BTreeMap<u64, u64>,
     /// By each binary's id, when it is to be checked again.
     checks: FxHashMap<u32, u64>,
-}
-
-/// Empty if the process is gone, or closed to tare.
-pub fn maps(pid: u32) -> Vec<MemoryMap> {
-    let text = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    MemoryMaps::from_buf_read(String::from_utf8_lossy(&text).as_bytes()).map_or(Vec::new(), |maps| maps.0)
-}
-
-/// A path that may lead to a file that a process has mapped, once it has been renamed or deleted.
-pub fn path_to(pid: u32, inode: u64) -> Option<PathBuf> {
-    let map = maps(pid).into_iter().find(|map| map.inode == inode);
-    map.and_then(|map| Mappings::new(pid).file_of(&map)).map(|(file, _)| file)
 }
 
 /// How far above its file's addresses a binary lies, if this mapping is part of it as the loader laid it out. The program
@@ -95,7 +84,7 @@ impl Mappings {
         let found = found.or_else(|| {
             let maps = maps(self.pid);
             let start = |map: &&MemoryMap| map.offset == 0 && (bias == 0 || map.address.0 == bias);
-            let mut files = maps.iter().filter(start).filter_map(|map| self.file_of(map));
+            let mut files = maps.iter().filter(start).filter_map(|map| file_of(self.pid, map));
             files.find_map(|(file, name)| binaries.open(self.pid, &file, &name, Some(build)))
         });
         let found =
@@ -114,7 +103,8 @@ impl Mappings {
 
     fn load_by_path(&mut self, bias: u64, path: &Path, binaries: &mut Binaries, space: &mut AddressSpace) {
         let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-        let is_same_file = || identity(path).is_some_and(|ours| identity(&self.in_root(path)) == Some(ours));
+        let is_same_file =
+            || identity(path).is_some_and(|ours| identity(&in_root(self.pid, path)) == Some(ours));
         if !self.is_unlisted && !is_same_file() {
             let is_loaded = self.sees_other_files && space.has_bias(bias);
             self.sees_other_files |= is_loaded || self.read(binaries, space);
@@ -202,7 +192,7 @@ impl Mappings {
         maps: &[MemoryMap],
         binaries: &mut Binaries,
     ) -> Option<(u64, Arc<Binary>)> {
-        let (file, name) = self.file_of(map)?;
+        let (file, name) = file_of(self.pid, map)?;
         let binary = binaries.open(self.pid, &file, &name, None).or_else(|| {
             let is_start = |other: &&MemoryMap| {
                 other.inode == map.inode && other.offset == 0 && other.address <= map.address
@@ -230,20 +220,5 @@ impl Mappings {
             .filter(|binary| matches!(binary.role, Role::User | Role::Runtime))
             .filter_map(check)
             .collect()
-    }
-
-    /// A path that opens the very file that is mapped, and the one to show.
-    fn file_of(&self, map: &MemoryMap) -> Option<(PathBuf, PathBuf)> {
-        let MMapPath::Path(name) = &map.pathname else { return None };
-        let name = PathBuf::from(name.to_string_lossy().trim_end_matches(" (deleted)"));
-        let ((start, end), folder) = (map.address, PathBuf::from(format!("/proc/{}", self.pid)));
-        let is_mapped = |path: &PathBuf| path.metadata().is_ok_and(|file| file.ino() == map.inode);
-        let file = [name.clone(), self.in_root(&name), folder.join("exe")].into_iter().find(is_mapped);
-        // Only a privileged user may open that.
-        Some((file.unwrap_or_else(|| folder.join(format!("map_files/{start:x}-{end:x}"))), name))
-    }
-
-    fn in_root(&self, path: &Path) -> PathBuf {
-        Path::new(&format!("/proc/{}/root", self.pid)).join(path.strip_prefix("/").unwrap_or(path))
     }
 }

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::binary::Binaries;
 use super::bytes::Bytes;
 use super::elf::Elf;
-use super::unwind::AddressSpace;
+use super::space::AddressSpace;
 
 const MOST_OBJECTS: usize = 1 << 16;
 const LARGEST_OBJECT_BYTES: u64 = 64 << 20;

@@ -8,7 +8,7 @@ use object::{LittleEndian as LE, U32, U64, pod};
 use tare_sys::memory::Live;
 use tare_wire::python::Extent;
 
-use super::elf::Section;
+use super::section::Section;
 
 const LARGEST_READ_BYTES: u64 = 64 << 20;
 

@@ -4,7 +4,7 @@
 //! frame hold such pairs from earlier calls, so the place that the function's own prologue gives is tried first.
 
 use super::binary::Binary;
-use super::unwind::AddressSpace;
+use super::space::AddressSpace;
 
 const SEARCH_WORDS: usize = 8192;
 /// Compilers schedule other instructions among those of the prologue.

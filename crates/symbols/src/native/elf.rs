@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::bytes::{Bytes, Part};
 use super::file::BinaryFile;
 use super::loaded::Loaded;
+use super::section::Section;
 
 /// A section up to this size is read whole and kept, so that it is at hand once the file is gone.
 const SMALL_BYTES: u64 = 8 << 20;
@@ -22,31 +23,6 @@ enum Source {
     File(Arc<BinaryFile>),
     Memory(Bytes),
     Process(Loaded),
-}
-
-pub struct Section {
-    pub name: String,
-    pub header: SectionHeader64<LE>,
-}
-
-impl Section {
-    pub fn addresses(&self) -> Range<u64> {
-        let start = self.header.sh_addr.get(LE);
-        start..start.saturating_add(self.header.sh_size.get(LE))
-    }
-
-    pub fn place(&self) -> Range<u64> {
-        let start = self.header.sh_offset.get(LE);
-        start..start.saturating_add(self.header.sh_size.get(LE))
-    }
-
-    pub fn has_flag(&self, flag: u32) -> bool {
-        self.header.sh_flags.get(LE) & u64::from(flag) != 0
-    }
-
-    fn is_compressed(&self) -> bool {
-        self.has_flag(elf::SHF_COMPRESSED) || self.name.starts_with(".zdebug_")
-    }
 }
 
 pub struct Elf {

@@ -12,17 +12,23 @@ pub mod home;
 pub mod interpreter;
 mod loaded;
 mod mappings;
+mod maps;
 pub mod names;
 mod overloads;
 pub mod perf_map;
+mod section;
+mod space;
 mod symbols;
 mod unwind;
+mod unwind_table;
 
 pub use binary::{Binaries, Binary, Role};
 pub use debug_info::Location;
 pub use gdb_jit::GdbJit;
-pub use mappings::{Mappings, maps};
-pub use unwind::{AddressSpace, MOST_FRAMES, NativeFrame, Unwinder};
+pub use mappings::Mappings;
+pub use maps::maps;
+pub use space::AddressSpace;
+pub use unwind::{MOST_FRAMES, NativeFrame, Unwinder};
 
 /// Stands for the file of a function that was compiled as the program ran.
 const JIT_FILE: &str = "[jit]";

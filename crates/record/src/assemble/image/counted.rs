@@ -3,14 +3,14 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use tare_core::model::{Cost, Metric, ProfileBuilder, StackId, part};
 
-use super::Common;
-use super::blocks::Blocks;
-use super::counts::{Subject, Totals};
-use super::hosts;
-use super::image::Image;
-use super::stacks::Frames;
+use super::Image;
+use crate::assemble::Common;
+use crate::assemble::blocks::Blocks;
+use crate::assemble::counts::{Subject, Totals};
+use crate::assemble::hosts;
+use crate::assemble::stacks::Frames;
 use crate::event::{CountEvent, Counts, RowSubject, Sample};
-use crate::native::NativeFrame;
+use tare_symbols::native::NativeFrame;
 
 #[derive(Default)]
 pub struct Counted {

@@ -15,13 +15,13 @@ use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 use tare_core::analysis::Origin;
-use tare_core::model::{Home, Language, Profile};
+use tare_core::model::{Home, Language, Note, Profile};
+use tare_core::wording::units::and_more;
 
 use self::cython::Translation;
 pub use self::text::Source;
 use self::text::{LONGEST_EXPRESSION, shortened};
 use self::versions::Versions;
-use super::warnings::source_changed;
 use crate::code::{Code, Contents};
 use crate::native::{Binary, Location, home, names};
 
@@ -219,6 +219,16 @@ impl Quote {
     fn source(&self) -> Option<&Arc<Source>> {
         if let Self::Text(source) | Self::Template(source) = self { Some(source) } else { None }
     }
+}
+
+fn source_changed(files: &[&str]) -> Option<Note> {
+    let message = format!(
+        "Some lines of {}{} have no text, since the file was changed after the program had loaded it or was built from it. \
+         Their numbers are those of the version that ran. Restart or rebuild the program to see the text.",
+        files.first()?,
+        and_more(files.len() - 1)
+    );
+    Some(Note::new("source_changed", message))
 }
 
 fn shown_lines(first: u32, last: u32) -> std::ops::RangeInclusive<u32> {

@@ -1,6 +1,7 @@
 //! Takes in the events of one image.
 
 mod asyncio;
+mod counted;
 mod jit;
 mod outside;
 mod waits;
@@ -14,17 +15,17 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use rustc_hash::FxHashMap;
 use tare_core::model::{Activity, ActivityId, Cost, Metric, ProcessId, RegionId, StackId, Thread, ThreadId};
 
+use self::counted::Counted;
 use self::jit::JitSites;
 use self::outside::Callees;
 use super::Common;
-use super::counted::Counted;
 use super::folding::{OTHER_THREADS, Renumbering};
 use super::history::History;
 use super::python::PythonSites;
 use super::stacks::Frames;
 use crate::event::{Description, ImageEvent, Native, Place, Sample};
-use crate::native::perf_map::PerfMap;
-use crate::native::{AddressSpace, GdbJit, MOST_FRAMES, Mappings, NativeFrame, Role};
+use tare_symbols::native::perf_map::PerfMap;
+use tare_symbols::native::{AddressSpace, GdbJit, MOST_FRAMES, Mappings, NativeFrame, Role};
 
 /// A process has a row for as many threads as it runs at once, within these bounds. Further ones share one row.
 const THREAD_ROWS: [usize; 2] = [64, 512];
