@@ -10,7 +10,7 @@ use tare_wire::session::Session;
 use crate::Checkpoint;
 use crate::assemble::{Assembler, Ending};
 use crate::pipeline::Pipeline;
-use crate::reader::{LONG_LOOK_NS, Reader, attached};
+use crate::reader::{LONG_POLL_NS, Reader, dump};
 use crate::source::attach::access;
 pub use crate::source::attach::access::Refusal;
 
@@ -40,20 +40,19 @@ impl Process {
 
     pub fn record(self, checkpoint: Option<Checkpoint>) -> Result<Attachment, Error> {
         let reader = |sender| Ok(Reader::attach(self.pid, self.may_stop, sender));
-        Ok(Attachment(Pipeline::start(Session::default(), LONG_LOOK_NS, checkpoint, reader)?))
+        Ok(Attachment(Pipeline::start(Session::default(), LONG_POLL_NS, checkpoint, reader)?))
     }
 
     pub fn dump(self) -> Result<Dump, Error> {
         const MOST_BATCHES: usize = 4096;
         let (sender, batches) = mpsc::sync_channel(MOST_BATCHES);
         // The kernel lets go of whatever a thread still traces when it ends.
-        let reader =
-            std::thread::Builder::new().spawn(move || attached::dump(self.pid, self.may_stop, sender))?;
+        let reader = std::thread::Builder::new().spawn(move || dump(self.pid, self.may_stop, sender))?;
         let events: Vec<_> = batches.iter().flatten().collect();
         let (images, outside) =
             reader.join().map_err(|_| io::Error::other("a fault in tare; please report it"))?;
         let dump =
-            Assembler::new(Session::default(), LONG_LOOK_NS, None).dump(events.into_iter(), images, outside);
+            Assembler::new(Session::default(), LONG_POLL_NS, None).dump(events.into_iter(), images, outside);
         if dump.processes.is_empty() { Err(Error::Refused(self.pid, Refusal::Ended)) } else { Ok(dump) }
     }
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use tare_core::model::Profile;
 
 use crate::assemble::Assembler;
+use crate::clock::thread_cpu_ns;
 use crate::event::Event;
-use crate::thread_cpu_ns;
 
 const SHORTEST_REST: Duration = Duration::from_millis(400);
 

@@ -1,5 +1,17 @@
 //! What a process's command line says of it.
 
+use crate::text;
+
+/// A fork inherits a title that was written over the command, with zeros for the rest of its room.
+pub fn words(command: &[u8]) -> Vec<String> {
+    let mut words: Vec<_> =
+        command.strip_suffix(b"\0").unwrap_or(command).split(|&byte| byte == 0).map(text).collect();
+    if (words[0].contains(' ') || words.len() > 4) && words[1..].iter().all(String::is_empty) {
+        words.truncate(1);
+    }
+    words
+}
+
 /// What an interpreter was asked to run.
 #[derive(Debug, PartialEq, Eq)]
 pub enum PythonTarget<'a> {

@@ -21,7 +21,8 @@ use tare_core::model::saved;
 use tare_wire::session::{self, Session};
 
 use super::assemble::Ending;
-use super::{Error, Options, Recorder, agent_file, environ};
+use super::{Error, Options, Recorder, environ};
+use crate::source::agent::file as agent_file;
 
 #[derive(Serialize, Deserialize)]
 struct Ready {

@@ -1,13 +1,13 @@
 //! Profiles programs.
 //!
-//! The agent in each process hands over its shared memory. One thread, the [`reader`], drains it and watches
-//! the processes on a tight schedule; another, in [`assemble`], does the slow work of unwinding and naming.
-//! A process that was running already has no agent, and the reader samples it from outside: see [`attach`].
+//! A [`source`] finds processes and takes their samples: an agent inside each, or tare itself from outside. The modules of
+//! [`observe`] add what holds still, such as waits, tasks and memory. One thread, the [`reader`], runs both on a tight
+//! schedule and sends [`event`]s; another, in [`assemble`], does the slow work of unwinding and naming.
 
-mod agent_file;
 pub mod assemble;
 pub mod attach;
 mod checkpoints;
+mod clock;
 mod command;
 mod cost;
 mod environ;
@@ -15,6 +15,8 @@ pub mod event;
 pub mod inside;
 mod join;
 pub mod launch;
+mod observe;
+mod outbox;
 mod pipeline;
 mod reader;
 mod source;
@@ -95,9 +97,9 @@ impl Recorder {
             session::seccomp_filters(&std::fs::read("/proc/thread-self/status").unwrap_or_default());
         let flags = flags | filters.map_or(0, |filters| filters + 1) << session::FILTERS_SHIFT;
         let session = Session { socket: random_word()?, token: random_word()?, flags };
-        let agent = agent_file::unpack(session).map_err(Error::Agent)?;
+        let agent = source::agent::file::unpack(session).map_err(Error::Agent)?;
         let pipeline =
-            Pipeline::start(session, tick_ns(), checkpoint, |sender| Reader::listen(session, sender))?;
+            Pipeline::start(session, clock::tick_ns(), checkpoint, |sender| Reader::listen(session, sender))?;
         Ok(Self { session, agent, pipeline })
     }
 
@@ -140,22 +142,6 @@ fn random_word() -> io::Result<u64> {
     rand::TryRngCore::try_next_u64(&mut rand::rngs::OsRng).map_err(io::Error::other)
 }
 
-fn clock_ns(clock: libc::clockid_t) -> Option<u64> {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: `time` is writable.
-    (unsafe { libc::clock_gettime(clock, &mut time) } == 0)
-        .then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
-}
-
-fn thread_cpu_ns() -> u64 {
-    clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0)
-}
-
-fn process_cpu_ns(pid: u32) -> Option<u64> {
-    // This is the kernel's `MAKE_PROCESS_CPUCLOCK(pid, CPUCLOCK_SCHED)`.
-    clock_ns(!(pid as i32) << 3 | 2)
-}
-
 /// The reader keeps two files open for each thread. Returns the limit as it was.
 fn allow_many_files() -> Rlimit {
     let limit = getrlimit(Resource::Nofile);
@@ -163,9 +149,8 @@ fn allow_many_files() -> Rlimit {
     limit
 }
 
-/// The period of the kernel's tick, on which CPU timers fire.
-fn tick_ns() -> u64 {
-    rustix::time::clock_getres(rustix::time::ClockId::MonotonicCoarse).tv_nsec as u64
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
 }
 
 fn seconds(nanoseconds: u64) -> f64 {

@@ -6,8 +6,8 @@ use std::hash::BuildHasher;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use tare_core::model::{Home, Language, ProfileBuilder, StackId};
 
-const MOST_SIGHTINGS: usize = 1024;
-/// How long a thread may be somewhere before a sample or a look finds it there, and after.
+const MOST_OBSERVATIONS: usize = 1024;
+/// How long a thread may be somewhere before a sample or a poll finds it there, and after.
 const SLACK_NS: u64 = 12_000_000;
 /// Of a library thread's stack. Work stealing makes the rest differ every time.
 const KEPT_FRAMES: usize = 4;
@@ -43,7 +43,7 @@ pub struct Hosts {
     /// Where each of the program's threads went lately, and when.
     threads: FxHashMap<u32, VecDeque<(u64, StackId)>>,
     shapes: FxHashMap<StackId, Shape>,
-    /// The sightings' shapes have yet to be learnt again.
+    /// The observations' shapes have yet to be learnt again.
     is_renumbered: bool,
 }
 
@@ -70,13 +70,13 @@ impl Hosts {
         if self.learn(builder, stack).line.is_none() {
             return;
         }
-        let sightings = self.threads.entry(tid).or_default();
-        if sightings.len() == MOST_SIGHTINGS {
-            sightings.pop_front();
+        let observations = self.threads.entry(tid).or_default();
+        if observations.len() == MOST_OBSERVATIONS {
+            observations.pop_front();
         }
-        match sightings.back() {
+        match observations.back() {
             Some(&(_, last)) if last == stack => {}
-            last => sightings.push_back((last.map_or(time_ns, |last| last.0.max(time_ns)), stack)),
+            last => observations.push_back((last.map_or(time_ns, |last| last.0.max(time_ns)), stack)),
         }
     }
 
@@ -103,15 +103,16 @@ impl Hosts {
             return stack;
         }
         if std::mem::take(&mut self.is_renumbered) {
-            let seen: Vec<_> = self.threads.values().flatten().map(|sighting| sighting.1).collect();
+            let seen: Vec<_> = self.threads.values().flatten().map(|observation| observation.1).collect();
             seen.into_iter().for_each(|stack| _ = self.learn(builder, stack));
         }
         let libraries = &self.shapes[&stack].libraries;
         let line_within = |from_ns: u64, to_ns: u64| {
-            let inside = |sightings: &VecDeque<(u64, StackId)>| {
-                let first = sightings.partition_point(|sighting| sighting.0 <= from_ns).saturating_sub(1);
-                let near = sightings.range(first..).take_while(|sighting| sighting.0 <= to_ns);
-                let mut shapes = near.filter_map(|sighting| self.shapes.get(&sighting.1));
+            let inside = |observations: &VecDeque<(u64, StackId)>| {
+                let first =
+                    observations.partition_point(|observation| observation.0 <= from_ns).saturating_sub(1);
+                let near = observations.range(first..).take_while(|observation| observation.0 <= to_ns);
+                let mut shapes = near.filter_map(|observation| self.shapes.get(&observation.1));
                 shapes
                     .find(|shape| {
                         shape.libraries.iter().any(|library| *library == ANY || libraries.contains(library))
@@ -131,12 +132,18 @@ impl Hosts {
 
     /// Those of the last moments, which later blocks may be put under.
     pub fn stacks(&self) -> impl Iterator<Item = StackId> {
-        self.threads.values().flat_map(|sightings| sightings.iter().rev().take(16)).map(|sighting| sighting.1)
+        self.threads
+            .values()
+            .flat_map(|observations| observations.iter().rev().take(16))
+            .map(|observation| observation.1)
     }
 
     pub fn renumber(&mut self, stacks: &[StackId]) {
         self.shapes.clear();
-        self.threads.values_mut().flatten().for_each(|sighting| sighting.1 = stacks[sighting.1 as usize]);
+        self.threads
+            .values_mut()
+            .flatten()
+            .for_each(|observation| observation.1 = stacks[observation.1 as usize]);
         self.is_renumbered = true;
     }
 }

@@ -73,7 +73,7 @@ impl Run {
         self.send(ImageEvent::Waited { tid: TID, region: STEP, when, is_gil: false });
     }
 
-    /// The reader learns of it only at a look, here some way into the next entry.
+    /// The reader learns of it only at a poll, here some way into the next entry.
     fn queue(&mut self, queued_ns: u64) {
         let end_ns = self.pass(queued_ns).end;
         self.send(ImageEvent::Queued {
@@ -167,7 +167,7 @@ fn samples_and_waits_keep_their_moments() {
 #[test]
 fn a_lagging_count_moves_no_time_between_samples_from_outside() {
     let mut run = Run::new(0, 2);
-    // Each takes 10 ms between looks, but the count is 3 ms behind whenever the first is seen.
+    // Each takes 10 ms between polls, but the count is 3 ms behind whenever the first is seen.
     for (key, cpu_ms) in [(1, 7), (2, 13)].repeat(100) {
         let sample = Sample { native: Native::Unseen, region: None, ..run.sample(&[key], cpu_ms * MS) };
         run.send(ImageEvent::Sample(Box::new(sample)));

@@ -2,10 +2,10 @@
 //! takes over the process's signals.
 
 mod inherited;
+mod sentinel;
 mod signals;
 mod stdin;
 mod survivors;
-mod witness;
 
 use std::ffi::OsString;
 use std::io;

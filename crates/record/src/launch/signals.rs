@@ -10,7 +10,7 @@ use std::ptr::null_mut;
 
 use libc::{c_int, pid_t, signalfd_siginfo, sigset_t};
 
-use super::witness::{Witness, next_signal};
+use super::sentinel::{Sentinel, next_signal};
 
 const ENDING: [c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
 const STOPPING: [c_int; 3] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
@@ -19,7 +19,7 @@ pub struct Relay {
     signals: OwnedFd,
     /// The mask that tare was started with, which is the program's.
     pub inherited_mask: sigset_t,
-    witness: Witness,
+    sentinel: Sentinel,
     /// The last signal by which the user or a supervisor has asked the program to end.
     pub told_to_end_by: Option<c_int>,
 }
@@ -48,7 +48,7 @@ impl Relay {
                 -1 => return Err(io::Error::last_os_error()),
                 signals => OwnedFd::from_raw_fd(signals),
             };
-            Ok(Self { witness: Witness::start(&signals)?, signals, inherited_mask, told_to_end_by: None })
+            Ok(Self { sentinel: Sentinel::start(&signals)?, signals, inherited_mask, told_to_end_by: None })
         }
     }
 
@@ -67,11 +67,11 @@ impl Relay {
             if let Some(received) = next_signal(self.signals.as_fd()) {
                 self.pass_on(&received, child);
             } else if let Some(signal @ 1..) = change(libc::WSTOPPED) {
-                self.witness.watch(Some(child));
+                self.sentinel.watch(Some(child));
                 stop_by(signal);
-                self.witness.watch(None);
+                self.sentinel.watch(None);
             } else {
-                self.witness.wait_for_signal(self.signals.as_fd());
+                self.sentinel.wait_for_signal(self.signals.as_fd());
             }
         }
     }
@@ -80,7 +80,7 @@ impl Relay {
         let (signal, sender) = (received.ssi_signo as c_int, received.ssi_pid as pid_t);
         let is_about_tare = match received.ssi_code {
             1.. => [libc::SIGCHLD, libc::SIGXCPU].contains(&signal),
-            _ => [std::process::id() as pid_t, self.witness.pid].contains(&sender),
+            _ => [std::process::id() as pid_t, self.sentinel.pid].contains(&sender),
         };
         if is_about_tare {
             return;
@@ -88,9 +88,9 @@ impl Relay {
         if ENDING.contains(&signal) {
             self.told_to_end_by = Some(signal);
         }
-        // The kernel drops a pending SIGCONT when a stop signal comes, so the witness may have lost its copy.
+        // The kernel drops a pending SIGCONT when a stop signal comes, so the sentinel may have lost its copy.
         let went_to_all =
-            self.witness.got(signal) || signal == libc::SIGCONT && self.witness.holds(&STOPPING);
+            self.sentinel.got(signal) || signal == libc::SIGCONT && self.sentinel.holds(&STOPPING);
         // SAFETY: the child's id stays its own until it is reaped, and the rest are numbers.
         unsafe {
             let has_it = went_to_all && libc::getpgid(child) == libc::getpgrp();
@@ -112,7 +112,7 @@ impl Relay {
         {
             if ENDING.contains(&signal) {
                 self.told_to_end_by = Some(signal);
-                self.witness.got(signal);
+                self.sentinel.got(signal);
             } else if STOPPING.contains(&signal) {
                 stop_by(signal);
             }

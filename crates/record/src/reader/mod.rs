@@ -1,62 +1,36 @@
-//! Drains the agents' rings, and looks at random moments at what holds still: regions and waiting threads.
+//! Drains the agents' rings, and polls at random moments what holds still: regions and waiting threads.
 
-mod arenas;
-mod asyncio;
-pub mod attached;
-mod clock;
-mod decode;
-mod dormant;
-mod entries;
-mod inbox;
-mod ledger;
-mod limit;
-mod memory;
-mod naming;
-mod objects;
-mod outbox;
-mod pace;
-mod pacing;
-mod pages;
-mod regions;
-mod rings;
-mod sharing;
-mod target;
-mod thread;
-mod timeline;
-mod usage;
-mod waits;
+mod attached;
+mod dump;
+mod image;
+mod interval;
 
 use std::io;
-use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
-use tare_core::model::ThreadState;
 use tare_wire::ledger::CLOCK_SHIFT;
 use tare_wire::session::{self, Session};
 
-use super::event::{Event, ImageEvent, ImageId, Progress, Tally};
-use super::{clock_ns, thread_cpu_ns, tick_ns};
-use attached::Attached;
-use clock::{Clock, monotonic_ns as now_ns};
-use inbox::{Inbox, Mapping};
-use memory::Memory;
-use outbox::Outbox;
-pub use pace::LONG_LOOK_NS;
-use pace::{Pace, SHORT_LOOK_NS, Signs};
-use pacing::Aliasing;
-use regions::RegionTree;
-use target::Target;
-use timeline::Timeline;
-use usage::End;
+use self::attached::Attached;
+pub use self::dump::dump;
+use self::image::{Agent, Sampler, Target};
+pub use self::interval::LONG_POLL_NS;
+use self::interval::{Interval, SHORT_POLL_NS, Signs};
+use crate::clock::{Clock, clock_ns, monotonic_ns as now_ns, thread_cpu_ns, tick_ns};
+use crate::event::{Event, ImageEvent, ImageId, Progress, Tally};
+use crate::observe::memory::{End, Memory, Timeline};
+use crate::observe::pacing::Aliasing;
+use crate::observe::regions::RegionTree;
+use crate::observe::{Round, YOUNG_NS};
+use crate::outbox::Outbox;
+use crate::source::agent::Inbox;
 
 const MILLISECOND: u64 = 1_000_000;
 /// The reader rests this many times as long as it took to send the counts.
 const REST_FACTOR: u64 = 25;
-/// After this age of the recording, the reader saves on what is seldom needed.
-const YOUNG_NS: u64 = 4000 * MILLISECOND;
 const PUNCTUAL_NS: u64 = MILLISECOND / 4;
 /// The rings hold samples of 40 KiB from every core for this long.
 const DRAIN_NS: u64 = 48 * MILLISECOND;
@@ -88,38 +62,6 @@ pub struct Reader {
     drain_ns: u64,
     /// The CPU time of tare's own process when the recording began.
     earlier_cpu_ns: Option<u64>,
-}
-
-/// One look at all threads.
-#[derive(Default)]
-pub struct Round {
-    /// From the look before to this one.
-    since: Range<u64>,
-    /// One for each running thread.
-    activities: Vec<u64>,
-    /// Some thread has begun to wait since the last look.
-    has_pauses: bool,
-    /// Of each attached thread.
-    states: Vec<(ImageId, u32, ThreadState)>,
-    /// The CPU time of the jobs in it that keep their own pace.
-    paced_ns: u64,
-    is_punctual: bool,
-    /// Otherwise they are only counted, which spares reading the program's memory.
-    tells_activities: bool,
-    /// What the program does has been found to depend on the time since the last tick.
-    is_aliased: bool,
-    has_nudges: bool,
-    has_tasks: bool,
-    has_many_tasks: bool,
-}
-
-impl Round {
-    fn running(&self) -> impl Iterator<Item = (ImageId, u32)> {
-        self.states
-            .iter()
-            .filter(|thread| thread.2 == ThreadState::Running)
-            .map(|thread| (thread.0, thread.1))
-    }
 }
 
 /// A job that is due now and then.
@@ -161,7 +103,7 @@ impl Reader {
             has_ledgers,
             memory: Memory::new(has_ledgers, std::process::id()),
             drain_ns: match () {
-                _ if is_hurried => SHORT_LOOK_NS,
+                _ if is_hurried => SHORT_POLL_NS,
                 _ if is_counting => COUNTING_DRAIN_NS,
                 _ => DRAIN_NS,
             },
@@ -200,10 +142,10 @@ impl Reader {
     pub fn run(mut self, stop: &AtomicBool) {
         let start_ns = now_ns();
         let mut random = SmallRng::seed_from_u64(start_ns);
-        let mut pace = Pace::new(std::thread::available_parallelism().map_or(1, usize::from));
+        let mut interval = Interval::new(std::thread::available_parallelism().map_or(1, usize::from));
         let tick_ns = tick_ns().max(1);
         let (mut usage, mut orphans, mut progress) = (Every(0), Every(0), Every(start_ns + PROGRESS_NS));
-        let (mut last_look, mut next_look, mut is_aliased) = (start_ns, 0, false);
+        let (mut last_poll, mut next_poll, mut is_aliased) = (start_ns, 0, false);
         let mut next_counts = start_ns + PROGRESS_NS;
         let (mut cycle_began_ns, mut earlier_images) = (thread_cpu_ns(), 1);
         let is_attached = matches!(self.source, Source::Attached(_));
@@ -211,19 +153,19 @@ impl Reader {
         while !stop.load(Relaxed) {
             let now = now_ns();
             self.drain();
-            if now >= next_look {
-                let since = self.clock.at(last_look)..self.clock.at(now);
-                // A late look was let in by the scheduler, at a moment that is not random.
-                let is_punctual = now - next_look < PUNCTUAL_NS;
+            if now >= next_poll {
+                let since = self.clock.at(last_poll)..self.clock.at(now);
+                // A late poll was let in by the scheduler, at a moment that is not random.
+                let is_punctual = now - next_poll < PUNCTUAL_NS;
                 let tells_activities = is_punctual && (since.end < YOUNG_NS || random.random_ratio(1, 4));
                 let mut round =
                     Round { since, is_punctual, tells_activities, is_aliased, ..Round::default() };
                 let before_ns = thread_cpu_ns();
-                self.look(&mut round);
+                self.poll(&mut round);
                 let after_ns = thread_cpu_ns();
-                // The first look reads every stack of an attached program.
+                // The first poll reads every stack of an attached program.
                 let cost_since = |ns: u64| {
-                    if last_look == start_ns { 0 } else { after_ns.saturating_sub(ns + round.paced_ns) }
+                    if last_poll == start_ns { 0 } else { after_ns.saturating_sub(ns + round.paced_ns) }
                 };
                 let signs = Signs {
                     running_threads: round.activities.len() + round.running().count(),
@@ -235,20 +177,18 @@ impl Reader {
                     must_keep_up: is_attached || self.is_counting || round.has_tasks,
                     is_attached,
                     has_many_tasks: round.has_many_tasks,
-                    look_ns: cost_since(before_ns),
+                    poll_ns: cost_since(before_ns),
                     cycle_ns: cost_since(cycle_began_ns),
                 };
                 if signs.has_regions || signs.must_keep_up {
-                    self.targets
-                        .iter()
-                        .for_each(|it| it.mapping.view().shared.header.keeps_rate.store(1, Relaxed));
+                    self.agents().for_each(|agent| agent.header().keeps_rate.store(1, Relaxed));
                 }
                 (cycle_began_ns, earlier_images) = (after_ns, self.images.max(1));
-                let mean_ns = pace.next_ns(signs, round.since.end);
+                let mean_ns = interval.next_ns(signs, round.since.end);
                 if tells_activities {
                     self.aliasing.add_round((now % tick_ns) as f64 / tick_ns as f64, &mut round.activities);
                 }
-                (last_look, next_look) = (now, now + random.random_range(mean_ns / 2..=mean_ns * 3 / 2));
+                (last_poll, next_poll) = (now, now + random.random_range(mean_ns / 2..=mean_ns * 3 / 2));
             }
             if usage.is_due(now, USAGE_NS) {
                 self.read_usage(now);
@@ -257,7 +197,7 @@ impl Reader {
                 self.targets.iter().for_each(Target::report_orphans);
             }
             if self.is_counting && now >= next_counts {
-                self.targets.iter_mut().for_each(|target| target.send_counts(&mut self.outbox));
+                self.targets.iter_mut().for_each(|target| target.usage.send_counts(&mut self.outbox));
                 next_counts = now + PROGRESS_NS.max(REST_FACTOR * (now_ns() - now).min(PROGRESS_NS / 4));
             }
             let is_settled = now - start_ns > YOUNG_NS && !is_attached && !self.is_counting;
@@ -268,11 +208,11 @@ impl Reader {
             if matches!(&self.source, Source::Attached(attached) if attached.is_over(&self.targets)) {
                 stop.store(true, Relaxed);
             }
-            let rest = || Duration::from_nanos(next_look.saturating_sub(now_ns()));
+            let rest = || Duration::from_nanos(next_poll.saturating_sub(now_ns()));
             self.hand_over(rest());
             self.collect(rest());
             let drain_ns =
-                if is_settled && pace.has_spare_room() { 2 * self.drain_ns } else { self.drain_ns };
+                if is_settled && interval.has_spare_room() { 2 * self.drain_ns } else { self.drain_ns };
             let sleep = || std::thread::park_timeout(rest().min(Duration::from_nanos(drain_ns)));
             match self.source.sampling() {
                 Some(sampling) => sampling.sleeper.sleep(sleep),
@@ -290,26 +230,30 @@ impl Reader {
         self.report_progress(true);
     }
 
+    fn agents(&self) -> impl Iterator<Item = &Agent> {
+        self.targets.iter().filter_map(Target::agent)
+    }
+
     fn drain(&mut self) {
         self.follow_family();
         // A bound, so that a storm of new processes cannot starve the rest.
         for _ in 0..4096 {
             let Source::Agents(inbox) = &mut self.source else { break };
             let Some((pid, mapping)) = inbox.next() else { break };
-            self.admit(pid, mapping);
+            self.admit(pid, Sampler::Agent(Box::new(Agent::new(pid, mapping, self.clock.now_ns()))));
         }
         if self.has_ledgers {
             let now = (self.clock.now_ns() >> CLOCK_SHIFT).min(u32::MAX.into()) as u32;
-            self.targets.iter().for_each(|target| target.mapping.totals().now.store(now, Relaxed));
+            self.agents().for_each(|agent| agent.mapping.totals().now.store(now, Relaxed));
         }
         self.drain_rings();
     }
 
     /// Adds a target, in place of any that its process had before an exec.
-    fn admit(&mut self, pid: u32, mapping: Mapping) {
+    fn admit(&mut self, pid: u32, sampler: Sampler) {
         if let Some(earlier) = self.targets.iter_mut().find(|target| target.pid == pid) {
             earlier.usage.end = Some(End::Exec);
-            if earlier.has_unread_peak() {
+            if earlier.usage.has_unread_peak() {
                 self.read_usage(now_ns());
             }
         }
@@ -320,9 +264,9 @@ impl Reader {
         if let Some(earlier) = earlier {
             earlier.close(&mut self.tree, &mut self.tally, &mut self.outbox);
         }
-        let mut target = Target::new(self.images, pid, mapping, self.clock);
+        let mut target = Target::new(self.images, pid, sampler, self.clock);
         if self.has_ledgers {
-            target.usage.follow_blocks(pid, self.clock.now_ns());
+            target.usage.follow_blocks(self.clock.now_ns());
         }
         self.targets.push(target);
         self.images += 1;
@@ -335,9 +279,9 @@ impl Reader {
         }
     }
 
-    fn look(&mut self, round: &mut Round) {
+    fn poll(&mut self, round: &mut Round) {
         for target in &mut self.targets {
-            target.look(round, self.source.sampling(), &mut self.tree, &mut self.outbox);
+            target.poll(round, self.source.sampling(), &mut self.tree, &mut self.outbox);
         }
         self.tree.end_round(&round.since);
     }
@@ -346,8 +290,9 @@ impl Reader {
         let (now_ns, mut events) = (self.clock.at(now), Vec::new());
         let cpu_ns = self.targets.iter_mut().map(|target| target.read_usage(now_ns, &mut self.outbox)).sum();
         self.tree.flush(&mut self.outbox);
+        let mut usages: Vec<_> = self.targets.iter_mut().map(|target| &mut target.usage).collect();
         if let Some((anonymous_bytes, file_bytes)) =
-            self.memory.follow(&mut self.targets, (now_ns, cpu_ns > 0), &mut events)
+            self.memory.follow(&mut usages, (now_ns, cpu_ns > 0), &mut events)
         {
             self.timeline.add(now_ns, cpu_ns, anonymous_bytes, file_bytes);
         }
@@ -356,7 +301,7 @@ impl Reader {
             self.drain_rings();
             events.into_iter().for_each(|(image, event)| self.outbox.send(image, ImageEvent::Count(event)));
         }
-        for target in self.targets.extract_if(.., |target| target.has_ended) {
+        for target in self.targets.extract_if(.., |target| target.usage.has_ended) {
             target.close(&mut self.tree, &mut self.tally, &mut self.outbox);
         }
     }
@@ -369,7 +314,7 @@ impl Reader {
             target.add_to(&mut tally);
         }
         tally.lost_samples = tally.lost_samples.saturating_add(self.outbox.dropped_samples);
-        let live = self.targets.iter().map(|target| (&*target.mapping, &target.region_ids));
+        let regions = self.tree.snapshot(self.agents().map(|agent| (&*agent.mapping, &agent.region_ids)));
         self.outbox.push(Event::Progress(Box::new(Progress {
             wall_ns: self.clock.now_ns(),
             recorder_cpu_ns: clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID)
@@ -381,7 +326,7 @@ impl Reader {
                 None
             },
             tally,
-            regions: self.tree.snapshot(live),
+            regions,
             timeline: self.timeline.moments(),
             peaks: self.memory.peaks,
             is_last,

@@ -1,5 +1,6 @@
 //! Where samples come from.
 
+pub mod agent;
 pub mod attach;
 mod known_code;
 

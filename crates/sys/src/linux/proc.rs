@@ -39,3 +39,9 @@ impl ProcFile {
 pub fn is_gone(error: &io::Error) -> bool {
     matches!(error.raw_os_error(), Some(libc::ESRCH | libc::ENOENT))
 }
+
+/// A figure from a file in `/proc` whose lines are a name and a number of KiB.
+pub fn field_bytes(text: &[u8], name: &str) -> Option<u64> {
+    let line = text.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(name.as_bytes()))?;
+    Some(str::from_utf8(line).ok()?.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+}

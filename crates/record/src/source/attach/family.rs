@@ -67,7 +67,7 @@ impl Family {
         if !self.is_stale || now_ns < self.rested_ns {
             return Vec::new();
         }
-        let (before_ns, is_first) = (crate::thread_cpu_ns(), self.known.is_empty());
+        let (before_ns, is_first) = (crate::clock::thread_cpu_ns(), self.known.is_empty());
         let all = ids_in("/proc");
         self.members.retain(|pid| all.contains(pid));
         self.known.retain(|pid, _| all.contains(pid));
@@ -86,7 +86,7 @@ impl Family {
         found.extend(orphans);
         self.add_descendants(&mut found, &mut parents);
         self.neighbours.retain(|pid, _| !self.members.contains(pid));
-        let cost_ns = if is_first { 0 } else { crate::thread_cpu_ns().saturating_sub(before_ns) };
+        let cost_ns = if is_first { 0 } else { crate::clock::thread_cpu_ns().saturating_sub(before_ns) };
         (self.is_stale, self.rested_ns) = (false, now_ns + REST_FACTOR * cost_ns);
         found
     }

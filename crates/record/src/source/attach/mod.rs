@@ -5,6 +5,7 @@ pub mod access;
 pub mod family;
 mod frames;
 mod periodic;
+pub mod process;
 mod thread;
 
 use tare_sys::ptrace::Stops;
@@ -25,7 +26,7 @@ pub struct Sampling {
     pub is_for_dump: bool,
     /// Some timer slows a system call until it is collected.
     pub must_collect_soon: bool,
-    /// How many ready threads were found without a core. The reader takes the count at each look.
+    /// How many ready threads were found without a core. The reader takes the count at each poll.
     pub queued_threads: usize,
     /// What the last snapshot that was waited for took, which is about what each takes from its thread.
     snapshot_ns: u64,

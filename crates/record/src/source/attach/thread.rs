@@ -18,21 +18,21 @@ use super::frames::{FrameCopy, FrameReader, PythonStack};
 use super::periodic::Periodic;
 use crate::event::{ImageEvent, Native, Place, Sample};
 
-/// A thread that so many looks in a row saw run, and none caught on a core, is taken where it is.
-const OVERDUE_LOOKS: u32 = 128;
+/// A thread that so many polls in a row saw run, and none caught on a core, is taken where it is.
+const OVERDUE_POLLS: u32 = 128;
 /// A thread on another core has its snapshot within this, unless it is in the kernel or has begun to wait.
 const SPIN: Duration = Duration::from_micros(60);
-/// A timer that the kernel does not let sample it slows a system call, so it is tried only at one look in this many.
-const LOOKS_IN_KERNEL: u8 = 4;
+/// A timer that the kernel does not let sample it slows a system call, so it is tried only at one poll in this many.
+const POLLS_IN_KERNEL: u8 = 4;
 /// Rings take locked memory, so a thread that has not run for this long gives its own up.
 const IDLE_NS: u64 = 2_000_000_000;
 /// An instruction that so many reads in a row found is a long call, whatever the snapshot holds.
 const LONG_CALL_READS: u32 = 8;
 /// Python frames that make no sense are passing, unless they do so this often in a row.
 const PYTHON_RETRIES: u32 = 4;
-/// A thread without Python frames is searched for them at each of its first looks, and then at one in this many.
-const YOUNG_LOOKS: u32 = 128;
-const SEARCH_LOOKS: u32 = 8;
+/// A thread without Python frames is searched for them at each of its first polls, and then at one in this many.
+const YOUNG_POLLS: u32 = 128;
+const SEARCH_POLLS: u32 = 8;
 const STOP_STACK_WORDS: usize = 8 << 10;
 
 #[derive(Default)]
@@ -70,12 +70,12 @@ pub struct ThreadSampler {
     /// When that sample was taken, if it had the GIL then.
     pub had_gil_ns: Option<u64>,
     last_frames: Vec<Frame>,
-    /// Its CPU time at the last look.
+    /// Its CPU time at the last poll.
     ran_ns: u64,
     ran_at_ns: u64,
-    looks: u32,
-    looks_to_skip: u8,
-    /// The looks since its last sample at which it had run.
+    polls: u32,
+    polls_to_skip: u8,
+    /// The polls since its last sample at which it had run.
     missed: u32,
     python_failures: u32,
     /// The instruction of the last read, and how many in a row had it.
@@ -95,8 +95,8 @@ impl ThreadSampler {
         self.stack_top.unwrap_or(0)
     }
 
-    /// For each look. `ran_ns` is the scheduler's count, where the kernel keeps one.
-    pub fn look(&mut self, is_running: bool, ran_ns: Option<u64>, since_ns: u64, context: &mut Context) {
+    /// For each poll. `ran_ns` is the scheduler's count, where the kernel keeps one.
+    pub fn poll(&mut self, is_running: bool, ran_ns: Option<u64>, since_ns: u64, context: &mut Context) {
         self.drain(ran_ns, context);
         let guess_ns = if is_running { context.now_ns.saturating_sub(since_ns) } else { 0 };
         let earlier_ns = self.ran_ns;
@@ -108,11 +108,11 @@ impl ThreadSampler {
             }
             return;
         }
-        (self.ran_at_ns, self.looks) = (context.now_ns, self.looks.wrapping_add(1));
+        (self.ran_at_ns, self.polls) = (context.now_ns, self.polls.wrapping_add(1));
         let is_periodic = matches!(self.timer, Timer::Periodic(_));
         if self.pending.is_some()
             || context.sampling.is_for_dump && self.is_known
-            || is_periodic && self.looks > YOUNG_LOOKS && !self.looks.is_multiple_of(SEARCH_LOOKS)
+            || is_periodic && self.polls > YOUNG_POLLS && !self.polls.is_multiple_of(SEARCH_POLLS)
         {
             return;
         }
@@ -123,7 +123,7 @@ impl ThreadSampler {
             self.timer = Timer::Closed;
         }
         self.missed += u32::from(self.ran_ns > earlier_ns);
-        let is_due = context.sampling.is_for_dump || self.missed >= OVERDUE_LOOKS;
+        let is_due = context.sampling.is_for_dump || self.missed >= OVERDUE_POLLS;
         // The first sample of a native thread only starts its timer.
         let may_be_native = self.frames.state == 0 && !matches!(self.timer, Timer::Forbidden);
         let watch = self.watch.get_or_insert_with(|| Watch::open(context.pid, self.tid));
@@ -162,15 +162,15 @@ impl ThreadSampler {
 
     fn sample(&mut self, mut copy: Option<FrameCopy>, is_on_core: bool, context: &mut Context) {
         let ran_ns = self.ran_ns;
-        let is_skipped = self.looks_to_skip > 0 && !context.sampling.is_for_dump;
-        self.looks_to_skip = self.looks_to_skip.saturating_sub(1);
+        let is_skipped = self.polls_to_skip > 0 && !context.sampling.is_for_dump;
+        self.polls_to_skip = self.polls_to_skip.saturating_sub(1);
         if matches!(self.timer, Timer::Closed) && !is_skipped {
             self.open();
         }
         let (mut is_awaited, mut stop) = (false, None);
         match (&self.timer, &mut context.sampling.stops) {
             (Timer::OnDemand(sampler), _) => {
-                // In a long call the frames hold still anyway, and the snapshot can be fetched at the next look.
+                // In a long call the frames hold still anyway, and the snapshot can be fetched at the next poll.
                 let is_spun_for =
                     is_on_core && !(sampler.has_kernel_time && self.streak.1 >= LONG_CALL_READS);
                 let start = Instant::now();
@@ -218,7 +218,7 @@ impl ThreadSampler {
     /// A timer that has not gone off cannot be armed afresh.
     fn give_up_on_kernel(&mut self) {
         if let Timer::OnDemand(sampler) = std::mem::take(&mut self.timer) {
-            self.looks_to_skip = if sampler.has_kernel_time { 0 } else { LOOKS_IN_KERNEL - 1 };
+            self.polls_to_skip = if sampler.has_kernel_time { 0 } else { POLLS_IN_KERNEL - 1 };
         }
     }
 

@@ -1,0 +1,51 @@
+//! The kernel's clocks, and times since the recording began.
+
+#[derive(Clone, Copy)]
+pub struct Clock {
+    start_ns: u64,
+}
+
+pub fn clock_ns(clock: libc::clockid_t) -> Option<u64> {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is writable.
+    (unsafe { libc::clock_gettime(clock, &mut time) } == 0)
+        .then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+}
+
+pub fn thread_cpu_ns() -> u64 {
+    clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).unwrap_or(0)
+}
+
+pub fn process_cpu_ns(pid: u32) -> Option<u64> {
+    // This is the kernel's `MAKE_PROCESS_CPUCLOCK(pid, CPUCLOCK_SCHED)`.
+    clock_ns(!(pid as i32) << 3 | 2)
+}
+
+/// The period of the kernel's tick, on which CPU timers fire.
+pub fn tick_ns() -> u64 {
+    rustix::time::clock_getres(rustix::time::ClockId::MonotonicCoarse).tv_nsec as u64
+}
+
+pub fn monotonic_ns() -> u64 {
+    clock_ns(libc::CLOCK_MONOTONIC).unwrap_or(0)
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        Self { start_ns: monotonic_ns() }
+    }
+
+    pub fn now_ns(self) -> u64 {
+        self.at(monotonic_ns())
+    }
+
+    pub fn at(self, monotonic_ns: u64) -> u64 {
+        monotonic_ns.saturating_sub(self.start_ns)
+    }
+
+    /// A moment that the program read off the monotonic clock. One that cannot be, as from another time namespace, is now.
+    pub fn recent(self, read_ns: u64) -> u64 {
+        let now_ns = monotonic_ns();
+        self.at(if (self.start_ns..=now_ns).contains(&read_ns) { read_ns } else { now_ns })
+    }
+}

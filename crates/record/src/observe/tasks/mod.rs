@@ -1,0 +1,150 @@
+//! Follows one process's asyncio from outside: where its tasks are suspended, and which steps hold a loop.
+
+mod chains;
+mod counts;
+mod list;
+mod loop_frame;
+mod steps;
+
+use std::ops::Range;
+
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use tare_sys::memory::Still;
+use tare_wire::python::{Frame, Interpreter};
+
+use super::YOUNG_NS;
+use super::names::objects::Objects;
+use crate::event::ImageEvent;
+use crate::observe::threads::Observation;
+use crate::source::KnownCode;
+use chains::Chains;
+use counts::TaskCounts;
+use list::TaskList;
+use steps::Steps;
+
+/// The mean time between readings of the tasks. That between attempts to find the module grows with the recording's age.
+const READING_NS: u64 = 16_000_000;
+const SEARCH_NS: [u64; 2] = [50_000_000, 250_000_000];
+/// However many tasks there are, the reader rests this many times as long as a reading took: at first, and later.
+const REST_FACTOR: u64 = 100;
+const LATER_REST_FACTOR: u64 = 160;
+/// The first readings of many tasks are slow, and must not put off the next for long.
+const LONGEST_REST_NS: u64 = 400_000_000;
+
+/// What is needed to read one Python process.
+pub struct Python<'a> {
+    pub pid: u32,
+    pub interpreter: Interpreter,
+    pub objects: &'a mut Objects,
+    pub code: &'a mut KnownCode,
+}
+
+pub struct Asyncio {
+    list: Option<TaskList>,
+    chains: Chains,
+    counts: TaskCounts,
+    steps: Steps,
+    random: SmallRng,
+    /// The end of the time that has been billed, and of the last poll.
+    billed_ns: u64,
+    polled_ns: Option<u64>,
+    due_ns: u64,
+    /// Smoothed, since a rest that followed from what was just seen would bias the shares.
+    cost_ns: u64,
+    has_run: bool,
+    /// It has had one, so it runs a loop.
+    pub has_tasks: bool,
+}
+
+impl Asyncio {
+    pub fn new(seed: u64) -> Self {
+        let (list, chains, counts, steps) = Default::default();
+        let random = SmallRng::seed_from_u64(seed);
+        Self {
+            list,
+            chains,
+            counts,
+            steps,
+            random,
+            billed_ns: 0,
+            polled_ns: None,
+            due_ns: 0,
+            cost_ns: 0,
+            has_run: true,
+            has_tasks: false,
+        }
+    }
+
+    pub fn has_many_tasks(&self) -> bool {
+        REST_FACTOR * self.cost_ns > 3 * READING_NS
+    }
+
+    /// Returns the CPU time that reading the tasks took, which has a rest of its own.
+    pub fn poll(
+        &mut self,
+        python: &mut Python,
+        observations: &[Observation],
+        since: &Range<u64>,
+        send: &mut impl FnMut(ImageEvent),
+    ) -> u64 {
+        if self.polled_ns.replace(since.end) != Some(since.start) {
+            self.counts.flush(send);
+            self.billed_ns = since.start;
+        }
+        // Many programs import asyncio and never use it.
+        let is_followed = self.has_tasks || self.list.is_some() && since.end < YOUNG_NS;
+        if is_followed {
+            self.steps.poll(python, observations, since, send);
+        }
+        self.counts.is_server |= observations.last().is_some_and(|observation| observation.is_in_server);
+        self.has_run |=
+            observations.iter().any(|observation| observation.is_running || observation.has_moved);
+        if since.end < self.due_ns {
+            return 0;
+        }
+        let before_ns = crate::clock::thread_cpu_ns();
+        let has_read = std::mem::take(&mut self.has_run) && self.read(python, since.end, send).is_some();
+        self.counts.bill(std::mem::replace(&mut self.billed_ns, since.end)..since.end, send);
+        let cost_ns = crate::clock::thread_cpu_ns().saturating_sub(before_ns);
+        if has_read {
+            self.cost_ns = (7 * self.cost_ns + cost_ns.min(2 * LONGEST_REST_NS / REST_FACTOR)) / 8;
+        }
+        let usual_ns =
+            if is_followed { READING_NS } else { (since.end / 25).clamp(SEARCH_NS[0], SEARCH_NS[1]) };
+        let factor = if since.end < YOUNG_NS { REST_FACTOR } else { LATER_REST_FACTOR };
+        let mean_ns =
+            usual_ns.max(factor * self.cost_ns).max(REST_FACTOR / 4 * cost_ns.saturating_sub(8_000_000));
+        self.due_ns = since.end + self.random.random_range(mean_ns / 4..=mean_ns * 3 / 2);
+        cost_ns
+    }
+
+    fn read(&mut self, python: &mut Python, now_ns: u64, send: &mut impl FnMut(ImageEvent)) -> Option<()> {
+        self.list = self.list.take().or_else(|| TaskList::find(python));
+        let memory = &mut Still::new(python.pid);
+        let tasks = self.list.as_mut()?.tasks(python.interpreter, memory);
+        self.has_tasks |= !tasks.is_empty();
+        let read = |task| self.chains.read(python, memory, task, send);
+        self.counts.take(&tasks, now_ns, &mut self.random, read);
+        Some(())
+    }
+
+    /// Every suspended task's name and frames.
+    pub fn list(
+        &mut self,
+        python: &mut Python,
+        send: &mut impl FnMut(ImageEvent),
+    ) -> Vec<(String, Vec<Frame>)> {
+        let memory = &mut Still::new(python.pid);
+        let tasks = TaskList::find(python).map(|mut list| list.tasks(python.interpreter, memory));
+        let read =
+            |task| self.chains.read(python, memory, task, send).map(|chain| (chain.name, chain.frames));
+        tasks.into_iter().flatten().filter_map(read).collect()
+    }
+
+    pub fn close(&mut self, send: &mut impl FnMut(ImageEvent)) {
+        self.counts.bill(self.billed_ns..self.polled_ns.unwrap_or(0).max(self.billed_ns), send);
+        self.counts.flush(send);
+        self.steps.close(send);
+    }
+}

@@ -1,0 +1,472 @@
+//! Follows the threads of one process, and reads the stacks of those that wait.
+
+mod blockers;
+mod dormant;
+mod watch;
+
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::Ordering::Relaxed;
+
+use rustc_hash::FxHashMap;
+use tare_core::model::RegionId;
+use tare_sys::memory::{Live, Still};
+use tare_wire::python::{Frame, Interpreter};
+use tare_wire::shared::Shared;
+
+use self::blockers::Blockers;
+use self::dormant::Dormant;
+use self::watch::{BlockedCall, Queued, State, ThreadWatch};
+use super::limit;
+use crate::clock::Clock;
+use crate::event::{ImageEvent, Place};
+use crate::source::KnownCode;
+
+const STACK_COPY_BYTES: u64 = 64 << 10;
+/// Every wake-up is queued for some microseconds, so outside regions those are gathered up to this much.
+const LEAST_QUEUED_NS: u64 = 2_000_000;
+/// The end of a wait is sent late, since it may yet turn out to have been spent in the queue.
+const HELD_BACK_NS: u64 = 250_000_000;
+/// A thread that has given up its slot may take long to be gone, and meanwhile passes for one that the agent missed.
+const LONGEST_ENDING_NS: u64 = 2_000_000_000;
+
+/// A thread that has not stirred for this long is read only if the process's clock says that one such has.
+const DORMANT_NS: u64 = 100_000_000;
+/// A program may change its affinity.
+const CORES_NS: u64 = 1_000_000_000;
+
+pub struct Waits {
+    pid: u32,
+    clock: Clock,
+    pub python: Option<Interpreter>,
+    /// Whether some thread's stack could not be read.
+    pub was_denied: bool,
+    pub has_queueing: bool,
+    /// Whether the process's thread ids mean the same to tare, which they do not in another PID namespace.
+    pub shares_ids: bool,
+    dormant: Dormant,
+    blockers: Blockers,
+    /// Some thread has ended and still has its slot.
+    has_gone_threads: bool,
+    threads: FxHashMap<u32, Thread>,
+    /// The threads that had no slot yet when the polls began: their counters, and that moment.
+    elders: FxHashMap<u32, ([u64; 3], u64)>,
+    gil_bill: GilBill,
+    /// When the process's cores are to be read again.
+    cores_due_ns: u64,
+    /// They are reported one poll late, after their last entries.
+    ended: Vec<u32>,
+    /// When each of the threads that ended lately did.
+    ending: FxHashMap<u32, u64>,
+    pub code: KnownCode,
+    round: u64,
+    /// Of the polls since the last break.
+    first_poll_ns: u64,
+    last_poll_ns: Option<u64>,
+    /// A moment at which the process had not begun to exit: the poll before the last that found it so.
+    running_ns: u64,
+}
+
+struct Thread {
+    watch: ThreadWatch,
+    last_round: u64,
+    /// The last poll that found it alive.
+    alive_ns: u64,
+    python_state: u64,
+    is_gil: bool,
+    /// The call that it is parked in, until its blocker has been sent.
+    unexplained: Option<BlockedCall>,
+    /// Waiting that has not been sent yet.
+    region: Option<RegionId>,
+    waited: Range<u64>,
+    /// The last poll that saw it waiting. After that only its counters said so.
+    surely_waited_ns: u64,
+    /// When its queueing would have ended, had it all come at the start of the polls.
+    queued_until_ns: u64,
+    /// Queueing that has not been sent yet.
+    queued: Option<Queued>,
+}
+
+/// A thread as its source knows it. Addresses are zero if unknown.
+pub struct Listed {
+    pub tid: u32,
+    /// What it is called in its own PID namespace.
+    pub inner_id: u32,
+    /// Its place in the source's list.
+    pub slot: usize,
+    pub stack_top: u64,
+    pub python_state: u64,
+}
+
+/// One poll of one thread.
+pub struct Observation {
+    pub tid: u32,
+    pub slot: usize,
+    pub region: Option<RegionId>,
+    pub is_running: bool,
+    pub has_moved: bool,
+    pub is_gil: bool,
+    /// Its process has waited for connections.
+    pub is_in_server: bool,
+    /// Its CPU time, where the kernel counts that.
+    pub ran_ns: Option<u64>,
+    /// The id that Python knows it by, and the state in which it last ran Python code, or zero.
+    pub inner_id: u32,
+    pub python_state: u64,
+}
+
+/// What the GIL's holders are billed.
+#[derive(Default)]
+struct GilBill {
+    /// What was put down to them, and turned out to be queueing. It comes off what they get next.
+    excess_ns: u64,
+}
+
+impl GilBill {
+    /// Their part of the waiting that one poll saw.
+    fn settle(&mut self, seen_ns: u64) -> u64 {
+        let repaid_ns = self.excess_ns.min(seen_ns);
+        self.excess_ns -= repaid_ns;
+        seen_ns - repaid_ns
+    }
+}
+
+impl Thread {
+    fn new(watch: ThreadWatch, alive_ns: u64, first_poll_ns: u64) -> Self {
+        Self {
+            watch,
+            last_round: 0,
+            alive_ns,
+            python_state: 0,
+            is_gil: false,
+            unexplained: None,
+            region: None,
+            waited: 0..0,
+            surely_waited_ns: 0,
+            queued_until_ns: first_poll_ns,
+            queued: None,
+        }
+    }
+
+    fn flush(&mut self, tid: u32, send: &mut impl FnMut(ImageEvent)) {
+        self.flush_until(self.waited.end, tid, send);
+    }
+
+    fn flush_until(&mut self, end_ns: u64, tid: u32, send: &mut impl FnMut(ImageEvent)) {
+        let when = self.waited.start..end_ns.min(self.waited.end);
+        if !when.is_empty() {
+            self.waited.start = when.end;
+            send(ImageEvent::Waited { tid, region: self.region, when, is_gil: self.is_gil });
+        }
+    }
+
+    fn flush_queued(&mut self, tid: u32, send: &mut impl FnMut(ImageEvent)) {
+        if let Some(Queued { seen, queued_ns, .. }) = self.queued.take() {
+            send(ImageEvent::Queued { tid, seen, queued_ns });
+        }
+    }
+
+    fn end(&mut self, tid: u32, send: &mut impl FnMut(ImageEvent)) {
+        self.flush(tid, send);
+        self.flush_queued(tid, send);
+        self.queued = self.watch.unfinished_spell();
+        self.flush_queued(tid, send);
+    }
+
+    /// Takes in what the last poll saw of the queue, and returns how much is unsent.
+    fn note_queueing(&mut self, gil_bill: &mut GilBill) -> u64 {
+        let Some(mut queued) = self.watch.queued.take() else { return 0 };
+        // Its first spell may have begun before the polls did.
+        queued.queued_ns = queued.queued_ns.min(queued.seen.end.saturating_sub(self.queued_until_ns));
+        self.queued_until_ns += queued.queued_ns;
+        // A thread that is woken seems parked until it gets a core, which on average it did halfway since the last poll.
+        let before_poll_ns =
+            (queued.queued_ns / queued.spells).saturating_sub((queued.seen.end - queued.seen.start) / 2);
+        let least_ns = self.surely_waited_ns.max(self.waited.start).min(self.waited.end);
+        let excess_ns = before_poll_ns.min(self.waited.end - least_ns);
+        self.waited.end -= excess_ns;
+        gil_bill.excess_ns += if self.is_gil { excess_ns } else { 0 };
+        if let Some(earlier) = self.queued.take() {
+            (queued.seen.start, queued.queued_ns) =
+                (earlier.seen.start, queued.queued_ns + earlier.queued_ns);
+        }
+        self.queued.insert(queued).queued_ns
+    }
+}
+
+impl Waits {
+    pub fn new(pid: u32, clock: Clock) -> Self {
+        let (threads, ended, ending, code) = Default::default();
+        Self {
+            pid,
+            clock,
+            python: None,
+            was_denied: false,
+            has_queueing: false,
+            shares_ids: false,
+            dormant: Dormant::default(),
+            blockers: Blockers::default(),
+            has_gone_threads: false,
+            threads,
+            elders: FxHashMap::default(),
+            gil_bill: GilBill::default(),
+            cores_due_ns: 0,
+            ended,
+            ending,
+            code,
+            round: 0,
+            first_poll_ns: 0,
+            last_poll_ns: None,
+            running_ns: 0,
+        }
+    }
+
+    /// Polls every thread, and bills the time since the last poll to those that wait.
+    pub fn poll(
+        &mut self,
+        listed: &[Listed],
+        has_exited: bool,
+        since: &Range<u64>,
+        regions: &FxHashMap<u32, Option<RegionId>>,
+        send: &mut impl FnMut(ImageEvent),
+    ) -> Vec<Observation> {
+        self.round += 1;
+        // There are no polls before an exec or an attach, nor while a recording is paused.
+        let is_unbroken = self.last_poll_ns.replace(since.end) == Some(since.start);
+        let mut gil_waiters = 0;
+        self.ended.drain(..).for_each(|tid| send(ImageEvent::ThreadEnded { tid }));
+        let mut observations = Vec::with_capacity(self.threads.len());
+        let is_dormant =
+            |thread: &Thread| thread.watch.is_parked() && thread.surely_waited_ns + DORMANT_NS < since.start;
+        let others = || self.threads.values().filter(|thread| !is_dormant(thread));
+        let (count, others_ns) = (self.threads.len() - others().count(), || {
+            others().map(|thread| Some(thread.watch.counters()?[0])).sum()
+        });
+        let have_slept_on = self.dormant.have_slept_on(self.pid, count, others_ns) && is_unbroken;
+        for &Listed { tid, inner_id, slot, stack_top, python_state } in listed {
+            if self.ending.get(&tid).is_some_and(|&end_ns| since.end < end_ns + LONGEST_ENDING_NS) {
+                continue;
+            }
+            let thread = self.threads.entry(tid).or_insert_with(|| {
+                let mut watch = ThreadWatch::open(self.pid, tid);
+                // Any other has started since the polls began.
+                let (counters, time_ns) = self.elders.remove(&tid).unwrap_or(([0; 3], since.start));
+                watch.count_from(counters, time_ns);
+                self.shares_ids |= tid == self.pid && !watch.is_missing();
+                Thread::new(watch, since.start, self.first_poll_ns)
+            });
+            if !is_unbroken {
+                thread.watch.skip_queueing();
+                thread.queued_until_ns = since.end;
+            }
+            thread.last_round = self.round;
+            let is_gone = self.shares_ids && thread.watch.is_missing();
+            let state = match () {
+                _ if is_gone => State::Gone,
+                _ if have_slept_on && is_dormant(thread) => thread.watch.sleep_on(since.end),
+                _ => thread.watch.poll(self.clock),
+            };
+            self.has_queueing |= thread.watch.has_counters();
+            let region = regions.get(&tid).copied().flatten();
+            if thread.note_queueing(&mut self.gil_bill) >= LEAST_QUEUED_NS || regions.contains_key(&tid) {
+                thread.flush_queued(tid, send);
+            }
+            match state {
+                State::Parked { call } => {
+                    thread.flush(tid, send);
+                    let futex = call.and_then(|call| call.futex());
+                    thread.is_gil =
+                        self.python.zip(futex).is_some_and(|(python, futex)| python.is_gil(futex));
+                    let mut python = |send: &mut _| {
+                        let state = (&mut thread.python_state, inner_id);
+                        python_frames(self.pid, self.python?, &mut self.code, state, send)
+                    };
+                    let place = call.and_then(|call| read_place(self.pid, stack_top, call, || python(send)));
+                    self.was_denied |= place.is_none() && Live(self.pid).is_denied();
+                    send(ImageEvent::Parked { tid, place });
+                    thread.unexplained = call.filter(|_| !thread.is_gil);
+                    (thread.region, thread.waited) = (region, since.clone());
+                    thread.surely_waited_ns = since.end;
+                }
+                State::StillParked => {
+                    if thread.waited.end != since.start {
+                        thread.flush(tid, send);
+                        thread.waited = since.clone();
+                    }
+                    thread.waited.end = since.end;
+                }
+                State::Running | State::Gone | State::Unknown => {
+                    thread.flush(tid, send);
+                    thread.unexplained = None;
+                }
+            }
+            if let Some(on) = thread.unexplained.and_then(|call| self.blockers.of(self.pid, &call, since.end))
+            {
+                thread.unexplained = None;
+                send(ImageEvent::Blocked { tid, on });
+            }
+            if state != State::Gone {
+                let is_running = matches!(state, State::Running | State::Unknown);
+                thread.alive_ns = since.end;
+                self.running_ns = if has_exited { self.running_ns } else { since.start };
+                gil_waiters += u64::from(thread.is_gil && !is_running);
+                observations.push(Observation {
+                    tid,
+                    slot,
+                    region,
+                    is_running,
+                    has_moved: matches!(state, State::Parked { .. }),
+                    is_gil: thread.is_gil && !is_running,
+                    is_in_server: self.blockers.has_listened,
+                    ran_ns: thread.watch.last_counters().map(|counters| counters[0]),
+                    inner_id,
+                    python_state: if python_state == 0 { thread.python_state } else { python_state },
+                });
+            }
+        }
+        for (tid, mut thread) in self.threads.extract_if(|_, thread| thread.last_round != self.round) {
+            thread.end(tid, send);
+            self.ended.push(tid);
+            self.ending.insert(tid, since.end);
+        }
+        if !is_unbroken {
+            self.first_poll_ns = since.end;
+            let unknown = self.listed_threads().filter(|tid| !self.threads.contains_key(tid));
+            let reading = |tid| Some((tid, (ThreadWatch::open(self.pid, tid).counters()?, since.end)));
+            self.elders = unknown.filter_map(reading).collect();
+        }
+        if self.round.is_multiple_of(256) {
+            self.ending.retain(|_, end_ns| since.end < *end_ns + LONGEST_ENDING_NS);
+        }
+        self.has_gone_threads = observations.len() < self.threads.len();
+        if gil_waiters > 0 && since.end >= self.cores_due_ns {
+            self.cores_due_ns = since.end + CORES_NS;
+            limit::cores(self.pid).into_iter().for_each(|cores| send(ImageEvent::Cores(cores)));
+        }
+        let held_ns = self.gil_bill.settle(gil_waiters * (since.end - since.start));
+        if held_ns > 0 {
+            self.gil_held(since, held_ns, &observations).into_iter().for_each(send);
+        }
+        observations
+    }
+
+    /// Between two holders, the waiting goes to the last.
+    fn gil_held(&self, since: &Range<u64>, held_ns: u64, observations: &[Observation]) -> Option<ImageEvent> {
+        let (python, memory) = (self.python?, &mut Live(self.pid));
+        let (state, is_locked) = python.gil_holder(memory)?;
+        let inner_id = python.thread_id(memory, state)?;
+        let &Observation { tid, is_running, .. } =
+            observations.iter().find(|observation| observation.inner_id == inner_id)?;
+        let is_parked = is_locked && !is_running && !self.threads.get(&tid)?.is_gil;
+        Some(ImageEvent::GilHeld { tid, when: since.clone(), held_ns, is_parked })
+    }
+
+    /// Whether a thread has not run since the last poll.
+    pub fn has_held_still(&self, tid: u32) -> bool {
+        self.threads.get(&tid).is_some_and(|thread| thread.watch.counters() == thread.watch.last_counters())
+    }
+
+    /// Sends all that one thread has waited so far.
+    pub fn flush_thread(&mut self, tid: u32, send: &mut impl FnMut(ImageEvent)) {
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.flush(tid, send);
+            thread.flush_queued(tid, send);
+        }
+    }
+
+    pub fn flush(&mut self, is_last: bool, send: &mut impl FnMut(ImageEvent)) {
+        let settled_ns = self.clock.now_ns().saturating_sub(HELD_BACK_NS);
+        for (&tid, thread) in &mut self.threads {
+            if is_last {
+                thread.end(tid, send);
+            } else {
+                thread.flush_until(settled_ns.max(thread.surely_waited_ns), tid, send);
+                thread.flush_queued(tid, send);
+            }
+        }
+    }
+
+    /// A thread that ends by itself gives up its slot, unless the agent did not see it start.
+    pub fn was_left_running(&self, tid: u32) -> bool {
+        tid != self.pid && self.threads.get(&tid).is_some_and(|thread| thread.alive_ns >= self.running_ns)
+    }
+
+    fn listed_threads(&self) -> impl Iterator<Item = u32> + use<> {
+        let tasks = std::fs::read_dir(format!("/proc/{}/task", self.pid));
+        tasks.into_iter().flatten().filter_map(|task| task.ok()?.file_name().to_str()?.parse().ok())
+    }
+
+    /// Asks the agent to give timers to the threads that it did not see start.
+    pub fn report_orphans(&self, shared: &Shared) {
+        let folder = format!("/proc/{}/task", self.pid);
+        // The folder has a link for each thread, and two more.
+        let has_others =
+            || std::fs::metadata(&folder).is_ok_and(|it| it.nlink() != self.threads.len() as u64 + 2);
+        if !self.shares_ids || !(has_others() || self.has_gone_threads) {
+            return;
+        }
+        let is_unknown = |tid: &u32| !self.threads.contains_key(tid) && !self.ending.contains_key(tid);
+        for (cell, tid) in shared.header.orphans.iter().zip(self.listed_threads().filter(is_unknown)) {
+            cell.store(tid, Relaxed);
+        }
+    }
+}
+
+fn read_place(
+    pid: u32,
+    stack_top: u64,
+    BlockedCall { registers, .. }: BlockedCall,
+    python_frames: impl FnOnce() -> Option<Vec<Frame>>,
+) -> Option<Box<Place>> {
+    let depth = stack_top.checked_sub(registers.sp).filter(|&depth| depth < 1 << 30);
+    let bytes = depth.unwrap_or(STACK_COPY_BYTES / 2).clamp(8, STACK_COPY_BYTES);
+    let stack =
+        Some(Live(pid).words(registers.sp & !7, bytes as usize / 8)).filter(|stack| !stack.is_empty())?;
+    let frames = python_frames().unwrap_or_default();
+    Some(Box::new(Place { registers, stack, stack_bytes: depth.unwrap_or(0), frames }))
+}
+
+/// `state` is the one in which the thread last ran Python code, and is brought up to date.
+fn python_frames(
+    pid: u32,
+    python: Interpreter,
+    code: &mut KnownCode,
+    (state, tid): (&mut u64, u32),
+    send: &mut impl FnMut(ImageEvent),
+) -> Option<Vec<Frame>> {
+    let mut memory = Still::new(pid);
+    if !python.is_current_state(&mut memory, *state, tid) {
+        *state = python.find_state(&mut Live(pid), tid).ok()?;
+    }
+    code.walk(python, &mut memory, *state, send)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MS: u64 = 1_000_000;
+
+    /// A thread seems parked for 100 ms, and then its counters show that it was queued for the last of them. Returns
+    /// what it is said to have waited, and what the holder is billed at each of the next polls, in milliseconds.
+    fn billed(is_gil: bool, queued_ms: u64) -> (u64, [u64; 4]) {
+        let (mut thread, mut bill) = (Thread::new(ThreadWatch::open(0, 0), 0, 0), GilBill::default());
+        (thread.is_gil, thread.waited, thread.surely_waited_ns) = (is_gil, 0..100 * MS, 10 * MS);
+        thread.watch.queued = Some(Queued { seen: 100 * MS..110 * MS, queued_ns: queued_ms * MS, spells: 1 });
+        thread.note_queueing(&mut bill);
+        (thread.waited.end / MS, [(); 4].map(|()| bill.settle(25 * MS) / MS))
+    }
+
+    #[test]
+    fn the_gils_holder_is_not_billed_for_its_waiters_queueing() {
+        assert_eq!(billed(true, 65), (40, [0, 0, 15, 25]));
+        // The first poll saw it wait, and a spell within the last was never billed.
+        assert_eq!(billed(true, 110), (10, [0, 0, 0, 10]));
+        assert_eq!(billed(true, 5), (100, [25; 4]));
+    }
+
+    #[test]
+    fn queueing_after_another_wait_is_nothing_to_the_gils_holder() {
+        assert_eq!(billed(false, 65), (40, [25; 4]));
+    }
+}

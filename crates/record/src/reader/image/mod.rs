@@ -1,0 +1,219 @@
+//! One image, as the reader sees it.
+
+mod agent;
+mod attached;
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tare_sys::memory::Live;
+use tare_wire::python::{Frame, Interpreter};
+use tare_wire::shared::Shortfall;
+
+pub use self::agent::Agent;
+use crate::clock::Clock;
+use crate::event::{Description, ImageEvent, ImageId, Outside, Tally};
+use crate::observe::Round;
+use crate::observe::memory::Usage;
+use crate::observe::names::Naming;
+use crate::observe::regions::RegionTree;
+use crate::observe::tasks::{Asyncio, Python};
+use crate::observe::threads::{Listed, Observation, Waits};
+use crate::outbox::Outbox;
+use crate::source::attach::Sampling;
+use crate::source::attach::process::{self, Process};
+
+pub struct Target {
+    pub image: ImageId,
+    pub pid: u32,
+    pub sampler: Sampler,
+    /// Some thread of it ran between the last two polls.
+    pub has_run: bool,
+    pub outside: Outside,
+    pub usage: Usage,
+    clock: Clock,
+    waits: Waits,
+    naming: Naming,
+    novelty: Novelty,
+    asyncio: Asyncio,
+}
+
+/// Who lists its threads and samples them.
+pub enum Sampler {
+    Agent(Box<Agent>),
+    Outside(Process),
+}
+
+/// Tells the first visit to a place. Its code may be a JIT's or a new library's, which the assembler must ask the process
+/// about before that ends.
+#[derive(Default)]
+struct Novelty(FxHashSet<u64>);
+
+impl Novelty {
+    fn is_new(&mut self, event: &ImageEvent) -> bool {
+        const MOST_PLACES: usize = 4096;
+        let place = match event {
+            ImageEvent::Sample(sample) => sample.place.registers.ip >> 14,
+            ImageEvent::Parked { place: Some(place), .. } => place.registers.sp,
+            _ => return false,
+        };
+        self.0.len() < MOST_PLACES && self.0.insert(place)
+    }
+}
+
+impl Target {
+    pub fn new(image: ImageId, pid: u32, sampler: Sampler, clock: Clock) -> Self {
+        let (mapping, inherited_bytes) = match &sampler {
+            Sampler::Agent(agent) => (Some(Arc::clone(&agent.mapping)), agent.mapping.inherited_bytes),
+            Sampler::Outside(outside) => {
+                (None, if outside.is_descendant { process::inherited_bytes(pid) } else { 0 })
+            }
+        };
+        Self {
+            image,
+            pid,
+            sampler,
+            has_run: true,
+            outside: Outside::default(),
+            usage: Usage::open(image, pid, mapping, inherited_bytes),
+            clock,
+            waits: Waits::new(pid, clock),
+            naming: Naming::default(),
+            novelty: Novelty::default(),
+            asyncio: Asyncio::new(clock.now_ns()),
+        }
+    }
+
+    pub fn agent(&self) -> Option<&Agent> {
+        if let Sampler::Agent(agent) = &self.sampler { Some(agent) } else { None }
+    }
+
+    fn describe(&mut self, description: Box<Description>, outbox: &mut Outbox) {
+        self.waits.python = Interpreter::inspect(description.python, &mut Live(self.pid));
+        self.naming = Naming::new(self.pid, &description);
+        outbox.send(self.image, ImageEvent::Described(description));
+        self.naming.introduction().for_each(|event| outbox.send(self.image, event));
+    }
+
+    fn threads(&self) -> Vec<Listed> {
+        match &self.sampler {
+            Sampler::Agent(agent) => agent.threads(),
+            Sampler::Outside(process) => attached::threads(process),
+        }
+    }
+
+    /// Sees what each thread does at this instant.
+    pub fn poll(
+        &mut self,
+        round: &mut Round,
+        sampling: Option<&mut Sampling>,
+        tree: &mut RegionTree,
+        outbox: &mut Outbox,
+    ) {
+        let (regions, has_exited) = match &mut self.sampler {
+            Sampler::Agent(agent) if !agent.header().is_measuring() => return,
+            Sampler::Agent(agent) => {
+                (agent.open_regions(&round.since, tree, outbox), agent.final_cpu_ns() != 0)
+            }
+            Sampler::Outside(_) => (FxHashMap::default(), false),
+        };
+        let (python, mut is_urgent) = (self.waits.python, false);
+        let observations =
+            self.waits.poll(&self.threads(), has_exited, &round.since, &regions, &mut |event| {
+                is_urgent |= self.novelty.is_new(&event);
+                self.naming.pass_on(python, event, |event| outbox.send(self.image, event));
+            });
+        match (&mut self.sampler, sampling) {
+            (Sampler::Agent(agent), _) => agent.keep_out_of_step(&observations, self.waits.shares_ids, round),
+            (_, Some(sampling)) => self.sample(&observations, round, sampling, outbox),
+            (_, None) => {}
+        }
+        self.naming.poll(python, &observations, round.since.end, &mut |event| outbox.send(self.image, event));
+        outbox.is_urgent |= is_urgent;
+        if let Sampler::Agent(agent) = &mut self.sampler {
+            agent.ended_entries().for_each(|event| outbox.send(self.image, event));
+        }
+        self.has_run = observations.iter().any(|observation| observation.is_running || observation.has_moved);
+        self.follow_tasks(&observations, round, outbox);
+        match self.sampler {
+            Sampler::Agent(_) => self.note_activities(&observations, round, tree),
+            Sampler::Outside(_) => self.note_observations(observations.len()),
+        }
+    }
+
+    fn follow_tasks(&mut self, observations: &[Observation], round: &mut Round, outbox: &mut Outbox) {
+        let Some(interpreter) = self.waits.python else { return };
+        let (objects, code, mut events) = (&mut self.naming.objects, &mut self.waits.code, Vec::new());
+        let python = &mut Python { pid: self.pid, interpreter, objects, code };
+        round.paced_ns +=
+            self.asyncio.poll(python, observations, &round.since, &mut |event| events.push(event));
+        round.has_tasks |= self.asyncio.has_tasks;
+        round.has_many_tasks |= self.asyncio.has_many_tasks();
+        for event in events {
+            let mut send = |event| outbox.send(self.image, event);
+            if let ImageEvent::LoopHeld { tid, .. } = event {
+                self.waits.flush_thread(tid, &mut send);
+            }
+            self.naming.pass_on(Some(interpreter), event, send);
+        }
+    }
+
+    /// Every suspended task's name and frames.
+    pub fn list_tasks(&mut self, outbox: &mut Outbox) -> Vec<(String, Vec<Frame>)> {
+        let Some(interpreter) = self.waits.python else { return Vec::new() };
+        let python = &mut Python {
+            pid: self.pid,
+            interpreter,
+            objects: &mut self.naming.objects,
+            code: &mut self.waits.code,
+        };
+        self.asyncio.list(python, &mut |event| outbox.send(self.image, event))
+    }
+
+    /// Returns the CPU time since the last reading.
+    pub fn read_usage(&mut self, now_ns: u64, outbox: &mut Outbox) -> u64 {
+        if let Sampler::Agent(agent) = &mut self.sampler {
+            agent.send_brief_entries(self.clock.now_ns(), outbox);
+        }
+        self.usage.read(now_ns, self.agent().map_or(0, Agent::touched_bytes), outbox)
+    }
+
+    pub fn flush(&mut self, outbox: &mut Outbox) {
+        self.waits.flush(false, &mut |event| outbox.send(self.image, event));
+    }
+
+    pub fn add_to(&self, tally: &mut Tally) {
+        tally.images += 1;
+        tally.shortfalls.extend(self.waits.code.has_met_jit.then_some(Shortfall::Jit));
+        tally.has_queueing |= self.waits.has_queueing;
+        tally.waits_unreadable |= self.waits.was_denied;
+        match &self.sampler {
+            Sampler::Agent(agent) => agent.add_to(tally),
+            Sampler::Outside(process) => {
+                *tally.outside.get_or_insert_default() += self.outside;
+                tally.shortfalls.extend(process.has_too_many_threads.then_some(Shortfall::Threads));
+            }
+        }
+    }
+
+    /// Takes all that is left.
+    pub fn close(mut self, tree: &mut RegionTree, tally: &mut Tally, outbox: &mut Outbox) {
+        self.stop_agent(tree, outbox);
+        let mut send = |event| outbox.send(self.image, event);
+        self.waits.flush(true, &mut send);
+        self.asyncio.close(&mut send);
+        for Listed { tid, .. } in self.threads().into_iter().filter(|it| self.waits.was_left_running(it.tid))
+        {
+            send(ImageEvent::LeftRunning { tid });
+        }
+        self.add_to(tally);
+        if let Sampler::Agent(agent) = &mut self.sampler {
+            agent.close_regions(self.clock.now_ns(), tree, outbox);
+            agent.ended_entries().for_each(|event| outbox.send(self.image, event));
+            agent.send_brief_entries(self.clock.now_ns(), outbox);
+            self.usage.send_counts(outbox);
+            outbox.send(self.image, ImageEvent::Cpu { clock_ns: agent.final_cpu_ns() });
+        }
+        outbox.send(self.image, ImageEvent::Ended);
+    }
+}
