@@ -1,6 +1,6 @@
 """tare's memory and file when a program has ten times the children, reloads or evals.
 
-Each program does the same other work at both sizes, for as long, since a longer run has more samples whatever it does.
+Each program runs for as long at both sizes, since a longer run has more samples whatever it does.
 """
 
 import subprocess
@@ -47,7 +47,10 @@ def grow(name: str, step: str, count: int, quick: bool, *options: str) -> None:
         program = [sys.executable, "program.py", str(size), str(seconds)]
         memory = peak_mib(["tare", "run", "-q", "-o", "run.tare", *options, *program])
         rows.append((memory, Path("run.tare").stat().st_size / 1024))
-    cells = [f"{many / few:.2f}× to {many:.1f} {unit}" for few, many, unit in zip(*rows, ("MiB", "KiB"), strict=True)]
+    cells = [
+        f"{many / few:.2f}× to {many:.1f} {unit}"
+        for few, many, unit in zip(*rows, ("MiB", "KiB"), strict=True)
+    ]
     table(["Growth", "tare's memory", "The file"], [[f"{counts:,} → {10 * counts:,} {name}", *cells]])
 
 
