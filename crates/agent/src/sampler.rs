@@ -25,9 +25,9 @@ const SAMPLES_AT_FULL_RATE: u32 = 1000;
 /// Python frames that make no sense are passing, unless they do so this often in a row.
 const PYTHON_RETRIES: u32 = 4;
 
-/// A nudged sample stands for its looks, and is paid from a reserve of unsampled time. The time since the last sample
+/// A nudged sample stands for its polls, and is paid from a reserve of unsampled time. The time since the last sample
 /// would be short after each sleep, and so slight the code that comes first.
-const LOOKS_IN_RESERVE: u64 = 7;
+const POLLS_IN_RESERVE: u64 = 7;
 /// With this much unsampled, the nudges have stopped.
 const MOST_OWED_NS: u64 = 250_000_000;
 
@@ -53,18 +53,18 @@ pub fn on_tick(workspace: &mut Workspace, timer_value: Option<usize>, context: &
     header.signals.fetch_add(1, Relaxed);
     let (sampling, start) = (&thread.sampling, sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID));
     let (owed_ns, slot) = (start.saturating_sub(sampling.last_cpu_ns.load(Relaxed)), thread.slot(view));
-    let looks = if timer_value.is_none() { u64::from(slot.unanswered_looks.swap(0, Relaxed)) } else { 0 };
+    let polls = if timer_value.is_none() { u64::from(slot.unanswered_polls.swap(0, Relaxed)) } else { 0 };
     let is_rested = start >= sampling.rest_until_ns.load(Relaxed);
     let is_due = match timer_value {
         Some(_) => is_rested && (slot.is_nudged.load(Relaxed) == 0 || owed_ns > MOST_OWED_NS),
-        None if looks > 0 => is_rested,
+        None if polls > 0 => is_rested,
         // Ticks from elsewhere can come faster than they are handled, and the thread must still get on.
         None => owed_ns >= u64::from(sampling.usual_cost_ns.load(Relaxed)),
     };
     if !is_due {
         return;
     }
-    let cpu_ns = if looks > 0 { owed_ns / (looks + LOOKS_IN_RESERVE) * looks } else { owed_ns };
+    let cpu_ns = if polls > 0 { owed_ns / (polls + POLLS_IN_RESERVE) * polls } else { owed_ns };
     let is_put_off = header.is_measuring() && take_sample(view, workspace, thread, cpu_ns, context).is_none();
     threads::adopt_orphans(view);
     let is_slow =
@@ -99,6 +99,7 @@ fn take_sample(
     context: &libc::ucontext_t,
 ) -> Option<()> {
     workspace.peek.fetch_again();
+    // A binary without the usual `_init` has not announced itself.
     modules::announce_new(workspace);
     let (sampling, registers) = (&thread.sampling, arch::registers(context));
     let start = registers.sp & !7;

@@ -148,7 +148,7 @@ impl Thread {
         [&sampling.samples, &sampling.usual_cost_ns, &sampling.python_patience, &sampling.python_failures]
             .iter()
             .for_each(|field| field.store(0, Relaxed));
-        [&slot.is_nudged, &slot.unanswered_looks].iter().for_each(|field| field.store(0, Relaxed));
+        [&slot.is_nudged, &slot.unanswered_polls].iter().for_each(|field| field.store(0, Relaxed));
         slot.stack_top.store(self.stack().top, Relaxed);
         slot.tid.store(tid, Release);
         view.shared.header.threads_used.fetch_max(self.index() as u32 + 1, Release);

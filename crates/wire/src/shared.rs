@@ -169,8 +169,8 @@ pub struct ThreadSlot {
     pub is_ticking: AtomicU8,
     /// One while tare wants it sampled on its nudges, and not on ticks.
     pub is_nudged: AtomicU8,
-    /// The looks that have seen it running since the last nudge arrived.
-    pub unanswered_looks: AtomicU8,
+    /// The polls that have seen it running since the last nudge arrived.
+    pub unanswered_polls: AtomicU8,
     /// Zero if unknown.
     pub stack_top: AtomicU64,
     pub python_state: AtomicU64,

@@ -119,9 +119,9 @@ impl Pacing {
             let nudge = thread.nudge.as_ref().and_then(Option::as_ref);
             slot.is_nudged.store(nudge.is_some().into(), Relaxed);
             let add_poll =
-                || slot.unanswered_looks.fetch_update(SeqCst, SeqCst, |polls| polls.checked_add(1));
+                || slot.unanswered_polls.fetch_update(SeqCst, SeqCst, |polls| polls.checked_add(1));
             match nudge {
-                None => slot.unanswered_looks.store(0, Relaxed),
+                None => slot.unanswered_polls.store(0, Relaxed),
                 Some(nudge) if observation.is_running && add_poll() == Ok(0) => {
                     nudge.arm();
                     // The agent may have withdrawn just now.
