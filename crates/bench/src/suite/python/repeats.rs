@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use tare_core::model::Note;
 use tare_core::model::suite::Check;
+use tare_core::wording::units::count;
 
 use super::listed;
 use super::pool::Served;
@@ -57,42 +58,42 @@ impl Treatment {
             Self::Renew(Renewal::Data) => (
                 "input_renewed",
                 format!(
-                    "Changed its input, so that later calls would do less: {names}. tare put the input back before \
+                    "In {names}, a call changes its input, so that later ones would do less. tare put the input back before \
                      each call, which the suite's own runner does not. For both, make it {fresh}."
                 ),
             ),
             Self::Renew(Renewal::Setup | Renewal::SharedSetup) => (
                 "set_up_again",
                 format!(
-                    "Used up its input, so that later calls would do less: {names}. tare ran the whole test again \
+                    "In {names}, a call uses up its input, so that later ones would do less. tare ran the whole test again \
                      for each call, which the suite's own runner does not. For both, make the input {fresh}."
                 ),
             ),
             Self::SlowerOnce => (
                 "first_call_slower",
                 format!(
-                    "Its first call in a process became much slower: {names}. Later calls skip that work, and only \
+                    "In {names}, the first call of a process became much slower. Later calls skip that work, and only \
                      they are timed. If it uses up its input, make that {fresh}."
                 ),
             ),
             Self::Renew(Renewal::Caches) => (
                 "cache_cleared",
                 format!(
-                    "Only hits a cache after its first call: {names}. tare emptied the cache before each call, which \
+                    "In {names}, later calls only hit a cache. tare emptied the cache before each call, which \
                      the suite's own runner does not. For both, empty it {fresh}."
                 ),
             ),
             Self::Cached => (
                 "measures_cache",
                 format!(
-                    "Measures a cache, and not the work that fills it: {names}. A slowdown of that work passes \
+                    "In {names}, a cache is timed, and not the work that fills it. A slowdown of that work passes \
                      unseen. To time it, empty the cache {fresh}."
                 ),
             ),
             Self::Idle => (
                 "measures_nothing",
                 format!(
-                    "Measures next to nothing after its first call: {names}. It has used up or changed its input, or \
+                    "In {names}, later calls do next to nothing. Each has used up or changed its input, or \
                      hits a cache, and a slowdown passes unseen. Renew those {fresh}."
                 ),
             ),
@@ -138,8 +139,9 @@ pub fn prepare<'a: 'b, 'b>(
             if let Treatment::Renew(renewal) = treatment {
                 sides.iter_mut().for_each(|side| side.renewal = Some(renewal));
             }
-            let factor =
-                probed[1].factor.map(|factor| format!(" (a first call takes {factor:.1} times as long)"));
+            let factor = probed[1]
+                .factor
+                .map(|factor| format!(" (a first call takes {} times as long)", rounded(factor)));
             // One warning serves for both.
             let told = match treatment {
                 Treatment::Renew(Renewal::SharedSetup) => Treatment::Renew(Renewal::Setup),
@@ -152,6 +154,12 @@ pub fn prepare<'a: 'b, 'b>(
     }
     check.warnings.extend(treated.into_iter().rev().map(|(treatment, names)| treatment.note(&listed(names))));
     Ok(())
+}
+
+/// It rests on a few readings, so two digits say all.
+fn rounded(factor: f64) -> String {
+    let unit = 10f64.powf(factor.log10().floor() - 1.0);
+    if factor < 10.0 { format!("{factor:.1}") } else { count(((factor / unit).round() * unit) as u64) }
 }
 
 fn probe(project: &Project, (worker, is_ready): &mut (Interpreter, bool), name: &str) -> Result<Probed> {

@@ -55,7 +55,7 @@ pub fn overrun(round_s: f64, budget_s: f64) -> Option<String> {
     is_overrun(least_s, budget_s).then(|| {
         format!(
             "a round takes about {} with its fresh processes, so the {MIN_ROUNDS} that a verdict needs will take about {}, \
-             beyond the budget of {}",
+             beyond the budget of {}. Suspects then take as long again, or longer",
             seconds(round_s),
             duration(least_s),
             seconds(budget_s)
