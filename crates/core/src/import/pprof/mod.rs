@@ -102,6 +102,7 @@ impl Reader<'_> {
         }
         if !timed.is_zero() {
             let thread = self.tables.thread(owner)?;
+            // The `region` tag of tare's own exports is not read back.
             self.tables.builder.add(Activity { thread, stack, region: None, cost: timed });
         }
         Ok(())
