@@ -16,9 +16,10 @@ def test_evals_in_a_loop_share_their_counts(sh):
 def test_ended_children_share_rows(sh):
     source = """
         import os
-        for number in range(400):
+        for number in range(1000):
             os.waitpid(os.posix_spawnp("true", ["true", str(number)], os.environ), 0)
     """
     processes = sh.profile_python(source)[1]["processes"]
-    assert len(processes) < 140 and sum(row.get("count", 1) for row in processes) == 401
+    assert len(processes) < 140 and sum(row.get("count", 1) for row in processes) == 1001
     assert {(row["command"], row["pid"]) for row in processes if "count" in row} == {("true", None)}
+    assert (sh.folder / "out.tare").stat().st_size < 60_000

@@ -35,12 +35,6 @@ def test_children_are_identified(sh):
     assert [parent["cpu_s"], child["cpu_s"]] == approx(printed(done), abs=0.06)
 
 
-def test_a_thousand_short_children_leave_a_small_file(sh):
-    _, seen = sh.profile("sh", "-c", "for i in $(seq 1000); do /bin/true; done")
-    assert len(seen["processes"]) > 1000
-    assert (sh.folder / "out.tare").stat().st_size < 60_000
-
-
 def test_hundreds_of_threads(sh):
     source = """
         static pthread_barrier_t all;
