@@ -39,7 +39,9 @@ IN_STUB = """
 def test_a_sample_in_a_linkage_stub_goes_to_the_call(sh, rules, section, offset, pushed):
     program = build(sh, IN_STUB, "-pie", "-fPIE", f"-Wl,-z,now,-z,ibtplt{rules}")
     rows = map(str.split, sh.check("objdump", "-h", program).stdout.splitlines())
-    start = next(int(row[3], 16) for row in rows if row[1:2] == [section])
+    size, start = next((int(row[2], 16), int(row[3], 16)) for row in rows if row[1:2] == [section])
     _, seen = sh.profile(program, start + offset, pushed)
-    assert not [row for row in seen["functions"] if row["name"].startswith("program+")]
+    # A tick may also fall in the start-up code, whose symbols have no size.
+    unnamed = [row["name"].removeprefix("program+") for row in seen["functions"] if "program+" in row["name"]]
+    assert not [address for address in unnamed if start <= int(address, 16) < start + size]
     assert 0.05 < total(seen, "caller", "self_cpu_s") <= total(seen, "main")
