@@ -35,18 +35,49 @@ def test_a_profile_of_version_1_keeps_the_figures_that_its_release_reported(sh):
     released = json.loads((SAMPLES / "profile-v1-report.json").read_text())
     assert only(released, sh.report(sample(sh, "profile"))) == released
     assert sh.tare("report", "profile.tare", "-o", "again.tare").returncode == 0
-    assert json.loads(gzip.decompress((sh.folder / "again.tare").read_bytes()))["version"] == 2
+    assert json.loads(gzip.decompress((sh.folder / "again.tare").read_bytes()))["version"] == 3
     assert only(released, sh.report("again.tare")) == released
 
 
-def test_a_profile_of_version_2_is_read_with_its_times(sh):
-    whole = sh.report(sample(sh, "profile", 2))
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_later_profile_is_read_with_its_times(sh, version):
+    whole = sh.report(sample(sh, "profile", version))
+    assert [(row["name"], row["cpu_s"]) for row in whole["threads"]] == [("python", 2)]
+    assert sh.report("profile.tare", "--region", "step")["cpu_s"] == 2
     assert [row["name"] for row in whole["functions"]] == ["train", "gemm", "save"]
     finding = whole["findings"][0]
     assert (finding["code"], finding["file"], finding["line"]) == ("slow_entries", "/app/train.py", 7)
     late = sh.report("profile.tare", "--from", -1.5)
     assert (late["cpu_s"], late["samples"], late["memory"]["peak_anonymous_bytes"]) == (1, 250, 300)
     assert [late["regions"][0][field] for field in ("calls", "total_s", "p50_s")] == [50, 1.5, 0.02]
+
+
+def test_a_selection_that_version_2_saved_still_says_what_it_is(sh):
+    saved = json.loads((SAMPLES / "profile-v2.json").read_text())
+    saved["data"]["selected"]["regions"] = ["st=*"]
+    (sh.folder / "part.tare").write_bytes(pack(saved))
+    assert "Only region st=*" in sh.check("tare", "report", "part.tare").stdout
+
+
+def test_labels_of_any_key_group_and_select(sh):
+    def times(*flags):
+        rows = sh.report(sample(sh, "profile", 3), *flags)["labels"]
+        return {(row["key"], row["name"]): (row["cpu_s"], row["wait_s"]) for row in rows}
+
+    step, train, save = ("region", "step"), ("request", "GET /train"), ("request", "POST /save")
+    assert times() == {step: (2, 1), train: (1, 0), save: (0, 1)}
+    assert times("--label", "request=GET *") == {step: (1, 0), train: (1, 0)}
+    assert times("--label", "request=POST /save", "--region", "step") == {step: (0, 1), save: (0, 1)}
+    # The file does not say which of a region's entries the request had.
+    [region] = sh.report("profile.tare", "--label", "request=GET *")["regions"]
+    assert (region["total_s"], region["calls"], region["p50_s"]) == (1, None, None)
+    for label, words in [
+        ("request=PUT *", 'its requests are "GET /train", "POST /save"'),
+        ("layer=x", 'its keys are "region", "request"'),
+        ("request", "give a key and a value"),
+    ]:
+        refused = sh.tare("report", "profile.tare", "--label", label)
+        assert (refused.returncode, words in refused.stderr) == (2, True)
 
 
 def test_a_comparison_of_version_1_is_still_read(sh):
@@ -61,7 +92,7 @@ BAD_FILES = {
     "empty": lambda: b"",
     "cut short": lambda: pack({**HEADER, "data": {}})[:-9],
     "not a file of tare's": lambda: b"\x89PNG\r\n\x1a\n" + bytes(range(256)),
-    "upgrade tare": lambda: pack({**HEADER, "version": 3, "data": {}}),
+    "upgrade tare": lambda: pack({**HEADER, "version": 4, "data": {}}),
     "site 5 does not exist": lambda: pack({**HEADER, "data": {"stacks": [[None, 5]]}}),
     "unpacks to over": lambda: pack({**HEADER, "data": {"command": [" " * 50_000_000]}}),
 }

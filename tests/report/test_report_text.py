@@ -47,7 +47,7 @@ def test_on_full_cores_the_cost_is_said_to_be_a_floor(sh, wall_s, queued_s, over
     sh.check("tare", "report", made.save(sh), "--format", "tare", "-o", "new.tare")
     saved = json.loads(gzip.decompress((sh.folder / "new.tare").read_bytes()))
     saved["data"]["measured"].append("queued_ns")
-    saved["data"]["activities"].append({"thread": 0, "cost": {"queued_ns": round(queued_s * 1e9)}})
+    saved["data"]["activities"].append({"track": 0, "cost": {"queued_ns": round(queued_s * 1e9)}})
     (sh.folder / "new.tare").write_bytes(pack(saved))
     words = " ".join(sh.check("tare", "report", "new.tare").stdout.split())
     assert f"profiling cost about {overhead:.0%}" in words.replace(".0%", "%")

@@ -11,8 +11,8 @@ use output::{Output, say};
 use tare_core::analysis::globs::Globs;
 use tare_core::analysis::part;
 use tare_core::analysis::select::Selection;
-use tare_core::model::Profile;
 use tare_core::model::saved::Saved;
+use tare_core::model::{Profile, REGION};
 use tare_core::report::Format;
 use tare_store::{self as store, DEFAULT_FOLDER};
 
@@ -42,9 +42,17 @@ pub struct Args {
     /// Only what ran in the regions with this name, or below them; globs work too
     #[arg(long, value_name = "NAME")]
     region: Option<String>,
+    /// Only the samples that have a matching label, such as one of a pprof file's (repeatable)
+    #[arg(long, value_name = "KEY=GLOB", value_parser = label)]
+    label: Vec<(String, String)>,
     /// Only the threads whose name or id matches
     #[arg(long, value_name = "GLOB")]
     thread: Option<String>,
+}
+
+fn label(text: &str) -> Result<(String, String)> {
+    let (key, glob) = text.split_once('=').context("give a key and a value, as in region=load")?;
+    Ok((key.to_owned(), glob.to_owned()))
 }
 
 pub fn main(mut args: Args) -> Result<ExitCode> {
@@ -58,7 +66,8 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     }
     let output = Output::new(args.output, args.format, &args.inputs)?;
     let (mut saved, status) = open(&args.inputs)?;
-    let selection = Selection { from_s: args.from, to_s: args.to, region: args.region, thread: args.thread };
+    let labels = args.region.map(|name| (REGION.to_owned(), name)).into_iter().chain(args.label).collect();
+    let selection = Selection { from_s: args.from, to_s: args.to, labels, thread: args.thread };
     match &mut saved {
         Saved::Profile(profile) => {
             opt_out(&mut [profile], &args.no_profiling);
@@ -69,7 +78,7 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
                 .map_err(|error| anyhow!("cannot select from {}{more}: {error}", names.join(", ")))?;
         }
         _ if selection != Selection::default() => {
-            bail!("--from, --to, --region and --thread apply to profiles, and this is a comparison")
+            bail!("--from, --to, --region, --label and --thread apply to profiles, and this is a comparison")
         }
         _ if !args.shape.is_usual() => {
             bail!("--own, --view and --rows apply to profiles, and this is a comparison")

@@ -62,7 +62,7 @@ impl Run {
 
     /// The script's thread spends a part of the run in these lines of these files, in equal shares.
     fn runs(mut self, from: f64, to: f64, places: &[(&str, &str, u32)]) -> Self {
-        self.0.profile.threads.resize(1, Thread::default());
+        self.0.profile.tracks.resize(1, Track::default());
         self.0.profile.measured.set([Metric::Cpu], true);
         for &(file, name, line) in places {
             let is_import = file.starts_with("<frozen");

@@ -20,11 +20,11 @@ struct Run {
 impl Run {
     /// Thread 0 is the first, and the others are workers.
     fn new(workers: u32) -> Self {
-        let thread = |tid| Thread { tid: Some(tid), ..Thread::default() };
+        let thread = |tid| Track { tid: Some(tid), ..Track::default() };
         let builder = ProfileBuilder::new(Profile {
             measured: [Metric::Cpu, Metric::Wait].into_iter().collect(),
             processes: vec![Process { pid: Some(0), ..Process::default() }],
-            threads: (0..=workers).map(thread).collect(),
+            tracks: (0..=workers).map(thread).collect(),
             ..Profile::default()
         });
         Self { builder, blocked_ns: 0 }
@@ -48,8 +48,8 @@ impl Run {
         let (wall_s, cost) =
             (&mut self.builder.profile.wall_s, Cost::of(Metric::Wait, when.end - when.start));
         *wall_s = Some(wall_s.unwrap_or(0.0).max(when.end as f64 / 1e9));
-        self.builder.add_at(Activity { thread, stack: Some(stack), region: None, cost }, when);
-        self.builder.add_wait(Wait { thread, stack, on, visits: 1, role: None });
+        self.builder.add_at(Activity { track: thread, stack: Some(stack), labels: None, cost }, when);
+        self.builder.add_wait(Wait { track: thread, stack, on, visits: 1, role: None });
     }
 
     fn get(&mut self, thread: u32, when: Range<u64>) {
@@ -183,7 +183,7 @@ fn the_parts_of_a_run_are_judged_as_the_whole_is() {
             to_s,
             ..Selection::default()
         });
-        let threads = (0..profile.threads.len())
+        let threads = (0..profile.tracks.len())
             .map(|tid| Selection { thread: Some(tid.to_string()), ..Selection::default() });
         assert_eq!(windows.map(idle_in).iter().sum::<u64>(), idle_ns(&profile));
         assert_eq!(threads.map(idle_in).sum::<u64>(), idle_ns(&profile));
@@ -196,7 +196,7 @@ fn a_slow_producer_is_blamed_though_a_worker_is_the_busiest_thread() {
     run.wait(0, &[("main", 7)], Blocker::Timer, 0..1000 * MS);
     run.get(1, 0..800 * MS);
     let cost = Cost::of(Metric::Cpu, 200 * MS);
-    run.builder.add_at(Activity { thread: 1, cost, ..Activity::default() }, 800 * MS..1000 * MS);
+    run.builder.add_at(Activity { track: 1, cost, ..Activity::default() }, 800 * MS..1000 * MS);
     run.builder.profile.measured.set([Metric::Queued], true);
     let profile = bill(&run.finish().1);
     let findings = Summary::of(&profile).findings();

@@ -19,7 +19,7 @@ fn run(host: &str, start_s: f64, length_s: f64, bytes: u64) -> Profile {
     let mut builder = ProfileBuilder::new(Profile {
         measured: Measured::from_iter([Metric::Cpu, Metric::PeakResident, Metric::Live]),
         processes: vec![Process { host: Some(host.into()), ..Process::default() }],
-        threads: vec![Thread::default()],
+        tracks: vec![Track::default()],
         started_unix_s: Some(1.8e9 + start_s),
         wall_s: Some(length_s),
         timeline: (1..=10).map(moment).collect(),
@@ -30,7 +30,7 @@ fn run(host: &str, start_s: f64, length_s: f64, bytes: u64) -> Profile {
     let site = builder.site(Site { function, ..Site::default() });
     let (stack, length_ns) = (builder.stack([site]), (length_s * 1e9) as u64);
     builder.add_at(
-        Activity { thread: 0, stack, region: None, cost: Cost::of(Metric::Cpu, length_ns) },
+        Activity { track: 0, stack, labels: None, cost: Cost::of(Metric::Cpu, length_ns) },
         0..length_ns,
     );
     builder.profile.usage.push(Usage {

@@ -13,7 +13,7 @@ fn random_profile(seed: u64) -> Profile {
     let mut builder = ProfileBuilder::default();
     builder.profile.measured = Measured::from_iter([Metric::Cpu, Metric::Samples]);
     builder.profile.processes.push(Process::default());
-    builder.profile.threads.push(Thread::default());
+    builder.profile.tracks.push(Track::default());
     for _ in 0..rng.random_range(1..40) {
         let mut stack = None;
         for _ in 0..rng.random_range(0..9) {

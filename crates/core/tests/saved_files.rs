@@ -15,10 +15,11 @@ use tare_core::analysis::select::{Selection, select};
 use tare_core::model::saved::{self, Saved};
 use tare_core::report::{Format, Style};
 
-const SAMPLES: [&str; 3] = [
+const SAMPLES: [&str; 4] = [
     include_str!("../../../tests/report/samples/profile-v1.json"),
     include_str!("../../../tests/report/samples/comparisons-v1.json"),
     include_str!("../../../tests/report/samples/profile-v2.json"),
+    include_str!("../../../tests/report/samples/profile-v3.json"),
 ];
 
 fn cases() -> u64 {
@@ -73,9 +74,10 @@ fn exercise(file: &[u8], rng: &mut SmallRng) -> bool {
             format.diff(&other, &profile, style).unwrap();
         }
         let mut maybe = |text: &str| rng.random_bool(0.3).then(|| text.to_owned());
-        let (region, thread) = (maybe("*"), maybe("*"));
+        let labels = ["region", "request"].map(|key| maybe(key).zip(Some("*".to_owned())));
+        let (labels, thread) = (labels.into_iter().flatten().collect(), maybe("*"));
         let [from_s, to_s] = [(); 2].map(|()| rng.random_bool(0.5).then(|| rng.random_range(-3.0..3.0)));
-        if let Ok(part) = select((*profile).clone(), &Selection { from_s, to_s, region, thread }) {
+        if let Ok(part) = select((*profile).clone(), &Selection { from_s, to_s, labels, thread }) {
             for format in [Format::Text, Format::Json, Format::Html] {
                 format.profile(&part, style);
             }
@@ -94,7 +96,7 @@ fn exercise(file: &[u8], rng: &mut SmallRng) -> bool {
 fn odd_values_are_refused_or_reported() {
     let accepted = (0..cases()).filter(|&seed| {
         let rng = &mut SmallRng::seed_from_u64(seed);
-        let sample: Value = serde_json::from_str(SAMPLES[[1, 0, 2, 2][seed as usize % 4]]).unwrap();
+        let sample: Value = serde_json::from_str(SAMPLES[[1, 0, 2, 3][seed as usize % 4]]).unwrap();
         let (version, kind, mut data) = (&sample["version"], &sample["kind"], sample["data"].clone());
         (0..rng.random_range(1..6)).for_each(|_| mutate(&mut data, rng));
         println!("seed {seed}");

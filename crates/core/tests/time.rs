@@ -16,9 +16,9 @@ struct Run(ProfileBuilder);
 impl Run {
     fn new(threads: &[&str]) -> Self {
         let measured = [Metric::Samples, Metric::Cpu, Metric::Wait, Metric::GilWait].into_iter().collect();
-        let threads = threads.iter().map(|&name| Thread { name: name.into(), ..Thread::default() }).collect();
+        let threads = threads.iter().map(|&name| Track { name: name.into(), ..Track::default() }).collect();
         let processes = vec![Process::default()];
-        Self(ProfileBuilder::new(Profile { measured, processes, threads, ..Profile::default() }))
+        Self(ProfileBuilder::new(Profile { measured, processes, tracks: threads, ..Profile::default() }))
     }
 
     fn stack(&mut self, name: &str, line: u32) -> StackId {
@@ -32,7 +32,8 @@ impl Run {
         let cost =
             Cost::of(metric, when.end - when.start).with(Metric::Samples, (metric == Metric::Cpu).into());
         self.0.profile.wall_s = Some(self.0.profile.wall_s.unwrap_or(0.0).max(when.end as f64 / 1e9));
-        self.0.add_at(Activity { thread, stack: Some(stack), region, cost }, when);
+        let labels = self.0.label_set(Vec::from_iter(region));
+        self.0.add_at(Activity { track: thread, stack: Some(stack), labels, cost }, when);
     }
 
     fn finish(self) -> Profile {
@@ -125,7 +126,7 @@ fn steps(is_queued: bool) -> Profile {
         run.0.push(Some(save), site)
     };
     let region =
-        run.0.region(Region { name: "step".into(), calls: Some(2000), total_s: 8.0, ..Region::default() });
+        run.0.label(Label { calls: Some(2000), total_s: 8.0, ..Label::new(REGION, "step".into(), None) });
     let mut now = 0;
     for step in 0..2000 {
         let extra_ns = if step % 50 == 49 { 100 * MS } else { 0 };
@@ -178,13 +179,17 @@ fn a_selection_keeps_the_entries_that_belong_to_it() {
     assert_eq!((row.calls, row.max_s), (Some(25), Some(0.002)));
 
     let by = |region: Option<&str>, thread: Option<&str>| {
-        let (region, thread) = (region.map(str::to_owned), thread.map(str::to_owned));
-        select(profile.clone(), &Selection { region, thread, ..Selection::default() })
+        let labels = Vec::from_iter(region.map(|name| (REGION.to_owned(), name.to_owned())));
+        let thread = thread.map(str::to_owned);
+        select(profile.clone(), &Selection { labels, thread, ..Selection::default() })
     };
     assert_eq!(by(Some("step"), None).unwrap().cpu_s, Some(4.0));
     assert_eq!(by(None, Some("help*")).unwrap().cpu_s, Some(0.007));
-    assert_eq!(by(None, Some("main")).unwrap().regions[0].total_s, 8.0);
-    assert_eq!(by(Some("stop"), None), Err(Error::NoSuchRegion("stop".into(), "\"step\"".into())));
+    assert_eq!(by(None, Some("main")).unwrap().labels[0].total_s, 8.0);
+    assert_eq!(
+        by(Some("stop"), None).unwrap_err().to_string(),
+        r#"it has no region "stop"; its regions are "step""#
+    );
 }
 
 #[test]

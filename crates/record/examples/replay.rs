@@ -6,7 +6,7 @@
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use tare_core::model::{Moment, Piece, Region, Series, saved};
+use tare_core::model::{Label, Moment, Piece, REGION, Series, saved};
 use tare_record::assemble::{Assembler, Ending};
 use tare_record::event::*;
 use tare_wire::python::{Frame, Symbols, Text};
@@ -42,12 +42,11 @@ fn place(phase: u64, random: &mut SmallRng) -> Place {
 fn progress(wall_ns: u64, entries: u64) -> Event {
     const POINTS: u32 = 4096;
     let wall_s = wall_ns as f64 / 1e9;
-    let step = Region {
-        name: "step".into(),
+    let step = Label {
         calls: Some(entries),
         total_s: wall_s,
         self_s: wall_s,
-        ..Region::default()
+        ..Label::new(REGION, "step".into(), None)
     };
     let moment = |point: u32| {
         let (time_s, anonymous_bytes) =

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tare_core::analysis::Origin;
-use tare_core::model::{Memory, Metric, Note, Omit, ProcessId, Profile, ProfileBuilder, Region, RegionId};
+use tare_core::model::{Label, LabelId, Memory, Metric, Note, Omit, ProcessId, Profile, ProfileBuilder};
 
 use crate::work::{self, Run, Work};
 
@@ -37,7 +37,7 @@ pub fn join_counts(mut timed: Profile, timed_work: Work, counted: &Profile, coun
     if counted.measured.has(Metric::Allocated) {
         // The sites' parts add up to the counting run's peak. Its high-water mark includes the hooks' own memory.
         joined.memory = Memory { max_rss_bytes: timed.memory.max_rss_bytes, ..counted.memory };
-        join_regions(&mut joined.regions, &counted.regions);
+        join_regions(&mut joined.labels, &counted.labels);
     }
     for (file, lines) in &counted.sources {
         joined.sources.entry(file.clone()).or_default().extend(lines.clone());
@@ -132,10 +132,10 @@ fn twin_processes(timed: &Profile, counted: &Profile) -> Vec<Option<ProcessId>> 
         .collect()
 }
 
-fn join_regions(timed: &mut [Region], counted: &[Region]) {
-    let by_place: FxHashMap<_, RegionId> =
+fn join_regions(timed: &mut [Label], counted: &[Label]) {
+    let by_place: FxHashMap<_, LabelId> =
         counted.iter().map(|region| (region.parent, region.name.as_str())).zip(0..).collect();
-    let mut twins: Vec<Option<RegionId>> = Vec::new();
+    let mut twins: Vec<Option<LabelId>> = Vec::new();
     for region in timed {
         let parent = region.parent.map_or(Some(None), |parent| twins[parent as usize].map(Some));
         let twin = parent.and_then(|parent| by_place.get(&(parent, region.name.as_str())).copied());

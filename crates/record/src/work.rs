@@ -92,7 +92,7 @@ pub fn difference(timed: Run, counted: Run) -> Option<String> {
 fn entries(timed: &Profile, counted: &Profile) -> Option<String> {
     let by_name = |profile: &Profile| {
         let mut sums = FxHashMap::<String, (u64, f64)>::default();
-        for region in &profile.regions {
+        for region in &profile.labels {
             let sum = sums.entry(region.name.clone()).or_default();
             *sum = (sum.0.saturating_add(region.calls?), sum.1 + region.total_s);
         }

@@ -26,7 +26,7 @@ pub struct Branch<'a> {
 pub fn of_calls<'a>(summary: &Summary<'a>) -> Vec<Branch<'a>> {
     let branch = |is_called_by_user: bool, function: &'a Function| {
         let is_wrapper = is_wrapper(function);
-        let is_shown = function.is_yours() || function.is_label() || is_called_by_user && !is_wrapper;
+        let is_shown = function.is_yours() || function.is_heading() || is_called_by_user && !is_wrapper;
         let branch = match is_importer(function) {
             true => Branch { name: "[import]".to_owned(), ..Branch::default() },
             false => Branch {

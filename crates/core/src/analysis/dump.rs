@@ -4,7 +4,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::billing;
 use crate::model::{
-    Activity, Cost, Dump, Metric, ProcessId, Profile, ProfileBuilder, Thread, ThreadId, ThreadState, Wait,
+    Activity, Cost, Dump, Metric, ProcessId, Profile, ProfileBuilder, ThreadState, Track, TrackId, TrackKind,
+    Wait,
 };
 
 /// The process and the id of those that would be idle in a recording in which nothing moved.
@@ -15,7 +16,7 @@ pub fn idle_threads(Dump { code, processes }: &Dump) -> FxHashSet<(ProcessId, u3
         was_attached: true,
         wall_s: None,
         measured: [Metric::Cpu, Metric::Wait, Metric::Await].into_iter().collect(),
-        threads: Vec::new(),
+        tracks: Vec::new(),
         activities: Vec::new(),
         waits: Vec::new(),
         ..code.clone()
@@ -23,19 +24,23 @@ pub fn idle_threads(Dump { code, processes }: &Dump) -> FxHashSet<(ProcessId, u3
     let dumped =
         || processes.iter().flat_map(|process| process.threads.iter().map(|thread| (process.id, thread)));
     for (thread, (process, seen)) in (0..).zip(dumped()) {
-        let row = Thread { process, tid: Some(seen.tid), was_left_running: true, ..Thread::default() };
-        builder.profile.threads.push(row);
+        let row = Track { process, tid: Some(seen.tid), was_left_running: true, ..Track::default() };
+        builder.profile.tracks.push(row);
         let metric = if seen.state == ThreadState::Waiting { Metric::Wait } else { Metric::Cpu };
         let cost = Cost::of(metric, LENGTH_NS);
-        builder.add_at(Activity { thread, stack: seen.stack, region: None, cost }, 0..LENGTH_NS);
+        builder.add_at(Activity { track: thread, stack: seen.stack, labels: None, cost }, 0..LENGTH_NS);
         if let Some((&stack, &on)) = seen.stack.and_then(|stack| blockers.get_key_value(&stack)) {
-            builder.add_wait(Wait { thread, stack, on, visits: 0, role: None });
+            builder.add_wait(Wait { track: thread, stack, on, visits: 0, role: None });
         }
     }
     for process in processes.iter().filter(|process| !process.tasks.is_empty()) {
-        let (thread, cost) = (builder.profile.threads.len() as ThreadId, Cost::of(Metric::Await, LENGTH_NS));
-        builder.profile.threads.push(Thread { process: process.id, ..Thread::default() });
-        builder.add_at(Activity { thread, stack: None, region: None, cost }, 0..LENGTH_NS);
+        let (thread, cost) = (builder.profile.tracks.len() as TrackId, Cost::of(Metric::Await, LENGTH_NS));
+        builder.profile.tracks.push(Track {
+            process: process.id,
+            kind: TrackKind::Tasks,
+            ..Track::default()
+        });
+        builder.add_at(Activity { track: thread, stack: None, labels: None, cost }, 0..LENGTH_NS);
     }
     let mut profile = builder.finish();
     billing::judge_waits(&mut profile);

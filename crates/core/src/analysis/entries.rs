@@ -2,9 +2,10 @@
 
 use rustc_hash::FxHashMap;
 
+use super::labels;
 use super::owners::{self, USER_LINE};
-use super::tree::{regions_within, seconds};
-use crate::model::{Entry, EntryGroup, Metric, Profile, Region, RegionId, SiteId};
+use super::tree::seconds;
+use crate::model::{Entry, EntryGroup, Label, LabelId, Metric, Profile, REGION, SiteId};
 
 /// An entry is slow at this many times the median, not counting time queued.
 pub const SLOW: u64 = 5;
@@ -13,14 +14,14 @@ const FEWEST_ENTRIES: u64 = 10;
 
 /// The entries of one region.
 pub struct Durations<'a> {
-    region: &'a Region,
+    region: &'a Label,
     groups: Vec<&'a EntryGroup>,
 }
 
 /// The slow entries of one region.
 #[derive(Clone, Copy, Debug)]
 pub struct Slow {
-    pub region: RegionId,
+    pub region: LabelId,
     pub count: u64,
     /// Of how many.
     pub entries: u64,
@@ -36,7 +37,7 @@ pub struct Slow {
 /// One for each region.
 pub fn durations(profile: &Profile) -> Vec<Durations<'_>> {
     let mut all: Vec<_> =
-        profile.regions.iter().map(|region| Durations { region, groups: Vec::new() }).collect();
+        profile.labels.iter().map(|region| Durations { region, groups: Vec::new() }).collect();
     for group in profile.entries.iter().filter(|group| group.count > 0) {
         all[group.region as usize].groups.push(group);
     }
@@ -70,7 +71,7 @@ impl Durations<'_> {
         group.map(length_ns)
     }
 
-    fn slow(&self, region: RegionId) -> Option<Slow> {
+    fn slow(&self, region: LabelId) -> Option<Slow> {
         let entries =
             Some(self.region.calls?.max(self.timed())).filter(|&entries| entries >= FEWEST_ENTRIES)?;
         let busy_ns = |group: &&EntryGroup| group.total_ns.saturating_sub(group.queued_ns);
@@ -130,11 +131,9 @@ impl Slow {
                     time_ns as f64 * (all_ns / kept_ns).max(1.0);
             }
         }
-        let inside = regions_within(profile, |id, _| id == self.region);
+        let inside = labels::within(profile, |id, _| id == self.region);
         let mut in_all = FxHashMap::<SiteId, f64>::default();
-        for activity in
-            profile.activities.iter().filter(|row| row.region.is_some_and(|id| inside[id as usize]))
-        {
+        for (_, activity) in profile.by_label(REGION).filter(|&(id, _)| inside[id as usize]) {
             if let Some(stack) = activity.stack {
                 let time_ns = activity.cost[Metric::Cpu] + activity.cost[Metric::Wait];
                 *in_all.entry(owners[stack as usize].site).or_default() += time_ns as f64;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Place;
-use crate::model::{Note, RegionId};
+use crate::model::{LabelId, Note};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
@@ -14,7 +14,7 @@ pub struct Finding {
     pub line: Option<u32>,
     /// The region whose slow entries it is about.
     #[serde(skip)]
-    pub region: Option<RegionId>,
+    pub region: Option<LabelId>,
 }
 
 impl Finding {

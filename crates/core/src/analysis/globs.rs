@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use crate::model::{Function, Home, Profile};
+use crate::model::{Function, Home, Label, Profile};
 
 /// A pattern with one of these is taken for a path, as is one with a slash.
 const SOURCE_ENDINGS: [&str; 11] =
@@ -49,9 +49,13 @@ impl Globs {
         self.matches(&function.name) || self.0.iter().any(|glob| glob.is_path && glob.matches_file(function))
     }
 
+    pub fn hides_region(&self, label: &Label) -> bool {
+        label.is_region() && self.matches(&label.name)
+    }
+
     pub fn hides_any_in(&self, profile: &Profile) -> bool {
         profile.functions.iter().any(|function| self.hides(function))
-            || profile.regions.iter().any(|region| self.matches(&region.name))
+            || profile.labels.iter().any(|label| self.hides_region(label))
     }
 
     /// For `--own`: by its package, its module of the standard library, or its path.

@@ -9,7 +9,8 @@ use super::billing::{ELSEWHERE, is_wrapper, library};
 use super::tree::{self, Cost, Tree};
 use super::{Origin, owners};
 use crate::model::{
-    Activity, Function, FunctionId, Home, Language, Metric, ProcessId, Profile, RegionId, SiteId, ThreadId,
+    Activity, Function, FunctionId, Home, LabelId, Language, Metric, ProcessId, Profile, REGION, SiteId,
+    TrackId,
 };
 
 pub use super::owners::USER_LINE;
@@ -21,7 +22,7 @@ const WORKED: u64 = 50;
 
 #[derive(Clone, Debug, Default)]
 pub struct Line {
-    /// Its heaviest expression, or a label. Missing for the cost that has no stack.
+    /// Its heaviest expression, or a heading. Missing for the cost that has no stack.
     pub site: Option<SiteId>,
     pub cost: Cost,
     /// The function in which most of its CPU time went.
@@ -190,7 +191,7 @@ struct Account<'a> {
     own: Sum,
     inside: FxHashMap<Key<'a>, Sum>,
     pool_cpu_ns: u64,
-    threads: FxHashMap<ThreadId, u64>,
+    threads: FxHashMap<TrackId, u64>,
     /// Those in which the line itself ran.
     processes: FxHashSet<ProcessId>,
 }
@@ -201,7 +202,7 @@ enum Item {
     /// The stack's own cost.
     Cost,
     Activity {
-        thread: ThreadId,
+        thread: TrackId,
         cpu_ns: u64,
     },
     /// Memory that grew and was freed before the end has no cost, and still has its line.
@@ -275,7 +276,7 @@ impl Lines {
 
         let costs = (0..).zip(&tree.own).filter(|(_, cost)| !cost.is_zero());
         let held = profile.holdings.iter().flat_map(|holdings| &holdings.rows);
-        let activity = |row: &Activity| Item::Activity { thread: row.thread, cpu_ns: row.cost[Metric::Cpu] };
+        let activity = |row: &Activity| Item::Activity { thread: row.track, cpu_ns: row.cost[Metric::Cpu] };
         let mut items: Vec<_> = (costs.map(|(stack, _)| (stack, Item::Cost)))
             .chain(profile.activities.iter().filter_map(|row| Some((row.stack?, activity(row)))))
             .chain(held.filter_map(|row| Some((row.stack?, Item::Held))))
@@ -305,10 +306,10 @@ impl Lines {
 }
 
 /// The lines of each outermost region, its stages included, with the most time first.
-pub fn by_pipeline(profile: &Profile) -> FxHashMap<RegionId, Vec<(SiteId, Cost)>> {
+pub fn by_pipeline(profile: &Profile) -> FxHashMap<LabelId, Vec<(SiteId, Cost)>> {
     let (owners, pipelines) = (owners::of_stacks(profile, USER_LINE), super::stages::pipelines(profile));
-    let mut sums: FxHashMap<RegionId, FxHashMap<Key, Sum>> = FxHashMap::default();
-    let placed = profile.activities.iter().filter_map(|row| Some((row.region?, row.stack?, &row.cost)));
+    let mut sums: FxHashMap<LabelId, FxHashMap<Key, Sum>> = FxHashMap::default();
+    let placed = profile.by_label(REGION).filter_map(|(region, row)| Some((region, row.stack?, &row.cost)));
     for (region, stack, cost) in placed {
         let site = owners[stack as usize].site;
         let lines = sums.entry(pipelines[region as usize]).or_default();

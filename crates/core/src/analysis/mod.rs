@@ -15,6 +15,7 @@ mod findings;
 pub mod globs;
 pub mod history;
 pub mod imports;
+pub mod labels;
 mod libraries;
 pub mod lines;
 pub mod memory;
@@ -39,7 +40,7 @@ pub use place::Place;
 pub use prepare::{RARE_SHARE, prepare};
 pub use summary::Summary;
 
-/// A part of a saved profile. Its waits are idle where those of the whole are, and a region keeps the work that pools did
+/// A part of a saved profile. Its waits are idle where those of the whole are, and a label keeps the work that pools did
 /// for it.
 pub fn part(
     mut profile: crate::model::Profile,
@@ -49,7 +50,7 @@ pub fn part(
         billing::judge_waits(&mut profile);
     }
     select::select(
-        if selection.region.is_some() { billing::with_pools_in_regions(profile) } else { profile },
+        if selection.labels.is_empty() { profile } else { billing::with_pools_labelled(profile) },
         selection,
     )
 }

@@ -11,14 +11,14 @@ use crate::model::{Function, FunctionId, Language, Profile, SiteId};
 /// How strongly a frame attracts cost. A stack is billed to the innermost of its strongest frames.
 pub type Rule = fn(&Function) -> u8;
 
-/// In a billed profile: the user's Python expression; failing that, their native line; failing that, the label.
+/// In a billed profile: the user's Python expression; failing that, their native line; failing that, the heading.
 pub const USER_LINE: Rule = |function| match function.language {
     Language::Python if function.is_yours() => 3,
     _ => USER_FRAME(function),
 };
 
 /// In a billed profile: the user's innermost line in any language.
-pub const USER_FRAME: Rule = |function| if function.is_yours() { 2 } else { u8::from(function.is_label()) };
+pub const USER_FRAME: Rule = |function| if function.is_yours() { 2 } else { u8::from(function.is_heading()) };
 
 /// The innermost expression of the program or a package; failing that, their native line; failing that, whatever ran.
 pub const ANY_LINE: Rule = |function| match (function.origin(), function.language) {

@@ -26,7 +26,7 @@ pub(super) fn without_hidden(profile: &Profile) -> Cow<'_, Profile> {
     }
     Cow::Owned(profile.copy(Omit {
         function: &|function| function.no_profiling || globs.hides(function),
-        region: &|region| globs.matches(&region.name),
+        label: &|label| globs.hides_region(label),
         ..Omit::NOTHING
     }))
 }

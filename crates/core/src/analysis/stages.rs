@@ -3,12 +3,12 @@
 use serde::Serialize;
 
 use super::tree::{self, Preorder};
-use crate::model::{Function, Language, Metric, Profile, RegionId};
+use crate::model::{Function, LabelId, Language, Metric, Profile, REGION};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct RegionRow<'a> {
     #[serde(skip)]
-    pub id: RegionId,
+    pub id: LabelId,
     pub name: &'a str,
     pub parent: Option<&'a str>,
     /// 0 for a pipeline.
@@ -33,10 +33,10 @@ pub struct RegionRow<'a> {
 
 /// The regions that were entered, each followed by those below it.
 pub fn rows(profile: &Profile) -> Vec<RegionRow<'_>> {
-    let regions = &profile.regions;
+    let regions = &profile.labels;
     let mut allocator_ns = allocator_time(profile);
     let mut shown: Vec<bool> =
-        regions.iter().map(|region| region.calls > Some(0) || region.total_s > 0.0).collect();
+        regions.iter().map(|it| it.is_region() && (it.calls > Some(0) || it.total_s > 0.0)).collect();
     for (id, region) in regions.iter().enumerate().rev() {
         if let Some(parent) = region.parent.map(|parent| parent as usize) {
             shown[parent] |= shown[id];
@@ -53,7 +53,7 @@ pub fn rows(profile: &Profile) -> Vec<RegionRow<'_>> {
         let allocator_s =
             |kind: usize| profile.measured.has(Metric::Cpu).then(|| tree::seconds(allocator_ns[id][kind]));
         RegionRow {
-            id: id as RegionId,
+            id: id as LabelId,
             name: &region.name,
             parent: region.parent.map(|parent| regions[parent as usize].name.as_str()),
             depth: depths[id],
@@ -76,9 +76,9 @@ pub fn rows(profile: &Profile) -> Vec<RegionRow<'_>> {
 }
 
 /// The outermost region above each region.
-pub fn pipelines(profile: &Profile) -> Vec<RegionId> {
-    let mut pipelines = Vec::with_capacity(profile.regions.len());
-    for (id, region) in (0..).zip(&profile.regions) {
+pub fn pipelines(profile: &Profile) -> Vec<LabelId> {
+    let mut pipelines = Vec::with_capacity(profile.labels.len());
+    for (id, region) in (0..).zip(&profile.labels) {
         pipelines.push(region.parent.map_or(id, |parent| pipelines[parent as usize]));
     }
     pipelines
@@ -88,7 +88,7 @@ const MALLOC: usize = 0;
 const FREE: usize = 1;
 
 fn allocator_time(profile: &Profile) -> Vec<[u64; 2]> {
-    let mut times = vec![[0; 2]; profile.regions.len()];
+    let mut times = vec![[0; 2]; profile.labels.len()];
     if times.is_empty() {
         return times;
     }
@@ -96,10 +96,8 @@ fn allocator_time(profile: &Profile) -> Vec<[u64; 2]> {
     let kinds = tree::inherit(profile, |caller: Option<Option<usize>>, _, site| {
         caller.flatten().or(functions[profile.function_id(site) as usize])
     });
-    for activity in &profile.activities {
-        if let (Some(region), Some(kind)) =
-            (activity.region, activity.stack.and_then(|id| kinds[id as usize]))
-        {
+    for (region, activity) in profile.by_label(REGION) {
+        if let Some(kind) = activity.stack.and_then(|id| kinds[id as usize]) {
             times[region as usize][kind] += activity.cost[Metric::Cpu];
         }
     }

@@ -14,7 +14,7 @@ pub struct Summary<'a> {
     pub tree: Tree,
     /// With the most total CPU time first. Totals count recursion once.
     pub functions: Vec<FunctionRow<'a>>,
-    /// All cost, each part billed to one line of the user's or to a label, with the most CPU time first.
+    /// All cost, each part billed to one line of the user's or to a heading, with the most CPU time first.
     pub lines: Vec<Line>,
     expressions: FxHashMap<SiteId, Vec<(SiteId, Cost)>>,
     line_of_stack: Vec<Option<usize>>,

@@ -3,12 +3,12 @@
 use serde::Serialize;
 
 use super::tree::{Cost, seconds};
-use crate::model::{Metric, Profile, ThreadId};
+use crate::model::{Metric, Profile, TrackId, TrackKind};
 
 #[derive(Serialize)]
 pub struct ThreadRow<'a> {
     #[serde(skip)]
-    pub id: ThreadId,
+    pub id: TrackId,
     #[serde(skip)]
     pub cost: Cost,
     pub name: &'a str,
@@ -21,15 +21,15 @@ pub struct ThreadRow<'a> {
 }
 
 pub fn by_thread(profile: &Profile) -> Vec<Cost> {
-    let mut threads = vec![Cost::default(); profile.threads.len()];
-    profile.activities.iter().for_each(|activity| threads[activity.thread as usize] += &activity.cost);
+    let mut threads = vec![Cost::default(); profile.tracks.len()];
+    profile.activities.iter().for_each(|activity| threads[activity.track as usize] += &activity.cost);
     threads
 }
 
-/// Those of a billed profile that have any time, with the most CPU time first. The row of a process's tasks is no thread.
+/// The threads of a billed profile that have any time, with the most CPU time first.
 pub fn rows(profile: &Profile) -> Vec<ThreadRow<'_>> {
-    let mut rows: Vec<_> = ((0..).zip(&profile.threads).zip(by_thread(profile)))
-        .filter(|(_, cost)| !cost.is_zero() && cost[Metric::Await] == 0 && cost[Metric::Ready] == 0)
+    let mut rows: Vec<_> = ((0..).zip(&profile.tracks).zip(by_thread(profile)))
+        .filter(|((_, track), cost)| track.kind == TrackKind::Thread && !cost.is_zero())
         .map(|((id, thread), cost)| {
             let [cpu_s, wait_s, idle_s, queued_s] = [Metric::Cpu, Metric::Wait, Metric::Idle, Metric::Queued]
                 .map(|metric| profile.measured.has(metric).then(|| seconds(cost[metric])));

@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 
 pub use crate::model::Cost;
-use crate::model::{Activity, Function, Metric, Profile, Region, RegionId, SiteId, Stack, StackId};
+use crate::model::{Activity, Function, Metric, Profile, SiteId, Stack, StackId};
 
 impl Cost {
     /// What shares are taken of: CPU time, or samples where a profile has no times.
@@ -57,11 +57,19 @@ pub fn totals(profile: &Profile, amount: impl Fn(&Activity) -> u64) -> (Vec<u64>
 }
 
 /// Adds each stack's figure to all of its callers'.
-pub fn with_callees<T: for<'a> AddAssign<&'a T>>(profile: &Profile, mut figures: Vec<T>) -> Vec<T> {
-    for (id, &Stack(caller, _)) in profile.stacks.iter().enumerate().rev() {
-        if let Some(caller) = caller {
+pub fn with_callees<T: for<'a> AddAssign<&'a T>>(profile: &Profile, figures: Vec<T>) -> Vec<T> {
+    with_descendants(profile.stacks.iter().map(|stack| stack.0), figures)
+}
+
+/// Adds each row's figure to all of its ancestors'. Parents must come before their children.
+pub fn with_descendants<T: for<'a> AddAssign<&'a T>>(
+    parents: impl DoubleEndedIterator<Item = Option<u32>> + ExactSizeIterator,
+    mut figures: Vec<T>,
+) -> Vec<T> {
+    for (id, parent) in parents.enumerate().rev() {
+        if let Some(parent) = parent {
             let (earlier, rest) = figures.split_at_mut(id);
-            earlier[caller as usize] += &rest[0];
+            earlier[parent as usize] += &rest[0];
         }
     }
     figures
@@ -80,15 +88,6 @@ pub fn inherit<T: Copy>(profile: &Profile, mut next: impl FnMut(Option<T>, Stack
 pub fn under(profile: &Profile, is_chosen: impl Fn(&Function) -> bool) -> Vec<bool> {
     let is_chosen: Vec<bool> = profile.functions.iter().map(is_chosen).collect();
     inherit(profile, |caller, _, site| caller == Some(true) || is_chosen[profile.function_id(site) as usize])
-}
-
-/// For each region, whether it or one around it is wanted.
-pub fn regions_within(profile: &Profile, is_wanted: impl Fn(RegionId, &Region) -> bool) -> Vec<bool> {
-    let mut inside = Vec::with_capacity(profile.regions.len());
-    for (id, region) in (0..).zip(&profile.regions) {
-        inside.push(region.parent.is_some_and(|parent| inside[parent as usize]) || is_wanted(id, region));
-    }
-    inside
 }
 
 /// For each stack, whether no caller has the same key. Summing only those counts recursion once.

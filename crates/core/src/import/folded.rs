@@ -72,7 +72,7 @@ impl<'a> Stacks<'a> {
             stack = Some(self.tables.push(stack, site)?);
         }
         let thread = self.tables.thread(owner)?;
-        self.tables.builder.add(Activity { thread, stack, region: None, cost });
+        self.tables.builder.add(Activity { track: thread, stack, labels: None, cost });
         Ok(())
     }
 }

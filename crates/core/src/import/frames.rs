@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::{Fault, MAX_NAMES, MAX_STACKS, within};
 use crate::model::{
     Function, Home, Language, Metric, Process, ProcessId, Profile, ProfileBuilder, Site, SiteId, StackId,
-    Thread, ThreadId,
+    Track, TrackId,
 };
 
 /// The function for a name and a file. These formats do not record the language, so the file decides.
@@ -85,7 +85,7 @@ pub struct Tables {
     pub builder: ProfileBuilder,
     /// By owners without a thread or a command.
     processes: FxHashMap<Owner, ProcessId>,
-    threads: FxHashMap<(ProcessId, Option<u32>, String), ThreadId>,
+    threads: FxHashMap<(ProcessId, Option<u32>, String), TrackId>,
 }
 
 impl Tables {
@@ -124,12 +124,12 @@ impl Tables {
         Ok(process)
     }
 
-    pub fn thread(&mut self, owner: Owner) -> Result<ThreadId, Fault> {
+    pub fn thread(&mut self, owner: Owner) -> Result<TrackId, Fault> {
         let process = self.process(&owner)?;
-        let threads = &mut self.builder.profile.threads;
+        let threads = &mut self.builder.profile.tracks;
         let thread = *self.threads.entry((process, owner.tid, owner.thread)).or_insert_with_key(|key| {
-            threads.push(Thread { process, tid: key.1, name: key.2.clone(), ..Thread::default() });
-            threads.len() as ThreadId - 1
+            threads.push(Track { process, tid: key.1, name: key.2.clone(), ..Track::default() });
+            threads.len() as TrackId - 1
         });
         within(threads.len(), MAX_NAMES, "threads")?;
         Ok(thread)
@@ -141,7 +141,7 @@ impl Tables {
         if profile.measured.has(Metric::Cpu) {
             let mut seconds = vec![0.0; profile.processes.len()];
             for sample in &profile.activities {
-                let process = profile.process_id(sample.thread);
+                let process = profile.process_id(sample.track);
                 seconds[process as usize] += sample.cost[Metric::Cpu] as f64 / 1e9;
             }
             profile.cpu_s = Some(seconds.iter().sum());

@@ -4,7 +4,7 @@ use serde::Deserialize;
 
 use super::frames::{self, Owner, Tables};
 use super::{Fault, damaged};
-use crate::model::{Activity, Cost, Metric, Note, Profile, SiteId, StackId, ThreadId};
+use crate::model::{Activity, Cost, Metric, Note, Profile, SiteId, StackId, TrackId};
 
 #[derive(Deserialize)]
 struct File {
@@ -241,7 +241,7 @@ impl<'a> Reader<'a> {
         self.tables.push(caller, site).map(Some)
     }
 
-    fn add(&mut self, thread: ThreadId, stack: Option<StackId>, value: f64, unit: Unit) -> Result<(), Fault> {
+    fn add(&mut self, thread: TrackId, stack: Option<StackId>, value: f64, unit: Unit) -> Result<(), Fault> {
         let exact = value * unit.nanoseconds().unwrap_or(1.0);
         if !(0.0..1e18).contains(&exact) {
             return damaged(format!("a weight of {value:e} is negative or too large"));
@@ -252,7 +252,7 @@ impl<'a> Reader<'a> {
             Unit::None => Cost::of(Metric::Samples, rounded as u64),
             _ => Cost::sampled(self.rows_are_samples.into(), rounded as u64),
         };
-        self.tables.builder.add(Activity { thread, stack, region: None, cost });
+        self.tables.builder.add(Activity { track: thread, stack, labels: None, cost });
         Ok(())
     }
 }

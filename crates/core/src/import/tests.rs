@@ -5,7 +5,7 @@ use flate2::read::GzDecoder;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::*;
-use crate::model::{Activity, Cost, Language, Measured, Metric, Process, ProfileBuilder, Site, Thread};
+use crate::model::{Activity, Cost, Language, Measured, Metric, Process, ProfileBuilder, Site, Track};
 use crate::report::export;
 
 /// Own and total amount by function name, summed the slow and obvious way.
@@ -35,7 +35,7 @@ fn profile_of(stacks: impl IntoIterator<Item = (Vec<u32>, u64)>) -> Profile {
     let mut builder = ProfileBuilder::default();
     builder.profile.measured = Measured::from_iter([Metric::Cpu, Metric::Samples]);
     builder.profile.processes.push(Process::default());
-    builder.profile.threads.push(Thread::default());
+    builder.profile.tracks.push(Track::default());
     for (functions, samples) in stacks {
         let mut stack = None;
         for index in functions {
@@ -45,7 +45,7 @@ fn profile_of(stacks: impl IntoIterator<Item = (Vec<u32>, u64)>) -> Profile {
             stack = Some(builder.push(stack, site));
         }
         let cost = Cost::sampled(samples, samples * 4_000_000);
-        builder.add(Activity { thread: 0, stack, region: None, cost });
+        builder.add(Activity { track: 0, stack, labels: None, cost });
     }
     builder.finish()
 }
@@ -155,8 +155,8 @@ fn folded_frames_give_up_their_file_line_and_thread() {
     ];
     assert_eq!(frames, expected);
     assert_eq!(
-        profile.threads[1],
-        Thread { process: 1, tid: Some(6), name: "Thread-1 (w)".into(), ..Thread::default() }
+        profile.tracks[1],
+        Track { process: 1, tid: Some(6), name: "Thread-1 (w)".into(), ..Track::default() }
     );
     assert_eq!((profile.activities[0].stack, profile.processes[1].pid), (None, Some(5)));
 }

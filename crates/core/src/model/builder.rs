@@ -5,21 +5,23 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Activity, ActivityId, Blocker, Cost, EntryGroup, Function, FunctionId, Holdings, Metric, Piece, Profile,
-    Region, RegionId, Series, Site, SiteId, Slicer, Stack, StackId, ThreadId, Unit, Wait, part,
+    Activity, ActivityId, Blocker, Cost, EntryGroup, Function, FunctionId, Holdings, Label, LabelId,
+    LabelSetId, Metric, Piece, Profile, Series, Site, SiteId, Slicer, Stack, StackId, TrackId, Unit, Wait,
+    part,
 };
 
 #[derive(Clone, Default)]
 pub struct ProfileBuilder {
-    /// Add functions, sites, stacks, activities, waits, entries and slices through the methods; set the rest directly.
+    /// Add functions, sites, stacks, labels, activities, waits, entries and slices through the methods; set the rest directly.
     pub profile: Profile,
     functions: FxHashMap<Function, FunctionId>,
     sites: FxHashMap<Site, SiteId>,
     stacks: FxHashMap<Stack, StackId>,
-    regions: FxHashMap<(Option<RegionId>, String), RegionId>,
-    activities: FxHashMap<(ThreadId, Option<StackId>, Option<RegionId>), ActivityId>,
-    waits: FxHashMap<(ThreadId, StackId), usize>,
-    entries: FxHashMap<(RegionId, Option<ThreadId>, [u32; 2]), u32>,
+    labels: FxHashMap<(String, Option<LabelId>, String), LabelId>,
+    label_sets: FxHashMap<Vec<LabelId>, LabelSetId>,
+    activities: FxHashMap<(TrackId, Option<StackId>, Option<LabelSetId>), ActivityId>,
+    waits: FxHashMap<(TrackId, StackId), usize>,
+    entries: FxHashMap<(LabelId, Option<TrackId>, [u32; 2]), u32>,
     slicer: Option<Slicer>,
 }
 
@@ -57,10 +59,10 @@ impl ProfileBuilder {
         sites.into_iter().fold(None, |caller, site| Some(self.push(caller, site)))
     }
 
-    /// The row for this name under this parent, to which the figures are added.
-    pub fn region(&mut self, more: Region) -> RegionId {
-        let rows = &mut self.profile.regions;
-        let id = *self.regions.entry((more.parent, more.name.clone())).or_insert(rows.len() as RegionId);
+    /// The row for this key and name under this parent, to which the figures are added.
+    pub fn label(&mut self, more: Label) -> LabelId {
+        let (rows, identity) = (&mut self.profile.labels, (more.key.clone(), more.parent, more.name.clone()));
+        let id = *self.labels.entry(identity).or_insert(rows.len() as LabelId);
         let Some(row) = rows.get_mut(id as usize) else {
             rows.push(more);
             return id;
@@ -77,11 +79,17 @@ impl ProfileBuilder {
         id
     }
 
+    /// The labels must have different keys.
+    pub fn label_set(&mut self, mut labels: Vec<LabelId>) -> Option<LabelSetId> {
+        labels.sort_unstable();
+        (!labels.is_empty()).then(|| intern(&mut self.label_sets, &mut self.profile.label_sets, labels))
+    }
+
     /// Adds to an activity's total, and not to its pieces.
     pub fn add(&mut self, activity: Activity) -> ActivityId {
         let rows = &mut self.profile.activities;
         let id =
-            *self.activities.entry((activity.thread, activity.stack, activity.region)).or_insert_with(|| {
+            *self.activities.entry((activity.track, activity.stack, activity.labels)).or_insert_with(|| {
                 rows.push(Activity { cost: Cost::default(), ..activity });
                 rows.len() as ActivityId - 1
             });
@@ -92,7 +100,7 @@ impl ProfileBuilder {
     /// Adds to the visits of its thread and stack. A place that has ever listened stays a listener's.
     pub fn add_wait(&mut self, more: Wait) {
         let rows = &mut self.profile.waits;
-        let id = *self.waits.entry((more.thread, more.stack)).or_insert(rows.len());
+        let id = *self.waits.entry((more.track, more.stack)).or_insert(rows.len());
         let Some(row) = rows.get_mut(id) else { return rows.push(more) };
         let on = if row.on == Blocker::Listener || more.on == Blocker::Other { row.on } else { more.on };
         // Where stacks are joined, the time that is still waiting is what reports ask about.
@@ -157,22 +165,22 @@ impl ProfileBuilder {
 
     /// Gives what each thread did to another row of the table, which the caller has replaced. Returns the new ids of all
     /// activities.
-    pub fn replace_threads(&mut self, threads: &[ThreadId]) -> Vec<ActivityId> {
+    pub fn replace_tracks(&mut self, threads: &[TrackId]) -> Vec<ActivityId> {
         self.regroup(|thread| threads[thread as usize], |stack| stack)
     }
 
     fn regroup(
         &mut self,
-        thread: impl Fn(ThreadId) -> ThreadId,
+        thread: impl Fn(TrackId) -> TrackId,
         stack: impl Fn(StackId) -> StackId,
     ) -> Vec<ActivityId> {
         self.activities.clear();
         let activities: Vec<ActivityId> = (std::mem::take(&mut self.profile.activities).into_iter())
-            .map(|row| self.add(Activity { thread: thread(row.thread), stack: row.stack.map(&stack), ..row }))
+            .map(|row| self.add(Activity { track: thread(row.track), stack: row.stack.map(&stack), ..row }))
             .collect();
         self.waits.clear();
         for wait in std::mem::take(&mut self.profile.waits) {
-            self.add_wait(Wait { thread: thread(wait.thread), stack: stack(wait.stack), ..wait });
+            self.add_wait(Wait { track: thread(wait.track), stack: stack(wait.stack), ..wait });
         }
         self.entries.clear();
         let groups: Vec<u32> = (std::mem::take(&mut self.profile.entries).into_iter())

@@ -3,21 +3,21 @@
 use rustc_hash::FxHashMap;
 
 use super::{
-    Activity, ActivityId, Cost, Entry, EntryGroup, Function, Piece, ProcessId, Profile, ProfileBuilder,
-    Region, RegionId, Series, Site, Stack, StackId, Thread, ThreadId, Usage, Wait,
+    Activity, ActivityId, Cost, Entry, EntryGroup, Function, Label, LabelId, LabelSetId, Piece, ProcessId,
+    Profile, ProfileBuilder, Series, Site, Stack, StackId, Track, TrackId, Usage, Wait,
 };
 
 /// What a copy leaves out. No cost is lost: it goes to a caller or a parent.
 #[derive(Clone, Copy)]
 pub struct Omit<'a> {
     pub function: &'a dyn Fn(&Function) -> bool,
-    pub region: &'a dyn Fn(&Region) -> bool,
+    pub label: &'a dyn Fn(&Label) -> bool,
     /// The stack, itself or one of its callers, that takes a stack's time.
     pub stand_in: &'a dyn Fn(StackId) -> StackId,
 }
 
 impl Omit<'_> {
-    pub const NOTHING: Self = Self { function: &|_| false, region: &|_| false, stand_in: &|stack| stack };
+    pub const NOTHING: Self = Self { function: &|_| false, label: &|_| false, stand_in: &|stack| stack };
 }
 
 impl Profile {
@@ -45,10 +45,10 @@ impl ProfileBuilder {
     /// Returns the new id of each stack that was kept.
     pub fn copy(&mut self, from: &Profile, omit: Omit) -> Vec<Option<StackId>> {
         let first_process = self.profile.processes.len() as ProcessId;
-        let first_thread = self.profile.threads.len() as ThreadId;
+        let first_thread = self.profile.tracks.len() as TrackId;
         self.profile.processes.extend_from_slice(&from.processes);
-        let moved = |thread: &Thread| Thread { process: first_process + thread.process, ..thread.clone() };
-        self.profile.threads.extend(from.threads.iter().map(moved));
+        let moved = |thread: &Track| Track { process: first_process + thread.process, ..thread.clone() };
+        self.profile.tracks.extend(from.tracks.iter().map(moved));
 
         let in_entries = from.slowest.iter().flat_map(|entry| &entry.spent).map(|spent| spent.0);
         let timed = from.activities.iter().filter_map(|activity| activity.stack).chain(in_entries);
@@ -132,22 +132,25 @@ impl ProfileBuilder {
     fn copy_times(
         &mut self,
         from: &Profile,
-        first_thread: ThreadId,
+        first_thread: TrackId,
         stack: impl Fn(StackId) -> Option<StackId>,
         omit: Omit,
     ) {
-        let heirs = self.copy_regions(from, omit);
-        let is_kept: Vec<bool> = from.regions.iter().map(|region| !(omit.region)(region)).collect();
-        let kept = |region: RegionId| heirs[region as usize].filter(|_| is_kept[region as usize]);
+        let heirs = self.copy_labels(from, omit);
+        let is_kept: Vec<bool> = from.labels.iter().map(|label| !(omit.label)(label)).collect();
+        let sets: Vec<_> = (from.label_sets.iter())
+            .map(|set| self.label_set(set.iter().filter_map(|&id| heirs[id as usize]).collect()))
+            .collect();
+        let kept = |region: LabelId| heirs[region as usize].filter(|_| is_kept[region as usize]);
 
         let activities = self.copy_activities(from, first_thread, |row| {
-            (row.stack.and_then(&stack), row.region.and_then(|region| heirs[region as usize]))
+            (row.stack.and_then(&stack), row.labels.and_then(|set| sets[set as usize]))
         });
         let mut waits: FxHashMap<_, _> =
-            from.waits.iter().map(|wait| ((wait.thread, wait.stack), wait)).collect();
-        for wait in from.activities.iter().filter_map(|row| waits.remove(&(row.thread, row.stack?))) {
+            from.waits.iter().map(|wait| ((wait.track, wait.stack), wait)).collect();
+        for wait in from.activities.iter().filter_map(|row| waits.remove(&(row.track, row.stack?))) {
             if let Some(stack) = stack(wait.stack) {
-                self.add_wait(Wait { thread: first_thread + wait.thread, stack, ..*wait });
+                self.add_wait(Wait { track: first_thread + wait.track, stack, ..*wait });
             }
         }
         let groups: Vec<_> = (from.entries.iter())
@@ -180,25 +183,20 @@ impl ProfileBuilder {
     fn copy_activities(
         &mut self,
         from: &Profile,
-        first_thread: ThreadId,
-        place: impl Fn(&Activity) -> (Option<StackId>, Option<RegionId>),
+        first_thread: TrackId,
+        place: impl Fn(&Activity) -> (Option<StackId>, Option<LabelSetId>),
     ) -> Vec<ActivityId> {
-        let mut rows_left = vec![0; from.threads.len()];
-        from.activities.iter().for_each(|row| rows_left[row.thread as usize] += 1);
-        let mut indices = vec![FxHashMap::default(); from.threads.len()];
+        let mut rows_left = vec![0; from.tracks.len()];
+        from.activities.iter().for_each(|row| rows_left[row.track as usize] += 1);
+        let mut indices = vec![FxHashMap::default(); from.tracks.len()];
         let rows = &mut self.profile.activities;
         rows.reserve(from.activities.len());
         let copy = |row: &Activity| {
-            let (index, left) = (&mut indices[row.thread as usize], &mut rows_left[row.thread as usize]);
+            let (index, left) = (&mut indices[row.track as usize], &mut rows_left[row.track as usize]);
             index.reserve(*left);
-            let (stack, region) = place(row);
-            let id = *index.entry((stack, region)).or_insert_with(|| {
-                rows.push(Activity {
-                    thread: first_thread + row.thread,
-                    stack,
-                    region,
-                    cost: Cost::default(),
-                });
+            let (stack, labels) = place(row);
+            let id = *index.entry((stack, labels)).or_insert_with(|| {
+                rows.push(Activity { track: first_thread + row.track, stack, labels, cost: Cost::default() });
                 rows.len() as ActivityId - 1
             });
             rows[id as usize].cost += &row.cost;
@@ -211,18 +209,18 @@ impl ProfileBuilder {
         from.activities.iter().map(copy).collect()
     }
 
-    /// For each region, its copy, or that of the nearest region around it that has one.
-    fn copy_regions(&mut self, from: &Profile, omit: Omit) -> Vec<Option<RegionId>> {
-        let mut heirs: Vec<Option<RegionId>> = Vec::new();
-        for region in &from.regions {
-            let parent = region.parent.and_then(|parent| heirs[parent as usize]);
-            if !(omit.region)(region) {
-                heirs.push(Some(self.region(Region { parent, ..region.clone() })));
+    /// For each label, its copy, or that of the nearest label around it that has one.
+    fn copy_labels(&mut self, from: &Profile, omit: Omit) -> Vec<Option<LabelId>> {
+        let mut heirs: Vec<Option<LabelId>> = Vec::new();
+        for label in &from.labels {
+            let parent = label.parent.and_then(|parent| heirs[parent as usize]);
+            if !(omit.label)(label) {
+                heirs.push(Some(self.label(Label { parent, ..label.clone() })));
                 continue;
             }
-            if let Some(parent) = parent.map(|parent| &mut self.profile.regions[parent as usize]) {
-                parent.self_s += region.self_s;
-                parent.stack_bytes = parent.stack_bytes.max(region.stack_bytes);
+            if let Some(parent) = parent.map(|parent| &mut self.profile.labels[parent as usize]) {
+                parent.self_s += label.self_s;
+                parent.stack_bytes = parent.stack_bytes.max(label.stack_bytes);
             }
             heirs.push(parent);
         }

@@ -6,10 +6,10 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::comparison::*;
-use super::history::*;
+use super::history::{Track as BenchmarkHistory, *};
 use super::saved::Saved;
 use super::suite::*;
-use super::*;
+use super::{Track, *};
 use crate::secrets::{MASK, Mask, Syntax, blank_lines, holds_as_secret, is_secret_name, masked, with_masks};
 
 /// What is `Copy` owns no text.
@@ -51,6 +51,7 @@ without_text!(
     Flow,
     Stack,
     ThreadState,
+    TrackKind,
     Wait,
     Window
 );
@@ -60,20 +61,22 @@ without_text!(Batch, Kind, Order, Output, Ratio, Resources, Status, TimeUnit, Ve
 fields! {
     Profile {
         command imported_from started_unix_s exit_code partial agent_loaded was_attached has_rare_calls selected wall_s
-        cpu_s lost_samples overhead recorder_cpu_s measured processes threads functions sites stacks activities waits usage
-        files unattributed_io memory holdings regions entries slowest slices timeline no_profiling own warnings; sources
+        cpu_s lost_samples overhead recorder_cpu_s measured processes tracks functions sites stacks activities waits usage
+        files unattributed_io memory holdings labels label_sets entries slowest slices timeline no_profiling own warnings; sources
     } by sources,
-    Selected { window regions threads },
+    Selected { window labels threads },
     Process { host pid parent_pid rank command role cpu_s cores count },
-    Thread { process tid name was_left_running },
+    Track { process kind tid name was_left_running },
     Function { name file line cell language home is_bare_extension no_profiling calls },
     Site { function line span flow calls; expression } by site,
-    Activity { thread stack region cost },
+    Activity { track stack labels cost },
     Usage { process stack cost },
     FileUsage { path io },
     Holdings { step_ns sample_bytes rows },
     Holding { process stack held survivors },
-    Region { name parent calls self_s total_s active_s samples probe_s allocations peak_heap_bytes stack_bytes },
+    Label {
+        key name parent calls self_s total_s active_s samples probe_s allocations peak_heap_bytes stack_bytes
+    } by label,
     Entry { region thread start_ns duration_ns queued_ns spent },
     Slices { width_ns pieces },
     Note { code message },
@@ -101,7 +104,7 @@ fields! {
     Commit { id subject },
     Step { commit ratio is_slow failure },
     History { started_unix_s machine least_step partial commits timed pairs reused_pairs benchmarks warnings },
-    Track { name points steps gaps doubts },
+    BenchmarkHistory { name points steps gaps doubts },
     Shift { commit base ratio old_s new_s edits_benchmark lines },
     Gap { first last failure },
 }
@@ -142,6 +145,12 @@ impl Mask for Saved {
 fn code(expression: &mut Option<String>) {
     if let Some(Cow::Owned(text)) = expression.as_deref().map(|text| masked(text, Syntax::Code)) {
         *expression = Some(text);
+    }
+}
+
+fn label(label: &mut Label) {
+    if is_secret_name(&label.key) {
+        MASK.clone_into(&mut label.name);
     }
 }
 

@@ -6,11 +6,12 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Cost, Entry, EntryGroup, Function, FunctionId, Holdings, Io, Measured, Note, Region, RegionId, Site,
-    SiteId, Slices, Stack, StackId, ThreadId, Wait,
+    Cost, Entry, EntryGroup, Function, FunctionId, Holdings, Io, Label, LabelId, LabelSetId, Measured, Note,
+    Site, SiteId, Slices, Stack, StackId, Wait,
 };
 
 pub type ProcessId = u32;
+pub type TrackId = u32;
 pub type ActivityId = u32;
 
 /// One run of a program, or several merged. `None` means "not measured".
@@ -42,7 +43,8 @@ pub struct Profile {
     pub recorder_cpu_s: Option<f64>,
     pub measured: Measured,
     pub processes: Vec<Process>,
-    pub threads: Vec<Thread>,
+    #[serde(alias = "threads")]
+    pub tracks: Vec<Track>,
     pub functions: Vec<Function>,
     pub sites: Vec<Site>,
     pub stacks: Vec<Stack>,
@@ -56,7 +58,10 @@ pub struct Profile {
     pub unattributed_io: Option<Io>,
     pub memory: Memory,
     pub holdings: Option<Holdings>,
-    pub regions: Vec<Region>,
+    #[serde(alias = "regions")]
+    pub labels: Vec<Label>,
+    /// The labels that activities have together: at most one for each key.
+    pub label_sets: Vec<Vec<LabelId>>,
     pub entries: Vec<EntryGroup>,
     /// Of each region, the longest few entries of every order of length.
     pub slowest: Vec<Entry>,
@@ -77,8 +82,9 @@ pub struct Profile {
 #[serde(default)]
 pub struct Selected {
     pub window: Option<Window>,
-    /// The globs that were applied, one after another.
-    pub regions: Vec<String>,
+    /// The globs that were applied, one after another. Those of labels are `KEY=GLOB`.
+    #[serde(alias = "regions")]
+    pub labels: Vec<String>,
     pub threads: Vec<String>,
 }
 
@@ -115,11 +121,12 @@ impl Process {
     }
 }
 
-/// A thread, or, without a `tid`, many short-lived ones taken together or a process's asyncio tasks.
+/// What a sample's time was spent by. A thread's track without a `tid` has many short-lived ones together.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Thread {
+pub struct Track {
     pub process: ProcessId,
+    pub kind: TrackKind,
     pub tid: Option<u32>,
     pub name: String,
     /// It had not ended when its process or the recording did, as with a daemon.
@@ -127,14 +134,29 @@ pub struct Thread {
     pub was_left_running: bool,
 }
 
-/// All the time that one thread spent in exactly this stack and region.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TrackKind {
+    #[default]
+    Thread,
+    /// All suspended tasks of a process.
+    Tasks,
+    /// One queue of a device.
+    Device,
+}
+
+/// The name of the track of asyncio's tasks.
+pub const TASKS: &str = "asyncio tasks";
+
+/// All the samples that one track had with exactly this stack and these labels.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Activity {
-    pub thread: ThreadId,
-    /// Missing where the thread's stack could not be read.
+    #[serde(alias = "thread")]
+    pub track: TrackId,
+    /// Missing where the stack could not be read.
     pub stack: Option<StackId>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub region: Option<RegionId>,
+    #[serde(alias = "region", skip_serializing_if = "Option::is_none")]
+    pub labels: Option<LabelSetId>,
     pub cost: Cost,
 }
 
@@ -187,8 +209,8 @@ pub struct Moment {
 
 /// For each activity, the wait of its thread and stack.
 pub fn waits_of<'a>(activities: &[Activity], waits: &'a [Wait]) -> Vec<Option<&'a Wait>> {
-    let rows: FxHashMap<_, _> = waits.iter().map(|wait| ((wait.thread, wait.stack), wait)).collect();
-    activities.iter().map(|row| rows.get(&(row.thread, row.stack?)).copied()).collect()
+    let rows: FxHashMap<_, _> = waits.iter().map(|wait| ((wait.track, wait.stack), wait)).collect();
+    activities.iter().map(|row| rows.get(&(row.track, row.stack?)).copied()).collect()
 }
 
 impl Profile {
@@ -256,12 +278,12 @@ impl Profile {
         &self.functions[self.function_id(site) as usize]
     }
 
-    pub fn process_id(&self, thread: ThreadId) -> ProcessId {
-        self.threads[thread as usize].process
+    pub fn process_id(&self, thread: TrackId) -> ProcessId {
+        self.tracks[thread as usize].process
     }
 
     /// Whether its process started with this thread.
-    pub fn is_first(&self, thread: ThreadId) -> bool {
-        self.threads[thread as usize].tid == self.processes[self.process_id(thread) as usize].pid
+    pub fn is_first(&self, thread: TrackId) -> bool {
+        self.tracks[thread as usize].tid == self.processes[self.process_id(thread) as usize].pid
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{StackId, ThreadId};
+use super::{StackId, TrackId};
 
 /// For a thread, what its system call and the descriptors in it say.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,10 +36,11 @@ impl Blocker {
     }
 }
 
-/// The waits of one thread in exactly this stack. Their time is in its activities.
+/// The waits of one track in exactly this stack. Their time is in its activities.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Wait {
-    pub thread: ThreadId,
+    #[serde(alias = "thread")]
+    pub track: TrackId,
     pub stack: StackId,
     pub on: Blocker,
     /// How often it was found here after it had run, in the whole recording. Zero where that was not counted.

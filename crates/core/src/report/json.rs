@@ -4,6 +4,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::analysis::diff::{Diff, NOT_SAMPLED};
+use crate::analysis::labels::{self, LabelRow};
 use crate::analysis::lines::Line;
 use crate::analysis::stages::RegionRow;
 use crate::analysis::tables::{self, FunctionRow, SiteRow};
@@ -43,6 +44,7 @@ struct ProfileJson<'a> {
     threads: Vec<ThreadRow<'a>>,
     processes: Vec<ProcessJson<'a>>,
     regions: &'a [RegionRow<'a>],
+    labels: Vec<LabelRow<'a>>,
     files: Option<Vec<FileJson<'a>>>,
     unattributed_io: Option<UnattributedIo>,
     functions: &'a [FunctionRow<'a>],
@@ -140,6 +142,7 @@ pub fn profile(whole: &Profile) -> String {
         threads: threads::rows(&billed),
         processes: processes.collect(),
         regions: &summary.regions,
+        labels: labels::rows(profile),
         files: profile.measured.has(Metric::Reads).then(|| files.collect()),
         unattributed_io: profile.unattributed_io.map(
             |Io { reads, writes, read_bytes, written_bytes, .. }| UnattributedIo {

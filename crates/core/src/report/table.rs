@@ -4,7 +4,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Style;
 use super::{Align::Left, safe};
-use crate::model::RegionId;
+use crate::model::LabelId;
 use crate::wording::shorten;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +28,7 @@ pub struct Table {
     /// The headings come first.
     rows: Vec<Vec<String>>,
     /// For each row below the headings, the region that it is about.
-    regions: Vec<Option<RegionId>>,
+    regions: Vec<Option<LabelId>>,
 }
 
 impl Table {
@@ -51,7 +51,7 @@ impl Table {
     }
 
     /// Adds a row whose figures a page works out again for a range of time.
-    pub(super) fn region_row(&mut self, region: RegionId, cells: impl IntoIterator<Item = String>) {
+    pub(super) fn region_row(&mut self, region: LabelId, cells: impl IntoIterator<Item = String>) {
         self.row(cells);
         self.regions.pop();
         self.regions.push(Some(region));
@@ -64,7 +64,7 @@ impl Table {
     /// Each cell comes with its column.
     pub(super) fn body(
         &self,
-    ) -> impl Iterator<Item = (Option<RegionId>, impl Iterator<Item = (&String, (&String, &Align))>)> {
+    ) -> impl Iterator<Item = (Option<LabelId>, impl Iterator<Item = (&String, (&String, &Align))>)> {
         self.regions.iter().copied().zip(self.rows.iter().skip(1).map(|row| row.iter().zip(self.headings())))
     }
 

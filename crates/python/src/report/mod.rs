@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use tare_core::analysis::merge::Merger;
 use tare_core::analysis::part;
 use tare_core::analysis::select::Selection;
+use tare_core::model::REGION;
 use tare_core::model::saved::{self, Kind, Saved};
 use tare_core::model::{Note, Profile};
 use tare_core::report::{Format, Layout, Style, View, html, text};
@@ -71,7 +72,8 @@ impl SavedProfile {
         thread: Option<String>,
     ) -> PyResult<Self> {
         guarded(py, || {
-            let selected = part(self.0.clone(), &Selection { from_s, to_s, region, thread });
+            let labels = Vec::from_iter(region.map(|name| (REGION.to_owned(), name)));
+            let selected = part(self.0.clone(), &Selection { from_s, to_s, labels, thread });
             selected
                 .map(Self)
                 .map_err(|error| value_error(format!("cannot select from this profile: {error}")))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Entry, EntryGroup, ProfileBuilder, RegionId, StackId, ThreadId};
+use tare_core::model::{Entry, EntryGroup, LabelId, ProfileBuilder, StackId, TrackId};
 
 use super::history::History;
 use crate::event::TimedEntry;
@@ -15,11 +15,11 @@ const RECENT: usize = 16;
 
 pub struct Entries {
     /// The longest first.
-    slowest: BTreeMap<(u32, RegionId), Vec<Entry>>,
+    slowest: BTreeMap<(u32, LabelId), Vec<Entry>>,
     kept: usize,
     most_alike: usize,
     /// Of the latest entries, the most that each can have taken without being queued.
-    recent_ns: FxHashMap<(RegionId, ThreadId), VecDeque<u64>>,
+    recent_ns: FxHashMap<(LabelId, TrackId), VecDeque<u64>>,
 }
 
 impl Default for Entries {
@@ -32,7 +32,7 @@ impl Entries {
     pub fn add(
         &mut self,
         builder: &mut ProfileBuilder,
-        thread: ThreadId,
+        thread: TrackId,
         history: &History,
         timed: &TimedEntry,
     ) {
@@ -47,7 +47,7 @@ impl Entries {
         let alike = self.slowest.entry((entry.busy_ns().max(1).ilog2(), region)).or_default();
         let rank = alike.partition_point(|longer| longer.busy_ns() >= entry.busy_ns());
         if rank < self.most_alike {
-            let regions = &builder.profile.regions;
+            let regions = &builder.profile.labels;
             let around = |id| std::iter::successors(Some(id), |&id| regions[id as usize].parent);
             let spent =
                 history.spent(&timed.when, |id| id.into_iter().flat_map(around).any(|id| id == region));
@@ -62,7 +62,7 @@ impl Entries {
 
     /// Where it is not known which entry was queued, the benefit of the doubt goes to this one, so that none is called
     /// slow for it. But none is made quicker than most of its like, or the others would seem slow beside it.
-    fn queued_ns(&mut self, thread: ThreadId, history: &History, timed: &TimedEntry) -> u64 {
+    fn queued_ns(&mut self, thread: TrackId, history: &History, timed: &TimedEntry) -> u64 {
         let (queued, duration_ns) = (history.queued(&timed.when), timed.when.end - timed.when.start);
         if timed.is_among_brief {
             return if queued.most_ns > 0 { queued.most_ns + timed.margin_ns } else { 0 };
@@ -92,7 +92,7 @@ impl Entries {
         self.slowest.values().rev().flatten().cloned().collect()
     }
 
-    pub fn fold(&mut self, threads: &[ThreadId]) {
+    pub fn fold(&mut self, threads: &[TrackId]) {
         self.slowest.values_mut().flatten().for_each(|entry| entry.thread = threads[entry.thread as usize]);
         let recent = std::mem::take(&mut self.recent_ns).into_iter();
         self.recent_ns =

@@ -152,11 +152,11 @@ impl Assembler {
     fn fill_regions(&self, profile: &mut Profile) {
         // A reader that failed may not have reported on its last regions.
         profile
-            .regions
+            .labels
             .iter_mut()
             .zip(&self.progress.regions)
             .for_each(|(region, figures)| region.clone_from(figures));
-        for (id, region) in (0..).zip(&mut profile.regions) {
+        for (id, region) in (0..).zip(&mut profile.labels) {
             region.stack_bytes = region
                 .stack_bytes
                 .max(self.common.region_stack_bytes.get(&id).copied().filter(|&bytes| bytes > 0));
@@ -174,7 +174,7 @@ impl Assembler {
         }
         let tally = &self.progress.tally;
         let probes_s: f64 = profile
-            .regions
+            .labels
             .iter()
             .map(|region| region.calls.unwrap_or(0) as f64 * region.probe_s.unwrap_or(0.0))
             .sum();

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use tare_core::analysis::billing::parents;
-use tare_core::model::{Metric, Process, ProcessId, Profile, Thread, ThreadId};
+use tare_core::model::{Metric, Process, ProcessId, Profile, Track, TrackId};
 
 /// Of ended processes, this many keep their rows, or as many as have run at once.
 const FEWEST_KEPT: usize = 128;
@@ -25,7 +25,7 @@ pub struct Folding {
 /// The new id of each process and of each thread.
 pub struct Renumbering {
     pub processes: Vec<ProcessId>,
-    pub threads: Vec<ThreadId>,
+    pub threads: Vec<TrackId>,
 }
 
 /// The parent's new row, the rank, the role and the executable.
@@ -79,7 +79,7 @@ impl Folding {
 
     fn choose(&self, profile: &Profile, is_alive: &[bool], mut times_ns: Vec<u64>) -> Vec<bool> {
         for activity in &profile.activities {
-            let time_ns = &mut times_ns[profile.threads[activity.thread as usize].process as usize];
+            let time_ns = &mut times_ns[profile.tracks[activity.track as usize].process as usize];
             *time_ns = time_ns.saturating_add(activity.cost[Metric::Wait]);
         }
         let all = &profile.processes;
@@ -103,13 +103,13 @@ fn absorb(row: &mut Process, more: &Process) {
 }
 
 /// A folded process has a row for its members' first threads, one for their tasks, and one for the rest.
-fn fold_threads(profile: &mut Profile, old: &[Process], processes: &[ProcessId]) -> Vec<ThreadId> {
+fn fold_threads(profile: &mut Profile, old: &[Process], processes: &[ProcessId]) -> Vec<TrackId> {
     let mut shared = FxHashMap::default();
-    let rows = std::mem::take(&mut profile.threads);
-    let fold = |mut thread: Thread| {
+    let rows = std::mem::take(&mut profile.tracks);
+    let fold = |mut thread: Track| {
         let is_first = thread.tid == old[thread.process as usize].pid;
         thread.process = processes[thread.process as usize];
-        let (process, mut id) = (&profile.processes[thread.process as usize], profile.threads.len());
+        let (process, mut id) = (&profile.processes[thread.process as usize], profile.tracks.len());
         if process.count.is_some() {
             if thread.tid.is_some() && !is_first {
                 thread.name = OTHER_THREADS.to_owned();
@@ -117,11 +117,11 @@ fn fold_threads(profile: &mut Profile, old: &[Process], processes: &[ProcessId])
             thread.tid = process.pid.filter(|_| is_first);
             id = *shared.entry((thread.process, (!is_first).then(|| thread.name.clone()))).or_insert(id);
         }
-        match profile.threads.get_mut(id) {
+        match profile.tracks.get_mut(id) {
             Some(row) => row.was_left_running &= thread.was_left_running,
-            None => profile.threads.push(thread),
+            None => profile.tracks.push(thread),
         }
-        id as ThreadId
+        id as TrackId
     };
     rows.into_iter().map(fold).collect()
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{RegionId, StackId};
+use tare_core::model::{LabelId, StackId};
 
 /// The past is kept to about this part of its age, so its size grows with the logarithm of the run's length.
 const RESOLUTION: u64 = 64;
@@ -61,7 +61,7 @@ impl<T: Copy> Past<T> {
 
 #[derive(Default)]
 pub struct History {
-    places: Past<(StackId, Option<RegionId>)>,
+    places: Past<(StackId, Option<LabelId>)>,
     queueing: Past<()>,
 }
 
@@ -73,7 +73,7 @@ pub struct Queued {
 }
 
 impl History {
-    pub fn spend(&mut self, when: Range<u64>, stack: StackId, region: Option<RegionId>) {
+    pub fn spend(&mut self, when: Range<u64>, stack: StackId, region: Option<LabelId>) {
         self.places.add(when.clone(), when.end - when.start, (stack, region));
     }
 
@@ -100,7 +100,7 @@ impl History {
     pub fn spent(
         &self,
         entry: &Range<u64>,
-        belongs: impl Fn(Option<RegionId>) -> bool,
+        belongs: impl Fn(Option<LabelId>) -> bool,
     ) -> Vec<(StackId, u64)> {
         let mut stacks = FxHashMap::<StackId, u64>::default();
         for stretch in self.places.touching(entry).filter(|stretch| belongs(stretch.what.1)) {

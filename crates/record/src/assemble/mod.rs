@@ -21,7 +21,7 @@ mod warnings;
 
 pub use finish::Ending;
 use rustc_hash::{FxHashMap, FxHashSet};
-use tare_core::model::{Home, Process, ProcessId, Region, RegionId, TRUNCATED};
+use tare_core::model::{Home, Label, LabelId, Process, ProcessId, REGION, TRUNCATED};
 use tare_wire::python::Symbols;
 use tare_wire::session::{COUNT_MEMORY, Session};
 
@@ -52,7 +52,7 @@ struct Common {
     folding: folding::Folding,
     tails: tails::Tails,
     has_blocks: bool,
-    region_stack_bytes: FxHashMap<RegionId, u64>,
+    region_stack_bytes: FxHashMap<LabelId, u64>,
     /// The name, file and first line of each function that some process marked `no_profiling`.
     no_profiling: FxHashSet<(String, String, u32)>,
     unsupported_python: Option<Symbols>,
@@ -93,9 +93,7 @@ impl Assembler {
         let builder = &mut self.common.stacks.builder;
         match event {
             Event::Image(id, event) => self.apply_to_image(id, event),
-            Event::Region { name, parent } => {
-                builder.profile.regions.push(Region { name, parent, ..Region::default() })
-            }
+            Event::Region { name, parent } => builder.profile.labels.push(Label::new(REGION, name, parent)),
             Event::RegionTime(piece) => builder.slicer().add(piece),
             Event::Entries { group, when } => builder.add_entries_at(group, when),
             Event::Progress(progress) => self.progress = *progress,
@@ -127,7 +125,7 @@ impl Assembler {
         self.images.values().for_each(|image| is_alive[image.process as usize] = true);
         let cpu_ns = common.clocks.iter().map(CpuClock::used_ns).collect();
         let new = common.folding.fold(&mut builder.profile, &is_alive, cpu_ns);
-        common.tails.renumber(&builder.replace_threads(&new.threads));
+        common.tails.renumber(&builder.replace_tracks(&new.threads));
         common.tails.fold(&new.processes, &builder.profile);
         common.totals.fold(&new.processes);
         common.entries.fold(&new.threads);

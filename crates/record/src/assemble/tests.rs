@@ -5,7 +5,7 @@ use std::ops::Range;
 use tare_core::analysis::select::{Selection, select};
 use tare_core::analysis::{Summary, prepare};
 use tare_core::model::saved::Document;
-use tare_core::model::{Metric, Profile, Series, TRUNCATED};
+use tare_core::model::{Label, Metric, Profile, REGION, Series, TRUNCATED};
 use tare_wire::python::{Frame, Symbols, Text};
 use tare_wire::session::{self, Session};
 
@@ -98,8 +98,7 @@ impl Run {
 
     fn progress(&mut self, tally: Tally) {
         let (name, total_s) = ("step".into(), crate::seconds(self.now_ns));
-        let regions =
-            vec![tare_core::model::Region { name, calls: Some(self.entries), total_s, ..Default::default() }];
+        let regions = vec![Label { calls: Some(self.entries), total_s, ..Label::new(REGION, name, None) }];
         let tally = Tally { images: 1, ..tally };
         self.assembler.apply(Event::Progress(Box::new(Progress {
             wall_ns: self.now_ns,
@@ -427,7 +426,7 @@ fn ended_processes_share_rows_and_keep_their_time_and_their_parents() {
     assert_eq!(total(&profile, "f1", Metric::Cpu), 2000 * MS);
     let mut cpu_ns = vec![0; profile.processes.len()];
     for row in &profile.activities {
-        cpu_ns[profile.threads[row.thread as usize].process as usize] += row.cost[Metric::Cpu];
+        cpu_ns[profile.tracks[row.track as usize].process as usize] += row.cost[Metric::Cpu];
     }
     let parents = tare_core::analysis::billing::parents(&profile);
     for (id, process) in profile.processes.iter().enumerate().skip(1) {
@@ -443,7 +442,7 @@ fn ended_processes_share_rows_and_keep_their_time_and_their_parents() {
 #[test]
 fn so_do_programs_that_each_run_once() {
     let profile = with_children(2000, |number| format!("/tmp/probe{number}"));
-    assert!(profile.processes.len() < 300 && profile.threads.len() < 300);
+    assert!(profile.processes.len() < 300 && profile.tracks.len() < 300);
     assert_eq!(profile.processes.iter().map(|process| process.count()).sum::<u64>(), 4001);
 }
 

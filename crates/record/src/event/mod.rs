@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use tare_core::model::{Blocker, EntryGroup, Moment, Piece, Region, RegionId, ThreadState};
+use tare_core::model::{Blocker, EntryGroup, Label, LabelId, Moment, Piece, ThreadState};
 use tare_wire::python::{Frame, Symbols};
 use tare_wire::record::Registers;
 use tare_wire::shared::Shortfall;
@@ -26,7 +26,7 @@ pub enum Event {
     /// The next region, before any event names it.
     Region {
         name: String,
-        parent: Option<RegionId>,
+        parent: Option<LabelId>,
     },
     /// A part of a region's wall time.
     RegionTime(Piece),
@@ -104,7 +104,7 @@ pub enum ImageEvent {
     /// The thread waited where it was last parked.
     Waited {
         tid: u32,
-        region: Option<RegionId>,
+        region: Option<LabelId>,
         when: Range<u64>,
         is_gil: bool,
     },
@@ -184,7 +184,7 @@ pub struct Description {
 #[derive(Default)]
 pub struct Sample {
     pub tid: u32,
-    pub region: Option<RegionId>,
+    pub region: Option<LabelId>,
     pub time_ns: u64,
     /// The CPU time that it stands for.
     pub cpu_ns: u64,
@@ -230,7 +230,7 @@ pub struct Place {
 
 pub struct TimedEntry {
     pub tid: u32,
-    pub region: RegionId,
+    pub region: LabelId,
     pub when: Range<u64>,
     /// How far the two ends together may be off. An entry that was timed by a clock has none.
     pub margin_ns: u64,
@@ -255,7 +255,7 @@ pub struct Progress {
     /// The kernel's figure for attached processes, with the children that came and went unseen.
     pub attached_cpu_s: Option<f64>,
     pub tally: Tally,
-    pub regions: Vec<Region>,
+    pub regions: Vec<Label>,
     pub timeline: Vec<Moment>,
     pub peaks: Option<Peaks>,
     pub is_last: bool,

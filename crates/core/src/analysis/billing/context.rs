@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::signs;
 use crate::analysis::libraries::Kind;
 use crate::analysis::tree;
-use crate::model::{Activity, Language, Profile, StackId, TRUNCATED, ThreadId, Wait};
+use crate::model::{Activity, Language, Profile, StackId, TRUNCATED, TrackId, Wait};
 
 #[derive(Clone, Copy, Default)]
 pub struct Context {
@@ -34,9 +34,9 @@ impl Contexts {
     /// `waits` follows the activities. Without it, the polling of stripped pools is not found.
     pub fn of(profile: &Profile, waits: &[Option<&Wait>]) -> Self {
         let stacks = of_stacks(profile, waits);
-        let mut runs_yours = vec![false; profile.threads.len()];
+        let mut runs_yours = vec![false; profile.tracks.len()];
         for activity in &profile.activities {
-            runs_yours[activity.thread as usize] |=
+            runs_yours[activity.track as usize] |=
                 activity.stack.is_some_and(|id| stacks[id as usize].call.is_some());
         }
         Self { stacks, runs_yours }
@@ -51,7 +51,7 @@ impl Contexts {
         self.get(activity.stack?)
     }
 
-    pub fn runs_yours(&self, thread: ThreadId) -> bool {
+    pub fn runs_yours(&self, thread: TrackId) -> bool {
         self.runs_yours[thread as usize]
     }
 }

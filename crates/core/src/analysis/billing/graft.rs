@@ -92,13 +92,13 @@ pub fn restack(
     let (mut activities, mut usage) =
         (std::mem::take(&mut profile.activities), std::mem::take(&mut profile.usage));
     let (mut holdings, mut slowest) = (profile.holdings.take(), std::mem::take(&mut profile.slowest));
-    let processes: Vec<_> = profile.threads.iter().map(|thread| Some(thread.process)).collect();
+    let processes: Vec<_> = profile.tracks.iter().map(|thread| Some(thread.process)).collect();
     let held = holdings.iter_mut().flat_map(|holdings| &mut holdings.rows);
     let in_entries = slowest.iter_mut().flat_map(|entry| {
         let process = processes[entry.thread as usize];
         entry.spent.iter_mut().map(move |spent| (process, Some(&mut spent.0)))
     });
-    let stacks = (activities.iter_mut().map(|row| (processes[row.thread as usize], row.stack.as_mut())))
+    let stacks = (activities.iter_mut().map(|row| (processes[row.track as usize], row.stack.as_mut())))
         .chain(usage.iter_mut().map(|row| (row.process, row.stack.as_mut())))
         .chain(held.map(|row| (row.process, row.stack.as_mut())))
         .chain(in_entries);

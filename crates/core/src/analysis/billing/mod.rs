@@ -1,14 +1,14 @@
 //! Restates a profile in the user's terms, so that every view of it gives the same answer.
 //!
 //! In the result, the user's code is exactly that with [`Home::Program`](crate::model::Home). Every stack has either a
-//! frame of theirs or a label at its root, work that was done for a line stands under that line, and idle time is
+//! frame of theirs or a heading at its root, work that was done for a line stands under that line, and idle time is
 //! [`Metric::Idle`](crate::model::Metric).
 
 mod commands;
 mod context;
 mod graft;
+mod headings;
 mod idle;
-mod labels;
 mod ownership;
 mod pools;
 mod signs;
@@ -31,7 +31,7 @@ pub const ELSEWHERE: &str = "[on other threads]";
 /// The marker above the stacks in which a pool's threads poll for work.
 pub const SPINNING: &str = "[spinning]";
 
-/// The label for what a comparison's call costs outside the user's functions, such as forcing its result.
+/// The heading for what a comparison's call costs outside the user's functions, such as forcing its result.
 pub const THE_CALL: &str = "[the call itself]";
 
 impl Function {
@@ -45,7 +45,7 @@ impl Function {
     }
 
     /// Whether it names, in a billed profile, what no line of the user's accounts for.
-    pub fn is_label(&self) -> bool {
+    pub fn is_heading(&self) -> bool {
         self.home == Home::Marker && ![TRUNCATED, ELSEWHERE].contains(&self.name.as_str())
     }
 }
@@ -66,11 +66,10 @@ pub fn bill(whole: &Profile) -> Profile {
     graft::drop_inherited_frames(&mut profile);
 
     let contexts = Contexts::of(&profile, &waits);
-    pools::share_out(&mut profile, &contexts, &waits, |profile, activity, host| {
-        let stack = grafter.for_host(profile, &contexts, activity.stack, host.stack);
-        (stack, activity.region.or(host.region))
+    pools::share_out(&mut profile, &contexts, &waits, |profile, worker, host| {
+        grafter.for_host(profile, &contexts, worker, host)
     });
-    labels::add(&mut profile, &contexts, &commands, &mut grafter);
+    headings::add(&mut profile, &contexts, &commands, &mut grafter);
     // Activities have kept their order, and not their stacks.
     let moved = profile
         .activities
@@ -81,17 +80,15 @@ pub fn bill(whole: &Profile) -> Profile {
     prepare::without_rare_calls(&profile)
 }
 
-/// Puts the work of pools into the regions of the lines that it was done for, so that choosing a region keeps it. Its
+/// Gives the work of pools the labels of the lines that it was done for, so that choosing a label keeps it. Its
 /// waits must have been judged.
-pub fn with_pools_in_regions(mut profile: Profile) -> Profile {
+pub fn with_pools_labelled(mut profile: Profile) -> Profile {
     let (functions, warnings) = (profile.functions.clone(), profile.warnings.clone());
     let commands = Commands::of(&profile);
     ownership::decide(&mut profile, &commands);
     let judged = std::mem::take(&mut profile.waits);
     let waits = waits_of(&profile.activities, &judged);
     let contexts = Contexts::of(&profile, &waits);
-    pools::share_out(&mut profile, &contexts, &waits, |_, activity, host| {
-        (activity.stack, activity.region.or(host.region))
-    });
+    pools::share_out(&mut profile, &contexts, &waits, |_, worker, _| worker);
     Profile { functions, warnings, waits: judged, ..profile }
 }

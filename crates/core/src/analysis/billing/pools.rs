@@ -11,9 +11,9 @@ use rustc_hash::FxHashMap;
 
 use super::commands::{lineage, parents};
 use super::context::Contexts;
+use crate::analysis::labels;
 use crate::model::{
-    Activity, ActivityId, Blocker, Cost, Metric, Piece, ProcessId, Profile, RegionId, Series, StackId, Wait,
-    part,
+    Activity, ActivityId, Blocker, Cost, Metric, Piece, ProcessId, Profile, Series, StackId, Wait, part,
 };
 
 /// The kernel's usual tick. A sample says nothing finer.
@@ -27,12 +27,13 @@ const CPU: Series = Series::Activity(Metric::Cpu);
 
 type Hosts = Vec<(ActivityId, u64)>;
 
-/// Splits each worker's CPU time among its hosts. `place` gives the stack and region for a worker's part under a host.
+/// Splits each worker's CPU time among its hosts. Each part gains its host's labels, and `place` makes its stack from
+/// the worker's and the host's.
 pub fn share_out(
     profile: &mut Profile,
     contexts: &Contexts,
     waits: &[Option<&Wait>],
-    mut place: impl FnMut(&mut Profile, &Activity, &Activity) -> (Option<StackId>, Option<RegionId>),
+    mut place: impl FnMut(&mut Profile, Option<StackId>, Option<StackId>) -> Option<StackId>,
 ) {
     let Some(mut slices) = profile.slices.take() else { return };
     let mut finder = Finder::new(profile, contexts, waits, &slices.pieces, slices.width_ns);
@@ -41,11 +42,12 @@ pub fn share_out(
         for (host, part) in finder.parts(profile, piece) {
             let row = *rows.entry((piece.row, host)).or_insert_with(|| {
                 let [worker, host] = [piece.row, host].map(|row| profile.activities[row as usize].clone());
-                let (stack, region) = place(profile, &worker, &host);
+                let stack = place(profile, worker.stack, host.stack);
+                let labels = labels::joined(profile, worker.labels, host.labels);
                 profile.activities.push(Activity {
-                    thread: worker.thread,
+                    track: worker.track,
                     stack,
-                    region,
+                    labels,
                     cost: Cost::default(),
                 });
                 profile.activities.len() as ActivityId - 1
@@ -135,8 +137,8 @@ impl<'a> Finder<'a> {
                 continue;
             }
             let may_await_process = blocked.is_some_and(|on| !(on.is_futex() && context.is_in_extension));
-            let process = profile.process_id(activity.thread);
-            let activity = *hosts.entry((context.call, activity.region)).or_insert(piece.row);
+            let process = profile.process_id(activity.track);
+            let activity = *hosts.entry((context.call, activity.labels)).or_insert(piece.row);
             for (step, when) in finder.steps(piece) {
                 let time_ns = piece.within(&when);
                 let presence = Presence { activity, time_ns, libraries, blocked, may_await_process };
@@ -159,11 +161,11 @@ impl<'a> Finder<'a> {
             return parts;
         };
         let worker = Worker {
-            process: profile.process_id(activity.thread),
+            process: profile.process_id(activity.track),
             libraries: context.inside,
-            is_first_thread: profile.is_first(activity.thread),
+            is_first_thread: profile.is_first(activity.track),
             is_polling: context.is_polling,
-            runs_yours: self.contexts.runs_yours(activity.thread),
+            runs_yours: self.contexts.runs_yours(activity.track),
         };
         for (step, when) in self.steps(piece) {
             let hosts = self.found.remove(&(worker, step)).unwrap_or_else(|| self.hosts(worker, step));

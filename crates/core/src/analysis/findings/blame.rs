@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::analysis::Summary;
 use crate::analysis::lines::Line;
 use crate::analysis::steps::Steps;
-use crate::model::{Blocker, Metric, ThreadId, Wait, WaitRole, part};
+use crate::model::{Blocker, Metric, TrackId, Wait, WaitRole, part};
 
 /// Of those that wait longest.
 const MOST_LINES: usize = 12;
@@ -46,13 +46,12 @@ pub fn worst<'a>(summary: &'a Summary, ranks: u64) -> Option<Blamed<'a>> {
             _ => Awaited::Outside,
         };
         let activity = &profile.activities[row];
-        Some((activity.thread, Use::Waiting { line: summary.line_of(activity.stack)?, what }))
+        Some((activity.track, Use::Waiting { line: summary.line_of(activity.stack)?, what }))
     });
-    times.extend(
-        steps.times(&[Metric::Cpu, Metric::Queued], |row| {
-            Some((profile.activities[row].thread, Use::Running))
-        }),
-    );
+    times
+        .extend(steps.times(&[Metric::Cpu, Metric::Queued], |row| {
+            Some((profile.activities[row].track, Use::Running))
+        }));
     let run = Run { summary, steps, times, ranks };
 
     let waited_ns = |line: usize| summary.lines[line].cost.exclusive(Metric::Wait);
@@ -75,7 +74,7 @@ pub fn worst<'a>(summary: &'a Summary, ranks: u64) -> Option<Blamed<'a>> {
 /// The threads that wait at one line.
 struct Waiters {
     /// With those that share some other wait with them, and so do the same work.
-    peers: FxHashSet<ThreadId>,
+    peers: FxHashSet<TrackId>,
     /// They mostly wait for other threads.
     follow: bool,
     are_first: bool,
@@ -85,7 +84,7 @@ struct Waiters {
 struct Run<'a> {
     summary: &'a Summary<'a>,
     steps: Steps<'a>,
-    times: FxHashMap<(ThreadId, Use), Vec<u64>>,
+    times: FxHashMap<(TrackId, Use), Vec<u64>>,
     ranks: u64,
 }
 
@@ -102,12 +101,12 @@ impl Run<'_> {
             let share_of_last = |count: usize| {
                 let uses = [Awaited::Others, Awaited::Peer, Awaited::Outside]
                     .map(|what| Use::Waiting { line, what });
-                let times = uses.iter().filter_map(|&used| self.times.get(&(wait.thread, used)));
+                let times = uses.iter().filter_map(|&used| self.times.get(&(wait.track, used)));
                 let time_ns: u64 = times.flat_map(|times| times.iter().rev().take(count)).sum();
                 time_ns as f64 / (count as f64 * steps.length_ns as f64)
             };
             let is_unfinished =
-                profile.was_cut_short() || profile.threads[wait.thread as usize].was_left_running;
+                profile.was_cut_short() || profile.tracks[wait.track as usize].was_left_running;
             is_unfinished
                 && match wait.visits {
                     0 => false,
@@ -137,12 +136,12 @@ impl Run<'_> {
             sums[usize::from(what == Awaited::Others)] += times.iter().sum::<u64>();
             threads.insert(thread);
         }
-        let (follow, process) = (sums[1] > sums[0], |id: ThreadId| profile.process_id(id));
+        let (follow, process) = (sums[1] > sums[0], |id: TrackId| profile.process_id(id));
         // The thread that always has a pool's one connection never waits for it.
         let shared = waits().filter(|wait| follow && threads.contains(&wait.0) && self.is_yours(wait.1));
         let shared: FxHashSet<_> = shared.map(|wait| wait.1).collect();
         let servers = profile.waits.iter().filter(|wait| wait.on == Blocker::Listener);
-        let servers: FxHashSet<_> = servers.map(|wait| process(wait.thread)).collect();
+        let servers: FxHashSet<_> = servers.map(|wait| process(wait.track)).collect();
         let are_first = threads.iter().all(|&id| profile.is_first(id));
         let are_in_server = threads.iter().all(|&id| servers.contains(&process(id)));
         threads.extend(waits().filter(|wait| !are_first && shared.contains(&wait.1)).map(|wait| wait.0));

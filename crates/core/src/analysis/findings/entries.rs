@@ -77,7 +77,7 @@ fn finding(summary: &Summary, slow: &Slow, lines: &[(Place, f64)]) -> Finding {
         "Slow entries: {} of {} entries of {} {take} {} the {} {}, and {} of its time{}.{cause}",
         count(slow.count),
         count(slow.entries),
-        name(&summary.profile.regions[slow.region as usize].name),
+        name(&summary.profile.labels[slow.region as usize].name),
         times(slow.total_ns as f64 / slow.count as f64 / slow.usual_ns as f64),
         if slow.is_usual_untimed { "usual" } else { "median of" },
         seconds(tree::seconds(slow.usual_ns)),

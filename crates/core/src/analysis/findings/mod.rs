@@ -74,7 +74,7 @@ fn gain(share: f64) -> String {
 }
 
 fn region_too_small(summary: &Summary) -> Option<Finding> {
-    let mut small: Vec<_> = (summary.profile.regions.iter())
+    let mut small: Vec<_> = (summary.profile.labels.iter())
         .filter_map(|region| {
             Some((region, region.calls? as f64 * region.probe_s?, region.active_s.max(region.total_s)))
         })

@@ -27,7 +27,7 @@ pub fn slow_rank(summary: &Summary) -> Option<Finding> {
     let cpu = |activity: &Activity| tree::seconds(activity.cost[Metric::Cpu]);
     let elapsed = |activity: &Activity| {
         cpu(activity)
-            + if ranks.is_first[activity.thread as usize] {
+            + if ranks.is_first[activity.track as usize] {
                 tree::seconds(activity.cost[Metric::Wait])
             } else {
                 0.0
@@ -36,7 +36,7 @@ pub fn slow_rank(summary: &Summary) -> Option<Finding> {
     let by = |time: &dyn Fn(&Activity) -> f64, what: &str| {
         let samples = || {
             let rows = profile.activities.iter().filter(own_work);
-            rows.filter_map(|row| Some((ranks.of_thread[row.thread as usize]?, row.stack, time(row))))
+            rows.filter_map(|row| Some((ranks.of_thread[row.track as usize]?, row.stack, time(row))))
         };
         let mut totals: Vec<_> = (0..ranks.names.len()).map(|rank| (rank, 0.0f64)).collect();
         samples().for_each(|(rank, _, time_s)| totals[rank].1 += time_s);
@@ -85,7 +85,7 @@ impl<'a> Ranks<'a> {
     fn of(profile: &'a Profile) -> Option<Self> {
         let (mut ids, mut names) = (BTreeMap::new(), Vec::new());
         let (mut of_thread, mut is_first) = (Vec::new(), Vec::new());
-        for thread in &profile.threads {
+        for thread in &profile.tracks {
             let process = &profile.processes[thread.process as usize];
             let known = names.len();
             of_thread.push(process.rank.map(|rank| (rank, process.host.as_deref())).map(|name| {

@@ -19,8 +19,8 @@ pub fn spinning_threads(summary: &Summary) -> Option<Finding> {
         .collect();
     let spun_ns: u64 = spinning.iter().map(|row| row.cost[Metric::Cpu]).sum();
     let share = spun_ns as f64 / summary.tree.all[Metric::Cpu] as f64;
-    let mut threads = vec![0; profile.threads.len()];
-    spinning.iter().for_each(|row| threads[row.thread as usize] += row.cost[Metric::Cpu]);
+    let mut threads = vec![0; profile.tracks.len()];
+    spinning.iter().for_each(|row| threads[row.track as usize] += row.cost[Metric::Cpu]);
     if share < NOTABLE_SHARE || spun_ns < NOTABLE_NS || threads.iter().max() < Some(&(NOTABLE_NS / 2)) {
         return None;
     }

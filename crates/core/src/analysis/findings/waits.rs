@@ -20,8 +20,8 @@ const CONTENDED: f64 = 0.25;
 
 pub fn mostly_waiting(summary: &Summary) -> Option<Finding> {
     let profile = summary.profile;
-    // A region is open for only a part of the run.
-    let wall_s = match profile.selected.regions.is_empty() {
+    // A label covers only a part of the run, and only of a region is it known how much.
+    let wall_s = match profile.selected.labels.is_empty() {
         true => profile.wall_s,
         false => Some(summary.regions.iter().filter(|row| row.depth == 0).map(|row| row.total_s).sum()),
     };
@@ -100,7 +100,7 @@ pub fn gil_contention(summary: &Summary) -> Option<Finding> {
     let busiest_ns = threads.iter().map(|thread| thread[Metric::Cpu]).max().filter(|&cpu_ns| cpu_ns > 0)?;
     // A thread that only polls also waits for the GIL, but has no work to do with it.
     let of_busy =
-        profile.activities.iter().filter(|row| threads[row.thread as usize][Metric::Cpu] >= busiest_ns / 20);
+        profile.activities.iter().filter(|row| threads[row.track as usize][Metric::Cpu] >= busiest_ns / 20);
     let waited = summary.by_line(of_busy.map(|row| (row.stack, row.cost[Metric::GilWait])));
     let gil_s = to_seconds(waited.iter().sum());
     if gil_s < LONG_WAIT_S.max(CONTENDED * all.cpu_s()) {

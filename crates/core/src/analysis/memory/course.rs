@@ -25,15 +25,15 @@ impl Course {
             under(profile, |function| function.language == Language::Python && function.name == "<module>");
         let is_yours = under(profile, Function::is_yours);
         let has = |marks: &[bool], activity: &Activity| activity.stack.is_some_and(|id| marks[id as usize]);
-        let mut runs_script = vec![false; profile.threads.len()];
+        let mut runs_script = vec![false; profile.tracks.len()];
         for activity in &profile.activities {
-            runs_script[activity.thread as usize] |= has(&in_module, activity) && !has(&is_import, activity);
+            runs_script[activity.track as usize] |= has(&in_module, activity) && !has(&is_import, activity);
         }
 
         let (mut importing_ns, mut working_ns) = (vec![0u64; grid.points], vec![0u64; grid.points]);
         for (piece, activity) in pieces(profile) {
             // Exit handlers and finalisers run in the script's thread, but outside its module.
-            let is_work = match runs_script[activity.thread as usize] {
+            let is_work = match runs_script[activity.track as usize] {
                 true => has(&in_module, activity),
                 false => piece.series == Series::Activity(Metric::Cpu) && has(&is_yours, activity),
             };

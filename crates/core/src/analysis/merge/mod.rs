@@ -54,10 +54,8 @@ impl Merger {
         let (slowest, usage) = (before.slowest.len(), before.usage.len());
         let hidden = Globs::new(&profile.no_profiling);
         let function = &|function: &Function| hidden.hides(function);
-        self.builder.copy(
-            &profile,
-            Omit { function, region: &|region| hidden.matches(&region.name), ..Omit::NOTHING },
-        );
+        self.builder
+            .copy(&profile, Omit { function, label: &|label| hidden.hides_region(label), ..Omit::NOTHING });
         self.lacks_times |= profile.slices.is_none();
         self.parts.push(Part {
             began: times::began(&profile),
@@ -97,7 +95,7 @@ impl Merger {
         }
         if !merged.measured.has(Metric::Allocated) {
             merged
-                .regions
+                .labels
                 .iter_mut()
                 .for_each(|region| (region.allocations, region.peak_heap_bytes) = (None, None));
         }

@@ -1,4 +1,4 @@
-//! Cuts a window of time, a region or some threads out of a profile. What has no time or thread of its own is then missing.
+//! Cuts a window of time, some labels or some threads out of a profile. What has no time or thread of its own is then missing.
 
 mod holdings;
 mod regions;
@@ -6,9 +6,10 @@ mod window;
 
 use wildmatch::WildMatch;
 
+use super::labels;
 use super::place::name;
-use super::tree::{regions_within, seconds as to_seconds};
-use crate::model::{Cost, Metric, Omit, Profile, Series, Thread};
+use super::tree::seconds as to_seconds;
+use crate::model::{Cost, Metric, Omit, Profile, REGION, Series, Track};
 use crate::wording::units::seconds;
 
 /// What the user asks for. Negative seconds count from the end.
@@ -16,8 +17,8 @@ use crate::wording::units::seconds;
 pub struct Selection {
     pub from_s: Option<f64>,
     pub to_s: Option<f64>,
-    /// A name, or a glob. The regions below it are selected with it.
-    pub region: Option<String>,
+    /// Keys, each with a name or a glob. The labels within a selected one are selected with it.
+    pub labels: Vec<(String, String)>,
     /// A glob for a thread's name or id.
     pub thread: Option<String>,
 }
@@ -37,8 +38,10 @@ pub enum Error {
     Empty(f64, f64),
     #[error("it has no regions; mark some with tare.region")]
     NoRegions,
-    #[error("it has no region {0:?}; its regions are {1}")]
-    NoSuchRegion(String, String),
+    #[error("it has no label with the key {0:?}; its keys are {1}")]
+    NoSuchKey(String, String),
+    #[error("it has no {key} {glob:?}; its {key}s are {names}")]
+    NoSuchLabel { key: String, glob: String, names: String },
     #[error("it has no thread whose name or id matches {0:?}; its threads are {1}")]
     NoSuchThread(String, String),
 }
@@ -48,13 +51,21 @@ pub fn select(mut profile: Profile, selection: &Selection) -> Result<Profile, Er
     if *selection == Selection::default() {
         return Ok(profile);
     }
-    let regions = selection.region.as_deref().map(|glob| matching_regions(&profile, glob)).transpose()?;
+    let labels =
+        selection.labels.iter().map(|(key, glob)| Ok((&**key, matching_labels(&profile, key, glob)?)));
+    let labels: Vec<(&str, Vec<bool>)> = labels.collect::<Result<_, _>>()?;
     let threads = selection.thread.as_deref().map(|glob| matching_threads(&profile, glob)).transpose()?;
     let has_window = selection.from_s.is_some() || selection.to_s.is_some();
     let window = has_window.then(|| window::resolve(&profile, selection)).transpose()?;
 
+    // Regions were timed over all threads and all other labels, and their entries know only their thread.
+    let has_other_labels = labels.iter().any(|(key, _)| *key != REGION);
+    if has_other_labels {
+        profile.entries.iter_mut().for_each(|group| group.count = 0);
+        profile.slowest.clear();
+    }
     let is_all_timed = regions::all_timed(&profile, threads.is_some());
-    let has_memory = window.is_some() && threads.is_none() && regions.is_none();
+    let has_memory = window.is_some() && threads.is_none() && labels.is_empty();
     let caveat = holdings::caveat(&profile).filter(|_| has_memory);
     profile.warnings.extend(caveat);
     drop_counts(&mut profile);
@@ -62,61 +73,60 @@ pub fn select(mut profile: Profile, selection: &Selection) -> Result<Profile, Er
         holdings::keep(&mut profile, window);
         window::keep(&mut profile, window);
     }
-    if let Some(threads) = &threads {
-        keep_rows(&mut profile, |thread, _| thread.is_some_and(|id| threads[id as usize]));
+    keep_rows(&mut profile, threads.as_deref(), &labels);
+    if threads.is_some() || has_other_labels {
         regions::from_activities(&mut profile);
     }
-    if window.is_some() || threads.is_some() {
+    if window.is_some() || threads.is_some() || has_other_labels {
         regions::count_entries(&mut profile, &is_all_timed);
     }
-    if let Some(regions) = &regions {
-        keep_rows(&mut profile, |_, region| region.is_some_and(|id| regions[id as usize]));
-        regions::keep(&mut profile, regions);
+    for (_, is_wanted) in &labels {
+        regions::keep(&mut profile, is_wanted);
     }
-    if regions.is_some() || threads.is_some() {
+    if threads.is_some() || !labels.is_empty() {
         (profile.memory, profile.timeline, profile.holdings, profile.usage) = Default::default();
         profile.measured.set([Metric::Live], false);
-        // Tasks belong to no region, and to no thread but their own row.
+        // Tasks have no region, and a track of their own.
         if profile.activities.iter().all(|activity| activity.cost[Metric::Await] == 0) {
             profile.measured.set([Metric::Await, Metric::Unmoved, Metric::Ready], false);
         }
     }
-    profile.selected.regions.extend(selection.region.clone());
+    profile.selected.labels.extend(selection.labels.iter().map(|(key, glob)| format!("{key}={glob}")));
     profile.selected.threads.extend(selection.thread.clone());
     sum_cpu(&mut profile);
     drop_empty_rows(&mut profile);
     Ok(profile.copy(Omit::NOTHING))
 }
 
-fn matching_regions(profile: &Profile, glob: &str) -> Result<Vec<bool>, Error> {
+/// For each label, whether it stays. Those with other keys all do.
+fn matching_labels(profile: &Profile, key: &str, glob: &str) -> Result<Vec<bool>, Error> {
+    let names = || profile.labels.iter().filter(|label| label.key == key).map(|label| label.name.clone());
     // Names of tests may hold `*` and `?`.
-    let (pattern, is_name) = (WildMatch::new(glob), profile.regions.iter().any(|region| region.name == glob));
-    let inside =
-        regions_within(
-            profile,
-            |_, region| if is_name { region.name == glob } else { pattern.matches(&region.name) },
-        );
-    match inside.contains(&true) {
-        true => Ok(inside),
-        false if inside.is_empty() => Err(Error::NoRegions),
-        false => Err(Error::NoSuchRegion(
-            name(glob),
-            listed(profile.regions.iter().map(|region| region.name.clone())),
-        )),
+    let (pattern, is_name) = (WildMatch::new(glob), names().any(|name| name == glob));
+    let matches = |name: &str| if is_name { name == glob } else { pattern.matches(name) };
+    match names().next() {
+        _ if names().any(|name| matches(&name)) => {
+            Ok(labels::within(profile, |_, label| label.key != key || matches(&label.name)))
+        }
+        Some(_) => Err(Error::NoSuchLabel { key: name(key), glob: name(glob), names: listed(names()) }),
+        None if key == REGION => Err(Error::NoRegions),
+        None => {
+            Err(Error::NoSuchKey(name(key), listed(profile.labels.iter().map(|label| label.key.clone()))))
+        }
     }
 }
 
 fn matching_threads(profile: &Profile, glob: &str) -> Result<Vec<bool>, Error> {
     let pattern = WildMatch::new(glob);
-    let matches = |thread: &Thread| {
+    let matches = |thread: &Track| {
         pattern.matches(&thread.name) || thread.tid.is_some_and(|tid| pattern.matches(&tid.to_string()))
     };
     let label =
-        |thread: &Thread| thread.tid.map_or(thread.name.clone(), |tid| format!("{} ({tid})", thread.name));
-    let threads: Vec<bool> = profile.threads.iter().map(matches).collect();
+        |thread: &Track| thread.tid.map_or(thread.name.clone(), |tid| format!("{} ({tid})", thread.name));
+    let threads: Vec<bool> = profile.tracks.iter().map(matches).collect();
     match threads.contains(&true) {
         true => Ok(threads),
-        false => Err(Error::NoSuchThread(name(glob), listed(profile.threads.iter().map(label)))),
+        false => Err(Error::NoSuchThread(name(glob), listed(profile.tracks.iter().map(label)))),
     }
 }
 
@@ -141,22 +151,27 @@ fn drop_counts(profile: &mut Profile) {
     profile.recorder_cpu_s = None;
     profile.functions.iter_mut().for_each(|function| function.calls = None);
     profile.sites.iter_mut().for_each(|site| site.calls = None);
-    for region in &mut profile.regions {
+    for region in &mut profile.labels {
         (region.allocations, region.peak_heap_bytes, region.stack_bytes) = (None, None, None);
     }
 }
 
-/// Empties the rows whose thread and region are not wanted.
-fn keep_rows(profile: &mut Profile, is_wanted: impl Fn(Option<u32>, Option<u32>) -> bool) {
-    for activity in profile.activities.iter_mut().filter(|row| !is_wanted(Some(row.thread), row.region)) {
-        activity.cost = Cost::default();
+/// Empties the rows whose track is not wanted, or that lack a wanted label for some key.
+fn keep_rows(profile: &mut Profile, tracks: Option<&[bool]>, labels: &[(&str, Vec<bool>)]) {
+    let has_track =
+        |track: Option<u32>| tracks.is_none_or(|tracks| track.is_some_and(|id| tracks[id as usize]));
+    for id in 0..profile.activities.len() {
+        let row = &profile.activities[id];
+        let has_label = |(key, wanted): &(&str, Vec<bool>)| {
+            profile.label_of(row, key).is_some_and(|id| wanted[id as usize])
+        };
+        if !(has_track(Some(row.track)) && labels.iter().all(has_label)) {
+            profile.activities[id].cost = Cost::default();
+        }
     }
-    profile
-        .entries
-        .iter_mut()
-        .filter(|row| !is_wanted(row.thread, Some(row.region)))
-        .for_each(|row| row.count = 0);
-    profile.slowest.retain(|entry| is_wanted(Some(entry.thread), Some(entry.region)));
+    let is_wanted = |track, region: u32| has_track(track) && labels.iter().all(|it| it.1[region as usize]);
+    profile.entries.iter_mut().filter(|row| !is_wanted(row.thread, row.region)).for_each(|row| row.count = 0);
+    profile.slowest.retain(|entry| is_wanted(Some(entry.thread), entry.region));
 }
 
 fn drop_empty_rows(profile: &mut Profile) {
@@ -183,7 +198,7 @@ fn drop_empty_rows(profile: &mut Profile) {
 fn sum_cpu(profile: &mut Profile) {
     let mut sums = vec![0; profile.processes.len()];
     for activity in &profile.activities {
-        sums[profile.process_id(activity.thread) as usize] += activity.cost[Metric::Cpu];
+        sums[profile.process_id(activity.track) as usize] += activity.cost[Metric::Cpu];
     }
     let has_cpu = profile.measured.has(Metric::Cpu);
     profile.cpu_s = has_cpu.then(|| to_seconds(sums.iter().sum()));

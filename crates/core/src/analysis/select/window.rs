@@ -53,7 +53,7 @@ pub fn keep(profile: &mut Profile, window: &Range<u64>) {
     let Some(slices) = &mut profile.slices else { return };
     let mut costs = vec![(Cost::default(), Reached::default()); profile.activities.len()];
     let mut groups = vec![Reached::default(); profile.entries.len()];
-    let mut regions = vec![(Reached::default(), 0, 0); profile.regions.len()];
+    let mut regions = vec![(Reached::default(), 0, 0); profile.labels.len()];
     let (mut cpu_ns, mut blurred_ns) = (0, 0);
     for piece in &mut slices.pieces {
         let (row, amount) = (piece.row as usize, piece.within(window));
@@ -94,7 +94,7 @@ pub fn keep(profile: &mut Profile, window: &Range<u64>) {
             group.count = count;
         }
     }
-    for (region, (open, own_ns, active_ns)) in profile.regions.iter_mut().zip(regions) {
+    for (region, (open, own_ns, active_ns)) in profile.labels.iter_mut().zip(regions) {
         region.samples = open.of(region.samples, (region.total_s * 1e9) as u64);
         [region.total_s, region.self_s, region.active_s] = [open.1 - open.0, own_ns, active_ns].map(seconds);
     }

@@ -103,7 +103,7 @@ impl Reader<'_> {
         if !timed.is_zero() {
             let thread = self.tables.thread(owner)?;
             // The `region` tag of tare's own exports is not read back.
-            self.tables.builder.add(Activity { thread, stack, region: None, cost: timed });
+            self.tables.builder.add(Activity { track: thread, stack, labels: None, cost: timed });
         }
         Ok(())
     }

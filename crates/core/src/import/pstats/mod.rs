@@ -53,7 +53,7 @@ pub fn read(bytes: &[u8]) -> Result<Profile, Fault> {
         let stack = site.map(|site| tables.push(caller, site)).transpose()?.or(caller);
         if node.own > 0 {
             let cost = Cost::of(Metric::Cpu, node.own);
-            tables.builder.add(Activity { thread, stack, region: None, cost });
+            tables.builder.add(Activity { track: thread, stack, labels: None, cost });
         }
         pending.extend(node.children.iter().map(|&child| (stack, child)));
     }

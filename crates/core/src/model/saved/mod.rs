@@ -1,10 +1,11 @@
-//! The saved file: gzip around `{"format": "tare", "version": 2, "kind": …, "data": …}`.
+//! The saved file: gzip around `{"format": "tare", "version": 3, "kind": …, "data": …}`.
 
 mod header;
 #[cfg(test)]
 mod tests;
 mod validate;
 mod version_1;
+mod version_2;
 
 use std::io::Read;
 
@@ -19,7 +20,7 @@ use super::suite::Suite;
 use crate::gzip::{self, MAX_RATIO};
 use crate::secrets::Mask;
 
-pub const VERSION: u64 = 2;
+pub const VERSION: u64 = 3;
 /// The limit on a file, and on the JSON inside it.
 pub const MAX_BYTES: u64 = 1 << 30;
 
@@ -149,6 +150,7 @@ pub fn decode(bytes: &[u8]) -> Result<Saved, Error> {
     let json = gzip::unpack(bytes, GzDecoder::new, MAX_BYTES)?;
     match kind {
         Kind::Profile if version == 1 => parse::<version_1::Profile, _>(&json).map(Saved::Profile),
+        Kind::Profile if version == 2 => parse::<version_2::Profile, _>(&json).map(Saved::Profile),
         Kind::Profile => parse::<Profile, _>(&json).map(Saved::Profile),
         Kind::Comparisons => parse::<Comparisons, _>(&json).map(Saved::Comparisons),
         Kind::Suite => parse::<Suite, _>(&json).map(Saved::Suite),

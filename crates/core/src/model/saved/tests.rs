@@ -39,7 +39,7 @@ fn every_cut_is_named() {
 fn foreign_and_newer_files_are_told_apart() {
     assert_eq!(refusal(b"main;work 3\n"), Error::Foreign);
     assert_eq!(refusal(&packed(r#"{"version": 1}"#)), Error::Foreign);
-    assert_eq!(refusal(&packed(r#"{"format": "tare", "version": 3, "kind": "new"}"#)), Error::Newer(3));
+    assert_eq!(refusal(&packed(r#"{"format": "tare", "version": 4, "kind": "new"}"#)), Error::Newer(4));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! What a profile must satisfy, so that later code can index its tables and add up its columns.
 
+use rustc_hash::FxHashSet;
+
 use crate::model::{Cost, Profile, Series, Stack};
 
 /// The most that a column may add up to. Two such totals still add up within 64 bits.
@@ -24,7 +26,7 @@ fn index(what: &str, id: impl Into<Option<u32>>, rows: usize) -> Result<(), Stri
 }
 
 fn indices(profile: &Profile) -> Result<(), String> {
-    for thread in &profile.threads {
+    for thread in &profile.tracks {
         index("process", thread.process, profile.processes.len())?;
     }
     for site in &profile.sites {
@@ -34,16 +36,26 @@ fn indices(profile: &Profile) -> Result<(), String> {
         index("an earlier stack", caller, row)?;
         index("site", site, profile.sites.len())?;
     }
-    for (row, region) in profile.regions.iter().enumerate() {
-        index("an earlier region", region.parent, row)?;
+    for (row, label) in profile.labels.iter().enumerate() {
+        index("an earlier label", label.parent, row)?;
+        if label.parent.is_some_and(|parent| profile.labels[parent as usize].key != label.key) {
+            return Err("a label lies within one of another key".to_owned());
+        }
+    }
+    for set in &profile.label_sets {
+        set.iter().try_for_each(|&label| index("label", label, profile.labels.len()))?;
+        let keys: FxHashSet<_> = set.iter().map(|&label| &profile.labels[label as usize].key).collect();
+        if keys.len() < set.len() {
+            return Err("a sample has two labels with one key".to_owned());
+        }
     }
     for sample in &profile.activities {
-        index("thread", sample.thread, profile.threads.len())?;
+        index("thread", sample.track, profile.tracks.len())?;
         index("stack", sample.stack, profile.stacks.len())?;
-        index("region", sample.region, profile.regions.len())?;
+        index("set of labels", sample.labels, profile.label_sets.len())?;
     }
     for wait in &profile.waits {
-        index("thread", wait.thread, profile.threads.len())?;
+        index("thread", wait.track, profile.tracks.len())?;
         index("stack", wait.stack, profile.stacks.len())?;
     }
     for usage in &profile.usage {
@@ -51,12 +63,12 @@ fn indices(profile: &Profile) -> Result<(), String> {
         index("stack", usage.stack, profile.stacks.len())?;
     }
     for group in &profile.entries {
-        index("region", group.region, profile.regions.len())?;
-        index("thread", group.thread, profile.threads.len())?;
+        index("region", group.region, profile.labels.len())?;
+        index("thread", group.thread, profile.tracks.len())?;
     }
     for entry in &profile.slowest {
-        index("region", entry.region, profile.regions.len())?;
-        index("thread", entry.thread, profile.threads.len())?;
+        index("region", entry.region, profile.labels.len())?;
+        index("thread", entry.thread, profile.tracks.len())?;
         entry.spent.iter().try_for_each(|spent| index("stack", spent.0, profile.stacks.len()))?;
     }
     Ok(())
@@ -68,7 +80,7 @@ fn slices(profile: &Profile) -> Result<(), String> {
         match piece.series {
             Series::Activity(_) => index("activity", piece.row, profile.activities.len())?,
             Series::Entries => index("entry group", piece.row, profile.entries.len())?,
-            _ => index("region", piece.row, profile.regions.len())?,
+            _ => index("region", piece.row, profile.labels.len())?,
         }
     }
     let is_possible = (1..=LATEST_NS).contains(&slices.width_ns)
@@ -106,7 +118,7 @@ fn figures(profile: &Profile) -> Result<(), String> {
     let run = run.chain(profile.selected.window.into_iter().flat_map(|window| [window.from_s, window.to_s]));
     let processes = profile.processes.iter().filter_map(|process| process.cpu_s);
     let regions =
-        profile.regions.iter().flat_map(|r| [r.self_s, r.total_s, r.active_s, r.probe_s.unwrap_or(0.0)]);
+        profile.labels.iter().flat_map(|r| [r.self_s, r.total_s, r.active_s, r.probe_s.unwrap_or(0.0)]);
     let timeline = profile.timeline.iter().flat_map(|moment| [moment.time_s, moment.cores]);
     match run.chain(processes).chain(regions).chain(timeline).find(|x| !(0.0..=MAX_FIGURE).contains(x)) {
         Some(figure) => Err(format!("{figure:e} is not a possible time")),
@@ -123,10 +135,7 @@ fn totals(profile: &Profile) -> Result<(), String> {
     let calls = (profile.functions.iter().filter_map(|function| function.calls))
         .chain(profile.sites.iter().filter_map(|site| site.calls))
         .chain(
-            profile
-                .regions
-                .iter()
-                .flat_map(|r| [r.calls.unwrap_or(0), r.samples, r.allocations.unwrap_or(0)]),
+            profile.labels.iter().flat_map(|r| [r.calls.unwrap_or(0), r.samples, r.allocations.unwrap_or(0)]),
         )
         .chain(profile.entries.iter().map(|group| group.count))
         .fold(profile.lost_samples.unwrap_or(0), u64::saturating_add);

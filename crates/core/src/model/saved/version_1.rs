@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::model::{
-    self, Activity, Cost, FileUsage, Home, Io, Language, Memory, Metric, Moment, Note, Process, Region, Site,
-    Stack, Thread,
+    self, Activity, Cost, FileUsage, Home, Io, Label, Language, Memory, Metric, Moment, Note, Process, Site,
+    Stack, Track,
 };
 
 #[derive(Default, Deserialize)]
@@ -23,7 +23,7 @@ pub struct Profile {
     overhead: Option<f64>,
     measured: Measured,
     processes: Vec<Process>,
-    threads: Vec<Thread>,
+    threads: Vec<Track>,
     functions: Vec<Function>,
     sites: Vec<Site>,
     stacks: Vec<Stack>,
@@ -32,7 +32,7 @@ pub struct Profile {
     files: Vec<FileUsage>,
     unattributed_io: Option<Io>,
     memory: Memory,
-    regions: Vec<Region>,
+    regions: Vec<Label>,
     timeline: Vec<Moment>,
     sources: BTreeMap<String, BTreeMap<u32, String>>,
     no_profiling: Vec<String>,
@@ -121,8 +121,12 @@ impl From<Profile> for model::Profile {
         measured.set(Metric::WAITING, old.measured.waiting);
         measured.set(Metric::MEMORY, old.measured.memory);
         measured.set(Metric::IO, old.measured.io);
-        let activity =
-            |Sample { thread, stack, region, weight }| Activity { thread, stack, region, cost: weight };
+        let activity = |Sample { thread, stack, region, weight }| Activity {
+            track: thread,
+            stack,
+            labels: region,
+            cost: weight,
+        };
         let usage = |StackUsage { process, stack, usage }| {
             let cost = Cost::from(usage.io)
                 .with(Metric::Allocated, usage.allocated_bytes)
@@ -130,8 +134,8 @@ impl From<Profile> for model::Profile {
                 .with(Metric::Copied, usage.copied_bytes);
             model::Usage { process, stack, cost }
         };
-        let region = |region: Region| Region { calls: region.calls.or(Some(0)), ..region };
-        Self {
+        let region = |region: Label| Label { calls: region.calls.or(Some(0)), ..region };
+        let profile = Self {
             command: old.command,
             imported_from: old.imported_from,
             started_unix_s: old.started_unix_s,
@@ -144,7 +148,7 @@ impl From<Profile> for model::Profile {
             overhead: old.overhead,
             measured,
             processes: old.processes,
-            threads: old.threads,
+            tracks: old.threads,
             functions: old.functions.into_iter().map(Into::into).collect(),
             sites: old.sites,
             stacks: old.stacks,
@@ -153,12 +157,13 @@ impl From<Profile> for model::Profile {
             files: old.files,
             unattributed_io: old.unattributed_io,
             memory: old.memory,
-            regions: old.regions.into_iter().map(region).collect(),
+            labels: old.regions.into_iter().map(region).collect(),
             timeline: old.timeline,
             sources: old.sources,
             no_profiling: old.no_profiling,
             warnings: old.warnings,
             ..Self::default()
-        }
+        };
+        super::version_2::Profile(profile).into()
     }
 }

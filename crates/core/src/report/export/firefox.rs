@@ -27,11 +27,11 @@ pub fn firefox(profile: &Profile) -> String {
         writer.samples(thread, stretches, interval_ns);
     }
     for entry in &profile.slowest {
-        let name = writer.out.intern_string(&one_line(&profile.regions[entry.region as usize].name));
+        let name = writer.out.intern_string(&one_line(&profile.labels[entry.region as usize].name));
         let timing = fx::MarkerTiming::Interval(at(entry.start_ns), at(entry.end_ns()));
         writer.out.add_marker(threads[entry.thread as usize], timing, RegionEntry(name, writer.region));
     }
-    if let Some(thread) = profile.threads.first().filter(|_| !profile.timeline.is_empty()) {
+    if let Some(thread) = profile.tracks.first().filter(|_| !profile.timeline.is_empty()) {
         writer.memory(processes[thread.process as usize]);
     }
     serde_json::to_string(&writer.out).expect("the file has only string keys") + "\n"
@@ -116,7 +116,7 @@ impl<'a> Writer<'a> {
         });
         let processes: Vec<_> = processes.collect();
         let mut threads = Vec::new();
-        for (thread, stretches) in profile.threads.iter().zip(stretches) {
+        for (thread, stretches) in profile.tracks.iter().zip(stretches) {
             let process = thread.process as usize;
             // A main thread goes by its process's name.
             let is_main = thread.tid.is_some() && thread.tid == profile.processes[process].pid;

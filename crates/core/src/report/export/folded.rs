@@ -14,7 +14,7 @@ pub fn folded(profile: &Profile) -> String {
     for activity in profile.activities.iter().filter(|activity| activity.cost.size(profile) > 0) {
         let mut names = Vec::new();
         if roots.len() > 1 {
-            names.push(roots[profile.process_id(activity.thread) as usize].as_str());
+            names.push(roots[profile.process_id(activity.track) as usize].as_str());
         }
         names.extend(from_root(profile, activity.stack).map(|site| frames[site].as_str()));
         names.extend(activity.stack.is_none().then_some(NO_STACK));

@@ -21,12 +21,12 @@ pub struct Stretch {
 
 /// For each thread, stretches that do not overlap, in order. Without times they simply follow each other.
 pub fn by_thread(profile: &Profile, metrics: &[Metric]) -> Vec<Vec<Stretch>> {
-    let mut threads = vec![Vec::new(); profile.threads.len()];
+    let mut threads = vec![Vec::new(); profile.tracks.len()];
     let all = if profile.slices.is_some() { timed(profile) } else { untimed(profile) };
     for stretch in
         all.into_iter().filter(|stretch| stretch.length_ns > 0 && metrics.contains(&stretch.metric))
     {
-        threads[profile.activities[stretch.activity].thread as usize].push(stretch);
+        threads[profile.activities[stretch.activity].track as usize].push(stretch);
     }
     for stretches in &mut threads {
         stretches.sort_by_key(|stretch| stretch.start_ns);

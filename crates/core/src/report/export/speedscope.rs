@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{NO_STACK, from_root, placement, sequence};
-use crate::model::{Activity, Metric, Profile, Thread};
+use crate::model::{Activity, Metric, Profile};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -78,10 +78,10 @@ pub fn speedscope(profile: &Profile) -> String {
         divisor,
         busy: 0,
     };
-    let mut tracks: Vec<_> = profile.threads.iter().map(|thread| track(title(profile, thread))).collect();
+    let mut tracks: Vec<_> = profile.tracks.iter().map(|thread| track(title(profile, thread))).collect();
     let no_stack = profile.functions.len() as u32;
     let mut add = |activity: &Activity, gap: u64, amount: u64| {
-        let track = &mut tracks[activity.thread as usize];
+        let track = &mut tracks[activity.track as usize];
         let functions = from_root(profile, activity.stack).map(|site| profile.sites[site].function);
         // speedscope leaves a sample without frames blank, and out of its totals.
         track.add(Vec::new(), gap);
@@ -122,13 +122,13 @@ pub fn speedscope(profile: &Profile) -> String {
 }
 
 /// Spelled as py-spy does, so that one reader takes both.
-fn title(profile: &Profile, thread: &Thread) -> String {
+fn title(profile: &Profile, thread: &crate::model::Track) -> String {
     let process = &profile.processes[thread.process as usize];
     let name =
         placement(process).map_or_else(|| thread.name.clone(), |place| format!("{}, {place}", thread.name));
     let pid = process.pid.map(|pid| format!("Process {pid} ")).unwrap_or_default();
     match thread.tid {
-        Some(tid) => format!("{pid}Thread {tid} \"{name}\""),
+        Some(tid) => format!("{pid}Track {tid} \"{name}\""),
         None if name.is_empty() => format!("{pid}all threads"),
         None => format!("{pid}{name}"),
     }

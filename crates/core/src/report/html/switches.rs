@@ -9,7 +9,7 @@ use super::pack::Pack;
 use super::plot::shorten;
 use super::{memory, timeline};
 use crate::analysis::{Summary, awaits};
-use crate::model::{Metric, Process, ProcessId, Profile, Thread};
+use crate::model::{Metric, Process, ProcessId, Profile, Track};
 use crate::report::outline::brief_command;
 use crate::report::safe;
 use crate::wording::units;
@@ -83,7 +83,7 @@ pub fn data(summary: &Summary) -> String {
     let has_calls = profile.has_calls();
 
     let mut tree = CallTree::new(profile);
-    let order = tree.table("samples", &profile.activities, |row| (row.stack, row.thread));
+    let order = tree.table("samples", &profile.activities, |row| (row.stack, row.track));
     let mut metrics = timed(profile, &order, &mut tree.pack);
     metrics.extend(has_calls.then(|| json!({ "label": "Calls", "table": "calls" })));
     metrics.extend(live(profile, &mut tree));
@@ -95,9 +95,9 @@ pub fn data(summary: &Summary) -> String {
         (measured.has(Metric::Allocated), "Memory: record with --memory"),
         (measured.has(Metric::Reads), "I/O: record with --io"),
     ];
-    let threads = profile.threads.iter().map(|thread| json!([thread.process, thread_label(profile, thread)]));
+    let threads = profile.tracks.iter().map(|thread| json!([thread.process, thread_label(profile, thread)]));
     let regions = profile
-        .regions
+        .labels
         .iter()
         .map(|row| json!([row.parent, safe::terminal(&shorten(&row.name, 60)), row.calls]));
     let timeline = timeline::pack(profile, &order, &mut tree.pack);
@@ -121,7 +121,10 @@ pub fn data(summary: &Summary) -> String {
 /// Packs the measures of time, and describes them. `order` lists the activities as they are packed.
 fn timed(profile: &Profile, order: &[usize], pack: &mut Pack) -> Vec<Value> {
     let (measured, rows) = (profile.measured, || order.iter().map(|&row| &profile.activities[row]));
-    pack.column("samples.regions", rows().map(|row| row.region.map_or(0, |id| u64::from(id) + 1)));
+    pack.column(
+        "samples.regions",
+        rows().map(|row| profile.label_of(row, crate::model::REGION).map_or(0, |id| u64::from(id) + 1)),
+    );
     let main = match (measured.has(Metric::Cpu), &profile.imported_from) {
         (true, Some(_)) => Some(TIME),
         (true, None) => Some(CPU),
@@ -187,7 +190,7 @@ fn process_label(process: &Process) -> String {
     label(parts, "process")
 }
 
-fn thread_label(profile: &Profile, thread: &Thread) -> String {
+fn thread_label(profile: &Profile, thread: &Track) -> String {
     let process = Some(&profile.processes[thread.process as usize]).filter(|_| profile.processes.len() > 1);
     let parts = [
         Some(shorten(&thread.name, 60)).filter(|name| !name.is_empty()),

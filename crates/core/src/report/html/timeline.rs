@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::pack::Pack;
 use crate::analysis::entries::{self, Slow};
 use crate::analysis::tree::{self, seconds};
-use crate::model::{Entry, GARBAGE_COLLECTION, Metric, Profile, RegionId, Series, Slices};
+use crate::model::{Entry, GARBAGE_COLLECTION, LabelId, Metric, Profile, Series, Slices};
 use crate::wording::units;
 
 /// Of each region's slow entries, the longest get a mark on its track, and fewer a link under its finding.
@@ -100,7 +100,7 @@ pub fn pack_pieces(pack: &mut Pack, name: &str, mut pieces: Vec<[u64; 4]>) {
 }
 
 /// The address and the label of a region's longest slow entries.
-pub fn links(profile: &Profile, region: RegionId) -> Vec<(String, String)> {
+pub fn links(profile: &Profile, region: LabelId) -> Vec<(String, String)> {
     let Some(slices) = slices(profile) else { return Vec::new() };
     let slow = entries::slow(profile).into_iter().filter(|slow| slow.region == region);
     let entries = slow.flat_map(|slow| longest(profile, slow, MOST_LINKS));

@@ -17,7 +17,7 @@ pub fn brief_command(words: &[String], width: usize) -> Option<String> {
 /// Where queueing was not measured: the wall time in which no thread ran or blocked, if that is a large part.
 fn unexplained_s(summary: &Summary) -> Option<f64> {
     let profile = summary.profile;
-    let is_whole = profile.selected.regions.is_empty() && profile.selected.threads.is_empty();
+    let is_whole = profile.selected.labels.is_empty() && profile.selected.threads.is_empty();
     let wall_s = profile.wall_s.filter(|_| {
         is_whole
             && profile.measured.has(Metric::Wait)
@@ -32,13 +32,13 @@ fn unexplained_s(summary: &Summary) -> Option<f64> {
 
 /// What was cut out of the run, if anything.
 fn selection(profile: &Profile) -> Option<String> {
-    let Selected { window, regions, threads } = &profile.selected;
+    let Selected { window, labels, threads } = &profile.selected;
     let window = window.map(|window| format!("{:.3} s to {:.3} s of the run", window.from_s, window.to_s));
-    let named = |kind: &'static str| move |glob: &String| format!("{kind} {}", shorten_middle(glob, 60));
+    let named = |(key, glob): (&str, &str)| format!("{key} {}", shorten_middle(glob, 60));
     let parts: Vec<String> = window
         .into_iter()
-        .chain(regions.iter().map(named("region")))
-        .chain(threads.iter().map(named("thread")))
+        .chain(labels.iter().filter_map(|label| label.split_once('=')).map(named))
+        .chain(threads.iter().map(|glob| named(("thread", glob))))
         .collect();
     (!parts.is_empty()).then(|| format!("Only {}", parts.join(", ")))
 }
@@ -85,7 +85,7 @@ fn totals(summary: &Summary) -> Vec<(&'static str, String)> {
     let profile = summary.profile;
     let waited_s = summary.tree.all.wait_s();
     let overlaps = profile.wall_s.is_some_and(|wall_s| waited_s + summary.tree.all.cpu_s() > 1.1 * wall_s);
-    let is_summed = overlaps && waited_s > 0.0 && profile.threads.len() > 1;
+    let is_summed = overlaps && waited_s > 0.0 && profile.tracks.len() > 1;
     let totals = [
         ("wall", profile.wall_s.map(seconds)),
         // The kind of time in other tools' files is not known.

@@ -4,16 +4,13 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use tare_core::model::{
-    Activity, Blocker, Cost, LONG_STEP_NS, Metric, Profile, StackId, Thread, ThreadId, Wait,
+    Activity, Blocker, Cost, LONG_STEP_NS, Metric, Profile, StackId, TASKS, Track, TrackId, TrackKind, Wait,
 };
 use tare_wire::python::Frame;
 
 use super::Image;
 use crate::assemble::Common;
 use crate::assemble::stacks::Frames;
-
-/// The name of the row that a process's tasks have among its threads.
-const TASKS: &str = "asyncio tasks";
 
 impl Image {
     pub fn chain(&mut self, common: &mut Common, frames: &[Frame]) -> Option<StackId> {
@@ -25,16 +22,26 @@ impl Image {
     pub(super) fn awaited(&mut self, common: &mut Common, frames: &[Frame], cost: Cost, when: Range<u64>) {
         let stack = self.chain(common, frames);
         let thread = *self.tasks_row.get_or_insert_with(|| {
-            let threads = &mut common.stacks.builder.profile.threads;
-            threads.push(Thread { process: self.process, name: TASKS.to_owned(), ..Thread::default() });
-            threads.len() as ThreadId - 1
+            let threads = &mut common.stacks.builder.profile.tracks;
+            threads.push(Track {
+                process: self.process,
+                kind: TrackKind::Tasks,
+                name: TASKS.to_owned(),
+                ..Track::default()
+            });
+            threads.len() as TrackId - 1
         });
-        common.stacks.builder.add_at(Activity { thread, stack, region: None, cost }, when);
+        common.stacks.builder.add_at(Activity { track: thread, stack, labels: None, cost }, when);
     }
 
     pub(super) fn awaited_tasks(&mut self, common: &mut Common, frames: &[Frame]) {
         if let Some((thread, stack)) = self.tasks_row.zip(self.chain(common, frames)) {
-            common.stacks.builder.add_wait(Wait { thread, stack, on: Blocker::Tasks, ..Wait::default() });
+            common.stacks.builder.add_wait(Wait {
+                track: thread,
+                stack,
+                on: Blocker::Tasks,
+                ..Wait::default()
+            });
         }
     }
 

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Activity, ActivityId, Cost, Metric, ProcessId, RegionId, StackId, Thread, ThreadId};
+use tare_core::model::{Activity, ActivityId, Cost, LabelId, Metric, ProcessId, StackId, Track, TrackId};
 
 use self::counted::Counted;
 use self::jit::JitSites;
@@ -44,8 +44,8 @@ pub struct Image {
     jit: JitSites,
     callees: Callees,
     pub threads: FxHashMap<u32, LiveThread>,
-    thread_rows: FxHashMap<Option<u32>, ThreadId>,
-    tasks_row: Option<ThreadId>,
+    thread_rows: FxHashMap<Option<u32>, TrackId>,
+    tasks_row: Option<TrackId>,
     /// The path that leads to its root folder, if that is not tare's, for as long as the folder is kept open.
     root: (Arc<str>, Option<Arc<File>>),
     started: Option<SystemTime>,
@@ -99,7 +99,7 @@ impl Image {
             ImageEvent::Sample(sample) => self.sample(&sample, common),
             ImageEvent::ThreadNamed { tid, name } => {
                 if let Some(&row) = self.thread_rows.get(&Some(tid)) {
-                    common.stacks.builder.profile.threads[row as usize].name.clone_from(&name);
+                    common.stacks.builder.profile.tracks[row as usize].name.clone_from(&name);
                 }
                 self.threads.entry(tid).or_default().name = name;
             }
@@ -110,7 +110,7 @@ impl Image {
             ImageEvent::Started(moment) => self.started = Some(moment),
             ImageEvent::LeftRunning { tid } => {
                 if let Some(&row) = self.thread_rows.get(&Some(tid)) {
-                    common.stacks.builder.profile.threads[row as usize].was_left_running = true;
+                    common.stacks.builder.profile.tracks[row as usize].was_left_running = true;
                 }
             }
             ImageEvent::Role(role) => {
@@ -322,7 +322,7 @@ impl Image {
     /// Adds a cost that says nothing of where the thread's own time went.
     fn note(&mut self, common: &mut Common, tid: u32, stack: Option<StackId>, cost: Cost, when: Range<u64>) {
         let thread = self.thread_row(tid, common);
-        common.stacks.builder.add_at(Activity { thread, stack, region: None, cost }, when);
+        common.stacks.builder.add_at(Activity { track: thread, stack, labels: None, cost }, when);
     }
 
     fn spend(
@@ -330,7 +330,7 @@ impl Image {
         common: &mut Common,
         tid: u32,
         stack: Option<StackId>,
-        region: Option<RegionId>,
+        region: Option<LabelId>,
         cost: Cost,
         when: Range<u64>,
     ) -> ActivityId {
@@ -342,10 +342,11 @@ impl Image {
             thread.history.spend(when.clone(), stack, region);
         }
         let thread = self.thread_row(tid, common);
-        common.stacks.builder.add_at(Activity { thread, stack, region, cost }, when)
+        let labels = common.stacks.builder.label_set(Vec::from_iter(region));
+        common.stacks.builder.add_at(Activity { track: thread, stack, labels, cost }, when)
     }
 
-    fn thread_row(&mut self, tid: u32, common: &mut Common) -> ThreadId {
+    fn thread_row(&mut self, tid: u32, common: &mut Common) -> TrackId {
         let most_rows = (self.threads.len() + 1).clamp(THREAD_ROWS[0], THREAD_ROWS[1]);
         let has_own_row = self.thread_rows.len() < most_rows || self.thread_rows.contains_key(&Some(tid));
         let tid = has_own_row.then_some(tid);
@@ -354,9 +355,9 @@ impl Image {
                 Some(tid) => self.threads.get(&tid).map(|thread| thread.name.clone()).unwrap_or_default(),
                 None => OTHER_THREADS.to_owned(),
             };
-            let threads = &mut common.stacks.builder.profile.threads;
-            threads.push(Thread { process: self.process, tid, name, ..Thread::default() });
-            threads.len() as ThreadId - 1
+            let threads = &mut common.stacks.builder.profile.tracks;
+            threads.push(Track { process: self.process, tid, name, ..Track::default() });
+            threads.len() as TrackId - 1
         })
     }
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Piece, Region, RegionId, Series};
+use tare_core::model::{Label, LabelId, Piece, REGION, Series};
 
 use crate::event::Event;
 use crate::outbox::Outbox;
@@ -16,12 +16,12 @@ use crate::{cost, seconds};
 #[derive(Default)]
 pub struct RegionTree {
     /// With the counts of the processes that have ended.
-    regions: Vec<Region>,
-    ids: FxHashMap<(Option<RegionId>, String), RegionId>,
+    regions: Vec<Label>,
+    ids: FxHashMap<(Option<LabelId>, String), LabelId>,
     /// The regions that are open in this round.
-    open: FxHashMap<RegionId, Occupancy>,
+    open: FxHashMap<LabelId, Occupancy>,
     /// Time that the assembler has not been told of.
-    unsent: FxHashMap<(RegionId, Series), Piece>,
+    unsent: FxHashMap<(LabelId, Series), Piece>,
 }
 
 #[derive(Default)]
@@ -33,13 +33,13 @@ struct Occupancy {
 /// The tree's id for each of one process's ids, from 1 on. One that is still being added has none.
 #[derive(Default)]
 pub struct RegionIds {
-    ids: Vec<Option<RegionId>>,
+    ids: Vec<Option<LabelId>>,
     /// There is no gap among this many.
     settled: usize,
 }
 
 impl RegionIds {
-    pub fn get(&self, id: u32) -> Option<RegionId> {
+    pub fn get(&self, id: u32) -> Option<LabelId> {
         *self.ids.get(id.checked_sub(1)? as usize)?
     }
 }
@@ -61,8 +61,8 @@ impl RegionTree {
             let id = self.ids.entry((ids.get(node.parent.load(Relaxed)), name)).or_insert_with_key(
                 |(parent, name)| {
                     outbox.push(Event::Region { name: name.clone(), parent: *parent });
-                    self.regions.push(Region { name: name.clone(), parent: *parent, ..Region::default() });
-                    self.regions.len() as RegionId - 1
+                    self.regions.push(Label::new(REGION, name.clone(), *parent));
+                    self.regions.len() as LabelId - 1
                 },
             );
             ids.ids[index] = Some(*id);
@@ -71,7 +71,7 @@ impl RegionTree {
     }
 
     /// Notes one thread's region in this round.
-    pub fn see(&mut self, region: RegionId, is_running: bool) {
+    pub fn see(&mut self, region: LabelId, is_running: bool) {
         for id in std::iter::successors(Some(region), |&id| self.regions[id as usize].parent) {
             let occupancy = self.open.entry(id).or_default();
             occupancy.running_threads += u32::from(is_running);
@@ -109,14 +109,14 @@ impl RegionTree {
         add_counts(&mut self.regions, mapping, ids);
     }
 
-    pub fn snapshot<'a>(&self, live: impl Iterator<Item = (&'a Mapping, &'a RegionIds)>) -> Vec<Region> {
+    pub fn snapshot<'a>(&self, live: impl Iterator<Item = (&'a Mapping, &'a RegionIds)>) -> Vec<Label> {
         let mut regions = self.regions.clone();
         live.for_each(|(mapping, ids)| add_counts(&mut regions, mapping, ids));
         regions
     }
 }
 
-fn add_counts(regions: &mut [Region], mapping: &Mapping, ids: &RegionIds) {
+fn add_counts(regions: &mut [Label], mapping: &Mapping, ids: &RegionIds) {
     let shared = &mapping.view().shared.regions;
     for (id, (&tree_id, node)) in (1..).zip(ids.ids.iter().zip(&shared.nodes[1..])) {
         let Some(tree_id) = tree_id else { continue };

@@ -9,7 +9,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::RegionId;
+use tare_core::model::LabelId;
 use tare_sys::memory::{Live, Still};
 use tare_wire::python::{Frame, Interpreter};
 use tare_wire::shared::Shared;
@@ -77,7 +77,7 @@ struct Thread {
     /// The call that it is parked in, until its blocker has been sent.
     unexplained: Option<BlockedCall>,
     /// Waiting that has not been sent yet.
-    region: Option<RegionId>,
+    region: Option<LabelId>,
     waited: Range<u64>,
     /// The last poll that saw it waiting. After that only its counters said so.
     surely_waited_ns: u64,
@@ -102,7 +102,7 @@ pub struct Listed {
 pub struct Observation {
     pub tid: u32,
     pub slot: usize,
-    pub region: Option<RegionId>,
+    pub region: Option<LabelId>,
     pub is_running: bool,
     pub has_moved: bool,
     pub is_gil: bool,
@@ -227,7 +227,7 @@ impl Waits {
         listed: &[Listed],
         has_exited: bool,
         since: &Range<u64>,
-        regions: &FxHashMap<u32, Option<RegionId>>,
+        regions: &FxHashMap<u32, Option<LabelId>>,
         send: &mut impl FnMut(ImageEvent),
     ) -> Vec<Observation> {
         self.round += 1;

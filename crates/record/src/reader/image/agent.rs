@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::RegionId;
+use tare_core::model::LabelId;
 use tare_sys::memory::Live;
 use tare_wire::record::Record;
 use tare_wire::shared::{Header, Shortfall, ThreadSlot};
@@ -75,7 +75,7 @@ impl Agent {
         since: &Range<u64>,
         tree: &mut RegionTree,
         outbox: &mut Outbox,
-    ) -> FxHashMap<u32, Option<RegionId>> {
+    ) -> FxHashMap<u32, Option<LabelId>> {
         let (regions, memory) = (&self.mapping.view().shared.regions, &mut Live(self.pid));
         let seen = |(tid, lane)| (lane, tid, if tid == 0 { 0 } else { regions.open_region(lane, memory) });
         let lanes: Vec<_> = self.mapping.used_lanes().map(seen).collect();

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use tare_core::model::RegionId;
+use tare_core::model::LabelId;
 use tare_wire::record::{Record, WHOLE_FUNCTION};
 
 use crate::clock::Clock;
@@ -18,7 +18,7 @@ const LONGEST_SAMPLE_NS: u64 = 3600 * 1_000_000_000;
 pub fn event(
     record: Record,
     clock: Clock,
-    region: impl FnOnce(u32) -> Option<RegionId>,
+    region: impl FnOnce(u32) -> Option<LabelId>,
 ) -> Option<ImageEvent> {
     Some(match record {
         Record::Start { cpu_ns, is_attached, rank, python, command, folder } => {

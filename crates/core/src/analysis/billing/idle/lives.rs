@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::cause::Cause;
 use super::{Scene, Spot};
 use crate::analysis::threads::by_thread;
-use crate::model::{Blocker, Metric, StackId, ThreadId};
+use crate::model::{Blocker, Metric, StackId, TrackId};
 
 /// A few of the reader's looks.
 const MARGIN_NS: u64 = 30_000_000;
@@ -27,9 +27,9 @@ pub struct Lives<'a> {
     lives: Vec<(u64, u64)>,
     /// For each process.
     endings: Vec<Ending>,
-    waited_ns: FxHashMap<(ThreadId, Option<StackId>), u64>,
+    waited_ns: FxHashMap<(TrackId, Option<StackId>), u64>,
     /// The threads that were seen waiting for a job.
-    workers: FxHashSet<ThreadId>,
+    workers: FxHashSet<TrackId>,
 }
 
 impl<'a> Lives<'a> {
@@ -40,11 +40,10 @@ impl<'a> Lives<'a> {
         let (mut endings, mut waited_ns) =
             (vec![Ending::default(); profile.processes.len()], FxHashMap::default());
         for (row, span) in profile.activities.iter().zip(&scene.spans) {
-            let end_ns = &mut lives[row.thread as usize].1;
+            let end_ns = &mut lives[row.track as usize].1;
             *end_ns = span.end.max(*end_ns);
-            if profile.is_first(row.thread) && contexts.at(row).is_some_and(|context| context.call.is_some())
-            {
-                let done_ns = &mut endings[scene.process(row.thread) as usize].done_ns;
+            if profile.is_first(row.track) && contexts.at(row).is_some_and(|context| context.call.is_some()) {
+                let done_ns = &mut endings[scene.process(row.track) as usize].done_ns;
                 *done_ns = span.end.max(*done_ns);
             }
         }
@@ -86,7 +85,7 @@ impl<'a> Lives<'a> {
         let (profile, (life_ns, end_ns)) = (self.scene.profile, self.lives[spot.thread as usize]);
         // Leaving a program says nothing of which threads it will wait for.
         let was_left =
-            profile.threads[spot.thread as usize].was_left_running && (is_server || !profile.was_attached);
+            profile.tracks[spot.thread as usize].was_left_running && (is_server || !profile.was_attached);
         // Python ends a daemon that wakes during the exit, so not every one is left running.
         let is_abandoned = (done_ns > 0 || is_server)
             && end_ns + MARGIN_NS > done_ns

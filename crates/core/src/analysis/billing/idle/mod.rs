@@ -15,8 +15,7 @@ use super::commands::{Commands, is_launcher, parents};
 use super::context::Contexts;
 use super::{graft, ownership, signs};
 use crate::model::{
-    Activity, Blocker, Cost, FunctionId, Metric, ProcessId, Profile, Series, StackId, ThreadId, Wait,
-    WaitRole,
+    Activity, Blocker, Cost, FunctionId, Metric, ProcessId, Profile, Series, StackId, TrackId, Wait, WaitRole,
 };
 
 /// Gives every waiting stack a row in [`Profile::waits`], with its role. A profile that has them all stays as it is.
@@ -32,7 +31,7 @@ pub fn judge(recorded: &mut Profile) {
     let profile = as_written(recorded, &commands);
     let scene = Scene::of(&profile, recorded, &waits);
     let judge = |(spot, role): (&Spot, WaitRole)| Wait {
-        thread: spot.thread,
+        track: spot.thread,
         stack: spot.recorded_stack,
         on: spot.on,
         visits: spot.visits,
@@ -65,7 +64,7 @@ pub fn set_aside(profile: &mut Profile) {
 fn as_written(recorded: &Profile, commands: &Commands) -> Profile {
     let mut profile = Profile {
         processes: recorded.processes.clone(),
-        threads: recorded.threads.clone(),
+        tracks: recorded.tracks.clone(),
         functions: recorded.functions.clone(),
         sites: recorded.sites.clone(),
         stacks: recorded.stacks.clone(),
@@ -93,7 +92,7 @@ fn widen(span: &mut Range<u64>, more: &Range<u64>) {
 
 /// Where one thread waited.
 struct Spot {
-    thread: ThreadId,
+    thread: TrackId,
     recorded_stack: StackId,
     stack: StackId,
     /// As in its [`Context`](super::context::Context).
@@ -129,7 +128,7 @@ impl<'a> Scene<'a> {
                 widen(&mut spans[piece.row as usize], &(piece.start_ns..piece.end_ns));
             }
         }
-        let process = |row: &Activity| profile.process_id(row.thread);
+        let process = |row: &Activity| profile.process_id(row.track);
         let with_tasks: FxHashSet<_> =
             profile.activities.iter().filter(|row| row.cost[Metric::Await] > 0).map(process).collect();
         let (mut spots, mut places) = (Vec::new(), FxHashMap::default());
@@ -137,7 +136,7 @@ impl<'a> Scene<'a> {
             let Some((stack, recorded_stack)) = row.stack.zip(recorded.activities[id].stack) else {
                 continue;
             };
-            let at = *places.entry((row.thread, recorded_stack)).or_insert(spots.len());
+            let at = *places.entry((row.track, recorded_stack)).or_insert(spots.len());
             if at == spots.len() {
                 let frames = Frames::of(profile, &recorded.functions, stack);
                 let on = waits[id].map_or_else(|| frames.likely_blocker(), |wait| wait.on);
@@ -149,7 +148,7 @@ impl<'a> Scene<'a> {
                     (stack.0, site.function, site.line)
                 });
                 spots.push(Spot {
-                    thread: row.thread,
+                    thread: row.track,
                     recorded_stack,
                     stack,
                     call: contexts.get(stack).and_then(|context| context.call),
@@ -175,7 +174,7 @@ impl<'a> Scene<'a> {
         Self { profile, recorded, contexts, spans, spots }
     }
 
-    fn process(&self, thread: ThreadId) -> ProcessId {
+    fn process(&self, thread: TrackId) -> ProcessId {
         self.profile.process_id(thread)
     }
 
@@ -203,7 +202,7 @@ impl<'a> Scene<'a> {
                 && !within_jobs.contains(&spot.call)
                 && !stuck.contains(&(spot.thread, spot.recorded_stack))
         };
-        let has_yours: FxHashSet<_> = (0..self.profile.threads.len() as ThreadId)
+        let has_yours: FxHashSet<_> = (0..self.profile.tracks.len() as TrackId)
             .filter(|&thread| self.contexts.runs_yours(thread))
             .map(|thread| self.process(thread))
             .collect();

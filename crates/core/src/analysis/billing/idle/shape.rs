@@ -6,7 +6,7 @@ use super::cause::Cause;
 use super::{Scene, Spot, widen};
 use crate::analysis::steps::Steps;
 use crate::analysis::tree;
-use crate::model::{Blocker, FunctionId, Metric, Profile, StackId, ThreadId, part};
+use crate::model::{Blocker, FunctionId, Metric, Profile, StackId, TrackId, part};
 
 /// Less than this says nothing of where a thread's work is.
 const LEAST_WORK_NS: u64 = 20_000_000;
@@ -123,9 +123,9 @@ fn take_turns(scene: &Scene, set: &[&Group]) -> bool {
     let is_inside = tree::inherit(profile, |caller: Option<bool>, id, _| {
         caller == Some(true) || positions(profile, Some(id)).next().is_some_and(is_own_frame)
     });
-    let rows = profile.activities.iter().filter(|row| scene.process(row.thread) == process);
-    let peers: FxHashSet<ThreadId> =
-        rows.filter(|row| row.stack.is_some_and(|id| is_inside[id as usize])).map(|row| row.thread).collect();
+    let rows = profile.activities.iter().filter(|row| scene.process(row.track) == process);
+    let peers: FxHashSet<TrackId> =
+        rows.filter(|row| row.stack.is_some_and(|id| is_inside[id as usize])).map(|row| row.track).collect();
     if span.is_empty() || peers.len() < 2 {
         return false;
     }
@@ -133,7 +133,7 @@ fn take_turns(scene: &Scene, set: &[&Group]) -> bool {
     let steps = Steps::over(scene.recorded, span.clone());
     let call = |id: usize| scene.contexts.at(&profile.activities[id]).and_then(|context| context.call);
     let is_here = |id: usize| set.iter().any(|group| group.spots[0].call == call(id));
-    let peer = |id: usize| Some(profile.activities[id].thread).filter(|thread| peers.contains(thread));
+    let peer = |id: usize| Some(profile.activities[id].track).filter(|thread| peers.contains(thread));
     let waits = steps.times(&[Metric::Wait], |id| peer(id).filter(|_| is_here(id)));
     let running = steps.times(&[Metric::Cpu, Metric::GilWait, Metric::Queued], |id| {
         Some((peer(id)?, call(id).filter(|_| !is_here(id))))
@@ -159,7 +159,7 @@ fn take_turns(scene: &Scene, set: &[&Group]) -> bool {
     }
     // The steps in which some thread went on from a wait to work.
     let most_of = |time_ns: u64| time_ns > steps.length_ns / 2;
-    let went_on = |&thread: &ThreadId| {
+    let went_on = |&thread: &TrackId| {
         let (waits, work) = (times.get(&(thread, true))?, times.get(&(thread, false))?);
         let first = waits.iter().position(|&time_ns| most_of(time_ns))?;
         (first..steps.count).find(|&step| most_of(work[step]))
@@ -182,13 +182,13 @@ fn take_turns(scene: &Scene, set: &[&Group]) -> bool {
         return true;
     }
 
-    let may_send = |thread: ThreadId| {
+    let may_send = |thread: TrackId| {
         !peers.contains(&thread) && (scene.process(thread) == process || group[0].cause == Cause::Message)
     };
     let within_span = |count: u64, when: &std::ops::Range<u64>| {
         part(count, when.end.min(span.end).saturating_sub(when.start.max(span.start)), when.end - when.start)
     };
-    let samples = (profile.activities.iter().zip(&scene.spans).filter(|(row, _)| may_send(row.thread)))
+    let samples = (profile.activities.iter().zip(&scene.spans).filter(|(row, _)| may_send(row.track)))
         .map(|(row, when)| within_span(row.cost[Metric::Samples], when));
     let wakings = (scene.spots.iter().filter(|spot| may_send(spot.thread) && spot.cause != Cause::Join))
         .map(|spot| within_span(spot.visits, &spot.span));

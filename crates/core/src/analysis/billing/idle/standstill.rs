@@ -5,13 +5,13 @@ use rustc_hash::FxHashSet;
 use super::cause::Cause;
 use super::{Scene, Spot, widen};
 use crate::analysis::steps::Steps;
-use crate::model::{Blocker, Metric, StackId, ThreadId};
+use crate::model::{Blocker, Metric, StackId, TrackId};
 
 /// Several of the reader's looks, so that it is no handover.
 const LEAST_NS: u64 = 200_000_000;
 
 /// Of the waits that may be for a next job, those that last through such a time.
-pub fn stuck(scene: &Scene, candidates: &[&Spot]) -> FxHashSet<(ThreadId, StackId)> {
+pub fn stuck(scene: &Scene, candidates: &[&Spot]) -> FxHashSet<(TrackId, StackId)> {
     let key = |spot: &Spot| (spot.thread, spot.recorded_stack);
     let needs_another = |spot: &&Spot| match spot.cause {
         // An event is how a program keeps itself alive, and the others may be ended from outside.
@@ -28,7 +28,7 @@ pub fn stuck(scene: &Scene, candidates: &[&Spot]) -> FxHashSet<(ThreadId, StackI
     }
     let place = |id: usize| {
         let row = &scene.recorded.activities[id];
-        row.stack.map(|stack| (row.thread, stack))
+        row.stack.map(|stack| (row.track, stack))
     };
     let mut span = 0..0;
     scene.spots.iter().for_each(|spot| widen(&mut span, &spot.span));

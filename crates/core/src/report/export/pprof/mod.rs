@@ -36,10 +36,11 @@ pub fn pprof(profile: &Profile) -> Vec<u8> {
     writer.header();
     writer.code();
     for sample in &profile.activities {
-        let thread = &profile.threads[sample.thread as usize];
+        let thread = &profile.tracks[sample.track as usize];
         let mut labels = vec![("thread", thread.name.clone())];
         labels.extend(thread.tid.map(|tid| ("tid", tid.to_string())));
-        labels.extend(sample.region.map(|region| ("region", profile.regions[region as usize].name.clone())));
+        let own = profile.labels_in(sample.labels).iter().map(|&id| &profile.labels[id as usize]);
+        labels.extend(own.map(|label| (label.key.as_str(), label.name.clone())));
         writer.sample(Some(thread.process), sample.stack, labels, &sample.cost);
     }
     for row in &profile.usage {

@@ -14,7 +14,7 @@ const LONGEST_COMMAND: usize = 200;
 
 pub fn add(profile: &mut Profile, contexts: &Contexts, commands: &Commands, grafter: &mut Grafter) {
     let mut has_yours = vec![false; profile.processes.len()];
-    for (id, thread) in (0..).zip(&profile.threads) {
+    for (id, thread) in (0..).zip(&profile.tracks) {
         has_yours[commands.of_process[thread.process as usize] as usize] |= contexts.runs_yours(id);
     }
     let command = |&id: &u32| {
@@ -37,10 +37,10 @@ pub fn add(profile: &mut Profile, contexts: &Contexts, commands: &Commands, graf
                 let is_its_own = commands.of_process[process] as usize == process;
                 if is_its_own { root } else { grafter.name(profile, Some(root), &program, Home::System) }
             }
-            None if leader.is_label() => return stack,
+            None if leader.is_heading() => return stack,
             None => {
-                let label = if context.is_polling { SPINNING.to_owned() } else { label(leader) };
-                grafter.name(profile, None, &label, Home::Marker)
+                let heading = if context.is_polling { SPINNING.to_owned() } else { heading(leader) };
+                grafter.name(profile, None, &heading, Home::Marker)
             }
         };
         grafter.graft(profile, root, stack)
@@ -51,7 +51,7 @@ pub fn add(profile: &mut Profile, contexts: &Contexts, commands: &Commands, graf
 /// packages it is the innermost, since a server is on the stack of all that its framework does.
 fn leaders(profile: &Profile) -> Vec<FunctionId> {
     let rank = |function: &Function| match function.home {
-        _ if function.is_label() => 4,
+        _ if function.is_heading() => 4,
         _ if function.file.as_deref().is_some_and(is_tares) => 4,
         Home::Package(_) => 3,
         Home::Marker => 0,
@@ -70,7 +70,7 @@ fn leaders(profile: &Profile) -> Vec<FunctionId> {
     })
 }
 
-fn label(function: &Function) -> String {
+fn heading(function: &Function) -> String {
     match (&function.home, function.file_name()) {
         _ if function.file.as_deref().is_some_and(is_tares) => THE_CALL.to_owned(),
         (Home::Package(name), _) => format!("[{name}]"),
