@@ -5,7 +5,7 @@ use crate::model::comparison::{Batch, Comparison, Judgement, Kind, Ratio, Verdic
 use crate::model::suite::{Benchmark, Check, Status};
 
 /// For a benchmark that stays too close to the gate to tell.
-const MOST_MEASUREMENTS: u32 = 12;
+pub const MOST_MEASUREMENTS: u32 = 12;
 /// About how often one measurement of unchanged code gives an alarm, and how often a whole suite may.
 const ONE_ALARM: f64 = 0.02;
 const SUITE_ALARM: f64 = 0.02;

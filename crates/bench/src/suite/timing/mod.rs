@@ -43,6 +43,7 @@ struct Trial<'a> {
 struct Group<'a> {
     trials: Vec<Trial<'a>>,
     pools: Vec<Rc<Pool<'a>>>,
+    confirms: bool,
 }
 
 /// Adds a row for each candidate, also where it is interrupted.
@@ -54,7 +55,7 @@ pub fn measure<'a>(project: &Project, candidates: Vec<Candidate<'a>>, check: &mu
             "timing {benchmarks} with a budget of {time} for their rounds, and then any suspects again"
         ));
     }
-    let mut group = Group { trials: Vec::new(), pools: Vec::new() };
+    let mut group = Group { trials: Vec::new(), pools: Vec::new(), confirms: project.job.confirms };
     for candidate in candidates {
         if let Sides::Python(sides) = &candidate.sides {
             group.pools.extend(sides.iter().map(|side| Rc::clone(&side.pool)));
@@ -87,7 +88,7 @@ impl<'a> Group<'a> {
             if self.trials[at].is_over {
                 return Ok(());
             }
-            let standing = Standing::of(self.trials.iter().map(Trial::advance));
+            let standing = Standing::of(self.trials.iter().map(Trial::advance), self.confirms);
             self.trials[at].attempt(&mut |trial| step(trial, standing))
         });
         self.pools.iter().for_each(|pool| pool.hang_up());
@@ -139,7 +140,7 @@ impl<'a> Trial<'a> {
         match self.inquiry.measurements {
             _ if self.is_over => Advance::Over,
             0 => Advance::First(share),
-            _ => Advance::Again(share),
+            made => Advance::Again(made, share),
         }
     }
 

@@ -1,20 +1,24 @@
 //! How far a suite's timing has come, and how long it will take.
 
 use tare_core::analysis::comparison::MIN_ROUNDS;
+use tare_core::analysis::suite::MOST_MEASUREMENTS;
 use tare_core::wording::units::{counted, seconds};
 
 use crate::measure::{duration, is_overrun};
+
+/// The part of a benchmark's progress that its first measurement makes, where more may follow.
+const FIRST: f64 = 0.8;
 
 /// One benchmark's, with the share that is done of the measurement under way.
 #[derive(Clone, Copy)]
 pub enum Advance {
     First(f64),
-    Again(f64),
+    /// After so many measurements.
+    Again(u32, f64),
     Over,
 }
 
-/// Nobody knows how often a suspect will be measured, so once only suspects are left, the share is that of their
-/// present measurement.
+/// Nobody knows how often a suspect will be measured, so each keeps room for the most, and the share never falls.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Standing {
     unmeasured: u64,
@@ -23,21 +27,21 @@ pub struct Standing {
 }
 
 impl Standing {
-    pub fn of(advances: impl ExactSizeIterator<Item = Advance>) -> Self {
-        let (count, mut standing, mut left, mut again) = (advances.len(), Self::default(), 0.0, 0.0);
+    pub fn of(advances: impl ExactSizeIterator<Item = Advance>, confirms: bool) -> Self {
+        let (count, mut standing) = (advances.len() as f64, Self::default());
+        let first = if confirms { FIRST } else { 1.0 };
         for advance in advances {
-            match advance {
-                Advance::First(share) => {
-                    (standing.unmeasured, left) = (standing.unmeasured + 1, left + 1.0 - share)
+            let done = match advance {
+                Advance::First(share) => first * share,
+                Advance::Again(made, share) => {
+                    first + (1.0 - first) * (f64::from(made - 1) + share) / f64::from(MOST_MEASUREMENTS - 1)
                 }
-                Advance::Again(share) => (standing.suspects, again) = (standing.suspects + 1, again + share),
-                Advance::Over => {}
-            }
+                Advance::Over => 1.0,
+            };
+            standing.unmeasured += u64::from(matches!(advance, Advance::First(_)));
+            standing.suspects += u64::from(matches!(advance, Advance::Again(..)));
+            standing.share += done / count;
         }
-        standing.share = match standing {
-            Self { unmeasured: 0, suspects: 1.., .. } => again / standing.suspects as f64,
-            _ => 1.0 - left / count as f64,
-        };
         standing
     }
 
@@ -68,22 +72,32 @@ mod tests {
     use super::Advance::{Again, First, Over};
     use super::*;
 
-    fn shown(advances: &[Advance]) -> (String, f64) {
-        let standing = Standing::of(advances.iter().copied());
+    fn shown(advances: &[Advance], confirms: bool) -> (String, f64) {
+        let standing = Standing::of(advances.iter().copied(), confirms);
         (standing.step(3), standing.share)
     }
 
     #[test]
     fn the_share_moves_with_every_round() {
-        assert_eq!(shown(&[First(0.25)]), ("round 3 for 1 benchmark".to_owned(), 0.25));
+        assert_eq!(shown(&[First(0.25)], false), ("round 3 for 1 benchmark".to_owned(), 0.25));
         assert_eq!(
-            shown(&[First(0.5), First(0.0), Again(0.0), Over]),
-            ("round 3 for 3 benchmarks".to_owned(), 0.625)
+            shown(&[First(0.5), First(0.0), Again(1, 0.0), Over], true),
+            ("round 3 for 3 benchmarks".to_owned(), 0.55)
         );
         assert_eq!(
-            shown(&[Again(0.5), Again(0.0), Over]),
-            ("round 3, measuring 2 suspects again".to_owned(), 0.25)
+            shown(&[Again(1, 0.5), Again(1, 0.0), Over], true).0,
+            "round 3, measuring 2 suspects again"
         );
+    }
+
+    #[test]
+    fn the_share_never_falls() {
+        let again = (1..MOST_MEASUREMENTS).flat_map(|made| [Again(made, 0.0), Again(made, 0.9)]);
+        let course: Vec<_> = [First(0.0), First(0.9)].into_iter().chain(again).chain([Over]).collect();
+        for &other in &course {
+            let shares: Vec<_> = course.iter().map(|&advance| shown(&[advance, other], true).1).collect();
+            assert!(shares.is_sorted_by(|earlier, later| earlier < later) && shares[shares.len() - 1] <= 1.0);
+        }
     }
 
     #[test]
