@@ -48,6 +48,19 @@ def test_what_the_base_gained_since_is_no_part_of_the_change(sh):
     assert base.startswith("main") and rows == [("unaffected", None)]
 
 
+def test_the_commits_that_were_measured_are_saved(sh):
+    def commits():
+        assert run(sh, "check", "--base", "main", "-o", "saved.tare").returncode == 0
+        seen = sh.report("saved.tare")
+        return seen["base_commit"], seen["head_commit"], seen["uncommitted_changes"]
+
+    fork, head = diverge(sh), git(sh, "rev-parse", "HEAD")
+    sh.write("earlier.tare", "")
+    assert commits() == (fork, head, False)
+    sh.write("untracked.md", "new")
+    assert commits() == (fork, head, True)
+
+
 def test_shallow_clones(sh, origin):
     diverge(origin)
     git(origin, "checkout", "-qb", "merge", "main")

@@ -1,6 +1,7 @@
 """`tare bisect` on histories whose slow commit is known."""
 
 import json
+import signal
 
 import pytest
 from projects import AFTER, BEFORE, commit, run
@@ -50,6 +51,14 @@ def test_commits_that_do_not_build_are_skipped_and_named(sh):
 def test_without_a_slowdown_there_is_no_commit(sh):
     commits = history(sh, [AFTER, BEFORE])
     assert search(sh, "--good", commits[0], "test_work.py:work", code=1)["commit"] is None
+
+
+def test_an_interrupted_search_does_not_say_that_there_is_no_slow_commit(sh):
+    commits = history(sh, [BEFORE, BEFORE + "    STOP = 1\n", AFTER])
+    # The build is a child of the process that runs the search.
+    build = "if grep -q STOP library.py; then kill -INT $PPID; sleep 100; fi"
+    done = run(sh, "bisect", "--good", commits[0], "--build", build, "test_work.py:work")
+    assert done.returncode == -signal.SIGINT and done.stdout.startswith("Search interrupted: "), done.stderr
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,8 @@ impl Search {
         let (started_unix_s, machine) = machine::begin();
         let mut result = Bisection { started_unix_s, machine, ..Bisection::default() };
         let outcome = self.search(observer, &mut result);
-        if outcome.is_err() {
+        result.partial = outcome.is_err();
+        if result.partial {
             result.reason = Some("The search was cut short.".to_owned());
         }
         machine::finish(&mut result.machine);

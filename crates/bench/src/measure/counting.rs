@@ -5,8 +5,9 @@ use std::io;
 use tare_core::analysis::billing::THE_CALL;
 use tare_core::analysis::comparison::wall_summary;
 use tare_core::analysis::diff;
-use tare_core::model::comparison::{Change, Comparison, Resources};
-use tare_core::model::{Io, Metric, Note, Profile};
+use tare_core::model::comparison::{Change, Comparison};
+use tare_core::model::resource::{Group, RESOURCES, Resource, Resources};
+use tare_core::model::{Cost, Metric, Note, Profile};
 use tare_record::{Counting, Options, Recorder};
 
 use super::settings::Settings;
@@ -57,29 +58,26 @@ fn count(
     dry_run: &DryRun,
     resources: &mut Resources,
 ) -> Result<Option<Note>> {
-    let kernel = side.act(|side| side.count())?;
+    let mut seen = side.act(|side| side.count())?;
     let profile =
         record(side, dry_run, Counting { calls: false, memory: settings.memory, io: settings.io }, 1)?;
-    if settings.memory {
-        (resources.max_rss_bytes, resources.used_bytes) = (kernel.max_rss_bytes, kernel.used_bytes);
-        resources.peak_heap_bytes = profile.memory.peak_heap_bytes;
-        if let (Some(most), Some(used), 2..) =
-            (kernel.max_rss_bytes, kernel.used_bytes, profile.processes.len())
-        {
-            let together = peak_together(&record(side, dry_run, Counting::default(), 1)?);
-            resources.used_bytes = Some(used.max(together.unwrap_or(0).saturating_sub(most - used)));
-        }
+    seen[Resource::PeakHeap] = profile.memory.peak_heap_bytes;
+    if let (true, Some(most), Some(used), 2..) =
+        (settings.memory, seen[Resource::MaxRss], seen[Resource::Used], profile.processes.len())
+    {
+        let together = peak_together(&record(side, dry_run, Counting::default(), 1)?);
+        seen[Resource::Used] = Some(used.max(together.unwrap_or(0).saturating_sub(most - used)));
     }
-    if settings.io {
-        let mut sum = Io::default();
-        profile.usage.iter().for_each(|row| sum += row.cost.io());
+    let total: Cost = profile.usage.iter().map(|row| &row.cost).sum();
+    for (resource, about) in RESOURCES {
+        let is_wanted = match about.group {
+            Group::Io => settings.io,
+            Group::Memory => settings.memory,
+        };
         // The hooks miss stdio and static programs; the kernel misses sockets and counts no seeks.
-        let hooked = |figure: u64| profile.measured.has(Metric::Reads).then_some(figure);
-        resources.seeks = hooked(sum.seeks);
-        resources.reads = kernel.reads.max(hooked(sum.reads));
-        resources.writes = kernel.writes.max(hooked(sum.writes));
-        resources.read_bytes = kernel.read_bytes.max(hooked(sum.read_bytes));
-        resources.written_bytes = kernel.written_bytes.max(hooked(sum.written_bytes));
+        let hooked =
+            about.counted_as.filter(|&metric| profile.measured.has(metric)).map(|metric| total[metric]);
+        resources[resource] = resources[resource].or(seen[resource].max(hooked).filter(|_| is_wanted));
     }
     let is_whole = (profile.measured.has(Metric::Allocated) || !settings.memory)
         && (profile.measured.has(Metric::Reads) || !settings.io);

@@ -11,6 +11,7 @@ use tare_core::analysis::comparison::Revised;
 use tare_core::model::Note;
 use tempfile::TempDir;
 
+use super::files::is_saved_result;
 use super::git::{Git, WORKING_TREE};
 use super::trees::Revisions;
 use crate::error::{Result, cannot};
@@ -30,9 +31,7 @@ impl<'a> Changes<'a> {
     pub fn paths(context: &Context, revisions: &Revisions) -> Result<Vec<PathBuf>> {
         let (git, diff) = diff_command(context, revisions);
         let mut paths = git.list(&[&diff[..], &["--name-only", "-z"]].concat())?;
-        paths.retain(|path| {
-            !revisions.borrowed.contains(path) && path.extension().is_none_or(|end| end != "tare")
-        });
+        paths.retain(|path| !revisions.borrowed.contains(path) && !is_saved_result(path));
         Ok(paths)
     }
 

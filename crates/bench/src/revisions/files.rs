@@ -29,6 +29,11 @@ pub(super) fn starts_with(path: &Path, start: &[u8]) -> bool {
     File::open(path).and_then(|mut file| file.read_exact(&mut read)).is_ok() && read == start
 }
 
+/// An earlier run may have left it, and it is no part of a change.
+pub(super) fn is_saved_result(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| ending == "tare")
+}
+
 pub(crate) fn is_compiled_program(path: &Path) -> bool {
     starts_with(path, b"\x7fELF")
 }

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use tare_core::model::suite::Commit;
 
 use super::Revisions;
+use super::files::is_saved_result;
 use super::git::Git;
+use super::trees::commit;
 use crate::error::{Error, Result};
 use crate::process::Context;
 
@@ -42,6 +44,18 @@ impl Revisions {
         }
         let between = commits(&["--first-parent", "--reverse", &format!("{}..{}", first.id, last.id)])?;
         Ok([first].into_iter().chain(between).collect())
+    }
+
+    /// The commit that a side has checked out. A new repository has none.
+    pub(crate) fn commit(&self, context: &Context, side: usize) -> Result<Option<String>> {
+        commit(Git { context, folder: &self.trees[side].root }, "HEAD")
+    }
+
+    /// Whether a side's files differ from that commit's. To be asked before any build.
+    pub(crate) fn has_uncommitted_changes(&self, context: &Context, side: usize) -> Result<bool> {
+        let words = ["status", "--porcelain", "--no-renames", "--ignore-submodules=none", "-z"];
+        let entries = Git { context, folder: &self.trees[side].root }.list(&words)?;
+        Ok(entries.iter().any(|entry| !is_saved_result(entry)))
     }
 
     /// A side's files before any build, with their whole paths.

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use tare_core::model::comparison::{Batch, Resources};
+use tare_core::model::comparison::Batch;
+use tare_core::model::resource::Resources;
 
 use super::capture::{Capture, Source, with_files};
 use super::{BATCH_S, Calibration, Caveats, DryRun, Side, Timed, kernel};

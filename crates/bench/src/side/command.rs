@@ -8,7 +8,8 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{Access, access};
-use tare_core::model::comparison::{Batch, Resources};
+use tare_core::model::comparison::Batch;
+use tare_core::model::resource::{Resource, Resources};
 
 use super::capture::{Capture, Source, with_files};
 use super::kernel::{self, IoCounters};
@@ -192,9 +193,10 @@ impl Side for Program<'_> {
             }
             before = IoCounters::of_children();
         })?;
-        let (io, peak) =
-            (kernel::io_between(before, IoCounters::of_children()), Some(exit.usage.ru_maxrss as u64 * 1024));
-        Ok(Resources { max_rss_bytes: peak, used_bytes: peak, ..io })
+        let mut resources = kernel::io_between(before, IoCounters::of_children());
+        resources[Resource::MaxRss] = Some(exit.usage.ru_maxrss as u64 * 1024);
+        resources[Resource::Used] = resources[Resource::MaxRss];
+        Ok(resources)
     }
 
     fn record(&mut self, recorder: &Environment, calls: u64) -> Result<()> {

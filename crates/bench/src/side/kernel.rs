@@ -5,11 +5,14 @@ use std::io::Read;
 
 use procfs::FromBufRead;
 use procfs::process::{Io, Status};
-use tare_core::model::comparison::Resources;
+use tare_core::model::resource::{Resource, Resources};
 
 use crate::worker::protocol::Readings;
 
-/// Reads, writes, bytes read and bytes written. Only the difference between two has a meaning.
+const COUNTED: [Resource; 4] =
+    [Resource::Reads, Resource::Writes, Resource::ReadBytes, Resource::WrittenBytes];
+
+/// Those of [`COUNTED`]. Only the difference between two has a meaning.
 #[derive(Clone, Copy)]
 pub(crate) struct IoCounters([i64; 4]);
 
@@ -43,18 +46,23 @@ impl IoCounters {
 
 /// All is missing where either reading is.
 pub(crate) fn io_between(before: Option<IoCounters>, after: Option<IoCounters>) -> Resources {
-    let Some((before, after)) = before.zip(after) else { return Resources::default() };
-    let [reads, writes, read_bytes, written_bytes] = after.minus(before).0.map(|rise| rise.try_into().ok());
-    Resources { reads, writes, read_bytes, written_bytes, ..Resources::default() }
+    let mut resources = Resources::default();
+    if let Some((before, after)) = before.zip(after) {
+        for (resource, rise) in COUNTED.into_iter().zip(after.minus(before).0) {
+            resources[resource] = rise.try_into().ok();
+        }
+    }
+    resources
 }
 
 pub(crate) fn of_worker(Readings { status, io, is_peak_reset }: Readings) -> Resources {
     let [before, after] = status.map(|text| Status::from_buf_read(text.as_bytes()).ok());
     let resident_kib = before.and_then(|status| status.vmrss).filter(|_| is_peak_reset);
     let peak_kib = after.and_then(|status| status.vmhwm);
-    Resources {
-        max_rss_bytes: peak_kib.map(|kib| kib * 1024),
-        used_bytes: peak_kib.zip(resident_kib).map(|(peak, resident)| peak.saturating_sub(resident) * 1024),
-        ..io_between(IoCounters::after_reading(io[0].as_bytes()), IoCounters::parse(io[1].as_bytes()))
-    }
+    let mut resources =
+        io_between(IoCounters::after_reading(io[0].as_bytes()), IoCounters::parse(io[1].as_bytes()));
+    resources[Resource::MaxRss] = peak_kib.map(|kib| kib * 1024);
+    resources[Resource::Used] =
+        peak_kib.zip(resident_kib).map(|(peak, resident)| peak.saturating_sub(resident) * 1024);
+    resources
 }

@@ -14,7 +14,8 @@ pub use callable::Callable;
 pub(crate) use capture::{Capture, Source};
 pub(crate) use command::Program;
 pub use named::NamedSide;
-use tare_core::model::comparison::{Batch, Resources};
+use tare_core::model::comparison::Batch;
+use tare_core::model::resource::Resources;
 
 use crate::error::Result;
 use crate::launch::Environment;

@@ -201,6 +201,9 @@ impl CheckJob {
             Some(given) if *given != base => format!("{base}, the merge base with {given}"),
             _ => revisions.trees[0].name.clone(),
         };
+        (check.base_commit, check.head_commit) =
+            (revisions.commit(context, 0)?, revisions.commit(context, 1)?);
+        check.uncommitted_changes = Some(revisions.has_uncommitted_changes(context, 1)?);
         self.compare(context, &revisions, check)?;
         if check.benchmarks.is_empty() && check.skipped.is_empty() {
             check.warnings.iter().for_each(|warning| context.observer.say(&warning.message));

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Note;
+use super::resource::Resources;
 
 /// The code of the warning that the last comparison gets when those after it are missing.
 pub const SWEEP_UNFINISHED: &str = "sweep_unfinished";
@@ -110,22 +111,6 @@ pub struct Batch {
     pub cpu_s: f64,
     /// The part of `cpu_s` that was spent in the kernel.
     pub system_s: f64,
-}
-
-/// What one call takes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Resources {
-    pub reads: Option<u64>,
-    pub writes: Option<u64>,
-    pub seeks: Option<u64>,
-    pub read_bytes: Option<u64>,
-    pub written_bytes: Option<u64>,
-    pub disk_read_bytes: Option<u64>,
-    pub max_rss_bytes: Option<u64>,
-    /// The rise in resident memory.
-    pub used_bytes: Option<u64>,
-    pub peak_heap_bytes: Option<u64>,
 }
 
 /// What was decided at the time. It is saved, so that a later rule cannot change an old verdict.

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use super::comparison::*;
 use super::history::{Track as BenchmarkHistory, *};
+use super::resource::Resources;
 use super::saved::Saved;
 use super::suite::*;
 use super::{Track, *};
@@ -98,9 +99,12 @@ fields! {
     Change { function file line old_cpu_s new_cpu_s significant inside; expression } by change,
     HotLine { function file line share; expression } by hot_line,
 
-    Check { started_unix_s machine base gate untraced partial benchmarks skipped warnings },
+    Check {
+        started_unix_s machine base base_commit head_commit uncommitted_changes gate untraced partial benchmarks skipped
+        warnings
+    },
     Benchmark { name status detail fails_gate measurements lacks_cpu comparison },
-    Bisection { started_unix_s machine commit reason unmeasured steps comparison },
+    Bisection { started_unix_s machine partial commit reason unmeasured steps comparison },
     Commit { id subject },
     Step { commit ratio is_slow failure },
     History { started_unix_s machine least_step partial commits timed pairs reused_pairs benchmarks warnings },

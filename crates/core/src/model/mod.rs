@@ -14,6 +14,7 @@ mod masking;
 mod metric;
 mod note;
 mod profile;
+pub mod resource;
 pub mod saved;
 mod slicer;
 mod slices;

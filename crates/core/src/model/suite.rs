@@ -22,6 +22,11 @@ pub struct Check {
     pub machine: Machine,
     /// As reports name it.
     pub base: String,
+    /// The full ids of the base, and of the working tree's HEAD. Files before version 3 lack these three.
+    pub base_commit: Option<String>,
+    pub head_commit: Option<String>,
+    /// Whether the files that were measured differ from those of that HEAD.
+    pub uncommitted_changes: Option<bool>,
     /// The slowdown that fails the check, as a share of one.
     pub gate: f64,
     /// A changed file whose effect cannot be traced, so that every benchmark was timed.
@@ -83,6 +88,8 @@ impl From<Verdict> for Status {
 pub struct Bisection {
     pub started_unix_s: Option<f64>,
     pub machine: Machine,
+    /// It was interrupted.
+    pub partial: bool,
     /// The first slow commit.
     pub commit: Option<Commit>,
     /// Why there is none.

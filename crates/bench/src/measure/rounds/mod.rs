@@ -12,6 +12,7 @@ use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 use tare_core::analysis::comparison::{MIN_ROUNDS, Schedule, calls};
 use tare_core::model::comparison::{Batch, Comparison, Variant};
+use tare_core::model::resource::Resource;
 
 use super::settings::Settings;
 use crate::error::Result;
@@ -82,7 +83,7 @@ impl Stepper {
         }
         if self.settings.disk {
             for (variant, bytes) in comparison.variants.iter_mut().zip(&self.disk_bytes) {
-                variant.resources.disk_read_bytes = bytes.checked_div(calls(variant));
+                variant.resources[Resource::DiskRead] = bytes.checked_div(calls(variant));
             }
         }
         let spent_s = comparison.round_ends_s.last().unwrap_or(&0.0) + clock_s() - start_s;

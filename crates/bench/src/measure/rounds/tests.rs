@@ -6,7 +6,8 @@ use std::path::Path;
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use tare_core::analysis::comparison::{Rule, ratio};
-use tare_core::model::comparison::{Kind, Resources, Variant};
+use tare_core::model::comparison::{Kind, Variant};
+use tare_core::model::resource::Resources;
 
 use super::*;
 use crate::launch::Environment;

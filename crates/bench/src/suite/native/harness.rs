@@ -7,7 +7,8 @@ use std::process::{ExitStatus, Stdio};
 use std::rc::Rc;
 use std::time::{Instant, SystemTime};
 
-use tare_core::model::comparison::{Batch, Resources};
+use tare_core::model::comparison::Batch;
+use tare_core::model::resource::Resources;
 
 use crate::error::{Error, Result};
 use crate::launch::{Environment, Launcher};

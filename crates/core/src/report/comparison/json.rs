@@ -6,7 +6,9 @@ use super::sentences::sentence;
 use crate::analysis::comparison::{
     calls, cpu_summary, drift, gap_closed, ranking, round_wall_s, wall_summary,
 };
+use crate::model::Unit;
 use crate::model::comparison::{Comparison, Comparisons, Variant};
+use crate::model::resource::{About, RESOURCES};
 use crate::report::json::{SCHEMA, joined};
 
 pub fn json(results: &Comparisons) -> String {
@@ -62,7 +64,7 @@ pub fn comparison(comparison: &Comparison) -> Value {
 }
 
 fn variant(variant: &Variant) -> Value {
-    let times = json!({
+    let mut fields = json!({
         "name": variant.name,
         "command": variant.command,
         "revision": variant.revision,
@@ -71,5 +73,12 @@ fn variant(variant: &Variant) -> Value {
         "cpu_s": cpu_summary(variant),
         "round_wall_s": round_wall_s(variant),
     });
-    joined(times, json!(variant.resources))
+    for (resource, About { name, unit, .. }) in RESOURCES {
+        let amount = variant.resources[resource];
+        match unit {
+            Unit::Count | Unit::Bytes => fields[name] = json!(amount),
+            Unit::Nanoseconds => fields[name.replace("_ns", "_s")] = json!(amount.map(|ns| ns as f64 / 1e9)),
+        }
+    }
+    fields
 }

@@ -3,7 +3,9 @@
 use crate::analysis::Place;
 use crate::analysis::comparison::{Summary, calls, cpu_summary, label, wall_summary};
 use crate::analysis::diff::worth_showing;
-use crate::model::comparison::{Comparison, Kind, Resources, TimeUnit, Variant};
+use crate::model::Unit;
+use crate::model::comparison::{Comparison, Kind, TimeUnit, Variant};
+use crate::model::resource::{About, RESOURCES, Resource};
 use crate::report::Align::{Left, Right};
 use crate::report::{Table, units};
 use crate::wording::function_name;
@@ -48,36 +50,25 @@ pub fn time_table(comparison: &Comparison) -> Table {
     Table::new([("variant", Left)].into_iter().chain(figures)).with_rows(cells)
 }
 
-type Column = (&'static str, fn(&Resources) -> Option<u64>, fn(u64) -> String);
-
-const IO: [Column; 6] = [
-    ("seeks", |r| r.seeks, units::count),
-    ("reads", |r| r.reads, units::count),
-    ("writes", |r| r.writes, units::count),
-    ("read", |r| r.read_bytes, units::bytes),
-    ("written", |r| r.written_bytes, units::bytes),
-    ("from disk", |r| r.disk_read_bytes, units::bytes),
-];
-const MEMORY: [Column; 3] = [
-    ("memory used", |r| r.used_bytes, units::bytes),
-    ("max RSS", |r| r.max_rss_bytes, units::bytes),
-    ("peak heap", |r| r.peak_heap_bytes, units::bytes),
-];
-
-/// I/O and memory for one call: a table for each that was measured.
+/// What one call takes: a table for each group of which something was measured.
 pub fn resource_tables(comparison: &Comparison) -> Vec<Table> {
-    let table = |columns: &[Column]| {
-        let is_measured =
-            |column: &&Column| comparison.variants.iter().any(|v| column.1(&v.resources).is_some());
-        let shown: Vec<&Column> = columns.iter().filter(is_measured).collect();
+    let mut measured = RESOURCES.to_vec();
+    measured.retain(|&(resource, _)| comparison.variants.iter().any(|it| it.resources[resource].is_some()));
+    let table = |group: &[(Resource, About)]| {
         let cells = comparison.variants.iter().enumerate().map(|(at, variant)| {
-            let figures = shown.iter().map(|(_, get, show)| units::or_missing(get(&variant.resources), show));
+            let figures = group.iter().map(|&(resource, about)| {
+                units::or_missing(variant.resources[resource], |amount| match about.unit {
+                    Unit::Count => units::count(amount),
+                    Unit::Bytes => units::bytes(amount),
+                    Unit::Nanoseconds => time(comparison, amount as f64 / 1e9),
+                })
+            });
             [title(comparison, at, variant)].into_iter().chain(figures).collect()
         });
-        let columns = [("per call", Left)].into_iter().chain(shown.iter().map(|column| (column.0, Right)));
-        (!shown.is_empty()).then(|| Table::new(columns).with_rows(cells))
+        let headings = group.iter().map(|(_, about)| (about.heading, Right));
+        Table::new([("per call", Left)].into_iter().chain(headings)).with_rows(cells)
     };
-    [table(&IO), table(&MEMORY)].into_iter().flatten().collect()
+    measured.chunk_by(|left, right| left.1.group == right.1.group).map(table).collect()
 }
 
 /// The lines that account for the difference, for one call.

@@ -12,9 +12,11 @@ fn named(commit: &Commit) -> String {
 }
 
 pub fn title(bisection: &Bisection) -> String {
-    bisection.commit.as_ref().map_or("No slow commit was found".to_owned(), |commit| {
-        format!("First slow commit: {}", named(commit))
-    })
+    match &bisection.commit {
+        Some(commit) => format!("First slow commit: {}", named(commit)),
+        None if bisection.partial => "Search interrupted: the first slow commit is not known yet".to_owned(),
+        None => "No slow commit was found".to_owned(),
+    }
 }
 
 pub fn outline(bisection: &Bisection, is_brief: bool) -> Vec<Vec<Block>> {
