@@ -23,6 +23,7 @@ class Timed(Recording):
         row, cost = self.costs.setdefault(key, (len(self.costs), Counter()))
         cost[state] += amount
         cost["wait_ns"] += amount * (state == "gil_wait_ns")
+        cost["await_ns"] += amount * (state == "unmoved_await_ns")
         cost["samples"] += amount // MS * (state == "cpu_ns")
         self.pieces[state].append((start, end, row, amount))
         self.data["wall_s"] = max(self.data["wall_s"], end / 1000)
@@ -156,6 +157,22 @@ def pooled():
     for name in ("Thread.run", "BaseServer.serve_forever", "_PollLikeSelector.select"):
         functions[run.site(name)] |= {"file": "/lib/python3.13/selectors.py", "home": "standard"}
     return run
+
+
+def crowd():
+    """Five seconds. After `pooled`, a child works for one line. One task idles, and two await."""
+    run = pooled()
+    data = run.data
+    data["measured"] = [*data["measured"], "await_ns", "unmoved_await_ns"]
+    data["processes"].append({"pid": 20, "parent_pid": 10, "command": data["command"]})
+    data["threads"] += [{"process": 1, "tid": 20, "name": "worker"}, {"name": "tasks"}]
+    job = run.region("job")
+    for start in range(4000, 4900, 30):
+        run.at(start, start + 20, ["main", "scatter"], "wait_ns", region=job).enter(job, start, start + 20)
+        run.at(start + 20, start + 30, ["main", "tally"], "gil_wait_ns")
+    run.at(4000, 5000, ["c_work"], thread=3)
+    run.at(0, 5000, ["idler"], "unmoved_await_ns", thread=4, amount=15_000)
+    return run.at(1000, 2500, ["fetch"], "await_ns", thread=4).at(3500, 3530, ["peek"], "await_ns", thread=4)
 
 
 def jumble(seed):

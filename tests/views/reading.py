@@ -15,10 +15,13 @@ def rows(page, table):
 
 
 def regions(page):
-    """The first table of regions, by name and then by heading."""
-    table = "table:has([data-region])"
-    headings = page.locator(table).first.locator("th").all_text_contents()
-    return {row[0].strip(): dict(zip(headings[1:], row[1:], strict=True)) for row in rows(page, table)}
+    """The tables of regions, by name and then by heading."""
+    found = {}
+    for table in page.locator("table:has([data-region])").all():
+        headings = table.locator("th").all_text_contents()
+        for name, *cells in rows(table, ""):
+            found[name.strip()] = dict(zip(headings[1:], cells, strict=True))
+    return found
 
 
 def pixel(canvas, across, down):

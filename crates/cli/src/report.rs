@@ -8,8 +8,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail};
 use output::{Output, say};
+use tare_core::analysis::Part;
 use tare_core::analysis::globs::Globs;
-use tare_core::analysis::part;
 use tare_core::analysis::select::Selection;
 use tare_core::model::saved::Saved;
 use tare_core::model::{Profile, REGION};
@@ -68,14 +68,17 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     let (mut saved, status) = open(&args.inputs)?;
     let labels = args.region.map(|name| (REGION.to_owned(), name)).into_iter().chain(args.label).collect();
     let selection = Selection { from_s: args.from, to_s: args.to, labels, thread: args.thread };
+    let style = args.shape.applied_to(output.style());
     match &mut saved {
         Saved::Profile(profile) => {
             opt_out(&mut [profile], &args.no_profiling);
             claim(&mut [profile], &args.shape.own);
             let names: Vec<String> = args.inputs.iter().take(3).map(|path| store::shown(path)).collect();
             let more = if args.inputs.len() > names.len() { ", …" } else { "" };
-            **profile = part(std::mem::take(profile), &selection)
-                .map_err(|error| anyhow!("cannot select from {}{more}: {error}", names.join(", ")))?;
+            let part = Part { whole: profile, selections: &[selection] };
+            let failed = |error| anyhow!("cannot select from {}{more}: {error}", names.join(", "));
+            output.write(&output.format.part(part, style).map_err(failed)?)?;
+            output.format.notes(part).iter().for_each(|note| say(&note.message));
         }
         _ if selection != Selection::default() => {
             bail!("--from, --to, --region, --label and --thread apply to profiles, and this is a comparison")
@@ -83,11 +86,9 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
         _ if !args.shape.is_usual() => {
             bail!("--own, --view and --rows apply to profiles, and this is a comparison")
         }
-        _ if args.no_profiling.is_empty() => {}
+        _ if args.no_profiling.is_empty() => output.write(&output.format.render(&saved, style)?)?,
         _ => bail!("--no-profiling applies to profiles, and this is a comparison"),
     }
-    output.write(&output.format.render(&saved, args.shape.applied_to(output.style()))?)?;
-    output.format.notes(&saved).iter().for_each(|note| say(&note.message));
     Ok(status)
 }
 

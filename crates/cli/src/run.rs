@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use tare_core::model::saved::{Document, Kind};
+use tare_core::analysis::{Part, bill};
+use tare_core::model::saved::Kind;
 use tare_core::model::{Note, Profile};
-use tare_core::report::{Format, Style, safe, text};
+use tare_core::report::{Style, safe, text};
 use tare_record::launch::{self, Launcher, Replay, Streams, die_by};
 use tare_record::{Checkpoint, Counting, Options, Work, join_counts};
 use tare_store::{self as store, Destination};
@@ -153,16 +154,14 @@ pub fn conclude(profile: &mut Profile, destination: &Destination, shape: &Shape,
     claim(&mut [profile], &shape.own);
     tare_core::secrets::Mask::mask(profile);
     let saved = destination.save_in_style(profile, shape.applied_to(Style::default()));
-    if destination.format() != Format::Tare {
-        destination.format().notes(&profile.clone().into_saved()).iter().for_each(|note| say(&note.message));
-    }
+    destination.format().notes(Part::all_of(profile)).iter().for_each(|note| say(&note.message));
     if !is_quiet || saved.is_err() {
         let place = saved
             .as_ref()
             .map(|()| format!("Saved to {}\n", store::shown(destination.path())))
             .unwrap_or_default();
         let style = shape.applied_to(style_of(&io::stderr()));
-        _ = write!(io::stderr(), "\n{}{place}", text::profile(profile, style));
+        _ = write!(io::stderr(), "\n{}{place}", text::profile(&bill(profile), style));
     }
     saved.inspect_err(|error| say(&error.to_string())).is_ok()
 }

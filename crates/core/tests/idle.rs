@@ -5,7 +5,7 @@ use std::ops::Range;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tare_core::analysis::select::Selection;
-use tare_core::analysis::{Summary, bill, part};
+use tare_core::analysis::{Part, Summary, bill};
 use tare_core::model::saved::Document;
 use tare_core::model::*;
 
@@ -176,7 +176,8 @@ fn workers_between_jobs_are_idle() {
 #[test]
 fn the_parts_of_a_run_are_judged_as_the_whole_is() {
     for (_, profile) in (0..20).flat_map(|seed| [pool(seed), workers(seed)]) {
-        let idle_in = |selection| idle_ns(&part(profile.clone(), &selection).unwrap());
+        let idle_in =
+            |selection| idle_ns(&Part { whole: &profile, selections: &[selection] }.recorded().unwrap());
         let middle_s = profile.wall_s.map(|wall_s| wall_s / 3.0);
         let windows = [(None, middle_s), (middle_s, None)].map(|(from_s, to_s)| Selection {
             from_s,

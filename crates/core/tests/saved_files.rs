@@ -10,8 +10,9 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use serde_json::{Value, json};
+use tare_core::analysis::Part;
 use tare_core::analysis::merge::Merger;
-use tare_core::analysis::select::{Selection, select};
+use tare_core::analysis::select::Selection;
 use tare_core::model::saved::{self, Saved};
 use tare_core::report::{Format, Style};
 
@@ -77,10 +78,9 @@ fn exercise(file: &[u8], rng: &mut SmallRng) -> bool {
         let labels = ["region", "request"].map(|key| maybe(key).zip(Some("*".to_owned())));
         let (labels, thread) = (labels.into_iter().flatten().collect(), maybe("*"));
         let [from_s, to_s] = [(); 2].map(|()| rng.random_bool(0.5).then(|| rng.random_range(-3.0..3.0)));
-        if let Ok(part) = select((*profile).clone(), &Selection { from_s, to_s, labels, thread }) {
-            for format in [Format::Text, Format::Json, Format::Html] {
-                format.profile(&part, style);
-            }
+        let selections = &[Selection { from_s, to_s, labels, thread }];
+        for format in [Format::Text, Format::Json, Format::Html] {
+            _ = format.part(Part { whole: &profile, selections }, style);
         }
         let mut merger = Merger::default();
         let added =

@@ -239,7 +239,9 @@ impl<'a> Account<'a> {
         };
         let workers = self.threads.iter().filter(|(_, cpu_ns)| **cpu_ns > cost[Metric::Cpu] / WORKED);
         let workers: Vec<_> = workers.map(|(&id, &cpu_ns)| (profile.process_id(id), cpu_ns)).collect();
-        let others: Vec<_> = workers.iter().filter(|worker| !self.processes.contains(&worker.0)).collect();
+        // A selection may have left out the line's own thread.
+        let is_other = |process| !self.processes.is_empty() && !self.processes.contains(&process);
+        let others: Vec<_> = workers.iter().filter(|worker| is_other(worker.0)).collect();
         let heaviest = self.inside.iter().max_by_key(|(key, sum)| (sum.cost.size(profile), **key));
         Line {
             site: self.own.sites.heaviest(profile).map(|&(site, _)| site),

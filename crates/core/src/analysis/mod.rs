@@ -22,6 +22,7 @@ pub mod memory;
 pub mod merge;
 mod origin;
 pub mod owners;
+mod part;
 mod place;
 mod prepare;
 pub mod select;
@@ -36,21 +37,7 @@ pub mod tree;
 pub use billing::bill;
 pub use finding::Finding;
 pub use origin::Origin;
+pub use part::Part;
 pub use place::Place;
 pub use prepare::{RARE_SHARE, prepare};
 pub use summary::Summary;
-
-/// A part of a saved profile. Its waits are idle where those of the whole are, and a label keeps the work that pools did
-/// for it.
-pub fn part(
-    mut profile: crate::model::Profile,
-    selection: &select::Selection,
-) -> Result<crate::model::Profile, select::Error> {
-    if *selection != select::Selection::default() {
-        billing::judge_waits(&mut profile);
-    }
-    select::select(
-        if selection.labels.is_empty() { profile } else { billing::with_pools_labelled(profile) },
-        selection,
-    )
-}

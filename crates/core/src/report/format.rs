@@ -4,7 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::{Style, comparison, export, html, json, markdown, suite, text};
-use crate::analysis::{diff, prepare};
+use crate::analysis::{Part, diff, prepare, select};
 use crate::model::comparison::Comparisons;
 use crate::model::saved::{self, Kind, Saved};
 use crate::model::suite::Suite;
@@ -82,10 +82,10 @@ impl Format {
     }
 
     /// What the reader must know, and this format has no place for.
-    pub fn notes(self, saved: &Saved) -> Vec<Note> {
-        match (self, saved) {
-            (Self::Pstats, Saved::Profile(profile)) => export::pstats_notes(&prepare(profile)),
-            (Self::Firefox, Saved::Profile(profile)) => export::firefox_notes(profile),
+    pub fn notes(self, part: Part) -> Vec<Note> {
+        match self {
+            Self::Pstats => part.recorded().map_or(Vec::new(), |part| export::pstats_notes(&prepare(&part))),
+            Self::Firefox => export::firefox_notes(part.whole),
             _ => Vec::new(),
         }
     }
@@ -102,18 +102,22 @@ impl Format {
     }
 
     pub fn profile(self, whole: &Profile, style: Style) -> Vec<u8> {
-        match self {
-            Self::Text => text::profile(whole, style).into(),
-            Self::Html => html::profile(whole, style.layout).into(),
-            Self::Markdown => markdown::profile(whole, style.layout).into(),
-            Self::Json => json::profile(whole).into(),
-            Self::Pstats => export::pstats(&prepare(whole)),
-            Self::Speedscope => export::speedscope(&prepare(whole)).into(),
-            Self::Firefox => export::firefox(&prepare(whole)).into(),
-            Self::Pprof => export::pprof(&prepare(whole)),
-            Self::Folded => export::folded(&prepare(whole)).into(),
-            Self::Tare => saved::encode(whole),
-        }
+        self.part(Part::all_of(whole), style).expect("only a selection can fail")
+    }
+
+    pub fn part(self, part: Part, style: Style) -> Result<Vec<u8>, select::Error> {
+        Ok(match self {
+            Self::Text => text::profile(&part.billed()?, style).into(),
+            Self::Html => html::profile(&part.billed()?, style.layout).into(),
+            Self::Markdown => markdown::profile(&part.billed()?, style.layout).into(),
+            Self::Json => json::profile(&prepare(&*part.recorded()?), &part.billed()?).into(),
+            Self::Pstats => export::pstats(&prepare(&*part.recorded()?)),
+            Self::Speedscope => export::speedscope(&prepare(&*part.recorded()?)).into(),
+            Self::Firefox => export::firefox(&prepare(&*part.recorded()?)).into(),
+            Self::Pprof => export::pprof(&prepare(&*part.recorded()?)),
+            Self::Folded => export::folded(&prepare(&*part.recorded()?)).into(),
+            Self::Tare => saved::encode(&*part.recorded()?),
+        })
     }
 
     fn suite(self, result: &Suite, style: Style) -> Result<Vec<u8>, FormatError> {

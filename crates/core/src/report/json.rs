@@ -10,7 +10,7 @@ use crate::analysis::stages::RegionRow;
 use crate::analysis::tables::{self, FunctionRow, SiteRow};
 use crate::analysis::threads::{self, ThreadRow};
 use crate::analysis::tree::{Cost, Tree, seconds};
-use crate::analysis::{Finding, Place, Summary, bill, memory, prepare};
+use crate::analysis::{Finding, Place, Summary, memory};
 use crate::model::{Io, Memory, Metric, Note, Profile, Window};
 use crate::wording::command_line;
 
@@ -110,9 +110,9 @@ struct UnattributedIo {
     written_bytes: u64,
 }
 
-pub fn profile(whole: &Profile) -> String {
-    let (profile, billed) = (&*prepare(whole), bill(whole));
-    let (summary, tree) = (Summary::of(&billed), Tree::of(profile));
+/// The tables of functions and sites have the stacks as they were recorded.
+pub fn profile(profile: &Profile, billed: &Profile) -> String {
+    let (summary, tree) = (Summary::of(billed), Tree::of(profile));
     let processes = profile.processes.iter().map(|process| ProcessJson {
         host: process.host.as_deref(),
         pid: process.pid.filter(|_| process.count.is_none()),
@@ -139,10 +139,10 @@ pub fn profile(whole: &Profile) -> String {
         findings: summary.findings(),
         memory: profile.memory,
         lines: lines(&summary),
-        threads: threads::rows(&billed),
+        threads: threads::rows(billed),
         processes: processes.collect(),
         regions: &summary.regions,
-        labels: labels::rows(profile),
+        labels: labels::rows(billed),
         files: profile.measured.has(Metric::Reads).then(|| files.collect()),
         unattributed_io: profile.unattributed_io.map(
             |Io { reads, writes, read_bytes, written_bytes, .. }| UnattributedIo {

@@ -3,7 +3,7 @@
 use super::outline::{Block, Outline, Room, brief_command};
 use super::{Layout, Style, View, text};
 use crate::analysis::select::Selection;
-use crate::analysis::{Summary, bill, memory, part};
+use crate::analysis::{Part, Summary, bill, memory};
 use crate::model::Profile;
 
 pub enum Row {
@@ -22,7 +22,9 @@ impl Live {
     pub fn of(whole: &Profile, window_s: f64, view: View, width: usize, height: usize) -> Self {
         const MOST_ROWS: usize = 200;
         let selection = Selection { from_s: Some(-window_s), ..Selection::default() };
-        let profile = bill(&part(whole.clone(), &selection).unwrap_or_else(|_| whole.clone()));
+        // Billing all of a long recording for each frame would cost too much.
+        let recent = Part { whole, selections: &[selection] }.recorded().map(|recent| bill(&recent));
+        let profile = recent.unwrap_or_else(|_| bill(whole));
         let summary = Summary::of(&profile);
         let style = Style { width: width.max(40), ..Style::default() };
         // Lines share the screen with waits and findings, and the other views scroll.

@@ -1,4 +1,6 @@
 //! Renders analysed results as text, pages and other tools' formats.
+//!
+//! The reports of a profile take one that is [billed](crate::analysis::Part::billed).
 
 pub mod comparison;
 pub mod dump;

@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
+use tare_core::analysis::Part;
 use tare_core::analysis::merge::Merger;
-use tare_core::analysis::part;
-use tare_core::analysis::select::Selection;
+use tare_core::analysis::select::{self, Selection};
 use tare_core::model::REGION;
 use tare_core::model::saved::{self, Kind, Saved};
 use tare_core::model::{Note, Profile};
@@ -20,9 +20,15 @@ pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Output>()
 }
 
-/// A finished profile.
+/// A finished profile, and the selections that lead to a part of it.
 #[pyclass(frozen, module = "tare._native")]
-struct SavedProfile(Profile);
+struct SavedProfile(Profile, Vec<Selection>);
+
+impl SavedProfile {
+    fn part(&self) -> Part<'_> {
+        Part { whole: &self.0, selections: &self.1 }
+    }
+}
 
 #[pymethods]
 impl SavedProfile {
@@ -47,7 +53,7 @@ impl SavedProfile {
             profile.no_profiling.extend(no_profiling);
             profile.warnings.extend(warnings.into_iter().map(|(code, message)| Note { code, message }));
             profile.mask();
-            Ok(Self(profile))
+            Ok(Self(profile, Vec::new()))
         })
     }
 
@@ -58,7 +64,7 @@ impl SavedProfile {
             let opened = store::open(&paths).map_err(store_error)?;
             match opened.failures.into_iter().next() {
                 Some(failure) => Err(store_error(failure)),
-                None => only_profile(opened.saved).map(Self),
+                None => Ok(Self(only_profile(opened.saved)?, Vec::new())),
             }
         })
     }
@@ -73,10 +79,10 @@ impl SavedProfile {
     ) -> PyResult<Self> {
         guarded(py, || {
             let labels = Vec::from_iter(region.map(|name| (REGION.to_owned(), name)));
-            let selected = part(self.0.clone(), &Selection { from_s, to_s, labels, thread });
-            selected
-                .map(Self)
-                .map_err(|error| value_error(format!("cannot select from this profile: {error}")))
+            let mut selected = Self(self.0.clone(), self.1.clone());
+            selected.1.push(Selection { from_s, to_s, labels, thread });
+            selected.part().billed().map_err(unselected)?;
+            Ok(selected)
         })
     }
 
@@ -93,22 +99,24 @@ impl SavedProfile {
             let view = View::named(view)
                 .ok_or_else(|| value_error(format!("{view:?} is not a view; use one of {views}")))?;
             let style = Style { layout: Layout { view, rows }, ..plain(width) };
-            Ok(format.parse::<Format>().map_err(value_error)?.profile(&self.0, style))
+            format.parse::<Format>().map_err(value_error)?.part(self.part(), style).map_err(unselected)
         })
     }
 
     /// The same profile, in which these packages and paths are the user's too.
     fn owning(&self, globs: Vec<String>) -> Self {
-        Self(Profile { own: [self.0.own.clone(), globs].concat(), ..self.0.clone() })
+        Self(Profile { own: [self.0.own.clone(), globs].concat(), ..self.0.clone() }, self.1.clone())
     }
 
     /// HTML that leaves the notebook around it alone.
     fn notebook_cell(&self, py: Python) -> PyResult<String> {
-        guarded(py, || Ok(html::profile_cell(&self.0)))
+        guarded(py, || Ok(html::profile_cell(&self.part().billed().map_err(unselected)?)))
     }
 
     fn slowest_regions(&self, py: Python, count: usize, width: usize) -> PyResult<String> {
-        guarded(py, || Ok(text::slowest_regions(&self.0, count, plain(width))))
+        guarded(py, || {
+            Ok(text::slowest_regions(&self.part().billed().map_err(unselected)?, count, plain(width)))
+        })
     }
 
     /// Without a format, the file's name implies one, or else it is tare's own.
@@ -116,7 +124,10 @@ impl SavedProfile {
         guarded(py, || {
             let named = format.map(str::parse).transpose().map_err(value_error)?;
             let format = named.unwrap_or(output.0.format());
-            output.0.write(&format.profile(&self.0, Style::default())).map_err(store_error)
+            output
+                .0
+                .write(&format.part(self.part(), Style::default()).map_err(unselected)?)
+                .map_err(store_error)
         })
     }
 }
@@ -141,6 +152,10 @@ impl Output {
 /// Lets other threads run meanwhile.
 fn guarded<T: Send>(py: Python, work: impl FnOnce() -> PyResult<T> + Send) -> PyResult<T> {
     py.detach(|| catching("profile", work))
+}
+
+fn unselected(error: select::Error) -> PyErr {
+    value_error(format!("cannot select from this profile: {error}"))
 }
 
 fn only_profile(saved: Saved) -> PyResult<Profile> {

@@ -6,6 +6,7 @@ mod window;
 
 use wildmatch::WildMatch;
 
+pub use self::regions::all_timed;
 use super::labels;
 use super::place::name;
 use super::tree::seconds as to_seconds;

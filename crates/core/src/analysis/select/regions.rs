@@ -43,7 +43,7 @@ pub fn from_activities(profile: &mut Profile) {
     let mut by_thread = FxHashMap::<(u32, u32), (u64, u64)>::default();
     let mut active_ns = vec![0; profile.labels.len()];
     for (region, activity) in profile.by_label(REGION) {
-        let time_ns = activity.cost[Metric::Cpu] + activity.cost[Metric::Wait];
+        let time_ns = activity.cost[Metric::Cpu] + activity.cost[Metric::Wait] + activity.cost[Metric::Idle];
         for id in profile.around(region) {
             let (total_ns, own_ns) = by_thread.entry((id, activity.track)).or_default();
             *total_ns += time_ns;

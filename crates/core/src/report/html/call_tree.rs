@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::pack::Pack;
 use crate::analysis::Origin;
 use crate::analysis::lines::{self, USER_LINE};
-use crate::analysis::{Place, tree::Preorder};
+use crate::analysis::{Place, owners, tree::Preorder};
 use crate::model::{Function, Home, Language, Profile, Site, StackId};
 use crate::report::safe;
 use crate::wording::function_name;
@@ -38,6 +38,10 @@ impl<'a> CallTree<'a> {
         let mut pack = Pack::default();
         pack.column("node.climb", climbs);
         pack.column("node.site", [0].into_iter().chain(sites).chain([profile.sites.len() as u64]));
+        // Whether a node's own site pays for it. If not, that which pays for its caller does.
+        let owners = owners::of_stacks(profile, USER_LINE);
+        let pays = order.iter().map(|&id| owners[id].callee.is_none().into());
+        pack.column("node.pays", [1].into_iter().chain(pays).chain([1]));
         Self { profile, pack, node_of }
     }
 
@@ -95,7 +99,6 @@ impl<'a> CallTree<'a> {
         let back = |site| u64::from(site - *firsts.entry(lines::key(profile, site)).or_insert(site));
         // How far back the first site of the same source line is.
         pack.column("site.first", (0..profile.sites.len() as u32).map(back).chain([0]));
-        pack.column("site.rank", sites().map(|site| USER_LINE(function_of(site)).into()));
         header["files"] = json!(files);
         header["names"] = functions().map(|function| brief_name(&function.name)).collect();
         let full = |function: &Function| {

@@ -34,7 +34,7 @@ mod tests {
         let comparisons = vec![Comparison { variants, round_ends_s: vec![1.0], ..Comparison::default() }];
         let bench = Comparisons { kind: Kind::Bench, comparisons, ..Comparisons::default() };
         let stacks = crate::import::read(format!("main;{NAME} 3").as_bytes()).unwrap().unwrap();
-        for cell in [profile_cell(&stacks), comparison_cell(&bench)] {
+        for cell in [profile_cell(&crate::analysis::bill(&stacks)), comparison_cell(&bench)] {
             assert!(cell.contains("&#60;script&#62;$x$"), "{cell}");
             assert!(
                 ["<script", "<style", "<link", " id=", "NaN"].iter().all(|text| !cell.contains(text)),

@@ -3,14 +3,13 @@
 use super::page::{self, Block, Explorer};
 use super::plot::{Axis, Plot};
 use super::{switches, timeline};
-use crate::analysis::{Summary, bill};
+use crate::analysis::Summary;
 use crate::model::{Moment, Profile};
 use crate::report::Layout;
 use crate::report::outline::{self, Header, Outline, Room};
 use crate::wording::units::{bytes, seconds};
 
 pub fn profile(profile: &Profile, layout: Layout) -> String {
-    let profile = &bill(profile);
     let summary = Summary::of(profile);
     let Outline { header, lines, pipelines, details, notes } = Outline::of(&summary, Room::PAGE.with(layout));
     let has_timeline = timeline::slices(profile).is_some();
@@ -45,8 +44,7 @@ pub fn profile(profile: &Profile, layout: Layout) -> String {
 
 /// For a notebook: the outline alone, with no script or style sheet.
 pub fn profile_cell(profile: &Profile) -> String {
-    let Outline { header, lines, pipelines, details, notes } =
-        Outline::of(&Summary::of(&bill(profile)), Room::CELL);
+    let Outline { header, lines, pipelines, details, notes } = Outline::of(&Summary::of(profile), Room::CELL);
     let sections = [notes, lines].into_iter().chain(pipelines).chain(details.into_iter().map(|part| part.1));
     let mut blocks = overview(&header);
     blocks.extend(sections.flatten().map(Block::from));

@@ -8,8 +8,8 @@ use super::call_tree::CallTree;
 use super::pack::Pack;
 use super::plot::shorten;
 use super::{memory, timeline};
-use crate::analysis::{Summary, awaits};
-use crate::model::{Metric, Process, ProcessId, Profile, Track};
+use crate::analysis::{Summary, awaits, select};
+use crate::model::{Metric, Process, ProcessId, Profile, REGION, Track};
 use crate::report::outline::brief_command;
 use crate::report::safe;
 use crate::wording::units;
@@ -96,15 +96,16 @@ pub fn data(summary: &Summary) -> String {
         (measured.has(Metric::Reads), "I/O: record with --io"),
     ];
     let threads = profile.tracks.iter().map(|thread| json!([thread.process, thread_label(profile, thread)]));
-    let regions = profile
-        .labels
-        .iter()
-        .map(|row| json!([row.parent, safe::terminal(&shorten(&row.name, 60)), row.calls]));
+    let regions = profile.labels.iter().zip(select::all_timed(profile, false)).map(|(row, is_counted)| {
+        let name = row.is_region().then(|| safe::terminal(&shorten(&row.name, 60)).into_owned());
+        json!([row.parent, name, is_counted])
+    });
     let timeline = timeline::pack(profile, &order, &mut tree.pack);
     let held = memory::pack_lines(summary, &mut tree.pack);
     // The page has one more site, for what has no stack.
     let rank = |it: &awaits::Await| {
-        [summary.lines[it.line].site.unwrap_or(profile.sites.len() as u32), it.rank.into()]
+        let site = summary.lines[it.line].site.unwrap_or(profile.sites.len() as u32);
+        [site, it.rank.into(), (it.kind != awaits::Kind::Result).into()]
     };
     tree.finish(json!({
         "timeline": timeline,
@@ -123,7 +124,7 @@ fn timed(profile: &Profile, order: &[usize], pack: &mut Pack) -> Vec<Value> {
     let (measured, rows) = (profile.measured, || order.iter().map(|&row| &profile.activities[row]));
     pack.column(
         "samples.regions",
-        rows().map(|row| profile.label_of(row, crate::model::REGION).map_or(0, |id| u64::from(id) + 1)),
+        rows().map(|row| profile.label_of(row, REGION).map_or(0, |id| u64::from(id) + 1)),
     );
     let main = match (measured.has(Metric::Cpu), &profile.imported_from) {
         (true, Some(_)) => Some(TIME),

@@ -16,7 +16,7 @@ pub use self::diff::{diff, diff_title};
 pub use self::header::{Header, brief_command};
 pub use self::stages::slowest_regions;
 use super::{Align, Layout, Table, View, safe};
-use crate::analysis::{Finding, Place, Summary, bill};
+use crate::analysis::{Finding, Place, Summary};
 use crate::model::{Note, Profile};
 use crate::wording::{function_name, shorten, shorten_middle};
 
@@ -119,8 +119,7 @@ impl Outline {
 
 /// The sections in the order for a terminal, where what comes last stays in view.
 pub fn profile(profile: &Profile, room: Room) -> Vec<Vec<Block>> {
-    let Outline { header, lines, pipelines, details, notes } =
-        Outline::of(&Summary::of(&bill(profile)), room);
+    let Outline { header, lines, pipelines, details, notes } = Outline::of(&Summary::of(profile), room);
     let details = details.into_iter().map(|(_, blocks)| blocks);
     [header.blocks(room), lines].into_iter().chain(pipelines).chain(details).chain([notes]).collect()
 }

@@ -4,7 +4,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Block, Entry, Room, largest, places};
 use crate::analysis::stages::{self, RegionRow};
-use crate::analysis::{Place, Summary, bill, lines, tree};
+use crate::analysis::{Place, Summary, lines, tree};
 use crate::model::Metric;
 use crate::model::Profile;
 use crate::report::{Align, Table, safe};
@@ -188,7 +188,6 @@ impl Stages {
 }
 
 pub fn slowest_regions(profile: &Profile, count: usize, room: Room) -> Vec<Vec<Block>> {
-    let profile = &bill(profile);
     let (rows, lines) = (stages::rows(profile), lines::by_pipeline(profile));
     let section = |row: &RegionRow| {
         let name = fit(row.name, room.width.saturating_sub(10).max(20));

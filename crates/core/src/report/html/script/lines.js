@@ -6,18 +6,14 @@ class LinePanel {
 
   constructor(data, tree) {
     const { "site.function": functions, "site.line": lines, "site.calls": calls } = data.columns;
-    const { "node.site": siteOf, "site.rank": ranks, "site.first": firsts } = data.columns;
+    const { "node.site": siteOf, "node.pays": pays, "site.first": firsts } = data.columns;
     Object.assign(this, { tree, functions, lines, calls, siteOf, code: data.code });
     /** A source line is known by its first site. */
     this.lineOf = Int32Array.from(firsts, (back, site) => site - back);
     this.lineOfNode = Int32Array.from(siteOf, (site) => this.lineOf[site]);
-    this.awaitRanks = new Map(data.awaitRanks?.map(([site, rank]) => [this.lineOf[site], rank]));
-    // Each node is billed to the innermost site of the best rank above it, as in the terminal's report.
-    this.billedTo = new Int32Array(tree.size).fill(-1);
-    for (let node = 1; node < tree.size; node++) {
-      const above = this.billedTo[tree.parent[node]];
-      this.billedTo[node] = above >= 0 && ranks[above] > ranks[siteOf[node]] ? above : siteOf[node];
-    }
+    this.awaitRanks = new Map(data.awaitRanks.map(([site, inRun, inPart]) => [this.lineOf[site], { inRun, inPart }]));
+    this.billedTo = Int32Array.from(siteOf);
+    for (let node = 1; node < tree.size; node++) if (!pays[node]) this.billedTo[node] = this.billedTo[tree.parent[node]];
   }
 
   callsOf = (site) => (this.view.isWhole && this.calls[site] ? this.calls[site] - 1 : null);
@@ -45,8 +41,9 @@ class LinePanel {
     const total = tree.totalsBy(this.lineOfNode, lineOf.length, view.total);
     const [ownOf, totalOf] = [own, total].map((sums) => (site) => sums[lineOf[site]]);
     const ownColumn = figureColumn("Own", ownOf, view.format, "In this line and the library code under it");
-    // The terminal's order: by rank, and then by time.
-    const byRank = (site) => ownOf(site) / (2 * view.total[0]) - this.awaitRanks.get(lineOf[site]);
+    // By rank, and then by time. A line that is brief in the run may fill a part of it, so there only its kind counts.
+    const rank = (site) => this.awaitRanks.get(lineOf[site])[view.isWhole ? "inRun" : "inPart"];
+    const byRank = (site) => ownOf(site) / (2 * view.total[0]) - rank(site);
     const columns = [
       byAwaits ? { ...ownColumn, key: byRank } : ownColumn,
       ...this.#columns(totalOf, byCalls ? totalOf : ownOf, true),

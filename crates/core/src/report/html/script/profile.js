@@ -81,6 +81,7 @@ function update() {
   functionPanel.update(view, metric === previous ? undefined : byCalls ? "Calls" : "Total");
   linePanel.update(view, byCalls, metric.label === "Awaiting");
   regionTables?.show(range);
+  byId("of-all")?.toggleAttribute("hidden", !byId("process").value && !byId("thread").value);
   if (chosen !== undefined) choose(chosen);
   search.refresh();
 }
@@ -134,8 +135,10 @@ for (const label of data.unmeasured) byId("metric").append(element("option", { d
 // A program that only waited would otherwise open on an empty graph.
 const usualMetric = Math.max(0, data.metrics.findIndex((metric) => data.columns[metric.label]?.some(Boolean)));
 fill(byId("process"), "All processes", data.processes.map((label, index) => [label, index]));
+// Labels of other kinds come without a name.
+const isRegion = ([label]) => data.regions[label][1] !== null;
 const regionOption = ([region, depth]) => [indented(data.regions[region][1], depth), region];
-fill(byId("region"), "Whole program", regionOrder(data.regions).map(regionOption));
+fill(byId("region"), "Whole program", regionOrder(data.regions).filter(isRegion).map(regionOption));
 byId("process").hidden = data.processes.length < 2;
 byId("thread").hidden = data.threads.length < 2;
 byId("region").hidden = !data.columns["samples.regions"].some(Boolean);

@@ -47,9 +47,8 @@ class RegionTables {
         return { count: inside, mean, longest: inside < count ? mean : longest };
       });
       // Entries that were too short to time have no moment, so a region that has many is not counted.
-      const calls = regions[region][2];
-      const isCounted = calls !== null && entriesIn(this.groups[region]) >= calls - Math.floor(calls / 100);
-      const entries = isCounted ? entriesIn(groups) : null;
+      const [, , isCounted] = regions[region];
+      const entries = isCounted ? groups.reduce((sum, { count }) => sum + count, 0) : null;
       const timed = groups.filter(({ count }) => count > 0);
       return { open: open[region], own: own[region], active: active[region], entries, groups: timed };
     };
@@ -66,12 +65,10 @@ class RegionTables {
     const lengths = { entries: count(entries), p50: quantile(0.5), p99: quantile(0.99), longest };
     // A report for some of the threads does not know when its regions were open.
     if (!this.times.open.size) return lengths;
-    const [self, total, threads] = [time(own), time(open), open ? (active / open).toFixed(1) : null];
+    const [self, total, threads] = [time(own), time(open), open ? fixed(active / 1e9 / (open / 1e9), 1) : null];
     return { ...lengths, self, total, threads, share: percent(own, outermost), mean: time(open / entries) };
   }
 }
-
-const entriesIn = (groups) => groups.reduce((sum, { count }) => sum + count, 0);
 
 /** For each region plus one, whether it is this one or below it. */
 function regionsWithin(regions, chosen) {

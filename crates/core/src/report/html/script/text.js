@@ -3,21 +3,27 @@
 const MISSING = "–";
 const wholeNumber = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
 
+/** As Rust does it: what lies exactly halfway goes to the even digit. */
+function fixed(value, decimals) {
+  const isHalfway = (value * 2 ** (decimals + 1)) % 2 === 1;
+  return (isHalfway ? (2 * Math.round((value * 10 ** decimals) / 2)) / 10 ** decimals : value).toFixed(decimals);
+}
+
 function threeDigits(value) {
-  return value.toFixed(value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
+  return fixed(value, value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
 }
 
 const UNITS = {
   nanoseconds(value) {
     if (value === 0) return "0 s";
-    const scales = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"]];
-    const [scale, unit] = scales.find(([scale]) => value >= 0.9995 * scale) ?? [1, "ns"];
-    return `${threeDigits(value / scale)} ${unit}`;
+    const [seconds, scales] = [value / 1e9, [[1, "s"], [1e3, "ms"], [1e6, "µs"]]];
+    const [scale, unit] = scales.find(([scale]) => seconds * scale >= 0.9995) ?? [1e9, "ns"];
+    return `${threeDigits(seconds * scale)} ${unit}`;
   },
   billionths: (value) => percent(value, 1e9),
   bytes(value) {
     const power = Math.floor(Math.log2(Math.max(value, 1)) / 10);
-    return power ? `${threeDigits(value / 1024 ** power)} ${"KMGTPEZY"[power - 1]}iB` : `${amount(value)} B`;
+    return power ? `${threeDigits(value / 1024 ** power)} ${"KMGTPEZY"[power - 1]}iB` : `${amount(value).replace(",", "")} B`;
   },
 };
 
@@ -36,8 +42,8 @@ function amount(value) {
 }
 
 function percent(part, whole) {
-  const share = whole ? (100 * part) / whole : 0;
-  return share === 0 ? "0%" : share < 0.05 ? "<0.1%" : `${share.toFixed(share < 0.95 ? 1 : 0)}%`;
+  const share = whole ? (part / whole) * 100 : 0;
+  return share === 0 ? "0%" : share < 0.05 ? "<0.1%" : `${fixed(share, share < 0.95 ? 1 : 0)}%`;
 }
 
 /** `location` is a file's name as the terminal has it. */
