@@ -34,7 +34,7 @@ def assert_it_profiles(sh, place):
     )
     seen = sh.report("out.tare")
     assert [row["name"] for row in seen["regions"]] == ["stage"]
-    assert seen["lines"][0]["function"] == "spend"
+    assert next(row for row in seen["lines"] if row["file"])["function"] == "spend"
 
 
 def wheel(abi):

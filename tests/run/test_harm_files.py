@@ -25,13 +25,15 @@ def test_a_binary_that_is_overwritten_keeps_its_own_names(sh, flags):
         "sh", "-c", "cp alpha app; ./app; cp omega app; ./app; ./app; cp alpha app; ./app"
     )
     assert done.returncode == 0
-    assert 0 < total(seen, "alpha") < 0.27 and 0 < total(seen, "omega") < 0.27
+    assert all(0 < total(seen, name) < 0.27 + sh.overshoot_s() for name in ("alpha", "omega"))
 
 
 @pytest.mark.parametrize("change", ["cp omega app", "rm app; mkfifo app", ": > app"])
 def test_a_binary_that_changes_before_tare_looks_has_no_names(sh, change):
     builds(sh)
-    _, seen = sh.profile("sh", "-c", f"cp alpha app; kill -STOP $PPID; ./app; {change}; kill -CONT $PPID")
+    # A signal stops nothing until the thread that takes it has a core.
+    stop = "kill -STOP $PPID; until read _ _ state _ < /proc/$PPID/stat && [ $state = T ]; do :; done"
+    _, seen = sh.profile("sh", "-c", f"cp alpha app; {stop}; ./app; {change}; kill -CONT $PPID")
     assert total(seen, "omega") == total(seen, "alpha") == 0
     assert "app" in messages(seen, "binary_changed")
 

@@ -10,8 +10,6 @@ import pytest
 from profiles import build, printed
 from recorded import Recorded, named
 
-approx = pytest.approx
-
 INLINED = """
 static inline __attribute__((always_inline)) void inlined(void) { spend(0.15); NO_TAIL_CALL; }
 static KEEP void outer(void) { inlined(); }
@@ -154,7 +152,7 @@ def test_numbas_functions_have_their_names_and_callers(sh):
     """
     done, _ = sh.profile_python(source)
     seen = Recorded(sh)
-    assert seen.seconds("cpu_ns", named("smooth")) == approx(printed(done), rel=0.1)
+    assert seen.seconds("cpu_ns", named("smooth")) == sh.about(printed(done), 0.04)
     assert seen.homes("smooth") == {"generated"}
     assert seen.seconds("cpu_ns", named("[unknown code]")) < 0.1 * printed(done)
 

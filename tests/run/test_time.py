@@ -56,16 +56,16 @@ def test_a_region_or_a_thread_is_selected_in_every_format(sh):
     source = """
         import threading, tare, spend
         def inside(): spend.spend(0.2)
-        def outside(): spend.spend(0.2)
+        def afterwards(): spend.spend(0.2)
         def helper(): print(threading.get_native_id()); spend.spend(0.2)
         thread = threading.Thread(target=helper)
         thread.start(), thread.join()
         with tare.region("outer"), tare.region("stage"), tare.region("below"):
             inside()
-        outside()
+        afterwards()
     """
     done, whole = sh.profile_python(source, flags=["--calls", "--one-run"])
-    names = ["inside", "outside", "helper"]
+    names = ["inside", "afterwards", "helper"]
     for words, name in [(["--region", "stage"], "inside"), (["--thread", done.stdout.strip()], "helper")]:
         part = sh.report("out.tare", *words)
         assert [total(part, other) for other in names] == [
@@ -74,7 +74,7 @@ def test_a_region_or_a_thread_is_selected_in_every_format(sh):
         assert {row["calls"] for row in part["functions"]} == {None}
         for format in ["text", "markdown", "speedscope", "folded"]:
             text = sh.check("tare", "report", "out.tare", *words, "--format", format).stdout
-            assert "spend" in text and "outside" not in text
+            assert "spend" in text and "afterwards" not in text
         assert name in text
         sh.check("tare", "report", "out.tare", *words, "-o", f"{name}.tare")
         assert sh.report(f"{name}.tare") == part
@@ -211,8 +211,9 @@ def test_native_entries_are_timed_without_a_clock(sh):
     frame, step = regions(seen)["frame"], regions(seen)["step"]
     assert frame["p50_s"] == approx(0.1, abs=0.03)
     assert step["p50_s"] is None and step["max_s"] > 0.2
-    [finding] = [note for note in seen["findings"] if note["code"] == "slow_entries"]
-    assert "of 2,000 entries of step" in finding["message"] and "in spend" in finding["message"]
+    # A stall of the machine makes a frame slow too.
+    said = (note["message"] for note in seen["findings"] if note["code"] == "slow_entries")
+    assert any("of 2,000 entries of step" in message and "in spend" in message for message in said)
 
 
 def test_a_checkpoint_holds_the_counts_so_far(sh):

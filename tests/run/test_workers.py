@@ -58,7 +58,8 @@ def test_hundreds_of_threads(sh):
     """
     done, seen = sh.profile(build(sh, source))
     assert done.returncode == 0
-    assert total(seen, "worker") == approx(printed(done), rel=0.3)
+    # A thread of 1 ms is sampled one time in four. Then the sum has a deviation of 9%.
+    assert total(seen, "worker") == approx(printed(done), rel=0.45)
 
 
 def test_dlopen_fork_malloc_and_cancellation_at_once_do_not_hang(sh):
