@@ -60,7 +60,7 @@ def parse() -> argparse.Namespace:
     add("--suite", nargs="+", default=[], metavar="MODULE", help="CPython's tests: all, near, or globs")
     add("--planted", nargs="+", default=[], metavar="CASE", help="planted causes to score: all, or globs")
     add("--projects", nargs="+", default=[], metavar="NAME", help="real suites to check: all, or globs")
-    add("--tests", action="store_true", help="build and install tare from source; needs scripts/test first")
+    add("--tests", action="store_true", help="the tests marked soak; needs scripts/test first")
     add("--suite-python", action="append", metavar="PATH", help="default: the oldest and newest with tests")
     add(
         "--modes",

@@ -1,5 +1,6 @@
 """Fixtures that drive the installed `tare` from outside, as its users do."""
 
+import gc
 import json
 import os
 import signal
@@ -12,11 +13,27 @@ import pytest
 
 PROGRAMS = Path(__file__).parent / "programs"
 TOOLS = Path(__file__).parents[1] / ".test-env"
+# Debian's is 3.11 too, so that of conda-forge is left to the soak.
+PYTHONS = ["system", pytest.param("3.11", marks=pytest.mark.soak), "3.12", "3.13", "3.14", "3.14t", "3.15"]
+FEW_PYTHONS = ("system", "3.14t", "3.15")
+
+# `tare.compare` notes every name of every module here, and collecting meanwhile took most of its time.
+gc.set_threshold(200_000)
 
 # Under nohup or in a background job these are ignored, and the programs that tests signal would inherit that.
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
     if signal.getsignal(number) == signal.SIG_IGN:
         signal.signal(number, signal.SIG_DFL)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        few = item.get_closest_marker("few_pythons")
+        if few and item.callspec.params["python"] not in (few.args or FEW_PYTHONS):
+            item.add_marker(pytest.mark.soak)
+    # The long ones go first, so that no worker is left with one at the end.
+    items.sort(key=lambda item: item.path.parent.name != "suites" and item.path.name != "test_manual.py")
 
 
 class Shell:
@@ -103,7 +120,7 @@ def sh(tmp_path):
     return Shell(tmp_path)
 
 
-@pytest.fixture(params=["system", "3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"])
+@pytest.fixture(params=PYTHONS)
 def python(request, interpreter):
     """Each interpreter under test. They have the standard library alone."""
     return interpreter(request.param)

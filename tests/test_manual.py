@@ -39,7 +39,13 @@ def script_of(page):
     return "\n".join(parts)
 
 
-@pytest.mark.parametrize("page", [*filter(script_of, PAGES)], ids=lambda page: str(page.relative_to(ROOT)))
+def case(page):
+    """The examples' pages are whole measurements, and each example has a shorter test of its own."""
+    name = str(page.relative_to(ROOT))
+    return pytest.param(page, id=name, marks=[pytest.mark.soak] * name.startswith("examples/"))
+
+
+@pytest.mark.parametrize("page", [case(page) for page in PAGES if script_of(page)])
 def test_commands_work_as_written(sh, page):
     shutil.copytree(
         ROOT / "examples", sh.folder / "examples", ignore=shutil.ignore_patterns("target", ".tare")

@@ -20,6 +20,7 @@ def test_every_round_has_fresh_workers(sh):
     assert result["variants"][0]["calls"] == 15
 
 
+@pytest.mark.few_pythons
 def test_every_interpreter_forces_checks_and_counts(sh, python):
     sh.write(
         "v.py",

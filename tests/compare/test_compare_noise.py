@@ -2,7 +2,12 @@
 
 import re
 
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
+import tare
 from comparing import ONCE, compare, run
 
 
@@ -55,28 +60,32 @@ def test_a_difference_like_the_noise_is_no_refusal(sh):
     assert functions(sh, NOISY.format("shift=1e-6"))["output"] == "unstable"
 
 
-@pytest.mark.parametrize(
-    "value",
-    [
-        "numbers",
-        "numbers * 1j",
-        "__import__('pandas').DataFrame({'x': numbers})",
-        "__import__('polars').Series(numbers)",
-        "__import__('pyarrow').array(numbers)",
-    ],
-)
-def test_float_types_may_differ_under_the_tolerance_that_the_refusal_names(sh, value):
-    source = f"""
-        import numpy
-        def a(dtype="f8"):
-            numbers = (numpy.arange(1, 20_000) / 7).astype(dtype)
-            return {value}
-        def b(): return a("f4")
-    """
-    detail = functions(sh, source, code=1)["output_detail"]
-    relative = float(re.search(r"--rtol (\S+) would pass", detail)[1])
+def tolerance_named_in(detail):
+    relative = float(re.search(r"rtol[ =](\S+) would pass", detail)[1])
     assert 2e-8 < relative < 7e-8 and "The largest difference is 1e-4, at" in detail
+    return relative
+
+
+def test_float_types_may_differ_under_the_tolerance_that_the_refusal_names(sh):
+    source = """
+        import numpy
+        def a(): return numpy.arange(1, 20_000) / 7
+        def b(): return a().astype("f4")
+    """
+    relative = tolerance_named_in(functions(sh, source, code=1)["output_detail"])
     assert functions(sh, source, "--rtol", relative)["output"] == "close"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda numbers: numbers * 1j, lambda numbers: pd.DataFrame({"x": numbers}), pl.Series, pa.array],
+    ids=["complex", "pandas", "polars", "arrow"],
+)
+def test_so_may_those_of_complex_numbers_and_of_frames(make):
+    a, b = (make((np.arange(1, 20_000) / 7).astype(dtype)) for dtype in ("f8", "f4"))
+    [refused] = tare.compare(lambda: a, lambda: b, runs=1).to_dict()["comparisons"]
+    relative = tolerance_named_in(refused["output_detail"])
+    assert tare.compare(lambda: a, lambda: b, runs=1, rtol=relative).output == "close"
 
 
 def test_an_integer_type_is_no_float_type(sh):

@@ -75,7 +75,9 @@ def test_memory_used_is_that_of_all_processes_together(sh):
         if __name__ == "__main__": spread()
     """
     sh.write("p.py", source)
-    for variant in bench(sh, "p.py:spread", f"{sys.executable} p.py", "--memory", *ONCE)["variants"]:
+    for variant in bench(sh, "p.py:spread", f"{sys.executable} p.py", "--memory", "--warmup", 0, *ONCE)[
+        "variants"
+    ]:
         assert 88 * MIB < variant["used_bytes"] < 120 * MIB and variant["max_rss_bytes"] < 60 * MIB
 
 

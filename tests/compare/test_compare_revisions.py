@@ -65,6 +65,7 @@ def test_changed_lines_must_run(repository, change, runs):
     assert not runs or "same_code" not in warnings(result)
 
 
+@pytest.mark.few_pythons("system", "3.15")
 def test_every_interpreter_is_watched(repository, python):
     repository.edit(unused=2)
     assert set(warnings(repository.compare("work.py:used", "--python", python, code=1))) == {

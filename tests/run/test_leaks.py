@@ -36,6 +36,7 @@ KINDS = """
 """
 
 
+@pytest.mark.few_pythons
 def test_each_kind_of_object_is_held_by_the_line_that_made_it(sh, python):
     done, seen = sh.profile_python(KINDS, python, flags=["--leaks"])
     header = printed(done)
@@ -66,6 +67,7 @@ def test_an_object_that_shrank_counts_once(sh):
     assert marked(sh, seen, "keep") == approx(80_000_000, rel=0.25)
 
 
+@pytest.mark.few_pythons
 def test_sampling_objects_does_not_show_in_the_interpreters_accounts(sh, python):
     source = """
         import sys, tracemalloc

@@ -161,6 +161,7 @@ def test_threads_that_only_spin(sh):
     assert "spinning_threads" not in findings(seen)
 
 
+@pytest.mark.few_pythons
 def test_idle_threads_are_set_aside_and_real_waits_stay(sh, python):
     source = """
         import concurrent.futures, queue, socketserver, threading, time
@@ -204,6 +205,7 @@ def test_a_wait_for_the_gil_names_the_line_that_held_it(sh):
     assert findings(seen)["gil_contention"]["line"] == marked(sh.folder / "s.py", "holds")
 
 
+@pytest.mark.few_pythons
 def test_calls_are_shown_on_every_python(sh, python):
     sh.write("site-packages/slow/__init__.py", "def pick(items):\n    return sorted(items)[0]\n")
     source = """

@@ -24,14 +24,14 @@ decorated(), (lambda: spend(0.08))(), list(spend(0.08) for _ in "x")
 
 
 @pytest.mark.parametrize("way", ["script", "-c", "stdin"])
+@pytest.mark.few_pythons
 def test_generated_code_is_told_from_the_users(sh, python, way):
     words = {"script": [sh.write("s.py", GENERATING)], "-c": ["-X", "utf8", "-c", GENERATING], "stdin": ["-"]}
     sh.profile(python, *words[way], stdin=GENERATING)
     seen = Recorded(sh)
     assert seen.homes("made") == {"generated"}
     # The standard library has methods of this name too, and a sample may catch one.
-    ours = (row for row in seen.functions if "__eq__" in row["name"] and "/lib/python" not in row["file"])
-    assert {row["home"] for row in ours} == {"generated", "program"}
+    assert seen.homes("__eq__") - {"standard"} == {"generated", "program"}
     file = {"script": "s.py", "-c": "<string>", "stdin": "<stdin>"}[way]
     for name in ("Slow.__eq__", "decorated", "<lambda>", "<genexpr>"):
         users = [row for row in seen.functions if (row["name"], row["home"]) == (name, "program")]
@@ -45,7 +45,13 @@ def test_an_installed_launcher_and_a_workers_command_are_not_the_users(sh):
             worker = multiprocessing.get_context("spawn").Process(target=spend.spend, args=[0.05])
             worker.start(), worker.join()
     """
-    sh.profile(shutil.which("pytest"), "-p", "no:cacheprovider", sh.write("test_it.py", source))
+    sh.profile(
+        shutil.which("pytest"),
+        "-p",
+        "no:cacheprovider",
+        sh.write("test_it.py", source),
+        env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},
+    )
     assert {row["file"].rsplit("/")[-1] for row in Recorded(sh).functions if row["home"] == "program"} == {
         "spend.py",
         "test_it.py",

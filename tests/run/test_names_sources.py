@@ -43,6 +43,7 @@ def test_in_joblibs_workers(sh, way):
 
 
 @pytest.mark.parametrize("depth", [2_000, 40_000])
+@pytest.mark.few_pythons
 def test_a_deep_stack_keeps_its_native_frames_in_place(sh, python, depth):
     source = f"""
         import sys

@@ -54,6 +54,7 @@ def test_a_native_thread_that_is_named_late(sh):
     assert {row["name"] for row in Recorded(sh).threads} == {"program", "late"}
 
 
+@pytest.mark.few_pythons
 def test_processes_have_their_roles_and_parents(sh, python):
     source = """
         import multiprocessing, os, subprocess, time
@@ -159,6 +160,7 @@ def test_a_thread_that_is_woken_and_queued_does_not_wait(sh):
     assert 0.4 < Recorded(sh).seconds("wait_ns", named("nap")) < 0.95
 
 
+@pytest.mark.few_pythons
 def test_gil_waits_go_to_the_line_that_held_it(sh, python):
     source = """
         import ctypes, threading, time

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 import time
+from collections import Counter
 
 import pytest
 from profiles import build, total, warnings
@@ -12,7 +13,7 @@ from recorded import Recorded, named
 
 WORK = "from spend import spend\ndef work():\n    spend(0.10)\n"
 # Otherwise it may read the file in time, and rightly quote it.
-STOP_TARE = "import os, signal; os.kill(os.getppid(), signal.SIGSTOP)"
+STOP_TARE = "import checkpoint, os, signal; checkpoint.stop_tare()"
 RESUME_TARE = "os.kill(os.getppid(), signal.SIGCONT)"
 
 
@@ -24,7 +25,10 @@ def until_seen(function):
 @pytest.fixture(autouse=True)
 def checkpoint(sh):
     source = """
-        import gzip, os, time
+        import gzip, os, signal, time
+        def stop_tare():
+            os.kill(os.getppid(), signal.SIGSTOP)
+            while open(f"/proc/{os.getppid()}/stat").read().split()[2] != "T": time.sleep(0.001)
         def wait_for(name):
             while not (os.path.exists("out.tare") and f'"{name}"' in gzip.open("out.tare", "rt").read()):
                 time.sleep(0.05)
@@ -33,18 +37,21 @@ def checkpoint(sh):
 
 
 def texts(sh, function):
-    seen = Recorded(sh)
-    frames = (frame for row in seen.activities for frame in seen.frames(row["stack"]))
-    return {(frame["line"], frame["text"]) for frame in frames if frame["name"] == function}
+    """Its lines and their texts, but for any that a stray sample caught on the way to the call."""
+    seen, samples = Recorded(sh), Counter()
+    for row in seen.activities:
+        places = {(at["line"], at["text"]) for at in seen.frames(row["stack"]) if at["name"] == function}
+        samples.update(dict.fromkeys(places, row["cost"].get("samples", 0)))
+    return {place for place, count in samples.items() if count > 1}
 
 
 @pytest.mark.parametrize(
     ("later", "text"),
     [
         (WORK, "spend(0.10)"),
-        (WORK + "more = 1\n", "spend(0.10)"),
+        pytest.param(WORK + "more = 1\n", "spend(0.10)", marks=pytest.mark.few_pythons("3.13")),
         (WORK.replace("0.10", "0.99"), None),
-        ("\n" + WORK, None),
+        pytest.param("\n" + WORK, None, marks=pytest.mark.few_pythons("3.13")),
     ],
     ids=["rewritten", "added to", "constant", "moved"],
 )

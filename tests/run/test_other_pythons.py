@@ -53,7 +53,7 @@ def test_threads_without_the_gil_have_their_own_lines_and_locks(sh, interpreter)
     done, seen = sh.profile_python(source, interpreter("3.14t"))
     has_gil, cpu_s, wait_s = printed(done)
     assert not has_gil and total(seen, "work", "gil_wait_s") == 0
-    assert line(seen, 5, "cpu_s") == approx(cpu_s, rel=0.1)
+    assert line(seen, 5, "cpu_s") == sh.about(cpu_s, 0.06)
     assert line(seen, 8, "wait_s") == approx(wait_s, rel=0.3)
     assert {"worker 0", "worker 1"} <= {row["name"] for row in seen["threads"]}
 
@@ -81,7 +81,7 @@ def test_threads_without_the_gil_lose_no_count(sh, interpreter):
     assert line(seen, 7, "peak_resident_bytes") > 55 * MIB
 
 
-@pytest.mark.parametrize("version", ["3.14", "3.14t", "3.15"])
+@pytest.mark.parametrize("version", [pytest.param("3.14", marks=pytest.mark.soak), "3.14t", "3.15"])
 def test_subinterpreters_have_their_lines_under_the_caller(sh, interpreter, version):
     source = """\
         import time
@@ -120,7 +120,7 @@ def test_the_jit_is_named_as_a_limit_only_where_it_ran(sh, interpreter, version)
     for switch in "01":
         done, seen = sh.profile_python(source, interpreter(version), env={"PYTHON_JIT": switch})
         assert warnings(seen) & {"jit_lines", "jit_unnamed"} == ({"jit_lines"} if switch == "1" else set())
-        assert total(seen, "spin") == approx(printed(done), abs=0.03)
+        assert total(seen, "spin") == sh.about(printed(done))
 
 
 @both_agents
@@ -143,7 +143,8 @@ def test_a_python_that_is_loaded_and_unloaded(sh, interpreter, version, flags):
         assert site(seen, "work", "bytearray(", by="allocated_bytes")["allocated_bytes"] == approx(
             2 * 3_000_017, rel=0.05
         )
-        assert counted(seen, "main", "allocated_bytes") == approx(100 * 1_000_003, rel=0.05)
+        # The interpreter's start adds up to 4 MB.
+        assert 100 * 1_000_003 <= counted(seen, "main", "allocated_bytes") < 110_000_000
 
 
 def test_a_bundle_of_pyinstaller_answers_in_its_script(sh):

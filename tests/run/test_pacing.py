@@ -70,7 +70,11 @@ HAS_PERF = """
 """
 # Goes before other work, if the user may ask for that. The scheduler weighs the command's session first.
 FOREMOST = ("sh", "-c", 'echo -15 > /proc/self/autogroup; exec nice -n -15 "$@"', "sh")
-paces = pytest.mark.parametrize("pace", [[50], [250], [100, "spinning"]], ids=str)
+
+
+def paces(in_the_soak):
+    paces = [pytest.param([hertz], marks=[pytest.mark.soak] * (hertz == in_the_soak)) for hertz in (50, 250)]
+    return pytest.mark.parametrize("pace", [*paces, [100, "spinning"]], ids=str)
 
 
 def profile(sh, *command, launcher=()):
@@ -84,7 +88,7 @@ def skip_if_paced_by_the_scheduler(seen):
         pytest.skip("the machine was too busy for the program to keep its pace")
 
 
-@paces
+@paces(in_the_soak=250)
 def test_the_shares_are_true_and_no_sleep_is_cut(sh, pace):
     if sh.call(build(sh, HAS_PERF)).returncode:
         pytest.skip("perf_event_open is forbidden")
@@ -104,7 +108,7 @@ def without_perf(sh, *command):
     return profile(sh, *command, launcher=[build(sh, WITHOUT_PERF, name="forbid")])[1]
 
 
-@paces
+@paces(in_the_soak=50)
 def test_where_that_cannot_be_done_there_is_a_warning(sh, pace):
     seen = without_perf(sh, build(sh, PACED), 4, *pace)
     skip_if_paced_by_the_scheduler(seen)

@@ -86,6 +86,7 @@ def test_numpy_is_billed_to_the_expression_and_named_as_known(sh):
     assert site(seen, "multiply", "x @ x")["total_cpu_s"] > 0.25
 
 
+@pytest.mark.few_pythons
 def test_code_whose_address_is_reused_keeps_its_own_name(sh, python):
     source = """
         from spend import spend

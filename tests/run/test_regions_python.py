@@ -17,6 +17,7 @@ def package(sh):
     (sh.folder / "tare").symlink_to(Path(tare.__file__).parent)
 
 
+@pytest.mark.few_pythons
 def test_suspended_regions_are_not_billed(sh, python):
     if "3.14t" in python:
         (sh.folder / "tare").unlink()

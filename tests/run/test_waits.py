@@ -82,6 +82,7 @@ def test_an_exhausted_pool_is_waiting(sh, pool, clients):
     assert "take()" in done.stderr.split("waiting  ")[1].splitlines()[1]
 
 
+@pytest.mark.few_pythons
 def test_a_deadlock_is_waiting_and_gets_no_advice(sh, python):
     source = """
         import threading, time

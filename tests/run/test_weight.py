@@ -61,6 +61,7 @@ def test_late_in_a_run_samples_are_rarer_and_times_are_still_true(sh):
     assert woken["wait_s"] == approx(1, abs=0.35)
 
 
+@pytest.mark.few_pythons
 def test_counts_under_a_deep_stack_keep_their_line_and_say_what_was_cut(sh, python):
     source = """
         import sys

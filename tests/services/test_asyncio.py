@@ -124,6 +124,7 @@ def test_awaits_in_every_way_of_recording(sh, start, way, loop):
     check_awaits(sh, *record(sh, start, AWAITS, sys.executable, way, loop))
 
 
+@pytest.mark.few_pythons("3.15")
 def test_long_steps_on_every_python(sh, start, python):
     check_steps(sh, record(sh, start, STEPS, python, "run", "asyncio")[1])
 
@@ -132,7 +133,9 @@ def test_long_steps_of_uvloop_when_attached(sh, start):
     check_steps(sh, record(sh, start, STEPS, sys.executable, "attach", "uvloop")[1])
 
 
-@pytest.mark.parametrize("pause", ["asyncio.sleep(0)", "asyncio.sleep(0.001)"])
+@pytest.mark.parametrize(
+    "pause", ["asyncio.sleep(0)", pytest.param("asyncio.sleep(0.001)", marks=pytest.mark.few_pythons)]
+)
 def test_tasks_that_wait_only_for_a_busy_loop_are_ready(sh, python, pause):
     script = f"""
         import asyncio, time
@@ -188,6 +191,7 @@ def test_a_step_goes_on_in_a_greenlet(sh, start, loop, mark, calls):
     check_switches(sh, record(sh, start, source, sys.executable, "run", loop)[1], mark)
 
 
+@pytest.mark.few_pythons("system", "3.14t")
 def test_a_handler_is_neither_lost_nor_buried_among_idle_tasks(sh, start, python):
     script = """
         import asyncio
@@ -234,6 +238,7 @@ def test_a_window_has_its_own_awaits_and_steps(sh):
     assert {row["await_s"] for row in sh.report("out.tare", "--thread", "MainThread")["lines"]} == {None}
 
 
+@pytest.mark.few_pythons
 def test_an_await_that_something_waits_for_is_never_idle(sh, python):
     script = """
         import asyncio

@@ -134,7 +134,9 @@ def test_no_signal_is_lost_even_when_tare_is_killed(sh, start, way):
         ) as recorder:
             time.sleep(0.06 + moments.random() / 10)
             # So that the kill is likely to find a thread held.
-            any(status(process.pid, "TracerPid") != "0" for _ in range(5000))
+            end = time.monotonic() + 0.2
+            while "--stop" in way[0] and status(process.pid, "TracerPid") == "0" and time.monotonic() < end:
+                pass
             assert recorder.poll() is None
             recorder.kill()
     assert status(process.pid, "TracerPid") == "0"

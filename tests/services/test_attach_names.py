@@ -4,7 +4,7 @@ import os
 import sys
 
 import pytest
-from attaching import attach, attach_to_the_end, build, dump, total, warnings
+from attaching import attach, attach_to_the_end, build, dump, status, total, until, warnings
 
 PLUGIN = "KEEP void WORK(void) { spend(0.05); NO_TAIL_CALL; }"
 
@@ -13,6 +13,7 @@ def frames(dumped):
     return {frame["function"]: frame for thread in dumped["threads"] for frame in thread["frames"]}
 
 
+@pytest.mark.few_pythons
 def test_a_worker_that_c_forked(sh, start, python):
     source = """
         import ctypes, os, threading, time
@@ -66,6 +67,7 @@ def test_an_interpreter_with_a_page_mapped_twice(sh, start, python):
 def test_source_that_was_written_since(sh, start, later):
     source = "import time\ndef nap(): print('ready'); time.sleep(100_000)\ntime.sleep(0.05); nap()\n"
     process = start(sys.executable, sh.write("s.py", source))
+    until(lambda: status(process.pid, "State") == "S")
     sh.write("s.py", source.replace("100_000", later))
     dumped, is_same = dump(sh, process.pid), later == "100_000"
     assert frames(dumped)["nap"]["line"] == 2 and ("source_changed" in warnings(dumped)) != is_same

@@ -56,6 +56,7 @@ def test_a_crowded_core_gives_no_time_to_the_call_at_which_a_thread_is_preempted
 
 
 @pytest.mark.parametrize("prefix", [[], ONE_CORE], ids=["beside", "on one core"])
+@pytest.mark.few_pythons("system", "3.14t")
 def test_short_native_calls_stay_under_their_own_lines(sh, start, python, prefix):
     script = """
         import binascii, time, zlib
@@ -77,6 +78,7 @@ def test_short_native_calls_stay_under_their_own_lines(sh, start, python, prefix
     assert right > 0 and wrong <= 2 + right / 10
 
 
+@pytest.mark.few_pythons("system", "3.14t")
 def test_without_perf_events_python_frames_and_waits_remain(sh, start, python):
     prefix = forbidding(sh, "perf_event_open", "ptrace")
     _, seen = attach_to_the_end(sh, start(python, sh.write("s.py", COMPRESSING)), prefix=prefix)

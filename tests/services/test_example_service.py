@@ -11,7 +11,7 @@ from attaching import attach
 EXAMPLE = Path(__file__).parents[2] / "examples" / "service"
 
 
-@pytest.mark.parametrize("loop", ["asyncio", "uvloop"])
+@pytest.mark.parametrize("loop", [pytest.param("asyncio", marks=pytest.mark.soak), "uvloop"])
 def test_the_first_screen_names_all_three_causes(sh, start, loop):
     shutil.copytree(EXAMPLE, sh.folder, dirs_exist_ok=True)
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -3,12 +3,15 @@
 import json
 import sys
 
+# tare profiles each slower benchmark for four seconds. One whose lines no test reads skips its work then.
+IS_TIMED = "('TARE_SESSION' not in __import__('os').environ)"
 # Sleeping keeps the verdicts clear on any machine, loaded or not.
-LIBRARY = """
+LIBRARY = f"""
     import time
     LIMIT = 3
+    IS_TIMED = {IS_TIMED}
     def slow(n):
-        time.sleep({sleep_s})
+        if IS_TIMED: time.sleep({{sleep_s}})
         return n + 1
     def other(n):
         return n * 2

@@ -84,11 +84,12 @@ def test_set_up_is_as_in_asv(sh):
                 library.slow(self.jobs.pop())
         class Second(Shared):
             def time_whole(self, items): library.slow(items[0])
-        def timeraw_call(): return "library.slow(1)", "import library, time; time.sleep(0.1)"
+        def timeraw_call():
+            return "library.slow(1)", "import library, time; time.sleep(0.03 * library.IS_TIMED)"
     """
     commit(sh, SUITE | {"library.py": BEFORE, "asv/speed/all.py": suite, ".gitignore": "log"})
-    edit(sh, {"library.py": AFTER.replace("0.02", "0.06")})
+    edit(sh, {"library.py": AFTER})
     rows, _ = checked(sh, code=1)
     assert [row["status"] for row in rows.values()] == ["slower"] * 3
-    assert rows["all.timeraw_call"]["variants"][0]["wall_s"]["min"] < 0.1
+    assert rows["all.timeraw_call"]["variants"][0]["wall_s"]["min"] < 0.03
     assert (sh.folder / "log").read_text() == "xx"

@@ -22,8 +22,11 @@ def search(sh, *words, code=0):
     return json.loads(done.stdout)
 
 
+# The manual bisects a benchmark too.
 @pytest.mark.parametrize(
-    "subject", [["test_work.py:work"], ["--benchmark", "test_work.py::test_work"]], ids=str
+    "subject",
+    [["test_work.py:work"], pytest.param(["--benchmark", "test_work.py::test_work"], marks=pytest.mark.soak)],
+    ids=str,
 )
 def test_the_first_slow_commit_is_found_and_the_checkout_left_alone(sh, subject):
     commits = history(sh, [BEFORE, BEFORE, AFTER, AFTER])

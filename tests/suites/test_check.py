@@ -22,7 +22,8 @@ def test_a_slowdown_fails_the_gate_and_is_explained(sh):
     rows = check(sh, "-o", "result.tare", code=1)
     assert statuses(rows) == {"test_slow": "slower", "test_other": "unaffected"}
     slow = rows["test_speed.py::test_slow"]
-    assert (slow["fails_gate"], slow["measurements"], slow["output"]) == (True, 2, "identical")
+    # One disturbed round of the second measurement asks for a third.
+    assert (slow["fails_gate"], slow["output"]) == (True, "identical") and slow["measurements"] >= 2
     assert (Path(slow["lines"][0]["file"]).name, slow["lines"][0]["line"]) == ("library.py", 2)
     assert sh.check("git", "status", "--porcelain").stdout.split() == ["M", "library.py", "??", "result.tare"]
 
@@ -60,8 +61,8 @@ def test_every_form_of_a_pytest_benchmark_is_timed(sh):
     """
     options = "[pytest]\naddopts = --benchmark-skip --strict-markers -n 2 -x --cov\ntestpaths = tests\n"
     commit(sh, {"library.py": BEFORE, "speed/bench_all.py": tests, "pytest.ini": options})
-    edit(sh, {"library.py": BEFORE.replace("n * 2", "n + n")})
-    rows = check(sh, "--fail-if-slower", 900, "--budget", 0.01, env={})
+    edit(sh, {"library.py": BEFORE.replace("n * 2", "2 * n")})
+    rows = check(sh, "--fail-if-slower", 900, "--budget", 0.01, env={"PYTEST_ADDOPTS": "--assert=plain"})
     names = [
         "test_fixture[1]",
         "test_fixture[2]",
@@ -142,14 +143,16 @@ def test_new_removed_failed_and_mended_benchmarks(sh):
     assert "SIGABRT" in rows["test_speed.py::test_crash"]["detail"]
 
 
+# Each returns its own revision's path. So one that is reached is refused, which takes no rounds.
 SHARED = """
     import library, pathlib, pytest, subprocess
+    def here(_): return __file__
     @pytest.fixture(scope="session")
     def made(): return library.slow(1)
-    def test_first(benchmark, made): benchmark(library.other, made)
-    def test_second(benchmark, made): benchmark(library.other, made)
-    def test_reads(benchmark): benchmark(pathlib.Path("README.md").read_text().__len__)
-    def test_plain(benchmark): benchmark(library.other, 1)
+    def test_first(benchmark, made): benchmark(here, made)
+    def test_second(benchmark, made): benchmark(here, made)
+    def test_reads(benchmark): benchmark(here, pathlib.Path("README.md").read_text())
+    def test_plain(benchmark): benchmark(here, library.other(1))
 """
 EVERY = {"test_first", "test_second", "test_reads", "test_plain"}
 REACHED = {
@@ -170,12 +173,12 @@ REACHED = {
 
 
 @pytest.mark.parametrize("case", REACHED)
-def test_only_what_a_change_reaches_is_timed(sh, case):
+def test_only_what_a_change_reaches_is_compared(sh, case):
     files, expected = REACHED[case]
     commit(sh, {"library.py": BEFORE, "test_speed.py": SHARED, "README.md": "a"})
     edit(sh, files)
-    rows = check(sh, "--budget", 0.01, "--fail-if-slower", 900)
-    assert {name for name, status in statuses(rows).items() if status != "unaffected"} == expected
+    seen = statuses(check(sh, code=int(bool(expected))))
+    assert seen == {name: "refused" if name in expected else "unaffected" for name in EVERY}
 
 
 def test_a_copy_of_the_package_from_elsewhere_is_refused(sh):

@@ -267,6 +267,7 @@ DIVAN = r"""
 LIBRARY = "pub fn sum() -> u64 {{\n    (0..{}).sum()\n}}\n"
 
 
+@pytest.mark.soak
 def test_criterion_and_divan(sh):
     benches = {
         "first": CRITERION,
@@ -303,6 +304,71 @@ def test_criterion_and_divan(sh):
     timed = ["prints::a  │ b", "prints::c\nd::", "make::Vec<u8>::t=1", "make::Vec<u8>::t=2"]
     assert {name for name, row in rows.items() if row["rounds"]} == {
         f"demo/sec-ond::{name}" for name in timed
+    }
+    assert seen["skipped"] == ["demo/sec-ond::off"]
+    warnings = " ".join(warning["message"] for warning in seen["warnings"])
+    assert "demo/own" in warnings and "demo/benches/libtest.rs" in warnings
+    assert "size, which measures bytes" in warnings
+
+
+# Building the real ones takes minutes. These answer as criterion 0.5 and divan 0.1 do, with made-up times.
+AS_CRITERION = r"""
+    fn main() {
+        std::hint::black_box("CRITERION_DEBUG discard-baseline");
+        let words: Vec<String> = std::env::args().collect();
+        if words.contains(&"--list".into()) { return print!("sum (1+2): benchmark\nsize: benchmark\n") }
+        let [.., option, folder, filter] = &words[..] else { return };
+        if option != "--save-baseline" { return }
+        let (title, unit) = match &filter[..] {
+            r"^(sum \(1\+2\)|sum \(1\+2\))$" => ("sum (1+2)", "ns"),
+            "^(size|size)$" => ("size", "bytes"),
+            _ => return,
+        };
+        let (time, save) = (demo::CALL_NS, |name, text| std::fs::write(format!("{folder}/{name}"), text));
+        std::fs::create_dir_all(folder).unwrap();
+        save("benchmark.json", format!(r#"{{"title":"{title}"}}"#)).unwrap();
+        save("sample.json", format!(r#"{{"iters":[1e6,2e6],"times":[9e9,{}e6]}}"#, 2 * time)).unwrap();
+        println!("{title}    time:   [{time}.0 {unit} {time}.0 {unit} {time}.0 {unit}]");
+    }
+"""
+AS_DIVAN = r"""
+    fn main() {
+        std::hint::black_box("DIVAN_MAX_TIME");
+        let has = |word: &str| std::env::args().any(|given| given == word);
+        if has("--list") { return print!("sec_ond::make: benchmark\nsec_ond::off: benchmark\n") }
+        println!("sec_ond    fastest │ slowest │ median │ mean │ samples │ iters");
+        if has("sec_ond::off") { return println!("╰─ off  (ignored)  │  │  │  │  │") }
+        println!("╰─ make   │  │  │  │  │");
+        for (threads, other) in [(1, "--threads=2"), (2, "--threads=1")] {
+            if !has(other) { println!("   ├─ t={threads}  1 ns │ 9 ms │ {threads}.5 µs │ 7 µs │ 3 │ 96") }
+        }
+    }
+"""
+
+
+def test_benches_that_answer_as_criterion_and_divan(sh):
+    benches = {
+        "first": AS_CRITERION,
+        "sec-ond": AS_DIVAN,
+        "mended": "fn main() { missing() }",
+        "own": "fn main() {}",
+        "libtest": "#![feature(test)]\n#[bench]\nfn nightly(_: &mut test::Bencher) {}\n",
+    }
+    files = {f"demo/benches/{name}.rs": source for name, source in benches.items()}
+    manifest = MANIFEST.replace("criterion =", "# criterion =").replace("divan =", "# divan =")
+    library = "pub const CALL_NS: u64 = {};"
+    files |= {"Cargo.toml": WORKSPACE, "demo/Cargo.toml": manifest, "demo/src/lib.rs": library.format(34)}
+    commit(sh, files)
+    mended = AS_DIVAN.replace("sec_ond::off: benchmark\\n", "").replace("sec_ond", "mended")
+    edit(sh, {"demo/src/lib.rs": library.format(68), "demo/benches/mended.rs": mended})
+    seen, rows = report(sh, "--base", "HEAD", "--budget", 0.01, code=1)
+    for threads in (1, 2):
+        mended = rows.pop(f"demo/mended::make::t={threads}")
+        assert mended["status"] == "new" and "missing" in mended["detail"]
+    assert {name: (row["status"], time_s(row)) for name, row in rows.items()} == {
+        "demo/first::sum (1+2)": ("slower", pytest.approx(68e-9)),
+        "demo/sec-ond::make::t=1": ("same", pytest.approx(1.5e-6)),
+        "demo/sec-ond::make::t=2": ("same", pytest.approx(2.5e-6)),
     }
     assert seen["skipped"] == ["demo/sec-ond::off"]
     warnings = " ".join(warning["message"] for warning in seen["warnings"])

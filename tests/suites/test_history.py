@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from projects import commit, run
+from projects import IS_TIMED, commit, run
 
 ASV = {"asv.conf.json": '{"version": 1, "benchmark_dir": "benchmarks"}', "benchmarks/__init__.py": ""}
 SUITE = "import library\ndef time_work(): library.work()\n"
@@ -66,7 +66,7 @@ def test_steps_gaps_and_commits_that_are_never_built(sh):
 
 
 def test_benchmarks_that_appear_go_and_are_edited(sh):
-    other = "def time_other(): sum(range({}))\n"
+    other = f"def time_other(): sum(range({{}} * {IS_TIMED}))\n"
     first = start(sh)
     added = commit(sh, {"benchmarks/speed.py": SUITE + other.format(2000)})
     commit(sh, {"README.md": "a"})

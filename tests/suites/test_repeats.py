@@ -7,13 +7,14 @@ import random
 import re
 import sys
 import textwrap
+import time
 from collections import OrderedDict, deque
 from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy
 import pytest
-from projects import commit, edit, run
+from projects import IS_TIMED, commit, edit, run
 from tare._worker.suites.case import Case
 from tare._worker.suites.repeats import Probe
 from tare._worker.suites.state import State
@@ -60,6 +61,9 @@ def test_what_the_probe_finds(tmp_path, monkeypatch, case):
     # As in a large project, the cache of patterns is full.
     for number in range(600):
         re.compile(str(number))
+    # These calls only compute, so their CPU time is their time, less the waits for a core.
+    clocks = SimpleNamespace(perf_counter=time.thread_time, thread_time=time.thread_time)
+    monkeypatch.setattr(f"{Probe.__module__}.time", clocks)
     found = Probe(Case(module.call), str(tmp_path)).finding()
     assert (found["finding"], bool(found["later_code"])) == (finding, is_idle)
 
@@ -108,9 +112,11 @@ def test_any_change_to_the_input_is_put_back(tmp_path, seed):
 def test_a_slowdown_of_the_first_call_is_caught_or_said(sh):
     library = """
         import functools, time
-        def work(): time.sleep({0}), sum(range(100_000))
+        IS_TIMED = {1}
+        def work():
+            if IS_TIMED: time.sleep({0}), sum(range(100_000))
         def order(values):
-            if values != sorted(values): time.sleep({0}), values.sort(), sum(range(100_000))
+            if values != sorted(values): values.sort(), IS_TIMED and (time.sleep({0}), sum(range(100_000)))
         @functools.cache
         def cached(): work()
         def drain(items):
@@ -124,8 +130,8 @@ def test_a_slowdown_of_the_first_call_is_caught_or_said(sh):
         def test_cached(benchmark): benchmark(library.cached)
         def test_drain(benchmark): benchmark(library.drain, ITEMS)
     """
-    commit(sh, {"library.py": textwrap.dedent(library).format(0), "test_it.py": tests})
-    edit(sh, {"library.py": textwrap.dedent(library).format(0.06)})
+    commit(sh, {"library.py": textwrap.dedent(library).format(0, IS_TIMED), "test_it.py": tests})
+    edit(sh, {"library.py": textwrap.dedent(library).format(0.02, IS_TIMED)})
     done = run(sh, "check", "--format", "json")
     seen = json.loads(done.stdout)
     slower = {row["name"].partition("::")[2] for row in seen["benchmarks"] if row["status"] == "slower"}
@@ -137,15 +143,16 @@ def test_a_slowdown_of_the_first_call_is_caught_or_said(sh):
 def test_input_in_native_code_is_set_up_again(sh):
     library = """
         import time
+        PAUSE_S = {0} * {1}
         def purge(db):
-            if db.execute("delete from jobs").rowcount: time.sleep({0})
+            if db.execute("delete from jobs").rowcount: time.sleep(PAUSE_S)
         def insert(db):
-            db.execute("insert into jobs values (2)"), time.sleep({0})
+            db.execute("insert into jobs values (2)"), time.sleep(PAUSE_S)
         def lookup(db):
             if db.execute("insert or ignore into jobs values (3)").rowcount: time.sleep(0.03)
             return 3
         def once(db):
-            if db.execute("delete from jobs").rowcount: sum(range(int({0} > 0.05) * 5_000_000))
+            if db.execute("delete from jobs").rowcount: sum(range(int({0} > 0.02) * 5_000_000))
             sum(range(2000))
     """
     tests = """
@@ -165,8 +172,8 @@ def test_input_in_native_code_is_set_up_again(sh):
         def test_lookup(benchmark, db): benchmark(library.lookup, db)
         def test_global(benchmark): benchmark(library.once, GLOBAL)
     """
-    commit(sh, {"library.py": textwrap.dedent(library).format(0.02), "test_it.py": tests})
-    edit(sh, {"library.py": textwrap.dedent(library).format(0.1)})
+    commit(sh, {"library.py": textwrap.dedent(library).format(0.01, IS_TIMED), "test_it.py": tests})
+    edit(sh, {"library.py": textwrap.dedent(library).format(0.04, IS_TIMED)})
     done = run(sh, "check", "--all", "--format", "json")
     seen = json.loads(done.stdout)
     rows = {row["name"].partition("::")[2]: row for row in seen["benchmarks"]}
