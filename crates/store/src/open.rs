@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::thread;
 
 use tare_core::analysis::merge::Merger;
 use tare_core::import;
@@ -10,6 +12,9 @@ use tare_core::model::saved::{self, Kind, Saved};
 use tare_core::report::units::counted;
 
 use super::{Error, files_in, is_saved_name, kind, read};
+
+/// Each holds up to two decoded files.
+const MOST_READERS: usize = 3;
 
 pub struct Opened {
     pub saved: Saved,
@@ -42,16 +47,17 @@ pub fn open(paths: &[PathBuf]) -> Result<Opened, Error> {
     }
 
     let (mut merger, mut merged) = (Merger::default(), 0);
-    for path in files {
-        match open_file(&path) {
+    open_each(&files, |path, opened| {
+        match opened {
             Ok(Saved::Profile(profile)) => {
-                merger.add(*profile).map_err(|error| Error::Merge(path, error))?;
+                merger.add(*profile).map_err(|error| Error::Merge(path.to_owned(), error))?;
                 merged += 1;
             }
-            Ok(_) => failures.push(Error::NotProfile(path)),
+            Ok(_) => failures.push(Error::NotProfile(path.to_owned())),
             Err(error) => failures.push(error),
         }
-    }
+        Ok(())
+    })?;
     if merged == 0 {
         return Err(Error::Several(failures));
     }
@@ -62,6 +68,29 @@ pub fn open(paths: &[PathBuf]) -> Result<Opened, Error> {
         profile.warnings.insert(0, Note::new("unreadable_files", message));
     }
     Ok(Opened { saved: Saved::Profile(Box::new(profile)), failures, skipped })
+}
+
+/// Hands the files over in order. Decoding takes longer than merging, so a few threads take turns to do it ahead.
+fn open_each(
+    files: &[PathBuf],
+    mut take: impl FnMut(&Path, Result<Saved, Error>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let readers = thread::available_parallelism().map_or(1, usize::from).min(MOST_READERS);
+    thread::scope(|scope| {
+        let start = |first: usize| {
+            let (sender, receiver) = mpsc::sync_channel(1);
+            let turns = files.iter().skip(first).step_by(readers);
+            let read = move || turns.map(|path| open_file(path)).try_for_each(|file| sender.send(file));
+            _ = thread::Builder::new().spawn_scoped(scope, read);
+            receiver
+        };
+        let receivers: Vec<_> = (0..readers).map(start).collect();
+        for (path, receiver) in files.iter().zip(receivers.iter().cycle()) {
+            // A limit on processes may have kept its thread from starting.
+            take(path, receiver.recv().unwrap_or_else(|_| open_file(path)))?;
+        }
+        Ok(())
+    })
 }
 
 fn open_file(path: &Path) -> Result<Saved, Error> {

@@ -1,7 +1,7 @@
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 use std::time::{Duration, SystemTime};
 
-use tare_core::model::Profile;
+use tare_core::model::{Process, Profile};
 
 use super::*;
 
@@ -61,4 +61,22 @@ fn an_oversized_file_is_refused_unread() {
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(MAX_BYTES + 1).unwrap();
     assert!(matches!(read(file.path()), Err(Error::Decode(_, saved::Error::TooLarge))));
+}
+
+#[test]
+fn many_files_are_merged_in_order_past_those_that_are_damaged() {
+    let scratch = tempfile::tempdir().unwrap();
+    let is_whole = |rank: &u32| rank % 7 != 3;
+    for rank in 0..40 {
+        let processes = vec![Process { rank: Some(rank), ..Process::default() }];
+        let mut bytes = saved::encode(&Profile { processes, ..Profile::default() });
+        bytes.truncate(if is_whole(&rank) { usize::MAX } else { 30 });
+        fs::write(scratch.path().join(format!("{rank:02}.tare")), bytes).unwrap();
+    }
+    let Opened { saved: Saved::Profile(merged), failures, .. } = open(&[scratch.path().into()]).unwrap()
+    else {
+        panic!("not a profile");
+    };
+    assert!(merged.processes.iter().map(|process| process.rank.unwrap()).eq((0..40).filter(is_whole)));
+    assert_eq!(failures.len(), 6);
 }
