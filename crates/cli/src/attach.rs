@@ -1,6 +1,5 @@
 //! `tare attach`.
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -14,10 +13,8 @@ use tare_record::Checkpoint;
 use tare_record::attach::Process;
 use tare_store::Destination;
 
-use crate::report::opt_out;
 use crate::report::output::say;
-use crate::report::shape::Shape;
-use crate::run::{FAILED, conclude};
+use crate::run::{FAILED, Saving, conclude};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -36,20 +33,10 @@ pub struct Args {
     /// Stop after this long [default: at Ctrl-C, or when the process ends]
     #[arg(short, long, value_name = "SECONDS", value_parser = duration, allow_negative_numbers = true)]
     duration: Option<Duration>,
-    /// Where to save. A folder gets a file with a unique name, and a name such as page.html gets that report
-    /// [default: .tare/]
-    #[arg(short, long, value_name = "PATH")]
-    output: Option<PathBuf>,
-    /// Bill functions with a matching name or path to their caller (repeatable)
-    #[arg(long, value_name = "GLOB")]
-    no_profiling: Vec<String>,
     #[command(flatten)]
-    shape: Shape,
+    saving: Saving,
     #[command(flatten)]
     stops: Stops,
-    /// Save without printing the report
-    #[arg(short, long)]
-    quiet: bool,
 }
 
 #[derive(clap::Args)]
@@ -84,13 +71,13 @@ pub fn told_to_end() -> Result<Arc<AtomicBool>> {
 
 pub fn main(args: Args) -> Result<ExitCode> {
     let process = Process::open(args.pid, args.stops.stop)?;
-    let destination = Destination::resolve(args.output.as_deref(), Kind::Profile)?;
+    let destination = Destination::resolve(args.saving.output.as_deref(), Kind::Profile)?;
     let is_told_to_end = told_to_end()?;
     let checkpoint = (!destination.is_stream()).then(|| destination.clone());
     // A failure that lasts shows at the final save.
     let checkpoint = checkpoint.map(|file| Checkpoint::for_saving(move |profile| _ = file.save(&profile)));
     let (start, attachment) = (Instant::now(), process.record(checkpoint)?);
-    if !args.quiet {
+    if !args.saving.quiet {
         let length = args.duration.map(|duration| format!(" for {}", seconds(duration.as_secs_f64())));
         say(&format!(
             "recording process {}{}; Ctrl-C stops and reports",
@@ -104,10 +91,12 @@ pub fn main(args: Args) -> Result<ExitCode> {
     {
         std::thread::park_timeout(left.min(LONGEST_SLEEP));
     }
-    if attachment.has_ended() && !args.quiet {
+    if attachment.has_ended() && !args.saving.quiet {
         say("the process has ended");
     }
-    let mut profile = attachment.finish();
-    opt_out(&mut [&mut profile], &args.no_profiling);
-    Ok(ExitCode::from(if conclude(&mut profile, &destination, &args.shape, args.quiet) { 0 } else { FAILED }))
+    Ok(ExitCode::from(if conclude(&mut attachment.finish(), &destination, &args.saving) {
+        0
+    } else {
+        FAILED
+    }))
 }

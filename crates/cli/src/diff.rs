@@ -6,11 +6,12 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use tare_core::model::Profile;
 use tare_core::model::saved::{Kind, Saved};
-use tare_core::report::{Format, Layout, Style};
+use tare_core::report::{Format, View};
 use tare_store::{self as store, DEFAULT_FOLDER};
 
+use crate::report::open;
 use crate::report::output::{self, Output};
-use crate::report::{claim, open, opt_out};
+use crate::report::shape::{Lines, Shape};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,15 +27,8 @@ pub struct Args {
     /// Write to this file instead of stdout
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
-    /// Bill functions with a matching name or path to their caller (repeatable)
-    #[arg(long, value_name = "GLOB")]
-    no_profiling: Vec<String>,
-    /// Also count as yours the packages with this name, or the files with this path (repeatable)
-    #[arg(long, value_name = "GLOB")]
-    own: Vec<String>,
-    /// How many rows. What is cut is summed in a last row
-    #[arg(long, value_name = "N")]
-    rows: Option<std::num::NonZeroUsize>,
+    #[command(flatten)]
+    lines: Lines,
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
@@ -47,13 +41,11 @@ pub fn main(args: Args) -> Result<ExitCode> {
     // What either side hides or claims must be so in both, or it would show as a change.
     let hidden = [old.no_profiling.clone(), new.no_profiling.clone()].concat();
     (old.no_profiling, new.no_profiling) = (hidden.clone(), hidden);
-    opt_out(&mut [&mut old, &mut new], &args.no_profiling);
     let own = [old.own.clone(), new.own.clone()].concat();
     (old.own, new.own) = (own.clone(), own);
-    claim(&mut [&mut old, &mut new], &args.own);
-    let style =
-        Style { layout: Layout { rows: args.rows.map(usize::from), ..Layout::default() }, ..output.style() };
-    output.write(output.format.diff(&old, &new, style)?.as_bytes())?;
+    let shape = Shape { lines: args.lines, view: View::Lines };
+    shape.add_to(&mut [&mut old, &mut new]);
+    output.write(output.format.diff(&old, &new, shape.applied_to(output.style()))?.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 

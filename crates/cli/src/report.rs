@@ -9,10 +9,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, anyhow, bail};
 use output::{Output, say};
 use tare_core::analysis::Part;
-use tare_core::analysis::globs::Globs;
 use tare_core::analysis::select::Selection;
+use tare_core::model::REGION;
 use tare_core::model::saved::Saved;
-use tare_core::model::{Profile, REGION};
 use tare_core::report::Format;
 use tare_store::{self as store, DEFAULT_FOLDER};
 
@@ -28,9 +27,6 @@ pub struct Args {
     /// Write to this file instead of stdout
     #[arg(short, long, value_name = "PATH")]
     output: Option<PathBuf>,
-    /// Bill functions and regions with a matching name or path to their caller (repeatable)
-    #[arg(long, value_name = "GLOB")]
-    no_profiling: Vec<String>,
     #[command(flatten)]
     shape: shape::Shape,
     /// Leave out what came before this second of the run; a negative one counts from the end
@@ -71,8 +67,7 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     let style = args.shape.applied_to(output.style());
     match &mut saved {
         Saved::Profile(profile) => {
-            opt_out(&mut [profile], &args.no_profiling);
-            claim(&mut [profile], &args.shape.own);
+            args.shape.add_to(&mut [profile]);
             let names: Vec<String> = args.inputs.iter().take(3).map(|path| store::shown(path)).collect();
             let more = if args.inputs.len() > names.len() { ", …" } else { "" };
             let part = Part { whole: profile, selections: &[selection] };
@@ -83,11 +78,10 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
         _ if selection != Selection::default() => {
             bail!("--from, --to, --region, --label and --thread apply to profiles, and this is a comparison")
         }
-        _ if !args.shape.is_usual() => {
-            bail!("--own, --view and --rows apply to profiles, and this is a comparison")
+        _ if args.shape != shape::Shape::default() => {
+            bail!("--no-profiling, --own, --view and --rows apply to profiles, and this is a comparison")
         }
-        _ if args.no_profiling.is_empty() => output.write(&output.format.render(&saved, style)?)?,
-        _ => bail!("--no-profiling applies to profiles, and this is a comparison"),
+        _ => output.write(&output.format.render(&saved, style)?)?,
     }
     Ok(status)
 }
@@ -101,30 +95,4 @@ pub fn open(paths: &[PathBuf]) -> Result<(Saved, ExitCode)> {
         .for_each(|path| say(&format!("skipped {}: not a saved profile", store::shown(path))));
     opened.failures.iter().for_each(|failure| say(&failure.to_string()));
     Ok((opened.saved, ExitCode::from(if opened.failures.is_empty() { 0 } else { crate::FAILED })))
-}
-
-/// Adds the globs of `--own`, and points out those that do nothing.
-pub fn claim(profiles: &mut [&mut Profile], globs: &[String]) {
-    for glob in globs {
-        let pattern = Globs::new(std::slice::from_ref(glob));
-        if !profiles.iter().flat_map(|profile| &profile.functions).any(|function| pattern.claims(function)) {
-            say(&format!(
-                "--own {glob:?} matches nothing; give a package by the name that imports it, or a path"
-            ));
-        }
-    }
-    profiles.iter_mut().for_each(|profile| profile.own.extend_from_slice(globs));
-}
-
-/// Adds the globs of `--no-profiling`, and points out those that do nothing.
-pub fn opt_out(profiles: &mut [&mut Profile], globs: &[String]) {
-    for glob in globs {
-        let pattern = Globs::new(std::slice::from_ref(glob));
-        if !profiles.iter().any(|profile| pattern.hides_any_in(profile)) {
-            say(&format!(
-                "--no-profiling {glob:?} matches nothing; names are qualified, as in Class.method, and paths have a slash or an ending"
-            ));
-        }
-    }
-    profiles.iter_mut().for_each(|profile| profile.no_profiling.extend_from_slice(globs));
 }

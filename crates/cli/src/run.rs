@@ -6,17 +6,16 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use tare_core::analysis::{Part, bill};
+use tare_core::analysis::Part;
 use tare_core::model::saved::Kind;
 use tare_core::model::{Note, Profile};
-use tare_core::report::{Style, safe, text};
+use tare_core::report::{Format, Style, safe};
 use tare_record::launch::{self, Launcher, Replay, Streams, die_by};
 use tare_record::{Checkpoint, Counting, Options, Work, join_counts};
 use tare_store::{self as store, Destination};
 
 use crate::report::output::{say, style_of};
 use crate::report::shape::Shape;
-use crate::report::{claim, opt_out};
 
 /// As with `env` and `timeout`, so that they are unlikely to be taken for the program's own.
 pub const FAILED: u8 = 125;
@@ -35,10 +34,6 @@ tare exits as the program did. 125: tare itself failed. 126: the command cannot 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("counts").multiple(true))]
 pub struct Args {
-    /// Where to save. A folder gets a file with a unique name, and a name such as page.html gets that report
-    /// [default: .tare/]
-    #[arg(short, long, value_name = "PATH")]
-    output: Option<PathBuf>,
     /// Find the lines whose memory keeps growing, in one run and at little cost
     #[arg(long, group = "counts")]
     leaks: bool,
@@ -57,17 +52,25 @@ pub struct Args {
     /// Count during the timed run, for a program that cannot run twice. This distorts the times
     #[arg(long, requires = "counts")]
     one_run: bool,
-    /// Bill functions and regions with a matching name or path to their caller (repeatable)
-    #[arg(long, value_name = "GLOB")]
-    no_profiling: Vec<String>,
+    #[command(flatten)]
+    saving: Saving,
+    /// The program and its arguments. A .py file is run with python3
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
+
+/// What becomes of a recording.
+#[derive(clap::Args)]
+pub struct Saving {
+    /// Where to save. A folder gets a file with a unique name, and a name such as page.html gets that report
+    /// [default: .tare/]
+    #[arg(short, long, value_name = "PATH")]
+    pub output: Option<PathBuf>,
     #[command(flatten)]
     shape: Shape,
     /// Save without printing the report
     #[arg(short, long)]
-    quiet: bool,
-    /// The program and its arguments. A .py file is run with python3
-    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
-    command: Vec<OsString>,
+    pub quiet: bool,
 }
 
 impl Args {
@@ -111,7 +114,7 @@ pub fn main(mut args: Args) -> ExitCode {
 /// Returns the status to end with: the program's, unless the counting run was interrupted, or the program succeeded and
 /// its profile could not be saved.
 fn record(args: &Args) -> Result<Option<i32>> {
-    let destination = Destination::resolve(args.output.as_deref(), Kind::Profile)?;
+    let destination = Destination::resolve(args.saving.output.as_deref(), Kind::Profile)?;
     let counting = args.counting();
     let mut launcher = Launcher::new().map_err(|error| anyhow::anyhow!("cannot start a process: {error}"))?;
     let second_run = (counting.any() && !args.one_run).then(|| Replay::prepare(&args.command)).transpose();
@@ -144,24 +147,28 @@ fn record(args: &Args) -> Result<Option<i32>> {
         interruption = launcher.told_to_end_by().filter(|_| !was_answered);
     }
     profile.no_profiling.clear();
-    opt_out(&mut [&mut profile], &args.no_profiling);
-    let is_saved = conclude(&mut profile, &destination, &args.shape, args.quiet);
+    let is_saved = conclude(&mut profile, &destination, &args.saving);
     Ok(interruption.map(|signal| -signal).or(profile.exit_code.filter(|&code| code != 0 || is_saved)))
 }
 
 /// Saves a recording and reports on it. Says whether it was saved.
-pub fn conclude(profile: &mut Profile, destination: &Destination, shape: &Shape, is_quiet: bool) -> bool {
-    claim(&mut [profile], &shape.own);
+pub fn conclude(
+    profile: &mut Profile,
+    destination: &Destination,
+    Saving { shape, quiet, .. }: &Saving,
+) -> bool {
+    shape.add_to(&mut [profile]);
     tare_core::secrets::Mask::mask(profile);
     let saved = destination.save_in_style(profile, shape.applied_to(Style::default()));
     destination.format().notes(Part::all_of(profile)).iter().for_each(|note| say(&note.message));
-    if !is_quiet || saved.is_err() {
+    if !quiet || saved.is_err() {
         let place = saved
             .as_ref()
             .map(|()| format!("Saved to {}\n", store::shown(destination.path())))
             .unwrap_or_default();
         let style = shape.applied_to(style_of(&io::stderr()));
-        _ = write!(io::stderr(), "\n{}{place}", text::profile(&bill(profile), style));
+        _ = io::stderr()
+            .write_all(&[b"\n", &*Format::Text.profile(profile, style), place.as_bytes()].concat());
     }
     saved.inspect_err(|error| say(&error.to_string())).is_ok()
 }
@@ -169,7 +176,8 @@ pub fn conclude(profile: &mut Profile, destination: &Destination, shape: &Shape,
 /// Adds what the recorder does not know, to checkpoints as to the whole profile.
 fn describer(args: &Args) -> impl Fn(Profile) -> Profile + Clone + Send + use<> {
     let command: Vec<String> = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let (globs, is_distorted) = (args.no_profiling.clone(), args.one_run && args.counting().any());
+    let (globs, is_distorted) =
+        (args.saving.shape.lines.no_profiling.clone(), args.one_run && args.counting().any());
     let remedy = if args.leaks { "--leaks" } else { "--one-run" };
     move |mut profile| {
         for process in profile.processes.iter_mut().filter(|process| process.command.is_empty()) {

@@ -5,7 +5,7 @@ mod screen;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -16,7 +16,7 @@ use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use tare_core::model::Profile;
 use tare_core::model::saved::Kind;
 use tare_record::Checkpoint;
-use tare_record::attach::{Attachment, Process};
+use tare_record::attach::Process;
 use tare_store::{self as store, Destination};
 
 use crate::attach::{Stops, told_to_end};
@@ -48,14 +48,6 @@ pub struct Args {
     stops: Stops,
 }
 
-struct Session<'a> {
-    attachment: &'a Attachment,
-    destination: &'a Destination,
-    /// The profile so far, until it is taken.
-    news: &'a Mutex<Option<Profile>>,
-    is_told_to_end: &'a AtomicBool,
-}
-
 pub fn main(Args { pid, output, own, stops }: Args) -> Result<ExitCode> {
     let process = Process::open(pid, stops.stop)?;
     if !io::stdin().is_terminal() || !io::stdout().is_terminal() {
@@ -67,15 +59,10 @@ pub fn main(Args { pid, output, own, stops }: Args) -> Result<ExitCode> {
         let (news, own) = (Arc::clone(&news), own.clone());
         move |profile| _ = news.lock().map(|mut news| *news = Some(Profile { own: own.clone(), ..profile }))
     })))?;
-    let session = Session {
-        attachment: &attachment,
-        destination: &destination,
-        news: &news,
-        is_told_to_end: &is_told_to_end,
-    };
+    let is_over = || is_told_to_end.load(Relaxed) || attachment.has_ended();
     let mut terminal = ratatui::try_init().context("cannot use this terminal; use `tare attach` instead")?;
     // The recording is saved even if the terminal has gone.
-    let shown = session.show(&mut terminal, Screen::new(pid));
+    let shown = show(&mut terminal, Screen::new(pid), &news, &destination, is_over);
     _ = terminal.show_cursor();
     // Dropping it would print to a terminal that may be gone, and panic.
     std::mem::forget(terminal);
@@ -89,44 +76,47 @@ pub fn main(Args { pid, output, own, stops }: Args) -> Result<ExitCode> {
     shown.context("the terminal failed").map(|()| ExitCode::SUCCESS)
 }
 
-impl Session<'_> {
-    fn show(&self, terminal: &mut DefaultTerminal, mut screen: Screen) -> io::Result<()> {
-        let (mut latest, mut is_stale) = (None, true);
-        // Reading a terminal that has hung up never returns, so this thread must not do it.
-        let (sender, events) = mpsc::sync_channel(0);
-        std::thread::Builder::new().spawn(move || while sender.send(event::read()).is_ok() {})?;
-        while !self.is_told_to_end.load(Relaxed) && !self.attachment.has_ended() {
-            if let Some(profile) = self.news.lock().ok().and_then(|mut news| news.take()).map(Arc::new) {
-                is_stale |= screen.update(Arc::clone(&profile));
-                latest = Some(profile);
-            }
-            if std::mem::take(&mut is_stale) {
-                terminal.draw(|frame| screen.draw(frame))?;
-            }
-            let event = match events.recv_timeout(POLL) {
-                Err(RecvTimeoutError::Timeout) => continue,
-                event => event.map_err(io::Error::other)??,
-            };
-            is_stale = true;
-            let Event::Key(key) = event else { continue };
-            match key.code {
-                KeyCode::Char('c' | 'd') if key.modifiers.contains(KeyModifiers::CONTROL) => break,
-                KeyCode::Char('q') | KeyCode::Esc => break,
-                KeyCode::Char('s') => screen.notice = latest.as_deref().map(|profile| self.save(profile)),
-                code => screen.press(code),
-            }
+/// `news` has the profile so far, until it is taken.
+fn show(
+    terminal: &mut DefaultTerminal,
+    mut screen: Screen,
+    news: &Mutex<Option<Profile>>,
+    destination: &Destination,
+    is_over: impl Fn() -> bool,
+) -> io::Result<()> {
+    let (mut latest, mut is_stale) = (None, true);
+    // Reading a terminal that has hung up never returns, so this thread must not do it.
+    let (sender, events) = mpsc::sync_channel(0);
+    std::thread::Builder::new().spawn(move || while sender.send(event::read()).is_ok() {})?;
+    while !is_over() {
+        if let Some(profile) = news.lock().ok().and_then(|mut news| news.take()).map(Arc::new) {
+            is_stale |= screen.update(Arc::clone(&profile));
+            latest = Some(profile);
         }
-        Ok(())
+        if std::mem::take(&mut is_stale) {
+            terminal.draw(|frame| screen.draw(frame))?;
+        }
+        let event = match events.recv_timeout(POLL) {
+            Err(RecvTimeoutError::Timeout) => continue,
+            event => event.map_err(io::Error::other)??,
+        };
+        is_stale = true;
+        let Event::Key(key) = event else { continue };
+        match key.code {
+            KeyCode::Char('c' | 'd') if key.modifiers.contains(KeyModifiers::CONTROL) => break,
+            KeyCode::Char('q') | KeyCode::Esc => break,
+            KeyCode::Char('s') => screen.notice = latest.as_deref().map(|profile| save(destination, profile)),
+            code => screen.press(code),
+        }
     }
+    Ok(())
+}
 
-    fn save(&self, profile: &Profile) -> String {
-        if self.destination.is_stream() {
-            return "A stream is written only on leaving".to_owned();
-        }
-        let saved = self.destination.save(profile);
-        saved.map_or_else(
-            |error| error.to_string(),
-            |()| format!("Saved to {}", store::shown(self.destination.path())),
-        )
+fn save(destination: &Destination, profile: &Profile) -> String {
+    if destination.is_stream() {
+        return "A stream is written only on leaving".to_owned();
     }
+    let saved = destination.save(profile);
+    saved
+        .map_or_else(|error| error.to_string(), |()| format!("Saved to {}", store::shown(destination.path())))
 }

@@ -1,7 +1,7 @@
 //! Where a report goes, and in what form.
 
 use std::io::{self, IsTerminal, Write};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 
 use anstream::stream::RawStream;
@@ -23,11 +23,9 @@ pub fn say(message: &str) {
 
 /// The width and colour that suit a stream. `COLUMNS`, `NO_COLOR` and `CLICOLOR_FORCE` have their say.
 pub fn style_of(stream: &(impl RawStream + AsFd)) -> Style {
-    let mut size = libc::winsize { ws_row: 0, ws_col: 0, ws_xpixel: 0, ws_ypixel: 0 };
-    // SAFETY: the descriptor is open, and this request writes one `winsize` or nothing.
-    unsafe { libc::ioctl(stream.as_fd().as_raw_fd(), libc::TIOCGWINSZ, &mut size) };
+    let columns = rustix::termios::tcgetwinsize(stream).map_or(0, |size| size.ws_col.into());
     let asked = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
-    let width = asked.into_iter().chain([usize::from(size.ws_col)]).find(|&width| width > 0);
+    let width = asked.into_iter().chain([columns]).find(|&width| width > 0);
     Style {
         width: width.map_or(Style::default().width, |width| width.clamp(40, 160)),
         colour: AutoStream::choice(stream) != ColorChoice::Never,

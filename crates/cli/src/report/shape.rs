@@ -1,20 +1,35 @@
-//! The options that say whose code is the user's, and what the main table shows.
+//! The options that say which code a report bills, and what its main table shows.
+
+use std::num::NonZeroUsize;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tare_core::analysis::globs::Globs;
+use tare_core::model::Profile;
 use tare_core::report::{Layout, Style, View};
 
-#[derive(clap::Args)]
+use super::output::say;
+
+#[derive(clap::Args, Default, PartialEq)]
 pub struct Shape {
+    #[command(flatten)]
+    pub lines: Lines,
+    /// The main table: your lines, self and total time by function, the call tree, the threads, or the imports
+    #[arg(long, default_value = "lines", value_parser = views())]
+    pub view: View,
+}
+
+#[derive(clap::Args, Default, PartialEq)]
+pub struct Lines {
+    /// Bill functions and regions with a matching name or path to their caller (repeatable)
+    #[arg(long, value_name = "GLOB")]
+    pub no_profiling: Vec<String>,
     /// Also count as yours the packages with this name, or the files with this path; '*' looks inside everything
     /// (repeatable)
     #[arg(long, value_name = "GLOB")]
-    pub own: Vec<String>,
-    /// The main table: your lines, self and total time by function, the call tree, the threads, or the imports
-    #[arg(long, default_value = "lines", value_parser = views())]
-    view: View,
+    own: Vec<String>,
     /// How many rows. What is cut is summed in a last row
     #[arg(long, value_name = "N")]
-    rows: Option<std::num::NonZeroUsize>,
+    rows: Option<NonZeroUsize>,
 }
 
 fn views() -> impl TypedValueParser<Value = View> {
@@ -23,11 +38,31 @@ fn views() -> impl TypedValueParser<Value = View> {
 }
 
 impl Shape {
-    pub fn is_usual(&self) -> bool {
-        self.own.is_empty() && self.view == View::Lines && self.rows.is_none()
+    pub fn applied_to(&self, style: Style) -> Style {
+        Style { layout: Layout { view: self.view, rows: self.lines.rows.map(usize::from) }, ..style }
     }
 
-    pub fn applied_to(&self, style: Style) -> Style {
-        Style { layout: Layout { view: self.view, rows: self.rows.map(usize::from) }, ..style }
+    /// Adds the globs, and points out those that do nothing.
+    pub fn add_to(&self, profiles: &mut [&mut Profile]) {
+        let Lines { no_profiling, own, .. } = &self.lines;
+        let is_unused = |glob: &String, matches: fn(&Globs, &Profile) -> bool| {
+            !profiles.iter().any(|profile| matches(&Globs::new(std::slice::from_ref(glob)), profile))
+        };
+        for glob in no_profiling.iter().filter(|glob| is_unused(glob, Globs::hides_any_in)) {
+            say(&format!(
+                "--no-profiling {glob:?} matches nothing; names are qualified, as in Class.method, and paths have a slash or an ending"
+            ));
+        }
+        let claims_any =
+            |globs: &Globs, profile: &Profile| profile.functions.iter().any(|it| globs.claims(it));
+        for glob in own.iter().filter(|glob| is_unused(glob, claims_any)) {
+            say(&format!(
+                "--own {glob:?} matches nothing; give a package by the name that imports it, or a path"
+            ));
+        }
+        for profile in profiles {
+            profile.no_profiling.extend_from_slice(no_profiling);
+            profile.own.extend_from_slice(own);
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
+use super::outline::{self, Block, Room};
 use super::{Style, comparison, export, html, json, markdown, suite, text};
 use crate::analysis::{Part, diff, prepare, select};
 use crate::model::comparison::Comparisons;
@@ -93,8 +94,7 @@ impl Format {
     pub fn diff(self, old: &Profile, new: &Profile, style: Style) -> Result<String, FormatError> {
         let diff = diff::between(old, new);
         match self {
-            Self::Text => Ok(text::diff(&diff, style)),
-            Self::Markdown => Ok(markdown::diff(&diff, style.layout)),
+            Self::Text | Self::Markdown => Ok(self.lay_out(style, |room| outline::diff(&diff, room))),
             Self::Json => Ok(json::diff(&diff)),
             Self::Html => Ok(html::diff(&diff, old, new, style.layout)),
             _ => Err(FormatError::Unfit("a diff", self)),
@@ -107,9 +107,11 @@ impl Format {
 
     pub fn part(self, part: Part, style: Style) -> Result<Vec<u8>, select::Error> {
         Ok(match self {
-            Self::Text => text::profile(&part.billed()?, style).into(),
+            Self::Text | Self::Markdown => {
+                let billed = part.billed()?;
+                self.lay_out(style, |room| outline::profile(&billed, room)).into()
+            }
             Self::Html => html::profile(&part.billed()?, style.layout).into(),
-            Self::Markdown => markdown::profile(&part.billed()?, style.layout).into(),
             Self::Json => json::profile(&prepare(&*part.recorded()?), &part.billed()?).into(),
             Self::Pstats => export::pstats(&prepare(&*part.recorded()?)),
             Self::Speedscope => export::speedscope(&prepare(&*part.recorded()?)).into(),
@@ -118,6 +120,13 @@ impl Format {
             Self::Folded => export::folded(&prepare(&*part.recorded()?)).into(),
             Self::Tare => saved::encode(&*part.recorded()?),
         })
+    }
+
+    fn lay_out(self, style: Style, outline: impl Fn(Room) -> Vec<Vec<Block>>) -> String {
+        match self {
+            Self::Markdown => markdown::render(&outline(Room::DOCUMENT.with(style.layout))),
+            _ => text::render(&outline(Room::screen(style.width).with(style.layout)), style),
+        }
     }
 
     fn suite(self, result: &Suite, style: Style) -> Result<Vec<u8>, FormatError> {

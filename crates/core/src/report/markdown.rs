@@ -1,21 +1,11 @@
 //! Reports for a pull request.
 
-use super::outline::{self, Block, Room};
-use super::{Layout, safe};
-use crate::analysis::diff::Diff;
-use crate::model::Profile;
+use super::outline::Block;
+use super::safe;
 
 /// GitHub refuses a comment of more characters, and none takes less than a byte.
 const COMMENT_BYTES: usize = 65_536;
 const CUT_SHORT: &str = "\nThe rest does not fit into a comment. The other formats have it all.\n";
-
-pub fn profile(profile: &Profile, layout: Layout) -> String {
-    render(&outline::profile(profile, Room::DOCUMENT.with(layout)))
-}
-
-pub fn diff(diff: &Diff, layout: Layout) -> String {
-    render(&outline::diff(diff, Room::DOCUMENT.with(layout)))
-}
 
 /// As many whole lines as one comment holds.
 pub(super) fn comment(sections: &[Vec<Block>]) -> String {

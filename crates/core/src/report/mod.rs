@@ -9,7 +9,7 @@ mod format;
 pub mod html;
 pub mod json;
 pub mod live;
-pub mod markdown;
+mod markdown;
 mod outline;
 pub mod safe;
 pub mod style;

@@ -3,16 +3,7 @@
 use super::outline::{self, Block, Room};
 use super::style::wrap;
 use super::{Style, safe};
-use crate::analysis::diff::Diff;
 use crate::model::Profile;
-
-pub fn profile(profile: &Profile, style: Style) -> String {
-    render(&outline::profile(profile, Room::screen(style.width).with(style.layout)), style)
-}
-
-pub fn diff(diff: &Diff, style: Style) -> String {
-    render(&outline::diff(diff, Room::screen(style.width).with(style.layout)), style)
-}
 
 /// The slowest outermost regions with their top lines. Under pytest, those are the tests.
 pub fn slowest_regions(profile: &Profile, count: usize, style: Style) -> String {
