@@ -147,7 +147,7 @@ def test_folded_counts_samples_and_keeps_processes_apart(sh):
 
 
 def test_odd_names_stay_one_name_each(sh):
-    shown = {name.replace("\x1b", r"\u{1b}").replace("\n", r"\n") for name in ODD_NAMES}
+    shown = {name.replace("\x1b", r"\x1b").replace("\n", r"\n") for name in ODD_NAMES}
     assert shown < set(pprof(sh, export(sh, odd(), "pprof")))
     assert shown < set(by_name(pstats.Stats(str(export(sh, odd(), "pstats"))).stats))
     folded = export(sh, odd(), "folded")

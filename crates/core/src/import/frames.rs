@@ -3,9 +3,10 @@
 use rustc_hash::FxHashMap;
 
 use super::{Fault, MAX_NAMES, MAX_STACKS, within};
+use crate::analysis::select::sum_cpu;
 use crate::model::{
-    Function, Home, Language, Metric, Process, ProcessId, Profile, ProfileBuilder, Site, SiteId, StackId,
-    Track, TrackId,
+    Function, Home, Language, Process, ProcessId, Profile, ProfileBuilder, Site, SiteId, StackId, Track,
+    TrackId,
 };
 
 /// The function for a name and a file. These formats do not record the language, so the file decides.
@@ -138,17 +139,7 @@ impl Tables {
     /// The profile, with the totals that a recording takes from the kernel summed from its samples.
     pub fn finish(self) -> Profile {
         let mut profile = self.builder.finish();
-        if profile.measured.has(Metric::Cpu) {
-            let mut seconds = vec![0.0; profile.processes.len()];
-            for sample in &profile.activities {
-                let process = profile.process_id(sample.track);
-                seconds[process as usize] += sample.cost[Metric::Cpu] as f64 / 1e9;
-            }
-            profile.cpu_s = Some(seconds.iter().sum());
-            for (process, seconds) in profile.processes.iter_mut().zip(seconds) {
-                process.cpu_s = Some(seconds);
-            }
-        }
+        sum_cpu(&mut profile);
         profile
     }
 }

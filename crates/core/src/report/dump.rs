@@ -10,7 +10,7 @@ use super::style::wrap;
 use super::{Style, json, safe, text};
 use crate::analysis::{Place, dump::idle_threads};
 use crate::model::{Dump, DumpedProcess, DumpedThread, Language, Note, Profile, StackId, ThreadState};
-use crate::wording::units::{count, counted};
+use crate::wording::units::{and_more, counted};
 use crate::wording::{function_name, shorten, shorten_middle};
 
 /// Of a group of threads or tasks.
@@ -90,11 +90,10 @@ fn heading(kind: &str, names: impl ExactSizeIterator<Item = String>, state: &str
         (names.len(), names.take(MOST_NAMES).map(|name| shorten(&name, 80)).collect::<Vec<_>>().join(", "));
     match all {
         1 => format!("{}{} {shown}: {state}", kind[..1].to_uppercase(), &kind[1..]),
-        ..=MOST_NAMES => format!("{} {state}: {shown}", counted(all as u64, kind)),
         _ => format!(
-            "{} {state}: {shown} and {} more",
+            "{} {state}: {shown}{}",
             counted(all as u64, kind),
-            count((all - MOST_NAMES) as u64)
+            and_more(all.saturating_sub(MOST_NAMES))
         ),
     }
 }

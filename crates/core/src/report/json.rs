@@ -1,7 +1,7 @@
 //! The JSON reports. What was not measured is `null`.
 
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::analysis::diff::{Diff, NOT_SAMPLED};
 use crate::analysis::labels::{self, LabelRow};
@@ -46,7 +46,7 @@ struct ProfileJson<'a> {
     regions: &'a [RegionRow<'a>],
     labels: Vec<LabelRow<'a>>,
     files: Option<Vec<FileJson<'a>>>,
-    unattributed_io: Option<UnattributedIo>,
+    unattributed_io: Option<Value>,
     functions: &'a [FunctionRow<'a>],
     sites: &'a [SiteRow<'a>],
 }
@@ -100,16 +100,6 @@ struct FileJson<'a> {
     io: Io,
 }
 
-#[derive(Serialize)]
-struct UnattributedIo {
-    reads: u64,
-    writes: u64,
-    /// The kernel does not count them.
-    seeks: Option<u64>,
-    read_bytes: u64,
-    written_bytes: u64,
-}
-
 /// The tables of functions and sites have the stacks as they were recorded.
 pub fn profile(profile: &Profile, billed: &Profile) -> String {
     let (summary, tree) = (Summary::of(billed), Tree::of(profile));
@@ -144,15 +134,8 @@ pub fn profile(profile: &Profile, billed: &Profile) -> String {
         regions: &summary.regions,
         labels: labels::rows(billed),
         files: profile.measured.has(Metric::Reads).then(|| files.collect()),
-        unattributed_io: profile.unattributed_io.map(
-            |Io { reads, writes, read_bytes, written_bytes, .. }| UnattributedIo {
-                reads,
-                writes,
-                seeks: None,
-                read_bytes,
-                written_bytes,
-            },
-        ),
+        // The kernel does not count seeks.
+        unattributed_io: profile.unattributed_io.map(|io| joined(json!(io), json!({ "seeks": null }))),
         functions: &tables::functions(profile, &tree),
         sites: &tables::sites(profile, &tree),
     };

@@ -129,13 +129,8 @@ impl Binaries {
     }
 
     pub fn changed(&self) -> BTreeSet<&Path> {
-        let lost = self.files.values().filter(|binary| binary.was_lost());
-        let copied = self.copies.values().filter(|binary| binary.lacks_its_file());
-        self.changed
-            .iter()
-            .chain(lost.chain(copied).map(|binary| &binary.path))
-            .map(PathBuf::as_path)
-            .collect()
+        let incomplete = self.files.values().chain(self.copies.values()).filter(|it| it.is_incomplete());
+        self.changed.iter().chain(incomplete.map(|binary| &binary.path)).map(PathBuf::as_path).collect()
     }
 
     fn forget_idle(&mut self) {
@@ -145,14 +140,9 @@ impl Binaries {
             idle.filter(|it| is_full || it.home == Home::Program).map(|it| it.id).collect();
         ids.sort_unstable();
         ids.truncate(ids.len().saturating_sub(if is_full { 0 } else { MOST_IDLE_OWN }));
-        let files =
-            self.files.extract_if(|_, binary| ids.contains(&binary.id)).filter(|(_, it)| it.was_lost());
-        self.changed.extend(files.map(|(_, binary)| binary.path.clone()));
-        let copies = self
-            .copies
-            .extract_if(|_, binary| ids.contains(&binary.id))
-            .filter(|(_, it)| it.lacks_its_file());
-        self.changed.extend(copies.map(|(_, binary)| binary.path.clone()));
+        let files = self.files.extract_if(|_, binary| ids.contains(&binary.id)).map(|(_, binary)| binary);
+        let copies = self.copies.extract_if(|_, binary| ids.contains(&binary.id)).map(|(_, binary)| binary);
+        self.changed.extend(files.chain(copies).filter(|it| it.is_incomplete()).map(|it| it.path.clone()));
         self.forgotten.extend(ids);
     }
 
@@ -247,13 +237,11 @@ impl Binary {
         }
     }
 
-    /// For a copy from memory. The runtime's files have no more to tell than their copies.
-    fn lacks_its_file(&self) -> bool {
-        self.role == Role::User && self.symbols.get().is_some()
-    }
-
-    fn was_lost(&self) -> bool {
-        self.elf.file().is_some_and(|file| file.was_lost.load(Relaxed))
+    /// Whether a sample needed what its file could no longer give.
+    fn is_incomplete(&self) -> bool {
+        // The runtime's files have no more to tell than their copies from memory.
+        let lacks_its_file = self.role == Role::User && self.symbols.get().is_some();
+        self.elf.file().map_or(lacks_its_file, |file| file.was_lost.load(Relaxed))
     }
 
     /// Of one of its functions, which may have been compiled in from elsewhere.
@@ -352,7 +340,7 @@ impl Binary {
                 self.elf.mentions(names, NAME).then(|| self.elf.find_symbol(is_dynamic, NAME))?
             };
             // No sample needs these tables, so it is no loss if they are gone.
-            let was_lost = self.was_lost();
+            let was_lost = self.is_incomplete();
             let found = [(".dynstr", true), (".strtab", false)].into_iter().find_map(find);
             self.elf.file().into_iter().for_each(|file| file.was_lost.store(was_lost, Relaxed));
             found.map(|(address, _)| address)

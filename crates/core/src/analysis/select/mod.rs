@@ -195,8 +195,8 @@ fn drop_empty_rows(profile: &mut Profile) {
     });
 }
 
-/// The kernel's figures are for the whole run, so the samples stand in.
-fn sum_cpu(profile: &mut Profile) {
+/// The kernel's figures are for a whole recording of tare's, so elsewhere the samples stand in.
+pub(crate) fn sum_cpu(profile: &mut Profile) {
     let mut sums = vec![0; profile.processes.len()];
     for activity in &profile.activities {
         sums[profile.process_id(activity.track) as usize] += activity.cost[Metric::Cpu];

@@ -7,10 +7,11 @@ use fxprof_processed_profile::{
 use rustc_hash::FxHashMap;
 
 use super::sequence::{self, SAMPLE_NS, Stretch};
-use super::{NO_STACK, label, one_line, placement, title};
+use super::{NO_STACK, label, placement, title};
 use crate::analysis::Origin;
 use crate::model::{GARBAGE_COLLECTION, Language, Metric, Note, Profile, Stack, StackId};
 use crate::report::outline::brief_command;
+use crate::report::safe;
 
 /// The format's weights are whole numbers, and its unit of time is this.
 const WEIGHT_NS: u64 = SAMPLE_NS;
@@ -27,7 +28,7 @@ pub fn firefox(profile: &Profile) -> String {
         writer.samples(thread, stretches, interval_ns);
     }
     for entry in &profile.slowest {
-        let name = writer.out.intern_string(&one_line(&profile.labels[entry.region as usize].name));
+        let name = writer.out.intern_string(&safe::terminal(&profile.labels[entry.region as usize].name));
         let timing = fx::MarkerTiming::Interval(at(entry.start_ns), at(entry.end_ns()));
         writer.out.add_marker(threads[entry.thread as usize], timing, RegionEntry(name, writer.region));
     }
@@ -66,7 +67,7 @@ impl<'a> Writer<'a> {
     fn new(profile: &'a Profile, interval_ns: u64) -> Self {
         let started_ms = profile.started_unix_s.unwrap_or(0.0) * 1e3;
         let mut out = fx::Profile::new(
-            &one_line(&title(profile)),
+            &safe::terminal(&title(profile)),
             fx::ReferenceTimestamp::from_millis_since_unix_epoch(started_ms),
             fx::SamplingInterval::from_nanos(interval_ns),
         );
@@ -81,7 +82,7 @@ impl<'a> Writer<'a> {
         ]
         .map(|(name, colour)| out.add_category(name, colour));
         let mut frame = |label: &str, category: CategoryHandle, flags| fx::FrameInfo {
-            frame: fx::Frame::Label(out.intern_string(&one_line(label))),
+            frame: fx::Frame::Label(out.intern_string(&safe::terminal(label))),
             category_pair: category.into(),
             flags,
         };
@@ -112,7 +113,11 @@ impl<'a> Writer<'a> {
         let processes = profile.processes.iter().map(|process| {
             let name = [placement(process), brief_command(&process.command, 80)];
             let name = name.into_iter().flatten().reduce(|place, command| format!("{place}: {command}"));
-            out.add_process(&one_line(name.as_deref().unwrap_or("process")), process.pid.unwrap_or(0), start)
+            out.add_process(
+                &safe::terminal(name.as_deref().unwrap_or("process")),
+                process.pid.unwrap_or(0),
+                start,
+            )
         });
         let processes: Vec<_> = processes.collect();
         let mut threads = Vec::new();
@@ -123,7 +128,7 @@ impl<'a> Writer<'a> {
             let first = stretches.first().map_or(start, |stretch| at(stretch.start_ns));
             let handle = out.add_thread(processes[process], thread.tid.unwrap_or(0), first, is_main);
             if !thread.name.is_empty() {
-                out.set_thread_name(handle, &one_line(&thread.name));
+                out.set_thread_name(handle, &safe::terminal(&thread.name));
             }
             if profile.measured.has(Metric::Cpu) {
                 out.set_thread_samples_weight_type(handle, fx::WeightType::TracingMs);

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use super::{NO_STACK, from_root, label, one_line, placement};
+use super::{NO_STACK, from_root, label, placement};
 use crate::model::{Metric, Process, Profile, Site};
+use crate::report::safe;
 
 /// One line for each stack. The counts are CPU samples, or microseconds where the profile has no samples.
 pub fn folded(profile: &Profile) -> String {
@@ -51,5 +52,5 @@ fn process_frame(process: &Process) -> String {
 
 /// The format cannot quote its separator, so a full-width semicolon takes its place.
 fn escape(name: &str) -> String {
-    one_line(name).replace(';', "\u{ff1b}")
+    safe::terminal(name).replace(';', "\u{ff1b}")
 }

@@ -45,16 +45,3 @@ fn placement(process: &Process) -> Option<String> {
         process.host.as_ref().map_or_else(|| format!("rank {rank}"), |host| format!("rank {rank} on {host}")),
     )
 }
-
-/// Keeps a name on one line, and escape codes out of the terminal that a viewer prints it to.
-fn one_line(text: &str) -> String {
-    let mut line = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() || matches!(c, '\u{2028}' | '\u{2029}') {
-            line.extend(c.escape_default());
-        } else {
-            line.push(c);
-        }
-    }
-    line
-}

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
-use super::{NO_STACK, one_line};
-use crate::model::{Metric, Note, Profile, SiteId};
+use super::NO_STACK;
+use crate::analysis::tree::{self, Preorder};
+use crate::model::{Cost, Metric, Note, Profile, SiteId};
+use crate::report::safe;
 
 /// The entry above all threads and processes, since snakeviz shows a single root.
 pub(crate) const PSTATS_ROOT: &str = "<all threads>";
@@ -14,13 +16,12 @@ pub(crate) const PSTATS_ROOT_SAMPLED: &str = "<all threads; calls are sample cou
 
 type Key = (String, u32, String);
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Figures {
-    samples: u128,
-    own: u128,
-    total: u128,
-    /// How many times this function or edge is on the path being walked. Only the outermost adds to `total`.
-    open: u32,
+    own: Cost,
+    total: Cost,
+    /// The end of the last subtree that `total` has, so that recursion counts once.
+    counted_until: usize,
 }
 
 #[derive(Default)]
@@ -72,77 +73,57 @@ pub fn pstats(profile: &Profile) -> Vec<u8> {
     let no_stack = entry_for(builtin(NO_STACK), None);
     let of_function: Vec<_> = (profile.functions.iter())
         .map(|f| {
-            let file = f.file.as_deref().map_or_else(|| "~".to_owned(), one_line);
-            entry_for((file, f.line.unwrap_or(0), one_line(&f.name)), f.calls)
+            let file = f.file.as_deref().map_or("~".into(), safe::terminal).into_owned();
+            entry_for((file, f.line.unwrap_or(0), safe::terminal(&f.name).into()), f.calls)
         })
         .collect();
 
-    // The call tree gets two more nodes: one for time without a stack, and the root.
-    let (unknown, root) = (profile.stacks.len(), profile.stacks.len() + 1);
-    let parent =
-        |node: usize| profile.stacks.get(node).and_then(|stack| stack.0).map_or(root, |id| id as usize);
-    let entry_of = |node: usize| match profile.stacks.get(node) {
-        Some(stack) => of_function[profile.function_id(stack.1) as usize],
-        None if node == unknown => no_stack,
-        None => ROOT,
+    // The call tree gets two more nodes: first the root, and last one for time without a stack.
+    let callers = profile.stacks.iter().map(|stack| Some(stack.0.map_or(0, |caller| caller + 1)));
+    let parents: Vec<_> = [None].into_iter().chain(callers).chain([Some(0)]).collect();
+    let site_of = |node: usize| Some(profile.stacks.get(node.checked_sub(1)?)?.1);
+    let entry_of = |node: usize| match site_of(node) {
+        Some(site) => of_function[profile.function_id(site) as usize],
+        None if node == 0 => ROOT,
+        None => no_stack,
     };
-    let mut nodes = vec![Figures::default(); root + 1];
+    let mut own = vec![Cost::default(); parents.len()];
     for activity in &profile.activities {
-        let node = &mut nodes[activity.stack.map_or(unknown, |id| id as usize)];
-        node.own += u128::from(activity.cost.size(profile));
-        node.total = node.own;
-        node.samples += u128::from(activity.cost[Metric::Samples]);
+        own[activity.stack.map_or(parents.len() - 1, |id| id as usize + 1)] += &activity.cost;
     }
-    let mut children = vec![Vec::new(); root + 1];
-    for node in (0..root).rev() {
-        let Figures { samples, total, .. } = nodes[node];
-        nodes[parent(node)].samples += samples;
-        nodes[parent(node)].total += total;
-        children[parent(node)].extend((total > 0).then_some(node));
-    }
-
-    let mut pending = vec![(root, true)];
-    while let Some((node, entering)) = pending.pop() {
+    let total = tree::with_descendants(parents.iter().copied(), own.clone());
+    let order = Preorder::of(parents.iter().copied());
+    for (position, &node) in order.rows.iter().enumerate().filter(|&(_, &node)| total[node].size(profile) > 0)
+    {
+        let add = |figures: &mut Figures| {
+            figures.own += &own[node];
+            if position >= figures.counted_until {
+                figures.total += &total[node];
+                figures.counted_until = position + order.sizes[node];
+            }
+        };
         let entry = &mut entries[entry_of(node)];
-        entry.figures.visit(&nodes[node], entering);
-        if node != root {
-            let (edge, sites) = entry.callers.entry(entry_of(parent(node))).or_default();
-            edge.visit(&nodes[node], entering);
-            sites.extend(profile.stacks.get(parent(node)).map(|stack| stack.1));
-        }
-        if entering {
-            pending.push((node, false));
-            pending.extend(children[node].iter().map(|&child| (child, true)));
+        add(&mut entry.figures);
+        if let Some(parent) = parents[node] {
+            let (edge, sites) = entry.callers.entry(entry_of(parent as usize)).or_default();
+            add(edge);
+            sites.extend(site_of(parent as usize));
         }
     }
     write(profile, &keys, &entries)
 }
 
 impl Figures {
-    fn visit(&mut self, node: &Self, entering: bool) {
-        if !entering {
-            self.open -= 1;
-            return;
-        }
-        self.own += node.own;
-        if self.open == 0 {
-            self.total += node.total;
-            self.samples += node.samples;
-        }
-        self.open += 1;
-    }
-
     /// At least one, since viewers divide by it.
     fn stand_in(&self) -> u64 {
-        self.samples.clamp(1, u64::MAX.into()) as u64
+        self.total[Metric::Samples].max(1)
     }
 }
 
 fn write(profile: &Profile, keys: &[Key], entries: &[Entry]) -> Vec<u8> {
-    let mut out =
-        Marshal { bytes: vec![b'{'], per_second: if profile.measured.has(Metric::Cpu) { 1e9 } else { 1.0 } };
+    let mut out = Marshal { bytes: vec![b'{'], profile };
     for (key, entry) in keys.iter().zip(entries) {
-        if entry.figures.total == 0 && entry.calls.unwrap_or(0) == 0 {
+        if entry.figures.total.size(profile) == 0 && entry.calls.unwrap_or(0) == 0 {
             continue;
         }
         out.key(key);
@@ -163,12 +144,12 @@ fn write(profile: &Profile, keys: &[Key], entries: &[Entry]) -> Vec<u8> {
     out.bytes
 }
 
-struct Marshal {
+struct Marshal<'a> {
     bytes: Vec<u8>,
-    per_second: f64,
+    profile: &'a Profile,
 }
 
-impl Marshal {
+impl Marshal<'_> {
     fn key(&mut self, (file, line, name): &Key) {
         self.bytes.extend([b')', 3]);
         self.text(file);
@@ -181,9 +162,10 @@ impl Marshal {
         self.bytes.extend([b')', fields]);
         self.integer(calls);
         self.integer(calls);
-        for amount in [figures.own, figures.total] {
+        let per_second = if self.profile.measured.has(Metric::Cpu) { 1e9 } else { 1.0 };
+        for cost in [&figures.own, &figures.total] {
             self.bytes.push(b'g');
-            self.bytes.extend((amount as f64 / self.per_second).to_le_bytes());
+            self.bytes.extend((cost.size(self.profile) as f64 / per_second).to_le_bytes());
         }
     }
 

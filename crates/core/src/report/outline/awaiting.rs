@@ -62,5 +62,5 @@ fn rows(summary: &Summary, room: Room, wall_s: f64) -> Option<Block> {
     };
     let label = counted(rest.len() as u64, "other line");
     let rest = (!rest.is_empty()).then(|| labelled(&label, figures(rest.iter().map(await_s).sum())));
-    Some(places(&["awaiting", "tasks"], "where", &Vec::from_iter(shown.iter().map(entry).chain(rest)), room))
+    places(&["awaiting", "tasks"], "where", &Vec::from_iter(shown.iter().map(entry).chain(rest)), room)
 }

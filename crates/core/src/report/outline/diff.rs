@@ -79,9 +79,7 @@ pub fn diff(diff: &Diff, room: Room) -> Vec<Vec<Block>> {
         let (old, new) = rest.iter().fold((0.0, 0.0), |sum, change| (sum.0 + change.old, sum.1 + change.new));
         entries.push(labelled(&label, figures(old, new, "")));
     }
-    let mut changes = Vec::from_iter(
-        (!entries.is_empty()).then(|| places(&["change", "old", "new"], "where", &entries, room)),
-    );
+    let mut changes = Vec::from_iter(places(&["change", "old", "new"], "where", &entries, room));
     if shown.iter().any(|change| change.significant == Some(false)) {
         changes.push(Block::Text(
             "~ is within sampling error. Runs also vary; tare compare allows for that.".to_owned(),

@@ -41,7 +41,7 @@ pub fn memory(summary: &Summary, findings: &[Finding], room: Room) -> Vec<Block>
                     Metric::Live => keeping_place(summary, &summary.lines[line]),
                     _ => summary.place_by(&summary.lines[line], *metric),
                 };
-                entries.push(Entry { figures: figures(&[line]), place, ..Entry::default() });
+                entries.push(Entry::at(place, figures(&[line])));
                 shown.push(line);
             }
         }
@@ -60,8 +60,7 @@ pub fn memory(summary: &Summary, findings: &[Finding], room: Room) -> Vec<Block>
         entries.push(labelled(UNATTRIBUTED, figures));
     }
     let headings: Vec<_> = columns.iter().map(|column| column.heading).collect();
-    let table = (!entries.is_empty()).then(|| places(&headings, "where", &entries, room));
-    peaks(summary).into_iter().chain(table).collect()
+    peaks(summary).into_iter().chain(places(&headings, "where", &entries, room)).collect()
 }
 
 /// Those that were measured. Growth leads, where there is any to speak of.

@@ -16,8 +16,9 @@ pub use self::diff::{diff, diff_title};
 pub use self::header::{Header, brief_command};
 pub use self::stages::slowest_regions;
 use super::{Align, Layout, Table, View, safe};
-use crate::analysis::{Finding, Place, Summary};
-use crate::model::{Note, Profile};
+use crate::analysis::{Finding, Place, Summary, tree};
+use crate::model::{Cost, Metric, Note, Profile};
+use crate::wording::units::seconds;
 use crate::wording::{function_name, shorten, shorten_middle};
 
 /// An expression that matters goes to a line of its own before it is cut to fewer columns.
@@ -144,16 +145,15 @@ struct Inside<'a> {
     figures: Vec<String>,
 }
 
-/// A table of figures with a last column that says where, in the room that the figures leave.
-fn places(headings: &[&str], last: &str, entries: &[Entry], room: Room) -> Block {
-    let columns = || headings.iter().map(|&heading| (heading, Align::Right));
-    let mut figures = Table::new(columns());
+/// A table of figures with a last column that says where, in the room that the figures leave. Nothing without entries.
+fn places(headings: &[&str], last: &str, entries: &[Entry], room: Room) -> Option<Block> {
+    let mut figures = Table::new(headings.iter().map(|&heading| (heading, Align::Right)));
     for entry in entries {
         figures.row(&entry.figures);
         entry.inside.iter().for_each(|inside| figures.row(&inside.figures));
     }
     let width = figures.room_after(room.width).max(20);
-    let mut table = Table::new(columns().chain([(last, Align::Left)]));
+    let mut table = figures_then(headings, last);
     for entry in entries {
         let mut figures = entry.figures.clone();
         for line in entry.lines(width) {
@@ -163,10 +163,9 @@ fn places(headings: &[&str], last: &str, entries: &[Entry], room: Room) -> Block
         if let Some(Inside { share, place, callee, figures }) = &entry.inside {
             let (start, mut figures) = (format!("  {share} in "), figures.clone());
             let inner = Entry {
-                place: *place,
                 remarks: Vec::from_iter(callee.clone()),
                 major: true,
-                ..Entry::default()
+                ..Entry::at(*place, Vec::new())
             };
             for (number, line) in
                 inner.lines(width.saturating_sub(start.len()).max(12)).into_iter().enumerate()
@@ -177,10 +176,22 @@ fn places(headings: &[&str], last: &str, entries: &[Entry], room: Room) -> Block
             }
         }
     }
-    Block::Table(table)
+    unless_empty(table)
 }
 
-impl Entry<'_> {
+fn figures_then(figures: &[&str], last: &str) -> Table {
+    Table::new(figures.iter().map(|&heading| (heading, Align::Right)).chain([(last, Align::Left)]))
+}
+
+fn unless_empty(table: Table) -> Option<Block> {
+    (!table.is_empty()).then_some(Block::Table(table))
+}
+
+impl<'a> Entry<'a> {
+    fn at(place: Place<'a>, figures: Vec<String>) -> Self {
+        Self { figures, place, ..Self::default() }
+    }
+
     fn lines(&self, width: usize) -> Vec<String> {
         let place = self.place;
         // A library's name tends to end in a hash, and a line's location in its number.
@@ -220,6 +231,11 @@ impl Entry<'_> {
     }
 }
 
+/// The time that a cost has of a metric.
+fn time_of(cost: &Cost, metric: Metric) -> String {
+    seconds(tree::seconds(cost[metric]))
+}
+
 /// The `count` items with the largest key, without those whose key is 0.
 fn largest<T>(items: impl IntoIterator<Item = T>, count: usize, key: impl Fn(&T) -> u64) -> Vec<T> {
     let mut items: Vec<T> = items.into_iter().filter(|item| key(item) > 0).collect();
@@ -230,5 +246,5 @@ fn largest<T>(items: impl IntoIterator<Item = T>, count: usize, key: impl Fn(&T)
 
 /// An entry for what is not a place in the code.
 fn labelled(label: &str, figures: Vec<String>) -> Entry<'_> {
-    Entry { figures, place: Place { function: label, ..Place::default() }, ..Entry::default() }
+    Entry::at(Place { function: label, ..Place::default() }, figures)
 }

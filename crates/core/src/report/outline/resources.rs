@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::header::brief_command;
 use super::{Block, Entry, Room, UNATTRIBUTED, labelled, largest, places};
 use crate::analysis::Summary;
+use crate::analysis::lines::Line;
 use crate::model::{Io, Metric, Process};
 use crate::report::{Align, Table, safe};
 use crate::wording::shorten_middle;
@@ -32,14 +33,11 @@ pub fn io(summary: &Summary, room: Room) -> Vec<Block> {
             .saturating_add((io.read_bytes + io.written_bytes) / 4096)
     };
     let lines = largest(&summary.lines, room.minor_rows, |line| effort(line.cost.io()));
-    let mut entries: Vec<Entry> = (lines.iter())
-        .map(|line| Entry {
-            figures: figures(line.cost.io()),
-            place: summary
-                .place_by(line, if line.cost[Metric::Reads] > 0 { Metric::Reads } else { Metric::Writes }),
-            ..Entry::default()
-        })
-        .collect();
+    let entry = |line: &&Line| {
+        let metric = if line.cost[Metric::Reads] > 0 { Metric::Reads } else { Metric::Writes };
+        Entry::at(summary.place_by(line, metric), figures(line.cost.io()))
+    };
+    let mut entries: Vec<Entry> = lines.iter().map(entry).collect();
     // Python reads hundreds of these in every run; the lines above show what its imports cost.
     let data = profile.files.iter().filter(|file| !file.path.ends_with(".pyc"));
     let files = largest(data, room.listed(room.minor_rows), |file| effort(file.io));
@@ -52,10 +50,9 @@ pub fn io(summary: &Summary, room: Room) -> Vec<Block> {
         figures[4] = MISSING.to_owned();
         entries.push(labelled(UNATTRIBUTED, figures));
     }
-    if entries.is_empty() {
-        return vec![Block::Text("No reads, writes or seeks.".to_owned())];
-    }
-    vec![places(&["reads", "read", "writes", "written", "seeks"], "by line, then by file", &entries, room)]
+    let table =
+        places(&["reads", "read", "writes", "written", "seeks"], "by line, then by file", &entries, room);
+    vec![table.unwrap_or_else(|| Block::Text("No reads, writes or seeks.".to_owned()))]
 }
 
 /// As many of a path's last parts as fit.

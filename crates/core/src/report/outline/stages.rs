@@ -195,15 +195,14 @@ pub fn slowest_regions(profile: &Profile, count: usize, room: Room) -> Vec<Vec<B
             .filter(|(_, weight)| {
                 tree::seconds(weight[Metric::Cpu] + weight[Metric::Wait]) >= row.total_s / 20.0
             })
-            .map(|(site, weight)| Entry {
-                figures: [weight[Metric::Cpu], weight[Metric::Wait]]
-                    .map(|time| seconds(tree::seconds(time)))
-                    .to_vec(),
-                place: Place::of(profile, Some(*site)),
-                ..Entry::default()
+            .map(|(site, cost)| {
+                Entry::at(
+                    Place::of(profile, Some(*site)),
+                    vec![seconds(cost.cpu_s()), seconds(cost.wait_s())],
+                )
             })
             .collect();
-        let table = (!entries.is_empty()).then(|| places(&["     CPU", "waiting"], "where", &entries, room));
+        let table = places(&["     CPU", "waiting"], "where", &entries, room);
         [Block::Title(format!("{}  {name}", seconds(row.total_s)))].into_iter().chain(table).collect()
     };
     let outermost = rows.iter().filter(|row| row.depth == 0 && row.total_s > 0.0);

@@ -9,7 +9,7 @@ use crate::analysis::lines::Line;
 use crate::analysis::owners::{self, Paid};
 use crate::analysis::tree::Cost;
 use crate::analysis::{Origin, Summary};
-use crate::model::{FunctionId, Home, Language, Metric, SiteId};
+use crate::model::{FunctionId, Home, Language, Metric, Profile, SiteId};
 use crate::report::safe;
 use crate::wording::function_name;
 use crate::wording::units::{bytes, count, counted, or_missing, percent, seconds};
@@ -33,11 +33,12 @@ pub fn cpu(summary: &Summary, room: Room) -> Vec<Block> {
     lines[..shown].sort_by_key(|line| !summary.is_users_line(line));
     let (shown, rest) = lines.split_at(shown);
 
-    let calls = Calls::of(summary);
+    // Python 3.11 and other profilers count only the calls of functions.
+    let are_by_function = profile.sites.iter().all(|site| site.calls.is_none());
+    let calls = |site, cost: &Cost| calls_at(profile, are_by_function, site, cost);
     let own_calls =
-        |line: &Line| summary.heaviest(line, Metric::Cpu).and_then(|(site, cost)| calls.at(site, cost));
-    let inside_calls =
-        |line: &Line| line.inside.as_ref().and_then(|inside| calls.at(inside.site, &inside.cost));
+        |line: &Line| summary.heaviest(line, Metric::Cpu).and_then(|(site, cost)| calls(site, cost));
+    let inside_calls = |line: &Line| line.inside.as_ref().and_then(|inside| calls(inside.site, &inside.cost));
     let has_calls = shown.iter().any(|line| own_calls(line).or(inside_calls(line)).is_some());
     let with_calls = |mut figures: Vec<String>, calls: Option<(u64, f64)>| {
         let each = calls.filter(|calls| calls.0 > 0).map(|(calls, cpu_s)| cpu_s / calls as f64);
@@ -66,42 +67,22 @@ pub fn cpu(summary: &Summary, room: Room) -> Vec<Block> {
         let cost: Cost = rest.iter().map(|line| &line.cost).sum();
         entries.push(labelled(&label, with_calls(share_and_time(summary, &cost), None)));
     }
-    if entries.is_empty() {
-        return Vec::new();
-    }
     let headings = ["share", time_heading(summary), "calls", "per call"];
     let table = places(&headings[..if has_calls { 4 } else { 2 }], "where", &entries, room);
     let why = "Calls are those of the function around the line: Python 3.11 cannot count them by expression.";
-    let why = (has_calls && calls.are_by_function && profile.imported_from.is_none())
+    let why = (has_calls && are_by_function && profile.imported_from.is_none())
         .then(|| Block::Text(why.to_owned()));
-    [Some(table), why, with_callees(summary, room), how_to_look_inside(summary)]
-        .into_iter()
-        .flatten()
-        .collect()
+    [table, why, with_callees(summary, room), how_to_look_inside(summary)].into_iter().flatten().collect()
 }
 
-/// The calls to show beside a site.
-struct Calls<'a> {
-    summary: &'a Summary<'a>,
-    /// Python 3.11 and other profilers count only the calls of functions.
-    are_by_function: bool,
-}
-
-impl<'a> Calls<'a> {
-    fn of(summary: &'a Summary) -> Self {
-        Self { summary, are_by_function: summary.profile.sites.iter().all(|site| site.calls.is_none()) }
-    }
-
-    /// Their number, and the CPU time that they took together.
-    fn at(&self, site: SiteId, cost: &Cost) -> Option<(u64, f64)> {
-        let profile = Some(self.summary.profile).filter(|profile| profile.measured.has(Metric::Cpu))?;
-        let calls = if self.are_by_function {
-            Some(profile.function_of(site)).filter(|function| !function.name.ends_with('>'))?.calls
-        } else {
-            profile.sites[site as usize].calls
-        };
-        Some((calls?, cost.cpu_s()))
-    }
+/// The calls to show beside a site: their number, and the CPU time that they took together.
+fn calls_at(profile: &Profile, are_by_function: bool, site: SiteId, cost: &Cost) -> Option<(u64, f64)> {
+    let calls = if are_by_function {
+        Some(profile.function_of(site)).filter(|function| !function.name.ends_with('>'))?.calls
+    } else {
+        profile.sites[site as usize].calls
+    };
+    Some((calls.filter(|_| profile.measured.has(Metric::Cpu))?, cost.cpu_s()))
 }
 
 pub fn time_heading(summary: &Summary) -> &'static str {
@@ -233,14 +214,9 @@ pub fn native(summary: &Summary, room: Room) -> Vec<Block> {
         .filter(|row| language(row.site) == Some(Language::Native) && !is_listed(row))
         .take(room.minor_rows)
         .map(|row| Entry {
-            figures: share_and_time(summary, &row.cost),
-            place: summary.place(row.site),
             remarks: Vec::from_iter(row.callee.and_then(|id| callee(summary, id, None))),
-            ..Entry::default()
+            ..Entry::at(summary.place(row.site), share_and_time(summary, &row.cost))
         })
         .collect();
-    let headings = ["share", time_heading(summary)];
-    Vec::from_iter(
-        (!entries.is_empty()).then(|| places(&headings, "native code under those lines", &entries, room)),
-    )
+    Vec::from_iter(places(&["share", time_heading(summary)], "native code under those lines", &entries, room))
 }

@@ -1,15 +1,15 @@
 //! The main table by function, as a call tree, by thread, or as the tree of imports.
 
 use super::time::{share_and_time, time_heading};
-use super::{Block, Room};
+use super::{Block, Room, figures_then, time_of, unless_empty};
 use crate::analysis::branches::{self, Branch};
 use crate::analysis::owners::{self, USER_FRAME};
 use crate::analysis::threads::{self, ThreadRow};
-use crate::analysis::tree::{Cost, seconds as to_seconds};
+use crate::analysis::tree::Cost;
 use crate::analysis::{Place, Summary};
 use crate::model::Metric;
-use crate::report::{Align, Table, safe};
-use crate::wording::units::{MISSING, counted, or_missing, percent, seconds};
+use crate::report::safe;
+use crate::wording::units::{MISSING, counted, or_missing, percent};
 use crate::wording::{function_name, shorten_middle};
 
 /// Deeper branches are indented no further.
@@ -18,10 +18,6 @@ const INDENTS: usize = 16;
 /// These views fill the screen, since they were asked for.
 fn rows(room: Room) -> usize {
     room.layout.rows.unwrap_or(room.rows.max(20))
-}
-
-fn figures_then(figures: &[&str], last: &str) -> Table {
-    Table::new(figures.iter().map(|&heading| (heading, Align::Right)).chain([(last, Align::Left)]))
 }
 
 fn time(summary: &Summary, cost: &Cost) -> String {
@@ -81,7 +77,7 @@ pub fn functions(summary: &Summary, room: Room) -> Vec<Block> {
             label,
         ]));
     }
-    Vec::from_iter((!table.is_empty()).then_some(Block::Table(table)))
+    Vec::from_iter(unless_empty(table))
 }
 
 pub fn tree(summary: &Summary, room: Room) -> Vec<Block> {
@@ -114,7 +110,7 @@ fn indented(summary: &Summary, all: Vec<Branch>, (heading, noun): (&str, &str), 
         let own = time(summary, &rest.iter().map(|branch| &branch.own).sum());
         table.row([MISSING.to_owned(), MISSING.to_owned(), own, counted(rest.len() as u64, noun)]);
     }
-    Vec::from_iter((!table.is_empty()).then_some(Block::Table(table)))
+    Vec::from_iter(unless_empty(table))
 }
 
 pub fn threads(summary: &Summary, room: Room) -> Vec<Block> {
@@ -125,7 +121,7 @@ pub fn threads(summary: &Summary, room: Room) -> Vec<Block> {
         figures_then(&["share", time_heading(summary), "waiting", "idle", "queued", "tid"], "thread");
     let mut add = |cost: &Cost, tid: Option<u32>, name: String| {
         let waits = [Metric::Wait, Metric::Idle, Metric::Queued].map(|metric| {
-            or_missing(profile.measured.has(metric).then(|| to_seconds(cost[metric])), seconds)
+            or_missing(profile.measured.has(metric).then_some(cost), |cost| time_of(cost, metric))
         });
         table.row(
             share_and_time(summary, cost)
@@ -146,5 +142,5 @@ pub fn threads(summary: &Summary, room: Room) -> Vec<Block> {
     if !rest.is_empty() {
         add(&rest.iter().map(|row| &row.cost).sum(), None, counted(rest.len() as u64, "other thread"));
     }
-    Vec::from_iter((!table.is_empty()).then_some(Block::Table(table)))
+    Vec::from_iter(unless_empty(table))
 }

@@ -1,6 +1,6 @@
 //! Where threads were blocked, who held the GIL meanwhile, and what was set aside as idle.
 
-use super::{Block, Entry, Room, labelled, largest, places};
+use super::{Block, Entry, Room, labelled, largest, places, time_of};
 use crate::analysis::lines::Line;
 use crate::analysis::tree::{self, Cost};
 use crate::analysis::{Summary, threads};
@@ -22,13 +22,11 @@ pub fn table(summary: &Summary, room: Room) -> Vec<Block> {
     let shown = largest(notable, room.layout.rows.unwrap_or(room.minor_rows), |line| line.cost[Metric::Wait]);
     let has_gil = shown.iter().any(|line| line.cost[Metric::GilWait] > line.cost[Metric::Wait] / 100);
     let figures = |cost: &Cost, has_stack: bool| {
-        let gil = if has_stack { seconds(tree::seconds(cost[Metric::GilWait])) } else { MISSING.to_owned() };
+        let gil = if has_stack { time_of(cost, Metric::GilWait) } else { MISSING.to_owned() };
         [seconds(cost.wait_s())].into_iter().chain(has_gil.then_some(gil)).collect()
     };
-    let entry = |line: &&Line| Entry {
-        figures: figures(&line.cost, line.site.is_some()),
-        place: summary.place_by(line, Metric::Wait),
-        ..Entry::default()
+    let entry = |line: &&Line| {
+        Entry::at(summary.place_by(line, Metric::Wait), figures(&line.cost, line.site.is_some()))
     };
     let mut entries: Vec<Entry> = shown.iter().map(entry).collect();
     let rest = waiting().filter(|line| shown.iter().all(|shown| shown.site != line.site));
@@ -43,21 +41,19 @@ pub fn table(summary: &Summary, room: Room) -> Vec<Block> {
     }
 
     let headings = &["waiting", "for GIL"][..1 + usize::from(has_gil)];
-    let table = (!entries.is_empty()).then(|| places(headings, "where", &entries, room));
+    let table = places(headings, "where", &entries, room);
     let holders = has_gil.then(|| gil_holders(summary, notable_ns, room)).flatten();
     [table, holders, idle(summary, notable_ns)].into_iter().flatten().collect()
 }
 
 fn gil_holders(summary: &Summary, notable_ns: u64, room: Room) -> Option<Block> {
     let holders = summary.lines.iter().filter(|line| line.cost[Metric::GilHeld] >= notable_ns);
-    let entry = |line: &Line| Entry {
-        figures: vec![seconds(tree::seconds(line.cost[Metric::GilHeld]))],
-        place: summary.place_by(line, Metric::GilHeld),
-        ..Entry::default()
+    let entry = |line: &Line| {
+        Entry::at(summary.place_by(line, Metric::GilHeld), vec![time_of(&line.cost, Metric::GilHeld)])
     };
     let entries: Vec<_> =
         largest(holders, room.minor_rows, |line| line.cost[Metric::GilHeld]).into_iter().map(entry).collect();
-    (!entries.is_empty()).then(|| places(&["for GIL"], "while this line held it", &entries, room))
+    places(&["for GIL"], "while this line held it", &entries, room)
 }
 
 /// Only where the user might miss it: on a line of theirs, or where it is what the program mostly does.
@@ -71,7 +67,7 @@ fn idle(summary: &Summary, notable_ns: u64) -> Option<Block> {
     let threads = threads::by_thread(profile).iter().filter(|cost| cost[Metric::Idle] > 0).count();
     let text = format!(
         "Set aside as idle: {} in {}{}.",
-        seconds(tree::seconds(all[Metric::Idle])),
+        time_of(all, Metric::Idle),
         counted(threads as u64, "thread"),
         yours.map(|line| format!(", as at {}", summary.place_by(line, Metric::Idle))).unwrap_or_default(),
     );

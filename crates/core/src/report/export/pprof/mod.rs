@@ -6,9 +6,10 @@ use flate2::Compression;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use super::{NO_STACK, one_line};
+use super::NO_STACK;
 use crate::gzip;
 use crate::model::{Cost, Metric, ProcessId, Profile, StackId, Unit};
+use crate::report::safe;
 
 /// The metric's name and unit, as pprof's own profiles spell them.
 pub(crate) fn value_type(metric: Metric) -> (&'static str, &'static str) {
@@ -59,7 +60,7 @@ struct Writer<'a> {
 impl Writer<'_> {
     fn string(&mut self, text: &str) -> i64 {
         let table = &mut self.message.string_table;
-        *self.strings.entry(one_line(text)).or_insert_with_key(|text| {
+        *self.strings.entry(safe::terminal(text).into()).or_insert_with_key(|text| {
             table.push(text.clone());
             table.len() as i64 - 1
         })
