@@ -23,7 +23,7 @@ from typing import Any
 
 from .frames import taken_apart
 from .lazy import is_deferred, is_mapped
-from .protocol import Findings
+from .protocol import Reply
 from .seeds import seeded
 from .trace import watch
 
@@ -230,7 +230,7 @@ class DryRun:
         self.before = [(value, _content(value)) for value in [*self.arguments, *self.shared.values()]]
         self.code = _CodeRun(function)
 
-    def findings(self) -> Findings:
+    def findings(self) -> Reply:
         changed = {id(value) for value, was in self.before if was != _content(value)}
         numbered = {f"argument {number}": value for number, value in enumerate(self.arguments, 1)}
         reused = set(map(id, self.make_arguments())) if changed else set()

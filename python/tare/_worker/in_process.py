@@ -29,7 +29,7 @@ class InProcess:
     def ask(self, line: str, limit: float | None) -> str | None:
         """The reply, or None after `limit` seconds."""
         request = protocol.decode(line)
-        before = self._functions() if isinstance(request, protocol.DryRun) else []
+        before = self._functions() if request.name == "dry_run" else []
         for owner, name, _, own in self.rebound:
             _bind(owner, name, own)
         try:

@@ -3,10 +3,9 @@
 import os
 import sys
 from collections.abc import Iterator
-from typing import assert_never
 
 from . import protocol
-from .session import LOOP_FILE, Session
+from .session import LOOP_FILE, Session, seeded_if
 
 
 class Channel:
@@ -33,43 +32,19 @@ class Server:
         self.session = session
         self.checks = checks
 
-    def answer(self, request: protocol.Request) -> protocol.Reply:
-        assert isinstance(request, protocol.CallRequest), "this request is out of turn"
-        if isinstance(request, protocol.Load):
-            if self.checks:
-                from .seeds import seeded
-
-                # A module may draw its data, or a model's weights, as it is imported.
-                with seeded(is_loading=True):
-                    self.session = Session.load(request)
-            else:
-                self.session = Session.load(request)
-            return protocol.Loaded(python=sys.version.split()[0])
+    def answer(self, request: protocol.Request) -> object:
+        if request.name == "load":
+            # A module may draw its data, or a model's weights, as it is imported.
+            with seeded_if(self.checks, is_loading=True):
+                self.session = Session.load(**request.fields)
+            return {"python": sys.version.split()[0]}
         assert self.session, "no callable is loaded"
-        match request:
-            case protocol.Time(calls, evaluation):
-                return self.session.time(calls, evaluation)
-            case protocol.BeforeDryRun():
-                self.session.before_dry_run()
-            case protocol.DryRun():
-                return self.session.dry_run()
-            case protocol.AfterDryRun():
-                return self.session.after_dry_run()
-            case protocol.Output(path, ignore_order):
-                return self.session.output(path, ignore_order)
-            case protocol.Count(evaluation):
-                return self.session.count(evaluation)
-            case protocol.Record(calls, evaluation):
-                self.session.record(calls, evaluation)
-            case _:
-                assert_never(request)
-        return None
+        return getattr(self.session, request.name)(**request.fields)
 
     def serve(self, descriptor: int) -> None:
         """Answers until the other end closes the channel."""
         channel = Channel(descriptor)
-        request = self.serve_until(channel, protocol.Find, protocol.Discover)
-        if isinstance(request, protocol.Find | protocol.Discover):
+        if request := self.serve_until(channel, "find", "discover"):
             from .suites import bytecode
 
             bytecode.keep()
@@ -77,10 +52,10 @@ class Server:
 
             serve(channel, request)
 
-    def serve_until(self, channel: Channel, *kinds: type) -> protocol.Request | None:
-        """Answers until a request of one of these kinds comes, which it returns unanswered."""
+    def serve_until(self, channel: Channel, *names: str) -> protocol.Request | None:
+        """Answers until a request of one of these names comes, which it returns unanswered."""
         for request in channel:
-            if isinstance(request, kinds):
+            if request.name in names:
                 return request
             try:
                 reply = protocol.encode(self.answer(request))

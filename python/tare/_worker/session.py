@@ -1,5 +1,6 @@
 """One side's callable, and the ways to call it."""
 
+import contextlib
 import gc
 import resource
 from collections.abc import Callable, Iterator
@@ -8,9 +9,10 @@ from keyword import iskeyword
 from operator import sub
 from typing import Any, Self
 
-from . import family, lazy, target
+from . import family, lazy
 from .clock import time
-from .protocol import Evaluation, Findings, Load, Readings, Times, Written
+from .protocol import Evaluation, Reply
+from .target import keywords_for, load
 
 # As in timeit, the loop is compiled around the call, and holds nothing else.
 _LOOP = """
@@ -26,8 +28,17 @@ LOOP_FILE = "<tare>"
 _STATEMENTS = {"plain": "{}", "await": "await {}", "drain": "drain({})", "force": "force({})"}
 
 
+def seeded_if(is_wanted: bool, is_loading: bool = False) -> contextlib.AbstractContextManager[None]:
+    """A worker that only times need not import the generators."""
+    if not is_wanted:
+        return contextlib.nullcontext()
+    from .seeds import seeded
+
+    return seeded(is_loading)
+
+
 class Session:
-    """Each method from `time` on answers the request of its name."""
+    """Each public method answers the request of its name."""
 
     def __init__(
         self,
@@ -42,11 +53,9 @@ class Session:
         self.loops: dict[Evaluation, Callable[..., Any]] = {}
 
     @classmethod
-    def load(cls, request: Load) -> Self:
-        function = target.load(request.target)
-        make_arguments = target.load(request.arguments) if request.arguments else None
-        keywords = target.keywords_for(make_arguments or function, request.keywords)
-        return cls(function, make_arguments, keywords)
+    def load(cls, target: str, arguments: str | None, keywords: list[tuple[str, str, bool]]) -> Self:
+        function, make_arguments = load(target), load(arguments) if arguments else None
+        return cls(function, make_arguments, keywords_for(make_arguments or function, keywords))
 
     def _arguments(self) -> tuple[Any, ...]:
         arguments = self.make_arguments(**self.keywords) if self.make_arguments else ()
@@ -75,7 +84,7 @@ class Session:
         items = [self._arguments() for _ in range(calls)] if self.make_arguments else repeat(None, calls)
         return lambda: lazy.wait(loop(self.function, items)) if awaits else loop(self.function, items)
 
-    def time(self, calls: int, evaluation: Evaluation) -> Times:
+    def time(self, calls: int, evaluation: Evaluation) -> Reply:
         start = time.perf_counter()
         run = self._prepared(calls, evaluation)
         arguments_s = time.perf_counter() - start if self.make_arguments else 0
@@ -85,7 +94,7 @@ class Session:
         wall_ns, cpu_ns = run()
         system_s, disk_bytes = map(sub, _usage(), before)
         children = family.Usage(*(max(rise, 0) for rise in map(sub, family.usage(), children_before)))
-        return Times(
+        return dict(
             wall_s=wall_ns / 1e9,
             cpu_s=cpu_ns / 1e9 + children.cpu_s,
             system_s=system_s + children.system_s,
@@ -102,22 +111,20 @@ class Session:
         with self.watched.code:
             return lazy.evaluation(self.function(*self.watched.arguments, **self.call_keywords))
 
-    def after_dry_run(self) -> Findings:
+    def after_dry_run(self) -> Reply:
         findings = self.watched.findings()
         del self.watched
         return findings
 
-    def output(self, path: str, ignore_order: bool) -> Written:
+    def output(self, path: str, ignore_order: bool) -> Reply:
         from .output import write_output
         from .seeds import seeded
 
         with seeded():
             arguments = self._arguments()
-        return Written(
-            opaque=write_output(self.function(*arguments, **self.call_keywords), path, ignore_order)
-        )
+        return dict(opaque=write_output(self.function(*arguments, **self.call_keywords), path, ignore_order))
 
-    def count(self, evaluation: Evaluation) -> Readings:
+    def count(self, evaluation: Evaluation) -> Reply:
         import ctypes
 
         run = self._prepared(1, evaluation)
@@ -127,7 +134,7 @@ class Session:
         is_peak_reset = _reset_peak()
         status, io = _proc("status"), _proc("io")
         run()
-        return Readings(io=(io, _proc("io")), status=(status, _proc("status")), is_peak_reset=is_peak_reset)
+        return dict(io=(io, _proc("io")), status=(status, _proc("status")), is_peak_reset=is_peak_reset)
 
     def record(self, calls: int, evaluation: Evaluation) -> None:
         import ctypes

@@ -14,7 +14,7 @@ use crate::launch::{Launcher, Stdout, Target};
 use crate::measure::measure_revisions;
 use crate::process::Context;
 use crate::revisions::{Changes, Revisions};
-use crate::side::{Callable, NamedSide, Program};
+use crate::side::{Callable, NamedSide, Program, Side};
 use crate::worker::protocol::Load;
 use crate::worker::{Interpreter, Python};
 
@@ -113,29 +113,20 @@ impl<'a> Run<'a> {
         let name = job.names.get(index).map(|name| shown.fill(name)).or(tree_name).unwrap_or(command.clone());
         let revision = tree.map(|tree| tree.revision.clone());
         let variant = Variant { name, command, revision, ..Variant::default() };
-        let kind = job.settings.rule.kind;
-        Ok(match target {
+        let inner: Box<dyn Side> = match target {
             Target::Command(words) => {
                 let command = values.fill(&job.variants[index]);
                 let input = job.input.as_ref().map(|path| std::path::absolute(values.fill(path)));
                 let input = input.transpose().map_err(cannot("find --input"))?;
-                NamedSide::new(
-                    kind,
-                    index,
-                    variant,
-                    Program::new(self.context, launcher, &command, words, input)?,
-                )
+                Box::new(Program::new(self.context, launcher, &command, words, input)?)
             }
             Target::Callable(target) => {
-                let executor = Interpreter::new(
-                    self.context,
-                    self.python()?,
-                    launcher.clone(),
-                    self.load(side, &target, values),
-                )?;
-                NamedSide::new(kind, index, variant, Callable::new(self.context, executor, launcher))
+                let load = self.load(side, &target, values);
+                let executor = Interpreter::new(self.context, self.python()?, launcher.clone(), load)?;
+                Box::new(Callable::new(self.context, executor, launcher))
             }
-        })
+        };
+        Ok(NamedSide::new(job.settings.rule.kind, index, variant, inner))
     }
 
     fn python(&self) -> Result<&Python> {

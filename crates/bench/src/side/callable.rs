@@ -11,8 +11,8 @@ use super::{BATCH_S, Calibration, Caveats, DryRun, Side, Timed, kernel};
 use crate::error::Result;
 use crate::launch::{Environment, Launcher};
 use crate::process::Context;
-use crate::worker::Executor;
 use crate::worker::protocol::{self, Evaluation, Request, Times};
+use crate::worker::{Executor, ask};
 
 /// What is allowed beyond the timeout for the work around an untimed call, such as imports and writing the output.
 const ALLOWANCE: Duration = Duration::from_secs(10);
@@ -41,27 +41,23 @@ impl<'a, H: Executor> Callable<'a, H> {
         }
     }
 
-    fn ask<R: Request>(&mut self, request: R, limit: Option<Duration>) -> Result<R::Reply> {
-        R::decode(self.executor.ask(&request.encode(), limit)?)
-    }
-
     /// A request for calls that are watched, and so slower than the timeout allows for.
     fn ask_untimed<R: Request>(&mut self, request: R) -> Result<R::Reply> {
-        self.ask(request, self.context.timeout.map(|limit| limit * 3 + ALLOWANCE))
+        ask(&mut self.executor, request, self.context.timeout.map(|limit| limit * 3 + ALLOWANCE))
     }
 
     /// The first call is where a hang shows, so it gets little patience beyond what watching it costs.
     fn ask_dry_run(&mut self) -> Result<protocol::Findings> {
         self.ask_untimed(protocol::BeforeDryRun {})?;
         let limit = self.context.timeout.map(|limit| limit * 3 + Duration::from_secs(1));
-        self.evaluation = self.ask(protocol::DryRun {}, limit)?;
+        self.evaluation = ask(&mut self.executor, protocol::DryRun {}, limit)?;
         self.ask_untimed(protocol::AfterDryRun {})
     }
 
     fn ask_times(&mut self, calls: u64) -> Result<Times> {
         let expected = Duration::from_secs_f64(self.cost_s * calls as f64);
         let limit = self.context.timeout.map(|limit| limit + expected * 4 + Duration::from_secs(1));
-        let times = self.ask(protocol::Time { calls, evaluation: self.evaluation }, limit)?;
+        let times = ask(&mut self.executor, protocol::Time { calls, evaluation: self.evaluation }, limit)?;
         match self.context.timeout {
             Some(limit) if times.wall_s > limit.as_secs_f64() * calls as f64 => {
                 Err(self.context.timed_out(""))

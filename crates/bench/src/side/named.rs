@@ -15,9 +15,9 @@ pub struct NamedSide<'a> {
 }
 
 impl<'a> NamedSide<'a> {
-    pub fn new(kind: Kind, index: usize, variant: Variant, side: impl Side + 'a) -> Self {
+    pub fn new(kind: Kind, index: usize, variant: Variant, inner: Box<dyn Side + 'a>) -> Self {
         let label = if kind == Kind::Bench { format!("`{}`", variant.name) } else { label(kind, index) };
-        Self { inner: Box::new(side), variant, label }
+        Self { inner, variant, label }
     }
 
     /// Does something with the side, and puts its name to a failure.

@@ -23,7 +23,7 @@ pub struct Worker<'a> {
     channel: BufReader<UnixStream>,
     /// What messages call the process.
     noun: &'static str,
-    owes_reply: bool,
+    pub(super) owes_reply: bool,
 }
 
 impl<'a> Worker<'a> {

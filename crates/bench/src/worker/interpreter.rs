@@ -143,9 +143,12 @@ impl Executor for Interpreter<'_> {
         Ok(())
     }
 
+    /// The reply to `Discover` will do for that to `Load`.
     fn ready(&mut self, limit: Option<Duration>) -> Result<()> {
-        let loaded = Load::decode(self.receive(limit)?)?;
-        self.python.version.get_or_init(|| loaded.python);
+        if self.worker.as_ref().is_none_or(|worker| worker.owes_reply) {
+            let loaded = Load::decode(self.receive(limit)?)?;
+            self.python.version.get_or_init(|| loaded.python);
+        }
         Ok(())
     }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 pub use channel::Worker;
 pub(crate) use interpreter::{Interpreter, PACKAGE, Python, TRACE};
+use protocol::Request;
 use serde_json::Value;
 
 use crate::error::Result;
@@ -28,4 +29,12 @@ pub trait Executor {
 
     /// Ends the worker, if there is one.
     fn stop(&mut self);
+}
+
+pub(crate) fn ask<R: Request>(
+    executor: &mut impl Executor,
+    request: R,
+    limit: Option<Duration>,
+) -> Result<R::Reply> {
+    R::decode(executor.ask(&request.encode(), limit)?)
 }

@@ -1,4 +1,4 @@
-//! What a worker can be asked, and its replies. The other half is `python/tare/_worker/protocol.py`.
+//! What a worker can be asked, and its replies. This is the one place that declares them.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -24,6 +24,80 @@ pub(crate) trait Request: Serialize {
     }
 }
 
+macro_rules! requests {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$about:meta])* $field:ident: $type:ty),* $(,)? } -> $reply:ty;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Serialize)]
+        #[serde(tag = "request")]
+        pub(crate) struct $name { $($(#[$about])* pub $field: $type),* }
+
+        impl Request for $name {
+            type Reply = $reply;
+        }
+    )*};
+}
+
+// A `Session` answers these, with the method of the same name and arguments.
+requests! {
+    /// Names the callable that the next requests are about.
+    Load {
+        target: String,
+        arguments: Option<String>,
+        /// A parameter's name, its value, and whether it has another use.
+        keywords: Vec<(String, String, bool)>,
+    } -> Loaded;
+    /// Makes the arguments, and notes the state of the data.
+    BeforeDryRun {} -> ();
+    /// Makes the call that the guards watch.
+    DryRun {} -> Evaluation;
+    /// Asks what the guards saw.
+    AfterDryRun {} -> Findings;
+    /// Makes a call, and writes its result to a file.
+    Output { path: String, ignore_order: bool } -> Written;
+    /// Times one batch.
+    Time { calls: u64, evaluation: Evaluation } -> Times;
+    /// Makes one call between two readings of the kernel's figures.
+    Count { evaluation: Evaluation } -> Readings;
+    /// Makes calls that tare's agent sees, and nothing else.
+    Record { calls: u64, evaluation: Evaluation } -> ();
+}
+
+// `suites/serving.py` answers these.
+requests! {
+    /// Asks which files hold pytest benchmarks, in place of `Load`. The worker then ends.
+    Find {
+        root: String,
+        /// As the user gave them, if any.
+        paths: Vec<String>,
+        /// All Python files of the revision.
+        sources: Vec<String>,
+        /// False where pytest has failed to collect the project, so that only the sources can tell.
+        imports: bool,
+    } -> Found;
+    /// Makes a worker serve a suite, in place of `Load`. With `changes`, it watches for them.
+    Discover {
+        framework: Framework,
+        root: String,
+        paths: Vec<String>,
+        /// pytest's options, or the folders of asv's configuration and of its benchmarks.
+        options: Vec<String>,
+        /// A folder that all workers of this suite and side share.
+        scratch: String,
+        changes: Option<Watched>,
+        checks: bool,
+    } -> Discovered;
+    /// Runs a benchmark as a plain test.
+    Try { name: String } -> Tried;
+    /// Asks which of the benchmarks that were tried met a change.
+    AfterTries {} -> Reached;
+    /// Asks whether a benchmark's later calls still do the work of its first.
+    Probe { name: String } -> Probed;
+    /// Sets a benchmark up. Until `Close`, the requests are about its call.
+    Open { name: String, renewal: Option<Renewal> } -> ();
+    /// Tears the open benchmark down.
+    Close {} -> ();
+}
+
 /// What makes a call's result do its work inside the clock.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,47 +109,10 @@ pub(crate) enum Evaluation {
     Force,
 }
 
-/// Names the callable that the next requests are about.
-#[derive(Serialize)]
-#[serde(tag = "request")]
-pub(crate) struct Load {
-    pub target: String,
-    pub arguments: Option<String>,
-    /// A parameter's name, its value, and whether it has another use.
-    pub keywords: Vec<(String, String, bool)>,
-}
-
 #[derive(Deserialize)]
 pub(crate) struct Loaded {
     pub python: String,
 }
-
-impl Request for Load {
-    type Reply = Loaded;
-}
-
-/// Makes the arguments, and notes the state of the data.
-#[derive(Serialize)]
-#[serde(tag = "request")]
-pub(crate) struct BeforeDryRun {}
-
-impl Request for BeforeDryRun {
-    type Reply = ();
-}
-
-/// Makes the call that the guards watch.
-#[derive(Serialize)]
-#[serde(tag = "request")]
-pub(crate) struct DryRun {}
-
-impl Request for DryRun {
-    type Reply = Evaluation;
-}
-
-/// Asks what the guards saw.
-#[derive(Serialize)]
-#[serde(tag = "request")]
-pub(crate) struct AfterDryRun {}
 
 #[derive(Deserialize)]
 pub(crate) struct Findings {
@@ -84,33 +121,9 @@ pub(crate) struct Findings {
     pub changed_fresh: Vec<String>,
 }
 
-impl Request for AfterDryRun {
-    type Reply = Findings;
-}
-
-/// Makes a call, and writes its result to a file.
-#[derive(Serialize)]
-#[serde(tag = "request")]
-pub(crate) struct Output {
-    pub path: String,
-    pub ignore_order: bool,
-}
-
 #[derive(Deserialize)]
 pub(crate) struct Written {
     pub opaque: Option<String>,
-}
-
-impl Request for Output {
-    type Reply = Written;
-}
-
-/// Times one batch.
-#[derive(Serialize)]
-#[serde(tag = "request")]
-pub(crate) struct Time {
-    pub calls: u64,
-    pub evaluation: Evaluation,
 }
 
 #[derive(Deserialize)]
@@ -122,39 +135,12 @@ pub(crate) struct Times {
     pub arguments_s: f64,
 }
 
-impl Request for Time {
-    type Reply = Times;
-}
-
-/// Makes one call between two readings of the kernel's figures.
-#[derive(Serialize)]
-#[serde(tag = "request")]
-pub(crate) struct Count {
-    pub evaluation: Evaluation,
-}
-
 /// The text of two files in the worker's `/proc/self`, before and after the call.
 #[derive(Deserialize)]
 pub(crate) struct Readings {
     pub status: [String; 2],
     pub io: [String; 2],
     pub is_peak_reset: bool,
-}
-
-impl Request for Count {
-    type Reply = Readings;
-}
-
-/// Makes calls that tare's agent sees, and nothing else.
-#[derive(Serialize)]
-#[serde(tag = "request")]
-pub(crate) struct Record {
-    pub calls: u64,
-    pub evaluation: Evaluation,
-}
-
-impl Request for Record {
-    type Reply = ();
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -176,19 +162,6 @@ pub(crate) struct Watched {
     pub wants_footprint: bool,
 }
 
-/// Asks which files hold pytest benchmarks, in place of `Load`. The worker then ends.
-#[derive(Clone, Serialize)]
-#[serde(tag = "request")]
-pub(crate) struct Find {
-    pub root: String,
-    /// As the user gave them, if any.
-    pub paths: Vec<String>,
-    /// All Python files of the revision.
-    pub sources: Vec<String>,
-    /// False where pytest has failed to collect the project, so that only the sources can tell.
-    pub imports: bool,
-}
-
 #[derive(Default, Deserialize)]
 pub(crate) struct Found {
     pub files: Vec<String>,
@@ -196,25 +169,6 @@ pub(crate) struct Found {
     pub failed: Vec<PathBuf>,
     pub left_out: BTreeMap<String, String>,
     pub options: Vec<String>,
-}
-
-impl Request for Find {
-    type Reply = Found;
-}
-
-/// Makes a worker serve a suite, in place of `Load`. With `changes`, it watches for them.
-#[derive(Clone, Serialize)]
-#[serde(tag = "request")]
-pub(crate) struct Discover {
-    pub framework: Framework,
-    pub root: String,
-    pub paths: Vec<String>,
-    /// pytest's options, or the folders of asv's configuration and of its benchmarks.
-    pub options: Vec<String>,
-    /// A folder that all workers of this suite and side share.
-    pub scratch: String,
-    pub changes: Option<Watched>,
-    pub checks: bool,
 }
 
 #[derive(Deserialize)]
@@ -233,30 +187,10 @@ pub(crate) struct Discovered {
     pub may_be_reached: bool,
 }
 
-impl Request for Discover {
-    type Reply = Discovered;
-}
-
-/// Runs a benchmark as a plain test.
-#[derive(Serialize)]
-#[serde(tag = "request")]
-pub(crate) struct Try {
-    pub name: String,
-}
-
 #[derive(Deserialize)]
 pub(crate) struct Tried {
     pub skipped: Option<String>,
 }
-
-impl Request for Try {
-    type Reply = Tried;
-}
-
-/// Asks which of the benchmarks that were tried met a change.
-#[derive(Serialize)]
-#[serde(tag = "request")]
-pub(crate) struct AfterTries {}
 
 #[derive(Deserialize)]
 pub(crate) struct Reached {
@@ -264,17 +198,6 @@ pub(crate) struct Reached {
     /// A changed file that was imported from elsewhere than this side's folder.
     pub foreign: Option<String>,
     pub footprint: Option<serde_json::Value>,
-}
-
-impl Request for AfterTries {
-    type Reply = Reached;
-}
-
-/// Asks whether a benchmark's later calls still do the work of its first.
-#[derive(Serialize)]
-#[serde(tag = "request")]
-pub(crate) struct Probe {
-    pub name: String,
 }
 
 /// Why they do not.
@@ -302,10 +225,6 @@ pub(crate) struct Probed {
     pub once_s: Option<f64>,
 }
 
-impl Request for Probe {
-    type Reply = Probed;
-}
-
 /// What is renewed before each call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -317,25 +236,4 @@ pub(crate) enum Renewal {
     Setup,
     /// So do the fixtures that it shares.
     SharedSetup,
-}
-
-/// Sets a benchmark up. Until `Close`, the requests are about its call.
-#[derive(Serialize)]
-#[serde(tag = "request")]
-pub(crate) struct Open {
-    pub name: String,
-    pub renewal: Option<Renewal>,
-}
-
-impl Request for Open {
-    type Reply = ();
-}
-
-/// Tears the open benchmark down.
-#[derive(Serialize)]
-#[serde(tag = "request")]
-pub(crate) struct Close {}
-
-impl Request for Close {
-    type Reply = ();
 }

@@ -39,69 +39,40 @@ impl Observer for Watcher<'_> {
     }
 }
 
-/// One side's `_worker.forks.Forks` or `_worker.in_process.InProcess`.
-pub struct Helper<'a, 'py> {
+/// A fresh fork for every round, or else turns in this process.
+pub struct Caller<'a, 'py> {
+    /// One side's `_worker.forks.Forks` or, without `forks`, its `_worker.in_process.InProcess`.
     pub object: Bound<'py, PyAny>,
+    pub forks: bool,
     pub watcher: &'a Watcher<'py>,
     pub context: &'a Context<'a>,
+    pub worker: Option<Worker<'a>>,
 }
 
-/// A fresh fork for every round.
-pub struct Forks<'a, 'py> {
-    helper: Helper<'a, 'py>,
-    worker: Option<Worker<'a>>,
-}
-
-impl<'a, 'py> Forks<'a, 'py> {
-    pub const DESCRIPTION: &'static str = "fresh forks";
-
-    pub fn new(helper: Helper<'a, 'py>) -> Self {
-        Self { helper, worker: None }
-    }
-}
-
-impl Executor for Forks<'_, '_> {
+impl Executor for Caller<'_, '_> {
     fn start(&mut self, _: &Environment, _: bool) -> Result<()> {
-        let Helper { object, watcher, context } = &self.helper;
-        let fork = || watcher.pass(object.call_method0("fork").and_then(|pid| pid.extract()));
+        let fork = || self.watcher.pass(self.object.call_method0("fork").and_then(|pid| pid.extract()));
         // A failure here ends the fork, which its supervisor reports.
-        let serve = |channel: OwnedFd| drop(object.call_method1("serve", (channel.into_raw_fd(),)));
-        self.worker = Some(Worker::fork(context, fork, serve)?);
+        let serve = |channel: OwnedFd| drop(self.object.call_method1("serve", (channel.into_raw_fd(),)));
+        self.worker = self.forks.then(|| Worker::fork(self.context, fork, serve)).transpose()?;
         Ok(())
     }
 
     fn ask(&mut self, request: &str, limit: Option<Duration>) -> Result<Value> {
-        let worker = self.worker.as_mut().ok_or_else(|| Error::failed("has no worker", ""))?;
-        worker.send(request);
-        worker.receive(limit)
+        if let Some(worker) = &mut self.worker {
+            worker.send(request);
+            return worker.receive(limit);
+        }
+        let reply = self.object.call_method1("ask", (request, limit.map(|limit| limit.as_secs_f64())));
+        let reply: Option<String> = self.watcher.pass(reply.and_then(|reply| reply.extract()))?;
+        Ok(serde_json::from_str(&reply.ok_or_else(|| self.context.timed_out(""))?).unwrap_or_default())
     }
 
     fn stop(&mut self) {
         self.worker = None;
-    }
-}
-
-/// The sides take turns in this process.
-pub struct InProcess<'a, 'py>(pub Helper<'a, 'py>);
-
-impl InProcess<'_, '_> {
-    pub const DESCRIPTION: &'static str = "this process (forking it is unsafe)";
-}
-
-impl Executor for InProcess<'_, '_> {
-    fn start(&mut self, _: &Environment, _: bool) -> Result<()> {
-        Ok(())
-    }
-
-    fn ask(&mut self, request: &str, limit: Option<Duration>) -> Result<Value> {
-        let Helper { object, watcher, context } = &self.0;
-        let reply = object.call_method1("ask", (request, limit.map(|limit| limit.as_secs_f64())));
-        let reply: Option<String> = watcher.pass(reply.and_then(|reply| reply.extract()))?;
-        Ok(serde_json::from_str(&reply.ok_or_else(|| context.timed_out(""))?).unwrap_or_default())
-    }
-
-    fn stop(&mut self) {
-        // An exception is kept, and ends the comparison at its next step.
-        let _ = self.0.watcher.pass(self.0.object.call_method0("stop"));
+        if !self.forks {
+            // An exception is kept, and ends the comparison at its next step.
+            let _ = self.watcher.pass(self.object.call_method0("stop"));
+        }
     }
 }

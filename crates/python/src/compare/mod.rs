@@ -6,7 +6,7 @@ mod options;
 use std::cell::RefCell;
 use std::path::PathBuf;
 
-use executor::{Forks, Helper, InProcess, Watcher};
+use executor::{Caller, Watcher};
 use options::Options;
 use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTimeoutError, PyValueError};
 use pyo3::prelude::*;
@@ -42,13 +42,9 @@ fn measure_callables(
         let context = &Context::new(watcher, options.timeout()?);
         let side = |(index, (name, object)): (usize, (String, _))| {
             let variant = Variant { name: name.clone(), command: name, ..Variant::default() };
-            let (helper, launcher) =
-                (Helper { object, watcher, context }, Launcher::plain(options.ignore_order));
-            if forks {
-                NamedSide::new(kind, index, variant, Callable::new(context, Forks::new(helper), launcher))
-            } else {
-                NamedSide::new(kind, index, variant, Callable::new(context, InProcess(helper), launcher))
-            }
+            let caller = Caller { object, forks, watcher, context, worker: None };
+            let side = Callable::new(context, caller, Launcher::plain(options.ignore_order));
+            NamedSide::new(kind, index, variant, Box::new(side))
         };
         let mut sides: Vec<_> = executors.into_iter().enumerate().map(side).collect();
         let (started_unix_s, mut machine) = machine::begin();
@@ -56,7 +52,7 @@ fn measure_callables(
         watcher.raised.take().map_or(Ok(()), Err)?;
         let comparisons = vec![outcome.map_err(exception)?];
         machine::finish(&mut machine);
-        let workers = if forks { Forks::DESCRIPTION } else { InProcess::DESCRIPTION };
+        let workers = if forks { "fresh forks" } else { "this process (forking it is unsafe)" };
         (machine.python, machine.workers) = (Some(python), Some(workers.to_owned()));
         let mut results = Comparisons { kind, started_unix_s, machine, comparisons };
         results.mask();

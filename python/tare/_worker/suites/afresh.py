@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from .. import lazy
 from ..clock import time
-from ..protocol import Evaluation, Finding, Findings, Probed, Readings, Times, Written
-from ..session import Session
+from ..protocol import Evaluation, Finding, Reply
+from ..session import Session, seeded_if
 from .case import Case, Failed, Suite, summed
 from .repeats import Probe, probed
 
@@ -33,10 +33,8 @@ class Afresh:
         results: list[T] = []
         if self.with_shared:
             self.suite.forget()
-        if self.is_seeded:
-            from ..seeds import seeded
         try:
-            with seeded() if self.is_seeded else contextlib.nullcontext():
+            with seeded_if(self.is_seeded):
                 self.suite.run(self.name, lambda case: results.append(act(case)))
         except Failed:
             # The rest of the test finds its input used up.
@@ -52,27 +50,27 @@ class AfreshSession(Session):
     def _ask(self, act: Callable[[Session], T]) -> T:
         return self.afresh.use(lambda case: act(case._replace(prepare=case.next_call).session()))
 
-    def time(self, calls: int, evaluation: Evaluation) -> Times:
+    def time(self, calls: int, evaluation: Evaluation) -> Reply:
         return summed(calls, lambda: self._ask(lambda session: session.time(1, evaluation)))
 
     def before_dry_run(self) -> None:
         pass
 
     def dry_run(self) -> Evaluation:
-        def whole(session: Session) -> tuple[Evaluation, Findings]:
+        def whole(session: Session) -> tuple[Evaluation, Reply]:
             session.before_dry_run()
             return session.dry_run(), session.after_dry_run()
 
         evaluation, self.findings = self._ask(whole)
         return evaluation
 
-    def after_dry_run(self) -> Findings:
+    def after_dry_run(self) -> Reply:
         return self.findings
 
-    def output(self, path: str, ignore_order: bool) -> Written:
+    def output(self, path: str, ignore_order: bool) -> Reply:
         return self._ask(lambda session: session.output(path, ignore_order))
 
-    def count(self, evaluation: Evaluation) -> Readings:
+    def count(self, evaluation: Evaluation) -> Reply:
         return self._ask(lambda session: session.count(evaluation))
 
     def record(self, calls: int, evaluation: Evaluation) -> None:
@@ -107,7 +105,7 @@ def _answers_alike(case: Case) -> bool:
     return first is not None and lazy.evaluation(first) == "plain" and _digest(first) == _digest(case.call())
 
 
-def finding(suite: Suite, name: str, probe: Probe) -> Probed | None:
+def finding(suite: Suite, name: str, probe: Probe) -> Reply | None:
     """Whether a new set-up brings back the work of the first call, which mere warming up would not."""
     steady_s = probe.steady_s
     least_s = 0.0 if steady_s is None else _FACTOR * steady_s + _SLACK_S

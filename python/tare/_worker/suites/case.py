@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from ..clock import time
-from ..protocol import Evaluation, Times
+from ..protocol import Evaluation, Reply
 from ..session import Session
 
 
@@ -28,15 +28,15 @@ class Case(NamedTuple):
         return _PreparedSession(self) if self.prepare else _CaseSession(self, self.call)
 
 
-def summed(calls: int, time_one: Callable[[], Times]) -> Times:
+def summed(calls: int, time_one: Callable[[], Reply]) -> Reply:
     """All that is not in the calls' own times counts as making their arguments."""
     start = time.perf_counter()
-    total: Any = dict.fromkeys(Times.__annotations__, 0)
+    total: Reply = {}
     for _ in range(calls):
         for figure, value in time_one().items():
-            total[figure] += value
+            total[figure] = total.get(figure, 0) + value
     total["arguments_s"] = time.perf_counter() - start - total["wall_s"]
-    return total  # type: ignore[no-any-return]
+    return total
 
 
 class _CaseSession(Session):
@@ -63,10 +63,10 @@ class _PreparedSession(_CaseSession):
     def __init__(self, case: Case) -> None:
         super().__init__(case, operator.call, lambda: (case.next_call(),))
 
-    def time(self, calls: int, evaluation: Evaluation) -> Times:
+    def time(self, calls: int, evaluation: Evaluation) -> Reply:
         return summed(calls, lambda: self._time_one(evaluation))
 
-    def _time_one(self, evaluation: Evaluation) -> Times:
+    def _time_one(self, evaluation: Evaluation) -> Reply:
         times = super().time(1, evaluation)
         if self.case.own_times:
             times["wall_s"], times["cpu_s"] = self.case.own_times()
@@ -95,15 +95,14 @@ class Failed(Exception):
 
 
 class Suite(Protocol):
+    """But for `files`, these are the reply to `Discover`."""
+
     names: list[str]
-    # The files that hold benchmarks, and for each of those that could not be loaded, why.
+    # The files that hold benchmarks.
     files: set[str]
     broken: dict[str, str]
-    # The file or folder of each benchmark, and of all that is broken.
     homes: dict[str, str]
-    # What looks like a benchmark and is not run, with the reason and any remedy.
     left_out: dict[str, str]
-    # What a worker for fewer files needs, to give the benchmarks the same names and settings.
     options: list[str]
 
     def run(self, name: str, measure: Measure | None) -> None:

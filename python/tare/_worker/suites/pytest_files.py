@@ -3,13 +3,13 @@
 import os
 from importlib.util import find_spec
 
-from ..protocol import Find, Found
+from ..protocol import Find, Reply
 from .pytest_signs import is_under, scan
 
 _NAME_IT = "pytest does not collect that by itself. To time it, name it: `tare check PATH`."
 
 
-def find(request: Find) -> Found:
+def find(request: Find) -> Reply:
     options: list[str] = []
     if request.imports and find_spec("pytest"):
         from .pytest_listing import Listing
@@ -30,4 +30,4 @@ def find(request: Find) -> Found:
         }
         files, failed = tests | set(homes) | likely.intersection(request.paths), [request.root] * is_used
     left_out = {os.path.relpath(path): _NAME_IT for path in sorted(likely - files)}
-    return Found(files=sorted(files), failed=failed, left_out=left_out, options=options)
+    return dict(files=sorted(files), failed=failed, left_out=left_out, options=options)

@@ -6,7 +6,7 @@ import os
 import sys
 from pathlib import Path
 
-from ..protocol import Changes, Reached
+from ..protocol import Reply, Watched
 from .case import Suite
 from .footprint import Recorder, fact, loaded_files
 from .verdicts import Change, Judge
@@ -20,7 +20,7 @@ def _read(path: str) -> bytes:
 
 
 class Reach:
-    def __init__(self, changes: Changes) -> None:
+    def __init__(self, changes: Watched) -> None:
         self.changes = changes
         self.roots = changes["root"], changes["other_root"]
         self.recorder = Recorder(changes["root"])
@@ -52,14 +52,14 @@ class Reach:
                 return True
         return False
 
-    def verdicts(self, suite: Suite) -> Reached:
+    def verdicts(self, suite: Suite) -> Reply:
         footprint = self.recorder.footprint(suite)
         judge, inert, reasons = Judge(footprint), set(self.changes["inert"]), {}
         for path in reversed(self.changes["files"]):
             is_in_both = all(os.path.lexists(os.path.join(root, path)) for root in self.roots)
             change = Change(path, is_in_both, path in inert, functools.partial(self._sources, path))
             reasons.update({suite.names[at]: why for at, why in judge.reached(change).items()})
-        return Reached(
+        return dict(
             reasons=reasons,
             foreign=self._foreign(),
             footprint=dict(footprint) if self.changes["wants_footprint"] else None,

@@ -12,7 +12,7 @@ from typing import Any
 
 from .. import lazy
 from ..clock import time
-from ..protocol import Finding, Probed, Renewal
+from ..protocol import Finding, Renewal, Reply
 from ..trace import watch
 from .case import Case
 from .state import State, is_project_file
@@ -26,8 +26,8 @@ _CACHE_FACTOR, _CACHE_SLACK_S = 8, 5e-6
 _ONCE_FACTOR, _ONCE_LEAST_S, _ITERATOR_LEAST_S = 100, 500e-6, 20e-6
 
 
-def probed(finding: Finding | None, factor: float | None = None) -> Probed:
-    return Probed(finding=finding, factor=factor, later_code=None, once_s=None)
+def probed(finding: Finding | None, factor: float | None = None) -> Reply:
+    return dict(finding=finding, factor=factor, later_code=None, once_s=None)
 
 
 class Renewed:
@@ -159,7 +159,7 @@ class Probe:
         _watched(call, started)
         return "<module>" in names
 
-    def finding(self) -> Probed:
+    def finding(self) -> Reply:
         state = self.state
         later_s = self.steady_s = self._least_s()
         if later_s is None:

@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING
 
 from .. import protocol
 from ..server import Channel, Server, failure, traceback_of
-from ..session import Session
+from ..session import Session, seeded_if
 from .case import Case, Failed, Skipped, Suite
 
 if TYPE_CHECKING:
     from .reach import Reach
 
 
-def serve(channel: Channel, request: protocol.Find | protocol.Discover) -> None:
+def serve(channel: Channel, first: protocol.Request) -> None:
     try:
-        if isinstance(request, protocol.Find):
+        if first.name == "find":
             from .pytest_files import find
 
-            return channel.reply(protocol.encode(find(request)))
-        reach = None
+            return channel.reply(protocol.encode(find(protocol.Find(**first.fields))))
+        request, reach = protocol.Discover(**first.fields), None
         if request.changes:
             from .reach import Reach
 
@@ -38,27 +38,20 @@ def serve(channel: Channel, request: protocol.Find | protocol.Discover) -> None:
 
 
 def _answer(channel: Channel, discover: protocol.Discover, suite: Suite, reach: "Reach | None") -> None:
-    found = protocol.Discovered(
-        python=sys.version.split()[0],
-        names=suite.names,
-        broken=suite.broken,
-        homes=suite.homes,
-        left_out=suite.left_out,
-        options=suite.options,
-        may_be_reached=not reach or reach.is_possible(),
-    )
+    found = {field: getattr(suite, field) for field in ("names", "broken", "homes", "left_out", "options")}
+    found.update(python=sys.version.split()[0], may_be_reached=not reach or reach.is_possible())
     channel.reply(protocol.encode(found))
-    for request in channel:
+    for request, fields in channel:
         try:
-            reply: protocol.Reply = None
+            reply = None
             match request:
-                case protocol.Try(name):
-                    reply = _try(suite, name, reach)
-                case protocol.Probe(name):
-                    reply = _probe(suite, name, discover.root)
-                case protocol.Open():
-                    _open(channel, suite, request, discover)
-                case protocol.AfterTries():
+                case "try":
+                    reply = _try(suite, reach, **fields)
+                case "probe":
+                    reply = _probe(suite, discover.root, **fields)
+                case "open":
+                    _open(channel, suite, discover, **fields)
+                case "after_tries":
                     assert reach, "nothing was watched"
                     reply = reach.verdicts(suite)
             channel.reply(protocol.encode(reply))
@@ -68,17 +61,17 @@ def _answer(channel: Channel, discover: protocol.Discover, suite: Suite, reach: 
             channel.reply(failure(error))
 
 
-def _try(suite: Suite, name: str, reach: "Reach | None") -> protocol.Tried:
+def _try(suite: Suite, reach: "Reach | None", name: str) -> protocol.Reply:
     """Runs a benchmark as a plain test, with one call."""
     try:
         with reach.noting(name) if reach else contextlib.nullcontext():
             suite.run(name, None)
     except Skipped as reason:
-        return protocol.Tried(skipped=str(reason))
-    return protocol.Tried(skipped=None)
+        return {"skipped": str(reason)}
+    return {"skipped": None}
 
 
-def _probe(suite: Suite, name: str, root: str) -> protocol.Probed:
+def _probe(suite: Suite, root: str, name: str) -> protocol.Reply:
     from . import afresh
     from .repeats import Probe, probed
 
@@ -101,38 +94,38 @@ def _probe(suite: Suite, name: str, root: str) -> protocol.Probed:
 
 def _serve(channel: Channel, session: Session) -> None:
     channel.reply(protocol.encode(None))
-    if Server(session).serve_until(channel, protocol.Close) is None:
+    if Server(session).serve_until(channel, "close") is None:
         os._exit(0)
 
 
-def _open(channel: Channel, suite: Suite, request: protocol.Open, discover: protocol.Discover) -> None:
+def _open(
+    channel: Channel, suite: Suite, discover: protocol.Discover, name: str, renewal: protocol.Renewal | None
+) -> None:
     """Replies to `Open` from inside the benchmark, and returns when it is time to reply to `Close`."""
-    if request.renewal in ("setup", "shared_setup"):
+    if renewal in ("setup", "shared_setup"):
         from .afresh import Afresh, AfreshSession
 
-        afresh = Afresh(suite, request.name, request.renewal == "shared_setup", is_seeded=discover.checks)
+        afresh = Afresh(suite, name, renewal == "shared_setup", is_seeded=discover.checks)
         return _serve(channel, AfreshSession(afresh))
     is_closed = False
 
     def measure(case: Case) -> None:
         nonlocal is_closed
-        if request.renewal:
+        if renewal:
             from .repeats import Renewed
 
-            renewed = Renewed(case, request.renewal, discover.root)
+            renewed = Renewed(case, renewal, discover.root)
             # For the rest of the test, and then for the next benchmark.
             afterwards.callback(renewed.restore)
             case = renewed.case
         _serve(channel, case.session())
         is_closed = True
-        if request.renewal:
+        if renewal:
             renewed.restore()
 
-    if discover.checks:
-        from ..seeds import seeded
     try:
-        with seeded() if discover.checks else contextlib.nullcontext(), contextlib.ExitStack() as afterwards:
-            suite.run(request.name, measure)
+        with seeded_if(discover.checks), contextlib.ExitStack() as afterwards:
+            suite.run(name, measure)
     except Exception as error:
         # The test's own assertions were tried once, and need not hold after thousands of calls.
         if not is_closed:

@@ -85,7 +85,12 @@ fn run(
     let world = World::default();
     let context = Context::new(&world, None);
     let mut sides = [0, 1].map(|at| {
-        NamedSide::new(Kind::Comparison, at, Variant::default(), Mock(&world, ['A', 'B'][at], costs[at]))
+        NamedSide::new(
+            Kind::Comparison,
+            at,
+            Variant::default(),
+            Box::new(Mock(&world, ['A', 'B'][at], costs[at])),
+        )
     });
     let mut comparison = Comparison { variants: vec![Variant::default(); 2], ..Comparison::default() };
     let mut stepper =

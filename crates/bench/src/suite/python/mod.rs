@@ -15,7 +15,7 @@ use tare_core::wording::units::count;
 use super::{Candidate, Project, Sides, inert, untimed};
 use crate::error::{Error, Result};
 use crate::worker::protocol::{AfterTries, Discover, Discovered, Request, Try, Watched};
-use crate::worker::{Executor, Python};
+use crate::worker::{Executor, Python, ask};
 use files::Files;
 pub use pool::{Pool, Served};
 
@@ -153,7 +153,7 @@ fn try_all(project: &Project, side: usize, pool: &Pool, paths: Vec<String>) -> R
         };
         tried.outcomes.push((name, outcome));
     }
-    let mut reached = AfterTries::decode(worker.ask(&AfterTries {}.encode(), limit)?)?;
+    let mut reached = ask(&mut worker, AfterTries {}, limit)?;
     worker.stop();
     if let Some(mut footprint) = reached.footprint.filter(|_| side == 1) {
         if is_unseen {

@@ -14,8 +14,8 @@ use crate::error::{Error, Result};
 use crate::launch::{Environment, Launcher};
 use crate::process::{Context, scratch};
 use crate::suite::Project;
-use crate::worker::protocol::{Close, Discover, Framework, Open, Renewal, Request};
-use crate::worker::{Executor, Interpreter, Python};
+use crate::worker::protocol::{Close, Discover, Framework, Open, Renewal};
+use crate::worker::{Executor, Interpreter, Python, ask};
 
 /// How long a benchmark's teardown may take.
 const CLOSING: Duration = Duration::from_secs(120);
@@ -139,11 +139,9 @@ impl Executor for Served<'_> {
     fn ready(&mut self, limit: Option<Duration>) -> Result<()> {
         let open = Open { name: self.name.clone(), renewal: self.renewal };
         let Serving { worker, opened, .. } = self.serving()?;
-        if opened.is_empty() {
-            Discover::decode(worker.receive(limit)?)?;
-        }
+        worker.ready(limit)?;
         opened.insert(open.name.clone());
-        Open::decode(worker.ask(&open.encode(), limit)?)?;
+        ask(worker, open, limit)?;
         self.can_close = true;
         Ok(())
     }
@@ -156,8 +154,8 @@ impl Executor for Served<'_> {
 
     fn stop(&mut self) {
         let Some(mut serving) = self.serving.take() else { return };
-        let is_closed = std::mem::take(&mut self.can_close)
-            && serving.worker.ask(&Close {}.encode(), Some(CLOSING)).and_then(Close::decode).is_ok();
+        let is_closed =
+            std::mem::take(&mut self.can_close) && ask(&mut serving.worker, Close {}, Some(CLOSING)).is_ok();
         // A worker that is recorded or watched serves once.
         if is_closed && serving.kind.0.iter().all(|(name, _)| name == "PYTHONHASHSEED") {
             self.pool.idle.borrow_mut().push(serving);

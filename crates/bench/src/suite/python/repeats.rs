@@ -11,8 +11,8 @@ use super::listed;
 use super::pool::Served;
 use crate::error::{Error, Result};
 use crate::suite::{Candidate, Project, Sides};
-use crate::worker::protocol::{Discover, Finding, Probe, Probed, Renewal, Request};
-use crate::worker::{Executor, Interpreter};
+use crate::worker::protocol::{Finding, Probe, Probed, Renewal};
+use crate::worker::{Executor, Interpreter, ask};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Treatment {
@@ -118,8 +118,7 @@ pub fn prepare<'a: 'b, 'b>(
     let mut treated = BTreeMap::<Treatment, Vec<String>>::new();
     for suite in pairs.chunk_by_mut(|left, right| Rc::ptr_eq(&left.1[0].pool, &right.1[0].pool)) {
         let pools = suite[0].1.each_ref().map(|side| Rc::clone(&side.pool));
-        let start =
-            |side: usize| pools[side].start_for_timing(&Vec::new(), false).map(|worker| (worker, false));
+        let start = |side: usize| pools[side].start_for_timing(&Vec::new(), false);
         let mut workers = [start(0)?, start(1)?];
         for (name, sides) in suite {
             project
@@ -149,8 +148,8 @@ pub fn prepare<'a: 'b, 'b>(
             };
             treated.entry(told).or_default().push(format!("{name}{}", factor.unwrap_or_default()));
         }
-        workers.iter().for_each(|(worker, _)| worker.hang_up());
-        workers.iter_mut().for_each(|(worker, _)| worker.stop());
+        workers.iter().for_each(Interpreter::hang_up);
+        workers.iter_mut().for_each(Interpreter::stop);
     }
     check.warnings.extend(treated.into_iter().rev().map(|(treatment, names)| treatment.note(&listed(names))));
     Ok(())
@@ -162,13 +161,11 @@ fn rounded(factor: f64) -> String {
     if factor < 10.0 { format!("{factor:.1}") } else { count(((factor / unit).round() * unit) as u64) }
 }
 
-fn probe(project: &Project, (worker, is_ready): &mut (Interpreter, bool), name: &str) -> Result<Probed> {
+fn probe(project: &Project, worker: &mut Interpreter, name: &str) -> Result<Probed> {
     // There may be a dozen calls.
     let limit = project.job.timeout.map(|limit| limit * 12);
-    if !std::mem::replace(is_ready, true) {
-        Discover::decode(worker.receive(limit)?)?;
-    }
-    Probe::decode(worker.ask(&Probe { name: name.to_owned() }.encode(), limit)?)
+    worker.ready(limit)?;
+    ask(worker, Probe { name: name.to_owned() }, limit)
 }
 
 #[cfg(test)]

@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 use crate::launch::Launcher;
 use crate::measure::{Stepper, counting, output_check};
 use crate::revisions::Loads;
-use crate::side::{Calibration, Callable, DryRun, NamedSide};
+use crate::side::{Calibration, Callable, DryRun, NamedSide, Side};
 use standing::{Advance, Standing, overrun};
 
 /// Of which an explanation takes an eighth for each side: enough samples for a change of a fifth.
@@ -122,15 +122,14 @@ impl<'a> Trial<'a> {
         let variants = [0, 1].map(|side| project.variant(side, &name));
         let admitted = Comparison { variants: variants.to_vec(), ..Comparison::default() };
         let (lacks_cpu, [base, head]) = (matches!(sides, Sides::Harnessed(_)), variants);
-        let sides = match sides {
-            Sides::Harnessed([a, b]) => {
-                [NamedSide::new(Kind::Comparison, 0, base, a), NamedSide::new(Kind::Comparison, 1, head, b)]
-            }
+        let [a, b]: [Box<dyn Side + 'a>; 2] = match sides {
+            Sides::Harnessed(sides) => sides.map(|side| Box::new(side) as _),
             Sides::Python(sides) => {
-                let [a, b] = sides.map(|side| Callable::new(side.pool.context, side, Launcher::default()));
-                [NamedSide::new(Kind::Comparison, 0, base, a), NamedSide::new(Kind::Comparison, 1, head, b)]
+                sides.map(|side| Box::new(Callable::new(side.pool.context, side, Launcher::default())) as _)
             }
         };
+        let sides =
+            [NamedSide::new(Kind::Comparison, 0, base, a), NamedSide::new(Kind::Comparison, 1, head, b)];
         let row = Benchmark { lacks_cpu, ..untimed(&name, Status::Inconclusive, reason) };
         Self { row, sides, dry_runs: Vec::new(), admitted, inquiry, measuring: None, is_over: false }
     }
