@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use tare_core::model::comparison::Kind;
 
 use crate::compare::options::Options;
-use crate::compare::session;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -28,6 +27,6 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> anyhow::Result<ExitCode> {
-    session::run(&args.options.job(Kind::Bench, args.variants)?, &args.options)?;
+    args.options.run(&args.options.job(Kind::Bench, args.variants)?)?;
     Ok(ExitCode::SUCCESS)
 }

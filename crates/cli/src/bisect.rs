@@ -49,19 +49,20 @@ pub fn main(Args { good, bad, variant, benchmark, args, shell, budget, shared }:
     let subject = match benchmark {
         Some(name) => Subject::Benchmark(Box::new(shared.check_job(budget, Names::Exactly(name)))),
         None => Subject::Variant(Box::new(Job {
+            settings: shared.settings(budget),
+            variants: vec![variant.unwrap_or_default(); 2],
             build: shared.build.clone(),
             python: shared.python.clone(),
             timeout: shared.timeout(),
             arguments: args,
             shell,
-            ..Job::new(shared.settings(budget), vec![variant.unwrap_or_default(); 2])
+            ..Job::default()
         })),
     };
-    let mut is_found = false;
-    shared.run(|observer| {
+    let result = shared.run(|observer| {
         let (result, outcome) = Search { subject, good, bad }.run(observer);
-        is_found = result.commit.is_some();
         (result.comparison.is_some().then(|| Suite::Bisect(Box::new(result))), outcome)
     })?;
+    let is_found = matches!(result, Some(Suite::Bisect(bisection)) if bisection.commit.is_some());
     Ok(ExitCode::from(u8::from(!is_found)))
 }

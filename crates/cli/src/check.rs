@@ -6,10 +6,10 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use outlets::{Shared, Wanted};
-use tare_bench::{CheckJob, Tolerance};
-use tare_core::model::suite::{Status, Suite};
+use tare_bench::CheckJob;
+use tare_core::model::suite::{Benchmark, Status, Suite};
 
-use crate::compare::options::{non_negative, percent, seconds};
+use crate::compare::options::{Tolerated, percent, seconds};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -38,15 +38,8 @@ pub struct Args {
     /// Exit with 1 when a benchmark is shown to be slower by more than this
     #[arg(long, value_name = "PERCENT", default_value = "5", value_parser = percent)]
     fail_if_slower: f64,
-    /// Tolerate this relative difference in the numbers of an output
-    #[arg(long, value_name = "NUMBER", default_value_t = 0.0, value_parser = non_negative)]
-    rtol: f64,
-    /// Tolerate this absolute difference in the numbers of an output
-    #[arg(long, value_name = "NUMBER", default_value_t = 0.0, value_parser = non_negative)]
-    atol: f64,
-    /// Do not compare outputs
-    #[arg(long)]
-    no_check: bool,
+    #[command(flatten)]
+    tolerated: Tolerated,
     #[command(flatten)]
     shared: Shared,
 }
@@ -58,24 +51,21 @@ pub fn main(args: Args) -> Result<ExitCode> {
         confirms: true,
         ..args.wanted.job(&args.shared, args.budget)
     };
-    let tolerance = Tolerance { relative: args.rtol, absolute: args.atol };
-    job.settings.tolerance = (!args.no_check).then_some(tolerance);
+    job.settings.tolerance = args.tolerated.tolerance();
     (job.settings.rule.gate, job.settings.explain) = (Some(args.fail_if_slower), true);
 
-    let mut code = 0;
-    args.shared.run(|observer| {
+    let result = args.shared.run(|observer| {
         let (check, outcome) = job.run(observer);
-        if check.has_compared_nothing() {
-            code = crate::FAILED;
-        }
-        for row in &check.benchmarks {
-            code = code.max(if row.status == Status::Failed {
-                crate::FAILED
-            } else {
-                u8::from(row.fails_gate || row.status == Status::Refused)
-            });
-        }
         ((outcome.is_ok() || !check.benchmarks.is_empty()).then_some(Suite::Check(Box::new(check))), outcome)
     })?;
-    Ok(ExitCode::from(code))
+    let code = |row: &Benchmark| match row.status {
+        Status::Failed => crate::FAILED,
+        status => u8::from(row.fails_gate || status == Status::Refused),
+    };
+    Ok(ExitCode::from(match result {
+        Some(Suite::Check(check)) if !check.has_compared_nothing() => {
+            check.benchmarks.iter().map(code).fold(0, u8::max)
+        }
+        _ => crate::FAILED,
+    }))
 }

@@ -8,12 +8,12 @@ pub mod session;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail, ensure};
-use options::{Options, non_negative};
-use tare_bench::Tolerance;
+use options::{Options, Tolerated};
 use tare_core::analysis::comparison::{MIN_ROUNDS, fails_gate};
 use tare_core::model::comparison::{Comparison, Kind, Verdict};
 use tare_core::report::comparison::heading;
 use tare_core::report::safe;
+use tare_core::wording::units::exact_percent;
 
 use crate::report::output::say;
 
@@ -58,18 +58,11 @@ struct Check {
     /// Also compare this file, which the variants write (repeatable)
     #[arg(long, value_name = "PATH")]
     check_file: Vec<String>,
-    /// Tolerate this relative difference in numbers
-    #[arg(long, value_name = "NUMBER", default_value_t = 0.0, value_parser = non_negative)]
-    rtol: f64,
-    /// Tolerate this absolute difference in numbers
-    #[arg(long, value_name = "NUMBER", default_value_t = 0.0, value_parser = non_negative)]
-    atol: f64,
     /// Let the rows of returned data frames come in any order
     #[arg(long)]
     ignore_order: bool,
-    /// Do not compare outputs
-    #[arg(long)]
-    no_check: bool,
+    #[command(flatten)]
+    tolerated: Tolerated,
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
@@ -96,9 +89,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
     (job.check_files, job.ignore_order) = (args.check.check_file, args.check.ignore_order);
     job.settings.rule.gate = args.fail_if_slower;
     job.settings.explain = args.explain;
-    let tolerance = Tolerance { relative: args.check.rtol, absolute: args.check.atol };
-    job.settings.tolerance = (!args.check.no_check).then_some(tolerance);
-    let results = session::run(&job, &args.options)?;
+    job.settings.tolerance = args.check.tolerated.tolerance();
+    let results = args.options.run(&job)?;
     let failures =
         results.comparisons.iter().filter(|comparison| fails(comparison, args.fail_if_slower)).count();
     Ok(ExitCode::from(u8::from(failures > 0)))
@@ -110,7 +102,7 @@ fn fails(comparison: &Comparison, gate: Option<f64>) -> bool {
     if let Some(gate) = failed_gate {
         let place =
             heading(comparison).map(|values| format!(" at {}", safe::terminal(&values))).unwrap_or_default();
-        say(&format!("the gate failed: B is slower by more than {}%{place}", (gate * 1e6).round() / 1e4));
+        say(&format!("the gate failed: B is slower by more than {}{place}", exact_percent(gate)));
     }
     failed_gate.is_some() || judgement.verdict == Verdict::Refused
 }

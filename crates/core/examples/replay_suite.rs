@@ -5,7 +5,7 @@
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use tare_core::analysis::comparison::Schedule;
+use tare_core::analysis::comparison::{Rule, Schedule};
 use tare_core::analysis::suite::Inquiry;
 use tare_core::model::comparison::{Batch, Comparison, Variant};
 
@@ -15,7 +15,7 @@ const REGRESSION: f64 = 1.1;
 const START_S: f64 = 0.3;
 
 fn fails_gate(rounds: &[[f64; 3]], effect: f64, random: &mut SmallRng) -> bool {
-    let mut inquiry = Inquiry::new(Inquiry::first_rule(5.0, Some(0.05)), BENCHMARKS);
+    let mut inquiry = Inquiry::new(Rule { budget_s: 5.0, gate: Some(0.05), ..Rule::default() }, BENCHMARKS);
     loop {
         let rule = inquiry.rule;
         let start_s = START_S / if inquiry.measurements == 0 { BENCHMARKS as f64 } else { 1.0 };

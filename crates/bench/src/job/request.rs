@@ -13,7 +13,7 @@ use crate::measure::Settings;
 use crate::revisions::Revisions;
 
 /// Any text may hold `{NAME}` for a parameter's value, except `build`, which runs once.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Job {
     pub settings: Settings,
     /// A, B and perhaps the reference; any number for a benchmark.
@@ -47,35 +47,6 @@ pub struct Job {
 }
 
 impl Job {
-    /// The variants as they are, with nothing around them.
-    pub fn new(settings: Settings, variants: Vec<String>) -> Self {
-        Self {
-            settings,
-            variants,
-            names: Vec::new(),
-            revisions: None,
-            build: None,
-            parameters: Vec::new(),
-            arguments: None,
-            python: "python3".into(),
-            shell: None,
-            setup: None,
-            prepare: Vec::new(),
-            conclude: Vec::new(),
-            stdout: Stdout::Pipe,
-            shows_stderr: false,
-            exit_codes: ExitCodes::Zero,
-            ignore_order: false,
-            cleanup: None,
-            input: None,
-            check_files: Vec::new(),
-            cold: Vec::new(),
-            timeout: None,
-            time_unit: None,
-            order: None,
-        }
-    }
-
     /// The first parameter varies fastest, as in hyperfine.
     pub(super) fn combinations(&self) -> Result<Vec<Values<'_>>> {
         self.parameters.iter().try_fold(vec![Values::default()], |so_far, (name, values)| {

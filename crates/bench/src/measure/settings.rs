@@ -4,7 +4,8 @@ use tare_core::analysis::comparison::Rule;
 
 use crate::output::Tolerance;
 
-#[derive(Clone, Debug)]
+/// By default, times alone.
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub rule: Rule,
     /// In place of the eight that a verdict takes.
@@ -20,22 +21,4 @@ pub struct Settings {
     /// Report the bytes that the timed calls read from disk.
     pub disk: bool,
     pub explain: bool,
-}
-
-impl Settings {
-    /// Times alone.
-    pub fn new(rule: Rule) -> Self {
-        Self {
-            rule,
-            least_rounds: None,
-            most_rounds: None,
-            tolerance: None,
-            warmup: None,
-            round_calls: None,
-            memory: false,
-            io: false,
-            disk: false,
-            explain: false,
-        }
-    }
 }

@@ -5,17 +5,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tare_bench::{CheckJob, Names, Observer, Settings};
-use tare_core::analysis::suite::Inquiry;
-use tare_core::model::saved::{self, Saved};
+use tare_core::analysis::comparison::Rule;
 use tare_core::model::suite::Suite;
 use tare_core::report::Format;
-use tare_core::secrets::Mask;
-use tare_store::{self as store, Destination};
 
 use crate::compare::options::seconds;
-use crate::compare::progress::Progress;
-use crate::compare::session::supervise;
-use crate::report::output::{Output, formats, say};
+use crate::compare::progress::OutputStyle;
+use crate::compare::session::Session;
+use crate::report::output::formats;
 
 #[derive(clap::Args)]
 pub struct Wanted {
@@ -59,7 +56,7 @@ pub struct Shared {
 
 impl Shared {
     pub fn settings(&self, budget_s: f64) -> Settings {
-        Settings::new(Inquiry::first_rule(budget_s, None))
+        Settings { rule: Rule { budget_s, ..Rule::default() }, ..Settings::default() }
     }
 
     pub fn timeout(&self) -> Option<Duration> {
@@ -84,28 +81,10 @@ impl Shared {
         }
     }
 
-    /// After a failure or a signal, what the work found out is still shown and saved.
     pub fn run(
         &self,
         work: impl FnOnce(&dyn Observer) -> (Option<Suite>, tare_bench::Result<()>),
-    ) -> Result<()> {
-        // Before any time is spent, the format is found to fit and the place to be writable.
-        let file = Destination::resolve(self.output.as_deref(), saved::Kind::Suite)?;
-        let stdout = Output::new(None, Some(self.format), &[])?;
-
-        let signals = supervise()?;
-        let (result, outcome) = work(&Progress::new(&signals));
-        let sent = result.map_or(Ok(()), |result| {
-            let saved = file.save(&result);
-            let mut result = Saved::Suite(Box::new(result));
-            result.mask();
-            stdout.write(&self.format.render(&result, stdout.style())?)?;
-            saved?;
-            say(&format!("saved {}", store::shown(file.path())));
-            Ok(())
-        });
-        signals.resend();
-        outcome?;
-        sent
+    ) -> Result<Option<Suite>> {
+        Session::new(self.format, OutputStyle::Auto, self.output.as_deref(), &[])?.run(false, work)
     }
 }

@@ -7,12 +7,15 @@ use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use tare_bench::limits::{self, Checked};
-use tare_bench::{ExitCodes, Job, Settings, Stdout};
+use tare_bench::{ExitCodes, Job, Settings, Stdout, Tolerance};
 use tare_core::analysis::comparison::Rule;
-use tare_core::model::comparison::{Kind, Order, TimeUnit};
+use tare_core::model::comparison::{Comparisons, Kind, Order, TimeUnit};
 use tare_core::report::Format;
+use tare_core::report::comparison::hyperfine;
 
 use super::parameters;
+use super::progress::OutputStyle;
+use super::session::{Export, Session};
 use crate::report::output::{formats, say};
 
 const TIMING: &str = "Timing";
@@ -117,7 +120,7 @@ pub struct Options {
     command_name: Vec<String>,
     /// What goes to stdout
     #[arg(long, default_value = "text", value_parser = formats(["text", "markdown", "json"]), help_heading = RESULTS)]
-    pub format: Format,
+    format: Format,
     /// The unit of the times in tables
     #[arg(short = 'u', long, value_name = "UNIT", value_parser = one_of(UNITS), help_heading = RESULTS)]
     time_unit: Option<TimeUnit>,
@@ -127,20 +130,20 @@ pub struct Options {
     sort: std::option::Option<Order>,
     /// Colour and progress
     #[arg(long, value_name = "TYPE", default_value = "auto", help_heading = RESULTS)]
-    pub style: OutputStyle,
+    style: OutputStyle,
     /// Where the result is saved for `tare report`: a file or a folder. A name such as page.html gets that report instead
     /// [default: .tare/]
     #[arg(short, long, value_name = "PATH", help_heading = RESULTS)]
-    pub output: Option<PathBuf>,
+    output: Option<PathBuf>,
     /// Also write the times as hyperfine's JSON
     #[arg(long, value_name = "FILE", help_heading = RESULTS)]
-    pub export_json: Option<PathBuf>,
+    export_json: Option<PathBuf>,
     /// Also write the times as hyperfine's Markdown table
     #[arg(long, value_name = "FILE", help_heading = RESULTS)]
-    pub export_markdown: Option<PathBuf>,
+    export_markdown: Option<PathBuf>,
     /// Also write the times as hyperfine's CSV
     #[arg(long, value_name = "FILE", help_heading = RESULTS)]
-    pub export_csv: Option<PathBuf>,
+    export_csv: Option<PathBuf>,
 }
 
 impl Options {
@@ -168,14 +171,9 @@ impl Options {
                 "the result will be saved in a file called {word}; for hyperfine's --output, write --stdout {word}"
             ));
         }
-        let rule = Rule {
-            kind,
-            budget_s: self.budget,
-            margin: self.margin,
-            gate: None,
-            rounds: self.runs.map(|runs| runs as usize),
-        };
+        let rounds = self.runs.map(|runs| runs as usize);
         let settings = Settings {
+            rule: Rule { kind, budget_s: self.budget, margin: self.margin, gate: None, rounds },
             least_rounds: self.min_runs.map(|runs| runs as usize),
             most_rounds: self.max_runs.map(|runs| runs as usize),
             warmup: self.warmup,
@@ -183,9 +181,11 @@ impl Options {
             memory: self.memory,
             io: self.io,
             disk: self.io || !self.cold.is_empty(),
-            ..Settings::new(rule)
+            ..Settings::default()
         };
         Ok(Job {
+            settings,
+            variants,
             names: self.command_name.clone(),
             parameters: parameters::all(
                 &self.parameter_list,
@@ -211,8 +211,22 @@ impl Options {
             exit_codes: self.ignore_failure.clone().unwrap_or(ExitCodes::ZeroAnd(Vec::new())),
             time_unit: self.time_unit,
             order: self.sort,
-            ..Job::new(settings, variants)
+            ..Job::default()
         })
+    }
+
+    pub fn run(&self, job: &Job) -> Result<Comparisons> {
+        let exports: [(_, Export<_>); 3] = [
+            (&self.export_json, hyperfine::json),
+            (&self.export_markdown, hyperfine::markdown),
+            (&self.export_csv, hyperfine::csv),
+        ];
+        let session = Session::new(self.format, self.style, self.output.as_deref(), &exports)?;
+        let results = session.run(job.stdout == Stdout::Inherit, |observer| {
+            let (results, outcome) = job.run(observer);
+            (Some(results).filter(|results| !results.comparisons.is_empty()), outcome)
+        });
+        results.map(Option::unwrap_or_default)
     }
 
     fn stdout(&self) -> Stdout {
@@ -226,21 +240,24 @@ impl Options {
     }
 }
 
-/// hyperfine's choices of what a terminal gets.
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum OutputStyle {
-    /// As suits the terminal or the log
-    Auto,
-    /// No colour, and lines in place of the bar
-    Basic,
-    /// Colour and the bar
-    Full,
-    /// The bar without colour
-    Nocolor,
-    /// Colour, and lines in place of the bar
-    Color,
-    /// No progress and no text report
-    None,
+// How far the outputs of `tare compare` and `tare check` may differ.
+#[derive(clap::Args)]
+pub struct Tolerated {
+    /// Tolerate this relative difference in the numbers of an output
+    #[arg(long, value_name = "NUMBER", default_value_t = 0.0, value_parser = non_negative)]
+    rtol: f64,
+    /// Tolerate this absolute difference in the numbers of an output
+    #[arg(long, value_name = "NUMBER", default_value_t = 0.0, value_parser = non_negative)]
+    atol: f64,
+    /// Do not compare outputs
+    #[arg(long)]
+    no_check: bool,
+}
+
+impl Tolerated {
+    pub fn tolerance(&self) -> Option<Tolerance> {
+        (!self.no_check).then_some(Tolerance { relative: self.rtol, absolute: self.atol })
+    }
 }
 
 fn exit_codes(text: &str) -> Result<ExitCodes, String> {
@@ -262,7 +279,7 @@ fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
     PossibleValuesParser::new(choices.map(|choice| choice.0)).try_map(value)
 }
 
-pub fn non_negative(text: &str) -> Result<f64, String> {
+fn non_negative(text: &str) -> Result<f64, String> {
     number(text, limits::non_negative)
 }
 

@@ -15,6 +15,23 @@ const STEPS: u64 = 1000;
 const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
+/// hyperfine's choices of what a terminal gets.
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum OutputStyle {
+    /// As suits the terminal or the log
+    Auto,
+    /// No colour, and lines in place of the bar
+    Basic,
+    /// Colour and the bar
+    Full,
+    /// The bar without colour
+    Nocolor,
+    /// Colour, and lines in place of the bar
+    Color,
+    /// No progress and no text report
+    None,
+}
+
 /// The bar is drawn between rounds only: a thread that kept it moving would disturb the times.
 pub struct Progress<'a> {
     bar: ProgressBar,
@@ -28,33 +45,18 @@ pub struct Progress<'a> {
 }
 
 impl<'a> Progress<'a> {
-    pub fn new(signals: &'a Signals) -> Self {
-        let style = ProgressStyle::with_template("{bar:24} {percent:>3}%  {wide_msg}")
-            .expect("the template is valid");
-        Self::with_bar(signals, ProgressBar::new(STEPS).with_style(style))
-    }
-
-    /// Also on a terminal.
-    pub fn in_lines(signals: &'a Signals) -> Self {
-        Self::with_bar(signals, ProgressBar::hidden())
-    }
-
-    pub fn silent(signals: &'a Signals) -> Self {
-        let progress = Self::in_lines(signals);
-        progress.next_line.set(None);
-        progress
-    }
-
-    fn with_bar(signals: &'a Signals, bar: ProgressBar) -> Self {
-        let next_line = Cell::new(bar.is_hidden().then_some(SHORTEST_PAUSE));
-        Self {
-            bar,
-            heading: RefCell::default(),
-            step: RefCell::default(),
-            start: Instant::now(),
-            next_line,
-            signals,
-        }
+    /// A bar and variants that share tare's stdout would write over each other.
+    pub fn new(signals: &'a Signals, style: OutputStyle, shares_stdout: bool) -> Self {
+        let template = ProgressStyle::with_template("{bar:24} {percent:>3}%  {wide_msg}");
+        let bar = match style {
+            OutputStyle::Auto | OutputStyle::Full | OutputStyle::Nocolor if !shares_stdout => {
+                ProgressBar::new(STEPS).with_style(template.expect("the template is valid"))
+            }
+            _ => ProgressBar::hidden(),
+        };
+        let next_line = Cell::new((bar.is_hidden() && style != OutputStyle::None).then_some(SHORTEST_PAUSE));
+        let (heading, step) = Default::default();
+        Self { bar, heading, step, start: Instant::now(), next_line, signals }
     }
 
     fn log_if_due(&self) {

@@ -1,7 +1,7 @@
 //! Keeps false alarms rare for a suite as a whole: what looks like a change counts only if fresh rounds show it too.
 
 use super::comparison::{Rule, fails_gate};
-use crate::model::comparison::{Batch, Comparison, Judgement, Kind, Ratio, Verdict};
+use crate::model::comparison::{Batch, Comparison, Judgement, Ratio, Verdict};
 use crate::model::suite::{Benchmark, Check, Status};
 
 /// For a benchmark that stays too close to the gate to tell.
@@ -27,6 +27,7 @@ impl Benchmark {
 }
 
 /// The measurements of one benchmark so far.
+#[derive(Default)]
 pub struct Inquiry {
     pub rule: Rule,
     /// How many in a row must bear a suspicion out.
@@ -42,26 +43,11 @@ pub struct Inquiry {
 }
 
 impl Inquiry {
-    /// With the margin that `tare compare` has by default.
-    pub fn first_rule(budget_s: f64, gate: Option<f64>) -> Rule {
-        Rule { kind: Kind::Comparison, budget_s, margin: 0.02, gate, rounds: None }
-    }
-
     /// For one of this many benchmarks that are timed.
     pub fn new(rule: Rule, benchmarks: usize) -> Self {
         let is_enough =
             |&count: &u32| benchmarks as f64 * ONE_ALARM.powi(1 + count as i32) <= SUITE_ALARM * 1.001;
-        let (needed, (fresh, all)) = ((1..).find(is_enough).unwrap_or(1), Default::default());
-        Self {
-            rule,
-            needed,
-            borne_out: 0,
-            suspicion: Verdict::Inconclusive,
-            fresh,
-            measurements: 0,
-            all,
-            fails_gate: false,
-        }
+        Self { rule, needed: (1..).find(is_enough).unwrap_or(1), ..Self::default() }
     }
 
     /// Takes a measurement, and says whether that settles it.
@@ -137,7 +123,7 @@ mod tests {
 
     /// The verdict, whether it fails the gate, and how many measurements it took. The last range repeats.
     fn concluded(benchmarks: usize, ranges: &[(f64, f64)]) -> (Verdict, bool, u32) {
-        let mut inquiry = Inquiry::new(Inquiry::first_rule(5.0, Some(0.05)), benchmarks);
+        let mut inquiry = Inquiry::new(Rule { gate: Some(0.05), ..Rule::default() }, benchmarks);
         let mut endless = ranges.iter().chain(ranges.last().into_iter().cycle());
         endless.find(|&&range| inquiry.take(&measured(range)));
         (inquiry.all.judgement.unwrap().verdict, inquiry.fails_gate, inquiry.measurements)

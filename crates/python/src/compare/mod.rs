@@ -12,7 +12,7 @@ use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTimeoutError, PyValueError};
 use pyo3::prelude::*;
 use tare_bench::{self as bench, Callable, Context, Launcher, NamedSide, machine};
 use tare_core::analysis::comparison::{Rule, Schedule, ratio};
-use tare_core::model::comparison::{Batch, Comparisons, Kind, Variant};
+use tare_core::model::comparison::{Batch, Comparisons, Variant};
 use tare_core::model::saved::{self, Saved};
 use tare_core::report::{Format, Style, html};
 use tare_core::secrets::Mask;
@@ -67,7 +67,7 @@ type Replayed = (&'static str, Option<(f64, f64)>, f64);
 #[pyfunction]
 fn replay_rounds(rounds: &Bound<PyAny>, budget: f64, margin: f64) -> PyResult<Replayed> {
     guarded(|| {
-        let rule = Rule { kind: Kind::Comparison, budget_s: budget, margin, gate: None, rounds: None };
+        let rule = Rule { budget_s: budget, margin, ..Rule::default() };
         let (mut schedule, mut variants, mut elapsed_s) =
             (Schedule::new(rule), [Variant::default(), Variant::default()], 0.0);
         for (round, item) in rounds.try_iter()?.enumerate() {

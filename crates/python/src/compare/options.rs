@@ -42,10 +42,11 @@ impl Options<'_> {
             rounds: count("runs", &self.runs, limits::TIMED)?.map(|runs| runs as usize),
         };
         Ok(Settings {
+            rule,
             tolerance: self.tolerance.as_ref().map(tolerance).transpose()?,
             warmup: count("warmup", &self.warmup, limits::WARMUP)?,
             round_calls: count("round_calls", &self.round_calls, limits::TIMED)?,
-            ..Settings::new(rule)
+            ..Settings::default()
         })
     }
 

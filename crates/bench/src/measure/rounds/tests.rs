@@ -70,7 +70,7 @@ impl Side for Mock<'_> {
 }
 
 fn settings() -> Settings {
-    Settings::new(Rule { kind: Kind::Comparison, budget_s: 32.0, margin: 0.02, gate: None, rounds: None })
+    Settings { rule: Rule { budget_s: 32.0, ..Rule::default() }, ..Settings::default() }
 }
 
 fn calibration(call_s: f64) -> Option<Calibration> {

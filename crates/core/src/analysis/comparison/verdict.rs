@@ -23,6 +23,13 @@ pub struct Rule {
     pub rounds: Option<usize>,
 }
 
+/// That of `tare compare`.
+impl Default for Rule {
+    fn default() -> Self {
+        Self { kind: Kind::Comparison, budget_s: 30.0, margin: 0.02, gate: None, rounds: None }
+    }
+}
+
 impl Rule {
     /// Completes the judgement of A, B and perhaps a reference, once timing is over.
     pub fn judge(&self, judgement: &mut Judgement, variants: &[Variant]) {

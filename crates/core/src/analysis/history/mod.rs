@@ -73,6 +73,7 @@ struct Known {
     readings: BTreeMap<(usize, usize, Purpose), Readings>,
 }
 
+#[derive(Default)]
 pub struct Search {
     last: usize,
     scale: Scale,
@@ -91,17 +92,7 @@ pub struct Search {
 impl Search {
     /// `least_step` is a share of one.
     pub fn new(commits: usize, least_step: f64) -> Self {
-        Self {
-            last: commits.saturating_sub(1),
-            scale: Scale::new(least_step),
-            span: 1,
-            anchors: Vec::new(),
-            familiar: BTreeSet::new(),
-            reverts: Vec::new(),
-            benchmarks: BTreeMap::new(),
-            builds: BTreeMap::new(),
-            timed: BTreeSet::new(),
-        }
+        Self { last: commits.saturating_sub(1), scale: Scale::new(least_step), span: 1, ..Self::default() }
     }
 
     /// Notes that a commit may change the speed of a benchmark that has been seen.

@@ -64,7 +64,7 @@ pub(super) enum Reading {
 }
 
 /// Judges changes by the logarithm of the smallest step.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(super) struct Scale(f64);
 
 impl Scale {
