@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use tare_core::model::comparison::{Comparison, Output, Ratio, Verdict};
-use tare_core::model::suite::{Benchmark, Bisection, Commit, Status, Step};
+use tare_core::model::comparison::{Comparison, Output, Verdict};
+use tare_core::model::suite::{Bisection, Commit, Status, Step};
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, caught};
 use crate::job::Job;
 use crate::machine;
 use crate::measure::Settings;
@@ -29,14 +29,6 @@ pub struct Search {
 /// How much longer the second attempt at an undecided comparison may take.
 const PATIENCE: f64 = 3.0;
 
-fn ratio(comparison: &Comparison) -> Option<Ratio> {
-    comparison.judgement.as_ref()?.ratio
-}
-
-fn verdict(comparison: &Comparison) -> Verdict {
-    comparison.judgement.as_ref().map(|judgement| judgement.verdict).unwrap_or_default()
-}
-
 impl Search {
     /// Returns the steps that were made, also where a later one failed.
     pub fn run(&self, observer: &dyn Observer) -> (Bisection, Result<()>) {
@@ -58,7 +50,7 @@ impl Search {
         )?;
         let (good, last) = (&commits[0], commits.len() - 1);
         let whole = result.comparison.insert(self.decided(observer, [good, &commits[last]], &|_| ())?);
-        let Some(slowdown) = ratio(whole).filter(|_| verdict(whole) == Verdict::Slower) else {
+        let Some(slowdown) = whole.ratio().filter(|_| whole.verdict() == Verdict::Slower) else {
             result.reason = Some("The bad commit is not shown to be slower than the good one.".to_owned());
             return Ok(());
         };
@@ -76,10 +68,9 @@ impl Search {
             let measured = self.compare(observer, [good, &commits[at]], &|settings| {
                 settings.rule.gate = Some(threshold - 1.0)
             });
-            let (ratio, failure) = match measured {
-                Ok(comparison) => (ratio(&comparison).map(|ratio| ratio.typical), None),
-                Err(error @ Error::Failed { .. }) => (None, Some(error.to_string())),
-                Err(error) => return Err(error),
+            let (ratio, failure) = match caught(measured)? {
+                Ok(comparison) => (comparison.ratio().map(|ratio| ratio.typical), None),
+                Err(error) => (None, Some(error.to_string())),
             };
             let is_slow = failure.is_none().then_some(ratio > Some(threshold));
             match is_slow {
@@ -97,7 +88,7 @@ impl Search {
         }
 
         let confirmation = self.confirm(observer, [&commits[fast], &commits[slow]])?;
-        if verdict(&confirmation) == Verdict::Slower {
+        if confirmation.verdict() == Verdict::Slower {
             (result.commit, result.unmeasured) =
                 (Some(commits[slow].clone()), commits[fast + 1..slow].to_vec());
         } else {
@@ -116,14 +107,10 @@ impl Search {
         let checked = self.decided(observer, commits, &|settings| {
             (settings.explain, settings.tolerance) = (true, Some(Tolerance::default()))
         })?;
-        let Some(output) = checked
-            .judgement
-            .as_ref()
-            .map(|judgement| &judgement.output)
-            .filter(|output| output.status == Output::Different)
-        else {
+        let output = checked.judgement.clone().unwrap_or_default().output;
+        if output.status != Output::Different {
             return Ok(checked);
-        };
+        }
         let mut timed = self.decided(observer, commits, &|settings| settings.explain = true)?;
         timed.judgement.iter_mut().for_each(|judgement| judgement.output = output.clone());
         Ok(timed)
@@ -136,7 +123,7 @@ impl Search {
         adjust: &dyn Fn(&mut Settings),
     ) -> Result<Comparison> {
         match self.compare(observer, commits, adjust)? {
-            undecided if verdict(&undecided) == Verdict::Inconclusive => {
+            undecided if undecided.verdict() == Verdict::Inconclusive => {
                 self.compare(observer, commits, &|settings| {
                     adjust(settings);
                     settings.rule.budget_s *= PATIENCE;
@@ -166,14 +153,8 @@ impl Search {
                 adjust(&mut job.settings);
                 let (check, outcome) = job.run(observer);
                 outcome?;
-                let has_its_name = |row: &&Benchmark| job.names.has(&row.name);
-                let row = check
-                    .benchmarks
-                    .iter()
-                    .find(has_its_name)
-                    .or(check.benchmarks.first())
-                    .cloned()
-                    .unwrap_or_default();
+                let at = check.benchmarks.iter().position(|row| job.names.has(&row.name)).unwrap_or(0);
+                let row = check.benchmarks.into_iter().nth(at).unwrap_or_default();
                 let cause = match row.status {
                     Status::New | Status::Removed => "is missing in one of the two commits",
                     _ => "could not be measured",

@@ -70,6 +70,14 @@ impl Error {
     }
 }
 
+/// Sets apart the failure of a user's program, which a suite or a search outlives. Any other error ends the job.
+pub(crate) fn caught<T>(outcome: Result<T>) -> Result<Result<T>> {
+    match outcome {
+        Ok(_) | Err(Error::Failed { .. }) => Ok(outcome),
+        Err(error) => Err(error),
+    }
+}
+
 /// Completes "cannot …" for an I/O error.
 pub(crate) fn cannot<E: Into<io::Error>>(action: impl Into<String>) -> impl FnOnce(E) -> Error {
     |error| Error::Io(action.into(), with_remedy(error.into()))

@@ -97,12 +97,11 @@ pub fn main(args: Args) -> Result<ExitCode> {
 }
 
 fn fails(comparison: &Comparison, gate: Option<f64>) -> bool {
-    let Some(judgement) = &comparison.judgement else { return false };
-    let failed_gate = gate.filter(|&gate| judgement.ratio.is_some_and(|ratio| fails_gate(&ratio, gate)));
+    let failed_gate = gate.filter(|&gate| comparison.ratio().is_some_and(|ratio| fails_gate(&ratio, gate)));
     if let Some(gate) = failed_gate {
         let place =
             heading(comparison).map(|values| format!(" at {}", safe::terminal(&values))).unwrap_or_default();
         say(&format!("the gate failed: B is slower by more than {}{place}", exact_percent(gate)));
     }
-    failed_gate.is_some() || judgement.verdict == Verdict::Refused
+    failed_gate.is_some() || comparison.verdict() == Verdict::Refused
 }

@@ -16,7 +16,7 @@ use tare_core::model::history::History;
 use tare_core::model::suite::Commit;
 use tare_core::wording::units::counted;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, caught};
 use crate::machine;
 use crate::process::{Context, Observer};
 use crate::revisions::{Lineage, Revisions};
@@ -97,10 +97,10 @@ impl HistoryJob {
             overall.observer.begin(Some(heading(&request, &commits)));
             let is_reused = known.is_some();
             let [base, head] = [pair.base, pair.head].map(|at| &ids[at][..12]);
-            let record = match known.map_or_else(|| pairs.measure(&request, [base, head]), Ok) {
+            let record = match caught(known.map_or_else(|| pairs.measure(&request, [base, head]), Ok))? {
                 Ok(record) => record,
                 // It is not kept, since a build may fail for reasons that pass.
-                Err(error @ Error::Failed { .. }) => {
+                Err(error) => {
                     overall
                         .observer
                         .say(&format!("skipped: {}", error.to_string().lines().next().unwrap_or_default()));
@@ -108,7 +108,6 @@ impl HistoryJob {
                     failure = Some(error);
                     continue;
                 }
-                Err(error) => return Err(error),
             };
             if !is_reused && let Err(error) = kept.put(&request, &record) {
                 warn(history, Note::new("not_kept", format!("A later run cannot use these points: {error}")));

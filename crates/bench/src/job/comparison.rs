@@ -11,7 +11,7 @@ use super::request::Job;
 use super::values::Values;
 use crate::error::{Result, cannot};
 use crate::launch::{Launcher, Stdout, Target};
-use crate::measure::measure_revisions;
+use crate::measure::measure;
 use crate::process::Context;
 use crate::revisions::{Changes, Revisions};
 use crate::side::{Callable, NamedSide, Program, Side};
@@ -50,7 +50,7 @@ impl<'a> Run<'a> {
         let measured =
             targets.into_iter().enumerate().map(|(index, target)| self.side(index, target, values));
         let measured = measured.collect::<Result<Vec<_>>>().and_then(|mut sides| {
-            measure_revisions(self.context, &self.job.settings, &mut sides, self.changes.as_ref())
+            measure(self.context, &self.job.settings, &mut sides, self.changes.as_ref())
         });
         self.context.end_strays();
         let concluded = self.context.conclude();

@@ -67,7 +67,8 @@ impl Job {
     ) -> Result<Revisions> {
         let mut revisions = Revisions::check_out(context, [&names[0], &names[1]])?;
         if let Some(script) = &self.build {
-            revisions.build_in(context, script, &self.shell()?.unwrap_or_default())?;
+            let shell = self.shell()?.unwrap_or_default();
+            (0..2).try_for_each(|side| revisions.build_side(context, side, script, &shell))?;
         }
         for (values, targets) in combinations.iter().zip(targets) {
             let arguments =

@@ -1,10 +1,11 @@
 //! What is measured after the timed rounds, in runs of its own: memory, I/O and the explanation.
 
-use std::io;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use tare_core::analysis::billing::THE_CALL;
 use tare_core::analysis::comparison::wall_summary;
 use tare_core::analysis::diff;
+use tare_core::analysis::select::{Selection, select};
 use tare_core::model::comparison::{Change, Comparison};
 use tare_core::model::resource::{Group, RESOURCES, Resource, Resources};
 use tare_core::model::{Cost, Metric, Note, Profile};
@@ -33,7 +34,7 @@ pub(crate) fn add(
         }
     }
     if settings.explain {
-        explain(context, settings, sides, dry_runs, comparison)?;
+        explain(context, (settings.rule.budget_s / 8.0).clamp(1.0, 4.0), sides, dry_runs, comparison)?;
     }
     Ok(())
 }
@@ -45,10 +46,18 @@ fn record(side: &mut NamedSide, dry_run: &DryRun, counting: Counting, calls: u64
         every_allocation: counting.memory,
         ..Options::default()
     };
-    let recorder =
-        Recorder::start(options).map_err(|error| Error::Io("record".into(), io::Error::other(error)))?;
-    side.act(|side| side.record(&recorder.environment(), calls))?;
-    Ok(recorder.finish())
+    let failed = |cause: String| Error::failed(format!("could not be profiled: {cause}"), "");
+    side.act(|side| {
+        let recorder = Recorder::start(options).map_err(|error| failed(error.to_string()))?;
+        let span = side.record(&recorder.environment(), calls)?;
+        let profile = recorder.finish();
+        let Some((span, started_s)) = span.zip(profile.started_unix_s) else { return Ok(profile) };
+        let offset = |time: SystemTime| {
+            time.duration_since(UNIX_EPOCH).ok().map(|since| (since.as_secs_f64() - started_s).max(0.0))
+        };
+        let window = Selection { from_s: offset(span.start), to_s: offset(span.end), ..Selection::default() };
+        select(profile, &window).map_err(|error| failed(error.to_string()))
+    })
 }
 
 /// The kernel's figures come from a call without the agent, whose own memory would be in them.
@@ -94,14 +103,14 @@ fn peak_together(profile: &Profile) -> Option<u64> {
     (peak >= profile.memory.max_rss_bytes? + NOTABLE_BYTES).then_some(peak)
 }
 
-fn explain(
+/// Profiles each side for about so many seconds.
+pub(crate) fn explain(
     context: &Context,
-    settings: &Settings,
+    seconds: f64,
     sides: &mut [NamedSide],
     dry_runs: &[DryRun],
     comparison: &mut Comparison,
 ) -> Result<()> {
-    let seconds = (settings.rule.budget_s / 8.0).clamp(1.0, 4.0);
     let mut profile = |index: usize| {
         let (side, dry_run) = (&mut sides[index], &dry_runs[index]);
         context.observer.progress(&format!("profiling {}", side.title()), None);
@@ -126,8 +135,23 @@ fn explain(
     Ok(())
 }
 
+/// A harness does not say how many calls it made while profiled, so each side's shares are scaled to its measured time.
+pub(crate) fn explain_by_time(sides: &mut [NamedSide], comparison: &mut Comparison) -> Result<()> {
+    const SECONDS: u64 = 2;
+    let mut profile = |index: usize| {
+        let profile = record(&mut sides[index], &DryRun::default(), Counting::default(), SECONDS)?;
+        let factor =
+            wall_summary(&comparison.variants[index]).zip(profile.cpu_s.filter(|&cpu_s| cpu_s > 0.0));
+        Ok::<_, Error>(factor.map(|(wall, cpu_s)| (profile, wall.median / cpu_s)))
+    };
+    if let Some(((old, old_factor), (new, new_factor))) = profile(0)?.zip(profile(1)?) {
+        add_explanation(comparison, [&old, &new], [old_factor, new_factor]);
+    }
+    Ok(())
+}
+
 /// `factors` scale each side's profile to one call.
-pub(crate) fn add_explanation(comparison: &mut Comparison, profiles: [&Profile; 2], factors: [f64; 2]) {
+fn add_explanation(comparison: &mut Comparison, profiles: [&Profile; 2], factors: [f64; 2]) {
     let diff = diff::scaled(profiles, factors);
     comparison.explanation = Some(changes(diff.changes));
     comparison.lines = Some(changes(diff.lines));

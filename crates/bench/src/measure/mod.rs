@@ -12,4 +12,3 @@ pub(crate) use forecast::{duration, is_overrun};
 pub(crate) use rounds::Stepper;
 pub use settings::Settings;
 pub use steps::measure;
-pub(crate) use steps::measure_revisions;

@@ -16,12 +16,9 @@ use crate::revisions::{Changes, Loads};
 use crate::side::NamedSide;
 
 /// Compares A, B and perhaps a reference, or measures any number of variants.
-pub fn measure(context: &Context, settings: &Settings, sides: &mut [NamedSide]) -> Result<Comparison> {
-    measure_revisions(context, settings, sides, None)
-}
-
+///
 /// Given the changes between two revisions, it also sees to it that they run, each from its own build.
-pub(crate) fn measure_revisions(
+pub fn measure(
     context: &Context,
     settings: &Settings,
     sides: &mut [NamedSide],
@@ -38,10 +35,9 @@ pub(crate) fn measure_revisions(
         let mut watching = watch.as_ref().map(|watch| watch.environment(index)).unwrap_or_default();
         watching.extend(loads.iter().flat_map(|loads| loads.environment(index)));
         dry_runs.push(side.act(|side| side.dry_run(&watching))?);
-        dry_runs[index]
-            .calibration
-            .into_iter()
-            .for_each(|calibration| forecast.saw_calibration(index, calibration));
+        if let Some(calibration) = dry_runs[index].calibration {
+            forecast.saw_calibration(index, calibration);
+        }
     }
     let not_run = watch.and_then(|watch| watch.finding());
     let shared = loads.and_then(|loads| loads.finding(sides));
@@ -57,7 +53,7 @@ pub(crate) fn measure_revisions(
         comparison.judgement = Some(admit(settings.rule.margin, output, reference_output, revised));
     }
     let mut outcome = Ok(());
-    if comparison.judgement.as_ref().is_none_or(|judgement| judgement.verdict != Verdict::Refused) {
+    if comparison.verdict() != Verdict::Refused {
         let stepper = Stepper::new(settings, dry_runs.iter().map(|dry_run| dry_run.calibration).collect());
         outcome = time(context, stepper, sides, &mut comparison, &mut forecast);
         if let Some(judgement) = &mut comparison.judgement {

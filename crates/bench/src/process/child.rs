@@ -38,10 +38,9 @@ impl Exit {
     }
 }
 
-pub(crate) enum Waited {
-    Ended(Exit),
-    Output,
-    TooLong,
+pub(crate) struct Ready {
+    pub is_readable: bool,
+    pub has_ended: bool,
 }
 
 impl<'a> Process<'a> {
@@ -61,22 +60,8 @@ impl<'a> Process<'a> {
         Ok(self.wait_for(None, deadline)?.map(|_| self.reap()))
     }
 
-    /// Its end counts first, since a child that it left behind may write for ever.
-    pub fn wait_for_output(&mut self, pipe: Option<BorrowedFd>, deadline: Option<Instant>) -> Result<Waited> {
-        Ok(match self.poll(pipe, deadline)? {
-            Some([_, true]) => Waited::Ended(self.reap()),
-            Some(_) => Waited::Output,
-            None => Waited::TooLong,
-        })
-    }
-
-    /// Waits until `channel` can be read (true) or the process has ended (false). Nothing at the deadline.
-    pub fn wait_for(&self, channel: Option<BorrowedFd>, deadline: Option<Instant>) -> Result<Option<bool>> {
-        Ok(self.poll(channel, deadline)?.map(|[is_readable, _]| channel.is_some() && is_readable))
-    }
-
-    /// Whether `channel` can be read, and whether the process has ended, once either holds.
-    fn poll(&self, channel: Option<BorrowedFd>, deadline: Option<Instant>) -> Result<Option<[bool; 2]>> {
+    /// Waits until `channel` can be read or the process has ended. Nothing at the deadline.
+    pub fn wait_for(&self, channel: Option<BorrowedFd>, deadline: Option<Instant>) -> Result<Option<Ready>> {
         let ended = self.ended.as_fd();
         loop {
             let left = deadline.map_or(LONGEST_WAIT, |end| end.saturating_duration_since(Instant::now()));
@@ -84,7 +69,10 @@ impl<'a> Process<'a> {
             let mut watched =
                 [channel.unwrap_or(ended), ended].map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
             match poll(&mut watched, Some(&pause)) {
-                Ok(1..) => return Ok(Some(watched.map(|fd| !fd.revents().is_empty()))),
+                Ok(1..) => {
+                    let [is_readable, has_ended] = watched.map(|fd| !fd.revents().is_empty());
+                    return Ok(Some(Ready { is_readable, has_ended }));
+                }
                 Ok(0) if left.is_zero() => return Ok(None),
                 Ok(0) | Err(Errno::INTR) => self.context.go_on()?,
                 Err(error) => return Err(cannot("wait for a process")(error)),
@@ -105,7 +93,7 @@ impl<'a> Process<'a> {
         self.reap()
     }
 
-    fn reap(&mut self) -> Exit {
+    pub fn reap(&mut self) -> Exit {
         let at = Instant::now();
         let mut status = 0;
         // SAFETY: zeros are a valid `rusage`, and both pointers are to live locals.

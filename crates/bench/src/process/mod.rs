@@ -9,7 +9,7 @@ mod scratch;
 mod signals;
 mod supervisor;
 
-pub(crate) use child::{Exit, Process, Waited, ending};
+pub(crate) use child::{Exit, Process, Ready, ending};
 pub use context::{Context, Observer};
 pub(crate) use log::Log;
 pub(crate) use scratch::{remove, scratch};

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::git::Git;
 use super::trees::Revisions;
-use crate::error::{Error, Result};
+use crate::error::{Result, caught};
 use crate::launch::{Environment, Launcher};
 use crate::process::Context;
 
@@ -28,12 +28,7 @@ impl Revisions {
         Launcher { folder: Some(self.folder(side)), environment, ..Launcher::default() }
     }
 
-    /// Runs `--build` on each side, in a shell that is a command line.
-    pub fn build_in(&self, context: &Context, script: &str, shell: &[String]) -> Result<()> {
-        (0..2).try_for_each(|side| self.build_side(context, side, script, shell))
-    }
-
-    /// The first side comes first.
+    /// Runs `--build`, in a shell that is a command line. The first side comes first.
     pub fn build_side(&self, context: &Context, side: usize, script: &str, shell: &[String]) -> Result<()> {
         let tree = &self.trees[side];
         if tree.is_built.get() {
@@ -81,10 +76,7 @@ impl Revisions {
         let mut command = Command::new("cargo");
         command.args(["metadata", "--no-deps", "--offline", "--format-version=1", "--manifest-path"]);
         command.arg(root.join(manifest)).current_dir(self.folder(1)).env("RUSTUP_AUTO_INSTALL", "0");
-        match context.output_of("`cargo metadata`", &mut command) {
-            Ok(output) => Ok(serde_json::from_slice(&output).unwrap_or_default()),
-            Err(Error::Failed { .. }) => Ok(Value::Null),
-            Err(error) => Err(error),
-        }
+        let output = caught(context.output_of("`cargo metadata`", &mut command))?.unwrap_or_default();
+        Ok(serde_json::from_slice(&output).unwrap_or_default())
     }
 }

@@ -20,7 +20,7 @@ use crate::process::{Context, scratch};
 use crate::worker::TRACE;
 
 pub struct Changes<'a> {
-    pub revisions: &'a Revisions,
+    pub(crate) revisions: &'a Revisions,
     /// Each changed Python file, with its changed lines on each side.
     python: Vec<(PathBuf, [Vec<u32>; 2])>,
     other_files: usize,
@@ -28,14 +28,14 @@ pub struct Changes<'a> {
 
 impl<'a> Changes<'a> {
     /// The files that differ, from the top of the repository.
-    pub fn paths(context: &Context, revisions: &Revisions) -> Result<Vec<PathBuf>> {
+    pub(crate) fn paths(context: &Context, revisions: &Revisions) -> Result<Vec<PathBuf>> {
         let (git, diff) = diff_command(context, revisions);
         let mut paths = git.list(&[&diff[..], &["--name-only", "-z"]].concat())?;
         paths.retain(|path| !revisions.borrowed.contains(path) && !is_saved_result(path));
         Ok(paths)
     }
 
-    pub fn between(context: &Context, revisions: &'a Revisions) -> Result<Self> {
+    pub(crate) fn between(context: &Context, revisions: &'a Revisions) -> Result<Self> {
         let ((git, diff), paths) = (diff_command(context, revisions), Self::paths(context, revisions)?);
         let mut changes = Self { revisions, python: Vec::new(), other_files: 0 };
         for path in paths {

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::error::{Error, Result};
+use crate::error::{Result, caught};
 use crate::process::Context;
 
 /// Stands for a revision, in the place of a commit.
@@ -49,10 +49,7 @@ impl Git<'_> {
 
     /// The line that a query prints, or nothing where git has no answer.
     pub fn answer(self, words: &[&str]) -> Result<Option<String>> {
-        match self.id(words) {
-            Err(Error::Failed { .. }) => Ok(None),
-            other => other.map(Some),
-        }
+        Ok(caught(self.id(words))?.ok())
     }
 
     /// Where the repository keeps one of its own files.

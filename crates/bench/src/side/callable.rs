@@ -7,7 +7,7 @@ use tare_core::model::comparison::Batch;
 use tare_core::model::resource::Resources;
 
 use super::capture::{Capture, Source, with_files};
-use super::{BATCH_S, Calibration, Caveats, DryRun, Side, Timed, kernel};
+use super::{BATCH_S, Calibration, Caveats, DryRun, Recorded, Side, Timed, kernel};
 use crate::error::Result;
 use crate::launch::{Environment, Launcher};
 use crate::process::Context;
@@ -179,7 +179,7 @@ impl<H: Executor> Side for Callable<'_, H> {
         let cpu_s = cpu_s.max(0.0);
         let batch =
             Batch { round: 0, calls, wall_s: wall_s.max(1e-9), cpu_s, system_s: system_s.clamp(0.0, cpu_s) };
-        Ok(Timed { batch, disk_bytes })
+        Ok(Timed { batch, disk_bytes, exit_code: 0 })
     }
 
     fn close(&mut self) {
@@ -194,18 +194,19 @@ impl<H: Executor> Side for Callable<'_, H> {
         })
     }
 
-    fn record(&mut self, recorder: &Environment, calls: u64) -> Result<()> {
+    fn record(&mut self, recorder: &Environment, calls: u64) -> Result<Recorded> {
         // Batches keep the memory for fresh arguments small.
         let most = if self.launcher.acts_before_calls() { 1 } else { (0.02 / self.cost_s).max(1.0) as u64 };
         self.in_worker(recorder, false, |side| {
             side.warm_up()?;
-            (0..calls).step_by(most as usize).try_for_each(|done| {
+            for done in (0..calls).step_by(most as usize) {
                 side.launcher.before_call(side.context)?;
                 side.ask_untimed(protocol::Record {
                     calls: most.min(calls - done),
                     evaluation: side.evaluation,
-                })
-            })
+                })?;
+            }
+            Ok(None)
         })
     }
 

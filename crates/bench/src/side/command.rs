@@ -13,10 +13,10 @@ use tare_core::model::resource::{Resource, Resources};
 
 use super::capture::{Capture, Source, with_files};
 use super::kernel::{self, IoCounters};
-use super::{Caveats, DryRun, Side, Timed};
+use super::{Caveats, DryRun, Recorded, Side, Timed};
 use crate::error::{Error, Result, cannot};
 use crate::launch::{Drain, Environment, ExitCodes, Launcher, target};
-use crate::process::{Context, Exit, Log, Process, Waited, ending};
+use crate::process::{Context, Exit, Log, Process, Ready, ending};
 
 /// Of an input file, this much is read to see whether it changed.
 const WATCHED_BYTES: u64 = 64 << 20;
@@ -31,7 +31,6 @@ pub(crate) struct Program<'a> {
     /// The files that the command names, until a run has shown whether it changes them.
     inputs: Vec<PathBuf>,
     changed_inputs: Vec<String>,
-    exit_code: i32,
 }
 
 impl<'a> Program<'a> {
@@ -62,7 +61,6 @@ impl<'a> Program<'a> {
             hint,
             inputs,
             changed_inputs: Vec::new(),
-            exit_code: 0,
         })
     }
 
@@ -121,9 +119,10 @@ impl<'a> Program<'a> {
         })?;
         let deadline = limit.map(|limit| start + limit);
         let exit = loop {
-            match process.wait_for_output(drain.as_ref().map(Drain::pipe), deadline)? {
-                Waited::Ended(exit) => break exit,
-                Waited::Output if deadline.is_none_or(|deadline| Instant::now() < deadline) => {
+            match process.wait_for(drain.as_ref().map(Drain::pipe), deadline)? {
+                // Its end counts first, since a child that it left behind may write for ever.
+                Some(Ready { has_ended: true, .. }) => break process.reap(),
+                Some(_) if deadline.is_none_or(|deadline| Instant::now() < deadline) => {
                     drain.iter_mut().try_for_each(Drain::take)?;
                     self.context.go_on()?;
                 }
@@ -168,17 +167,12 @@ impl Side for Program<'_> {
 
     fn time(&mut self, _calls: u64) -> Result<Timed> {
         let (wall, exit) = self.run(&Vec::new(), |_| ())?;
-        self.exit_code = exit.code();
         let usage = exit.usage;
         let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
         let system_s = seconds(usage.ru_stime);
         let (wall_s, cpu_s) = (wall.as_secs_f64(), seconds(usage.ru_utime) + system_s);
         let batch = Batch { round: 0, calls: 1, wall_s, cpu_s, system_s };
-        Ok(Timed { batch, disk_bytes: usage.ru_inblock as u64 * 512 })
-    }
-
-    fn exit_code(&self) -> i32 {
-        self.exit_code
+        Ok(Timed { batch, disk_bytes: usage.ru_inblock as u64 * 512, exit_code: exit.code() })
     }
 
     fn count(&mut self) -> Result<Resources> {
@@ -199,8 +193,8 @@ impl Side for Program<'_> {
         Ok(resources)
     }
 
-    fn record(&mut self, recorder: &Environment, calls: u64) -> Result<()> {
-        (0..calls).try_for_each(|_| self.run(recorder, |_| ()).map(drop))
+    fn record(&mut self, recorder: &Environment, calls: u64) -> Result<Recorded> {
+        (0..calls).try_for_each(|_| self.run(recorder, |_| ()).map(drop)).map(|()| None)
     }
 
     fn caveats(&self) -> Caveats {

@@ -23,13 +23,20 @@ use crate::launch::Environment;
 /// The shortest batch, in which the clock's own cost is under 0.1%.
 pub(crate) const BATCH_S: f64 = 1e-3;
 
-/// Only [`Side::time`] takes times.
+/// When the calls were made, if the recording holds much else.
+pub type Recorded = Option<Range<SystemTime>>;
+
+/// Only [`Side::time`] takes times. A harness does no more than time and record, and drops what a benchmark returns.
 pub trait Side {
     /// Learns what the guards and the plan need. The side's Python code runs with `watching` set.
-    fn dry_run(&mut self, watching: &Environment) -> Result<DryRun>;
+    fn dry_run(&mut self, _watching: &Environment) -> Result<DryRun> {
+        Ok(DryRun::default())
+    }
 
     /// Keeps the outputs of a call in `folder`.
-    fn capture(&mut self, folder: &Path) -> Result<Vec<Capture>>;
+    fn capture(&mut self, _folder: &Path) -> Result<Vec<Capture>> {
+        Ok(Vec::new())
+    }
 
     /// Starts a round's worker, without waiting for it.
     fn open(&mut self) -> Result<()> {
@@ -43,27 +50,21 @@ pub trait Side {
 
     fn time(&mut self, calls: u64) -> Result<Timed>;
 
-    /// That of the last timed call.
-    fn exit_code(&self) -> i32 {
-        0
-    }
-
     /// Ends the worker, if there is one.
     fn close(&mut self) {}
 
     /// The kernel's figures for one call.
-    fn count(&mut self) -> Result<Resources>;
-
-    /// Makes calls under a recorder that is gated for a side with a worker.
-    fn record(&mut self, recorder: &Environment, calls: u64) -> Result<()>;
-
-    /// When those calls were made, if the recording holds much else.
-    fn recorded(&self) -> Option<Range<SystemTime>> {
-        None
+    fn count(&mut self) -> Result<Resources> {
+        Ok(Resources::default())
     }
 
+    /// Makes calls under a recorder that is gated for a side with a worker.
+    fn record(&mut self, recorder: &Environment, calls: u64) -> Result<Recorded>;
+
     /// What the calls so far have shown to be amiss.
-    fn caveats(&self) -> Caveats;
+    fn caveats(&self) -> Caveats {
+        Caveats::default()
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -88,6 +89,7 @@ pub struct Calibration {
 pub struct Timed {
     pub batch: Batch,
     pub disk_bytes: u64,
+    pub exit_code: i32,
 }
 
 #[derive(Clone, Debug, Default)]

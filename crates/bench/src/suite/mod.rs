@@ -68,6 +68,15 @@ impl Names {
         }
     }
 
+    /// Whether it may have a name that begins so. A benchmark's first run may add its threads or a number.
+    fn may_have(&self, start: &str) -> bool {
+        match self {
+            Self::Containing(_) => self.has(start),
+            Self::Exactly(name) => name.starts_with(start),
+            Self::Labelled(labels) => self.has(start) || labels.iter().any(|label| label.starts_with(start)),
+        }
+    }
+
     /// A name without its secrets, which is still told apart from the others.
     pub(crate) fn label(name: &str) -> String {
         match mask(name) {
@@ -112,6 +121,34 @@ struct Candidate<'a> {
 enum Sides<'a> {
     Python(Box<[Served<'a>; 2]>),
     Harnessed([Harnessed<'a>; 2]),
+}
+
+/// What the first run of a benchmark gave.
+#[derive(Clone)]
+pub enum Outcome<T> {
+    Ran(T),
+    /// With any reason.
+    Skipped(Option<String>),
+    Failed(String),
+}
+
+/// What the runs of both revisions gave. A benchmark that cannot be compared is listed in `check` instead.
+fn paired<T>(name: &str, before: Option<Outcome<T>>, now: Outcome<T>, check: &mut Check) -> Option<[T; 2]> {
+    let (status, detail) = match (before, now) {
+        (Some(Outcome::Ran(before)), Outcome::Ran(now)) => return Some([before, now]),
+        (_, Outcome::Skipped(_)) => {
+            check.skipped.push(name.to_owned());
+            return None;
+        }
+        (_, Outcome::Failed(how)) => (Status::Failed, Some(how)),
+        // A change that mends a benchmark must be able to pass.
+        (Some(Outcome::Failed(how)), _) => (Status::New, Some(how)),
+        (Some(Outcome::Skipped(Some(why))), _) => (Status::New, Some(format!("It is skipped: {why}"))),
+        (Some(Outcome::Skipped(None)), _) => (Status::New, Some("It was skipped".to_owned())),
+        (None, _) => (Status::New, None),
+    };
+    check.benchmarks.push(untimed(name, status, detail));
+    None
 }
 
 impl Project<'_> {
@@ -161,11 +198,10 @@ impl CheckJob {
             Context::with_all_children(observer, self.timeout, |context| self.fill(context, &mut check));
         machine::finish(&mut check.machine);
         check.partial = outcome.is_err();
-        let ratio =
-            |row: &Benchmark| row.comparison.as_ref()?.judgement.as_ref()?.ratio.map(|ratio| ratio.typical);
+        let ratio = |row: &Benchmark| row.ratio().map_or(0.0, |ratio| ratio.typical);
         check.benchmarks.sort_by(|left, right| {
             let by_status = (left.status, !left.fails_gate).cmp(&(right.status, !right.fails_gate));
-            by_status.then(ratio(right).unwrap_or(0.0).total_cmp(&ratio(left).unwrap_or(0.0)))
+            by_status.then(ratio(right).total_cmp(&ratio(left)))
         });
         (check, outcome)
     }
@@ -238,10 +274,11 @@ impl CheckJob {
         check.machine.python = interpreter.version.get().cloned();
         let untraced = project.changed.iter().find(|path| inert::is_untraced(path));
         let untraced = untraced.filter(|_| !candidates.is_empty()).map(|path| path.display().to_string());
-        let (timed, unaffected): (Vec<_>, Vec<_>) = candidates
+        let (mut timed, unaffected): (Vec<_>, Vec<_>) = candidates
             .into_iter()
             .partition(|candidate| self.all || untraced.is_some() || candidate.reason.is_some());
         check.untraced = untraced;
+        python::prepare(&project, &mut timed, check)?;
         let has_python = timed.iter().any(|candidate| matches!(candidate.sides, Sides::Python(_)));
         if let Some(path) =
             project.changed.iter().find(|path| has_python && self.build.is_none() && inert::is_compiled(path))

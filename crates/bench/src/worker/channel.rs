@@ -71,9 +71,9 @@ impl<'a> Worker<'a> {
     /// The reply to the last request.
     pub fn receive(&mut self, limit: Option<Duration>) -> Result<Value> {
         let (channel, deadline) = (self.channel.get_ref().as_fd(), limit.map(|limit| Instant::now() + limit));
-        let is_readable = self.process.wait_for(Some(channel), deadline)?;
+        let ready = self.process.wait_for(Some(channel), deadline)?;
         let mut line = String::new();
-        if is_readable.ok_or_else(|| self.context.timed_out(""))?
+        if ready.ok_or_else(|| self.context.timed_out(""))?.is_readable
             && self.channel.read_line(&mut line).is_ok()
             && let Ok(reply) = serde_json::from_str(&line)
         {

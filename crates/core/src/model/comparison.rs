@@ -212,28 +212,9 @@ impl TimeUnit {
     }
 }
 
-impl Verdict {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Faster => "faster",
-            Self::Slower => "slower",
-            Self::Same => "same",
-            Self::Inconclusive => "inconclusive",
-            Self::Refused => "refused",
-        }
-    }
-}
-
-impl Output {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Unchecked => "unchecked",
-            Self::Identical => "identical",
-            Self::Close => "close",
-            Self::Unstable => "unstable",
-            Self::Different => "different",
-        }
-    }
+/// A verdict's or a status's word, as files and JSON spell it.
+pub fn word(value: impl Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
 }
 
 impl Comparisons {
@@ -247,7 +228,17 @@ impl Comparisons {
 }
 
 impl Comparison {
-    fn fault(&self, kind: Kind) -> Option<&'static str> {
+    /// B over A, if that was timed.
+    pub fn ratio(&self) -> Option<Ratio> {
+        self.judgement.as_ref()?.ratio
+    }
+
+    /// A benchmark is inconclusive.
+    pub fn verdict(&self) -> Verdict {
+        self.judgement.as_ref().map(|judgement| judgement.verdict).unwrap_or_default()
+    }
+
+    pub(super) fn fault(&self, kind: Kind) -> Option<&'static str> {
         let has_its_sides = match kind {
             Kind::Comparison => self.judgement.is_some() && (2..=3).contains(&self.variants.len()),
             Kind::Bench => self.judgement.is_none() && !self.variants.is_empty(),

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Note;
-use super::comparison::{Comparison, Comparisons, Machine, Verdict};
+use super::comparison::{Comparison, Kind, Machine, Ratio, Verdict};
 pub use super::history::Commit;
 use super::history::History;
 
@@ -113,17 +113,20 @@ pub struct Step {
     pub failure: Option<String>,
 }
 
+impl Benchmark {
+    pub fn ratio(&self) -> Option<Ratio> {
+        self.comparison.as_ref()?.ratio()
+    }
+}
+
 impl Suite {
     pub fn validate(&self) -> Result<(), String> {
-        let comparisons: Vec<Comparison> = match self {
-            Self::Check(check) => check.benchmarks.iter().filter_map(|row| row.comparison.clone()).collect(),
-            Self::Bisect(bisection) => Vec::from_iter(bisection.comparison.clone()),
+        let fault = |comparison: &Option<Comparison>| comparison.as_ref()?.fault(Kind::Comparison);
+        let fault = match self {
+            Self::Check(check) => check.benchmarks.iter().find_map(|row| fault(&row.comparison)),
+            Self::Bisect(bisection) => fault(&bisection.comparison),
             Self::History(history) => return history.validate(),
         };
-        if comparisons.is_empty() {
-            Ok(())
-        } else {
-            Comparisons { comparisons, ..Comparisons::default() }.validate()
-        }
+        fault.map_or(Ok(()), |fault| Err(fault.into()))
     }
 }

@@ -12,7 +12,7 @@ use pyo3::exceptions::{PyOSError, PyRuntimeError, PyTimeoutError, PyValueError};
 use pyo3::prelude::*;
 use tare_bench::{self as bench, Callable, Context, Launcher, NamedSide, machine};
 use tare_core::analysis::comparison::{Rule, Schedule, ratio};
-use tare_core::model::comparison::{Batch, Comparisons, Variant};
+use tare_core::model::comparison::{Batch, Comparisons, Variant, word};
 use tare_core::model::saved::{self, Saved};
 use tare_core::report::{Format, Style, html};
 use tare_core::secrets::Mask;
@@ -48,7 +48,7 @@ fn measure_callables(
         };
         let mut sides: Vec<_> = executors.into_iter().enumerate().map(side).collect();
         let (started_unix_s, mut machine) = machine::begin();
-        let outcome = bench::measure(context, &settings, &mut sides);
+        let outcome = bench::measure(context, &settings, &mut sides, None);
         watcher.raised.take().map_or(Ok(()), Err)?;
         let comparisons = vec![outcome.map_err(exception)?];
         machine::finish(&mut machine);
@@ -61,7 +61,7 @@ fn measure_callables(
 }
 
 /// The verdict, the ratio's interval and the seconds spent.
-type Replayed = (&'static str, Option<(f64, f64)>, f64);
+type Replayed = (String, Option<(f64, f64)>, f64);
 
 /// Applies the rule to rounds of (seconds spent, calls, A's seconds, B's seconds), for `benches/compare.py`.
 #[pyfunction]
@@ -82,7 +82,7 @@ fn replay_rounds(rounds: &Bound<PyAny>, budget: f64, margin: f64) -> PyResult<Re
         }
         let ratio =
             ratio(&variants[0], &variants[1]).ok_or_else(|| PyValueError::new_err("there are no rounds"))?;
-        Ok((rule.conclude(variants.each_ref(), &ratio).0.name(), ratio.interval, elapsed_s))
+        Ok((word(rule.conclude(variants.each_ref(), &ratio).0), ratio.interval, elapsed_s))
     })
 }
 

@@ -72,11 +72,11 @@ impl Stepper {
         let start_s = clock_s();
         let outcome = self.round(sides, round);
         sides.iter_mut().for_each(|side| side.inner.close());
-        for (index, timed, exit_code) in outcome? {
+        for (index, timed) in outcome? {
             let variant = &mut comparison.variants[index];
-            if exit_code != 0 {
+            if timed.exit_code != 0 {
                 variant.exit_codes.resize(variant.batches.len(), 0);
-                variant.exit_codes.push(exit_code);
+                variant.exit_codes.push(timed.exit_code);
             }
             variant.batches.push(Batch { round: round as u32, ..timed.batch });
             self.disk_bytes[index] += timed.disk_bytes;
@@ -110,8 +110,8 @@ impl Stepper {
         rule.rounds.map_or(share, of).min(1.0)
     }
 
-    /// The timed batches in their order, each with its side and exit code.
-    fn round(&mut self, sides: &mut [NamedSide], round: usize) -> Result<Vec<(usize, Timed, i32)>> {
+    /// The timed batches in their order, each with its side.
+    fn round(&mut self, sides: &mut [NamedSide], round: usize) -> Result<Vec<(usize, Timed)>> {
         let mut order: Vec<usize> = (0..sides.len()).collect();
         order.shuffle(&mut self.random);
         order.iter().try_for_each(|&index| sides[index].act(|side| side.open()))?;
@@ -128,8 +128,7 @@ impl Stepper {
             order.shuffle(&mut self.random);
             for &index in &order {
                 let Some(&calls) = sizes[index].get(turn) else { continue };
-                let timed = sides[index].act(|side| side.time(calls))?;
-                batches.push((index, timed, sides[index].inner.exit_code()));
+                batches.push((index, sides[index].act(|side| side.time(calls))?));
             }
         }
         Ok(batches)

@@ -1,17 +1,15 @@
 //! The rounds, run on sides with exact times and a clock that only they move.
 
 use std::cell::{Cell, RefCell};
-use std::path::Path;
 
 use rand::SeedableRng;
 use rand::rngs::SmallRng;
 use tare_core::analysis::comparison::{Rule, ratio};
 use tare_core::model::comparison::{Kind, Variant};
-use tare_core::model::resource::Resources;
 
 use super::*;
 use crate::launch::Environment;
-use crate::side::{Capture, Caveats, DryRun, Side, Timed};
+use crate::side::{Recorded, Side, Timed};
 use crate::{Error, Observer};
 
 #[derive(Default)]
@@ -44,27 +42,11 @@ impl Side for Mock<'_> {
         let wall_s = self.2(self.0.now_s.get()) * calls as f64;
         self.0.now_s.set(self.0.now_s.get() + wall_s);
         self.0.events.borrow_mut().push(self.1);
-        let timed = Timed { batch: Batch { calls, wall_s, ..Batch::default() }, disk_bytes: 0 };
+        let timed = Timed { batch: Batch { calls, wall_s, ..Batch::default() }, ..Timed::default() };
         if wall_s > 0.0 { Ok(timed) } else { Err(Error::failed("broke", "")) }
     }
 
-    fn dry_run(&mut self, _: &Environment) -> Result<DryRun> {
-        unreachable!()
-    }
-
-    fn capture(&mut self, _: &Path) -> Result<Vec<Capture>> {
-        unreachable!()
-    }
-
-    fn count(&mut self) -> Result<Resources> {
-        unreachable!()
-    }
-
-    fn record(&mut self, _: &Environment, _: u64) -> Result<()> {
-        unreachable!()
-    }
-
-    fn caveats(&self) -> Caveats {
+    fn record(&mut self, _: &Environment, _: u64) -> Result<Recorded> {
         unreachable!()
     }
 }

@@ -9,7 +9,7 @@ use tare_core::model::suite::Check;
 use toml::de::{DeTable, DeValue};
 
 use super::harness::Program;
-use super::listing::{Listing, Programs, failure, is_unwanted, may_want};
+use super::listing::{Listing, Programs, failure, is_unwanted};
 use super::{criterion, divan};
 use crate::error::Result;
 use crate::suite::{Project, not_timed};
@@ -167,17 +167,13 @@ impl<'a> Package<'a, '_> {
     }
 
     fn benches(&self, target: &str, path: PathBuf) -> Result<Listing<'a>> {
-        let Project { context, revisions, job, .. } = self.project;
+        let mut program = Program::new(self.project, self.side, self.name(target), path);
         // Cargo runs a bench in its package's folder.
-        let mut launcher = revisions.launcher(self.side);
-        launcher.folder = Some(self.folder.to_owned());
-        launcher.environment.push(("CARGO_MANIFEST_DIR".into(), self.folder.into()));
-        let (name, revision) = (self.name(target), revisions.trees[self.side].name.clone());
-        let wanted = |id: &str| may_want(&job.names, &format!("{name}::{id}"));
-        let program = Program { context, launcher, path, name: name.clone(), revision };
+        program.launcher.folder = Some(self.folder.to_owned());
+        program.launcher.environment.push(("CARGO_MANIFEST_DIR".into(), self.folder.into()));
         match program.holds([criterion::MARK, divan::MARK]) {
-            [true, _] => criterion::list(program, &wanted),
-            [_, true] => divan::list(program, target, &wanted),
+            [true, _] => criterion::list(program),
+            [_, true] => divan::list(program, target),
             _ => Ok(Listing::broken("Its harness is neither criterion nor divan.".to_owned(), true)),
         }
     }

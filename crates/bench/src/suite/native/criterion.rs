@@ -2,10 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
-use std::time::SystemTime;
 
 use serde::Deserialize;
 
@@ -14,6 +12,7 @@ use super::listing::{Entry, Listing, Outcome};
 use crate::error::{Error, Result};
 use crate::launch::Environment;
 use crate::process::scratch;
+use crate::side::Recorded;
 
 /// A variable that it reads.
 pub const MARK: &str = "CRITERION_DEBUG";
@@ -52,7 +51,7 @@ struct Sample {
     other_unit: Option<String>,
 }
 
-pub fn list<'a>(program: Program<'a>, wanted: &dyn Fn(&str) -> bool) -> Result<Listing<'a>> {
+pub fn list<'a>(program: Program<'a>) -> Result<Listing<'a>> {
     let (home, [is_recent]) = (scratch()?, program.holds([RECENT]));
     let listed = program.run(&words("--bench --list"), &environment(home.path()))?.stdout;
     let titles =
@@ -62,7 +61,7 @@ pub fn list<'a>(program: Program<'a>, wanted: &dyn Fn(&str) -> bool) -> Result<L
         return Ok(Listing::broken("It lists no benches when it is given --list.".to_owned(), true));
     }
     let (program, mut listing, mut seen) = (Rc::new(program), Listing::default(), BTreeSet::new());
-    for title in titles.into_iter().filter(|title| wanted(title)) {
+    for title in titles.into_iter().filter(|title| program.wants(title)) {
         if !seen.insert(title) {
             listing
                 .left_out
@@ -175,7 +174,7 @@ impl Bench for Criterion<'_> {
         Ok(self.sample(method)?.measured(self.is_quick(method)))
     }
 
-    fn profile(&self, recorder: &Environment, seconds: u64) -> Result<Option<Range<SystemTime>>> {
+    fn profile(&self, recorder: &Environment, seconds: u64) -> Result<Recorded> {
         let (home, options) = (scratch()?, words(&format!("--bench --profile-time {seconds}")));
         let extra = [recorder.clone(), environment(home.path())].concat();
         self.program.run(&[options, vec![only(&self.title)]].concat(), &extra).map(|_| None)

@@ -1,14 +1,13 @@
 //! The command line of divan, and the tree that it prints. It has no other output, and benches print into it.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::rc::Rc;
-use std::time::SystemTime;
 
 use super::harness::{Bench, Measured, Program, Ran, words};
 use super::listing::{Entry, Listing, Outcome};
 use crate::error::{Error, Result};
 use crate::launch::Environment;
+use crate::side::Recorded;
 
 /// A variable that it reads.
 pub const MARK: &str = "DIVAN_MAX_TIME";
@@ -37,7 +36,7 @@ struct Row {
     measured: Measured,
 }
 
-pub fn list<'a>(program: Program<'a>, target: &str, wanted: &dyn Fn(&str) -> bool) -> Result<Listing<'a>> {
+pub fn list<'a>(program: Program<'a>, target: &str) -> Result<Listing<'a>> {
     // From 0.1.19 on it gives cargo-nextest a plain list. Before, only a test run names the arguments.
     let as_nextest = vec![("NEXTEST".into(), "1".into())];
     let mut ids = match program.attempt(&words("--list --format terse --include-ignored"), &as_nextest)? {
@@ -52,7 +51,7 @@ pub fn list<'a>(program: Program<'a>, target: &str, wanted: &dyn Fn(&str) -> boo
     for id in ids {
         // An id begins with the name of its crate.
         let name = id.split_once("::").map_or(&*id, |(_, rest)| rest);
-        if wanted(name) {
+        if program.wants(name) {
             program.announce(name);
             listing.entries.extend(Entry::tried(name, first_run(&program, &id, name))?);
         }
@@ -73,7 +72,11 @@ fn first_run<'a>(program: &Rc<Program<'a>>, id: &str, name: &str) -> Result<Vec<
     if rows.is_empty() {
         let is_skipped =
             ran.stdout.contains("(ignored)") || ran.stderr.contains("No benchmark function registered");
-        return if is_skipped { Ok(vec![Entry::new(name, Outcome::Skipped)]) } else { Err(no_time(ran)) };
+        return if is_skipped {
+            Ok(vec![Entry::new(name, Outcome::Skipped(None))])
+        } else {
+            Err(no_time(ran))
+        };
     }
     // A single number of threads has no branch, so that one is an argument's name.
     if rows.iter().all(|row| row.threads == rows[0].threads) {
@@ -112,7 +115,7 @@ impl Bench for Divan<'_> {
         rows(&ran.stdout).get(self.place).map(|row| row.measured).ok_or_else(|| no_time(ran))
     }
 
-    fn profile(&self, recorder: &Environment, seconds: u64) -> Result<Option<Range<SystemTime>>> {
+    fn profile(&self, recorder: &Environment, seconds: u64) -> Result<Recorded> {
         self.run(&format!("--min-time {seconds} --max-time {seconds}"), recorder).map(|_| None)
     }
 }

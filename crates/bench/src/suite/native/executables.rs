@@ -7,7 +7,7 @@ use std::path::Path;
 use tare_core::model::suite::Check;
 
 use super::harness::{Program, words};
-use super::listing::{Listing, Programs, is_unwanted, may_want};
+use super::listing::{Listing, Programs, is_unwanted};
 use super::{catch2, google};
 use crate::error::{Error, Result};
 use crate::revisions::{Loads, is_compiled_program};
@@ -20,13 +20,9 @@ pub fn list<'a>(project: &Project<'a>, check: &mut Check) -> Result<Programs<'a>
         if programs.contains_key(&name) || is_unwanted(&project.job.names, &name) {
             continue;
         }
-        let [base, head] = [0, 1].map(|side| Program {
-            context: project.context,
-            launcher: project.revisions.launcher(side),
-            path: project.revisions.counterpart(side, path),
-            name: name.clone(),
-            revision: project.revisions.trees[side].name.clone(),
-        });
+        let program =
+            |side| Program::new(project, side, name.clone(), project.revisions.counterpart(side, path));
+        let (base, head) = (program(0), program(1));
         let option = format!("--executable {name}");
         refuse_if_missing(project, &head).map_err(|error| error.of(&option))?;
         refuse_if_shared(project, [&base.path, &head.path], &option)?;
@@ -98,13 +94,11 @@ fn benchmarks<'a>(
     program: Program<'a>,
     help: &str,
 ) -> Result<Listing<'a>> {
-    let name = program.name.clone();
-    let wanted = |id: &str| may_want(&project.job.names, &format!("{name}::{id}"));
     let is_google = help.contains(google::OPTION);
     if !is_google && help.contains(catch2::OPTION) {
         catch2::list(program, help, &project.revisions.files(project.context, side)?)
     } else if is_google || program.holds(google::MARKS).contains(&true) {
-        google::list(program, help, &wanted)
+        google::list(program, help)
     } else {
         let cause = "is no program of Google Benchmark, or of Catch2 from 2.9 on. To time a whole command, use \
                      `tare compare --rev`";

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::ops::Range;
 use std::rc::Rc;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use serde_json::Value;
 
@@ -13,6 +12,7 @@ use super::listing::{Entry, Listing, Outcome};
 use crate::error::{Error, Result};
 use crate::launch::Environment;
 use crate::process::{ending, scratch};
+use crate::side::Recorded;
 
 pub const OPTION: &str = "--benchmark_list_tests";
 /// In a program that holds the library, and in one that loads it.
@@ -50,7 +50,7 @@ struct Instance {
     spent_s: f64,
 }
 
-pub fn list<'a>(program: Program<'a>, help: &str, wanted: &dyn Fn(&str) -> bool) -> Result<Listing<'a>> {
+pub fn list<'a>(program: Program<'a>, help: &str) -> Result<Listing<'a>> {
     let listed = |filter: &str| {
         let words = [
             format!("{OPTION}=true"),
@@ -75,7 +75,7 @@ pub fn list<'a>(program: Program<'a>, help: &str, wanted: &dyn Fn(&str) -> bool)
     let runner = Rc::new(Runner { program, unit: if help.contains("<float>s") { "s" } else { "" } });
     let (mut listing, mut seen) = (Listing::default(), BTreeSet::new());
     for line in lines {
-        if !seen.contains(line) && line.char_indices().any(|(at, _)| wanted(&line[at..])) {
+        if !seen.contains(line) && line.char_indices().any(|(at, _)| runner.program.wants(&line[at..])) {
             runner.program.announce(line);
             let mut entries = Entry::tried(line, first_run(&runner, line))?;
             entries.retain(|entry| !seen.contains(&entry.name));
@@ -100,7 +100,7 @@ fn first_run<'a>(runner: &Rc<Runner<'a>>, line: &str) -> Result<Vec<Entry<'a>>> 
         let outcome = match &instance.result {
             Some(Ok(_)) => Outcome::Ran(Rc::new(bench)),
             Some(Err(message)) => Outcome::Failed(gave_up(message).of("It").to_string()),
-            None => Outcome::Skipped,
+            None => Outcome::Skipped(None),
         };
         Entry::new(&instance.name, outcome)
     };
@@ -207,7 +207,7 @@ impl Bench for Google<'_> {
     }
 
     /// One with fixed iterations takes several runs.
-    fn profile(&self, recorder: &Environment, seconds: u64) -> Result<Option<Range<SystemTime>>> {
+    fn profile(&self, recorder: &Environment, seconds: u64) -> Result<Recorded> {
         let start = Instant::now();
         while start.elapsed().as_secs() < seconds {
             self.runner.run(&only(&self.name), USUAL_S, recorder)?;

@@ -1,27 +1,27 @@
 //! A side that is one benchmark of a compiled harness. Each round is a brief run of it, and takes the harness's own times.
 
 use std::fs;
-use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::rc::Rc;
-use std::time::{Instant, SystemTime};
+use std::time::Instant;
 
 use tare_core::model::comparison::Batch;
-use tare_core::model::resource::Resources;
 
 use crate::error::{Error, Result};
 use crate::launch::{Environment, Launcher};
 use crate::process::{Context, Log, Process, ending};
-use crate::side::{Capture, Caveats, DryRun, Side, Timed};
+use crate::side::{Recorded, Side, Timed};
+use crate::suite::{Names, Project};
 
 /// One revision's build of a program with benchmarks.
 pub struct Program<'a> {
-    pub context: &'a Context<'a>,
+    context: &'a Context<'a>,
+    names: &'a Names,
     pub launcher: Launcher,
     pub path: PathBuf,
     /// What the names of its benchmarks begin with.
-    pub name: String,
+    name: String,
     pub revision: String,
 }
 
@@ -32,7 +32,18 @@ pub struct Ran {
     pub stderr: String,
 }
 
-impl Program<'_> {
+impl<'a> Program<'a> {
+    pub fn new(project: &Project<'a>, side: usize, name: String, path: PathBuf) -> Self {
+        let (launcher, revision) =
+            (project.revisions.launcher(side), project.revisions.trees[side].name.clone());
+        Self { context: project.context, names: &project.job.names, launcher, path, name, revision }
+    }
+
+    /// Whether a benchmark may be wanted whose name begins so.
+    pub fn wants(&self, start: &str) -> bool {
+        self.names.may_have(&format!("{}::{start}", self.name))
+    }
+
     /// Runs it, whatever its exit status.
     pub fn attempt(&self, words: &[String], extra: &Environment) -> Result<Ran> {
         let (stdout, stderr) = (Log::new()?, Log::new()?);
@@ -94,34 +105,23 @@ pub trait Bench {
 
     fn time(&self, method: usize) -> Result<Measured>;
 
-    /// Runs it for about this long. Says when that was, if the program also ran others.
-    fn profile(&self, recorder: &Environment, seconds: u64) -> Result<Option<Range<SystemTime>>>;
+    /// Runs it for about this long.
+    fn profile(&self, recorder: &Environment, seconds: u64) -> Result<Recorded>;
 }
 
-#[derive(Clone)]
 pub struct Harnessed<'a> {
     bench: Rc<dyn Bench + 'a>,
     method: usize,
-    recorded: Option<Range<SystemTime>>,
 }
 
 impl<'a> Harnessed<'a> {
     pub fn pair(benches: [Rc<dyn Bench + 'a>; 2]) -> [Self; 2] {
         let method = benches[0].method().max(benches[1].method());
-        benches.map(|bench| Self { bench, method, recorded: None })
+        benches.map(|bench| Self { bench, method })
     }
 }
 
 impl Side for Harnessed<'_> {
-    fn dry_run(&mut self, _: &Environment) -> Result<DryRun> {
-        Ok(DryRun::default())
-    }
-
-    /// The harnesses drop what a benchmark returns.
-    fn capture(&mut self, _: &Path) -> Result<Vec<Capture>> {
-        Ok(Vec::new())
-    }
-
     fn time(&mut self, _: u64) -> Result<Timed> {
         let Measured { calls, call_s } = self.bench.time(self.method)?;
         let calls = calls.clamp(1, u32::MAX.into());
@@ -129,21 +129,8 @@ impl Side for Harnessed<'_> {
         Ok(Timed { batch, ..Timed::default() })
     }
 
-    fn count(&mut self) -> Result<Resources> {
-        Ok(Resources::default())
-    }
-
     /// For about this many seconds, since a harness takes no number of calls.
-    fn record(&mut self, recorder: &Environment, seconds: u64) -> Result<()> {
-        self.recorded = self.bench.profile(recorder, seconds)?;
-        Ok(())
-    }
-
-    fn recorded(&self) -> Option<Range<SystemTime>> {
-        self.recorded.clone()
-    }
-
-    fn caveats(&self) -> Caveats {
-        Caveats::default()
+    fn record(&mut self, recorder: &Environment, seconds: u64) -> Result<Recorded> {
+        self.bench.profile(recorder, seconds)
     }
 }

@@ -22,11 +22,7 @@ pub struct Entry<'a> {
     pub outcome: Outcome<'a>,
 }
 
-pub enum Outcome<'a> {
-    Ran(Rc<dyn Bench + 'a>),
-    Skipped,
-    Failed(String),
-}
+pub type Outcome<'a> = crate::suite::Outcome<Rc<dyn Bench + 'a>>;
 
 /// A program, or a test case of it, that did not get as far as naming all its benchmarks.
 pub struct Gap {
@@ -74,16 +70,6 @@ pub fn failure(error: Error) -> Result<String> {
         Error::Failed { .. } => Ok(error.of("It").to_string()),
         other => Err(other),
     }
-}
-
-/// Whether a benchmark may be wanted whose name begins so. Its first run may add its threads or a number.
-pub fn may_want(names: &Names, start: &str) -> bool {
-    names.has(start)
-        || match names {
-            Names::Containing(_) => false,
-            Names::Exactly(name) => name.starts_with(start),
-            Names::Labelled(labels) => labels.iter().any(|label| label.starts_with(start)),
-        }
 }
 
 /// Whether a program need not even be built.

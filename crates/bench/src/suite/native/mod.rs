@@ -14,7 +14,7 @@ use std::rc::Rc;
 
 use tare_core::model::suite::{Check, Status};
 
-use super::{Candidate, Names, Project, Sides, inert, not_timed, untimed};
+use super::{Candidate, Names, Project, Sides, inert, not_timed, paired, untimed};
 use crate::error::Result;
 use harness::Bench;
 pub use harness::Harnessed;
@@ -26,13 +26,10 @@ pub fn find<'a>(project: &Project<'a>, check: &mut Check) -> Result<Vec<Candidat
     let reason = source.map(|path| format!("it may use {}", path.display()));
     let mut candidates = Vec::new();
     for (program, listings) in programs {
-        candidates.extend(pair(&program, listings, &project.job.names, check).into_iter().map(
-            |(name, benches)| Candidate {
-                name,
-                reason: reason.clone(),
-                sides: Sides::Harnessed(Harnessed::pair(benches)),
-            },
-        ));
+        for (name, benches) in pair(&program, listings, &project.job.names, check) {
+            let sides = Sides::Harnessed(Harnessed::pair(benches));
+            candidates.push(Candidate { name, reason: reason.clone(), sides });
+        }
     }
     Ok(candidates)
 }
@@ -76,17 +73,9 @@ fn pair<'a>(
     for (name, entry) in later.into_iter().filter(|(name, _)| names.has(name)) {
         let gap = base.gaps.iter().find(|gap| gap.covers(&entry));
         let before = earlier.remove(&name).map(|entry| entry.outcome);
-        let before = before.or(gap.map(|gap| gap.failure.clone().map_or(Outcome::Skipped, Outcome::Failed)));
-        let new = |detail| untimed(&name, Status::New, detail);
-        match (before, entry.outcome) {
-            (_, Outcome::Skipped) => check.skipped.push(name),
-            (_, Outcome::Failed(how)) => check.benchmarks.push(untimed(&name, Status::Failed, Some(how))),
-            (Some(Outcome::Ran(before)), Outcome::Ran(now)) => pairs.push((name, [before, now])),
-            // A change that mends a benchmark must be able to pass.
-            (Some(Outcome::Failed(how)), _) => check.benchmarks.push(new(Some(how))),
-            (Some(Outcome::Skipped), _) => check.benchmarks.push(new(Some("It was skipped".to_owned()))),
-            (None, _) => check.benchmarks.push(new(None)),
-        }
+        let before =
+            before.or(gap.map(|gap| gap.failure.clone().map_or(Outcome::Skipped(None), Outcome::Failed)));
+        pairs.extend(paired(&name, before, entry.outcome, check).map(|benches| (name, benches)));
     }
     let mut left_out = head.left_out;
     for gap in head.gaps {

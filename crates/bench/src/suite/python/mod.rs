@@ -12,12 +12,13 @@ use tare_core::model::Note;
 use tare_core::model::suite::{Check, Status};
 use tare_core::wording::units::count;
 
-use super::{Candidate, Project, Sides, inert, untimed};
-use crate::error::{Error, Result};
+use super::{Candidate, Project, Sides, inert, paired, untimed};
+use crate::error::{Error, Result, caught};
 use crate::worker::protocol::{AfterTries, Discover, Discovered, Request, Try, Watched};
 use crate::worker::{Executor, Python, ask};
 use files::Files;
 pub use pool::{Pool, Served};
+pub use repeats::prepare;
 
 /// In one warning.
 const MOST_NAMES: usize = 20;
@@ -54,9 +55,6 @@ pub fn find<'a>(project: &Project<'a>, python: &'a Python, check: &mut Check) ->
     }
     let note = |(why, names)| Note::new("left_out", format!("Left out: {}. {why}", listed(names)));
     check.warnings.extend(left_out.into_iter().map(note));
-    let is_traced = !project.changed.iter().any(|path| inert::is_untraced(path));
-    let timed = candidates.iter_mut().filter(|it| project.job.all || !is_traced || it.reason.is_some());
-    repeats::prepare(project, timed, check)?;
     Ok(candidates)
 }
 
@@ -70,12 +68,8 @@ fn listed(mut names: Vec<String>) -> String {
     names.join(", ")
 }
 
-enum Outcome {
-    /// With the change that it reaches.
-    Ran(Option<String>),
-    Skipped(String),
-    Failed(String),
-}
+/// With the change that it reaches.
+type Outcome = super::Outcome<Option<String>>;
 
 #[derive(Default)]
 struct Tried {
@@ -139,17 +133,16 @@ fn try_all(project: &Project, side: usize, pool: &Pool, paths: Vec<String>) -> R
             continue;
         }
         project.context.observer.progress(&format!("trying {name} in {}", tree.name), None);
-        let outcome = match worker.ask(&Try { name: name.clone() }.encode(), limit) {
+        let outcome = match caught(worker.ask(&Try { name: name.clone() }.encode(), limit))? {
             Ok(reply) => match Try::decode(reply) {
-                Ok(reply) => reply.skipped.map_or(Outcome::Ran(None), Outcome::Skipped),
+                Ok(reply) => reply.skipped.map_or(Outcome::Ran(None), |why| Outcome::Skipped(Some(why))),
                 Err(error) => Outcome::Failed(error.of("It").to_string()),
             },
-            Err(error @ Error::Failed { .. }) => {
+            Err(error) => {
                 worker.stop();
                 (worker, is_unseen) = (start()?.0, true);
                 Outcome::Failed(error.of("It").to_string())
             }
-            Err(error) => return Err(error),
         };
         tried.outcomes.push((name, outcome));
     }
@@ -185,25 +178,15 @@ fn pair(base: &Tried, head: &Tried, check: &mut Check) -> Vec<(String, Option<St
     let has_run = head.outcomes.iter().any(|(_, outcome)| !matches!(outcome, Outcome::Skipped(_)));
     let (mut pairs, mut missed) = (Vec::new(), Vec::new());
     for (name, outcome) in &head.outcomes {
-        let (status, detail) = match (earlier.remove(name), outcome) {
-            (before, Outcome::Skipped(why)) => {
-                if !has_run || matches!(before, Some(Outcome::Ran(_))) {
-                    missed.push(format!("{name} ({why})"));
-                }
-                check.skipped.push(name.clone());
-                continue;
-            }
-            (_, Outcome::Failed(how)) => (Status::Failed, Some(how.clone())),
-            (Some(Outcome::Ran(before)), Outcome::Ran(now)) => {
-                pairs.push((name.clone(), now.clone().or(before.clone())));
-                continue;
-            }
-            // A change that mends a benchmark must be able to pass.
-            (Some(Outcome::Failed(how)), _) => (Status::New, Some(how.clone())),
-            (Some(Outcome::Skipped(why)), _) => (Status::New, Some(format!("It is skipped: {why}"))),
-            (None, _) => (Status::New, base.failure_of(head.home(name)).cloned()),
-        };
-        check.benchmarks.push(untimed(name, status, detail));
+        let before = earlier.remove(name).cloned();
+        if let Outcome::Skipped(Some(why)) = outcome
+            && (!has_run || matches!(before, Some(Outcome::Ran(_))))
+        {
+            missed.push(format!("{name} ({why})"));
+        }
+        let before = before.or_else(|| base.failure_of(head.home(name)).cloned().map(Outcome::Failed));
+        let reasons = paired(name, before, outcome.clone(), check);
+        pairs.extend(reasons.map(|[before, now]| (name.clone(), now.or(before))));
     }
     if !missed.is_empty() {
         let why = if has_run {

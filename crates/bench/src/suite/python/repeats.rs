@@ -9,7 +9,7 @@ use tare_core::wording::units::count;
 
 use super::listed;
 use super::pool::Served;
-use crate::error::{Error, Result};
+use crate::error::{Result, caught};
 use crate::suite::{Candidate, Project, Sides};
 use crate::worker::protocol::{Finding, Probe, Probed, Renewal};
 use crate::worker::{Executor, Interpreter, ask};
@@ -103,12 +103,9 @@ impl Treatment {
 }
 
 /// For the candidates that will be timed. Their workers load no other files.
-pub fn prepare<'a: 'b, 'b>(
-    project: &Project,
-    candidates: impl Iterator<Item = &'b mut Candidate<'a>>,
-    check: &mut Check,
-) -> Result<()> {
+pub fn prepare(project: &Project, candidates: &mut [Candidate], check: &mut Check) -> Result<()> {
     let mut pairs: Vec<_> = candidates
+        .iter_mut()
         .filter_map(|candidate| match &mut candidate.sides {
             Sides::Python(sides) => Some((&candidate.name, &mut **sides)),
             _ => None,
@@ -127,11 +124,10 @@ pub fn prepare<'a: 'b, 'b>(
                 .progress(&format!("seeing whether later calls of {name} still do its work"), None);
             let mut probed = <[Probed; 2]>::default();
             for side in 0..2 {
-                match probe(project, &mut workers[side], name) {
+                match caught(probe(project, &mut workers[side], name))? {
                     Ok(reply) => probed[side] = reply,
                     // The timing will meet the same failure, and report it.
-                    Err(Error::Failed { .. }) => workers[side] = start(side)?,
-                    Err(error) => return Err(error),
+                    Err(_) => workers[side] = start(side)?,
                 }
             }
             let Some(treatment) = Treatment::of(&probed) else { continue };

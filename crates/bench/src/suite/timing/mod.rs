@@ -3,28 +3,26 @@
 mod standing;
 
 use std::rc::Rc;
-use std::time::{Instant, SystemTime, UNIX_EPOCH};
+use std::time::Instant;
 
-use tare_core::analysis::comparison::{MIN_ROUNDS, Revised, admit, timing_warnings, wall_summary};
-use tare_core::analysis::select::{Selection, select};
+use tare_core::analysis::comparison::{MIN_ROUNDS, Revised, admit, timing_warnings};
 use tare_core::analysis::suite::Inquiry;
 use tare_core::model::Note;
 use tare_core::model::comparison::{Comparison, Kind, Verdict};
 use tare_core::model::suite::{Benchmark, Check, Status};
 use tare_core::wording::units::{counted, seconds};
-use tare_record::{Options, Recorder};
 
 use super::python::Pool;
 use super::{Candidate, Project, Sides, untimed};
-use crate::error::{Error, Result};
+use crate::error::{Result, caught};
 use crate::launch::Launcher;
 use crate::measure::{Stepper, counting, output_check};
 use crate::revisions::Loads;
 use crate::side::{Calibration, Callable, DryRun, NamedSide, Side};
 use standing::{Advance, Standing, overrun};
 
-/// Of which an explanation takes an eighth for each side: enough samples for a change of a fifth.
-const EXPLAINING_BUDGET_S: f64 = 16.0;
+/// For each side: enough samples for a change of a fifth.
+const EXPLAINED_S: f64 = 2.0;
 
 /// One benchmark on its way to a verdict.
 struct Trial<'a> {
@@ -145,14 +143,11 @@ impl<'a> Trial<'a> {
 
     /// One benchmark's failure does not end the others.
     fn attempt(&mut self, step: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<()> {
-        match step(self) {
-            Err(error @ Error::Failed { .. }) => {
-                (self.row, self.is_over) =
-                    (untimed(&self.row.name, Status::Failed, Some(error.to_string())), true);
-                Ok(())
-            }
-            other => other,
+        if let Err(error) = caught(step(self))? {
+            (self.row, self.is_over) =
+                (untimed(&self.row.name, Status::Failed, Some(error.to_string())), true);
         }
+        Ok(())
     }
 
     /// With `warnings`, it also sees whether both sides load one and the same build.
@@ -214,9 +209,8 @@ impl<'a> Trial<'a> {
         let mut all = self.inquiry.all.clone();
         // Drift leaves the ratio alone, and a suite's rounds lie far apart.
         all.warnings.extend(timing_warnings(&all).into_iter().filter(|note| note.code != "drift"));
-        let verdict = all.judgement.as_ref().filter(|_| self.is_over).map(|judgement| judgement.verdict);
-        (self.row.status, self.row.fails_gate) =
-            (verdict.unwrap_or_default().into(), self.inquiry.fails_gate);
+        let verdict = if self.is_over { all.verdict() } else { Verdict::Inconclusive };
+        (self.row.status, self.row.fails_gate) = (verdict.into(), self.inquiry.fails_gate);
         (self.row.comparison, self.row.measurements) = (Some(all), self.inquiry.measurements);
         Ok(())
     }
@@ -224,45 +218,15 @@ impl<'a> Trial<'a> {
     /// The verdict stands even if this fails.
     fn explain(&mut self, project: &Project) -> Result<()> {
         let Some(comparison) = &mut self.row.comparison else { return Ok(()) };
-        let mut settings = project.job.settings.clone();
-        settings.rule.budget_s = EXPLAINING_BUDGET_S;
         let outcome = match self.row.lacks_cpu {
-            true => explain_by_time(&mut self.sides, comparison),
-            false => counting::add(project.context, &settings, &mut self.sides, &self.dry_runs, comparison),
-        };
-        match outcome {
-            Err(error @ Error::Failed { .. }) => {
-                comparison.warnings.push(Note::new("not_explained", error.to_string()))
+            true => counting::explain_by_time(&mut self.sides, comparison),
+            false => {
+                counting::explain(project.context, EXPLAINED_S, &mut self.sides, &self.dry_runs, comparison)
             }
-            other => other?,
-        }
+        };
+        comparison
+            .warnings
+            .extend(caught(outcome)?.err().map(|error| Note::new("not_explained", error.to_string())));
         Ok(())
     }
-}
-
-/// A harness does not say how many calls it made while profiled, so each side's shares are scaled to its measured time.
-fn explain_by_time(sides: &mut [NamedSide; 2], comparison: &mut Comparison) -> Result<()> {
-    const SECONDS: u64 = 2;
-    let mut profile = |index: usize| {
-        let recorder = Recorder::start(Options::default())
-            .map_err(|error| Error::failed(format!("could not be profiled: {error}"), ""))?;
-        sides[index].act(|side| side.record(&recorder.environment(), SECONDS))?;
-        let mut profile = recorder.finish();
-        if let Some((span, started_s)) = sides[index].inner.recorded().zip(profile.started_unix_s) {
-            let offset = |time: SystemTime| {
-                time.duration_since(UNIX_EPOCH).ok().map(|since| (since.as_secs_f64() - started_s).max(0.0))
-            };
-            let window =
-                Selection { from_s: offset(span.start), to_s: offset(span.end), ..Selection::default() };
-            profile = select(profile, &window)
-                .map_err(|error| Error::failed(format!("could not be profiled: {error}"), "").of("It"))?;
-        }
-        let factor =
-            wall_summary(&comparison.variants[index]).zip(profile.cpu_s.filter(|&cpu_s| cpu_s > 0.0));
-        Ok::<_, Error>(factor.map(|(wall, cpu_s)| (profile, wall.median / cpu_s)))
-    };
-    if let Some(((old, old_factor), (new, new_factor))) = profile(0)?.zip(profile(1)?) {
-        counting::add_explanation(comparison, [&old, &new], [old_factor, new_factor]);
-    }
-    Ok(())
 }

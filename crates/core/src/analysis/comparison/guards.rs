@@ -13,8 +13,7 @@ const DRIFT: f64 = 0.10;
 const SLOW: f64 = 2.0;
 
 pub fn timing_warnings(comparison: &Comparison) -> Vec<Note> {
-    let ratio = comparison.judgement.as_ref().and_then(|judgement| judgement.ratio);
-    let slow_calls = ratio.and_then(|ratio| rare_slow_calls(&comparison.variants, &ratio));
+    let slow_calls = comparison.ratio().and_then(|ratio| rare_slow_calls(&comparison.variants, &ratio));
     slow_calls.into_iter().chain(drift_warning(comparison)).collect()
 }
 

@@ -1,7 +1,7 @@
 //! What a comparison found, in words. All of it is plain text that each format escapes.
 
 use crate::analysis::comparison::{Ranked, drift, gap_closed, ranking};
-use crate::model::comparison::{Comparison, Judgement, Machine, Order, Output, Ratio, Verdict};
+use crate::model::comparison::{Comparison, Judgement, Machine, Order, Output, Ratio, Verdict, word};
 use crate::wording::units;
 
 /// The parameter values, as in `size = 10`.
@@ -35,7 +35,7 @@ pub(super) fn outcome(comparison: &Comparison) -> String {
     match (judgement.verdict, judgement.ratio) {
         (Verdict::Faster | Verdict::Slower, Some(ratio)) => difference(&ratio),
         (Verdict::Same, _) => "the same".to_owned(),
-        (verdict, _) => verdict.name().to_owned(),
+        (verdict, _) => word(verdict),
     }
 }
 
@@ -75,7 +75,7 @@ pub fn details(comparison: &Comparison) -> Vec<String> {
     if let Some(&elapsed_s) = comparison.round_ends_s.last() {
         let rounds = units::counted(comparison.round_ends_s.len() as u64, "round");
         let mut facts = vec![format!("{rounds} in {}", units::seconds(elapsed_s))];
-        let total = judgement.and_then(|judgement| judgement.ratio).map(|ratio| ratio.total);
+        let total = comparison.ratio().map(|ratio| ratio.total);
         facts.extend(total.map(|total| format!("total ratio B/A {}", factors([total])[0])));
         facts.extend(drift(comparison).map(|change| format!("drift {:+.1}%", change * 100.0)));
         lines.push(facts.join("; "));
@@ -122,7 +122,7 @@ fn reference(judgement: &Judgement) -> Option<String> {
 fn output(status: Output) -> String {
     match status {
         Output::Close => "output close (within the tolerance)".to_owned(),
-        _ => format!("output {}", status.name()),
+        _ => format!("output {}", word(status)),
     }
 }
 

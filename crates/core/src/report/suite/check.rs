@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{benchmarks, explanation, failure};
 use crate::analysis::comparison::wall_summary;
 use crate::model::Note;
-use crate::model::comparison::{Output, Ratio};
+use crate::model::comparison::{self, Output};
 use crate::model::suite::{Benchmark, Check, Status};
 use crate::report::comparison::machine;
 use crate::report::outline::Block;
@@ -20,18 +20,8 @@ const MOST_BASE_FAILURES: usize = 3;
 /// A parameter's whole text can be part of a name.
 const LONGEST_NAME: usize = 200;
 
-fn word(status: Status) -> &'static str {
-    match status {
-        Status::Failed => "failed",
-        Status::Refused => "output changed",
-        Status::Slower => "slower",
-        Status::Inconclusive => "inconclusive",
-        Status::Same => "same",
-        Status::Faster => "faster",
-        Status::New => "new",
-        Status::Removed => "removed",
-        Status::Unaffected => "unaffected",
-    }
+fn word(status: Status) -> String {
+    if status == Status::Refused { "output changed".to_owned() } else { comparison::word(status) }
 }
 
 pub fn title(check: &Check) -> String {
@@ -62,10 +52,6 @@ pub fn title(check: &Check) -> String {
     }
 }
 
-fn ratio(row: &Benchmark) -> Option<Ratio> {
-    row.comparison.as_ref()?.judgement.as_ref()?.ratio
-}
-
 pub fn outline(check: &Check, is_brief: bool, width: usize) -> Vec<Vec<Block>> {
     let mut rows: Vec<&Benchmark> = check.benchmarks.iter().collect();
     rows.sort_by_key(|row| row.status);
@@ -86,7 +72,7 @@ pub fn outline(check: &Check, is_brief: bool, width: usize) -> Vec<Vec<Block>> {
     head.extend(check.warnings.iter().cloned().chain(doubts(check)).map(Block::Warning));
 
     // An inconclusive result passes, so one that may hide a slowdown must be seen.
-    let may_be_slower = |row: &Benchmark| ratio(row).is_some_and(|ratio| ratio.typical > 1.0 + check.gate);
+    let may_be_slower = |row: &Benchmark| row.ratio().is_some_and(|ratio| ratio.typical > 1.0 + check.gate);
     let is_shown = |row: &&Benchmark| match row.status {
         Status::New | Status::Removed | Status::Unaffected => false,
         Status::Same | Status::Inconclusive => !is_brief || may_be_slower(row),
@@ -98,7 +84,7 @@ pub fn outline(check: &Check, is_brief: bool, width: usize) -> Vec<Vec<Block>> {
     summary.extend(
         (more > 0).then(|| Block::Text(format!("The other formats have {} more.", count(more as u64)))),
     );
-    if shown.iter().any(|row| ratio(row).is_some()) {
+    if shown.iter().any(|row| row.ratio().is_some()) {
         let legend = "The change is that of a typical round, in which the two take turns. The times are medians of wall time.";
         summary.push(Block::Text(legend.to_owned()));
     }
@@ -156,10 +142,10 @@ fn base_failures(check: &Check) -> Vec<Vec<Block>> {
 fn table(rows: &[&Benchmark], width: usize) -> Block {
     let figures = |row: &Benchmark| {
         let wall = |side: usize| wall_summary(row.comparison.as_ref()?.variants.get(side)?);
-        let interval = ratio(row).and_then(|ratio| ratio.interval);
+        let interval = row.ratio().and_then(|ratio| ratio.interval);
         [
-            if row.fails_gate { "TOO SLOW" } else { word(row.status) }.to_owned(),
-            or_missing(ratio(row), |ratio| change(ratio.typical)),
+            if row.fails_gate { "TOO SLOW".to_owned() } else { word(row.status) },
+            or_missing(row.ratio(), |ratio| change(ratio.typical)),
             or_missing(interval, |(low, high)| format!("{} to {}", change(low), change(high))),
             or_missing(wall(0), |wall| seconds(wall.median)),
             or_missing(wall(1), |wall| seconds(wall.median)),

@@ -11,7 +11,6 @@ use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::time::SystemTime;
 
 use report::{Case, Timing};
 
@@ -20,6 +19,7 @@ use super::listing::{Entry, Gap, Listing, Outcome, failure};
 use crate::error::{Error, Result, cannot};
 use crate::launch::Environment;
 use crate::process::{ending, scratch};
+use crate::side::Recorded;
 
 pub const OPTION: &str = "--benchmark-samples";
 /// From 2.11.2 on.
@@ -196,7 +196,7 @@ impl Bench for Catch2<'_> {
     }
 
     /// The others of its test case take as many samples, and their time is limited too.
-    fn profile(&self, recorder: &Environment, seconds: u64) -> Result<Option<Range<SystemTime>>> {
+    fn profile(&self, recorder: &Environment, seconds: u64) -> Result<Recorded> {
         let ((name, place), seconds) = (&self.key, seconds as f64);
         let (mut costs_s, mut samples, mut sampled) = (self.runner.costs_s[name].clone(), 0.0, None);
         // The costs are known only roughly until many samples were taken.
