@@ -6,9 +6,9 @@
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use tare_core::model::{Label, Moment, Piece, REGION, Series, saved};
-use tare_record::assemble::{Assembler, Ending};
+use tare_core::model::{Cost, Label, Metric, Moment, Piece, REGION, Series, saved};
 use tare_record::event::*;
+use tare_record::sink::{Ending, Sink};
 use tare_wire::python::{Frame, Symbols, Text};
 
 const TICK_NS: u64 = 4_000_000;
@@ -21,7 +21,8 @@ fn code(key: u64) -> ImageEvent {
     let folder = if key < FUNCTIONS / 2 { "/app" } else { "/usr/lib/python3.12" };
     let file = format!("{folder}/module_{}.py", key / 20);
     let [name, file] = [name.as_bytes(), file.as_bytes()].map(|data| Text { width: 1, data });
-    ImageEvent::Code { key, code: Code::new(key as u32 % 20 * 30 + 1, name, file, &[0x80 | 13 << 3, 0]) }
+    let code = Code::new(key as u32 % 20 * 30 + 1, name, file, &[0x80 | 13 << 3, 0]);
+    ImageEvent::Code(CodeEvent::Object { key, code })
 }
 
 /// Each function has a favourite callee, and calls others ever more rarely. The inner half is the standard library's.
@@ -57,7 +58,7 @@ fn progress(wall_ns: u64, entries: u64) -> Event {
     Event::Progress(Box::new(Progress {
         wall_ns,
         tally,
-        regions: vec![step],
+        regions: [(0, step)].into(),
         timeline,
         ..Progress::default()
     }))
@@ -68,49 +69,46 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         return Err("usage: replay SECONDS FILE".into());
     };
     let ticks = seconds.parse::<u64>()? * 1_000_000_000 / TICK_NS;
-    let (mut assembler, random) =
-        (Assembler::new(Default::default(), TICK_NS, None), &mut SmallRng::seed_from_u64(1));
-    let send = |assembler: &mut Assembler, event| assembler.apply(Event::Image(0, event));
+    let (mut sink, random) = (Sink::new(Default::default(), TICK_NS, None), &mut SmallRng::seed_from_u64(1));
+    let send = |sink: &mut Sink, event| sink.apply(Event::Image(0, event));
     let python = Symbols { is_supported: true, ..Symbols::default() };
-    send(&mut assembler, ImageEvent::Began { pid: 1, after_exec: None });
-    send(&mut assembler, ImageEvent::Described(Box::new(Description { python, ..Description::default() })));
-    (0..FUNCTIONS).for_each(|key| send(&mut assembler, code(key)));
+    send(&mut sink, ImageEvent::Began { pid: 1, after_exec: None });
+    send(&mut sink, ImageEvent::Described(Box::new(Description { python, ..Description::default() })));
+    (0..FUNCTIONS).for_each(|key| send(&mut sink, code(key)));
     (1..=THREADS)
-        .for_each(|tid| send(&mut assembler, ImageEvent::ThreadNamed { tid, name: format!("worker-{tid}") }));
-    assembler.apply(Event::Region { name: "step".into(), parent: None });
+        .for_each(|tid| send(&mut sink, ImageEvent::ThreadNamed { tid, name: format!("worker-{tid}") }));
+    sink.apply(Event::Label(Label::new(REGION, "step".into(), None)));
 
     let mut entries = 0;
     for tick in 0..ticks {
-        let (now, phase, region) = ((tick + 1) * TICK_NS, u64::from(tick * 100 >= ticks * 37), Some(0));
+        let (now, phase) = ((tick + 1) * TICK_NS, u64::from(tick * 100 >= ticks * 37));
         for tid in 1..=THREADS {
             // Fifty steps of five ticks, and fifty ticks of waiting.
             let turn = (tick + 37 * u64::from(tid)) % 300;
-            if turn < 250 {
-                let sample = Sample {
+            let sample = if turn < 250 {
+                Sample::running(
                     tid,
-                    region,
-                    time_ns: now,
-                    cpu_ns: TICK_NS,
-                    place: place(phase, random),
-                    ..Sample::default()
-                };
-                send(&mut assembler, ImageEvent::Sample(Box::new(sample)));
+                    now,
+                    TICK_NS,
+                    Capture { place: place(phase, random), ..Capture::default() },
+                )
             } else {
                 let frames = [2, phase].map(|key| Frame::Code { key, offset: 0 }).to_vec();
-                send(
-                    &mut assembler,
-                    ImageEvent::Parked { tid, place: Some(Box::new(Place { frames, ..Place::default() })) },
-                );
-                send(
-                    &mut assembler,
-                    ImageEvent::Waited { tid, region, when: now - TICK_NS..now, is_gil: false },
-                );
-            }
+                let place = Some(Box::new(Place { frames, ..Place::default() }));
+                send(&mut sink, ImageEvent::Parked { tid, place });
+                Sample::new(
+                    Track::Thread(tid),
+                    Stack::Parked,
+                    now - TICK_NS..now,
+                    Cost::of(Metric::Wait, TICK_NS),
+                )
+            };
+            send(&mut sink, ImageEvent::Sample(Sample { labels: vec![0], ..sample }));
             if (turn < 245 && turn % 5 == 4) || turn == 299 {
                 let length_ns = if turn == 299 { 55 } else { 5 } * TICK_NS - random.random_range(0..TICK_NS);
                 let when = now.saturating_sub(length_ns)..now;
                 send(
-                    &mut assembler,
+                    &mut sink,
                     ImageEvent::Entry(TimedEntry {
                         tid,
                         region: 0,
@@ -123,7 +121,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             }
         }
         for series in [Series::RegionOpen, Series::RegionOwn] {
-            assembler.apply(Event::RegionTime(Piece {
+            sink.apply(Event::RegionTime(Piece {
                 series,
                 row: 0,
                 start_ns: now - TICK_NS,
@@ -132,12 +130,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             }));
         }
         if (tick + 1) % ticks.div_ceil(10) == 0 {
-            assembler.apply(progress(now, entries));
-            std::fs::write(path, saved::encode(&assembler.snapshot(None)))?;
+            sink.apply(progress(now, entries));
+            std::fs::write(path, saved::encode(&sink.snapshot(None)))?;
         }
     }
-    assembler.apply(progress(ticks * TICK_NS, entries));
-    std::fs::write(path, saved::encode(&assembler.finish(Ending::default())))?;
+    sink.apply(progress(ticks * TICK_NS, entries));
+    std::fs::write(path, saved::encode(&sink.finish(Ending::default())))?;
 
     let status = std::fs::read_to_string("/proc/self/status")?;
     let peak = status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1).ok_or("no VmHWM")?;

@@ -7,8 +7,8 @@
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tare_core::model::{Moment, saved};
-use tare_record::assemble::{Assembler, Ending};
 use tare_record::event::*;
+use tare_record::sink::{Ending, Sink};
 use tare_wire::ledger::SAMPLE_BYTES;
 use tare_wire::python::{Frame, Symbols, Text};
 use tare_wire::session::{COUNT_MEMORY, Session};
@@ -24,7 +24,8 @@ fn code(key: u64) -> ImageEvent {
     let folder = if key < FUNCTIONS / 2 { "/app" } else { "/usr/lib/python3.12" };
     let (name, file) = (format!("function_{key}"), format!("{folder}/module_{}.py", key / 20));
     let [name, file] = [name.as_bytes(), file.as_bytes()].map(|data| Text { width: 1, data });
-    ImageEvent::Code { key, code: Code::new(key as u32 % 20 * 30 + 1, name, file, &[0x80 | 13 << 3, 0]) }
+    let code = Code::new(key as u32 % 20 * 30 + 1, name, file, &[0x80 | 13 << 3, 0]);
+    ImageEvent::Code(CodeEvent::Object { key, code })
 }
 
 /// The row's digits in base 4 choose the calls. The inner half is the standard library's.
@@ -68,7 +69,7 @@ struct Worker {
 }
 
 impl Worker {
-    fn reading(&mut self, assembler: &mut Assembler, random: &mut SmallRng, time_ns: u64, replaced: u32) {
+    fn reading(&mut self, sink: &mut Sink, random: &mut SmallRng, time_ns: u64, replaced: u32) {
         let leaked = (time_ns / 1_000_000_000 * LEAKED_BYTES_PER_S / SAMPLE_BYTES) as u32;
         let first = random.random_range(0..SLOTS);
         let mut changes = Vec::new();
@@ -79,13 +80,13 @@ impl Worker {
             let row =
                 if slot < SLOTS { (MANY_ROWS as f64).powf(random.random()) as u32 } else { LEAKING_ROW };
             if !std::mem::replace(&mut self.is_row_known[row as usize], true) {
-                assembler.apply(Event::Image(self.image, ImageEvent::Count(subject(row))));
+                sink.apply(Event::Image(self.image, ImageEvent::Count(subject(row))));
             }
             self.rows[row as usize].amount += SAMPLE_BYTES;
             changes.push((slot, Some(Block { serial: 0, row, born_ns: time_ns, bytes: SAMPLE_BYTES })));
         }
         self.leaked = leaked;
-        assembler.apply(Event::Image(self.image, ImageEvent::Count(CountEvent::Blocks { time_ns, changes })));
+        sink.apply(Event::Image(self.image, ImageEvent::Count(CountEvent::Blocks { time_ns, changes })));
     }
 }
 
@@ -94,14 +95,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         return Err("usage: replay_memory SECONDS FILE".into());
     };
     let end_ns = seconds.parse::<u64>()? * 1_000_000_000;
-    let mut assembler =
-        Assembler::new(Session { flags: COUNT_MEMORY, ..Session::default() }, 4_000_000, None);
+    let mut sink = Sink::new(Session { flags: COUNT_MEMORY, ..Session::default() }, 4_000_000, None);
     let (mut workers, random) = (Vec::new(), &mut SmallRng::seed_from_u64(1));
     for image in 0..WORKERS {
         let python = Symbols { is_supported: true, ..Symbols::default() };
         let described = ImageEvent::Described(Box::new(Description { python, ..Description::default() }));
         let events = [ImageEvent::Began { pid: image + 1, after_exec: None }, described].into_iter();
-        events.chain((0..FUNCTIONS).map(code)).for_each(|event| assembler.apply(Event::Image(image, event)));
+        events.chain((0..FUNCTIONS).map(code)).for_each(|event| sink.apply(Event::Image(image, event)));
         let (rows, is_row_known) = (vec![RowCounts::default(); MANY_ROWS], vec![false; MANY_ROWS]);
         workers.push(Worker { image, rows, is_row_known, leaked: 0 });
     }
@@ -112,16 +112,16 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             let replaced = if now_ns == 0 { SLOTS } else { SLOTS / 10 };
             // As the reader spaces its readings.
             now_ns += (now_ns / 2000).max(16_000_000);
-            workers.iter_mut().for_each(|worker| worker.reading(&mut assembler, random, now_ns, replaced));
+            workers.iter_mut().for_each(|worker| worker.reading(&mut sink, random, now_ns, replaced));
         }
         for worker in &workers {
             let counts = Box::new(Counts { rows: worker.rows.clone(), ..Counts::default() });
-            assembler.apply(Event::Image(worker.image, ImageEvent::Count(CountEvent::Counted(counts))));
+            sink.apply(Event::Image(worker.image, ImageEvent::Count(CountEvent::Counted(counts))));
         }
-        assembler.apply(progress(now_ns));
-        std::fs::write(path, saved::encode(&assembler.snapshot(None)))?;
+        sink.apply(progress(now_ns));
+        std::fs::write(path, saved::encode(&sink.snapshot(None)))?;
     }
-    std::fs::write(path, saved::encode(&assembler.finish(Ending::default())))?;
+    std::fs::write(path, saved::encode(&sink.finish(Ending::default())))?;
 
     let status = std::fs::read_to_string("/proc/self/status")?;
     let peak = status.split_whitespace().skip_while(|&word| word != "VmHWM:").nth(1).ok_or("no VmHWM")?;

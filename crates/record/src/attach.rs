@@ -8,9 +8,9 @@ use tare_core::model::{Dump, Profile};
 use tare_wire::session::Session;
 
 use crate::Checkpoint;
-use crate::assemble::{Assembler, Ending};
 use crate::pipeline::Pipeline;
 use crate::reader::{LONG_POLL_NS, Reader, dump};
+use crate::sink::{Ending, Sink};
 use crate::source::attach::access;
 pub use crate::source::attach::access::Refusal;
 
@@ -52,7 +52,7 @@ impl Process {
         let (images, outside) =
             reader.join().map_err(|_| io::Error::other("a fault in tare; please report it"))?;
         let dump =
-            Assembler::new(Session::default(), LONG_POLL_NS, None).dump(events.into_iter(), images, outside);
+            Sink::new(Session::default(), LONG_POLL_NS, None).dump(events.into_iter(), images, outside);
         if dump.processes.is_empty() { Err(Error::Refused(self.pid, Refusal::Ended)) } else { Ok(dump) }
     }
 }

@@ -1,13 +1,13 @@
-//! Feeds the assembler, and hands over the profile so far now and then.
+//! Feeds the sink, and hands over the profile so far now and then.
 
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use tare_core::model::Profile;
 
-use crate::assemble::Assembler;
 use crate::clock::thread_cpu_ns;
 use crate::event::Event;
+use crate::sink::Sink;
 
 const SHORTEST_REST: Duration = Duration::from_millis(400);
 
@@ -29,27 +29,23 @@ impl Checkpoint {
     }
 }
 
-pub fn assemble(
-    mut assembler: Assembler,
-    batches: &Receiver<Vec<Event>>,
-    mut checkpoint: Option<Checkpoint>,
-) -> Assembler {
+pub fn feed(mut sink: Sink, batches: &Receiver<Vec<Event>>, mut checkpoint: Option<Checkpoint>) -> Sink {
     let mut next = Instant::now();
     for event in batches.iter().flatten() {
         let wall_ns = match &event {
             Event::Progress(progress) if !progress.is_last => Some(progress.wall_ns),
             _ => None,
         };
-        assembler.apply(event);
+        sink.apply(event);
         if let Some((wall_ns, checkpoint)) =
             wall_ns.filter(|_| Instant::now() >= next).zip(checkpoint.as_mut())
         {
             let (start, before_ns) = (Instant::now(), thread_cpu_ns());
-            (checkpoint.receive)(assembler.snapshot(None));
+            (checkpoint.receive)(sink.snapshot(None));
             let rest_ns =
                 (checkpoint.rest_factor * thread_cpu_ns().saturating_sub(before_ns)).min(wall_ns / 2);
             next = start + Duration::from_nanos(rest_ns).max(SHORTEST_REST);
         }
     }
-    assembler
+    sink
 }

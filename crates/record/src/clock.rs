@@ -1,6 +1,6 @@
 //! The kernel's clocks, and times since the recording began.
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Clock {
     start_ns: u64,
 }
@@ -28,6 +28,28 @@ pub fn tick_ns() -> u64 {
 
 pub fn monotonic_ns() -> u64 {
     clock_ns(libc::CLOCK_MONOTONIC).unwrap_or(0)
+}
+
+/// Keeps a job to one part in `REST` of a core, after a first burst of CPU time.
+#[derive(Default)]
+pub struct Throttle<const REST: u64, const BURST_MS: u64> {
+    rested_ns: u64,
+}
+
+impl<const REST: u64, const BURST_MS: u64> Throttle<REST, BURST_MS> {
+    pub fn is_rested(&self, now_ns: u64) -> bool {
+        self.rested_ns <= now_ns + REST * BURST_MS * 1_000_000
+    }
+
+    pub fn run<T>(&mut self, now_ns: u64, job: impl FnOnce() -> T) -> T {
+        let (before_ns, result) = (thread_cpu_ns(), job());
+        self.rested_ns = self.rested_ns.max(now_ns) + REST * thread_cpu_ns().saturating_sub(before_ns);
+        result
+    }
+
+    pub fn run_if_rested<T>(&mut self, now_ns: u64, job: impl FnOnce() -> T) -> Option<T> {
+        self.is_rested(now_ns).then(|| self.run(now_ns, job))
+    }
 }
 
 impl Clock {

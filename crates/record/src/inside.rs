@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use tare_core::model::saved;
 use tare_wire::session::{self, Session};
 
-use super::assemble::Ending;
+use super::sink::Ending;
 use super::{Error, Options, Recorder, environ};
 use crate::source::agent::file as agent_file;
 

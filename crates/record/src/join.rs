@@ -134,11 +134,11 @@ fn twin_processes(timed: &Profile, counted: &Profile) -> Vec<Option<ProcessId>> 
 
 fn join_regions(timed: &mut [Label], counted: &[Label]) {
     let by_place: FxHashMap<_, LabelId> =
-        counted.iter().map(|region| (region.parent, region.name.as_str())).zip(0..).collect();
+        counted.iter().map(|label| (&label.key, label.parent, &label.name)).zip(0..).collect();
     let mut twins: Vec<Option<LabelId>> = Vec::new();
     for region in timed {
         let parent = region.parent.map_or(Some(None), |parent| twins[parent as usize].map(Some));
-        let twin = parent.and_then(|parent| by_place.get(&(parent, region.name.as_str())).copied());
+        let twin = parent.and_then(|parent| by_place.get(&(&region.key, parent, &region.name)).copied());
         if let Some(twin) = twin.map(|twin| &counted[twin as usize]) {
             (region.allocations, region.peak_heap_bytes, region.stack_bytes) =
                 (twin.allocations, twin.peak_heap_bytes, twin.stack_bytes);

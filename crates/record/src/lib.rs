@@ -2,9 +2,9 @@
 //!
 //! A [`source`] finds processes and takes their samples: an agent inside each, or tare itself from outside. The modules of
 //! [`observe`] add what holds still, such as waits, tasks and memory. One thread, the [`reader`], runs both on a tight
-//! schedule and sends [`event`]s; another, in [`assemble`], does the slow work of unwinding and naming.
+//! schedule and sends [`event`]s; another does the slow work: it [`resolve`]s their stacks, and the [`sink`] makes
+//! the profile.
 
-pub mod assemble;
 pub mod attach;
 mod checkpoints;
 mod clock;
@@ -19,6 +19,8 @@ mod observe;
 mod outbox;
 mod pipeline;
 mod reader;
+mod resolve;
+pub mod sink;
 mod source;
 mod work;
 
@@ -34,9 +36,9 @@ use tare_core::model::{Note, Profile};
 use tare_wire::session::{self, Session};
 pub use work::Work;
 
-use assemble::Ending;
 use pipeline::Pipeline;
 use reader::Reader;
+use sink::Ending;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

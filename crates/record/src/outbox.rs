@@ -1,12 +1,15 @@
-//! Gathers events, so that the assembler wakes seldom.
+//! Gathers events, so that the sink wakes seldom.
 
 use std::collections::VecDeque;
 use std::sync::mpsc::{SyncSender, TrySendError};
 
-use crate::event::{CountEvent, Event, ImageEvent, ImageId};
+use rustc_hash::FxHashMap;
+use tare_core::model::{Label, LabelId};
+
+use crate::event::{CodeEvent, CountEvent, Event, ImageEvent, ImageId, Sample, Stack};
 
 const LARGEST_BATCH: usize = 128;
-/// A counting run loses its counts if its rings fill, so its bursts wait here while the assembler is busy.
+/// A counting run loses its counts if its rings fill, so its bursts wait here while the sink is busy.
 const MOST_WAITING: usize = 8192;
 /// Of the stack of a sample that must wait there.
 const KEPT_STACK_WORDS: usize = 1024;
@@ -21,12 +24,14 @@ pub struct Outbox {
     pub dropped_samples: u64,
     /// The next sample is likely to say who filled an arena.
     is_filler_next: bool,
+    labels: FxHashMap<(&'static str, Option<LabelId>, String), LabelId>,
+    keys: Vec<&'static str>,
     sender: SyncSender<Vec<Event>>,
 }
 
 impl Outbox {
     pub fn new(sender: SyncSender<Vec<Event>>, must_not_wait: bool) -> Self {
-        let (batch, waiting) = Default::default();
+        let (batch, waiting, labels, keys) = Default::default();
         let most_waiting = if must_not_wait { MOST_WAITING } else { 0 };
         Self {
             batch,
@@ -35,13 +40,30 @@ impl Outbox {
             most_waiting,
             dropped_samples: 0,
             is_filler_next: false,
+            labels,
+            keys,
             sender,
         }
     }
 
+    /// The number by which samples carry this label. The sink is told of it the first time.
+    pub fn label(&mut self, key: &'static str, name: String, parent: Option<LabelId>) -> LabelId {
+        *self.labels.entry((key, parent, name)).or_insert_with_key(|(.., name)| {
+            self.batch.push(Event::Label(Label::new(key, name.clone(), parent)));
+            self.keys.push(key);
+            self.keys.len() as LabelId - 1
+        })
+    }
+
+    pub fn key_of(&self, label: LabelId) -> &'static str {
+        self.keys[label as usize]
+    }
+
     pub fn send(&mut self, image: ImageId, mut event: ImageEvent) {
-        self.is_urgent |=
-            matches!(event, ImageEvent::Code { .. } | ImageEvent::Module { .. } | ImageEvent::Mapped);
+        self.is_urgent |= matches!(
+            event,
+            ImageEvent::Code(CodeEvent::Object { .. } | CodeEvent::Module { .. } | CodeEvent::Mapped)
+        );
         let is_filler = std::mem::replace(
             &mut self.is_filler_next,
             matches!(event, ImageEvent::Count(CountEvent::Faulted { .. })),
@@ -49,11 +71,13 @@ impl Outbox {
         // Copies of stacks are too large to pile up.
         match &mut event {
             _ if self.waiting.is_empty() => {}
-            ImageEvent::Sample(sample) if is_filler => {
-                sample.place.stack.truncate(KEPT_STACK_WORDS);
-                sample.place.stack.shrink_to_fit();
+            ImageEvent::Sample(Sample { stack: Stack::Captured(capture), .. }) if is_filler => {
+                capture.place.stack.truncate(KEPT_STACK_WORDS);
+                capture.place.stack.shrink_to_fit();
             }
-            ImageEvent::Sample(sample) if sample.fill_row.is_none() => {
+            ImageEvent::Sample(Sample { stack: Stack::Captured(capture), .. })
+                if capture.fill_row.is_none() =>
+            {
                 self.dropped_samples += 1;
                 return;
             }
@@ -70,7 +94,7 @@ impl Outbox {
         }
     }
 
-    /// If the assembler has failed, draining on still keeps the rings empty.
+    /// If the sink has failed, draining on still keeps the rings empty.
     pub fn flush(&mut self) {
         self.waiting.extend(Some(std::mem::take(&mut self.batch)).filter(|batch| !batch.is_empty()));
         while let Some(batch) = self.waiting.pop_front() {
@@ -95,11 +119,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_counting_run_drops_only_samples_while_the_assembler_is_busy() {
+    fn a_counting_run_drops_only_samples_while_the_sink_is_busy() {
         let (sender, batches) = std::sync::mpsc::sync_channel(1);
         let mut outbox = Outbox::new(sender, true);
         for clock_ns in 0..10 {
-            outbox.send(0, ImageEvent::Sample(Box::default()));
+            outbox.send(0, ImageEvent::Sample(Sample::running(0, 0, 0, Default::default())));
             outbox.send(0, ImageEvent::Cpu { clock_ns });
             outbox.flush();
         }

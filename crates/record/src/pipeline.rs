@@ -1,4 +1,4 @@
-//! The two threads of a recording: the reader, and the assembler that it feeds.
+//! The two threads of a recording: the reader, and the sink that it feeds.
 
 use std::io;
 use std::sync::Arc;
@@ -10,18 +10,18 @@ use std::time::UNIX_EPOCH;
 use tare_core::model::Profile;
 use tare_wire::session::Session;
 
-use crate::assemble::{Assembler, Ending};
 use crate::checkpoints::{self, Checkpoint};
 use crate::event::Event;
 use crate::reader::Reader;
+use crate::sink::{Ending, Sink};
 use crate::work::Work;
 
-/// Batches of events that may wait for the assembler. Beyond that the rings fill, and samples count as lost.
+/// Batches of events that may wait for the sink. Beyond that the rings fill, and samples count as lost.
 const BACKLOG: usize = 64;
 
 pub struct Pipeline {
     stop: Arc<AtomicBool>,
-    threads: Option<(JoinHandle<()>, JoinHandle<Assembler>)>,
+    threads: Option<(JoinHandle<()>, JoinHandle<Sink>)>,
 }
 
 impl Pipeline {
@@ -36,8 +36,8 @@ impl Pipeline {
         let (sender, events) = mpsc::sync_channel(BACKLOG);
         let reader = reader(sender)?;
         let started_unix_s = UNIX_EPOCH.elapsed().ok().map(|since| since.as_secs_f64());
-        let assembler = thread::Builder::new().name("tare-assemble".into()).spawn(move || {
-            checkpoints::assemble(Assembler::new(session, period_ns, started_unix_s), &events, checkpoint)
+        let sink = thread::Builder::new().name("tare-sink".into()).spawn(move || {
+            checkpoints::feed(Sink::new(session, period_ns, started_unix_s), &events, checkpoint)
         })?;
         let reader = thread::Builder::new().name("tare-read".into()).spawn({
             let (stop, starter) = (Arc::clone(&stop), thread::current());
@@ -46,7 +46,7 @@ impl Pipeline {
                 starter.unpark();
             }
         })?;
-        Ok(Self { stop, threads: Some((reader, assembler)) })
+        Ok(Self { stop, threads: Some((reader, sink)) })
     }
 
     pub fn has_ended(&self) -> bool {
@@ -55,23 +55,23 @@ impl Pipeline {
 
     /// `ending` is called once the threads are gone.
     pub fn finish(mut self, ending: impl FnOnce() -> Ending) -> (Profile, Work) {
-        let assembler = self.stop_threads();
+        let sink = self.stop_threads();
         let ending = ending();
         let exit_code = ending.exit_code;
         let failed =
             || Profile { partial: true, exit_code, warnings: vec![crate::failure()], ..Profile::default() };
-        let work = assembler.as_ref().map(|assembler| assembler.work(ending.io)).unwrap_or_default();
-        (assembler.map_or_else(failed, |assembler| assembler.finish(ending)), work)
+        let work = sink.as_ref().map(|sink| sink.work(ending.io)).unwrap_or_default();
+        (sink.map_or_else(failed, |sink| sink.finish(ending)), work)
     }
 
-    fn stop_threads(&mut self) -> Option<Assembler> {
-        let (reader, assembler) = self.threads.take()?;
+    fn stop_threads(&mut self) -> Option<Sink> {
+        let (reader, sink) = self.threads.take()?;
         self.stop.store(true, Relaxed);
         reader.thread().unpark();
         let has_read_all = reader.join().is_ok();
-        let mut assembler = assembler.join().ok()?;
-        assembler.is_cut_short = !has_read_all;
-        Some(assembler)
+        let mut sink = sink.join().ok()?;
+        sink.is_cut_short = !has_read_all;
+        Some(sink)
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::{
-    Activity, ActivityId, Blocker, Cost, EntryGroup, Function, FunctionId, Holdings, Label, LabelId,
+    Activity, ActivityId, Blocker, Cost, EntryGroup, Function, FunctionId, Holdings, Home, Label, LabelId,
     LabelSetId, Metric, Piece, Profile, Series, Site, SiteId, Slicer, Stack, StackId, TrackId, Unit, Wait,
     part,
 };
@@ -47,6 +47,12 @@ impl ProfileBuilder {
         let id = intern(&mut self.sites, &mut self.profile.sites, site);
         add_calls(&mut self.profile.sites[id as usize].calls, calls);
         id
+    }
+
+    /// A site that stands for no code.
+    pub fn marker(&mut self, name: &str, home: Home) -> SiteId {
+        let function = self.function(Function { name: name.to_owned(), home, ..Function::default() });
+        self.site(Site { function, ..Site::default() })
     }
 
     /// The stack in which `caller` goes on to `site`.

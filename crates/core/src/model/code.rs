@@ -72,6 +72,10 @@ impl Home {
 
 /// The name of the marker that stands for frames which were left out of a deep stack.
 pub const TRUNCATED: &str = "[truncated]";
+/// Stands for an address that lies in no binary.
+pub const UNKNOWN_CODE: &str = "[unknown code]";
+/// Stands for the interpreter where it runs no Python code: while it starts and while it exits.
+pub const INTERPRETER: &str = "[Python start-up and exit]";
 /// The name of the function that stands for Python's collector.
 pub const GARBAGE_COLLECTION: &str = "[garbage collection]";
 

@@ -1,4 +1,4 @@
-//! What a source tells the assembler of counts and of memory.
+//! What a source tells the sink of counts and of memory.
 
 use tare_core::model::Io;
 use tare_wire::python::Frame;

@@ -1,9 +1,10 @@
-//! What a source of measurements tells the assembler. Times are nanoseconds since the recording began, and regions have
+//! What a source of measurements tells the sink. Times are nanoseconds since the recording began, and labels have
 //! the profile's numbers.
 
 mod counts;
+mod sample;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
@@ -12,10 +13,10 @@ use std::time::SystemTime;
 
 use tare_core::model::{Blocker, EntryGroup, Label, LabelId, Moment, Piece, ThreadState};
 use tare_wire::python::{Frame, Symbols};
-use tare_wire::record::Registers;
 use tare_wire::shared::Shortfall;
 
 pub use self::counts::*;
+pub use self::sample::*;
 pub use tare_symbols::code::Code;
 
 /// One program in one process: each fork and each exec makes a new image.
@@ -23,11 +24,8 @@ pub type ImageId = u32;
 
 pub enum Event {
     Image(ImageId, ImageEvent),
-    /// The next region, before any event names it.
-    Region {
-        name: String,
-        parent: Option<LabelId>,
-    },
+    /// The next label, before any event names it.
+    Label(Label),
     /// A part of a region's wall time.
     RegionTime(Piece),
     /// Entries that were counted by their length, and ended within `when`.
@@ -48,91 +46,32 @@ pub enum ImageEvent {
         after_exec: Option<ImageId>,
     },
     Described(Box<Description>),
-    /// A loaded binary, whose addresses are `bias` above those in its file.
-    Module {
-        bias: u64,
-        /// An address after its code.
-        end: u64,
-        /// The fingerprint of what is in memory, which the file may no longer have.
-        build: Option<u64>,
-        path: PathBuf,
-    },
-    /// The binaries are those that the kernel lists for the process now.
-    Mapped,
-    /// A Python code object, before the frames that have its key.
-    Code {
-        key: u64,
-        code: Code,
-    },
-    /// Another code object has taken the address of the one with this key.
-    CodeFreed {
-        key: u64,
-    },
+    Code(CodeEvent),
     /// A Python function that is marked `no_profiling`.
     NoProfiling {
         name: String,
         file: String,
         first_line: u32,
     },
-    Sample(Box<Sample>),
+    Sample(Sample),
     ThreadNamed {
         tid: u32,
         name: String,
     },
     /// The id of the process that started this one.
     Parent(u32),
-    /// The program had read no file before this. A fork has the moment of the process that it was forked from.
-    Started(SystemTime),
     /// What the process is to the program, in place of what was said before.
     Role(Option<String>),
-    /// A notebook's cell, before the code objects that have it as their file.
-    Cell {
-        file: String,
-        number: Option<u32>,
-        text: Option<String>,
-    },
     /// The thread waits at a new place, which is `None` if it cannot be read.
     Parked {
         tid: u32,
         place: Option<Box<Place>>,
     },
-    /// What the thread waits for where it was last parked. It comes at most once for each such event.
+    /// What is waited for in a stack. For a thread, it comes at most once each time that it is parked.
     Blocked {
-        tid: u32,
+        track: Track,
+        stack: Stack,
         on: Blocker,
-    },
-    /// The thread waited where it was last parked.
-    Waited {
-        tid: u32,
-        region: Option<LabelId>,
-        when: Range<u64>,
-        is_gil: bool,
-    },
-    /// The thread had the GIL while others waited this long for it: where it is parked, or else where it ran.
-    GilHeld {
-        tid: u32,
-        when: Range<u64>,
-        held_ns: u64,
-        is_parked: bool,
-    },
-    /// The thread was queued for a core, in spells that ended within `seen`.
-    Queued {
-        tid: u32,
-        seen: Range<u64>,
-        queued_ns: u64,
-    },
-    /// Tasks were suspended in these frames, innermost first. Those that had not moved for long have a part of the time.
-    Awaited {
-        frames: Vec<Frame>,
-        when: Range<u64>,
-        await_ns: u64,
-        unmoved_ns: u64,
-        /// Not part of that: they waited only for the loop.
-        ready_ns: u64,
-    },
-    /// The tasks in these frames, which have just been sent as awaiting, wait for the end of other tasks.
-    AwaitedTasks {
-        frames: Vec<Frame>,
     },
     /// One long step of an event loop, or a later part of one. It comes after the samples and waits that fell within it.
     LoopHeld {
@@ -166,6 +105,29 @@ pub enum ImageEvent {
     Ended,
 }
 
+/// What it takes to resolve an image's stacks.
+pub enum CodeEvent {
+    /// A loaded binary, whose addresses are `bias` above those in its file.
+    Module {
+        bias: u64,
+        /// An address after its code.
+        end: u64,
+        /// The fingerprint of what is in memory, which the file may no longer have.
+        build: Option<u64>,
+        path: PathBuf,
+    },
+    /// The binaries are those that the kernel lists for the process now.
+    Mapped,
+    /// A Python code object, before the frames that have its key.
+    Object { key: u64, code: Code },
+    /// Another code object has taken the address of the one with this key.
+    Freed { key: u64 },
+    /// A notebook's cell, before the code objects that have it as their file.
+    Cell { file: String, number: Option<u32>, text: Option<String> },
+    /// The program had read no file before this. A fork has the moment of the process that it was forked from.
+    Started(SystemTime),
+}
+
 #[derive(Default)]
 pub struct Description {
     pub command: Vec<String>,
@@ -179,53 +141,6 @@ pub struct Description {
     /// Its root folder and its own id, where it has other mounts and other ids than tare.
     pub root: Option<Arc<File>>,
     pub inner_pid: Option<u32>,
-}
-
-#[derive(Default)]
-pub struct Sample {
-    pub tid: u32,
-    pub region: Option<LabelId>,
-    pub time_ns: u64,
-    /// The CPU time that it stands for.
-    pub cpu_ns: u64,
-    pub place: Place,
-    /// The row for memory that the thread was seen filling.
-    pub fill_row: Option<u32>,
-    /// The thread's first, which covers only part of a tick.
-    pub is_first: bool,
-    pub python_unreadable: bool,
-    /// The thread is inside a call from Python that let go of the GIL.
-    pub lacks_gil: bool,
-    pub native: Native,
-}
-
-/// What a sample has of its native stack.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum Native {
-    /// From inside the thread, as all of its samples have.
-    #[default]
-    Own,
-    /// From outside, at the same moment as the Python frames.
-    Copied,
-    /// From outside, microseconds from the Python frames, whose innermost was at the instruction with this address.
-    Nearby { instruction: u64, callee_saved: [u64; tare_sys::CALLEE_SAVED] },
-    /// None.
-    Unseen,
-    /// None, since the thread was in the kernel, where only root may sample.
-    InKernel,
-}
-
-/// Where a thread is.
-#[derive(Default)]
-pub struct Place {
-    /// With an `ip` of zero there are only the Python frames.
-    pub registers: Registers,
-    /// A copy of the native stack, from the stack pointer up.
-    pub stack: Vec<u64>,
-    /// The bytes of stack in use, or zero if unknown. More than were copied means a cut stack.
-    pub stack_bytes: u64,
-    /// Innermost first.
-    pub frames: Vec<Frame>,
 }
 
 pub struct TimedEntry {
@@ -255,7 +170,7 @@ pub struct Progress {
     /// The kernel's figure for attached processes, with the children that came and went unseen.
     pub attached_cpu_s: Option<f64>,
     pub tally: Tally,
-    pub regions: Vec<Label>,
+    pub regions: BTreeMap<LabelId, Label>,
     pub timeline: Vec<Moment>,
     pub peaks: Option<Peaks>,
     pub is_last: bool,

@@ -18,7 +18,7 @@ pub use signals::die_by;
 pub use stdin::Replay;
 use tare_core::model::{Io, Profile};
 
-use super::assemble::Ending;
+use super::sink::Ending;
 use super::{Options, Recorder, Work};
 
 #[derive(Debug, thiserror::Error)]

@@ -1,6 +1,5 @@
 //! Reads from outside what holds still in a process, whichever source samples it.
 
-mod limit;
 pub mod memory;
 pub mod names;
 pub mod pacing;
@@ -10,12 +9,16 @@ pub mod threads;
 
 use std::ops::Range;
 
-use tare_core::model::ThreadState;
+use rustc_hash::FxHashMap;
+use tare_core::model::{LabelId, ThreadState};
 
 use crate::event::ImageId;
 
 /// After this age of the recording, the reader saves on what is seldom needed.
 pub const YOUNG_NS: u64 = 4_000_000_000;
+
+/// By thread, what it is a part of at one poll. One that has labels at other times has an empty list.
+pub type Labels = FxHashMap<u32, Vec<LabelId>>;
 
 /// One poll of all threads.
 #[derive(Default)]

@@ -14,7 +14,7 @@ use crate::source::attach::{Context, Sampling, ThreadSampler};
 const NAP: Duration = Duration::from_micros(250);
 /// For threads that are yet to stop when the recording ends.
 const LAST_WAIT: Duration = Duration::from_millis(300);
-/// The assembler asks the process which libraries it has, and so must not be far behind it.
+/// The sink asks the process which libraries it has, and so must not be far behind it.
 const LONGEST_DELAY_NS: u64 = 36_000_000;
 
 pub struct Attached {
@@ -71,7 +71,7 @@ impl Reader {
         }
     }
 
-    /// Sends the events if they cannot wait out this rest. Woken only now, the assembler can have the reader's core, and
+    /// Sends the events if they cannot wait out this rest. Woken only now, the sink can have the reader's core, and
     /// takes none from a thread that is about to be sampled.
     pub(super) fn hand_over(&mut self, rest: Duration) {
         let Source::Attached(attached) = &mut self.source else { return };

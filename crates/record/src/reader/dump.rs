@@ -3,11 +3,12 @@
 use std::sync::mpsc::SyncSender;
 use std::time::Duration;
 
+use tare_sys::proc::stat;
+
 use super::Reader;
 use crate::event::{Event, Outside, Seen};
 use crate::observe::Round;
 use crate::source::attach::ThreadSampler;
-use crate::source::attach::family::stat;
 
 /// A running thread may be queued for a core, or be in the kernel, for this long before it is given up on.
 const PATIENCE_NS: u64 = 100_000_000;

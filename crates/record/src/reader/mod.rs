@@ -77,21 +77,6 @@ impl Every {
     }
 }
 
-/// A thread that asks for short time slices is let in as soon as it wakes. Otherwise, with all cores busy, the
-/// reader would run mostly when a thread of the program blocks, and see too much of that. Any user may ask,
-/// and kernels before 6.12 ignore it.
-fn ask_to_be_punctual() {
-    const SHORTEST_SLICE_NS: u64 = 100_000;
-    // SAFETY: zeros are a valid `sched_attr`, and both calls are given its size.
-    unsafe {
-        let mut wish: libc::sched_attr = std::mem::zeroed();
-        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut wish, size_of_val(&wish), 0) == 0 {
-            wish.sched_runtime = SHORTEST_SLICE_NS;
-            libc::syscall(libc::SYS_sched_setattr, 0, &raw const wish, 0);
-        }
-    }
-}
-
 impl Reader {
     pub fn listen(session: Session, sender: SyncSender<Vec<Event>>) -> io::Result<Self> {
         let is_counting = session.has(session::COUNT_CALLS | session::COUNT_MEMORY | session::COUNT_IO);
@@ -111,7 +96,7 @@ impl Reader {
         })
     }
 
-    /// Its outbox never waits for the assembler, since a timer may be armed or a thread stopped meanwhile.
+    /// Its outbox never waits for the sink, since a timer may be armed or a thread stopped meanwhile.
     pub fn attach(pid: u32, may_stop: bool, sender: SyncSender<Vec<Event>>) -> Self {
         Self {
             memory: Memory::new(false, pid),
@@ -149,7 +134,7 @@ impl Reader {
         let mut next_counts = start_ns + PROGRESS_NS;
         let (mut cycle_began_ns, mut earlier_images) = (thread_cpu_ns(), 1);
         let is_attached = matches!(self.source, Source::Attached(_));
-        ask_to_be_punctual();
+        tare_sys::sched::ask_to_be_punctual();
         while !stop.load(Relaxed) {
             let now = now_ns();
             self.drain();

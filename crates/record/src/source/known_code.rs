@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use tare_sys::memory::Still;
 use tare_wire::python::{CodeAddresses, Excerpt, Frame, Interpreter, Text};
 
-use crate::event::{Code, ImageEvent};
+use crate::event::{Code, CodeEvent, ImageEvent};
 
 /// The key of the code object that one source last saw at each address. Two sources do not see them in one order.
 #[derive(Default)]
@@ -12,7 +12,10 @@ pub struct Addresses(FxHashMap<u64, u64>);
 
 impl Addresses {
     pub fn take(&mut self, address: u64, key: u64) -> Option<ImageEvent> {
-        self.0.insert(address, key).filter(|&earlier| earlier != key).map(|key| ImageEvent::CodeFreed { key })
+        self.0
+            .insert(address, key)
+            .filter(|&earlier| earlier != key)
+            .map(|key| ImageEvent::Code(CodeEvent::Freed { key }))
     }
 }
 
@@ -66,7 +69,7 @@ impl KnownCode {
             && let Some(code) = read_code(python, memory, state, address)
         {
             self.addresses.take(address, key).into_iter().for_each(&mut *send);
-            send(ImageEvent::Code { key, code });
+            send(ImageEvent::Code(CodeEvent::Object { key, code }));
         }
     }
 }

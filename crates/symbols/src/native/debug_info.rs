@@ -80,7 +80,7 @@ impl DebugInfo {
             *entry.md5() != [0; 16]
                 && name.is_some_and(|name| Path::new(file).ends_with(OsStr::from_bytes(&name)))
         };
-        // The GNU assembler takes a sum for a number, and so writes its last byte first.
+        // The GNU sink takes a sum for a number, and so writes its last byte first.
         let orders = |sum: [u8; 16]| [sum, u128::from_le_bytes(sum).to_be_bytes()];
         Some(header.file_names().iter().filter(is_it).flat_map(|entry| orders(*entry.md5())).collect())
     }

@@ -5,7 +5,8 @@ use tare_wire::record::Registers;
 
 use crate::Snapshot;
 
-pub const PAGE_BYTES: usize = 4096;
+/// The return address and the frame pointer, at the top of a frame.
+pub const LINK_BYTES: u64 = 16;
 pub const CALLEE_SAVED: usize = 6;
 /// `rbx`; `rbp`, `rsp` and `rip`; and `r12` to `r15`.
 pub const PERF_REGISTERS: u64 = 1 << 1 | 7 << 6 | 15 << 20;

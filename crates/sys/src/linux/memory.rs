@@ -6,8 +6,8 @@ use rustc_hash::FxHashMap;
 use tare_wire::memory::Memory;
 use tare_wire::python::Extent;
 
-use crate::arch::PAGE_BYTES;
-
+/// The smallest page of any machine. A larger one is read in several parts.
+const PAGE_BYTES: usize = 4096;
 const PAGE: u64 = PAGE_BYTES as u64;
 const PAGE_WORDS: usize = PAGE as usize / 8;
 

@@ -10,8 +10,9 @@ use memmap2::{MmapOptions, MmapRaw};
 use perf_event_open_sys::bindings::{self as kernel, perf_event_attr, perf_event_mmap_page};
 use perf_event_open_sys::{ioctls, perf_event_open};
 
+use super::pages::page_bytes;
 use crate::Snapshot;
-use crate::arch::{self, PAGE_BYTES, PERF_REGISTERS};
+use crate::arch::{self, PERF_REGISTERS};
 
 /// The kernel's shortest period, and one that leaves a system call most of its time: a timer that may not sample the
 /// kernel goes off there again and again.
@@ -120,8 +121,8 @@ impl StackSampler {
             request.sample_type = (kernel::PERF_SAMPLE_REGS_USER | kernel::PERF_SAMPLE_STACK_USER).into();
             request.sample_regs_user = PERF_REGISTERS;
             request.sample_stack_user = (sample_bytes - SAMPLE_HEAD_BYTES) as u32;
-            let event = Event::open(request, tid)?;
-            let ring = MmapOptions::new().len(PAGE_BYTES + samples * sample_bytes).map_raw(&event.0)?;
+            let (event, page) = (Event::open(request, tid)?, page_bytes() as usize);
+            let ring = MmapOptions::new().len(page + (samples * sample_bytes).max(page)).map_raw(&event.0)?;
             LOCKED_BYTES.fetch_add(ring.len(), Relaxed);
             Ok(Self { ring, event, has_kernel_time })
         };
@@ -157,7 +158,7 @@ impl StackSampler {
     /// Those since the last call, oldest first. `stack_top` is zero if it is unknown.
     pub fn take(&mut self, stack_top: u64) -> Vec<Snapshot> {
         const ROOM: u64 = 2 + PERF_REGISTERS.count_ones() as u64;
-        let ((head, tail), ring) = (self.cursors(), &self.words()[PAGE_BYTES / 8..]);
+        let ((head, tail), ring) = (self.cursors(), &self.words()[page_bytes() as usize / 8..]);
         let (end, mut at, mut snapshots) = (head.load(Acquire), tail.load(Relaxed), Vec::new());
         while at < end {
             let word = |index: u64| ring[(at / 8 + index) as usize & (ring.len() - 1)].load(Relaxed);

@@ -4,6 +4,9 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
+use procfs::process::{Stat, Status};
+use procfs::{FromBufRead, FromRead};
+
 /// A small file that is kept open, which is several times quicker, and stays tied to its process.
 pub struct ProcFile(File);
 
@@ -34,6 +37,34 @@ impl ProcFile {
         let [ran_ns, queued_ns, spells] = self.numbers().ok()?;
         Some([ran_ns?, queued_ns?, spells.filter(|&spells| spells > 0)?])
     }
+}
+
+pub fn stat(pid: u32) -> Option<Stat> {
+    Stat::from_file(format!("/proc/{pid}/stat")).ok()
+}
+
+/// Of a process, a thread, or `self`.
+pub fn status(id: impl std::fmt::Display) -> Option<Status> {
+    let text = std::fs::read(format!("/proc/{id}/status")).ok()?;
+    Status::from_buf_read(String::from_utf8_lossy(&text).as_bytes()).ok()
+}
+
+/// Whether it has executed no program since it was forked.
+pub fn is_fork(stat: &Stat) -> bool {
+    stat.flags & libc::PF_FORKNOEXEC as u32 != 0
+}
+
+pub fn processes() -> impl Iterator<Item = u32> {
+    ids_in("/proc".to_owned())
+}
+
+pub fn threads(pid: u32) -> impl Iterator<Item = u32> {
+    ids_in(format!("/proc/{pid}/task"))
+}
+
+fn ids_in(folder: String) -> impl Iterator<Item = u32> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten();
+    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
 }
 
 pub fn is_gone(error: &io::Error) -> bool {

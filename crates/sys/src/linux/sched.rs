@@ -145,6 +145,21 @@ impl Sleeper {
     }
 }
 
+/// A thread that asks for short time slices is let in as soon as it wakes. Otherwise, with all cores busy, the
+/// reader would run mostly when a thread of the program blocks, and see too much of that. Any user may ask,
+/// and kernels before 6.12 ignore it.
+pub fn ask_to_be_punctual() {
+    const SHORTEST_SLICE_NS: u64 = 100_000;
+    // SAFETY: zeros are a valid `sched_attr`, and both calls are given its size.
+    unsafe {
+        let mut wish: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut wish, size_of_val(&wish), 0) == 0 {
+            wish.sched_runtime = SHORTEST_SLICE_NS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const wish, 0);
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

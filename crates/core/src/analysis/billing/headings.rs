@@ -7,7 +7,7 @@ use super::ownership::is_tares;
 use super::signs;
 use super::{SPINNING, THE_CALL};
 use crate::analysis::tree;
-use crate::model::{Function, FunctionId, Home, Language, Profile, StackId};
+use crate::model::{Function, FunctionId, Home, Language, Profile, StackId, UNKNOWN_CODE};
 use crate::wording::{shorten_middle, without_folders};
 
 const LONGEST_COMMAND: usize = 200;
@@ -76,6 +76,6 @@ fn heading(function: &Function) -> String {
         (Home::Package(name), _) => format!("[{name}]"),
         (Home::Standard, _) => "[standard library]".to_owned(),
         (_, Some(file)) => format!("[{file}]"),
-        (_, None) => "[unknown code]".to_owned(),
+        (_, None) => UNKNOWN_CODE.to_owned(),
     }
 }

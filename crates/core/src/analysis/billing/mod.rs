@@ -23,8 +23,8 @@ pub use commands::parents;
 use context::Contexts;
 use graft::Grafter;
 pub use idle::judge as judge_waits;
-pub use signs::is_unnamed;
-pub(super) use signs::{is_wrapper, library};
+pub(super) use signs::is_wrapper;
+pub use signs::{is_unnamed, library};
 
 /// The marker between a line and the work that other threads or processes did for it.
 pub const ELSEWHERE: &str = "[on other threads]";

@@ -6,9 +6,7 @@ use super::commands::Commands;
 use super::{signs, unnamed};
 use crate::analysis::globs::Globs;
 use crate::analysis::tree;
-use crate::model::{Function, Home, Language, Metric, Profile};
-
-const INTERPRETER: &str = "[Python start-up and exit]";
+use crate::model::{Function, Home, INTERPRETER, Language, Metric, Profile};
 
 /// Moves the user's functions to [`Home::Program`], and all others out of it.
 pub fn decide(profile: &mut Profile, commands: &Commands) {

@@ -6,10 +6,9 @@ use super::signs;
 use crate::analysis::libraries::Kind;
 use crate::analysis::place::name;
 use crate::analysis::tree;
-use crate::model::{Function, Home, Language, Note, Profile, SiteId};
+use crate::model::{Function, Home, Language, Note, Profile, SiteId, UNKNOWN_CODE};
 use crate::wording::units::percent;
 
-const UNKNOWN_CODE: &str = "[unknown code]";
 /// Shares of the CPU time.
 const MUCH_JIT: f64 = 0.1;
 const MUCH_BARE: f64 = 0.3;

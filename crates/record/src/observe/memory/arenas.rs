@@ -6,8 +6,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tare_wire::ledger::filled_pages;
 use tare_wire::record::Segment;
 
-use super::pages::{PageMap, page_bytes};
 use crate::event::Patch;
+use tare_sys::pages::{PageMap, page_bytes};
 
 const PATCH_BYTES: u64 = 256 << 10;
 /// Larger ones are a sanitizer's shadow or a runtime's guard, and would take too long to read.

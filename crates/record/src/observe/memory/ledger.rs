@@ -4,16 +4,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tare_wire::ledger::{CLOCK_SHIFT, Listing};
 
-use super::pages::PageMap;
 use crate::event::Block;
 use crate::source::agent::Mapping;
+use tare_sys::pages::PageMap;
 
 /// No block is this large, and reading the page map of one would take too long.
 const LARGEST_BYTES: u64 = 1 << 40;
 
 pub struct Ledger {
     began_ns: u64,
-    /// For each slot, the serial and the bytes of the block that the assembler knows there.
+    /// For each slot, the serial and the bytes of the block that the sink knows there.
     reported: Vec<Option<(u32, u64)>>,
     /// For each slot, a serial, and the most that was found resident of that block.
     filled: Vec<(u32, u64)>,

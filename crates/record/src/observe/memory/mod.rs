@@ -2,42 +2,22 @@
 
 mod arenas;
 mod ledger;
-mod pages;
 mod sharing;
 mod timeline;
 mod usage;
 
+use tare_sys::limits;
+
 use self::sharing::{Resident, Sharing};
 pub use self::timeline::Timeline;
 pub use self::usage::{End, Usage};
-use super::limit;
+use crate::clock::Throttle;
 use crate::event::{CountEvent, ImageId, Peaks};
 
 /// The peak's parts are read anew when it has risen by this part.
 const RISE_DIVISOR: u64 = 100;
 /// Blocks are read about this many times over a long run.
 const READINGS: u64 = 2000;
-
-/// Keeps a job to one part in `REST` of a core, after a first burst.
-#[derive(Default)]
-struct Throttle<const REST: u64> {
-    rested_ns: u64,
-}
-
-impl<const REST: u64> Throttle<REST> {
-    const BURST_NS: u64 = 20_000_000;
-
-    fn is_rested(&self, now_ns: u64) -> bool {
-        self.rested_ns <= now_ns + REST * Self::BURST_NS
-    }
-
-    fn run(&mut self, now_ns: u64, job: impl FnOnce()) {
-        let before_ns = crate::clock::thread_cpu_ns();
-        job();
-        self.rested_ns =
-            self.rested_ns.max(now_ns) + REST * crate::clock::thread_cpu_ns().saturating_sub(before_ns);
-    }
-}
 
 /// A moment at which the program may have held the most.
 #[derive(Clone, Copy, Default)]
@@ -61,13 +41,14 @@ pub struct Memory {
     sent_blocks_bytes: u64,
     peaks_sent: u64,
     blocks_read_ns: u64,
-    throttles: (Throttle<20>, Throttle<100>, Throttle<20>),
+    /// For the parts of peaks, the blocks and the arenas.
+    throttles: (Throttle<20, 20>, Throttle<100, 20>, Throttle<20, 20>),
 }
 
 impl Memory {
     /// `pid` is in the cgroups whose limits hold.
     pub fn new(has_ledgers: bool, pid: u32) -> Self {
-        Self { has_ledgers, limit_bytes: limit::memory_bytes(pid), ..Self::default() }
+        Self { has_ledgers, limit_bytes: limits::memory_bytes(pid), ..Self::default() }
     }
 
     /// Follows a reading of each image's usage. Returns the most anonymous memory since the last, and the mapped files.
@@ -139,14 +120,11 @@ impl Memory {
         if let Some(unsent) = self.unsent.take_if(|_| may_send).filter(|_| !is_highest_now) {
             self.send_parts(usages, now_ns, unsent, events);
         }
-        if self.throttles.2.is_rested(now_ns) {
-            self.throttles.2.run(now_ns, || {
-                let mut taken = usages.iter().flat_map(|usage| usage.shared_files()).collect();
-                let read =
-                    |usage: &mut &mut Usage| Some((usage.image, usage.read_arenas(now_ns, &mut taken)?));
-                events.extend(usages.iter_mut().filter_map(read));
-            });
-        }
+        self.throttles.2.run_if_rested(now_ns, || {
+            let mut taken = usages.iter().flat_map(|usage| usage.shared_files()).collect();
+            let read = |usage: &mut &mut Usage| Some((usage.image, usage.read_arenas(now_ns, &mut taken)?));
+            events.extend(usages.iter_mut().filter_map(read));
+        });
         if self.throttles.1.is_rested(now_ns) && now_ns >= self.blocks_read_ns + now_ns / READINGS {
             let read = |usage: &mut &mut Usage| Some((usage.image, usage.read_blocks(now_ns)?));
             self.throttles.1.run(now_ns, || events.extend(usages.iter_mut().filter_map(read)));

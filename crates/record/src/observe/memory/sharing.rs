@@ -10,9 +10,9 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use tare_sys::proc::{ProcFile, is_gone};
 
-use super::pages::page_bytes;
 use crate::clock::thread_cpu_ns;
 use crate::event::ImageId;
+use tare_sys::pages::page_bytes;
 
 /// The thread rests this many times as long as a reading took.
 const REST_FACTOR: u64 = 50;

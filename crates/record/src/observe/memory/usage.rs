@@ -12,11 +12,11 @@ use tare_wire::shared::{COPY_SAMPLE_BYTES, Row};
 
 use super::arenas::Arenas;
 use super::ledger::Ledger;
-use super::pages::{PageMap, page_bytes};
 use super::sharing::Resident;
 use crate::event::{Block, CountEvent, Counts, ImageEvent, ImageId, PeakParts, RowCounts};
 use crate::outbox::Outbox;
 use crate::source::agent::Mapping;
+use tare_sys::pages::{PageMap, page_bytes};
 
 /// Less of a change than this is not worth a closer reading.
 const NOTABLE_BYTES: u64 = 256 << 10;

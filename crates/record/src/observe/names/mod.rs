@@ -4,15 +4,14 @@ pub mod objects;
 
 use std::time::{Duration, SystemTime};
 
-use procfs::FromRead;
 use procfs::process::Stat;
 use rustc_hash::{FxHashMap, FxHashSet};
-use tare_sys::proc::ProcFile;
+use tare_sys::proc::{ProcFile, is_fork, stat};
 use tare_wire::python::Interpreter;
 
 use self::objects::Objects;
 use crate::command::{FORK_SERVER, WORKER, helper_role};
-use crate::event::{Description, ImageEvent};
+use crate::event::{CodeEvent, Description, ImageEvent};
 use crate::observe::threads::Observation;
 use crate::text;
 use tare_symbols::code::Template;
@@ -53,7 +52,7 @@ struct Named {
 
 impl Naming {
     pub fn new(pid: u32, description: &Description) -> Self {
-        let stat = Stat::from_file(format!("/proc/{pid}/stat")).ok();
+        let stat = stat(pid);
         let is_before_exec = stat.as_ref().is_some_and(is_fork);
         let is_forked = is_before_exec && (description.earlier_cpu_ns.is_none() || description.is_descendant);
         let first_role = match helper_role(&description.command) {
@@ -75,9 +74,8 @@ impl Naming {
 
     pub fn introduction(&self) -> impl Iterator<Item = ImageEvent> {
         let role = ImageEvent::Role(self.role.clone());
-        [self.parent_pid.map(ImageEvent::Parent), self.started.map(ImageEvent::Started), Some(role)]
-            .into_iter()
-            .flatten()
+        let started = self.started.map(|moment| ImageEvent::Code(CodeEvent::Started(moment)));
+        [self.parent_pid.map(ImageEvent::Parent), started, Some(role)].into_iter().flatten()
     }
 
     pub fn poll(
@@ -155,7 +153,7 @@ impl Naming {
         mut event: ImageEvent,
         mut send: impl FnMut(ImageEvent),
     ) {
-        if let ImageEvent::Code { key, code } = &mut event {
+        if let ImageEvent::Code(CodeEvent::Object { key, code }) = &mut event {
             code.template = python.and_then(|python| Template::read(python, self.pid, *key, code));
             self.cell(python, &code.file).into_iter().for_each(&mut send);
         }
@@ -171,29 +169,22 @@ impl Naming {
         let mut inquiry = self.objects.inquire(python?, self.pid);
         let in_name = || file.strip_prefix("<ipython-input-")?.split('-').next()?.parse().ok();
         let number = in_name().or_else(|| inquiry.cell_number(file));
-        Some(ImageEvent::Cell { file: file.to_owned(), number, text: inquiry.cached_source(file) })
+        Some(ImageEvent::Code(CodeEvent::Cell {
+            file: file.to_owned(),
+            number,
+            text: inquiry.cached_source(file),
+        }))
     }
 }
 
-fn is_fork(stat: &Stat) -> bool {
-    stat.flags & libc::PF_FORKNOEXEC as u32 != 0
-}
-
-fn start_of_program(stat: Stat) -> Option<SystemTime> {
+fn start_of_program(own: Stat) -> Option<SystemTime> {
     const MOST_FORKS: usize = 16;
-    let parent = |stat: &Stat| Stat::from_file(format!("/proc/{}/stat", stat.ppid)).ok();
-    let mut stat = stat;
-    for _ in 0..MOST_FORKS {
-        if !is_fork(&stat) {
-            // The kernel rounds down to its tick, in which no interpreter gets as far as a file of the user's.
-            let since_boot =
-                Duration::from_secs_f64((stat.starttime + 1) as f64 / procfs::ticks_per_second() as f64);
-            let uptime = Duration::from_nanos(crate::clock::clock_ns(libc::CLOCK_BOOTTIME)?);
-            return (SystemTime::now() + since_boot).checked_sub(uptime);
-        }
-        stat = parent(&stat)?;
-    }
-    None
+    let lineage = std::iter::successors(Some(own), |it| is_fork(it).then(|| stat(it.ppid as u32))?);
+    let ticks = lineage.take(MOST_FORKS).find(|it| !is_fork(it))?.starttime;
+    // The kernel rounds down to its tick, in which no interpreter gets as far as a file of the user's.
+    let since_boot = Duration::from_secs_f64((ticks + 1) as f64 / procfs::ticks_per_second() as f64);
+    let uptime = Duration::from_nanos(crate::clock::clock_ns(libc::CLOCK_BOOTTIME)?);
+    (SystemTime::now() + since_boot).checked_sub(uptime)
 }
 
 fn kernel_name(pid: u32, tid: u32) -> Option<String> {

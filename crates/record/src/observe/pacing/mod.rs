@@ -16,7 +16,7 @@ use tare_sys::perf::Alarm;
 use tare_wire::shared::Shared;
 
 use super::Round;
-use crate::event::Sample;
+use crate::event::Place;
 use crate::observe::threads::Observation;
 
 const MOST_THREADS: usize = 256;
@@ -67,18 +67,17 @@ impl Pacing {
     }
 
     /// Polls cannot tell where native code is, so for a thread that spins until its time this is the only sign.
-    pub fn see_sample(&mut self, sample: &Sample) {
-        let Some(thread) = self.threads.get_mut(&sample.tid).filter(|_| sample.place.frames.is_empty())
-        else {
+    pub fn see_tick(&mut self, tid: u32, time_ns: u64, place: &Place) {
+        let Some(thread) = self.threads.get_mut(&tid).filter(|_| place.frames.is_empty()) else {
             return;
         };
-        let place = (tare_wire::mix(1, sample.place.registers.ip >> 12) >> 56) as f32;
+        let place = (tare_wire::mix(1, place.registers.ip >> 12) >> 56) as f32;
         let change = place - std::mem::replace(&mut thread.place, place);
         if change != 0.0 {
-            thread.rhythms[2].add(sample.time_ns, change.signum(), self.tick_ns);
-            (thread.changes, thread.last_event_ns) = (thread.changes.saturating_add(1), sample.time_ns);
+            thread.rhythms[2].add(time_ns, change.signum(), self.tick_ns);
+            (thread.changes, thread.last_event_ns) = (thread.changes.saturating_add(1), time_ns);
             if thread.rhythms[2].is_in_step && thread.changes >= FEWEST_CHANGES {
-                thread.held_until_ns = sample.time_ns + HOLD_NS;
+                thread.held_until_ns = time_ns + HOLD_NS;
             }
         }
     }

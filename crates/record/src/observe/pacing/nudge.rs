@@ -13,9 +13,8 @@ const DELAY_NS: u64 = 100_000;
 
 /// Under an emulator the signal has no handler, and with the signal queue full the kernel would send SIGIO instead.
 pub fn is_harmless(pid: u32) -> bool {
-    use procfs::FromRead;
-    procfs::process::Status::from_file(format!("/proc/{pid}/status"))
-        .is_ok_and(|status| status.sigcgt >> (SIGNAL - 1) & 1 == 1 && status.sigq.0 + 4096 < status.sigq.1)
+    tare_sys::proc::status(pid)
+        .is_some_and(|status| status.sigcgt >> (SIGNAL - 1) & 1 == 1 && status.sigq.0 + 4096 < status.sigq.1)
 }
 
 /// Many systems forbid it.

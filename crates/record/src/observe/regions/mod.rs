@@ -2,6 +2,7 @@
 
 pub mod entries;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -13,14 +14,15 @@ use crate::outbox::Outbox;
 use crate::source::agent::Mapping;
 use crate::{cost, seconds};
 
+type Regions = BTreeMap<LabelId, Label>;
+
 #[derive(Default)]
 pub struct RegionTree {
     /// With the counts of the processes that have ended.
-    regions: Vec<Label>,
-    ids: FxHashMap<(Option<LabelId>, String), LabelId>,
+    regions: Regions,
     /// The regions that are open in this round.
     open: FxHashMap<LabelId, Occupancy>,
-    /// Time that the assembler has not been told of.
+    /// Time that the sink has not been told of.
     unsent: FxHashMap<(LabelId, Series), Piece>,
 }
 
@@ -30,7 +32,7 @@ struct Occupancy {
     has_open_child: bool,
 }
 
-/// The tree's id for each of one process's ids, from 1 on. One that is still being added has none.
+/// The label for each of one process's ids, from 1 on. One that is still being added has none.
 #[derive(Default)]
 pub struct RegionIds {
     ids: Vec<Option<LabelId>>,
@@ -58,21 +60,17 @@ impl RegionTree {
                 continue;
             };
             let name = String::from_utf8_lossy(&node.name(names).collect::<Vec<u8>>()).into_owned();
-            let id = self.ids.entry((ids.get(node.parent.load(Relaxed)), name)).or_insert_with_key(
-                |(parent, name)| {
-                    outbox.push(Event::Region { name: name.clone(), parent: *parent });
-                    self.regions.push(Label::new(REGION, name.clone(), *parent));
-                    self.regions.len() as LabelId - 1
-                },
-            );
-            ids.ids[index] = Some(*id);
+            let parent = ids.get(node.parent.load(Relaxed));
+            let id = outbox.label(REGION, name.clone(), parent);
+            self.regions.entry(id).or_insert_with(|| Label::new(REGION, name, parent));
+            ids.ids[index] = Some(id);
         }
         ids.settled += ids.ids[ids.settled..].iter().take_while(|id| id.is_some()).count();
     }
 
     /// Notes one thread's region in this round.
     pub fn see(&mut self, region: LabelId, is_running: bool) {
-        for id in std::iter::successors(Some(region), |&id| self.regions[id as usize].parent) {
+        for id in std::iter::successors(Some(region), |id| self.regions[id].parent) {
             let occupancy = self.open.entry(id).or_default();
             occupancy.running_threads += u32::from(is_running);
             occupancy.has_open_child |= id != region;
@@ -84,7 +82,7 @@ impl RegionTree {
     pub fn end_round(&mut self, since: &Range<u64>) {
         let elapsed_ns = since.end - since.start;
         for (row, occupancy) in self.open.drain() {
-            let region = &mut self.regions[row as usize];
+            let Some(region) = self.regions.get_mut(&row) else { continue };
             region.samples += 1;
             let parts = [
                 (Series::RegionOpen, &mut region.total_s, 1),
@@ -109,18 +107,17 @@ impl RegionTree {
         add_counts(&mut self.regions, mapping, ids);
     }
 
-    pub fn snapshot<'a>(&self, live: impl Iterator<Item = (&'a Mapping, &'a RegionIds)>) -> Vec<Label> {
+    pub fn snapshot<'a>(&self, live: impl Iterator<Item = (&'a Mapping, &'a RegionIds)>) -> Regions {
         let mut regions = self.regions.clone();
         live.for_each(|(mapping, ids)| add_counts(&mut regions, mapping, ids));
         regions
     }
 }
 
-fn add_counts(regions: &mut [Label], mapping: &Mapping, ids: &RegionIds) {
+fn add_counts(regions: &mut Regions, mapping: &Mapping, ids: &RegionIds) {
     let shared = &mapping.view().shared.regions;
     for (id, (&tree_id, node)) in (1..).zip(ids.ids.iter().zip(&shared.nodes[1..])) {
-        let Some(tree_id) = tree_id else { continue };
-        let region = &mut regions[tree_id as usize];
+        let Some(region) = tree_id.and_then(|id| regions.get_mut(&id)) else { continue };
         let entries = mapping.used_lanes().map(|(_, lane)| lane.entries[id].load(Relaxed));
         region.calls = Some(entries.fold(region.calls.unwrap_or(0), u64::saturating_add));
         region.allocations =

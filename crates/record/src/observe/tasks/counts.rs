@@ -9,10 +9,11 @@ use std::ops::Range;
 use rand::Rng;
 use rand::seq::SliceRandom;
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use tare_core::model::{Blocker, Cost, Metric, TASKS, TrackKind};
 use tare_wire::python::Frame;
 
 use super::chains::{Chain, Waiter};
-use crate::event::ImageEvent;
+use crate::event::{ImageEvent, Sample, Stack, Track};
 
 /// In one reading: of the tasks that were never read, of all others together, and of one group at the least.
 const MOST_NEW: usize = 16_384;
@@ -124,16 +125,20 @@ impl TaskCounts {
 
     pub fn flush(&mut self, send: &mut impl FnMut(ImageEvent)) {
         for (frames, sum) in self.unsent.drain().filter(|(_, sum)| sum.tasks + sum.ready >= 1.0) {
-            let (when, for_tasks) =
-                (self.unsent_span.clone(), (2.0 * sum.for_tasks > sum.tasks).then(|| frames.clone()));
-            send(ImageEvent::Awaited {
-                frames,
-                when,
-                await_ns: sum.tasks as u64,
-                unmoved_ns: sum.unmoved as u64,
-                ready_ns: sum.ready as u64,
-            });
-            for_tasks.into_iter().for_each(|frames| send(ImageEvent::AwaitedTasks { frames }));
+            let track = Track::Named(TrackKind::Tasks, TASKS.into());
+            if 2.0 * sum.for_tasks > sum.tasks {
+                let stack = Stack::Frames(frames.clone());
+                send(ImageEvent::Blocked { track: track.clone(), stack, on: Blocker::Tasks });
+            }
+            let cost = Cost::of(Metric::Await, (sum.tasks as u64).saturating_sub(sum.unmoved as u64))
+                .with(Metric::Unmoved, sum.unmoved as u64)
+                .with(Metric::Ready, sum.ready as u64);
+            send(ImageEvent::Sample(Sample::new(
+                track,
+                Stack::Frames(frames),
+                self.unsent_span.clone(),
+                cost,
+            )));
         }
     }
 }
@@ -156,10 +161,10 @@ mod tests {
                 Some(Chain { frames, ..Chain::default() })
             });
             counts.bill(reading * PIECE_NS..(reading + 1) * PIECE_NS, &mut |event| {
-                if let ImageEvent::Awaited { frames, await_ns, .. } = event
+                if let ImageEvent::Sample(Sample { stack: Stack::Frames(frames), cost, .. }) = event
                     && let [Frame::Code { key, .. }] = frames[..]
                 {
-                    means[key as usize] += await_ns as f64 / (READINGS * PIECE_NS) as f64;
+                    means[key as usize] += cost[Metric::Await] as f64 / (READINGS * PIECE_NS) as f64;
                 }
             });
         }

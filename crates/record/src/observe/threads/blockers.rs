@@ -6,10 +6,8 @@ use tare_sys::descriptors::{self, Socket};
 use tare_sys::memory::Live;
 
 use super::watch::BlockedCall;
+use crate::clock::Throttle;
 
-/// Reading the kernel's tables may take this much CPU time, and then one part in so many of the time that passes.
-const ALLOWANCE_NS: u64 = 15_000_000;
-const REST_FACTOR: u64 = 500;
 /// What an epoll set watches is read again after this long, or later if it had a listener.
 const FRESH_NS: [u64; 2] = [100_000_000, 10_000_000_000];
 /// Of one wait. A server opens its listeners first.
@@ -22,8 +20,8 @@ pub struct Blockers {
     sockets: FxHashMap<u64, bool>,
     /// Whether each epoll descriptor watches a listener, and when that was found.
     epolls: FxHashMap<i32, (bool, u64)>,
-    /// When the readings so far will have been made up for.
-    repaid_ns: u64,
+    /// For reading the kernel's tables.
+    throttle: Throttle<500, 15>,
     pub has_listened: bool,
 }
 
@@ -64,8 +62,9 @@ impl Blockers {
     fn of_polled(&mut self, pid: u32, polled: Vec<i32>, now_ns: u64) -> Option<Blocker> {
         let sockets = sockets_among(pid, &polled);
         let known: Option<Vec<_>> = sockets.iter().map(|it| self.sockets.get(&it.inode).copied()).collect();
-        let listens = (known.map(|known| known.contains(&true)))
-            .or_else(|| self.if_affordable(now_ns, |this| this.has_listener(pid, &sockets)))?;
+        let listens = (known.map(|known| known.contains(&true))).or_else(|| {
+            self.throttle.run_if_rested(now_ns, || has_listener(&mut self.sockets, pid, &sockets))
+        })?;
         Some(match () {
             _ if listens => Blocker::Listener,
             _ if polled.is_empty() => Blocker::Timer,
@@ -81,35 +80,25 @@ impl Blockers {
             // It may just have begun to listen, and then not wake for hours.
             return listens.then_some(Blocker::Listener);
         }
-        let listens = self.if_affordable(now_ns, |this| {
-            this.has_listener(pid, &sockets_among(pid, &descriptors::watched(pid, epoll)))
+        let listens = self.throttle.run_if_rested(now_ns, || {
+            has_listener(&mut self.sockets, pid, &sockets_among(pid, &descriptors::watched(pid, epoll)))
         })?;
         self.epolls.insert(epoll, (listens, now_ns));
         Some(if listens { Blocker::Listener } else { Blocker::Epoll })
     }
+}
 
-    fn has_listener(&mut self, pid: u32, sockets: &[Socket]) -> bool {
-        if self.sockets.len() > MOST_KNOWN {
-            self.sockets.clear();
-        }
-        let mut tables = FxHashMap::default();
-        let mut look_up = |socket: &Socket| {
-            let listeners = socket.table(pid).map(|it| tables.entry(it).or_insert_with(|| it.listeners(pid)));
-            listeners.is_some_and(|inodes| inodes.contains(&socket.inode))
-        };
-        let listens = |socket: &&Socket| *self.sockets.entry(socket.inode).or_insert_with(|| look_up(socket));
-        sockets.iter().filter(listens).count() > 0
+fn has_listener(known: &mut FxHashMap<u64, bool>, pid: u32, sockets: &[Socket]) -> bool {
+    if known.len() > MOST_KNOWN {
+        known.clear();
     }
-
-    fn if_affordable(&mut self, now_ns: u64, read: impl FnOnce(&mut Self) -> bool) -> Option<bool> {
-        (self.repaid_ns < now_ns + REST_FACTOR * ALLOWANCE_NS).then(|| {
-            let before_ns = crate::clock::thread_cpu_ns();
-            let answer = read(self);
-            let cost_ns = crate::clock::thread_cpu_ns().saturating_sub(before_ns);
-            self.repaid_ns = self.repaid_ns.max(now_ns) + REST_FACTOR * cost_ns;
-            answer
-        })
-    }
+    let mut tables = FxHashMap::default();
+    let mut look_up = |socket: &Socket| {
+        let listeners = socket.table(pid).map(|it| tables.entry(it).or_insert_with(|| it.listeners(pid)));
+        listeners.is_some_and(|inodes| inodes.contains(&socket.inode))
+    };
+    let listens = |socket: &&Socket| *known.entry(socket.inode).or_insert_with(|| look_up(socket));
+    sockets.iter().filter(listens).count() > 0
 }
 
 fn sockets_among(pid: u32, descriptors: &[i32]) -> Vec<Socket> {

@@ -9,17 +9,18 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::LabelId;
+use tare_core::model::{Cost, LabelId, Metric};
 use tare_sys::memory::{Live, Still};
+use tare_sys::{limits, proc};
 use tare_wire::python::{Frame, Interpreter};
 use tare_wire::shared::Shared;
 
 use self::blockers::Blockers;
 use self::dormant::Dormant;
 use self::watch::{BlockedCall, Queued, State, ThreadWatch};
-use super::limit;
+use super::Labels;
 use crate::clock::Clock;
-use crate::event::{ImageEvent, Place};
+use crate::event::{ImageEvent, Place, Sample, Stack, Track};
 use crate::source::KnownCode;
 
 const STACK_COPY_BYTES: u64 = 64 << 10;
@@ -35,6 +36,7 @@ const DORMANT_NS: u64 = 100_000_000;
 /// A program may change its affinity.
 const CORES_NS: u64 = 1_000_000_000;
 
+#[derive(Default)]
 pub struct Waits {
     pid: u32,
     clock: Clock,
@@ -77,7 +79,7 @@ struct Thread {
     /// The call that it is parked in, until its blocker has been sent.
     unexplained: Option<BlockedCall>,
     /// Waiting that has not been sent yet.
-    region: Option<LabelId>,
+    labels: Vec<LabelId>,
     waited: Range<u64>,
     /// The last poll that saw it waiting. After that only its counters said so.
     surely_waited_ns: u64,
@@ -102,7 +104,6 @@ pub struct Listed {
 pub struct Observation {
     pub tid: u32,
     pub slot: usize,
-    pub region: Option<LabelId>,
     pub is_running: bool,
     pub has_moved: bool,
     pub is_gil: bool,
@@ -140,7 +141,7 @@ impl Thread {
             python_state: 0,
             is_gil: false,
             unexplained: None,
-            region: None,
+            labels: Vec::new(),
             waited: 0..0,
             surely_waited_ns: 0,
             queued_until_ns: first_poll_ns,
@@ -156,13 +157,17 @@ impl Thread {
         let when = self.waited.start..end_ns.min(self.waited.end);
         if !when.is_empty() {
             self.waited.start = when.end;
-            send(ImageEvent::Waited { tid, region: self.region, when, is_gil: self.is_gil });
+            let cost =
+                Cost::of(if self.is_gil { Metric::GilWait } else { Metric::Wait }, when.end - when.start);
+            let (track, labels) = (Track::Thread(tid), self.labels.clone());
+            send(ImageEvent::Sample(Sample { track, stack: Stack::Parked, labels, when, cost }));
         }
     }
 
     fn flush_queued(&mut self, tid: u32, send: &mut impl FnMut(ImageEvent)) {
         if let Some(Queued { seen, queued_ns, .. }) = self.queued.take() {
-            send(ImageEvent::Queued { tid, seen, queued_ns });
+            let cost = Cost::of(Metric::Queued, queued_ns);
+            send(ImageEvent::Sample(Sample::new(Track::Thread(tid), Stack::Unknown, seen, cost)));
         }
     }
 
@@ -196,29 +201,7 @@ impl Thread {
 
 impl Waits {
     pub fn new(pid: u32, clock: Clock) -> Self {
-        let (threads, ended, ending, code) = Default::default();
-        Self {
-            pid,
-            clock,
-            python: None,
-            was_denied: false,
-            has_queueing: false,
-            shares_ids: false,
-            dormant: Dormant::default(),
-            blockers: Blockers::default(),
-            has_gone_threads: false,
-            threads,
-            elders: FxHashMap::default(),
-            gil_bill: GilBill::default(),
-            cores_due_ns: 0,
-            ended,
-            ending,
-            code,
-            round: 0,
-            first_poll_ns: 0,
-            last_poll_ns: None,
-            running_ns: 0,
-        }
+        Self { pid, clock, ..Self::default() }
     }
 
     /// Polls every thread, and bills the time since the last poll to those that wait.
@@ -227,7 +210,7 @@ impl Waits {
         listed: &[Listed],
         has_exited: bool,
         since: &Range<u64>,
-        regions: &FxHashMap<u32, Option<LabelId>>,
+        labels: &Labels,
         send: &mut impl FnMut(ImageEvent),
     ) -> Vec<Observation> {
         self.round += 1;
@@ -267,8 +250,7 @@ impl Waits {
                 _ => thread.watch.poll(self.clock),
             };
             self.has_queueing |= thread.watch.has_counters();
-            let region = regions.get(&tid).copied().flatten();
-            if thread.note_queueing(&mut self.gil_bill) >= LEAST_QUEUED_NS || regions.contains_key(&tid) {
+            if thread.note_queueing(&mut self.gil_bill) >= LEAST_QUEUED_NS || labels.contains_key(&tid) {
                 thread.flush_queued(tid, send);
             }
             match state {
@@ -285,7 +267,8 @@ impl Waits {
                     self.was_denied |= place.is_none() && Live(self.pid).is_denied();
                     send(ImageEvent::Parked { tid, place });
                     thread.unexplained = call.filter(|_| !thread.is_gil);
-                    (thread.region, thread.waited) = (region, since.clone());
+                    (thread.labels, thread.waited) =
+                        (labels.get(&tid).cloned().unwrap_or_default(), since.clone());
                     thread.surely_waited_ns = since.end;
                 }
                 State::StillParked => {
@@ -303,7 +286,7 @@ impl Waits {
             if let Some(on) = thread.unexplained.and_then(|call| self.blockers.of(self.pid, &call, since.end))
             {
                 thread.unexplained = None;
-                send(ImageEvent::Blocked { tid, on });
+                send(ImageEvent::Blocked { track: Track::Thread(tid), stack: Stack::Parked, on });
             }
             if state != State::Gone {
                 let is_running = matches!(state, State::Running | State::Unknown);
@@ -313,7 +296,6 @@ impl Waits {
                 observations.push(Observation {
                     tid,
                     slot,
-                    region,
                     is_running,
                     has_moved: matches!(state, State::Parked { .. }),
                     is_gil: thread.is_gil && !is_running,
@@ -331,7 +313,7 @@ impl Waits {
         }
         if !is_unbroken {
             self.first_poll_ns = since.end;
-            let unknown = self.listed_threads().filter(|tid| !self.threads.contains_key(tid));
+            let unknown = proc::threads(self.pid).filter(|tid| !self.threads.contains_key(tid));
             let reading = |tid| Some((tid, (ThreadWatch::open(self.pid, tid).counters()?, since.end)));
             self.elders = unknown.filter_map(reading).collect();
         }
@@ -341,7 +323,7 @@ impl Waits {
         self.has_gone_threads = observations.len() < self.threads.len();
         if gil_waiters > 0 && since.end >= self.cores_due_ns {
             self.cores_due_ns = since.end + CORES_NS;
-            limit::cores(self.pid).into_iter().for_each(|cores| send(ImageEvent::Cores(cores)));
+            limits::cores(self.pid).into_iter().for_each(|cores| send(ImageEvent::Cores(cores)));
         }
         let held_ns = self.gil_bill.settle(gil_waiters * (since.end - since.start));
         if held_ns > 0 {
@@ -358,7 +340,9 @@ impl Waits {
         let &Observation { tid, is_running, .. } =
             observations.iter().find(|observation| observation.inner_id == inner_id)?;
         let is_parked = is_locked && !is_running && !self.threads.get(&tid)?.is_gil;
-        Some(ImageEvent::GilHeld { tid, when: since.clone(), held_ns, is_parked })
+        let (stack, cost) =
+            (if is_parked { Stack::Parked } else { Stack::WithGil }, Cost::of(Metric::GilHeld, held_ns));
+        Some(ImageEvent::Sample(Sample::new(Track::Thread(tid), stack, since.clone(), cost)))
     }
 
     /// Whether a thread has not run since the last poll.
@@ -391,11 +375,6 @@ impl Waits {
         tid != self.pid && self.threads.get(&tid).is_some_and(|thread| thread.alive_ns >= self.running_ns)
     }
 
-    fn listed_threads(&self) -> impl Iterator<Item = u32> + use<> {
-        let tasks = std::fs::read_dir(format!("/proc/{}/task", self.pid));
-        tasks.into_iter().flatten().filter_map(|task| task.ok()?.file_name().to_str()?.parse().ok())
-    }
-
     /// Asks the agent to give timers to the threads that it did not see start.
     pub fn report_orphans(&self, shared: &Shared) {
         let folder = format!("/proc/{}/task", self.pid);
@@ -406,7 +385,7 @@ impl Waits {
             return;
         }
         let is_unknown = |tid: &u32| !self.threads.contains_key(tid) && !self.ending.contains_key(tid);
-        for (cell, tid) in shared.header.orphans.iter().zip(self.listed_threads().filter(is_unknown)) {
+        for (cell, tid) in shared.header.orphans.iter().zip(proc::threads(self.pid).filter(is_unknown)) {
             cell.store(tid, Relaxed);
         }
     }

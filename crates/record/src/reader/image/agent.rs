@@ -4,14 +4,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rustc_hash::FxHashMap;
-use tare_core::model::LabelId;
+use tare_core::model::REGION;
 use tare_sys::memory::Live;
 use tare_wire::record::Record;
 use tare_wire::shared::{Header, Shortfall, ThreadSlot};
 
 use super::{Sampler, Target};
-use crate::event::{ImageEvent, Tally};
+use crate::event::{CodeEvent, ImageEvent, Sample, Stack, Tally, Track};
 use crate::observe::Round;
 use crate::observe::pacing::Pacing;
 use crate::observe::regions::entries::Entries;
@@ -24,7 +23,6 @@ use crate::source::agent::{Mapping, Rings, decode};
 pub struct Agent {
     pub mapping: Arc<Mapping>,
     pub region_ids: RegionIds,
-    pid: u32,
     rings: Rings,
     code_addresses: Addresses,
     entries: Entries,
@@ -37,7 +35,6 @@ impl Agent {
         Self {
             mapping: Arc::new(mapping),
             region_ids: RegionIds::default(),
-            pid,
             rings: Rings::default(),
             code_addresses: Addresses::default(),
             entries: Entries::new(now_ns),
@@ -67,24 +64,6 @@ impl Agent {
             Some(Listed { tid, inner_id: tid, slot, stack_top, python_state })
         };
         self.mapping.view().shared.used_threads().iter().enumerate().filter_map(listed).collect()
-    }
-
-    /// For each thread that has used regions, the one that it is in.
-    pub fn open_regions(
-        &mut self,
-        since: &Range<u64>,
-        tree: &mut RegionTree,
-        outbox: &mut Outbox,
-    ) -> FxHashMap<u32, Option<LabelId>> {
-        let (regions, memory) = (&self.mapping.view().shared.regions, &mut Live(self.pid));
-        let seen = |(tid, lane)| (lane, tid, if tid == 0 { 0 } else { regions.open_region(lane, memory) });
-        let lanes: Vec<_> = self.mapping.used_lanes().map(seen).collect();
-        tree.learn(&self.mapping, &mut self.region_ids, outbox);
-        for (index, &(lane, tid, id)) in lanes.iter().enumerate() {
-            self.entries.watch(regions, &self.region_ids, (index, lane), (tid, id), since);
-        }
-        self.last_poll_ns = since.end;
-        lanes.into_iter().map(|(_, tid, id)| (tid, self.region_ids.get(id))).collect()
     }
 
     pub fn close_regions(&mut self, now_ns: u64, tree: &mut RegionTree, outbox: &mut Outbox) {
@@ -160,15 +139,34 @@ impl Target {
             Some(event) => event,
         };
         match &event {
-            ImageEvent::Sample(sample) => agent.pacing.see_sample(sample),
-            ImageEvent::Code { key, code } => {
+            ImageEvent::Sample(Sample {
+                track: Track::Thread(tid),
+                stack: Stack::Captured(capture),
+                when,
+                ..
+            }) => agent.pacing.see_tick(*tid, when.end, &capture.place),
+            ImageEvent::Code(CodeEvent::Object { key, code }) => {
                 let freed = agent.code_addresses.take(code.addresses.code, *key);
                 freed.into_iter().for_each(|event| outbox.send(self.image, event));
             }
             _ => {}
         }
-        outbox.is_urgent |= self.novelty.is_new(&event);
-        self.naming.pass_on(self.waits.python, event, |event| outbox.send(self.image, event))
+        self.send([event], outbox);
+    }
+
+    /// Gives each thread that has used regions the one that it is in.
+    pub(super) fn label_regions(&mut self, since: &Range<u64>, tree: &mut RegionTree, outbox: &mut Outbox) {
+        let Sampler::Agent(agent) = &mut self.sampler else { return };
+        let Agent { mapping, region_ids, entries, last_poll_ns, .. } = &mut **agent;
+        let (regions, memory) = (&mapping.view().shared.regions, &mut Live(self.pid));
+        let seen = |(tid, lane)| (lane, tid, if tid == 0 { 0 } else { regions.open_region(lane, memory) });
+        let lanes: Vec<_> = mapping.used_lanes().map(seen).collect();
+        tree.learn(mapping, region_ids, outbox);
+        for (index, (lane, tid, id)) in lanes.into_iter().enumerate() {
+            entries.watch(regions, region_ids, (index, lane), (tid, id), since);
+            self.labels.insert(tid, Vec::from_iter(region_ids.get(id)));
+        }
+        *last_poll_ns = since.end;
     }
 
     pub(super) fn note_activities(
@@ -176,9 +174,12 @@ impl Target {
         observations: &[Observation],
         round: &mut Round,
         tree: &mut RegionTree,
+        outbox: &Outbox,
     ) {
         let python = self.waits.python.filter(|_| round.tells_activities);
-        for &Observation { region, is_running, has_moved, python_state, .. } in observations {
+        for &Observation { tid, is_running, has_moved, python_state, .. } in observations {
+            let mut labels = self.labels.get(&tid).into_iter().flatten().copied();
+            let region = labels.find(|&label| outbox.key_of(label) == REGION);
             round.has_pauses |= has_moved;
             region.into_iter().for_each(|region| tree.see(region, is_running));
             if is_running {

@@ -4,7 +4,7 @@ use tare_core::model::ThreadState;
 use tare_sys::memory::Live;
 
 use super::{Sampler, Target};
-use crate::event::ImageEvent;
+use crate::event::{CodeEvent, ImageEvent};
 use crate::observe::Round;
 use crate::observe::memory::End;
 use crate::observe::threads::{Listed, Observation};
@@ -34,7 +34,7 @@ impl Target {
         let inner_pid = description.inner_pid.unwrap_or(self.pid);
         self.describe(Box::new(description), outbox);
         self.waits.python = self.waits.python.map(|python| python.in_process(inner_pid));
-        outbox.send(self.image, ImageEvent::Mapped);
+        outbox.send(self.image, ImageEvent::Code(CodeEvent::Mapped));
     }
 
     /// Takes in new threads and a new interpreter, and says whether the process has executed another program.
@@ -76,13 +76,12 @@ impl Target {
         act: impl FnOnce(&mut Process, &mut Context),
     ) {
         let (python, Sampler::Outside(process)) = (self.waits.python, &mut self.sampler) else { return };
-        let send = &mut |event: ImageEvent| {
-            outbox.is_urgent |= self.novelty.is_new(&event);
-            self.naming.pass_on(python, event, |event| outbox.send(self.image, event));
-        };
+        let mut events = Vec::new();
+        let send = &mut |event| events.push(event);
         let (image, pid, now_ns) = (self.image, self.pid, self.clock.now_ns());
         let (code, outside) = (&mut self.waits.code, &mut self.outside);
         act(process, &mut Context { sampling, image, pid, python, code, now_ns, outside, send });
+        self.send(events, outbox);
     }
 
     pub fn for_samplers(

@@ -5,20 +5,21 @@ mod attached;
 
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
+use tare_core::model::REGION;
 use tare_sys::memory::Live;
 use tare_wire::python::{Frame, Interpreter};
 use tare_wire::shared::Shortfall;
 
 pub use self::agent::Agent;
 use crate::clock::Clock;
-use crate::event::{Description, ImageEvent, ImageId, Outside, Tally};
-use crate::observe::Round;
+use crate::event::{Description, ImageEvent, ImageId, Outside, Sample, Stack, Tally, Track};
 use crate::observe::memory::Usage;
 use crate::observe::names::Naming;
 use crate::observe::regions::RegionTree;
 use crate::observe::tasks::{Asyncio, Python};
 use crate::observe::threads::{Listed, Observation, Waits};
+use crate::observe::{Labels, Round};
 use crate::outbox::Outbox;
 use crate::source::attach::Sampling;
 use crate::source::attach::process::{self, Process};
@@ -32,6 +33,8 @@ pub struct Target {
     pub outside: Outside,
     pub usage: Usage,
     clock: Clock,
+    /// As of the last poll.
+    labels: Labels,
     waits: Waits,
     naming: Naming,
     novelty: Novelty,
@@ -44,7 +47,7 @@ pub enum Sampler {
     Outside(Process),
 }
 
-/// Tells the first visit to a place. Its code may be a JIT's or a new library's, which the assembler must ask the process
+/// Tells the first visit to a place. Its code may be a JIT's or a new library's, which the sink must ask the process
 /// about before that ends.
 #[derive(Default)]
 struct Novelty(FxHashSet<u64>);
@@ -53,7 +56,9 @@ impl Novelty {
     fn is_new(&mut self, event: &ImageEvent) -> bool {
         const MOST_PLACES: usize = 4096;
         let place = match event {
-            ImageEvent::Sample(sample) => sample.place.registers.ip >> 14,
+            ImageEvent::Sample(Sample { stack: Stack::Captured(capture), .. }) => {
+                capture.place.registers.ip >> 14
+            }
             ImageEvent::Parked { place: Some(place), .. } => place.registers.sp,
             _ => return false,
         };
@@ -77,6 +82,7 @@ impl Target {
             outside: Outside::default(),
             usage: Usage::open(image, pid, mapping, inherited_bytes),
             clock,
+            labels: Labels::default(),
             waits: Waits::new(pid, clock),
             naming: Naming::default(),
             novelty: Novelty::default(),
@@ -110,33 +116,32 @@ impl Target {
         tree: &mut RegionTree,
         outbox: &mut Outbox,
     ) {
-        let (regions, has_exited) = match &mut self.sampler {
-            Sampler::Agent(agent) if !agent.header().is_measuring() => return,
-            Sampler::Agent(agent) => {
-                (agent.open_regions(&round.since, tree, outbox), agent.final_cpu_ns() != 0)
-            }
-            Sampler::Outside(_) => (FxHashMap::default(), false),
-        };
-        let (python, mut is_urgent) = (self.waits.python, false);
-        let observations =
-            self.waits.poll(&self.threads(), has_exited, &round.since, &regions, &mut |event| {
-                is_urgent |= self.novelty.is_new(&event);
-                self.naming.pass_on(python, event, |event| outbox.send(self.image, event));
-            });
+        if self.agent().is_some_and(|agent| !agent.header().is_measuring()) {
+            return;
+        }
+        let (has_exited, mut events) =
+            (self.agent().is_some_and(|agent| agent.final_cpu_ns() != 0), Vec::new());
+        // Each observer of labels adds its own here.
+        self.labels.clear();
+        self.label_regions(&round.since, tree, outbox);
+
+        let send = &mut |event| events.push(event);
+        let observations = self.waits.poll(&self.threads(), has_exited, &round.since, &self.labels, send);
+        self.send(events, outbox);
         match (&mut self.sampler, sampling) {
             (Sampler::Agent(agent), _) => agent.keep_out_of_step(&observations, self.waits.shares_ids, round),
             (_, Some(sampling)) => self.sample(&observations, round, sampling, outbox),
             (_, None) => {}
         }
+        let python = self.waits.python;
         self.naming.poll(python, &observations, round.since.end, &mut |event| outbox.send(self.image, event));
-        outbox.is_urgent |= is_urgent;
         if let Sampler::Agent(agent) = &mut self.sampler {
             agent.ended_entries().for_each(|event| outbox.send(self.image, event));
         }
         self.has_run = observations.iter().any(|observation| observation.is_running || observation.has_moved);
         self.follow_tasks(&observations, round, outbox);
         match self.sampler {
-            Sampler::Agent(_) => self.note_activities(&observations, round, tree),
+            Sampler::Agent(_) => self.note_activities(&observations, round, tree, outbox),
             Sampler::Outside(_) => self.note_observations(observations.len()),
         }
     }
@@ -149,12 +154,30 @@ impl Target {
             self.asyncio.poll(python, observations, &round.since, &mut |event| events.push(event));
         round.has_tasks |= self.asyncio.has_tasks;
         round.has_many_tasks |= self.asyncio.has_many_tasks();
-        for event in events {
-            let mut send = |event| outbox.send(self.image, event);
-            if let ImageEvent::LoopHeld { tid, .. } = event {
-                self.waits.flush_thread(tid, &mut send);
+        self.send(events, outbox);
+    }
+
+    /// Sends events, each after what the sink must know to take it in.
+    fn send(&mut self, events: impl IntoIterator<Item = ImageEvent>, outbox: &mut Outbox) {
+        for mut event in events {
+            outbox.is_urgent |= self.novelty.is_new(&event);
+            match &mut event {
+                ImageEvent::Sample(Sample {
+                    track: Track::Thread(tid),
+                    stack: Stack::Captured(_),
+                    labels,
+                    ..
+                }) => {
+                    // A capture has its own region, which is of the very moment.
+                    let polled = self.labels.get(tid).into_iter().flatten();
+                    labels.extend(polled.filter(|&&label| outbox.key_of(label) != REGION));
+                }
+                &mut ImageEvent::LoopHeld { tid, .. } => {
+                    self.waits.flush_thread(tid, &mut |event| outbox.send(self.image, event))
+                }
+                _ => {}
             }
-            self.naming.pass_on(Some(interpreter), event, send);
+            self.naming.pass_on(self.waits.python, event, |event| outbox.send(self.image, event));
         }
     }
 

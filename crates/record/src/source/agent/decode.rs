@@ -8,7 +8,9 @@ use tare_wire::record::{Record, WHOLE_FUNCTION};
 
 use crate::clock::Clock;
 use crate::command::words;
-use crate::event::{Code, CountEvent, Description, ImageEvent, Native, Place, RowSubject, Sample};
+use crate::event::{
+    Capture, Code, CodeEvent, CountEvent, Description, ImageEvent, Native, Place, RowSubject, Sample,
+};
 use crate::text;
 
 /// No tick's worth of CPU time is this long.
@@ -31,36 +33,39 @@ pub fn event(
                 ..Description::default()
             }))
         }
-        Record::Module { bias, end, build, path } => ImageEvent::Module {
+        Record::Module { bias, end, build, path } => ImageEvent::Code(CodeEvent::Module {
             bias,
             end,
             build: (build != 0).then_some(build),
             path: OsStr::from_bytes(path).into(),
-        },
+        }),
         Record::Code { key, first_line, name, file, positions, addresses } => {
-            ImageEvent::Code { key, code: Code::new(first_line, name, file, positions).at(addresses) }
+            ImageEvent::Code(CodeEvent::Object {
+                key,
+                code: Code::new(first_line, name, file, positions).at(addresses),
+            })
         }
         Record::NoProfiling { first_line, name, file } => {
             ImageEvent::NoProfiling { name: text(name), file: text(file), first_line }
         }
         Record::Sample { head, .. } if head.cpu_ns > LONGEST_SAMPLE_NS => return None,
-        Record::Sample { head, frames, stack } => ImageEvent::Sample(Box::new(Sample {
-            native: Native::Own,
-            tid: head.tid,
-            region: region(head.region),
-            time_ns: clock.recent(head.time_ns),
-            cpu_ns: head.cpu_ns,
-            place: Place {
-                registers: head.registers,
-                stack: stack.to_vec(),
-                stack_bytes: head.stack_bytes,
-                frames: frames.iter().collect(),
-            },
-            fill_row: head.fill_row,
-            is_first: head.is_first,
-            python_unreadable: head.python_unreadable,
-            lacks_gil: head.lacks_gil,
-        })),
+        Record::Sample { head, frames, stack } => {
+            let capture = Capture {
+                native: Native::Own,
+                place: Place {
+                    registers: head.registers,
+                    stack: stack.to_vec(),
+                    stack_bytes: head.stack_bytes,
+                    frames: frames.iter().collect(),
+                },
+                fill_row: head.fill_row,
+                is_first: head.is_first,
+                python_unreadable: head.python_unreadable,
+                lacks_gil: head.lacks_gil,
+            };
+            let sample = Sample::running(head.tid, clock.recent(head.time_ns), head.cpu_ns, capture);
+            ImageEvent::Sample(Sample { labels: Vec::from_iter(region(head.region)), ..sample })
+        }
         Record::Tail { cpu_ns, .. } if cpu_ns > LONGEST_SAMPLE_NS => return None,
         Record::Tail { tid, function, cpu_ns } => ImageEvent::Tail { tid, function, cpu_ns },
         record => ImageEvent::Count(count_event(record)?),

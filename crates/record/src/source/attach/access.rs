@@ -3,9 +3,8 @@
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
-use procfs::FromBufRead;
-use procfs::process::{Stat, Status};
 use tare_sys::memory::Live;
+use tare_sys::proc::{stat, status};
 use tare_sys::ptrace;
 
 const CAP_SYS_PTRACE: u64 = 1 << 19;
@@ -80,16 +79,11 @@ impl Facts {
     }
 }
 
-fn status(id: impl std::fmt::Display) -> Option<Status> {
-    let text = std::fs::read(format!("/proc/{id}/status")).ok()?;
-    Status::from_buf_read(String::from_utf8_lossy(&text).as_bytes()).ok()
-}
-
 /// Returns the id of the process that has this thread.
 pub fn check(id: u32, may_stop: bool) -> Result<u32, Refusal> {
     let (theirs, own) = (status(id).ok_or(Refusal::Missing)?, status("self").ok_or(Refusal::Policy)?);
     let pid = theirs.tgid as u32;
-    let stat: Stat = procfs::FromRead::from_file(format!("/proc/{pid}/stat")).map_err(|_| Refusal::Ended)?;
+    let stat = stat(pid).ok_or(Refusal::Ended)?;
     match stat.state {
         _ if pid == std::process::id() => return Err(Refusal::Itself),
         _ if stat.flags & libc::PF_KTHREAD as u32 != 0 => return Err(Refusal::Kernel),

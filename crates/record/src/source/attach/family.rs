@@ -1,14 +1,14 @@
 //! Finds the descendants of a process as they come.
 
-use procfs::FromRead;
 use procfs::process::Stat;
 use rustc_hash::{FxHashMap, FxHashSet};
-use tare_sys::proc::ProcFile;
+use tare_sys::proc::{ProcFile, processes, stat};
 
 /// Where the last id cannot be trusted, as under lxcfs, searches are still this frequent.
 const LONGEST_PAUSE_NS: u64 = 500_000_000;
 const REST_FACTOR: u64 = 100;
 
+#[derive(Default)]
 pub struct Family {
     root: u32,
     members: FxHashSet<u32>,
@@ -25,31 +25,9 @@ pub struct Family {
     rested_ns: u64,
 }
 
-pub fn stat(pid: u32) -> Option<Stat> {
-    Stat::from_file(format!("/proc/{pid}/stat")).ok()
-}
-
-pub fn ids_in(folder: &str) -> FxHashSet<u32> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten();
-    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
-}
-
 impl Family {
     pub fn new(root: u32) -> Self {
-        let (members, known, neighbours) = Default::default();
-        let load = ProcFile::open("/proc/loadavg".into()).ok();
-        Self {
-            root,
-            members,
-            known,
-            neighbours,
-            unfollowed: 0,
-            load,
-            last_id: None,
-            checked_ns: 0,
-            is_stale: true,
-            rested_ns: 0,
-        }
+        Self { root, load: ProcFile::open("/proc/loadavg".into()).ok(), is_stale: true, ..Self::default() }
     }
 
     /// Whether the machine may have a new thread or process since the last call.
@@ -68,7 +46,7 @@ impl Family {
             return Vec::new();
         }
         let (before_ns, is_first) = (crate::clock::thread_cpu_ns(), self.known.is_empty());
-        let all = ids_in("/proc");
+        let all: FxHashSet<u32> = processes().collect();
         self.members.retain(|pid| all.contains(pid));
         self.known.retain(|pid, _| all.contains(pid));
         // tare may itself be a descendant, as of the user's shell.

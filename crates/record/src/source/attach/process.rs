@@ -5,15 +5,15 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use tare_symbols::native::interpreter;
 use tare_sys::memory::Live;
-use tare_sys::proc::{ProcFile, field_bytes};
+use tare_sys::proc::{self, ProcFile, field_bytes};
 use tare_wire::memory::Memory;
 use tare_wire::python::Interpreter;
 use tare_wire::session::RANK_VARIABLES;
 use tare_wire::shared::MAX_THREADS;
 
-use super::family::{ids_in, stat};
 use super::thread::ThreadSampler;
 use crate::command::words;
 use crate::event::Description;
@@ -123,7 +123,7 @@ impl Process {
     /// `has_run` says whether new threads ran before this image was followed. Returns those that have ended.
     pub fn list_threads(&mut self, has_run: bool) -> Vec<Sampled> {
         let folder = format!("/proc/{}/task", self.pid);
-        let tids = ids_in(&folder);
+        let tids: FxHashSet<u32> = proc::threads(self.pid).collect();
         let gone: Vec<u32> = self.threads.keys().copied().filter(|tid| !tids.contains(tid)).collect();
         let ended = gone.iter().filter_map(|tid| self.threads.remove(tid)).collect();
         let mut new: Vec<u32> = tids.into_iter().filter(|tid| !self.threads.contains_key(tid)).collect();
@@ -152,7 +152,7 @@ fn other_root(pid: u32) -> Option<Arc<File>> {
 
 /// What a fork may have in common with its parent. The kernel's proportional figures soon take its place.
 pub fn inherited_bytes(pid: u32) -> u64 {
-    let is_fork = stat(pid).is_some_and(|stat| stat.flags & libc::PF_FORKNOEXEC as u32 != 0);
+    let is_fork = proc::stat(pid).is_some_and(|stat| proc::is_fork(&stat));
     let status = is_fork.then(|| std::fs::read(format!("/proc/{pid}/status")).ok()).flatten();
     status.and_then(|status| field_bytes(&status, "RssAnon:")).unwrap_or(0)
 }

@@ -16,7 +16,7 @@ use tare_wire::python::Frame;
 use super::Context;
 use super::frames::{FrameCopy, FrameReader, PythonStack};
 use super::periodic::Periodic;
-use crate::event::{ImageEvent, Native, Place, Sample};
+use crate::event::{Capture, ImageEvent, Native, Place, Sample};
 
 /// A thread that so many polls in a row saw run, and none caught on a core, is taken where it is.
 const OVERDUE_POLLS: u32 = 128;
@@ -270,12 +270,10 @@ impl ThreadSampler {
         // On a crowded machine its last sample can be tens of milliseconds back, and is the nearest there is.
         let cpu_ns = self.ran_ns.saturating_sub(self.billed_ns.unwrap_or(0));
         if cpu_ns > 0 && !self.last_frames.is_empty() && !context.sampling.is_for_dump {
-            let (time_ns, lacks_gil) = (self.ran_at_ns, self.had_gil_ns.is_none());
             let place = Place { frames: std::mem::take(&mut self.last_frames), ..Place::default() };
-            self.bill(
-                Sample { time_ns, cpu_ns, place, lacks_gil, native: Native::Unseen, ..Sample::default() },
-                context,
-            );
+            let lacks_gil = self.had_gil_ns.is_none();
+            let capture = Capture { place, lacks_gil, native: Native::Unseen, ..Capture::default() };
+            self.bill(capture, self.ran_at_ns, cpu_ns, context);
         }
     }
 
@@ -286,16 +284,16 @@ impl ThreadSampler {
         let mut time_ns = context.now_ns.saturating_sub(samples.iter().map(|sample| sample.1).sum());
         for (snapshot, cpu_ns) in samples {
             time_ns += cpu_ns;
-            let mut sample = Sample { time_ns, cpu_ns, native: Native::InKernel, ..Sample::default() };
+            let mut capture = Capture { native: Native::InKernel, ..Capture::default() };
             match snapshot {
                 Some(snapshot) => {
                     context.outside.interrupted_ns += context.sampling.snapshot_ns;
-                    self.add_native(&mut sample, snapshot, None, context.pid);
+                    self.add_native(&mut capture, snapshot, None, context.pid);
                 }
                 None => context.outside.kernel_samples += 1,
             }
             self.ran_at_ns = context.now_ns;
-            self.bill(sample, context);
+            self.bill(capture, time_ns, cpu_ns, context);
         }
     }
 
@@ -303,7 +301,7 @@ impl ThreadSampler {
         let Pending { python, ran_ns, time_ns } = pending;
         let is_forbidden = matches!(self.timer, Timer::Forbidden) && context.sampling.stops.is_none();
         let cpu_ns = ran_ns.saturating_sub(self.billed_ns.unwrap_or(0));
-        let mut sample = Sample { time_ns, cpu_ns, native: Native::Unseen, ..Sample::default() };
+        let mut capture = Capture { native: Native::Unseen, ..Capture::default() };
         let (was_stopped, mut instruction) = (matches!(self.timer, Timer::Forbidden), None);
         match python {
             Some(python) => {
@@ -311,25 +309,25 @@ impl ThreadSampler {
                 self.streak = (python.instruction, if last == python.instruction { reads + 1 } else { 1 });
                 instruction =
                     Some(python.instruction).filter(|_| !was_stopped && self.streak.1 < LONG_CALL_READS);
-                (sample.place.frames, sample.lacks_gil) = (python.frames, python.lacks_gil);
+                (capture.place.frames, capture.lacks_gil) = (python.frames, python.lacks_gil);
             }
             // Its time goes to the next sample.
             None if (1..=PYTHON_RETRIES).contains(&self.python_failures) => return,
             None if snapshot.is_none() && !is_forbidden => return,
-            None => sample.python_unreadable = self.python_failures > 0,
+            None => capture.python_unreadable = self.python_failures > 0,
         }
-        self.had_gil_ns = (!sample.lacks_gil && !sample.place.frames.is_empty()).then_some(time_ns);
-        self.last_frames.clone_from(&sample.place.frames);
+        self.had_gil_ns = (!capture.lacks_gil && !capture.place.frames.is_empty()).then_some(time_ns);
+        self.last_frames.clone_from(&capture.place.frames);
         self.is_known = snapshot.is_some() || is_forbidden;
         context.outside.forbidden_samples += u64::from(is_forbidden);
         snapshot
             .into_iter()
-            .for_each(|snapshot| self.add_native(&mut sample, snapshot, instruction, context.pid));
-        self.bill(sample, context);
+            .for_each(|snapshot| self.add_native(&mut capture, snapshot, instruction, context.pid));
+        self.bill(capture, time_ns, cpu_ns, context);
     }
 
     /// `instruction` is that of Python frames which may be of another moment.
-    fn add_native(&mut self, sample: &mut Sample, snapshot: Snapshot, instruction: Option<u64>, pid: u32) {
+    fn add_native(&mut self, capture: &mut Capture, snapshot: Snapshot, instruction: Option<u64>, pid: u32) {
         let Snapshot { registers, callee_saved, mut stack } = snapshot;
         // A short thread is not worth a reading of all mappings.
         if self.stack_top.is_none() && self.billed_ns.is_some() {
@@ -337,16 +335,16 @@ impl ThreadSampler {
         }
         let depth = self.stack_top().checked_sub(registers.sp).filter(|&depth| depth < 1 << 30);
         stack.truncate(depth.map_or(usize::MAX, |bytes| bytes as usize / 8));
-        sample.native =
+        capture.native =
             instruction.map_or(Native::Copied, |instruction| Native::Nearby { instruction, callee_saved });
-        sample.place.registers = registers;
-        (sample.place.stack, sample.place.stack_bytes) = (stack, depth.unwrap_or(0));
+        capture.place.registers = registers;
+        (capture.place.stack, capture.place.stack_bytes) = (stack, depth.unwrap_or(0));
     }
 
-    fn bill(&mut self, sample: Sample, context: &mut Context) {
-        let earlier_ns = self.billed_ns.replace(self.billed_ns.unwrap_or(0) + sample.cpu_ns);
-        let sample = Sample { tid: self.tid, is_first: earlier_ns.is_none(), ..sample };
-        (context.send)(ImageEvent::Sample(Box::new(sample)));
+    fn bill(&mut self, capture: Capture, time_ns: u64, cpu_ns: u64, context: &mut Context) {
+        let is_first = self.billed_ns.replace(self.billed_ns.unwrap_or(0) + cpu_ns).is_none();
+        let sample = Sample::running(self.tid, time_ns, cpu_ns, Capture { is_first, ..capture });
+        (context.send)(ImageEvent::Sample(sample));
     }
 }
 

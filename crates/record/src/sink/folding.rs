@@ -22,10 +22,10 @@ pub struct Folding {
     rows_left: usize,
 }
 
-/// The new id of each process and of each thread.
+/// The new id of each process and of each track.
 pub struct Renumbering {
     pub processes: Vec<ProcessId>,
-    pub threads: Vec<TrackId>,
+    pub tracks: Vec<TrackId>,
 }
 
 /// The parent's new row, the rank, the role and the executable.
@@ -45,7 +45,7 @@ impl Folding {
         profile.processes.len() > self.rows_left.max(self.kept()) + self.kept()
     }
 
-    /// Replaces the tables of processes and threads, and no others. `cpu_ns` is by process.
+    /// Replaces the tables of processes and tracks, and no others. `cpu_ns` is by process.
     pub fn fold(&mut self, profile: &mut Profile, is_alive: &[bool], cpu_ns: Vec<u64>) -> Renumbering {
         let is_folded = self.choose(profile, is_alive, cpu_ns);
         let parents = parents(profile);
@@ -73,8 +73,8 @@ impl Folding {
             processes.push(id);
         }
         self.rows_left = rows.len();
-        let threads = fold_threads(profile, &old, &processes);
-        Renumbering { processes, threads }
+        let tracks = fold_tracks(profile, &old, &processes);
+        Renumbering { processes, tracks }
     }
 
     fn choose(&self, profile: &Profile, is_alive: &[bool], mut times_ns: Vec<u64>) -> Vec<bool> {
@@ -102,8 +102,8 @@ fn absorb(row: &mut Process, more: &Process) {
     row.cores = row.cores.max(more.cores);
 }
 
-/// A folded process has a row for its members' first threads, one for their tasks, and one for the rest.
-fn fold_threads(profile: &mut Profile, old: &[Process], processes: &[ProcessId]) -> Vec<TrackId> {
+/// A folded process has a row for its members' first threads, one for their other threads, and one for each named track.
+fn fold_tracks(profile: &mut Profile, old: &[Process], processes: &[ProcessId]) -> Vec<TrackId> {
     let mut shared = FxHashMap::default();
     let rows = std::mem::take(&mut profile.tracks);
     let fold = |mut thread: Track| {

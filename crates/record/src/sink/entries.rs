@@ -47,10 +47,9 @@ impl Entries {
         let alike = self.slowest.entry((entry.busy_ns().max(1).ilog2(), region)).or_default();
         let rank = alike.partition_point(|longer| longer.busy_ns() >= entry.busy_ns());
         if rank < self.most_alike {
-            let regions = &builder.profile.labels;
-            let around = |id| std::iter::successors(Some(id), |&id| regions[id as usize].parent);
-            let spent =
-                history.spent(&timed.when, |id| id.into_iter().flat_map(around).any(|id| id == region));
+            let profile = &builder.profile;
+            let labels = |set| profile.labels_in(set).iter().flat_map(|&label| profile.around(label));
+            let spent = history.spent(&timed.when, |set| labels(set).any(|label| label == region));
             alike.insert(rank, Entry { spent, ..entry });
             self.kept += usize::from(alike.len() <= self.most_alike);
             alike.truncate(self.most_alike);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{LabelId, StackId};
+use tare_core::model::{LabelSetId, StackId};
 
 /// The past is kept to about this part of its age, so its size grows with the logarithm of the run's length.
 const RESOLUTION: u64 = 64;
@@ -61,7 +61,7 @@ impl<T: Copy> Past<T> {
 
 #[derive(Default)]
 pub struct History {
-    places: Past<(StackId, Option<LabelId>)>,
+    places: Past<(StackId, Option<LabelSetId>)>,
     queueing: Past<()>,
 }
 
@@ -73,8 +73,8 @@ pub struct Queued {
 }
 
 impl History {
-    pub fn spend(&mut self, when: Range<u64>, stack: StackId, region: Option<LabelId>) {
-        self.places.add(when.clone(), when.end - when.start, (stack, region));
+    pub fn spend(&mut self, when: Range<u64>, stack: StackId, labels: Option<LabelSetId>) {
+        self.places.add(when.clone(), when.end - when.start, (stack, labels));
     }
 
     /// The kernel adds a spell in the queue to its count when the spell ends, which was within `seen`.
@@ -96,11 +96,11 @@ impl History {
         sum
     }
 
-    /// Where the thread was during an entry, in the regions that belong to it.
+    /// Where the thread was during an entry, with the labels that belong to it.
     pub fn spent(
         &self,
         entry: &Range<u64>,
-        belongs: impl Fn(Option<LabelId>) -> bool,
+        belongs: impl Fn(Option<LabelSetId>) -> bool,
     ) -> Vec<(StackId, u64)> {
         let mut stacks = FxHashMap::<StackId, u64>::default();
         for stretch in self.places.touching(entry).filter(|stretch| belongs(stretch.what.1)) {

@@ -1,14 +1,13 @@
-//! From the assembler's tables to a whole profile.
+//! From the sink's tables to a whole profile.
 
 use std::collections::BTreeMap;
 
-use tare_core::model::{Function, Io, Memory, Metric, Omit, Profile, ProfileBuilder};
+use tare_core::model::{Function, Io, Memory, Metric, Omit, Profile, ProfileBuilder, UNKNOWN_CODE};
 use tare_core::secrets::Mask;
 use tare_wire::session;
 use tare_wire::shared::Shortfall;
 
-use super::Assembler;
-use super::stacks::UNKNOWN_CODE;
+use super::Sink;
 use super::tails::Shares;
 use super::warnings::Unsampled;
 use crate::{cost, seconds};
@@ -27,12 +26,12 @@ pub struct Ending {
     pub sources: BTreeMap<String, String>,
 }
 
-impl Assembler {
+impl Sink {
     pub fn finish(mut self, mut ending: Ending) -> Profile {
         for (file, text) in std::mem::take(&mut ending.sources) {
-            self.common.stacks.sources.supply(file, &text);
+            self.common.tables.sources.supply(file, &text);
         }
-        let processes = &self.common.stacks.builder.profile.processes;
+        let processes = &self.common.tables.builder.profile.processes;
         if let Some(pid) = ending.pid.filter(|_| processes.is_empty()) {
             self.add_process(pid);
         }
@@ -41,7 +40,7 @@ impl Assembler {
 
     /// Without an ending, the profile so far.
     pub fn snapshot(&self, ending: Option<&Ending>) -> Profile {
-        let mut builder = self.common.stacks.builder.clone();
+        let mut builder = self.common.tables.builder.clone();
         let unsampled = self
             .fill_cpu(&mut builder, ending.and_then(|ending| ending.cpu_s).or(self.progress.attached_cpu_s));
         let mut profile = builder.finish();
@@ -89,7 +88,7 @@ impl Assembler {
             ..Memory::default()
         };
         let mut totals = self.common.totals.clone();
-        self.images.values().for_each(|image| image.add_counts(&mut totals));
+        self.images.values().for_each(|image| image.counted.add_to(&mut totals, image.process));
         totals.fill(&mut profile, ending.and_then(|ending| ending.io));
         if !has_counts || tally.shortfalls.contains(&Shortfall::Calls) {
             profile.functions.iter_mut().for_each(|function| function.calls = None);
@@ -114,7 +113,7 @@ impl Assembler {
         };
         profile.functions.iter_mut().for_each(|function| function.no_profiling = is_marked(function));
         let mut profile = profile.copy(Omit::NOTHING);
-        self.common.stacks.sources.fill(&mut profile);
+        self.common.tables.sources.fill(&mut profile);
         profile.mask();
         profile
     }
@@ -150,16 +149,11 @@ impl Assembler {
     }
 
     fn fill_regions(&self, profile: &mut Profile) {
-        // A reader that failed may not have reported on its last regions.
-        profile
-            .labels
-            .iter_mut()
-            .zip(&self.progress.regions)
-            .for_each(|(region, figures)| region.clone_from(figures));
         for (id, region) in (0..).zip(&mut profile.labels) {
-            region.stack_bytes = region
-                .stack_bytes
-                .max(self.common.region_stack_bytes.get(&id).copied().filter(|&bytes| bytes > 0));
+            // A reader that failed may not have reported on its last regions.
+            self.progress.regions.get(&id).into_iter().for_each(|figures| region.clone_from(figures));
+            let sampled_bytes = self.common.stack_bytes.get(&id).copied().filter(|&bytes| bytes > 0);
+            region.stack_bytes = region.stack_bytes.max(sampled_bytes);
             if !profile.measured.has(Metric::Allocated) {
                 (region.allocations, region.peak_heap_bytes, region.stack_bytes) = (None, None, None);
             }

@@ -1,5 +1,10 @@
 //! Adds up what the counting hooks saw.
 
+mod blocks;
+mod held;
+mod hosts;
+mod image;
+
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
@@ -7,8 +12,8 @@ use tare_core::model::{
     Cost, FileUsage, FunctionId, Holdings, Io, Metric, ProcessId, Profile, SiteId, StackId, Usage, part,
 };
 
-use super::Assembler;
-use super::held::no_holdings;
+use self::held::no_holdings;
+pub use self::image::Counted;
 use crate::event::Counts;
 use crate::work::{HookTime, Work};
 
@@ -47,16 +52,14 @@ pub struct Totals {
     hooks: HookTime,
 }
 
-impl Assembler {
+impl Totals {
     /// `kernel_io` is what the kernel counted for all processes.
     pub fn work(&self, kernel_io: Option<Io>) -> Work {
-        let Totals { own_io, hooks, .. } = self.common.totals;
-        let without_own = |io: Io| Io { read_bytes: io.read_bytes.saturating_sub(own_io.read_bytes), ..io };
-        Work { io: kernel_io.map(without_own), hooks }
+        let own_bytes = self.own_io.read_bytes;
+        let without_own = |io: Io| Io { read_bytes: io.read_bytes.saturating_sub(own_bytes), ..io };
+        Work { io: kernel_io.map(without_own), hooks: self.hooks }
     }
-}
 
-impl Totals {
     /// `agent_depth` is how many frames lie inside the agent's, if the sample has one of those.
     pub fn add_sample(&mut self, agent_depth: Option<usize>, cpu_ns: u64) {
         let sum_ns = match agent_depth {

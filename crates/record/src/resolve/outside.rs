@@ -4,13 +4,12 @@
 //! short calls, so each Python site gets those that it was last seen with. Over a run that gives each its share.
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Cost, FunctionId, Home, ProfileBuilder, SiteId, StackId};
+use tare_core::model::{FunctionId, Home, ProfileBuilder, SiteId, StackId};
+use tare_sys::LINK_BYTES;
 use tare_wire::python::Frame;
 
-use super::Image;
-use crate::assemble::Common;
-use crate::assemble::stacks::Frames;
-use crate::event::{Native, Place, Sample};
+use super::{Resolved, Resolver, Tables};
+use crate::event::{Capture, Native, Place};
 
 const KERNEL: &str = "[kernel]";
 /// The interpreter's place in the bytecode may be past the instruction and its inline cache.
@@ -53,67 +52,37 @@ impl Callees {
     }
 }
 
-impl Image {
-    pub fn sampled_stack(&mut self, common: &mut Common, sample: &Sample) -> Option<StackId> {
-        let is_joined = match sample.native {
-            Native::Own => {
-                let stack = self.stack(common, &sample.place);
-                common.totals.add_sample(common.stacks.agent_depth, sample.cpu_ns);
-                return stack;
-            }
+impl Resolver {
+    pub fn capture(&mut self, tables: &mut Tables, Capture { place, native, .. }: &Capture) -> Resolved {
+        let only = |stack| Resolved { stack, ..Resolved::default() };
+        let is_joined = match *native {
+            Native::Own => return self.place(tables, place),
             Native::InKernel => {
-                let site = common.stacks.marker(KERNEL, Home::Marker);
-                return common.stacks.builder.stack([site]);
+                let site = tables.builder.marker(KERNEL, Home::Marker);
+                return only(tables.builder.stack([site]));
             }
             Native::Copied => true,
             Native::Nearby { instruction, callee_saved } => {
-                self.is_within(common, &sample.place, instruction, &callee_saved)
+                self.is_within(tables, place, instruction, &callee_saved)
             }
             Native::Unseen => false,
         };
-        let frames = Frames { in_python: true, python: &sample.place.frames, native: &[], is_cut: false };
-        let python = common.stacks.intern(&mut self.python, &frames);
+        let python = self.frames(tables, &place.frames, &[]);
         if !is_joined {
-            return self.callees.fill(&mut common.stacks.builder, python?);
+            return only(python.and_then(|python| self.callees.fill(&mut tables.builder, python)));
         }
-        let whole = self.stack(common, &sample.place)?;
-        python.into_iter().for_each(|python| self.callees.learn(&common.stacks.builder, python, whole));
-        Some(whole)
-    }
-
-    /// Gives half of a sample's CPU time to the place of the thread's previous one, and returns that half. The kernel's
-    /// count lags by up to a tick, and least after a switch or a system call. Billed to the later place alone, the lag
-    /// would move time to code that makes such calls.
-    pub fn share_with_previous(
-        &mut self,
-        common: &mut Common,
-        sample: &Sample,
-        stack: Option<StackId>,
-    ) -> u64 {
-        let thread = self.threads.get_mut(&sample.tid).filter(|_| sample.native != Native::Own);
-        let now = stack.map(|stack| (stack, sample.time_ns));
-        let Some((previous, time_ns)) = thread.and_then(|it| std::mem::replace(&mut it.sampled_at, now))
-        else {
-            return 0;
-        };
-        let half_ns = sample.cpu_ns / 2000 * 1000;
-        self.spend(
-            common,
-            sample.tid,
-            Some(previous),
-            None,
-            Cost::sampled(0, half_ns),
-            time_ns..time_ns + half_ns,
-        );
-        half_ns
+        let whole = self.place(tables, place);
+        python
+            .zip(whole.stack)
+            .into_iter()
+            .for_each(|(it, whole)| self.callees.learn(&tables.builder, it, whole));
+        whole
     }
 
     /// Whether the native stack is of a moment within this instruction. The interpreter keeps its place in the bytecode
     /// through every call: in a register that is still there or that a callee has saved, or else in its own frame. The
     /// rest of the callees' frames proves nothing, since earlier calls left their places in it.
-    fn is_within(&self, common: &mut Common, place: &Place, instruction: u64, registers: &[u64]) -> bool {
-        /// The return address and the frame pointer.
-        const LINK_BYTES: u64 = 16;
+    fn is_within(&self, tables: &mut Tables, place: &Place, instruction: u64, registers: &[u64]) -> bool {
         /// The interpreter's frame reaches at most this far past the mark in it.
         const FRAME_BYTES: u64 = 512;
         /// A word this near is another place in the same code.
@@ -131,7 +100,7 @@ impl Image {
         }
         let words = |from: u64, to: u64| &place.stack[index(from.min(to))..index(to)];
         let mut saved = registers.to_vec();
-        for frame in common.unwinder.unwind(&self.space, place.registers, &place.stack).frames {
+        for frame in tables.unwinder.unwind(&self.space, place.registers, &place.stack).frames {
             let Some(end) = frame.end.filter(|&end| end <= mark) else { break };
             let rule = frame.code.and_then(|(binary, address)| binary.unwind_table().frame_rule(address));
             let lowest = rule.map_or(0, |rule| end.saturating_sub(LINK_BYTES + rule.saved_bytes));

@@ -4,29 +4,14 @@
 //! needs no symbol, and leaves the Python stack whole when native unwinding fails.
 
 use tare_core::analysis::Origin;
-use tare_core::model::{
-    Function, GARBAGE_COLLECTION, Home, ProfileBuilder, Site, SiteId, StackId, TRUNCATED,
-};
+use tare_core::model::{GARBAGE_COLLECTION, Home, INTERPRETER, SiteId, StackId, TRUNCATED, UNKNOWN_CODE};
 use tare_wire::python::Frame;
 
-use super::native::NativeSites;
+use super::Tables;
 use super::python::PythonSites;
 use tare_symbols::native::{NativeFrame, Role};
-use tare_symbols::sources::Sources;
 
-/// Stands for the interpreter where it runs no Python code: while it starts and while it exits.
-const INTERPRETER: &str = "[Python start-up and exit]";
 const LOST_PYTHON: &str = "[Python frames not found]";
-pub const UNKNOWN_CODE: &str = "[unknown code]";
-
-#[derive(Default)]
-pub struct Stacks {
-    pub builder: ProfileBuilder,
-    pub sources: Sources,
-    native_sites: NativeSites,
-    /// How many native frames the last stack had inside the agent's innermost one, if it had any of those.
-    pub agent_depth: Option<usize>,
-}
 
 /// What is known of one thread's stack. Frames are innermost first.
 pub struct Frames<'a> {
@@ -53,48 +38,38 @@ enum Item<'a> {
     Gap,
 }
 
-impl Stacks {
-    pub fn intern(&mut self, python_sites: &mut PythonSites, frames: &Frames) -> Option<StackId> {
-        self.intern_with_strays(python_sites, frames, Vec::new())
-    }
-
+impl Frames<'_> {
     /// `strays` has what to show for each frame that lies in no binary, innermost first.
-    pub fn intern_with_strays(
-        &mut self,
+    pub fn intern(
+        &self,
+        Tables { builder, sources, native_sites, .. }: &mut Tables,
         python_sites: &mut PythonSites,
-        frames: &Frames,
         mut strays: Vec<Option<SiteId>>,
     ) -> Option<StackId> {
-        let is_agent = |frame: &NativeFrame| frame.code.is_some_and(|(binary, _)| binary.role == Role::Agent);
-        self.agent_depth = frames.native.iter().position(is_agent);
-        let items = interleave(frames);
+        let items = interleave(self);
         let mut sites: Vec<SiteId> = Vec::with_capacity(items.len());
         let (mut is_under_python, mut may_name_builtin, mut has_interpreter) = (false, false, false);
         for item in without_thread_start(&items).iter().rev() {
             match *item {
                 Item::Python { key, offset } => {
-                    sites.extend(python_sites.site(&mut self.builder, &mut self.sources, key, offset));
+                    sites.extend(python_sites.site(builder, sources, key, offset));
                     (is_under_python, may_name_builtin) = (true, true);
                 }
-                Item::Gap => sites.push(self.marker(TRUNCATED, Home::Marker)),
+                Item::Gap => sites.push(builder.marker(TRUNCATED, Home::Marker)),
                 Item::Native(&NativeFrame { code: None, .. }) => sites
-                    .extend(strays.pop().unwrap_or_else(|| Some(self.marker(UNKNOWN_CODE, Home::System)))),
+                    .extend(strays.pop().unwrap_or_else(|| Some(builder.marker(UNKNOWN_CODE, Home::System)))),
                 Item::Native(&NativeFrame { code: Some(code), .. }) => {
-                    let is_interpreter = frames.in_python && code.0.role == Role::Interpreter;
+                    let is_interpreter = self.in_python && code.0.role == Role::Interpreter;
                     if is_interpreter && !is_under_python {
-                        if !has_interpreter && frames.python.is_empty() {
-                            let name = if frames.lacks_python() { LOST_PYTHON } else { INTERPRETER };
-                            sites.push(self.marker(name, Home::Standard));
+                        if !has_interpreter && self.python.is_empty() {
+                            let name = if self.lacks_python() { LOST_PYTHON } else { INTERPRETER };
+                            sites.push(builder.marker(name, Home::Standard));
                         }
                         has_interpreter = true;
                         continue;
                     }
-                    for &site in self
-                        .native_sites
-                        .sites(&mut self.builder, &mut self.sources, code, frames.in_python)
-                        .iter()
-                    {
-                        let profile = &self.builder.profile;
+                    for &site in native_sites.sites(builder, sources, code, self.in_python).iter() {
+                        let profile = &builder.profile;
                         let function = profile.function_of(site);
                         // Of the interpreter's own functions, only the builtin that the line called is of use.
                         let is_internal =
@@ -110,17 +85,7 @@ impl Stacks {
                 }
             }
         }
-        self.builder.stack(sites)
-    }
-
-    pub fn forget(&mut self, binary: u32) {
-        self.native_sites.forget(binary);
-        self.sources.forget(binary);
-    }
-
-    pub fn marker(&mut self, name: &str, home: Home) -> SiteId {
-        let function = self.builder.function(Function { name: name.to_owned(), home, ..Function::default() });
-        self.builder.site(Site { function, ..Site::default() })
+        builder.stack(sites)
     }
 }
 

@@ -1,34 +1,29 @@
-//! Finds the line for which a library's own thread worked: that of the program's thread which was in the library then.
+//! Finds the line for which a library's own thread allocated: that of the program's thread which was in the library then.
+//!
+//! Reports do the same for CPU time. For memory that would be too late: a profile does not say which block each free was of.
 
 use std::collections::VecDeque;
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use tare_core::model::{Home, Language, ProfileBuilder, StackId};
+use tare_core::analysis::billing;
+use tare_core::model::{Function, Home, Language, ProfileBuilder, StackId, UNKNOWN_CODE};
 
 const MOST_OBSERVATIONS: usize = 1024;
 /// How long a thread may be somewhere before a sample or a poll finds it there, and after.
 const SLACK_NS: u64 = 12_000_000;
 /// Of a library thread's stack. Work stealing makes the rest differ every time.
 const KEPT_FRAMES: usize = 4;
-/// Every thread starts and waits in these.
-const COMMON_LIBRARIES: [&str; 4] = ["/libc.so", "/libc-", "/libpthread", "/libstdc++"];
 
-/// A package, or a binary that is in none.
+/// The hash of its name.
 pub type Library = u64;
 
 /// Code that was not known yet, as when a thread waits in a library that it has just loaded.
 const ANY: Library = 0;
 
-pub fn library(home: &Home, file: &str) -> Option<Library> {
-    match home {
-        Home::Package(_) | Home::Program => Some(FxBuildHasher.hash_one(home)),
-        Home::System if file.is_empty() => Some(ANY),
-        Home::System if !COMMON_LIBRARIES.iter().any(|name| file.contains(name)) => {
-            Some(FxBuildHasher.hash_one(file))
-        }
-        _ => None,
-    }
+pub fn library(function: &Function) -> Option<Library> {
+    let unknown = (function.name == UNKNOWN_CODE).then_some(ANY);
+    unknown.or_else(|| Some(FxBuildHasher.hash_one(billing::library(function)?)))
 }
 
 struct Shape {
@@ -52,12 +47,10 @@ impl Hosts {
         let profile = &builder.profile;
         self.shapes.entry(stack).or_insert_with(|| {
             let function = |id: StackId| profile.function_of(profile.stacks[id as usize].1);
-            let callers = || std::iter::successors(Some(stack), |&id| profile.stacks[id as usize].0);
+            let callers = || profile.callers(Some(stack));
             let python = callers().find(|&id| function(id).language == Language::Python);
             let below = callers().take_while(|&id| Some(id) != python).map(function);
-            let mut libraries: Vec<_> = below
-                .filter_map(|function| library(&function.home, function.file.as_deref().unwrap_or_default()))
-                .collect();
+            let mut libraries: Vec<_> = below.filter_map(library).collect();
             libraries.dedup();
             Shape {
                 line: python.or_else(|| callers().find(|&id| function(id).home == Home::Program)),

@@ -1,18 +1,12 @@
-//! Builds the profile from a source's events. It reads no clock, so the same events always give the same profile.
+//! Builds the profile from events. Its times are theirs, so tests can replay them.
 
-mod blocks;
 mod counts;
 mod dump;
 mod entries;
 mod finish;
 mod folding;
-mod held;
 mod history;
-mod hosts;
 mod image;
-mod native;
-mod python;
-mod stacks;
 mod tails;
 #[cfg(test)]
 mod tests;
@@ -21,15 +15,16 @@ mod warnings;
 
 pub use finish::Ending;
 use rustc_hash::{FxHashMap, FxHashSet};
-use tare_core::model::{Home, Label, LabelId, Process, ProcessId, REGION, TRUNCATED};
+use tare_core::model::{Home, Io, LabelId, Process, ProcessId, TRUNCATED};
 use tare_wire::python::Symbols;
 use tare_wire::session::{COUNT_MEMORY, Session};
 
-use super::event::{Event, ImageEvent, ImageId, Progress};
-use image::Image;
-use tare_symbols::native::{Binaries, Unwinder};
+use self::image::Image;
+use crate::event::{Event, ImageEvent, ImageId, Progress};
+use crate::resolve::Tables;
+use crate::work::Work;
 
-pub struct Assembler {
+pub struct Sink {
     session: Session,
     images: FxHashMap<ImageId, Image>,
     common: Common,
@@ -41,9 +36,7 @@ pub struct Assembler {
 /// What all images add to.
 #[derive(Default)]
 struct Common {
-    stacks: stacks::Stacks,
-    binaries: Binaries,
-    unwinder: Unwinder,
+    tables: Tables,
     totals: counts::Totals,
     /// One for each process.
     clocks: Vec<CpuClock>,
@@ -52,7 +45,8 @@ struct Common {
     folding: folding::Folding,
     tails: tails::Tails,
     has_blocks: bool,
-    region_stack_bytes: FxHashMap<LabelId, u64>,
+    /// The deepest stack that each label's samples had.
+    stack_bytes: FxHashMap<LabelId, u64>,
     /// The name, file and first line of each function that some process marked `no_profiling`.
     no_profiling: FxHashSet<(String, String, u32)>,
     unsupported_python: Option<Symbols>,
@@ -72,14 +66,14 @@ impl CpuClock {
     }
 }
 
-impl Assembler {
+impl Sink {
     /// `tick_ns` is the period of the samples.
     pub fn new(session: Session, tick_ns: u64, started_unix_s: Option<f64>) -> Self {
         let mut common = Common { has_blocks: session.has(COUNT_MEMORY), ..Common::default() };
         common.tails.tick_ns = tick_ns;
-        common.stacks.builder.profile.started_unix_s = started_unix_s;
+        common.tables.builder.profile.started_unix_s = started_unix_s;
         // A run without a single sample still has times.
-        common.stacks.builder.slicer();
+        common.tables.builder.slicer();
         Self {
             session,
             images: FxHashMap::default(),
@@ -90,45 +84,49 @@ impl Assembler {
     }
 
     pub fn apply(&mut self, event: Event) {
-        let builder = &mut self.common.stacks.builder;
+        let builder = &mut self.common.tables.builder;
         match event {
             Event::Image(id, event) => self.apply_to_image(id, event),
-            Event::Region { name, parent } => builder.profile.labels.push(Label::new(REGION, name, parent)),
+            Event::Label(label) => builder.profile.labels.push(label),
             Event::RegionTime(piece) => builder.slicer().add(piece),
             Event::Entries { group, when } => builder.add_entries_at(group, when),
             Event::Progress(progress) => self.progress = *progress,
             Event::Stopping => self.fold(),
         }
-        if self.common.thinning.is_due(&self.common.stacks.builder.profile) {
+        if self.common.thinning.is_due(&self.common.tables.builder.profile) {
             self.thin();
         }
     }
 
+    pub fn work(&self, kernel_io: Option<Io>) -> Work {
+        self.common.totals.work(kernel_io)
+    }
+
     fn thin(&mut self) {
         let common = &mut self.common;
-        let cut = common.stacks.marker(TRUNCATED, Home::Marker);
-        let pinned = self.images.values().flat_map(Image::stacks_in_use).chain(common.totals.stacks());
-        let stand_ins = thinning::stand_ins(&mut common.stacks.builder, pinned, cut);
-        common.thinning.note_cuts(&common.stacks.builder.profile, &stand_ins, cut);
-        let (stacks, activities) = common.stacks.builder.replace_stacks(&stand_ins);
+        let cut = common.tables.builder.marker(TRUNCATED, Home::Marker);
+        let pinned = self.images.values_mut().flat_map(Image::stacks_in_use).chain(common.totals.stacks());
+        let stand_ins = thinning::stand_ins(&mut common.tables.builder, pinned, cut);
+        common.thinning.note_cuts(&common.tables.builder.profile, &stand_ins, cut);
+        let (stacks, activities) = common.tables.builder.replace_stacks(&stand_ins);
         self.images.values_mut().for_each(|image| image.renumber(&stacks));
         common.totals.renumber(&stacks);
         common.entries.renumber(&stacks);
         common.tails.renumber(&activities);
-        common.thinning.note_left(&common.stacks.builder.profile);
+        common.thinning.note_left(&common.tables.builder.profile);
     }
 
     fn fold(&mut self) {
         let common = &mut self.common;
-        let builder = &mut common.stacks.builder;
+        let builder = &mut common.tables.builder;
         let mut is_alive = vec![false; builder.profile.processes.len()];
         self.images.values().for_each(|image| is_alive[image.process as usize] = true);
         let cpu_ns = common.clocks.iter().map(CpuClock::used_ns).collect();
         let new = common.folding.fold(&mut builder.profile, &is_alive, cpu_ns);
-        common.tails.renumber(&builder.replace_tracks(&new.threads));
+        common.tails.renumber(&builder.replace_tracks(&new.tracks));
         common.tails.fold(&new.processes, &builder.profile);
         common.totals.fold(&new.processes);
-        common.entries.fold(&new.threads);
+        common.entries.fold(&new.tracks);
         self.images.values_mut().for_each(|image| image.fold(&new));
         let mut clocks: Vec<CpuClock> = Vec::new();
         for (clock, &id) in common.clocks.iter().zip(&new.processes) {
@@ -146,25 +144,20 @@ impl Assembler {
 
     fn apply_to_image(&mut self, id: ImageId, event: ImageEvent) {
         if let ImageEvent::Began { pid, after_exec } = event {
-            if self.common.folding.is_due(&self.common.stacks.builder.profile) {
+            if self.common.folding.is_due(&self.common.tables.builder.profile) {
                 self.fold();
             }
             let process =
                 after_exec.and_then(|earlier| self.images.get(&earlier)).map(|earlier| earlier.process);
-            let image = Image::new(process.unwrap_or_else(|| self.add_process(pid)));
+            let image = Image::new(process.unwrap_or_else(|| self.add_process(pid)), pid);
             self.images.insert(id, image);
             self.common.folding.note_alive(self.images.len());
         }
         let has_ended = matches!(event, ImageEvent::Ended);
-        let moved = match event {
-            ImageEvent::Parked { tid, .. } | ImageEvent::ThreadEnded { tid } => Some(tid),
-            _ => None,
-        };
         if let Some(image) = self.images.get_mut(&id) {
             image.apply(event, &mut self.common);
-            moved.into_iter().for_each(|tid| image.count_move(tid, &self.common));
         }
-        self.common.binaries.forgotten.drain(..).for_each(|id| self.common.stacks.forget(id));
+        self.common.tables.tidy();
         if has_ended {
             self.images.remove(&id);
         }
@@ -172,7 +165,7 @@ impl Assembler {
 
     fn add_process(&mut self, pid: u32) -> ProcessId {
         let host = Some(rustix::system::uname().nodename().to_string_lossy().into_owned());
-        self.common.stacks.builder.profile.processes.push(Process {
+        self.common.tables.builder.profile.processes.push(Process {
             host,
             pid: Some(pid),
             ..Process::default()

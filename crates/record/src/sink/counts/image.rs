@@ -1,16 +1,15 @@
 //! Takes in the counts of one image.
 
-use rustc_hash::{FxHashMap, FxHashSet};
-use tare_core::model::{Cost, Metric, ProfileBuilder, StackId, part};
+use std::ops::Range;
 
-use super::Image;
-use crate::assemble::Common;
-use crate::assemble::blocks::Blocks;
-use crate::assemble::counts::{Subject, Totals};
-use crate::assemble::hosts;
-use crate::assemble::stacks::Frames;
-use crate::event::{CountEvent, Counts, RowSubject, Sample};
-use tare_symbols::native::NativeFrame;
+use rustc_hash::{FxHashMap, FxHashSet};
+use tare_core::model::{Cost, Function, Metric, ProcessId, ProfileBuilder, StackId, part};
+
+use super::blocks::Blocks;
+use super::{Subject, Totals, hosts};
+use crate::event::{CountEvent, Counts, RowSubject};
+use crate::resolve::{Resolver, Tables};
+use crate::sink::Common;
 
 #[derive(Default)]
 pub struct Counted {
@@ -78,93 +77,95 @@ impl Counted {
             }
         }
     }
-}
 
-impl Image {
-    pub fn count(&mut self, event: CountEvent, common: &mut Common) {
-        let Counted { subjects, blocks, latest_ns, .. } = &mut self.counted;
-        let (builder, rows) = (&mut common.stacks.builder, &|row| subjects.get(&row)?.stack());
+    pub fn apply(
+        &mut self,
+        event: CountEvent,
+        process: ProcessId,
+        resolver: &mut Resolver,
+        common: &mut Common,
+    ) {
+        let Self { subjects, blocks, latest_ns, .. } = self;
+        let (builder, rows) = (&mut common.tables.builder, &|row| subjects.get(&row)?.stack());
         match event {
             CountEvent::Blocks { time_ns, changes } => {
                 *latest_ns = time_ns.max(*latest_ns);
                 blocks.change(builder, rows, time_ns, changes);
             }
             CountEvent::Filled { slot, serial, row, bytes } => blocks.mark(slot, serial, row, bytes),
-            CountEvent::Faulted { tid } => _ = self.counted.faulted.insert(tid),
+            CountEvent::Faulted { tid } => _ = self.faulted.insert(tid),
             CountEvent::Rose { bytes } => blocks.note_rise(bytes),
             CountEvent::Arenas { time_ns, anonymous_bytes, patches } => {
                 let library = |address| {
-                    let (binary, _) = self.space.find(address)?;
-                    hosts::library(&binary.home, &binary.path.to_string_lossy())
+                    let binary = resolver.binary_at(address)?;
+                    let file = Some(binary.path.to_string_lossy().into_owned());
+                    hosts::library(&Function { file, home: binary.home.clone(), ..Function::default() })
                 };
                 blocks.fill(builder, rows, library, (time_ns, anonymous_bytes), &patches);
             }
             CountEvent::AtPeak(peak) => {
-                common.totals.add_to_peak(peak.number, self.process, blocks.parts(builder, rows, &peak))
+                common.totals.add_to_peak(peak.number, process, blocks.parts(builder, rows, &peak))
             }
             CountEvent::Released { by_exec } => blocks.release(by_exec),
             CountEvent::Row { row, subject } => {
-                let subject = self.subject(subject, common);
-                self.counted.subjects.extend(subject.map(|subject| (row, subject)));
+                let subject = resolve(subject, resolver, &mut common.tables);
+                self.subjects.extend(subject.map(|subject| (row, subject)));
             }
-            CountEvent::Counted(counts) => self.counted.take_counts(builder, *counts),
+            CountEvent::Counted(counts) => self.take_counts(builder, *counts),
         }
     }
 
-    pub fn count_sample(&mut self, sample: &Sample, stack: Option<StackId>, common: &mut Common) {
-        let (counted, builder) = (&mut self.counted, &mut common.stacks.builder);
-        let Some(stack) = stack.filter(|_| common.has_blocks) else { return };
-        counted.latest_ns = counted.latest_ns.max(sample.time_ns);
-        let start_ns = sample.time_ns.saturating_sub(sample.cpu_ns / 2);
-        counted.blocks.hosts.see(builder, sample.tid, start_ns, stack);
-        if counted.faulted.remove(&sample.tid) {
-            counted.blocks.note_faults(start_ns, stack);
+    /// `when` is the later half of the sample's time.
+    pub fn see_sample(
+        &mut self,
+        tid: u32,
+        stack: StackId,
+        when: Range<u64>,
+        fill_row: Option<u32>,
+        common: &mut Common,
+    ) {
+        if !common.has_blocks {
+            return;
         }
-        if let Some(row) = sample.fill_row {
-            let filler = counted.blocks.hosts.line_of(builder, stack, start_ns);
-            counted.subjects.insert(row, Subject::Stack(Some(filler)));
+        let builder = &mut common.tables.builder;
+        self.latest_ns = self.latest_ns.max(when.end);
+        self.blocks.hosts.see(builder, tid, when.start, stack);
+        if self.faulted.remove(&tid) {
+            self.blocks.note_faults(when.start, stack);
+        }
+        if let Some(row) = fill_row {
+            let filler = self.blocks.hosts.line_of(builder, stack, when.start);
+            self.subjects.insert(row, Subject::Stack(Some(filler)));
         }
     }
 
     /// For a thread that has begun to wait, or has ended.
-    pub fn count_move(&mut self, tid: u32, common: &Common) {
-        let counted = &mut self.counted;
-        match self.threads.get(&tid).and_then(|thread| thread.parked_at).filter(|_| common.has_blocks) {
-            Some(stack) => counted.blocks.hosts.see(&common.stacks.builder, tid, counted.latest_ns, stack),
-            None => counted.blocks.hosts.forget(tid),
+    pub fn see_move(&mut self, tid: u32, parked_at: Option<StackId>, common: &Common) {
+        match parked_at.filter(|_| common.has_blocks) {
+            Some(stack) => self.blocks.hosts.see(&common.tables.builder, tid, self.latest_ns, stack),
+            None => self.blocks.hosts.forget(tid),
         }
     }
 
-    pub fn add_counts(&self, totals: &mut Totals) {
-        totals.add(self.process, &self.counted.subjects, &self.counted.counts);
-        for (&stack, &bytes) in &self.counted.allocated_for_lines {
-            totals.add_usage(self.process, Some(stack), Cost::of(Metric::Allocated, bytes));
+    pub fn add_to(&self, totals: &mut Totals, process: ProcessId) {
+        totals.add(process, &self.subjects, &self.counts);
+        for (&stack, &bytes) in &self.allocated_for_lines {
+            totals.add_usage(process, Some(stack), Cost::of(Metric::Allocated, bytes));
         }
-        totals.add_holdings(self.process, self.counted.blocks.holdings(self.process));
+        totals.add_holdings(process, self.blocks.holdings(process));
     }
+}
 
-    /// Nothing if the record of its code was lost.
-    fn subject(&mut self, subject: RowSubject, common: &mut Common) -> Option<Subject> {
-        let stacks = &mut common.stacks;
-        match subject {
-            RowSubject::Stack { frames, addresses } => {
-                let known = addresses.iter().filter_map(|address| self.space.find(address.wrapping_sub(1)));
-                let native: Vec<_> = known.map(|code| NativeFrame { code: Some(code), end: None }).collect();
-                let frames = Frames {
-                    in_python: self.has_python_frames,
-                    python: &frames,
-                    native: &native,
-                    is_cut: false,
-                };
-                Some(Subject::Stack(stacks.intern(&mut self.python, &frames)))
-            }
-            RowSubject::File(path) => Some(Subject::File(path)),
-            RowSubject::Calls { code, offset: None } => {
-                self.python.function(&mut stacks.builder, code).map(Subject::Function)
-            }
-            RowSubject::Calls { code, offset: Some(offset) } => {
-                self.python.site(&mut stacks.builder, &mut stacks.sources, code, offset).map(Subject::Site)
-            }
+/// Nothing if the record of its code was lost.
+fn resolve(subject: RowSubject, resolver: &mut Resolver, tables: &mut Tables) -> Option<Subject> {
+    match subject {
+        RowSubject::Stack { frames, addresses } => {
+            Some(Subject::Stack(resolver.frames(tables, &frames, &addresses)))
+        }
+        RowSubject::File(path) => Some(Subject::File(path)),
+        RowSubject::Calls { code, offset: None } => resolver.function(tables, code).map(Subject::Function),
+        RowSubject::Calls { code, offset: Some(offset) } => {
+            resolver.site(tables, code, offset).map(Subject::Site)
         }
     }
 }

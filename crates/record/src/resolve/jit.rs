@@ -1,9 +1,9 @@
 //! Turns addresses that lie in no binary into sites.
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Home, Site, SiteId, Span};
+use tare_core::model::{Home, Site, SiteId, Span, UNKNOWN_CODE};
 
-use crate::assemble::stacks::{Stacks, UNKNOWN_CODE};
+use super::Tables;
 use tare_symbols::native::perf_map::{self, PerfMap};
 
 /// Further addresses stay unknown even if a map comes to name them.
@@ -23,23 +23,23 @@ impl JitSites {
         Self { map, ..Self::default() }
     }
 
-    pub fn site(&mut self, stacks: &mut Stacks, address: u64) -> Option<SiteId> {
+    pub fn site(&mut self, tables: &mut Tables, address: u64) -> Option<SiteId> {
         if self.map.find(address).is_some() {
-            return self.named_site(stacks, address);
+            return self.named_site(tables, address);
         }
-        let unknown = stacks.marker(UNKNOWN_CODE, Home::System);
+        let unknown = tables.builder.marker(UNKNOWN_CODE, Home::System);
         if self.pending.len() >= MOST_PENDING && !self.pending.contains_key(&address) {
             return Some(unknown);
         }
         Some(*self.pending.entry(address).or_insert_with(|| {
             // Without a line, the span only keeps it apart from all others.
-            let sites = &stacks.builder.profile.sites;
+            let sites = &tables.builder.profile.sites;
             let span = Some(Span { column: sites.len() as u32, ..Span::default() });
-            stacks.builder.site(Site { span, ..sites[unknown as usize].clone() })
+            tables.builder.site(Site { span, ..sites[unknown as usize].clone() })
         }))
     }
 
-    fn named_site(&mut self, stacks: &mut Stacks, address: u64) -> Option<SiteId> {
+    fn named_site(&mut self, tables: &mut Tables, address: u64) -> Option<SiteId> {
         let entry = self.map.find(address)?;
         if let Some(&known) = self.named.get(entry) {
             return known;
@@ -48,26 +48,27 @@ impl JitSites {
             // A map tells only where the function starts.
             let line = function.line.filter(|_| function.home != Home::Standard);
             if let Some((file, line)) = function.file.as_deref().zip(line) {
-                let quote = stacks.sources.of_script(file);
-                stacks.sources.quote(file, line, line, &quote);
+                let quote = tables.sources.of_script(file);
+                tables.sources.quote(file, line, line, &quote);
             }
-            let function = stacks.builder.function(function);
-            stacks.builder.site(Site { function, line, ..Site::default() })
+            let function = tables.builder.function(function);
+            tables.builder.site(Site { function, line, ..Site::default() })
         });
         self.named.insert(entry.to_owned(), site);
         site
     }
 
     /// Makes each pending site a twin of its real one. Twins are joined when the profile is finished.
-    pub fn settle(&mut self, stacks: &mut Stacks) {
+    pub fn settle(&mut self, tables: &mut Tables) {
         if self.pending.is_empty() {
             return;
         }
         self.map.finish();
         for (address, pending) in std::mem::take(&mut self.pending) {
-            let real =
-                self.named_site(stacks, address).unwrap_or_else(|| stacks.marker(UNKNOWN_CODE, Home::System));
-            let sites = &mut stacks.builder.profile.sites;
+            let real = self
+                .named_site(tables, address)
+                .unwrap_or_else(|| tables.builder.marker(UNKNOWN_CODE, Home::System));
+            let sites = &mut tables.builder.profile.sites;
             sites[pending as usize] = sites[real as usize].clone();
         }
     }

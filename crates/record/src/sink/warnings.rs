@@ -6,7 +6,7 @@ use tare_wire::regions::{MAX_LANES, MAX_REGIONS};
 use tare_wire::session::{COUNT_CALLS, COUNT_IO, COUNT_MEMORY};
 use tare_wire::shared::{MAX_ROWS, MAX_THREADS, Shortfall};
 
-use super::Assembler;
+use super::Sink;
 use crate::event::Outside;
 
 /// Loading a program and tearing it down always happen outside the agent's reach.
@@ -22,7 +22,7 @@ pub(super) struct Unsampled {
     pub between_ticks_s: f64,
 }
 
-impl Assembler {
+impl Sink {
     pub(super) fn warnings(&self, profile: &Profile, unsampled: Unsampled) -> Vec<Note> {
         if self.is_cut_short {
             return vec![crate::failure()];
@@ -79,7 +79,7 @@ impl Assembler {
             );
         }
         self.python_warning(samples).into_iter().for_each(|note| warn(&note.code, &note.message));
-        let changed = self.common.binaries.changed();
+        let changed = self.common.tables.binaries.changed();
         if let Some(first) = changed.first() {
             let others = and_more(changed.len() - 1);
             warn(

@@ -3,20 +3,23 @@
 use tare_core::model::{Dump, DumpedProcess, DumpedTask, DumpedThread, Note, ThreadState};
 use tare_core::secrets::Mask;
 
-use super::Assembler;
+use super::Sink;
 use super::warnings::of_attaching;
-use crate::event::{Event, ImageEvent, Outside, Seen};
+use crate::event::{Event, ImageEvent, Outside, Sample, Seen, Stack, Track};
 
-impl Assembler {
+impl Sink {
     pub fn dump(mut self, events: impl Iterator<Item = Event>, images: Vec<Seen>, outside: Outside) -> Dump {
         for event in events {
             match event {
                 // Here it only matters where a thread is.
                 Event::Image(id, ImageEvent::Sample(sample)) => {
-                    let Some(image) = self.images.get_mut(&id) else { continue };
-                    image.take_turn(&mut self.common);
-                    let stack = image.sampled_stack(&mut self.common, &sample);
-                    image.threads.entry(sample.tid).or_default().parked_at = stack;
+                    if let Sample { track: Track::Thread(tid), stack: Stack::Captured(capture), .. } = sample
+                        && let Some(image) = self.images.get_mut(&id)
+                    {
+                        image.resolver.take_turn(&mut self.common.tables);
+                        let stack = image.resolver.capture(&mut self.common.tables, &capture).stack;
+                        image.threads.entry(tid).or_default().parked_at = stack;
+                    }
                 }
                 event => self.apply(event),
             }
@@ -24,10 +27,10 @@ impl Assembler {
         let mut processes = Vec::new();
         for Seen { image, is_stopped, threads, gil_holder, tasks } in images {
             let Some(image) = self.images.get_mut(&image).filter(|_| !threads.is_empty()) else { continue };
-            image.take_turn(&mut self.common);
+            image.resolver.take_turn(&mut self.common.tables);
             let task = |(name, frames): (String, Vec<_>)| DumpedTask {
                 name,
-                stack: image.chain(&mut self.common, &frames),
+                stack: image.resolver.frames(&mut self.common.tables, &frames, &[]),
             };
             let tasks = tasks.into_iter().map(task).collect();
             let thread = |(tid, state)| {
@@ -43,8 +46,8 @@ impl Assembler {
             let threads = threads.into_iter().map(thread).collect();
             processes.push(DumpedProcess { id: image.process, is_stopped, threads, tasks });
         }
-        let mut code = self.common.stacks.builder.profile.clone();
-        self.common.stacks.sources.fill(&mut code);
+        let mut code = self.common.tables.builder.profile.clone();
+        self.common.tables.sources.fill(&mut code);
         code.warnings.extend(self.python_warning(0));
         code.warnings.extend(of_attaching(outside, 0));
         let is_unexplained = |thread: &DumpedThread| {

@@ -1,49 +1,50 @@
-//! The assembler on made events, without a clock or a process.
+//! The sink on made events, without a clock or a process.
 
 use std::ops::Range;
 
 use tare_core::analysis::select::{Selection, select};
 use tare_core::analysis::{Summary, prepare};
 use tare_core::model::saved::Document;
-use tare_core::model::{Label, Metric, Profile, REGION, Series, TRUNCATED};
+use tare_core::model::{Cost, Label, Metric, Profile, REGION, Series, TRUNCATED, TrackKind};
 use tare_wire::python::{Frame, Symbols, Text};
 use tare_wire::session::{self, Session};
 
-use super::{Assembler, Ending};
+use super::{Ending, Sink};
 use crate::event::*;
 
 const MS: u64 = 1_000_000;
 const TID: u32 = 7;
 const TIMES: [Metric; 5] = [Metric::Cpu, Metric::Wait, Metric::Queued, Metric::GilHeld, Metric::LoopHeld];
-const STEP: Option<u32> = Some(0);
+const STEP: u32 = 0;
 
 /// One Python process with one thread and one region. The code with key `n` is the function `fn`.
 struct Run {
-    assembler: Assembler,
+    sink: Sink,
     now_ns: u64,
     entries: u64,
 }
 
 impl Run {
     fn new(flags: u64, functions: u64) -> Self {
-        let assembler = Assembler::new(Session { flags, ..Session::default() }, 4 * MS, None);
-        let mut run = Self { assembler, now_ns: 0, entries: 0 };
+        let sink = Sink::new(Session { flags, ..Session::default() }, 4 * MS, None);
+        let mut run = Self { sink, now_ns: 0, entries: 0 };
         let python = Symbols { is_supported: true, ..Symbols::default() };
         run.send(ImageEvent::Began { pid: TID, after_exec: None });
         run.send(ImageEvent::Described(Box::new(Description { python, ..Description::default() })));
         run.send(ImageEvent::ThreadNamed { tid: TID, name: "main".into() });
-        run.assembler.apply(Event::Region { name: "step".into(), parent: None });
+        run.sink.apply(Event::Label(Label::new(REGION, "step".into(), None)));
         for key in 1..=functions {
             let name = format!("f{key}");
             let [name, file] = [name.as_bytes(), b"/job.py"].map(|data| Text { width: 1, data });
             // One entry of the table, which puts the first instruction on the first line.
-            run.send(ImageEvent::Code { key, code: Code::new(key as u32, name, file, &[0x80 | 13 << 3, 0]) });
+            let code = Code::new(key as u32, name, file, &[0x80 | 13 << 3, 0]);
+            run.send(ImageEvent::Code(CodeEvent::Object { key, code }));
         }
         run
     }
 
     fn send(&mut self, event: ImageEvent) {
-        self.assembler.apply(Event::Image(0, event));
+        self.sink.apply(Event::Image(0, event));
     }
 
     fn pass(&mut self, time_ns: u64) -> Range<u64> {
@@ -51,36 +52,47 @@ impl Run {
         self.now_ns - time_ns..self.now_ns
     }
 
-    fn sample(&mut self, keys: &[u64], cpu_ns: u64) -> Sample {
-        Sample {
-            tid: TID,
-            region: STEP,
-            time_ns: self.pass(cpu_ns).end,
-            cpu_ns,
-            place: place(keys),
-            ..Sample::default()
-        }
+    fn sample(&mut self, tid: u32, keys: &[u64], cpu_ns: u64, capture: Capture) -> ImageEvent {
+        let sample =
+            Sample::running(tid, self.pass(cpu_ns).end, cpu_ns, Capture { place: place(keys), ..capture });
+        ImageEvent::Sample(Sample { labels: vec![STEP], ..sample })
+    }
+
+    fn capture(&mut self, tid: u32, keys: &[u64], cpu_ns: u64, capture: Capture) {
+        let sample = self.sample(tid, keys, cpu_ns, capture);
+        self.send(sample);
     }
 
     fn compute(&mut self, keys: &[u64], cpu_ns: u64) {
-        let sample = self.sample(keys, cpu_ns);
-        self.send(ImageEvent::Sample(Box::new(sample)));
+        self.capture(TID, keys, cpu_ns, Capture::default());
+    }
+
+    fn first(&mut self, tid: u32, key: u64) {
+        self.capture(tid, &[key], MS, Capture { is_first: true, ..Capture::default() });
+    }
+
+    fn report(&mut self, stack: Stack, when: Range<u64>, cost: Cost) {
+        self.send(ImageEvent::Sample(Sample::new(Track::Thread(TID), stack, when, cost)));
     }
 
     fn wait(&mut self, keys: &[u64], time_ns: u64) {
-        let when = self.pass(time_ns);
         self.send(ImageEvent::Parked { tid: TID, place: Some(Box::new(place(keys))) });
-        self.send(ImageEvent::Waited { tid: TID, region: STEP, when, is_gil: false });
+        self.wait_on(time_ns);
+    }
+
+    fn wait_on(&mut self, time_ns: u64) {
+        let (track, when, cost) = (Track::Thread(TID), self.pass(time_ns), Cost::of(Metric::Wait, time_ns));
+        self.send(ImageEvent::Sample(Sample { track, stack: Stack::Parked, labels: vec![STEP], when, cost }));
     }
 
     /// The reader learns of it only at a poll, here some way into the next entry.
     fn queue(&mut self, queued_ns: u64) {
         let end_ns = self.pass(queued_ns).end;
-        self.send(ImageEvent::Queued {
-            tid: TID,
-            seen: end_ns.saturating_sub(MS)..end_ns + 3 * MS,
-            queued_ns,
-        });
+        self.report(
+            Stack::Unknown,
+            end_ns.saturating_sub(MS)..end_ns + 3 * MS,
+            Cost::of(Metric::Queued, queued_ns),
+        );
     }
 
     fn step(&mut self, is_among_brief: bool, work: impl FnOnce(&mut Self)) {
@@ -98,9 +110,10 @@ impl Run {
 
     fn progress(&mut self, tally: Tally) {
         let (name, total_s) = ("step".into(), crate::seconds(self.now_ns));
-        let regions = vec![Label { calls: Some(self.entries), total_s, ..Label::new(REGION, name, None) }];
+        let regions =
+            [(STEP, Label { calls: Some(self.entries), total_s, ..Label::new(REGION, name, None) })].into();
         let tally = Tally { images: 1, ..tally };
-        self.assembler.apply(Event::Progress(Box::new(Progress {
+        self.sink.apply(Event::Progress(Box::new(Progress {
             wall_ns: self.now_ns,
             tally,
             regions,
@@ -111,7 +124,7 @@ impl Run {
     fn finish(mut self) -> Profile {
         self.progress(Tally::default());
         self.send(ImageEvent::Ended);
-        whole(self.assembler.finish(Ending::default()))
+        whole(self.sink.finish(Ending::default()))
     }
 }
 
@@ -164,12 +177,31 @@ fn samples_and_waits_keep_their_moments() {
 }
 
 #[test]
+fn a_new_source_and_a_new_label_need_nothing_of_the_sink() {
+    const REQUEST: u32 = 1;
+    let mut run = Run::new(0, 2);
+    run.sink.apply(Event::Label(Label::new("request", "GET /".into(), None)));
+    run.compute(&[1], 4 * MS);
+    for labels in [vec![REQUEST, STEP], vec![STEP, REQUEST], vec![]] {
+        let (track, stack) =
+            (Track::Named(TrackKind::Device, "queue 0".into()), Stack::Frames(place(&[1, 2]).frames));
+        let (when, cost) = (run.pass(10 * MS), Cost::of(Metric::Wait, 10 * MS));
+        run.send(ImageEvent::Sample(Sample { track, stack, labels, when, cost }));
+    }
+    let labels = vec![("request".into(), "GET *".into())];
+    let part = select(run.finish(), &Selection { labels, ..Selection::default() }).unwrap();
+    let [row] = &part.activities[..] else { panic!("{:?}", part.activities) };
+    let track = &part.tracks[row.track as usize];
+    assert_eq!((track.kind, &*track.name), (TrackKind::Device, "queue 0"));
+    assert_eq!((part.label_of(row, REGION), total(&part, "f2", Metric::Wait)), (Some(STEP), 20 * MS));
+}
+
+#[test]
 fn a_lagging_count_moves_no_time_between_samples_from_outside() {
     let mut run = Run::new(0, 2);
     // Each takes 10 ms between polls, but the count is 3 ms behind whenever the first is seen.
     for (key, cpu_ms) in [(1, 7), (2, 13)].repeat(100) {
-        let sample = Sample { native: Native::Unseen, region: None, ..run.sample(&[key], cpu_ms * MS) };
-        run.send(ImageEvent::Sample(Box::new(sample)));
+        run.capture(TID, &[key], cpu_ms * MS, Capture { native: Native::Unseen, ..Capture::default() });
     }
     let profile = run.finish();
     let [first, second] = ["f1", "f2"].map(|name| total(&profile, name, Metric::Cpu));
@@ -219,17 +251,16 @@ fn queueing_makes_no_entry_slow_and_hides_none() {
 #[test]
 fn gil_waits_go_to_where_the_gil_was_held_and_queueing_to_no_stack() {
     let mut run = Run::new(0, 4);
-    let hold = |run: &mut Run, is_parked| {
+    let hold = |run: &mut Run, stack| {
         let when = run.pass(MS);
-        run.send(ImageEvent::GilHeld { tid: TID, when, held_ns: 3 * MS, is_parked });
+        run.report(stack, when, Cost::of(Metric::GilHeld, 3 * MS));
     };
-    hold(&mut run, false);
+    hold(&mut run, Stack::WithGil);
     run.compute(&[1, 2], 4 * MS);
-    let released = Sample { lacks_gil: true, ..run.sample(&[1, 3], 4 * MS) };
-    run.send(ImageEvent::Sample(Box::new(released)));
-    hold(&mut run, false);
+    run.capture(TID, &[1, 3], 4 * MS, Capture { lacks_gil: true, ..Capture::default() });
+    hold(&mut run, Stack::WithGil);
     run.wait(&[1, 4], MS);
-    hold(&mut run, true);
+    hold(&mut run, Stack::Parked);
     run.queue(7 * MS);
     let profile = run.finish();
     assert_eq!(["f2", "f3", "f4"].map(|name| total(&profile, name, Metric::GilHeld)), [6 * MS, 0, 3 * MS]);
@@ -274,8 +305,7 @@ fn an_entry_of_many_minutes_keeps_the_shares_of_its_lines() {
 fn what_a_short_thread_ran_after_its_sample_is_added_at_that_moment() {
     let mut run = Run::new(0, 1);
     for _ in 0..3 {
-        let sample = Sample { is_first: true, ..run.sample(&[1], MS) };
-        run.send(ImageEvent::Sample(Box::new(sample)));
+        run.first(TID, 1);
         run.pass(50 * MS);
     }
     run.send(ImageEvent::Cpu { clock_ns: 20 * MS });
@@ -287,14 +317,12 @@ fn what_a_short_thread_ran_after_its_sample_is_added_at_that_moment() {
 fn short_threads(kinds: &[(u64, u32, u32)]) -> Profile {
     let (mut run, mut tid) = (Run::new(0, 3), TID);
     // The first thread is caught once, and lives on.
-    let sample = Sample { is_first: true, ..run.sample(&[3], MS) };
-    run.send(ImageEvent::Sample(Box::new(sample)));
+    run.first(TID, 3);
     for &(function, count, caught) in kinds {
         for index in 0..count {
             tid += 1;
             if index < caught {
-                let sample = Sample { tid, is_first: true, ..run.sample(&[function], MS) };
-                run.send(ImageEvent::Sample(Box::new(sample)));
+                run.first(tid, function);
             }
             run.send(ImageEvent::Tail { tid, function, cpu_ns: if index < caught { MS } else { 2 * MS } });
         }
@@ -329,8 +357,7 @@ fn a_stray_sample_does_not_stand_for_a_crowd_of_threads() {
 fn a_long_tail_goes_to_the_last_sample_only_if_that_stood_for_long_too() {
     for (last_ms, expected_ms, warning) in [(100, 300, None), (4, 16, Some(true))] {
         let mut run = Run::new(0, 2);
-        let sample = Sample { is_first: true, ..run.sample(&[1], MS) };
-        run.send(ImageEvent::Sample(Box::new(sample)));
+        run.first(TID, 1);
         run.compute(&[2], last_ms * MS);
         run.send(ImageEvent::Tail { tid: TID, function: 1, cpu_ns: 204 * MS });
         run.send(ImageEvent::Cpu { clock_ns: (205 + last_ms) * MS });
@@ -358,7 +385,7 @@ fn a_checkpoint_holds_the_counts_so_far_and_the_end_counts_them_once() {
     let counts = |profile: &Profile| (profile.functions[0].calls, total(profile, "f1", Metric::Allocated));
     run.send(counted([3, 1001]));
     run.progress(Tally::default());
-    let checkpoint = run.assembler.snapshot(None);
+    let checkpoint = run.sink.snapshot(None);
     assert!(checkpoint.partial && checkpoint.measured.has(Metric::Allocated));
     assert_eq!(counts(&checkpoint), (Some(3), 1001));
     run.send(counted([5, 2003]));
@@ -373,8 +400,7 @@ fn endless_new_stacks_are_cut_short_and_their_time_stays() {
         let rare = [1, 3, 10 + tick % 47, 10 + tick % 53, 10 + tick % 59];
         run.compute(if tick % 4 == 0 { &[1, 2] } else { &rare }, 4 * MS);
     }
-    let when = run.pass(MS);
-    run.send(ImageEvent::Waited { tid: TID, region: STEP, when, is_gil: false });
+    run.wait_on(MS);
     let profile = run.finish();
     assert!(profile.activities.len() <= 40_000);
     assert_eq!(
@@ -396,24 +422,24 @@ fn with_children(children: u32, program: impl Fn(u32) -> String) -> Profile {
         {
             let (pid, cpu_ns) = (100 + image, if image == children { 900 * MS } else { 4 * MS });
             let command = vec![program, "-c".to_owned(), number.to_string()];
-            let sample = Sample { tid: pid, place: Place::default(), ..run.sample(&[], cpu_ns) };
+            let sample = run.sample(pid, &[], cpu_ns, Capture::default());
             let entry =
                 TimedEntry { tid: pid, region: 0, when: 0..cpu_ns, margin_ns: 0, is_among_brief: false };
             let events = [
                 ImageEvent::Began { pid, after_exec: None },
                 ImageEvent::Described(Box::new(Description { command, ..Description::default() })),
                 ImageEvent::Parent(parent),
-                ImageEvent::Sample(Box::new(sample)),
+                sample,
                 ImageEvent::Entry(entry),
             ];
-            events.into_iter().for_each(|event| run.assembler.apply(Event::Image(image, event)));
+            events.into_iter().for_each(|event| run.sink.apply(Event::Image(image, event)));
         }
         [grandchild, child]
             .into_iter()
-            .for_each(|image| run.assembler.apply(Event::Image(image, ImageEvent::Ended)));
+            .for_each(|image| run.sink.apply(Event::Image(image, ImageEvent::Ended)));
         run.compute(&[1], MS);
     }
-    run.assembler.apply(Event::Stopping);
+    run.sink.apply(Event::Stopping);
     run.finish()
 }
 
@@ -453,7 +479,10 @@ fn freed_code_is_let_go_but_not_before_its_samples_have_come() {
         let python =
             Symbols { is_supported: true, version: 3 << 24 | minor_version << 16, ..Symbols::default() };
         run.send(ImageEvent::Described(Box::new(Description { python, ..Description::default() })));
-        [1].into_iter().chain(10..10_000).chain([2]).for_each(|key| run.send(ImageEvent::CodeFreed { key }));
+        [1].into_iter()
+            .chain(10..10_000)
+            .chain([2])
+            .for_each(|key| run.send(ImageEvent::Code(CodeEvent::Freed { key })));
         (1..=3).for_each(|key| run.compute(&[key], MS));
         let profile = run.finish();
         assert_eq!(

@@ -1,0 +1,164 @@
+//! Takes in the events of one image.
+
+mod loops;
+mod samples;
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+use tare_core::model::{self, Cost, LabelSetId, ProcessId, StackId, TrackId, TrackKind};
+
+use super::Common;
+use super::counts::Counted;
+use super::folding::{OTHER_THREADS, Renumbering};
+use super::history::History;
+use crate::event::{Description, ImageEvent, Track};
+use crate::resolve::Resolver;
+
+/// A process has a track for as many threads as it runs at once, within these bounds. Further ones share one.
+const THREAD_TRACKS: [usize; 2] = [64, 512];
+
+#[derive(Default)]
+pub struct Image {
+    pub process: ProcessId,
+    pub resolver: Resolver,
+    pub threads: FxHashMap<u32, LiveThread>,
+    pub counted: Counted,
+    tracks: FxHashMap<Track, TrackId>,
+}
+
+#[derive(Default)]
+pub struct LiveThread {
+    pub name: String,
+    pub parked_at: Option<StackId>,
+    history: History,
+    /// Where and when it was last sampled from outside.
+    sampled_at: Option<(StackId, Option<LabelSetId>, u64)>,
+    /// Where it was last sampled with the GIL, and what others waited for it before it ever was.
+    held_gil_at: Option<StackId>,
+    unplaced_gil: Option<(Range<u64>, Cost)>,
+}
+
+impl LiveThread {
+    fn places(&mut self) -> impl Iterator<Item = &mut StackId> {
+        let sampled_at = self.sampled_at.as_mut().map(|(stack, ..)| stack);
+        [self.parked_at.as_mut(), self.held_gil_at.as_mut(), sampled_at].into_iter().flatten()
+    }
+}
+
+impl Image {
+    pub fn new(process: ProcessId, pid: u32) -> Self {
+        Self { process, resolver: Resolver::new(pid), ..Self::default() }
+    }
+
+    pub fn apply(&mut self, event: ImageEvent, common: &mut Common) {
+        self.resolver.take_turn(&mut common.tables);
+        let profile = &mut common.tables.builder.profile;
+        let process = &mut profile.processes[self.process as usize];
+        let track_of = |tid| self.tracks.get(&Track::Thread(tid)).map(|&id| id as usize);
+        match event {
+            ImageEvent::Began { .. } => {}
+            ImageEvent::Described(description) => self.describe(*description, common),
+            // By the time of an exec it may be an orphan.
+            ImageEvent::Parent(pid) => _ = process.parent_pid.get_or_insert(pid),
+            ImageEvent::Role(role) => process.role = role,
+            ImageEvent::Cores(cores) => process.cores = Some(cores),
+            ImageEvent::Code(event) => self.resolver.learn(&mut common.tables, event),
+            ImageEvent::NoProfiling { name, file, first_line } => {
+                common.no_profiling.insert((name, self.resolver.path(&file), first_line));
+            }
+            ImageEvent::Sample(sample) => self.sample(sample, common),
+            ImageEvent::Parked { tid, place } => {
+                let stack = place.and_then(|place| self.resolver.place(&mut common.tables, &place).stack);
+                self.threads.entry(tid).or_default().parked_at = stack;
+                self.counted.see_move(tid, stack, common);
+            }
+            ImageEvent::Blocked { track, stack, on } => self.blocked(common, track, &stack, on),
+            ImageEvent::LoopHeld { tid, when, blocked_ns, is_continued } => {
+                self.loop_held(common, tid, when, blocked_ns, is_continued)
+            }
+            ImageEvent::Entry(entry) => {
+                // The last entry of a thread may come after its end.
+                let (track, none) = (self.track_id(Track::Thread(entry.tid), common), History::default());
+                let history = self.threads.get(&entry.tid).map_or(&none, |thread| &thread.history);
+                common.entries.add(&mut common.tables.builder, track, history, &entry);
+            }
+            ImageEvent::ThreadNamed { tid, name } => {
+                track_of(tid).into_iter().for_each(|id| profile.tracks[id].name.clone_from(&name));
+                self.threads.entry(tid).or_default().name = name;
+            }
+            ImageEvent::LeftRunning { tid } => {
+                track_of(tid).into_iter().for_each(|id| profile.tracks[id].was_left_running = true)
+            }
+            ImageEvent::Tail { tid, function, cpu_ns } => {
+                common.tails.end_thread((self.process, tid), function, cpu_ns)
+            }
+            ImageEvent::ThreadEnded { tid } => {
+                self.place_gil(common, tid, None);
+                self.threads.remove(&tid);
+                self.counted.see_move(tid, None, common);
+            }
+            ImageEvent::Cpu { clock_ns } => {
+                let clocks = &mut common.clocks[self.process as usize];
+                clocks.latest_ns = clocks.latest_ns.max(clock_ns);
+            }
+            ImageEvent::Count(event) => self.counted.apply(event, self.process, &mut self.resolver, common),
+            ImageEvent::Ended => {
+                common.tails.end_image(self.process);
+                self.resolver.settle(&mut common.tables);
+                self.counted.add_to(&mut common.totals, self.process)
+            }
+        }
+    }
+
+    /// The stacks that later events may add to.
+    pub fn stacks_in_use(&mut self) -> impl Iterator<Item = StackId> {
+        self.counted.stacks().chain(self.threads.values_mut().flat_map(LiveThread::places).map(|it| *it))
+    }
+
+    pub fn renumber(&mut self, stacks: &[StackId]) {
+        self.counted.renumber(stacks);
+        for thread in self.threads.values_mut() {
+            thread.places().for_each(|stack| *stack = stacks[*stack as usize]);
+            thread.history.renumber(stacks);
+        }
+    }
+
+    pub fn fold(&mut self, new: &Renumbering) {
+        self.process = new.processes[self.process as usize];
+        self.tracks.values_mut().for_each(|track| *track = new.tracks[*track as usize]);
+    }
+
+    fn describe(&mut self, description: Description, common: &mut Common) {
+        self.resolver.describe(&mut common.tables, &description);
+        let Description { command, rank, python, earlier_cpu_ns, .. } = description;
+        if python.code_type != 0 && !python.is_supported {
+            common.unsupported_python = Some(python);
+        }
+        if let Some(cpu_ns) = earlier_cpu_ns {
+            common.clocks[self.process as usize].start_ns = cpu_ns;
+        }
+        let process = &mut common.tables.builder.profile.processes[self.process as usize];
+        (process.rank, process.command) = (rank, command);
+    }
+
+    fn track_id(&mut self, mut track: Track, common: &mut Common) -> TrackId {
+        let most = (self.threads.len() + 1).clamp(THREAD_TRACKS[0], THREAD_TRACKS[1]);
+        if matches!(track, Track::Thread(_)) && self.tracks.len() >= most && !self.tracks.contains_key(&track)
+        {
+            track = Track::Named(TrackKind::Thread, OTHER_THREADS.into());
+        }
+        *self.tracks.entry(track).or_insert_with_key(|track| {
+            let (kind, tid, name) = match track {
+                Track::Thread(tid) => {
+                    (TrackKind::Thread, Some(*tid), self.threads.get(tid).map_or("", |thread| &thread.name))
+                }
+                Track::Named(kind, name) => (*kind, None, &**name),
+            };
+            let (tracks, process, name) =
+                (&mut common.tables.builder.profile.tracks, self.process, name.into());
+            tracks.push(model::Track { process, kind, tid, name, was_left_running: false });
+            tracks.len() as TrackId - 1
+        })
+    }
+}
