@@ -62,7 +62,7 @@ pub fn start() {
         #[cfg(feature = "counting")]
         crate::counting::begin(session);
         sandbox::is_foreseen().then(enter_sandbox);
-        note_start(&view.shared.header.start_ns[0], began_ns);
+        note_start(&view.shared.header.start_ns, began_ns);
     }
 }
 
@@ -184,7 +184,7 @@ extern "C" fn after_fork_in_child() {
         begin(view, false);
         #[cfg(feature = "counting")]
         crate::counting::after_fork_in_child(session);
-        note_start(&view.shared.header.start_ns[1], began_ns);
+        note_start(&view.shared.header.start_ns, began_ns);
     }
 }
 

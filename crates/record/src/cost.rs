@@ -3,6 +3,8 @@
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
+use crate::source::agent::trial;
+
 /// The kernel's work to deliver one signal and return from it.
 pub fn signal_ns() -> u64 {
     static MEASURED: OnceLock<u64> = OnceLock::new();
@@ -29,12 +31,12 @@ pub fn signal_ns() -> u64 {
     })
 }
 
-/// All that the agent adds to processes, from what its own start took after execs and after forks.
-///
-/// It cannot time the loader, nor the kernel's tearing down of its memory. Those are the same kind of work, mappings and
-/// page faults, and so grow with it; `benches/weight.py` checks the factors.
-pub fn loading_s([after_exec_ns, after_fork_ns]: [u64; 2]) -> f64 {
-    1.85 * crate::seconds(after_exec_ns) + 1.5 * crate::seconds(after_fork_ns)
+/// All that the agent adds to processes, from what it timed of its own starts. The rest takes a trial of some
+/// milliseconds, which is made once, and only where it would show.
+pub fn starts_s(timed_s: f64, cpu_s: f64, may_try: bool) -> f64 {
+    static FACTOR: OnceLock<Option<f64>> = OnceLock::new();
+    let is_wanted = may_try && timed_s >= (0.005 * cpu_s).max(0.003);
+    timed_s * is_wanted.then(|| *FACTOR.get_or_init(trial::start_factor)).flatten().unwrap_or(1.0)
 }
 
 /// One enter and exit of a region in Rust or C.

@@ -95,10 +95,7 @@ impl Recorder {
             (every_allocation, session::EVERY_ALLOCATION),
         ];
         let flags = flags.into_iter().filter(|&(wanted, _)| wanted).map(|(_, flag)| flag).sum::<u64>();
-        let filters =
-            session::seccomp_filters(&std::fs::read("/proc/thread-self/status").unwrap_or_default());
-        let flags = flags | filters.map_or(0, |filters| filters + 1) << session::FILTERS_SHIFT;
-        let session = Session { socket: random_word()?, token: random_word()?, flags };
+        let session = new_session(flags)?;
         let agent = source::agent::file::unpack(session).map_err(Error::Agent)?;
         let pipeline =
             Pipeline::start(session, clock::tick_ns(), checkpoint, |sender| Reader::listen(session, sender))?;
@@ -118,6 +115,12 @@ impl Recorder {
     fn finish_with(self, ending: impl FnOnce() -> Ending) -> (Profile, Work) {
         self.pipeline.finish(ending)
     }
+}
+
+fn new_session(flags: u64) -> io::Result<Session> {
+    let filters = session::seccomp_filters(&std::fs::read("/proc/thread-self/status").unwrap_or_default());
+    let flags = flags | filters.map_or(0, |filters| filters + 1) << session::FILTERS_SHIFT;
+    Ok(Session { socket: random_word()?, token: random_word()?, flags })
 }
 
 fn failure() -> Note {

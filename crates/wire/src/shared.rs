@@ -47,8 +47,8 @@ pub struct Header {
     pub orphans: [AtomicU32; 16],
     pub signals: AtomicU64,
     pub handler_ns: AtomicU64,
-    /// The CPU time that the agent took to start, after an exec and after a fork.
-    pub start_ns: [AtomicU32; 2],
+    /// The CPU time that the agent took to start.
+    pub start_ns: AtomicU32,
     pub lost_samples: AtomicU64,
     /// The process's CPU time when it exited in good order.
     pub final_cpu_ns: AtomicU64,

@@ -182,8 +182,8 @@ pub struct Tally {
     pub images: u64,
     pub signals: u64,
     pub handler_ns: u64,
-    /// The agent's starts after an exec, and after a fork.
-    pub start_ns: [u64; 2],
+    /// What the agents timed of their own starts.
+    pub start_ns: u64,
     /// The time that threads were seen running, and the part of it in which their samples kept step with them.
     pub running_ns: u64,
     pub aliased_ns: u64,

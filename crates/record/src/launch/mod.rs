@@ -17,6 +17,7 @@ use rustix::process::{Resource, Rlimit, setrlimit};
 pub use signals::die_by;
 pub use stdin::Replay;
 use tare_core::model::{Io, Profile};
+use tare_sys::proc::{self, Reaped};
 
 use super::sink::Ending;
 use super::{Options, Recorder, Work};
@@ -100,16 +101,7 @@ impl Launcher {
 
 fn reap(pid: u32) -> Ending {
     let before = children_io();
-    let mut status = 0;
-    // SAFETY: zeros are a valid `rusage`, and both results are writable.
-    let (reaped, usage) = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        (libc::wait4(pid as libc::pid_t, &mut status, 0, &mut usage), usage)
-    };
-    if reaped < 0 {
-        return Ending::default();
-    }
-    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    let Some(Reaped { exit_code, cpu_s, max_rss_bytes }) = proc::reap(pid) else { return Ending::default() };
     let io = before.zip(children_io()).map(|((before, own_bytes), (after, _))| Io {
         reads: after.reads.saturating_sub(before.reads + 1),
         writes: after.writes.saturating_sub(before.writes),
@@ -119,13 +111,9 @@ fn reap(pid: u32) -> Ending {
     });
     Ending {
         pid: Some(pid),
-        exit_code: Some(if libc::WIFSIGNALED(status) {
-            -libc::WTERMSIG(status)
-        } else {
-            libc::WEXITSTATUS(status)
-        }),
-        cpu_s: Some(seconds(usage.ru_utime) + seconds(usage.ru_stime)),
-        max_rss_bytes: Some(usage.ru_maxrss as u64 * 1024),
+        exit_code: Some(exit_code),
+        cpu_s: Some(cpu_s),
+        max_rss_bytes: Some(max_rss_bytes),
         io,
         ..Ending::default()
     }

@@ -1,4 +1,4 @@
-//! Reads files under `/proc`.
+//! What the kernel says of processes, mostly under `/proc`.
 
 use std::fs::File;
 use std::io;
@@ -65,6 +65,34 @@ pub fn threads(pid: u32) -> impl Iterator<Item = u32> {
 fn ids_in(folder: String) -> impl Iterator<Item = u32> {
     let entries = std::fs::read_dir(folder).into_iter().flatten();
     entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+}
+
+/// The end of a child, with the totals of all that it waited for.
+pub struct Reaped {
+    /// Minus the signal's number, if one ended it.
+    pub exit_code: i32,
+    pub cpu_s: f64,
+    pub max_rss_bytes: u64,
+}
+
+/// Waits for a child.
+pub fn reap(pid: u32) -> Option<Reaped> {
+    let mut status = 0;
+    // SAFETY: zeros are a valid `rusage`, and both results are writable.
+    let (reaped, usage) = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::wait4(pid as libc::pid_t, &mut status, 0, &mut usage), usage)
+    };
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    (reaped > 0).then(|| Reaped {
+        exit_code: if libc::WIFSIGNALED(status) {
+            -libc::WTERMSIG(status)
+        } else {
+            libc::WEXITSTATUS(status)
+        },
+        cpu_s: seconds(usage.ru_utime) + seconds(usage.ru_stime),
+        max_rss_bytes: usage.ru_maxrss as u64 * 1024,
+    })
 }
 
 pub fn is_gone(error: &io::Error) -> bool {

@@ -89,9 +89,7 @@ impl Agent {
         let header = self.header();
         tally.signals = tally.signals.saturating_add(header.signals.load(Relaxed));
         tally.handler_ns = tally.handler_ns.saturating_add(header.handler_ns.load(Relaxed));
-        for (sum, cost_ns) in tally.start_ns.iter_mut().zip(&header.start_ns) {
-            *sum += u64::from(cost_ns.load(Relaxed));
-        }
+        tally.start_ns += u64::from(header.start_ns.load(Relaxed));
         tally.running_ns += self.pacing.running_ns;
         tally.aliased_ns += self.pacing.aliased_ns;
         tally.lost_samples = tally

@@ -5,6 +5,7 @@ pub mod file;
 mod inbox;
 mod mapping;
 mod rings;
+pub mod trial;
 
 pub use inbox::Inbox;
 pub use mapping::Mapping;
