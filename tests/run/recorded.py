@@ -32,7 +32,7 @@ class Recorded:
     def by_thread(self, metric):
         seconds = Counter()
         for row in self.activities:
-            seconds[self.threads[row["thread"]]["name"]] += row["cost"].get(metric, 0) / 1e9
+            seconds[self.tracks[row["track"]]["name"]] += row["cost"].get(metric, 0) / 1e9
         return seconds
 
     def programs_own(self):

@@ -32,7 +32,7 @@ def test_python_threads_have_their_whole_names(sh, python):
         concurrent.futures.ThreadPoolExecutor(thread_name_prefix="pool").submit(time.sleep, 0.3).result()
     """
     sh.profile_python(source, python)
-    threads = Recorded(sh).threads
+    threads = Recorded(sh).tracks
     assert {row["name"] for row in threads} == {
         *("MainThread", "a name of more than fifteen bytes", "読み込み", "with a dict"),
         *("daemon", "renamed later", "pool_0"),
@@ -51,7 +51,7 @@ def test_a_native_thread_that_is_named_late(sh):
         int main(void) { pthread_t thread; pthread_create(&thread, 0, work, 0); pthread_join(thread, 0); }
     """
     sh.profile(build(sh, source))
-    assert {row["name"] for row in Recorded(sh).threads} == {"program", "late"}
+    assert {row["name"] for row in Recorded(sh).tracks} == {"program", "late"}
 
 
 @pytest.mark.few_pythons
@@ -139,7 +139,7 @@ def test_queueing_of_many_threads_matches_the_kernels_count(sh):
     queued = [row for row in seen.activities if "queued_ns" in row["cost"]]
     # What follows the last look at a thread is lost, and tare may be queued too.
     assert 0.75 < seen.by_thread("queued_ns")["program"] / printed(done) < 1.1
-    assert len({row["thread"] for row in queued}) >= 100
+    assert len({row["track"] for row in queued}) >= 100
     assert {row["stack"] for row in queued} == {None}
 
 

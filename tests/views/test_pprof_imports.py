@@ -12,7 +12,7 @@ GO = {"GOTOOLCHAIN": "local", "CGO_ENABLED": "0"}
 PROGRAM = """
     package main
 
-    import ("os"; "runtime"; "runtime/pprof"; "sort"; "time")
+    import ("context"; "os"; "runtime"; "runtime/pprof"; "sort"; "time")
 
     func mix(x int) int { return x*x*31 + x>>3 }
 
@@ -28,7 +28,10 @@ PROGRAM = """
         runtime.SetBlockProfileRate(1)
         pprof.StartCPUProfile(create("cpu.pprof"))
         values := make([]int, 100000)
-        for round := 0; round < 60; round++ { work(values) }
+        for round := 0; round < 60; round++ {
+            labels := pprof.Labels("tenant", []string{"ann", "bob"}[round%2], "api_token", "HUSH")
+            pprof.Do(context.Background(), labels, func(context.Context) { work(values) })
+        }
         pprof.StopCPUProfile()
         <-time.After(100 * time.Millisecond)
         pprof.Lookup("block").WriteTo(create("block.pprof"), 0)
@@ -37,9 +40,10 @@ PROGRAM = """
 """
 
 
-def in_pprof(sh, name):
+def in_pprof(sh, name, *flags):
     """Flat and cumulative seconds by function."""
-    table = sh.check("go", "tool", "pprof", "-top", "-nodefraction=0", "-unit=ns", name, env=GO).stdout
+    words = ["-top", "-nodefraction=0", "-unit=ns", *flags, name]
+    table = sh.check("go", "tool", "pprof", *words, env=GO).stdout
     rows = re.findall(
         r"^ *(\d+)(?:ns)? +\S+% +\S+% +(\d+)(?:ns)? +\S+% +(.+?)(?: \(\S*inline\))?$", table, re.MULTILINE
     )
@@ -55,6 +59,10 @@ def test_the_profiles_of_a_go_program(sh):
     truth = in_pprof(sh, "cpu.pprof")
     assert "main.work" in truth and in_tare(sh.report("cpu.pprof")) == truth
     assert "main.go:" in sh.check("tare", "report", "cpu.pprof").stdout.split("where\n")[1].splitlines()[0]
+
+    part = sh.report("cpu.pprof", "--label", "tenant=a*")
+    assert in_tare(part) == in_pprof(sh, "cpu.pprof", "-tagfocus=tenant=ann") != truth
+    assert [(row["key"], row["name"]) for row in part["labels"]] == [("api_token", "***"), ("tenant", "ann")]
 
     sh.check("go", "tool", "pprof", "-proto", "-output=again.pb.gz", "cpu.pprof", env=GO)
     (sh.folder / "plain").write_bytes(gzip.decompress((sh.folder / "again.pb.gz").read_bytes()))

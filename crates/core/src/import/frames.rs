@@ -1,12 +1,14 @@
 //! What the readers share: telling what kind of code a name and a file stand for, and keeping threads apart.
 
+use std::collections::BTreeMap;
+
 use rustc_hash::FxHashMap;
 
 use super::{Fault, MAX_NAMES, MAX_STACKS, within};
 use crate::analysis::select::sum_cpu;
 use crate::model::{
-    Function, Home, Language, Process, ProcessId, Profile, ProfileBuilder, Site, SiteId, StackId, Track,
-    TrackId,
+    Function, Home, Label, LabelSetId, Language, Process, ProcessId, Profile, ProfileBuilder, Site, SiteId,
+    StackId, Track, TrackId,
 };
 
 /// The function for a name and a file. These formats do not record the language, so the file decides.
@@ -134,6 +136,14 @@ impl Tables {
         });
         within(threads.len(), MAX_NAMES, "threads")?;
         Ok(thread)
+    }
+
+    /// By key.
+    pub fn labels(&mut self, names: BTreeMap<String, String>) -> Result<Option<LabelSetId>, Fault> {
+        let ids =
+            names.into_iter().map(|(key, name)| self.builder.label(Label::new(&key, name, None))).collect();
+        within(self.builder.profile.labels.len(), MAX_NAMES, "labels")?;
+        Ok(self.builder.label_set(ids))
     }
 
     /// The profile, with the totals that a recording takes from the kernel summed from its samples.

@@ -4,6 +4,8 @@ mod columns;
 mod message;
 
 pub use message::recognises;
+use std::collections::BTreeMap;
+
 use prost::Message;
 use rustc_hash::FxHashMap;
 
@@ -95,22 +97,21 @@ struct Reader<'a> {
 
 impl Reader<'_> {
     fn add(&mut self, sample: &wire::Sample, timed: Cost, counted: Cost) -> Result<(), Fault> {
-        let (stack, owner) = (self.stack(&sample.location_id)?, self.owner(&sample.label)?);
+        let (stack, (owner, labels)) = (self.stack(&sample.location_id)?, self.tags(&sample.label)?);
         if !counted.is_zero() {
             let process = owner.pid.map(|_| self.tables.process(&owner)).transpose()?;
             self.tables.builder.profile.usage.push(Usage { process, stack, cost: counted });
         }
         if !timed.is_zero() {
-            let thread = self.tables.thread(owner)?;
-            // The `region` tag of tare's own exports is not read back.
-            self.tables.builder.add(Activity { track: thread, stack, labels: None, cost: timed });
+            let (track, labels) = (self.tables.thread(owner)?, self.tables.labels(labels)?);
+            self.tables.builder.add(Activity { track, stack, labels, cost: timed });
         }
         Ok(())
     }
 
-    fn owner(&mut self, labels: &[wire::Label]) -> Result<Owner, Fault> {
-        let mut owner = Owner::default();
-        for label in labels {
+    fn tags(&mut self, tags: &[wire::Label]) -> Result<(Owner, BTreeMap<String, String>), Fault> {
+        let (mut owner, mut labels) = (Owner::default(), BTreeMap::new());
+        for label in tags {
             let text = self.strings.get(label.text)?;
             match self.strings.get(label.key)? {
                 "thread" => owner.thread = text.to_owned(),
@@ -118,10 +119,12 @@ impl Reader<'_> {
                 "tid" => owner.tid = text.parse().ok(),
                 "pid" => owner.pid = text.parse().ok(),
                 "rank" => owner.rank = text.parse().ok(),
-                _ => {}
+                // A tag without text is a number, such as the size of an allocation.
+                _ if text.is_empty() => {}
+                key => _ = labels.insert(key.to_owned(), text.to_owned()),
             }
         }
-        Ok(owner)
+        Ok((owner, labels))
     }
 
     fn stack(&mut self, locations: &[u64]) -> Result<Option<StackId>, Fault> {
