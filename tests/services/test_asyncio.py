@@ -217,7 +217,8 @@ def test_a_handler_is_neither_lost_nor_buried_among_idle_tasks(sh, start, python
     text, seen = attach(sh, start(python, sh.write("s.py", script)).pid, 4)
     means = [own(sh, seen, mark, "await_s") / seen["wall_s"] for mark in ("idler", "handler")]
     assert means == [approx(10_000, rel=0.1), approx(5, rel=0.3)]
-    first, idle = text.split("awaiting")[1].splitlines()[1:3]
+    # On a crowded machine the heartbeats are seen to move, and may then come first.
+    first, idle = [row for row in text.split("awaiting")[1].splitlines()[1:] if "sleep(0.02)" not in row][:2]
     assert first.endswith("in handler")
     assert "event.wait() (idle or stuck)" in " ".join(idle.split())
 

@@ -1,5 +1,6 @@
 //! Native code: binaries, their symbols, and unwinding.
 
+mod arch;
 mod binary;
 pub mod bundled;
 mod bytes;

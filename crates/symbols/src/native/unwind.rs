@@ -1,9 +1,9 @@
 //! From registers and a copy of the stack to the chain of calls.
 
-use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64};
 use framehop::{FrameAddress, Unwinder as _};
 use tare_wire::record::Registers;
 
+use super::arch::{Cache, UnwindRegisters, follow_frame_pointer};
 use super::binary::Binary;
 use super::frame_pointer;
 use super::space::AddressSpace;
@@ -44,7 +44,7 @@ impl Unwound<'_> {
 }
 
 #[derive(Default)]
-pub struct Unwinder(CacheX86_64);
+pub struct Unwinder(Cache);
 
 impl Unwinder {
     pub fn unwind<'a>(&mut self, space: &'a AddressSpace, start: Registers, stack: &[u64]) -> Unwound<'a> {
@@ -54,12 +54,12 @@ impl Unwinder {
         let base = start.sp & !7;
         let word = |address: u64| stack.get(usize::try_from(address.checked_sub(base)? / 8).ok()?).copied();
         let start = out_of_stub(space, start, word).unwrap_or(start);
-        let mut registers = UnwindRegsX86_64::new(start.ip, start.sp, start.bp);
+        let mut registers = UnwindRegisters::new(start.ip, start.sp, start.bp);
         let mut frames = vec![NativeFrame { code: space.find(start.ip), end: None }];
         let mut strays = Vec::from_iter(frames[0].code.is_none().then_some(start.ip));
         while frames.len() < MOST_FRAMES {
             let (index, before) = (frames.len() - 1, registers);
-            let mut step = |registers: &mut UnwindRegsX86_64| {
+            let mut step = |registers: &mut UnwindRegisters| {
                 let return_address = match frames[index].code {
                     Some((binary, address)) => {
                         let address = match index {
@@ -91,7 +91,7 @@ impl Unwinder {
             if caller.is_none() && before.bp() == 0 {
                 caller =
                     frame_pointer::guesses(space, frames[index].code, before.sp(), word).find_map(|guess| {
-                        registers = UnwindRegsX86_64::new(before.ip(), before.sp(), guess);
+                        registers = UnwindRegisters::new(before.ip(), before.sp(), guess);
                         step(&mut registers)
                     });
             }
@@ -152,10 +152,4 @@ fn out_of_stub(space: &AddressSpace, at: Registers, word: impl Fn(u64) -> Option
         sp: at.sp.checked_add(8 * (count as u64 + 1))?,
         bp: at.bp,
     })
-}
-
-fn follow_frame_pointer(registers: &mut UnwindRegsX86_64, word: impl Fn(u64) -> Option<u64>) -> Option<u64> {
-    let link = registers.bp();
-    *registers = UnwindRegsX86_64::new(word(link.checked_add(8)?)?, link.checked_add(16)?, word(link)?);
-    Some(registers.ip())
 }

@@ -2,16 +2,17 @@
 
 use std::ops::Range;
 
-use framehop::x86_64::UnwinderX86_64;
 use framehop::{ExplicitModuleSectionInfo, Module, Unwinder as _};
-use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, RegisterRule, UnwindSection, X86_64};
+use gimli::{BaseAddresses, CfaRule, EhFrame, EhFrameHdr, LittleEndian, RegisterRule, UnwindSection};
+use tare_sys::LINK_BYTES;
 
+use super::arch::{FRAME_POINTER, Rules};
 use super::bytes::Bytes;
 use super::elf::Elf;
 
 /// They are in the file's addresses, so that all processes share them.
 pub struct UnwindTable {
-    pub rules: UnwinderX86_64<Bytes>,
+    pub rules: Rules<Bytes>,
     frames: Option<(Bytes, Range<u64>)>,
     index: Option<(Bytes, Range<u64>)>,
 }
@@ -44,7 +45,7 @@ impl UnwindTable {
             text_svma,
             ..Default::default()
         };
-        let mut rules = UnwinderX86_64::new();
+        let mut rules = Rules::new();
         rules.add_module(Module::new(String::new(), code, 0, sections));
         Self { rules, frames, index }
     }
@@ -58,7 +59,7 @@ impl UnwindTable {
             text_svma: Some(code.clone()),
             ..Default::default()
         };
-        let mut rules = UnwinderX86_64::new();
+        let mut rules = Rules::new();
         rules.add_module(Module::new(String::new(), code.clone(), code.start, sections));
         Self { rules, frames: None, index: None }
     }
@@ -73,8 +74,6 @@ impl UnwindTable {
     }
 
     pub fn frame_rule(&self, address: u64) -> Option<FrameRule> {
-        /// The return address and the frame pointer itself.
-        const LINK_BYTES: u64 = 16;
         let (frames, bases, entry) = self.entry(address)?;
         let mut context = gimli::UnwindContext::new();
         let row = entry.unwind_info_for_address(&frames, &bases, &mut context, address).ok()?;
@@ -84,7 +83,7 @@ impl UnwindTable {
         });
         Some(FrameRule {
             function: entry.initial_address(),
-            needs_frame_pointer: !matches!(row.cfa(), CfaRule::RegisterAndOffset { register, .. } if *register != X86_64::RBP),
+            needs_frame_pointer: !matches!(row.cfa(), CfaRule::RegisterAndOffset { register, .. } if *register != FRAME_POINTER),
             saved_bytes: depths.max().unwrap_or(0).saturating_sub(LINK_BYTES),
         })
     }
