@@ -5,7 +5,7 @@ use std::ops::Range;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tare_core::analysis::select::{Error, Selection, select};
-use tare_core::analysis::{Summary, prepare};
+use tare_core::analysis::{Part, Summary, prepare};
 use tare_core::model::saved::{self, Document, Saved};
 use tare_core::model::*;
 
@@ -218,4 +218,9 @@ fn rare_calls_are_saved_and_show_in_a_window_where_they_are_common() {
         |profile: &Profile| ["dumps", "escape"].map(|name| total(&prepare(profile), name)[Metric::Samples]);
     assert_eq!(samples(&profile), [1, 0]);
     assert_eq!(samples(&window(&profile, None, Some(0.1)).unwrap()), [1, 1]);
+    let billed = |to_s| {
+        let selections = &[Selection { to_s, ..Selection::default() }];
+        total(&Part { whole: &profile, selections }.billed().unwrap(), "escape")[Metric::Samples]
+    };
+    assert_eq!([None, Some(0.1)].map(billed), [0, 1]);
 }

@@ -2,7 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::billing::{self, bill};
+use super::billing;
+use super::prepare::without_rare_calls;
 use super::select::{Error, Selection, select};
 use crate::model::Profile;
 
@@ -21,7 +22,8 @@ impl<'a> Part<'a> {
     /// The whole run says whose code a function is, and for which line a pool worked. So a part has the figures that
     /// the page of the whole run sums for it, and parts add up.
     pub fn billed(self) -> Result<Profile, Error> {
-        self.selections.iter().try_fold(bill(self.whole), select)
+        let part = self.selections.iter().try_fold(billing::with_rare_calls(self.whole), select)?;
+        Ok(without_rare_calls(&part))
     }
 
     /// With the stacks as they were recorded, for saving and for exports. Its waits are idle where those of the whole

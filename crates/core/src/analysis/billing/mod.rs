@@ -52,6 +52,11 @@ impl Function {
 
 /// Takes a profile as it was saved or selected, and not one that is prepared or billed already.
 pub fn bill(whole: &Profile) -> Profile {
+    prepare::without_rare_calls(&with_rare_calls(whole))
+}
+
+/// For cutting a part out, in which other calls may be rare than in the whole.
+pub(super) fn with_rare_calls(whole: &Profile) -> Profile {
     let mut profile = whole.clone();
     idle::judge(&mut profile);
     idle::set_aside(&mut profile);
@@ -77,7 +82,7 @@ pub fn bill(whole: &Profile) -> Profile {
         .zip(waits)
         .filter_map(|(row, wait)| Some(Wait { stack: row.stack?, ..*wait? }));
     profile.waits = moved.collect();
-    prepare::without_rare_calls(&profile)
+    profile
 }
 
 /// Gives the work of pools the labels of the lines that it was done for, so that choosing a label keeps it. Its
