@@ -41,6 +41,12 @@ impl ProfileBuilder {
         id
     }
 
+    /// The same, but nothing for a new one once the table has so many.
+    pub fn function_within(&mut self, most: usize, function: Function) -> Option<FunctionId> {
+        (self.functions.len() < most || self.functions.contains_key(&function))
+            .then(|| self.function(function))
+    }
+
     /// The row for this site. Its `calls` are added to the row's and are no part of its identity.
     pub fn site(&mut self, mut site: Site) -> SiteId {
         let calls = site.calls.take();

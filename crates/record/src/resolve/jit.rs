@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use tare_core::model::{Home, Site, SiteId, Span, UNKNOWN_CODE};
 
-use super::Tables;
+use super::{MOST_FUNCTIONS, Tables};
 use tare_symbols::native::perf_map::{self, PerfMap};
 
 /// Further addresses stay unknown even if a map comes to name them.
@@ -44,15 +44,16 @@ impl JitSites {
         if let Some(&known) = self.named.get(entry) {
             return known;
         }
-        let site = perf_map::function(entry, self.is_java).map(|function| {
+        let site = perf_map::function(entry, self.is_java).and_then(|function| {
             // A map tells only where the function starts.
             let line = function.line.filter(|_| function.home != Home::Standard);
-            if let Some((file, line)) = function.file.as_deref().zip(line) {
+            let file = function.file.clone();
+            let function = tables.builder.function_within(MOST_FUNCTIONS, function)?;
+            if let Some((file, line)) = file.as_deref().zip(line) {
                 let quote = tables.sources.of_script(file);
                 tables.sources.quote(file, line, line, &quote);
             }
-            let function = tables.builder.function(function);
-            tables.builder.site(Site { function, line, ..Site::default() })
+            Some(tables.builder.site(Site { function, line, ..Site::default() }))
         });
         self.named.insert(entry.to_owned(), site);
         site

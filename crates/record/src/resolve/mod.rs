@@ -26,6 +26,9 @@ use self::python::PythonSites;
 use self::stacks::Frames;
 use crate::event::{CodeEvent, Description, Place};
 
+/// A program may make up names without end. Further functions are left out of the stacks, so their callers pay.
+pub const MOST_FUNCTIONS: usize = if cfg!(test) { 1000 } else { 200_000 };
+
 /// What all images share: the profile that their code goes into, and what has been read of files.
 #[derive(Default)]
 pub struct Tables {

@@ -8,6 +8,8 @@ use tare_core::model::{Function, Home, Language, ProfileBuilder, Site, SiteId};
 use tare_symbols::native::{Binary, Location, Role, names};
 use tare_symbols::sources::Sources;
 
+use super::MOST_FUNCTIONS;
+
 /// By the address, and by whether the process has Python.
 type BinarySites = FxHashMap<(u64, bool), Arc<[SiteId]>>;
 
@@ -39,11 +41,11 @@ impl NativeSites {
                 let is_runtime = function.home == Home::Standard
                     || function.home == Home::System && binary.home != Home::System;
                 let line = location.line.filter(|_| !is_runtime);
+                let function = builder.function_within(MOST_FUNCTIONS, function)?;
                 if let Some((file, line)) = location.file.as_deref().zip(line) {
                     let quote = sources.of_native(file, (binary, address));
                     sources.quote(file, line, line, &quote);
                 }
-                let function = builder.function(function);
                 Some(builder.site(Site { function, line, ..Site::default() }))
             };
             locations.into_iter().rev().filter_map(site).collect()

@@ -9,6 +9,7 @@ use tare_core::model::{Function, FunctionId, Home, Language, ProfileBuilder, Sit
 use tare_sys::memory::Live;
 use tare_wire::python::{Interpreter, Symbols};
 
+use super::MOST_FUNCTIONS;
 use crate::command::{PythonTarget, helper_role, python_target};
 use tare_symbols::code::{Code, Contents, Position};
 use tare_symbols::native::{bundled, home};
@@ -93,7 +94,7 @@ impl PythonSites {
         self.cells.extend(number.map(|number| (file.to_owned(), number)));
     }
 
-    /// `None` if the code's record was lost.
+    /// `None` if the code's record was lost, or the profile is full.
     pub fn function(&self, builder: &mut ProfileBuilder, key: u64) -> Option<FunctionId> {
         let Known { code, program, .. } = self.codes.get(&key)?;
         let file = self.path(&code.file);
@@ -102,17 +103,20 @@ impl PythonSites {
             false if is_made_up(code, &file) => Home::Generated,
             false => bundled::home(&code.file, &file).unwrap_or_else(|| home::of_python(&file)),
         };
-        Some(builder.function(Function {
-            name: code.name.clone(),
-            home,
-            cell: self.cells.get(&code.file).copied(),
-            file: Some(file),
-            line: Some(
-                code.template.as_ref().map_or(code.first_line, |template| template.line(code.first_line)),
-            ),
-            language: Language::Python,
-            ..Function::default()
-        }))
+        builder.function_within(
+            MOST_FUNCTIONS,
+            Function {
+                name: code.name.clone(),
+                home,
+                cell: self.cells.get(&code.file).copied(),
+                file: Some(file),
+                line: Some(
+                    code.template.as_ref().map_or(code.first_line, |template| template.line(code.first_line)),
+                ),
+                language: Language::Python,
+                ..Function::default()
+            },
+        )
     }
 
     pub fn path(&self, file: &str) -> String {

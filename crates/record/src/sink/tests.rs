@@ -412,6 +412,16 @@ fn endless_new_stacks_are_cut_short_and_their_time_stays() {
     assert_eq!(profile.warnings[0].code, "stacks_truncated");
 }
 
+#[test]
+fn endless_new_functions_go_to_their_callers() {
+    let mut run = Run::new(0, 3000);
+    (2..=3000).chain([2]).for_each(|key| run.compute(&[1, key], MS));
+    let profile = run.finish();
+    assert_eq!(profile.functions.len(), crate::resolve::MOST_FUNCTIONS);
+    assert_eq!(["f1", "f2", "f3000"].map(|name| total(&profile, name, Metric::Samples)), [3000, 2, 0]);
+    assert_eq!(profile.warnings[0].code, "stacks_truncated");
+}
+
 /// A first process that runs this many children in turn, of which each runs one of its own. One child is heavy.
 fn with_children(children: u32, program: impl Fn(u32) -> String) -> Profile {
     let mut run = Run::new(0, 1);

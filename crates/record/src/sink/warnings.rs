@@ -8,6 +8,7 @@ use tare_wire::shared::{MAX_ROWS, MAX_THREADS, Shortfall};
 
 use super::Sink;
 use crate::event::Outside;
+use crate::resolve::MOST_FUNCTIONS;
 
 /// Loading a program and tearing it down always happen outside the agent's reach.
 const UNSAMPLED_SHARE: f64 = 0.1;
@@ -88,6 +89,16 @@ impl Sink {
                     "Names or lines are missing in {}{others}, since the file was changed, deleted or closed to tare before it had \
                      been read. Leave binaries in place until the program ends.",
                     first.display()
+                ),
+            );
+        }
+        if profile.functions.len() >= MOST_FUNCTIONS {
+            let most = count(MOST_FUNCTIONS as u64);
+            warn(
+                "stacks_truncated",
+                &format!(
+                    "The run has over {most} distinct functions, as when a program makes up names. Later ones are left out, and \
+                     their time goes to their callers. To see them, record a shorter run."
                 ),
             );
         }
