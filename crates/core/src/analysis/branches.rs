@@ -79,12 +79,9 @@ fn reduced<'a>(
     for ((id, _), cost) in of_stacks.into_iter().zip(&summary.tree.own) {
         id.into_iter().for_each(|id| branches[id as usize].own += cost);
     }
-    for id in (0..branches.len()).rev() {
-        let Branch { parent, own, total, .. } = &mut branches[id];
-        *total += &*own;
-        let (parent, total) = (*parent, total.clone());
-        parent.into_iter().for_each(|parent| branches[parent as usize].total += &total);
-    }
+    let own = branches.iter().map(|branch| branch.own.clone()).collect();
+    let totals = tree::with_descendants(branches.iter().map(|branch| branch.parent), own);
+    branches.iter_mut().zip(totals).for_each(|(branch, total)| branch.total = total);
     branches
 }
 

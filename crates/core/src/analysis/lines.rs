@@ -1,7 +1,6 @@
 //! Adds up a billed profile by the user's source lines, so that the lines add up to the whole.
 
 use std::cmp::Reverse;
-use std::hash::Hash;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -25,6 +24,7 @@ pub struct Line {
     /// Its heaviest expression, or a heading. Missing for the cost that has no stack.
     pub site: Option<SiteId>,
     pub cost: Cost,
+    pub expressions: Vec<(SiteId, Cost)>,
     /// The function in which most of its CPU time went.
     pub callee: Option<FunctionId>,
     /// The part of its CPU time that other threads or processes spent for it.
@@ -40,6 +40,13 @@ pub struct Line {
     pub copier: Option<Inside>,
 }
 
+impl Line {
+    /// The expression that has the most of a metric, with its cost.
+    pub fn heaviest(&self, metric: Metric) -> Option<(SiteId, &Cost)> {
+        self.expressions.iter().map(|(site, cost)| (*site, cost)).rev().max_by_key(|(_, cost)| cost[metric])
+    }
+}
+
 /// A line of a library, with what it cost under one line of the user's.
 #[derive(Clone, Debug)]
 pub struct Inside {
@@ -51,8 +58,6 @@ pub struct Inside {
 pub struct Lines {
     /// With the most CPU time first.
     pub rows: Vec<Line>,
-    /// The expressions of each row, with their costs.
-    pub expressions: Vec<Vec<(SiteId, Cost)>>,
     /// For each stack, and last for none.
     pub of_stack: Vec<Option<usize>>,
 }
@@ -132,27 +137,6 @@ fn paths(profile: &Profile) -> Vec<Path> {
     })
 }
 
-/// Costs by some key, in the order in which the keys first came.
-struct Tally<K>(FxHashMap<K, usize>, Vec<(K, Cost)>);
-
-impl<K> Default for Tally<K> {
-    fn default() -> Self {
-        Self(FxHashMap::default(), Vec::new())
-    }
-}
-
-impl<K: Copy + Eq + Hash> Tally<K> {
-    fn add(&mut self, key: K, cost: &Cost) {
-        let at = *self.0.entry(key).or_insert(self.1.len());
-        self.1.extend((at == self.1.len()).then(|| (key, Cost::default())));
-        self.1[at].1 += cost;
-    }
-
-    fn heaviest(&self, profile: &Profile) -> Option<&(K, Cost)> {
-        self.1.iter().rev().max_by_key(|(_, cost)| weight(profile, cost))
-    }
-}
-
 fn weight(profile: &Profile, cost: &Cost) -> impl Ord + use<> {
     let others = [
         Metric::Wait,
@@ -170,19 +154,27 @@ fn weight(profile: &Profile, cost: &Cost) -> impl Ord + use<> {
 #[derive(Default)]
 struct Sum {
     cost: Cost,
-    sites: Tally<SiteId>,
-    callees: Tally<Option<FunctionId>>,
+    /// In the order in which they first came, which settles a tie.
+    sites: Vec<(SiteId, Cost)>,
+    places: FxHashMap<SiteId, usize>,
+    callees: FxHashMap<Option<FunctionId>, Cost>,
 }
 
 impl Sum {
     fn add(&mut self, call: Call, cost: &Cost) {
+        let at = *self.places.entry(call.site).or_insert(self.sites.len());
+        self.sites.extend((at == self.sites.len()).then(|| (call.site, Cost::default())));
+        self.sites[at].1 += cost;
+        *self.callees.entry(call.callee).or_default() += cost;
         self.cost += cost;
-        self.sites.add(call.site, cost);
-        self.callees.add(call.callee, cost);
+    }
+
+    fn heaviest(&self, profile: &Profile) -> Option<SiteId> {
+        self.sites.iter().rev().max_by_key(|(_, cost)| weight(profile, cost)).map(|&(site, _)| site)
     }
 
     fn callee(&self, profile: &Profile) -> Option<FunctionId> {
-        self.callees.heaviest(profile).filter(|(_, cost)| cost.size(profile) > self.cost.size(profile) / 2)?.0
+        *self.callees.iter().find(|(_, cost)| cost.size(profile) > self.cost.size(profile) / 2)?.0
     }
 }
 
@@ -228,14 +220,10 @@ impl<'a> Account<'a> {
     }
 
     /// `crowding` is how much longer than its CPU time work took, for want of a core.
-    fn line(&self, profile: &Profile, crowding: f64) -> Line {
+    fn line(self, profile: &Profile, crowding: f64) -> Line {
         let cost = &self.own.cost;
         let inside = |(_, sum): (&Key, &Sum)| {
-            Some(Inside {
-                site: sum.sites.heaviest(profile)?.0,
-                cost: sum.cost.clone(),
-                callee: sum.callee(profile),
-            })
+            Some(Inside { site: sum.heaviest(profile)?, cost: sum.cost.clone(), callee: sum.callee(profile) })
         };
         let workers = self.threads.iter().filter(|(_, cpu_ns)| **cpu_ns > cost[Metric::Cpu] / WORKED);
         let workers: Vec<_> = workers.map(|(&id, &cpu_ns)| (profile.process_id(id), cpu_ns)).collect();
@@ -244,7 +232,7 @@ impl<'a> Account<'a> {
         let others: Vec<_> = workers.iter().filter(|worker| is_other(worker.0)).collect();
         let heaviest = self.inside.iter().max_by_key(|(key, sum)| (sum.cost.size(profile), **key));
         Line {
-            site: self.own.sites.heaviest(profile).map(|&(site, _)| site),
+            site: self.own.heaviest(profile),
             cost: cost.clone(),
             callee: self.own.callee(profile),
             pool_cpu_ns: self.pool_cpu_ns,
@@ -263,6 +251,7 @@ impl<'a> Account<'a> {
             inside: heaviest
                 .and_then(inside)
                 .filter(|inside| inside.cost.size(profile) as f64 > MUCH * cost.size(profile) as f64),
+            expressions: self.own.sites,
         }
     }
 }
@@ -292,18 +281,15 @@ impl Lines {
             for &(_, stack, item) in items {
                 account.add(profile, &paths[stack as usize], &tree.own[stack as usize], item);
             }
-            let line = account.line(profile, crowding);
-            line.site.is_some().then_some((line, account.own.sites.1))
+            Some(account.line(profile, crowding)).filter(|line| line.site.is_some())
         });
         let stackless = Line { cost: tree.stackless.clone(), ..Line::default() };
-        let mut rows: Vec<_> =
-            rows.chain((!tree.stackless.is_zero()).then(|| (stackless, Vec::new()))).collect();
-        rows.sort_by_cached_key(|(line, _)| (Reverse(weight(profile, &line.cost)), line.site));
-        let (rows, expressions): (Vec<Line>, _) = rows.into_iter().unzip();
+        let mut rows: Vec<_> = rows.chain((!tree.stackless.is_zero()).then_some(stackless)).collect();
+        rows.sort_by_cached_key(|line| (Reverse(weight(profile, &line.cost)), line.site));
 
         let numbers: FxHashMap<_, _> = rows.iter().map(|line| line.site.map(line_of)).zip(0..).collect();
         let lines = paths.iter().map(|path| Some(line_of(path.line.site))).chain([None]);
-        Self { of_stack: lines.map(|line| numbers.get(&line).copied()).collect(), rows, expressions }
+        Self { of_stack: lines.map(|line| numbers.get(&line).copied()).collect(), rows }
     }
 }
 
@@ -318,7 +304,7 @@ pub fn by_pipeline(profile: &Profile) -> FxHashMap<LabelId, Vec<(SiteId, Cost)>>
         lines.entry(key(profile, site)).or_default().add(Call::at(site), cost);
     }
     let sorted = |lines: FxHashMap<Key, Sum>| {
-        let line = |sum: Sum| Some((sum.sites.heaviest(profile)?.0, sum.cost));
+        let line = |sum: Sum| Some((sum.heaviest(profile)?, sum.cost));
         let mut lines: Vec<_> = lines.into_values().filter_map(line).collect();
         lines.sort_by_key(|(site, cost)| (Reverse(cost[Metric::Cpu] + cost[Metric::Wait]), *site));
         lines

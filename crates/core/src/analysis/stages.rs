@@ -34,24 +34,18 @@ pub struct RegionRow<'a> {
 /// The regions that were entered, each followed by those below it.
 pub fn rows(profile: &Profile) -> Vec<RegionRow<'_>> {
     let regions = &profile.labels;
-    let mut allocator_ns = allocator_time(profile);
-    let mut shown: Vec<bool> =
-        regions.iter().map(|it| it.is_region() && (it.calls > Some(0) || it.total_s > 0.0)).collect();
-    for (id, region) in regions.iter().enumerate().rev() {
-        if let Some(parent) = region.parent.map(|parent| parent as usize) {
-            shown[parent] |= shown[id];
-            allocator_ns[parent] =
-                [MALLOC, FREE].map(|kind| allocator_ns[parent][kind] + allocator_ns[id][kind]);
-        }
-    }
+    let parents = || regions.iter().map(|region| region.parent);
+    let allocator_ns = allocator_time(profile).map(|times| tree::with_descendants(parents(), times));
+    let entered = regions.iter().map(|it| it.is_region() && (it.calls > Some(0) || it.total_s > 0.0));
+    let entered_within = tree::with_descendants(parents(), entered.map(usize::from).collect());
     let durations = super::entries::durations(profile);
     let mut depths = vec![0; regions.len()];
-    let order = Preorder::of(regions.iter().map(|region| region.parent)).rows;
+    let order = Preorder::of(parents()).rows;
     let row = |id: usize| {
         let region = &regions[id];
         depths[id] = region.parent.map_or(0, |parent| depths[parent as usize] + 1);
         let allocator_s =
-            |kind: usize| profile.measured.has(Metric::Cpu).then(|| tree::seconds(allocator_ns[id][kind]));
+            |kind: usize| profile.measured.has(Metric::Cpu).then(|| tree::seconds(allocator_ns[kind][id]));
         RegionRow {
             id: id as LabelId,
             name: &region.name,
@@ -72,7 +66,7 @@ pub fn rows(profile: &Profile) -> Vec<RegionRow<'_>> {
             free_cpu_s: allocator_s(FREE),
         }
     };
-    order.into_iter().filter(|&id| shown[id]).map(row).collect()
+    order.into_iter().filter(|&id| entered_within[id] > 0).map(row).collect()
 }
 
 /// The outermost region above each region.
@@ -87,9 +81,9 @@ pub fn pipelines(profile: &Profile) -> Vec<LabelId> {
 const MALLOC: usize = 0;
 const FREE: usize = 1;
 
-fn allocator_time(profile: &Profile) -> Vec<[u64; 2]> {
-    let mut times = vec![[0; 2]; profile.labels.len()];
-    if times.is_empty() {
+fn allocator_time(profile: &Profile) -> [Vec<u64>; 2] {
+    let mut times = [MALLOC, FREE].map(|_| vec![0; profile.labels.len()]);
+    if profile.labels.is_empty() {
         return times;
     }
     let functions: Vec<_> = profile.functions.iter().map(allocator_kind).collect();
@@ -98,7 +92,7 @@ fn allocator_time(profile: &Profile) -> Vec<[u64; 2]> {
     });
     for (region, activity) in profile.by_label(REGION) {
         if let Some(kind) = activity.stack.and_then(|id| kinds[id as usize]) {
-            times[region as usize][kind] += activity.cost[Metric::Cpu];
+            times[kind][region as usize] += activity.cost[Metric::Cpu];
         }
     }
     times

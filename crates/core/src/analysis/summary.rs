@@ -1,7 +1,5 @@
 //! The figures of one profile, from which reports and findings are made.
 
-use rustc_hash::FxHashMap;
-
 use super::Place;
 use super::lines::{Line, Lines};
 use super::stages::{self, RegionRow};
@@ -16,7 +14,6 @@ pub struct Summary<'a> {
     pub functions: Vec<FunctionRow<'a>>,
     /// All cost, each part billed to one line of the user's or to a heading, with the most CPU time first.
     pub lines: Vec<Line>,
-    expressions: FxHashMap<SiteId, Vec<(SiteId, Cost)>>,
     line_of_stack: Vec<Option<usize>>,
     pub regions: Vec<RegionRow<'a>>,
 }
@@ -25,15 +22,10 @@ impl<'a> Summary<'a> {
     /// Takes what [`bill`](super::bill) returns.
     pub fn of(profile: &'a Profile) -> Self {
         let tree = Tree::of(profile);
-        let Lines { rows: lines, expressions, of_stack } = Lines::of(profile, &tree);
+        let Lines { rows: lines, of_stack } = Lines::of(profile, &tree);
         Self {
             profile,
             functions: tables::functions(profile, &tree),
-            expressions: lines
-                .iter()
-                .zip(expressions)
-                .filter_map(|(line, sites)| Some((line.site?, sites)))
-                .collect(),
             lines,
             line_of_stack: of_stack,
             regions: stages::rows(profile),
@@ -68,15 +60,9 @@ impl<'a> Summary<'a> {
         Place::of(self.profile, site)
     }
 
-    /// The expression of a line that has the most of a metric, with its cost.
-    pub fn heaviest(&self, line: &Line, metric: Metric) -> Option<(SiteId, &Cost)> {
-        let expressions = self.expressions.get(&line.site?)?.iter().map(|(site, cost)| (*site, cost));
-        expressions.rev().max_by_key(|(_, cost)| cost[metric])
-    }
-
     /// A line, by the expression that has most of a metric, or else whole.
     pub fn place_by(&self, line: &Line, metric: Metric) -> Place<'a> {
-        let Some((site, cost)) = self.heaviest(line, metric) else { return self.place(line.site) };
+        let Some((site, cost)) = line.heaviest(metric) else { return self.place(line.site) };
         let place = self.place(Some(site));
         let is_bare_name =
             place.expression.is_some_and(|text| text.chars().all(|c| c.is_alphanumeric() || c == '_'));
@@ -86,13 +72,13 @@ impl<'a> Summary<'a> {
         Place { expression: whole.or(place.expression), ..place }
     }
 
-    /// For each of the lines, the sum of the amounts of its stacks.
-    pub fn by_line(&self, amounts: impl Iterator<Item = (Option<StackId>, u64)>) -> Vec<u64> {
+    /// The lines whose stacks have any of these amounts, each with its sum.
+    pub fn by_line(&self, amounts: impl Iterator<Item = (Option<StackId>, u64)>) -> Vec<(&Line, u64)> {
         let mut sums = vec![0; self.lines.len()];
         for (line, amount) in amounts.filter_map(|(stack, amount)| Some((self.line_of(stack)?, amount))) {
             sums[line] += amount;
         }
-        sums
+        self.lines.iter().zip(sums).filter(|&(_, sum)| sum > 0).collect()
     }
 
     /// The line that pays for the most CPU time at or under the chosen sites.
@@ -100,12 +86,7 @@ impl<'a> Summary<'a> {
         let chosen = (0..).zip(&self.profile.stacks).filter(|(_, stack)| is_chosen(stack.1));
         let times =
             self.by_line(chosen.map(|(id, _)| (Some(id), self.tree.total[id as usize].size(self.profile))));
-        self.lines
-            .iter()
-            .zip(times)
-            .filter(|&(_, time)| time > 0)
-            .max_by_key(|&(_, time)| time)
-            .map(|(line, _)| line)
+        times.into_iter().max_by_key(|&(_, time)| time).map(|(line, _)| line)
     }
 
     /// Nothing unless the site is the user's.

@@ -109,6 +109,7 @@ pub fn sites<'a>(profile: &'a Profile, tree: &Tree) -> Vec<SiteRow<'a>> {
         .filter(|((_, site), total)| !total.is_zero() || site.calls > Some(0))
         .map(|((id, site), total)| {
             let (place, io) = (Place::of(profile, Some(id)), total.io());
+            let amount = |metric| measured.has(metric).then_some(total[metric]);
             SiteRow {
                 id,
                 function: place.function,
@@ -116,15 +117,13 @@ pub fn sites<'a>(profile: &'a Profile, tree: &Tree) -> Vec<SiteRow<'a>> {
                 line: place.line,
                 expression: place.expression,
                 callee: callees[id as usize].map(|callee| profile.functions[callee as usize].name.as_str()),
-                total_cpu_s: measured.has(Metric::Cpu).then(|| total.cpu_s()),
-                total_wait_s: measured.has(Metric::Wait).then(|| total.wait_s()),
-                total_samples: measured.has(Metric::Samples).then_some(total[Metric::Samples]),
+                total_cpu_s: amount(Metric::Cpu).map(tree::seconds),
+                total_wait_s: amount(Metric::Wait).map(tree::seconds),
+                total_samples: amount(Metric::Samples),
                 calls: site.calls,
-                allocated_bytes: measured.has(Metric::Allocated).then_some(total[Metric::Allocated]),
-                peak_resident_bytes: measured
-                    .has(Metric::PeakResident)
-                    .then_some(total[Metric::PeakResident]),
-                copied_bytes: measured.has(Metric::Copied).then_some(total[Metric::Copied]),
+                allocated_bytes: amount(Metric::Allocated),
+                peak_resident_bytes: amount(Metric::PeakResident),
+                copied_bytes: amount(Metric::Copied),
                 reads: measured.has(Metric::Reads).then_some(io.reads),
                 writes: measured.has(Metric::Reads).then_some(io.writes),
                 seeks: measured.has(Metric::Reads).then_some(io.seeks),

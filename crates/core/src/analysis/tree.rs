@@ -57,7 +57,7 @@ pub fn totals(profile: &Profile, amount: impl Fn(&Activity) -> u64) -> (Vec<u64>
 }
 
 /// Adds each stack's figure to all of its callers'.
-pub fn with_callees<T: for<'a> AddAssign<&'a T>>(profile: &Profile, figures: Vec<T>) -> Vec<T> {
+fn with_callees<T: for<'a> AddAssign<&'a T>>(profile: &Profile, figures: Vec<T>) -> Vec<T> {
     with_descendants(profile.stacks.iter().map(|stack| stack.0), figures)
 }
 
@@ -116,12 +116,7 @@ pub struct Preorder {
 impl Preorder {
     pub fn of(parents: impl Iterator<Item = Option<u32>>) -> Self {
         let parents: Vec<_> = parents.collect();
-        let mut sizes = vec![1; parents.len()];
-        for (id, parent) in parents.iter().enumerate().rev() {
-            if let Some(parent) = parent {
-                sizes[*parent as usize] += sizes[id];
-            }
-        }
+        let sizes = with_descendants(parents.iter().copied(), vec![1usize; parents.len()]);
         let mut rows = vec![0; parents.len()];
         let (mut next_root, mut next_child) = (0, vec![0; parents.len()]);
         for (id, parent) in parents.iter().enumerate() {

@@ -24,15 +24,11 @@ impl Grafter {
         home: Home,
     ) -> StackId {
         let site = *self.sites.entry((name.to_owned(), home)).or_insert_with_key(|(name, home)| {
-            profile.functions.push(Function {
-                name: name.clone(),
-                home: home.clone(),
-                ..Function::default()
-            });
-            profile.sites.push(Site { function: profile.functions.len() as u32 - 1, ..Site::default() });
-            profile.sites.len() as SiteId - 1
+            let function = Function { name: name.clone(), home: home.clone(), ..Function::default() };
+            let function = add(&mut profile.functions, function);
+            add(&mut profile.sites, Site { function, ..Site::default() })
         });
-        *self.stacks.entry(Stack(caller, site)).or_insert_with_key(|&stack| add(profile, stack))
+        *self.stacks.entry(Stack(caller, site)).or_insert_with_key(|&stack| add(&mut profile.stacks, stack))
     }
 
     /// The frames of `stack`, under `root`.
@@ -42,7 +38,7 @@ impl Grafter {
         for id in new.into_iter().rev() {
             let Stack(caller, site) = profile.stacks[id as usize];
             let caller = caller.map_or(root, |caller| self.grafts[&(root, caller)]);
-            self.grafts.insert((root, id), add(profile, Stack(Some(caller), site)));
+            self.grafts.insert((root, id), add(&mut profile.stacks, Stack(Some(caller), site)));
         }
         self.grafts[&(root, stack)]
     }
@@ -64,9 +60,10 @@ impl Grafter {
     }
 }
 
-fn add(profile: &mut Profile, stack: Stack) -> StackId {
-    profile.stacks.push(stack);
-    profile.stacks.len() as StackId - 1
+/// Returns the new row's id.
+pub fn add<T>(table: &mut Vec<T>, row: T) -> u32 {
+    table.push(row);
+    table.len() as u32 - 1
 }
 
 /// A forked worker still has the frames of the line that made its pool, and does no work for that line.
@@ -79,7 +76,7 @@ pub fn drop_inherited_frames(profile: &mut Profile) {
     for id in 0..profile.stacks.len() {
         let Stack(caller, site) = profile.stacks[id];
         let kept = caller.map(|caller| new[caller as usize]).filter(|_| !is_start(profile.function_of(site)));
-        new.push(if kept == caller { id as StackId } else { add(profile, Stack(kept, site)) });
+        new.push(if kept == caller { id as StackId } else { add(&mut profile.stacks, Stack(kept, site)) });
     }
     restack(profile, |_, _, stack| new[stack as usize]);
 }

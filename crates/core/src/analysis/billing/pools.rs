@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::commands::{lineage, parents};
 use super::context::Contexts;
+use super::graft;
 use crate::analysis::labels;
 use crate::model::{
     Activity, ActivityId, Blocker, Cost, Metric, Piece, ProcessId, Profile, Series, StackId, Wait, part,
@@ -44,13 +45,8 @@ pub fn share_out(
                 let [worker, host] = [piece.row, host].map(|row| profile.activities[row as usize].clone());
                 let stack = place(profile, worker.stack, host.stack);
                 let labels = labels::joined(profile, worker.labels, host.labels);
-                profile.activities.push(Activity {
-                    track: worker.track,
-                    stack,
-                    labels,
-                    cost: Cost::default(),
-                });
-                profile.activities.len() as ActivityId - 1
+                let activity = Activity { track: worker.track, stack, labels, cost: Cost::default() };
+                graft::add(&mut profile.activities, activity)
             });
             let cost = take(&mut profile.activities[piece.row as usize].cost, part.amount);
             profile.activities[row as usize].cost += cost;

@@ -51,10 +51,11 @@ pub fn of_sites<'a>(profile: &'a Profile, functions: &[u32], by_expression: bool
 /// The user's lines in a billed profile, by their whole text. Without `by_line`, their functions.
 pub fn of_lines<'a>(profile: &'a Profile, functions: &[u32], by_line: bool) -> Vec<Row<'a>> {
     let (tree, scopes) = (Tree::of(profile), scopes(profile));
-    let (Lines { rows: lines, expressions, .. }, mut rows) = (Lines::of(profile, &tree), BTreeMap::new());
-    for (line, sites) in lines.iter().zip(expressions).filter(|(line, _)| line.cost.size(profile) > 0) {
+    let (lines, mut rows) = (Lines::of(profile, &tree).rows, BTreeMap::new());
+    for line in lines.iter().filter(|line| line.cost.size(profile) > 0) {
         // A comprehension is a function too, and may be the heavier part of its line on one side only.
-        let site = sites.iter().map(|site| site.0).min_by_key(|&site| profile.function_of(site).line);
+        let site =
+            line.expressions.iter().map(|site| site.0).min_by_key(|&site| profile.function_of(site).line);
         let inside = line.inside.clone().map(|inside| (Place::of(profile, Some(inside.site)), inside.cost));
         let mut row = Row { place: Place::of(profile, site), inside, ..Row::default() };
         if let Some(site) = site.filter(|&site| profile.function_of(site).is_yours()) {

@@ -33,8 +33,8 @@ pub fn spinning_threads(summary: &Summary) -> Option<Finding> {
         .unwrap_or(("a library", "Give that pool fewer threads, or larger pieces of work"));
 
     let by_line = summary.by_line(spinning.iter().map(|row| (row.stack, row.cost[Metric::Cpu])));
-    let place = (summary.lines.iter().zip(by_line))
-        .filter(|(line, spun_ns)| *spun_ns > 0 && summary.is_users_line(line))
+    let place = (by_line.into_iter())
+        .filter(|(line, _)| summary.is_users_line(line))
         .max_by_key(|&(_, spun_ns)| spun_ns)
         .map(|(line, _)| summary.place_by(line, Metric::Cpu));
     let message = format!(

@@ -102,7 +102,7 @@ pub fn gil_contention(summary: &Summary) -> Option<Finding> {
     let of_busy =
         profile.activities.iter().filter(|row| threads[row.track as usize][Metric::Cpu] >= busiest_ns / 20);
     let waited = summary.by_line(of_busy.map(|row| (row.stack, row.cost[Metric::GilWait])));
-    let gil_s = to_seconds(waited.iter().sum());
+    let gil_s = to_seconds(waited.iter().map(|(_, waited_ns)| waited_ns).sum());
     if gil_s < LONG_WAIT_S.max(CONTENDED * all.cpu_s()) {
         return None;
     }
@@ -114,7 +114,7 @@ pub fn gil_contention(summary: &Summary) -> Option<Finding> {
         speedup if speedup < LEAST_GAIN => "ends those waits, but hardly shortens the run".to_owned(),
         speedup => format!("gains at most {}", times(speedup)),
     };
-    let (line, _) = summary.lines.iter().zip(waited).max_by_key(|&(_, waited_ns)| waited_ns)?;
+    let (line, _) = waited.into_iter().max_by_key(|&(_, waited_ns)| waited_ns)?;
     let holder = gil_holder(summary);
     let held = |holder: &Line| {
         let share = holder.cost[Metric::GilHeld] as f64 / all[Metric::GilHeld] as f64;

@@ -36,8 +36,7 @@ pub fn cpu(summary: &Summary, room: Room) -> Vec<Block> {
     // Python 3.11 and other profilers count only the calls of functions.
     let are_by_function = profile.sites.iter().all(|site| site.calls.is_none());
     let calls = |site, cost: &Cost| calls_at(profile, are_by_function, site, cost);
-    let own_calls =
-        |line: &Line| summary.heaviest(line, Metric::Cpu).and_then(|(site, cost)| calls(site, cost));
+    let own_calls = |line: &Line| line.heaviest(Metric::Cpu).and_then(|(site, cost)| calls(site, cost));
     let inside_calls = |line: &Line| line.inside.as_ref().and_then(|inside| calls(inside.site, &inside.cost));
     let has_calls = shown.iter().any(|line| own_calls(line).or(inside_calls(line)).is_some());
     let with_calls = |mut figures: Vec<String>, calls: Option<(u64, f64)>| {

@@ -76,7 +76,6 @@ const EXECUTORS: [&str; 2] = ["/concurrent/futures/thread.py", "/multiprocessing
 
 /// A waiting stack, cut at the user's innermost line. Frames are innermost first.
 pub struct Frames<'a> {
-    pub line: Option<SiteId>,
     expression: &'a str,
     /// Of each of the user's frames.
     flows: Vec<Option<Flow>>,
@@ -93,12 +92,12 @@ impl<'a> Frames<'a> {
         let all: Vec<_> = sites.iter().map(|&site| profile.function_of(site)).collect();
         let below = all.iter().take_while(|function| !function.is_yours()).count();
         let is_installed = |&&site: &&SiteId| !recorded[profile.function_id(site) as usize].is_yours();
-        let line = sites.get(below).copied();
-        let expression = line.and_then(|site| profile.sites[site as usize].expression.as_deref());
+        let expression =
+            sites.get(below).and_then(|&site| profile.sites[site as usize].expression.as_deref());
         let installed = sites.iter().take_while(is_installed).count();
         let yours = sites.iter().filter(|&&site| profile.function_of(site).is_yours());
         let flows = yours.map(|&site| profile.sites[site as usize].flow).collect();
-        Self { line, expression: expression.unwrap_or_default(), flows, all, below, installed }
+        Self { expression: expression.unwrap_or_default(), flows, all, below, installed }
     }
 
     fn below(&self) -> impl DoubleEndedIterator<Item = &'a Function> {

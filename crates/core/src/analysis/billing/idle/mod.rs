@@ -15,7 +15,8 @@ use super::commands::{Commands, is_launcher, parents};
 use super::context::Contexts;
 use super::{graft, ownership, signs};
 use crate::model::{
-    Activity, Blocker, Cost, FunctionId, Metric, ProcessId, Profile, Series, StackId, TrackId, Wait, WaitRole,
+    Activity, Blocker, Cost, FunctionId, Metric, ProcessId, Profile, Series, Stack, StackId, TrackId, Wait,
+    WaitRole,
 };
 
 /// Gives every waiting stack a row in [`Profile::waits`], with its role. A profile that has them all stays as it is.
@@ -90,6 +91,19 @@ fn widen(span: &mut Range<u64>, more: &Range<u64>) {
     }
 }
 
+/// One call of a function, whichever of its lines it is at: its caller's stack, and the function.
+type Frame = (Option<StackId>, FunctionId);
+/// A frame, and the line that it is at.
+type Position = (Frame, Option<u32>);
+
+/// Innermost first.
+fn positions(profile: &Profile, stack: StackId) -> impl Iterator<Item = Position> {
+    profile.callers(Some(stack)).map(|id| {
+        let Stack(caller, site) = profile.stacks[id as usize];
+        ((caller, profile.function_id(site)), profile.sites[site as usize].line)
+    })
+}
+
 /// Where one thread waited.
 struct Spot {
     thread: TrackId,
@@ -98,7 +112,7 @@ struct Spot {
     /// As in its [`Context`](super::context::Context).
     call: Option<StackId>,
     /// The user's innermost line, under its callers.
-    line: Option<(Option<StackId>, FunctionId, Option<u32>)>,
+    line: Option<Position>,
     on: Blocker,
     cause: Cause,
     is_dispatched: bool,
@@ -131,6 +145,7 @@ impl<'a> Scene<'a> {
         let process = |row: &Activity| profile.process_id(row.track);
         let with_tasks: FxHashSet<_> =
             profile.activities.iter().filter(|row| row.cost[Metric::Await] > 0).map(process).collect();
+        let is_yours = |((_, function), _): &Position| profile.functions[*function as usize].is_yours();
         let (mut spots, mut places) = (Vec::new(), FxHashMap::default());
         for (id, row) in profile.activities.iter().enumerate().filter(|(_, row)| row.cost[Metric::Wait] > 0) {
             let Some((stack, recorded_stack)) = row.stack.zip(recorded.activities[id].stack) else {
@@ -141,18 +156,12 @@ impl<'a> Scene<'a> {
                 let frames = Frames::of(profile, &recorded.functions, stack);
                 let on = waits[id].map_or_else(|| frames.likely_blocker(), |wait| wait.on);
                 let is_gil = row.cost.exclusive(Metric::Wait) == 0;
-                let mut callers = profile.callers(Some(stack));
-                let line = callers.find(|&id| Some(profile.stacks[id as usize].1) == frames.line).map(|id| {
-                    let stack = profile.stacks[id as usize];
-                    let site = &profile.sites[stack.1 as usize];
-                    (stack.0, site.function, site.line)
-                });
                 spots.push(Spot {
                     thread: row.track,
                     recorded_stack,
                     stack,
                     call: contexts.get(stack).and_then(|context| context.call),
-                    line,
+                    line: positions(profile, stack).find(is_yours),
                     on,
                     cause: if is_gil {
                         Cause::Gil

@@ -3,10 +3,10 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::cause::Cause;
-use super::{Scene, Spot, widen};
+use super::{Frame, Position, Scene, Spot, positions, widen};
 use crate::analysis::steps::Steps;
 use crate::analysis::tree;
-use crate::model::{Blocker, FunctionId, Metric, Profile, StackId, TrackId, part};
+use crate::model::{Blocker, Metric, Profile, StackId, TrackId, part};
 
 /// Less than this says nothing of where a thread's work is.
 const LEAST_WORK_NS: u64 = 20_000_000;
@@ -20,20 +20,6 @@ const MOST_CALLS: usize = 6;
 const MISCOUNT: f64 = 0.1;
 /// Workers get busy one by one as their first jobs come. Less than this may be a look that came late.
 const LEAST_RAMP_NS: f64 = 30e6;
-
-/// One call of a function, whichever of its lines it is at: its caller's stack, and the function.
-type Frame = (Option<StackId>, FunctionId);
-/// A frame, and the line that it is at.
-type Position = (Frame, Option<u32>);
-
-/// Innermost first.
-fn positions(profile: &Profile, stack: Option<StackId>) -> impl Iterator<Item = Position> {
-    profile.callers(stack).map(|id| {
-        let (node, site) =
-            (profile.stacks[id as usize], &profile.sites[profile.stacks[id as usize].1 as usize]);
-        ((node.0, site.function), site.line)
-    })
-}
 
 /// Of the waits that may be for a next job, the calls at which they are not.
 pub fn within_jobs(scene: &Scene, candidates: &[&Spot]) -> FxHashSet<Option<StackId>> {
@@ -101,11 +87,11 @@ fn working_frames(profile: &Profile, candidates: &[&Spot]) -> Vec<Vec<Position>>
     });
     let mut work = FxHashMap::<Frame, u64>::default();
     for (id, total) in (0..).zip(totals).filter(|&(_, total)| total > 0) {
-        positions(profile, Some(id)).take(1).for_each(|(frame, _)| *work.entry(frame).or_default() += total);
+        positions(profile, id).take(1).for_each(|(frame, _)| *work.entry(frame).or_default() += total);
     }
     let path = |spot: &&Spot| {
         let is_yours = |(frame, _): &Position| profile.functions[frame.1 as usize].is_yours();
-        let yours: Vec<Position> = positions(profile, Some(spot.stack)).filter(is_yours).collect();
+        let yours: Vec<Position> = positions(profile, spot.stack).filter(is_yours).collect();
         let work_ns = |(frame, _): &Position| work.get(frame).copied().unwrap_or(0);
         let least_ns = yours.last().map(work_ns).filter(|&all_ns| all_ns >= LEAST_WORK_NS).unwrap_or(0) / 10;
         yours.into_iter().skip_while(|position| work_ns(position) < least_ns).collect()
@@ -121,7 +107,7 @@ fn take_turns(scene: &Scene, set: &[&Group]) -> bool {
     let (profile, process, mut span) = (scene.profile, scene.process(group[0].thread), 0..0);
     group.iter().for_each(|spot| widen(&mut span, &spot.span));
     let is_inside = tree::inherit(profile, |caller: Option<bool>, id, _| {
-        caller == Some(true) || positions(profile, Some(id)).next().is_some_and(is_own_frame)
+        caller == Some(true) || positions(profile, id).next().is_some_and(is_own_frame)
     });
     let rows = profile.activities.iter().filter(|row| scene.process(row.track) == process);
     let peers: FxHashSet<TrackId> =
