@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use libc::{c_int, pid_t};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use tare_sys::proc;
 
 /// `timeout` signals its child and then, a moment later, the group.
 const PATIENCE: Duration = Duration::from_millis(20);
@@ -131,6 +132,7 @@ impl Drop for Sentinel {
 
 fn serve(mut channel: UnixStream, signals: BorrowedFd) -> io::Result<()> {
     let (mut watched, tare) = (0, rustix::process::getppid());
+    let is_stopped = |pid: pid_t| proc::stat(pid as u32).is_some_and(|stat| stat.state == 'T');
     let report = |mut channel: &UnixStream| {
         let is_from_tare =
             |info: &libc::signalfd_siginfo| Some(info.ssi_pid as i32) == tare.map(|tare| tare.as_raw_pid());
@@ -159,10 +161,4 @@ fn serve(mut channel: UnixStream, signals: BorrowedFd) -> io::Result<()> {
             _ = rustix::process::kill_process(tare, rustix::process::Signal::CONT);
         }
     }
-}
-
-fn is_stopped(pid: pid_t) -> bool {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    // The name before the state may hold anything, brackets included.
-    stat.rsplit(|&byte| byte == b')').next().is_some_and(|rest| rest.starts_with(b" T"))
 }

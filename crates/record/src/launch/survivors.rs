@@ -5,10 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::time::{Duration, Instant};
 
 use memchr::memmem::find;
-use procfs::FromRead;
-use procfs::process::Stat;
 use tare_core::model::{Note, Profile};
 use tare_core::report::units::count;
+use tare_sys::proc::{processes, stat};
 use tare_wire::session::AGENT_PREFIX;
 
 use crate::command::{FORK_SERVER, RESOURCE_TRACKER};
@@ -26,10 +25,6 @@ pub struct Survivors {
     in_group: Vec<u32>,
 }
 
-fn stat(pid: u32) -> Option<Stat> {
-    Stat::from_file(format!("/proc/{pid}/stat")).ok()
-}
-
 impl Survivors {
     /// For when the program has ended and is not yet reaped, and the recording goes on.
     pub fn find(pid: u32, environment: Vec<(OsString, OsString)>) -> Option<Self> {
@@ -42,10 +37,7 @@ impl Survivors {
                     .is_some_and(|other| other.pgrp == program.pgrp && other.starttime >= program.starttime)
                 && survivors.has_inherited(other)
         };
-        let pids = std::fs::read_dir("/proc")
-            .ok()?
-            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        Some(Self { in_group: pids.filter(is_descendant).collect(), ..survivors })
+        Some(Self { in_group: processes().filter(is_descendant).collect(), ..survivors })
     }
 
     fn has_inherited(&self, pid: u32) -> bool {
