@@ -96,25 +96,9 @@ pub fn announce(
     })
 }
 
-/// # Safety
-/// `code` must be a code object that stays alive meanwhile.
-#[cfg(feature = "counting")]
-pub unsafe fn announce_live(python: &Interpreter, code: u64, key: u64) -> Option<bool> {
-    // SAFETY: a code object keeps its name, its file and its positions alive.
-    announce_with(key, || unsafe {
-        let parts = python.code_parts(&mut Sure::new(), code)?;
-        let extents = [parts.name.data, parts.file.data, parts.positions];
-        Some(record(
-            key,
-            CodeAddresses { code, globals: 0 },
-            &parts,
-            extents.map(|at| core::slice::from_raw_parts(at.address as *const u8, at.length)),
-        ))
-    })
-}
-
+/// `read` is called only if tare lacks the key.
 #[inline]
-fn announce_with<'a>(key: u64, read: impl FnOnce() -> Option<Record<'a>>) -> Option<bool> {
+pub fn announce_with<'a>(key: u64, read: impl FnOnce() -> Option<Record<'a>>) -> Option<bool> {
     let announced = &ANNOUNCED.0[(key >> 8) as usize % ANNOUNCED.0.len()];
     if announced.load(Acquire) == key {
         return Some(true);
@@ -127,7 +111,7 @@ fn announce_with<'a>(key: u64, read: impl FnOnce() -> Option<Record<'a>>) -> Opt
     Some(is_sent)
 }
 
-fn record<'a>(
+pub fn record<'a>(
     key: u64,
     addresses: CodeAddresses,
     parts: &CodeParts,

@@ -197,8 +197,8 @@ impl<'a> Record<'a> {
             }
             Self::Reserved { start, size, caller, shared } => {
                 let Segment { file, row } = shared.unwrap_or_default();
-                let row = row.map_or(u64::MAX, u64::from);
-                write(ring, &[RESERVED, start, size, caller, shared.is_some().into(), file, row], &[], &[])
+                let fields = [RESERVED, start, size, caller, shared.is_some().into(), file, optional(row)];
+                write(ring, &fields, &[], &[])
             }
             Self::Unmapped { start, size } => write(ring, &[UNMAPPED, start, size], &[], &[]),
             Self::Faulted { tid } => write(ring, &[FAULTED, tid.into()], &[], &[]),
@@ -270,12 +270,8 @@ impl<'a> Record<'a> {
             }
             RESERVED => {
                 let [start, size, caller, is_shared, file, row] = body.words()?;
-                Self::Reserved {
-                    start,
-                    size,
-                    caller,
-                    shared: (is_shared != 0).then_some(Segment { file, row: row.try_into().ok() }),
-                }
+                let shared = (is_shared != 0).then_some(Segment { file, row: from_optional(row) });
+                Self::Reserved { start, size, caller, shared }
             }
             UNMAPPED => Self::Unmapped { start: body.word()?, size: body.word()? },
             FAULTED => Self::Faulted { tid: body.word()? as u32 },

@@ -7,7 +7,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use tare_wire::mix;
-use tare_wire::python::Interpreter;
+use tare_wire::python::{CodeAddresses, Interpreter};
 use tare_wire::shared::Shortfall;
 
 use super::flags::or_note;
@@ -79,16 +79,18 @@ pub fn learn(python: &Interpreter, peek: &mut Peek, buffer: &mut Buffer, code: u
 /// # Safety
 /// `code` must be a code object that stays alive meanwhile.
 pub unsafe fn learn_live(python: &Interpreter, code: u64) -> Option<Code> {
-    // SAFETY: the caller vouches for the object.
+    // SAFETY: the caller vouches for the object, which keeps its file, its name and its positions alive.
     known(code).or_else(|| unsafe {
         let key = python.code_key(&mut Sure::new(), code)?;
         if python.is_hidden(&mut Sure::new(), code)? {
             return add(code, [HIDDEN; 2], &[], true);
         }
         let parts = python.code_parts(&mut Sure::new(), code)?;
-        let texts = [parts.file.data, parts.name.data, parts.positions]
+        let texts @ [file, name, positions] = [parts.file.data, parts.name.data, parts.positions]
             .map(|at| core::slice::from_raw_parts(at.address as *const u8, at.length));
-        add(code, [key, shape(parts.first_line, &texts)], texts[0], python::announce_live(python, code, key)?)
+        let addresses = CodeAddresses { code, globals: 0 };
+        let record = || Some(python::record(key, addresses, &parts, [name, file, positions]));
+        add(code, [key, shape(parts.first_line, &texts)], file, python::announce_with(key, record)?)
     })
 }
 

@@ -27,16 +27,8 @@ pub struct Entry<V: 'static> {
 }
 
 impl<V> Entry<V> {
-    fn key(&self) -> u64 {
-        self.key.load(Acquire)
-    }
-
-    fn rename(&self, key: u64) {
-        self.key.store(key, Release);
-    }
-
     pub fn remove(&self) {
-        self.rename(FREE);
+        self.key.store(FREE, Release);
     }
 }
 
@@ -87,14 +79,15 @@ impl<V: 'static> Table<V> {
 
     #[inline(always)]
     pub fn find(&self, key: u64) -> Option<Entry<V>> {
-        self.levels().find_map(|level| level.places(key).find(|entry| entry.key() == key))
+        self.levels().find_map(|level| level.places(key).find(|entry| entry.key.load(Acquire) == key))
     }
 
     /// `fill` writes the value before anyone can find it. A table without room is noted as a shortfall.
     #[inline]
     pub fn insert(&self, key: u64, fill: impl FnOnce(&V)) -> Option<()> {
         let is_claimed = |entry: &Entry<V>| {
-            entry.key() == FREE && entry.key.compare_exchange(FREE, BEING_FILLED, Acquire, Relaxed).is_ok()
+            entry.key.load(Acquire) == FREE
+                && entry.key.compare_exchange(FREE, BEING_FILLED, Acquire, Relaxed).is_ok()
         };
         let mut levels = self.0.iter().enumerate().map_while(|(level, memory)| {
             let bytes = Self::bytes(level);
@@ -103,7 +96,7 @@ impl<V: 'static> Table<V> {
         let entry = levels.find_map(|level| level.places(key).find(is_claimed));
         let entry = flags::or_note(entry, Shortfall::Room)?;
         fill(entry.value);
-        entry.rename(key);
+        entry.key.store(key, Release);
         Some(())
     }
 

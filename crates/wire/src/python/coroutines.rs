@@ -6,7 +6,6 @@ use super::layout::*;
 use super::{Frame, Interpreter, LONGEST_WALK};
 use crate::memory::Memory;
 
-const TYPE_NAME: u16 = 24;
 const TYPE_BASE: u16 = 256;
 const FRAME_STACK: u16 = 64;
 const FRAME_LOCALS: u64 = 72;

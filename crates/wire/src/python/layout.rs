@@ -9,6 +9,7 @@ use crate::memory::Memory;
 
 pub const OBJECT_TYPE: u16 = 8;
 pub const OBJECT_SIZE: u16 = 16;
+pub const TYPE_NAME: u16 = 24;
 pub const BYTES_DATA: u16 = 32;
 pub const STRING_LENGTH: u16 = 16;
 pub const STRING_HASH: u16 = 24;

@@ -6,7 +6,6 @@ use super::layout::*;
 use super::{Extent, Interpreter, MAX_TEXT_CHARACTERS, Text};
 use crate::memory::Memory;
 
-const TYPE_NAME: u16 = 24;
 const TYPE_SIZE: u16 = 32;
 const TYPE_FLAGS: u16 = 168;
 const TYPE_DICT_OFFSET: u16 = 288;
@@ -108,7 +107,7 @@ impl Interpreter {
 
     /// An instance's own attributes, or a module's.
     fn attributes(&self, memory: &mut impl Memory, object: u64) -> Option<Table> {
-        let kind = memory.field(self.shifted(object), OBJECT_TYPE)?;
+        let kind = self.type_of(memory, object)?;
         let flags = memory.field(self.shifted(kind), TYPE_FLAGS)?;
         if flags & MANAGED_DICT == 0 {
             let offset = memory
