@@ -3,7 +3,7 @@
 import json
 import sys
 
-# tare profiles each slower benchmark for four seconds. One whose lines no test reads skips its work then.
+# tare profiles each slower benchmark for up to a second. One whose lines no test reads skips its work then.
 IS_TIMED = "('TARE_SESSION' not in __import__('os').environ)"
 # Sleeping keeps the verdicts clear on any machine, loaded or not.
 LIBRARY = f"""

@@ -3,7 +3,7 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use tare_core::analysis::billing::THE_CALL;
-use tare_core::analysis::comparison::wall_summary;
+use tare_core::analysis::comparison::{cpu_summary, wall_summary};
 use tare_core::analysis::diff;
 use tare_core::analysis::select::{Selection, select};
 use tare_core::model::comparison::{Change, Comparison};
@@ -11,6 +11,7 @@ use tare_core::model::resource::{Group, RESOURCES, Resource, Resources};
 use tare_core::model::{Cost, Metric, Note, Profile};
 use tare_record::{Counting, Options, Recorder};
 
+use super::explanation_length::clear_cpu_s;
 use super::settings::Settings;
 use crate::error::{Error, Result};
 use crate::process::Context;
@@ -34,7 +35,8 @@ pub(crate) fn add(
         }
     }
     if settings.explain {
-        explain(context, (settings.rule.budget_s / 8.0).clamp(1.0, 4.0), sides, dry_runs, comparison)?;
+        let seconds = (settings.rule.budget_s / 8.0).clamp(1.0, 4.0);
+        explain(context, seconds, [f64::INFINITY; 2], sides, dry_runs, comparison)?;
     }
     Ok(())
 }
@@ -103,10 +105,26 @@ fn peak_together(profile: &Profile) -> Option<u64> {
     (peak >= profile.memory.max_rss_bytes? + NOTABLE_BYTES).then_some(peak)
 }
 
-/// Profiles each side for about so many seconds.
-pub(crate) fn explain(
+/// Profiles each side for as long as the measured difference needs, and for about `most_s` at most.
+pub(crate) fn explain_briefly(
+    context: &Context,
+    most_s: f64,
+    sides: &mut [NamedSide],
+    dry_runs: &[DryRun],
+    comparison: &mut Comparison,
+) -> Result<()> {
+    let [old, new] = [0, 1].map(|index| cpu_summary(&comparison.variants[index]).map(|cpu| cpu.mean));
+    let enough_calls = old.zip(new).map_or([f64::INFINITY; 2], |(old, new)| {
+        [old, new].map(|call_s| (clear_cpu_s([old, new]) / call_s).ceil())
+    });
+    explain(context, most_s, enough_calls, sides, dry_runs, comparison)
+}
+
+/// Profiles each side for about so many seconds, or until it has made enough calls.
+fn explain(
     context: &Context,
     seconds: f64,
+    enough_calls: [f64; 2],
     sides: &mut [NamedSide],
     dry_runs: &[DryRun],
     comparison: &mut Comparison,
@@ -119,6 +137,7 @@ pub(crate) fn explain(
             Some(calibration) => (seconds / (call_s + calibration.overhead_s / 2.0)).ceil(),
             None => (seconds / call_s).ceil().min(EXPLAINED_RUNS),
         };
+        let calls = calls.min(enough_calls[index]);
         let profile = record(side, dry_run, Counting::default(), calls as u64)?;
         let about = |note: &Note| {
             Note::new(&note.code, format!("In the profile of {}: {}", side.label, note.message))
@@ -136,10 +155,16 @@ pub(crate) fn explain(
 }
 
 /// A harness does not say how many calls it made while profiled, so each side's shares are scaled to its measured time.
-pub(crate) fn explain_by_time(sides: &mut [NamedSide], comparison: &mut Comparison) -> Result<()> {
-    const SECONDS: u64 = 2;
+///
+/// It takes all the time it may, in whole seconds as criterion asks: the program's set-up would weigh more in less.
+pub(crate) fn explain_by_time(
+    most_s: f64,
+    sides: &mut [NamedSide],
+    comparison: &mut Comparison,
+) -> Result<()> {
+    let seconds = most_s.ceil() as u64;
     let mut profile = |index: usize| {
-        let profile = record(&mut sides[index], &DryRun::default(), Counting::default(), SECONDS)?;
+        let profile = record(&mut sides[index], &DryRun::default(), Counting::default(), seconds)?;
         let factor =
             wall_summary(&comparison.variants[index]).zip(profile.cpu_s.filter(|&cpu_s| cpu_s > 0.0));
         Ok::<_, Error>(factor.map(|(wall, cpu_s)| (profile, wall.median / cpu_s)))

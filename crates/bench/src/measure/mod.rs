@@ -2,6 +2,7 @@
 
 mod caveats;
 pub(crate) mod counting;
+pub(crate) mod explanation_length;
 mod forecast;
 pub(crate) mod output_check;
 mod rounds;

@@ -16,13 +16,10 @@ use super::python::Pool;
 use super::{Candidate, Project, Sides, untimed};
 use crate::error::{Result, caught};
 use crate::launch::Launcher;
-use crate::measure::{Stepper, counting, output_check};
+use crate::measure::{Stepper, counting, explanation_length, output_check};
 use crate::revisions::Loads;
 use crate::side::{Calibration, Callable, DryRun, NamedSide, Side};
 use standing::{Advance, Standing, overrun};
-
-/// For each side: enough samples for a change of a fifth.
-const EXPLAINED_S: f64 = 2.0;
 
 /// One benchmark on its way to a verdict.
 struct Trial<'a> {
@@ -218,11 +215,16 @@ impl<'a> Trial<'a> {
     /// The verdict stands even if this fails.
     fn explain(&mut self, project: &Project) -> Result<()> {
         let Some(comparison) = &mut self.row.comparison else { return Ok(()) };
+        let most_s = explanation_length::most_s(project.job.settings.rule.budget_s);
         let outcome = match self.row.lacks_cpu {
-            true => counting::explain_by_time(&mut self.sides, comparison),
-            false => {
-                counting::explain(project.context, EXPLAINED_S, &mut self.sides, &self.dry_runs, comparison)
-            }
+            true => counting::explain_by_time(most_s, &mut self.sides, comparison),
+            false => counting::explain_briefly(
+                project.context,
+                most_s,
+                &mut self.sides,
+                &self.dry_runs,
+                comparison,
+            ),
         };
         comparison
             .warnings
