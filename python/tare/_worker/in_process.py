@@ -40,26 +40,31 @@ class InProcess:
         except (Exception, SystemExit) as error:
             return failure(error)
         finally:
-            now = [(owner, name, old, _names(owner).get(name, old)) for owner, name, old in before]
-            self.rebound += [binding for binding in now if binding[2] is not binding[3]]
+            for owner, functions in before:
+                names = _names(owner)
+                self.rebound += [
+                    (owner, name, old, new)
+                    for name, old in functions.items()
+                    if (new := names.get(name, old)) is not old
+                ]
             for owner, name, original, _ in self.rebound:
                 _bind(owner, name, original)
 
     def stop(self) -> None:
         lazy.close_loop()
 
-    def _functions(self) -> list[tuple[Any, str, Any]]:
-        """Every function that a module or one of its classes names."""
+    def _functions(self) -> list[tuple[Any, dict[str, Any]]]:
+        """Each module and each of its classes, with the functions that it names."""
         modules = [vars(module) for module in list(sys.modules.values()) if type(module) is ModuleType]
         modules.append(getattr(self.function, "__globals__", {}))
         values = (value for names in modules for value in list(names.values()))
         owners = {id(owner): owner for owner in [*modules, *(v for v in values if issubclass(type(v), type))]}
-        return [
-            (owner, name, value)
-            for owner in owners.values()
-            for name, value in list(_names(owner).items())
-            if type(value) is FunctionType
-        ]
+        return [(owner, functions) for owner in owners.values() if (functions := _functions_of(owner))]
+
+
+def _functions_of(owner: Any) -> dict[str, Any]:
+    # Another thread may add a name. A tuple for each would set off the garbage collector over and over.
+    return {name: value for name, value in _names(owner).copy().items() if type(value) is FunctionType}
 
 
 def _names(owner: Any) -> Any:
