@@ -1,5 +1,7 @@
 """Python callables as variants of the command: loading, workers and guards."""
 
+import sys
+
 import pytest
 from comparing import ONCE, bench, compare, failure, is_alive, results, warnings, written_pid
 
@@ -164,3 +166,19 @@ def test_a_hang_leaves_no_process(sh):
     )
     assert "timed out" in failure(sh, "v.py:f", "--timeout", 0.1, verb="bench")
     assert not is_alive(written_pid(sh.folder / "pid"))
+
+
+def test_only_the_workers_own_bytecode_is_kept_where_python_is_told_to_keep_none(sh):
+    sh.write("helper.py", "")
+    source = """
+        import os, sys
+        def side():
+            import helper
+            assert sys.dont_write_bytecode and not os.path.exists(sys.pycache_prefix)
+            folder = sys.modules["_tare_worker"].__path__[0]
+            assert any(name.startswith("session.") for name in os.listdir(folder + "/__pycache__"))
+    """
+    path = sh.write("sides.py", source)
+    settings = {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONPYCACHEPREFIX": f"{path}.kept"}
+    done = sh.tare("bench", "sides.py:side", "--python", sys.executable, "--runs", 1, env=settings)
+    assert done.returncode == 0, done.stderr

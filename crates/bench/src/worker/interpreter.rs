@@ -50,6 +50,7 @@ const MODULES: &[(&str, &str)] = &[
     module!("guards.py"),
     module!("lazy.py"),
     module!("output.py"),
+    module!("own_bytecode.py"),
     module!("protocol.py"),
     module!("seeds.py"),
     module!("server.py"),
@@ -61,6 +62,8 @@ pub(crate) const PACKAGE: &str = "_tare_worker";
 const START: &str = "import sys
 if sys.version_info < (3, 11): sys.exit('tare needs Python 3.11 or later: name one with --python')
 sys.path[:sys.path[:1] == ['']] = [sys.argv.pop()]
+from _tare_worker import own_bytecode
+own_bytecode.keep()
 from _tare_worker.server import main
 main(checks=sys.argv.pop() == 'true')";
 
