@@ -296,3 +296,17 @@ def test_a_probe_that_ran_before_the_recording_is_seen_in_it(sh, language):
         print(profile.report("json"))
     """
     assert_marked(json.loads(sh.check(sys.executable, sh.write("s.py", source)).stdout))
+
+
+def test_a_region_that_only_waits_for_its_workers_says_so_and_promises_no_gain(sh):
+    source = """
+        import threading, tare
+        from spend import spend
+        with tare.region("outer"):
+            worker = threading.Thread(target=spend, args=[0.6])
+            worker.start()
+            worker.join()
+    """
+    whole, part = sh.profile_python(source)[1], sh.report("out.tare", "--region", "outer")
+    codes = [{note["code"] for note in it["warnings"] + it["findings"]} for it in (whole, part)]
+    assert ["workers_left_out" in it for it in codes] == [False, True] and "mostly_waiting" not in codes[1]

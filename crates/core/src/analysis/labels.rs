@@ -10,6 +10,8 @@ use crate::model::{Cost, Label, LabelId, LabelSetId, Metric, Profile};
 /// Figures include those of the labels within it.
 #[derive(Serialize)]
 pub struct LabelRow<'a> {
+    #[serde(skip)]
+    pub cost: Cost,
     pub key: &'a str,
     pub name: &'a str,
     pub parent: Option<&'a str>,
@@ -36,6 +38,7 @@ pub fn rows(profile: &Profile) -> Vec<LabelRow<'_>> {
             samples: amount(Metric::Samples),
             cpu_s: amount(Metric::Cpu).map(seconds),
             wait_s: amount(Metric::Wait).map(seconds),
+            cost,
         }
     });
     rows.collect()

@@ -88,6 +88,13 @@ pub struct Selected {
     pub threads: Vec<String>,
 }
 
+impl Selected {
+    /// Whether some of what ran at the same time was left out.
+    pub fn lacks_tracks(&self) -> bool {
+        !self.labels.is_empty() || !self.threads.is_empty()
+    }
+}
+
 /// In seconds since the run began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Window {

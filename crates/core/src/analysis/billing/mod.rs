@@ -19,7 +19,7 @@ use std::borrow::Cow;
 use super::prepare;
 use crate::model::{Function, Home, Language, Profile, TRUNCATED, Wait, waits_of};
 use commands::Commands;
-pub use commands::parents;
+pub use commands::{executable, parents};
 use context::Contexts;
 use graft::Grafter;
 pub use idle::judge as judge_waits;

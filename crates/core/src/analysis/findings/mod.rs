@@ -10,7 +10,7 @@ mod waits;
 
 use super::place::name;
 use super::{Finding, Summary};
-use crate::model::Note;
+use crate::model::{Note, Selected};
 use crate::wording::units::{counted, percent, seconds, times};
 
 /// With fewer samples, a share can be off by ten points.
@@ -54,12 +54,16 @@ impl Summary<'_> {
                 _ => format!("The shares of CPU time rest on only {}", counted(samples, "sample")),
             };
             let remedy = match self.profile.was_attached {
+                _ if self.profile.selected != Selected::default() => {
+                    "Select more of the run, or record a longer one"
+                }
                 true => "Record for longer, or while the program has more to do",
                 false => "Run longer, or repeat the work in a loop",
             };
             warnings.push(Note::new("few_samples", format!("{seen}. {remedy}.")));
         }
         warnings.extend(waits::awaits_unseen(self));
+        warnings.extend(waits::workers_left_out(self));
         warnings
     }
 }

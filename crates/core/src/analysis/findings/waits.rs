@@ -19,7 +19,7 @@ const LEAST_GAIN: f64 = 1.1;
 const CONTENDED: f64 = 0.25;
 
 pub fn mostly_waiting(summary: &Summary) -> Option<Finding> {
-    let profile = summary.profile;
+    let profile = Some(summary.profile).filter(|_| workers_left_out(summary).is_none())?;
     // A label covers only a part of the run, and only of a region is it known how much.
     let wall_s = match profile.selected.labels.is_empty() {
         true => profile.wall_s,
@@ -73,6 +73,21 @@ pub fn mostly_waiting(summary: &Summary) -> Option<Finding> {
         longest.unwrap_or_default(),
     );
     Some(Finding::new("mostly_waiting", message, summary.users_place(line.site)))
+}
+
+/// What such a wait could gain depends on the work that the selection does not have.
+pub fn workers_left_out(summary: &Summary) -> Option<Note> {
+    let (profile, all) = (Some(summary.profile).filter(|it| it.selected.lacks_tracks())?, &summary.tree.all);
+    let rows = profile.activities.iter().zip(profile.waits_of_activities());
+    let for_others = rows.filter(|(_, wait)| wait.is_some_and(|wait| wait.role == Some(WaitRole::ForOthers)));
+    let waited_s = to_seconds(for_others.map(|(row, _)| row.cost.exclusive(Metric::Wait)).sum());
+    let message = format!(
+        "This selection mostly waits for other threads or processes ({}), and has little of their work. Select its time \
+         with --from and --to instead, or have the workers adopt the region.",
+        seconds(waited_s)
+    );
+    let rest_s = all.cpu_s() + all.wait_s() - waited_s;
+    (waited_s >= LONG_WAIT_S.max(2.0 * rest_s)).then(|| Note::new("workers_left_out", message))
 }
 
 pub fn awaits_unseen(summary: &Summary) -> Option<Note> {

@@ -10,7 +10,7 @@ pub use self::regions::all_timed;
 use super::labels;
 use super::place::name;
 use super::tree::seconds as to_seconds;
-use crate::model::{Cost, Metric, Omit, Profile, REGION, Series, Track};
+use crate::model::{Cost, Metric, Omit, Profile, REGION, Selected, Series, Track};
 use crate::wording::units::seconds;
 
 /// What the user asks for. Negative seconds count from the end.
@@ -68,6 +68,9 @@ pub fn select(mut profile: Profile, selection: &Selection) -> Result<Profile, Er
     let is_all_timed = regions::all_timed(&profile, threads.is_some());
     let has_memory = window.is_some() && threads.is_none() && labels.is_empty();
     let caveat = holdings::caveat(&profile).filter(|_| has_memory);
+    if profile.selected == Selected::default() {
+        profile.warnings.iter_mut().for_each(|warning| warning.message.insert_str(0, "In the whole run: "));
+    }
     profile.warnings.extend(caveat);
     drop_counts(&mut profile);
     if let Some(window) = &window {
@@ -135,7 +138,7 @@ fn matching_threads(profile: &Profile, glob: &str) -> Result<Vec<bool>, Error> {
 fn listed(names: impl Iterator<Item = String>) -> String {
     const MOST: usize = 12;
     let mut shown: Vec<String> = Vec::new();
-    for text in names.map(|text| format!("{:?}", name(&text))) {
+    for text in names.filter(|text| !text.is_empty()).map(|text| format!("{:?}", name(&text))) {
         if shown.len() == MOST && !shown.contains(&text) {
             return shown.join(", ") + " and more";
         }

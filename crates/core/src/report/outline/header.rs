@@ -17,7 +17,7 @@ pub fn brief_command(words: &[String], width: usize) -> Option<String> {
 /// Where queueing was not measured: the wall time in which no thread ran or blocked, if that is a large part.
 fn unexplained_s(summary: &Summary) -> Option<f64> {
     let profile = summary.profile;
-    let is_whole = profile.selected.labels.is_empty() && profile.selected.threads.is_empty();
+    let is_whole = !profile.selected.lacks_tracks();
     let wall_s = profile.wall_s.filter(|_| {
         is_whole
             && profile.measured.has(Metric::Wait)

@@ -3,6 +3,7 @@
 mod awaiting;
 mod diff;
 mod header;
+mod labels;
 mod memory;
 mod resources;
 mod stages;
@@ -92,6 +93,7 @@ impl Outline {
             ("Awaiting", awaiting::table(summary, room)),
             ("Memory", memory::memory(summary, &findings, room)),
             ("I/O", resources::io(summary, room)),
+            ("Labels", labels::table(summary, room)),
             ("Processes", resources::processes(summary, room)),
         ];
         details.retain(|(_, blocks)| !blocks.is_empty());

@@ -6,7 +6,7 @@ use super::header::brief_command;
 use super::{Block, Entry, Room, UNATTRIBUTED, labelled, largest, places};
 use crate::analysis::Summary;
 use crate::analysis::lines::Line;
-use crate::model::{Io, Metric, Process};
+use crate::model::{Io, Metric, Process, Selected};
 use crate::report::{Align, Table, safe};
 use crate::wording::shorten_middle;
 use crate::wording::units::{MISSING, bytes, count, counted, or_missing, seconds};
@@ -66,7 +66,9 @@ fn path_end(path: &str, width: usize) -> String {
 }
 
 pub fn processes(summary: &Summary, room: Room) -> Vec<Block> {
-    let all = &summary.profile.processes;
+    let (mut all, is_whole) =
+        (summary.profile.processes.clone(), summary.profile.selected == Selected::default());
+    all.retain(|process| is_whole || process.cpu_s != Some(0.0));
     if all.len() < 2 {
         return Vec::new();
     }
@@ -80,7 +82,7 @@ pub fn processes(summary: &Summary, room: Room) -> Vec<Block> {
         heading += &format!(" on {}", counted(hosts as u64, "host"));
     }
     let cpu_us = |process: &&Process| ((process.cpu_s.unwrap_or(0.0) * 1e6) as u64).max(1);
-    let shown = largest(all, room.listed(room.minor_rows + 1), cpu_us);
+    let shown = largest(&all, room.listed(room.minor_rows + 1), cpu_us);
     if shown.len() < all.len() {
         heading += ", busiest first";
     }

@@ -6,7 +6,7 @@ use crate::analysis::branches::{self, Branch};
 use crate::analysis::owners::{self, USER_FRAME};
 use crate::analysis::threads::{self, ThreadRow};
 use crate::analysis::tree::Cost;
-use crate::analysis::{Place, Summary};
+use crate::analysis::{Place, Summary, billing};
 use crate::model::Metric;
 use crate::report::safe;
 use crate::wording::units::{MISSING, counted, or_missing, percent};
@@ -132,6 +132,9 @@ pub fn threads(summary: &Summary, room: Room) -> Vec<Block> {
     };
     let name = |row: &ThreadRow| {
         let process = &profile.processes[profile.process_id(row.id) as usize];
+        if let Some(count) = process.count {
+            return format!("{} × {}", crate::wording::units::count(count), billing::executable(process));
+        }
         let rank = process.rank.map(|rank| format!("rank {rank}"));
         let process = process.role.clone().or(rank).or(process.pid.map(|pid| format!("pid {pid}")));
         process
