@@ -192,13 +192,15 @@ impl<'a> Scale<'a> {
         self.profile.measured.has(Metric::Cpu).then(|| cost[Metric::Cpu] as f64 / 1e9 * self.factor)
     }
 
+    /// What one sample stands for.
+    fn weight(&self) -> f64 {
+        self.amount(&self.all) / self.all[Metric::Samples].max(1) as f64
+    }
+
     /// Of a Poisson count. A row without samples may just have missed one.
     fn variance(&self, cost: &Cost) -> Option<f64> {
         self.profile.measured.has(Metric::Samples).then(|| match cost[Metric::Samples] {
-            0 => {
-                let sample = self.amount(&self.all) / self.all[Metric::Samples].max(1) as f64;
-                sample * self.amount(cost).max(sample)
-            }
+            0 => self.weight() * self.amount(cost).max(self.weight()),
             samples => self.amount(cost).powi(2) / samples as f64,
         })
     }
@@ -209,6 +211,10 @@ fn change(sides: &[Option<Row>; 2], scales: &[Scale; 2]) -> Change {
     let costs = sides.map(|row| row.map_or(&nothing, |row| &row.cost));
     let [old, new] = [0, 1].map(|side| scales[side].amount(costs[side]));
     let variance = (0..2).filter_map(|side| scales[side].variance(costs[side])).reduce(|old, new| old + new);
+    // Where one side's samples weigh far more, a few too few there would also make its error look small. This is the
+    // variance if nothing has changed.
+    let has_samples = scales.iter().all(|scale| scale.profile.measured.has(Metric::Samples));
+    let pooled = if has_samples { old * scales[1].weight() + new * scales[0].weight() } else { 0.0 };
     let place = sides[1].or(sides[0]).map(|row| row.place).unwrap_or_default();
     let old_expression =
         sides[0].and_then(|row| row.place.expression).filter(|&old| Some(old) != place.expression);
@@ -233,7 +239,7 @@ fn change(sides: &[Option<Row>; 2], scales: &[Scale; 2]) -> Change {
         new,
         language: place.language,
         cell: place.cell,
-        significant: variance.map(|variance| (new - old).abs() > SIGNIFICANT * variance.sqrt()),
+        significant: variance.map(|variance| (new - old).abs() > SIGNIFICANT * variance.max(pooled).sqrt()),
     }
 }
 

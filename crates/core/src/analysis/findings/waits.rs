@@ -108,7 +108,10 @@ pub fn awaits_unseen(summary: &Summary) -> Option<Note> {
 
 pub fn gil_contention(summary: &Summary) -> Option<Finding> {
     let (profile, all) = (summary.profile, &summary.tree.all);
-    if !profile.measured.has(Metric::Wait) || to_seconds(all[Metric::GilWait]) < LONG_WAIT_S {
+    if !profile.measured.has(Metric::Wait)
+        || workers_left_out(summary).is_some()
+        || to_seconds(all[Metric::GilWait]) < LONG_WAIT_S
+    {
         return None;
     }
     let threads = threads::by_thread(profile);

@@ -135,11 +135,12 @@ pub fn threads(summary: &Summary, room: Room) -> Vec<Block> {
         if let Some(count) = process.count {
             return format!("{} × {}", crate::wording::units::count(count), billing::executable(process));
         }
+        let name = if row.name.is_empty() { billing::executable(process) } else { row.name };
         let rank = process.rank.map(|rank| format!("rank {rank}"));
         let process = process.role.clone().or(rank).or(process.pid.map(|pid| format!("pid {pid}")));
         process
             .filter(|_| profile.processes.len() > 1)
-            .map_or(row.name.to_owned(), |process| format!("{} ({process})", row.name))
+            .map_or(name.to_owned(), |process| format!("{name} ({process})"))
     };
     shown.iter().for_each(|row| add(&row.cost, row.tid, name(row)));
     if !rest.is_empty() {
