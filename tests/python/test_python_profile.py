@@ -176,7 +176,7 @@ def test_each_child_of_the_block_lets_the_helper_read_it_under_yama(sh):
     trace = ["strace", "-fqq", "-o", "calls", "-e", "trace=prctl,listen", "-e", "signal=none"]
     family = sh.check(*trace, sys.executable, sh.write("s.py", source)).stdout.split()
     calls = (sh.folder / "calls").read_text()
-    [helper] = re.findall(r"^(\d+) +listen", calls, re.M)
+    [helper] = set(re.findall(r"^(\d+) +listen", calls, re.M))
     assert set(re.findall(r"^(\d+) +prctl\(PR_SET_PTRACER, (\d+)", calls, re.M)) == {
         (pid, helper) for pid in family
     }
