@@ -127,6 +127,8 @@ impl Target {
 
         let send = &mut |event| events.push(event);
         let observations = self.waits.poll(&self.threads(), has_exited, &round.since, &self.labels, send);
+        // What a thread wrote just before it was found waiting must come first: its last tick, or a new library.
+        self.drain(tree, outbox);
         self.send(events, outbox);
         match (&mut self.sampler, sampling) {
             (Sampler::Agent(agent), _) => agent.keep_out_of_step(&observations, self.waits.shares_ids, round),
