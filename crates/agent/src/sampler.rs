@@ -20,8 +20,8 @@ const REST_FACTOR: u64 = 64;
 const LONGEST_REST_NS: u64 = 100_000_000;
 /// Only thousands of frames take this long, and the rests must then grow at once.
 const COSTLY_NS: u64 = 400_000;
-/// A margin depends on the number of samples, so a thread that has had this many is sampled half as often.
-const SAMPLES_AT_FULL_RATE: u32 = 1000;
+/// A thread may skip one tick for this many samples that it has had, so that little is left unsampled when it ends.
+const SAMPLES_PER_SKIP: u32 = 128;
 /// Python frames that make no sense are passing, unless they do so this often in a row.
 const PYTHON_RETRIES: u32 = 4;
 
@@ -67,10 +67,9 @@ pub fn on_tick(workspace: &mut Workspace, timer_value: Option<usize>, context: &
     let cpu_ns = if polls > 0 { owed_ns / (polls + POLLS_IN_RESERVE) * polls } else { owed_ns };
     let is_put_off = header.is_measuring() && take_sample(view, workspace, thread, cpu_ns, context).is_none();
     threads::adopt_orphans(view);
-    let is_slow =
-        sampling.samples.load(Relaxed) >= SAMPLES_AT_FULL_RATE && header.keeps_rate.load(Relaxed) == 0;
-    if sampling.is_slow.swap(is_slow, Relaxed) != is_slow {
-        let interval_ns = if is_slow { timer::LONG_INTERVAL_NS } else { timer::INTERVAL_NS };
+    let skipped = header.skipped_ticks.load(Relaxed).min(sampling.samples.load(Relaxed) / SAMPLES_PER_SKIP);
+    if sampling.skipped_ticks.swap(skipped, Relaxed) != skipped {
+        let interval_ns = timer::INTERVAL_NS + u64::from(skipped) * timer::USUAL_TICK_NS;
         thread.timer.set(interval_ns, interval_ns);
     }
 

@@ -42,8 +42,8 @@ pub struct Thread {
 /// For the signal handler alone.
 pub struct Sampling {
     pub samples: AtomicU32,
-    /// Its timer has the long interval.
-    pub is_slow: AtomicBool,
+    /// As its timer is set.
+    pub skipped_ticks: AtomicU32,
     pub usual_cost_ns: AtomicU32,
     /// The thread's CPU clock at its last sample.
     pub last_cpu_ns: AtomicU64,
@@ -156,7 +156,7 @@ impl Thread {
 
     fn start_timer(&self, tid: u32) {
         self.sampling.last_cpu_ns.store(sys::clock_ns(timer::cpu_clock(tid)), Relaxed);
-        self.sampling.is_slow.store(false, Relaxed);
+        self.sampling.skipped_ticks.store(0, Relaxed);
         if !self.timer.start(tid, self.index()) {
             connection::note(Shortfall::Threads);
         }

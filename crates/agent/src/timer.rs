@@ -10,8 +10,7 @@ use crate::{sys, workspace};
 /// Timers fire on the kernel's tick. This is just under the usual tick of 4 ms, and caps the rate on others.
 pub const INTERVAL_NS: u64 = 3_500_000;
 
-/// Just under two such ticks.
-pub const LONG_INTERVAL_NS: u64 = 7_500_000;
+pub const USUAL_TICK_NS: u64 = 4_000_000;
 
 static RUNNING: AtomicU32 = AtomicU32::new(0);
 

@@ -30,6 +30,19 @@ pub fn monotonic_ns() -> u64 {
     clock_ns(libc::CLOCK_MONOTONIC).unwrap_or(0)
 }
 
+/// How many times its final share of a core a job may take in a recording of this age. A margin depends on the number of
+/// readings and not on their rate, so each further one is worth less. It falls from this at the start to one.
+pub fn youth(age_ns: u64) -> f64 {
+    const SETTLED_NS: f64 = 20e9;
+    const MOST: f64 = 20.0;
+    (SETTLED_NS / age_ns as f64).clamp(1.0, MOST)
+}
+
+/// A rest, or the like, that grows from the first of these to the second as the recording settles.
+pub fn aged([first, last]: [u64; 2], age_ns: u64) -> u64 {
+    first.max((last as f64 / youth(age_ns)) as u64)
+}
+
 /// Keeps a job to one part in `REST` of a core, after a first burst of CPU time.
 #[derive(Default)]
 pub struct Throttle<const REST: u64, const BURST_MS: u64> {

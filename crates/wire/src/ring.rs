@@ -8,6 +8,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const STAMP: u64 = 0x7a4e_51c3_9d08_e6b5;
 const ENTRY_WORDS: u64 = 2;
+/// Writers have only this much room for the instant of a rewind.
+const REWIND_WORDS: u64 = 16 << 10;
 
 /// Words written and words read since the start.
 #[repr(C)]
@@ -102,6 +104,8 @@ impl Drop for Entry<'_> {
 #[derive(Default)]
 pub struct Reader {
     tail: u64,
+    /// The most words that one round has used.
+    reach: u64,
 }
 
 impl Reader {
@@ -111,9 +115,22 @@ impl Reader {
         let first = self.tail.wrapping_add(ENTRY_WORDS);
         body.extend((0..length).map(|index| ring.at(first.wrapping_add(index)).load(Relaxed)));
         ring.at(self.tail).store(0, Relaxed);
+        self.reach = self.reach.max(self.tail % ring.capacity() + ENTRY_WORDS + length);
         self.tail = first.wrapping_add(length);
         ring.cursors.tail.store(self.tail, Release);
         true
+    }
+
+    /// Has writers start at the front again if the ring is empty. Each page that they never reach spares them a fault.
+    pub fn rewind(&mut self, ring: &Ring) {
+        let used = self.tail % ring.capacity();
+        let front = self.tail.wrapping_add(ring.capacity() - used);
+        if used >= REWIND_WORDS
+            && ring.cursors.head.compare_exchange(self.tail, front, Relaxed, Relaxed).is_ok()
+        {
+            self.tail = front;
+            ring.cursors.tail.store(front, Release);
+        }
     }
 
     /// The words that writers have reserved and this reader has not taken.
@@ -148,7 +165,7 @@ impl Reader {
 
     /// How much of the ring has been written to, and so is resident in the program.
     pub fn touched_bytes(&self, ring: &Ring) -> u64 {
-        8 * self.tail.min(ring.capacity())
+        8 * self.reach.min(ring.capacity())
     }
 
     fn finished_length(&self, ring: &Ring) -> Option<u64> {

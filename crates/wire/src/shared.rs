@@ -39,8 +39,8 @@ pub struct Header {
     pub paused: AtomicU32,
     /// A bit for each [`Shortfall`].
     pub shortfalls: AtomicU32,
-    /// Set by tare where single entries or steps must be explained, so that no thread's samples grow rarer.
-    pub keeps_rate: AtomicU32,
+    /// How many ticks a thread may pass over between two samples, once it has had many. tare raises it as the run grows.
+    pub skipped_ticks: AtomicU32,
     /// No thread slot past this many has been used.
     pub threads_used: AtomicU32,
     /// Threads that tare found without a timer. The next thread to be sampled gives them one.

@@ -96,8 +96,28 @@ proptest! {
 
 #[test]
 fn concurrent_writers_lose_and_mix_nothing() {
-    const EACH: u64 = 5000;
-    let (cursors, cells) = storage(1024);
+    // The first wraps around, and the second is rewound.
+    [1024, 1 << 16].into_iter().for_each(write_and_read_at_once);
+}
+
+#[test]
+fn a_ring_that_is_kept_empty_touches_only_its_front() {
+    let (cursors, cells) = storage(1 << 18);
+    let (ring, mut reader) = (Ring::new(&cursors, &cells), Reader::default());
+    for code in 0..100_000 {
+        let record = Record::CallRow { row: 1, code, offset: 2 };
+        assert!(record.write(&ring));
+        reader.rewind(&ring);
+        assert_eq!(Record::decode(&next(&mut reader, &ring).unwrap()), Some(record));
+        reader.rewind(&ring);
+    }
+    let touched = cells.iter().rposition(|cell| cell.load(Relaxed) != 0).unwrap() as u64 + 1;
+    assert!(touched < 20_000 && reader.touched_bytes(&ring) == 8 * touched, "{touched}");
+}
+
+fn write_and_read_at_once(words: usize) {
+    const EACH: u64 = 10_000;
+    let (cursors, cells) = storage(words);
     let (ring, mut reader) = (Ring::new(&cursors, &cells), Reader::default());
     std::thread::scope(|scope| {
         for row in 0..3 {
@@ -112,6 +132,7 @@ fn concurrent_writers_lose_and_mix_nothing() {
         let mut expected = [0; 3];
         while expected != [EACH; 3] {
             let Some(body) = next(&mut reader, &ring) else {
+                reader.rewind(&ring);
                 std::thread::yield_now();
                 continue;
             };

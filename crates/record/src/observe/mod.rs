@@ -27,7 +27,7 @@ pub struct Round {
     pub since: Range<u64>,
     /// One for each running thread.
     pub activities: Vec<u64>,
-    /// Some thread has begun to wait since the last poll.
+    /// Some thread has begun to wait since the last poll, and is no new pool's that just goes to sleep.
     pub has_pauses: bool,
     /// Of each attached thread.
     pub states: Vec<(ImageId, u32, ThreadState)>,
@@ -39,7 +39,10 @@ pub struct Round {
     /// What the program does has been found to depend on the time since the last tick.
     pub is_aliased: bool,
     pub has_nudges: bool,
-    pub has_tasks: bool,
+    /// A loop was held lately, or the kernel samples a thread into a small ring.
+    pub must_keep_up: bool,
+    /// An event loop has made steps lately.
+    pub has_steps: bool,
     pub has_many_tasks: bool,
 }
 

@@ -6,6 +6,7 @@ use tare_sys::ptrace::Stops;
 
 use super::image::{Sampler, Target};
 use super::{Reader, Source};
+use crate::clock::aged;
 use crate::source::attach::family::Family;
 use crate::source::attach::process::Process;
 use crate::source::attach::{Context, Sampling, ThreadSampler};
@@ -14,8 +15,9 @@ use crate::source::attach::{Context, Sampling, ThreadSampler};
 const NAP: Duration = Duration::from_micros(250);
 /// For threads that are yet to stop when the recording ends.
 const LAST_WAIT: Duration = Duration::from_millis(300);
-/// The sink asks the process which libraries it has, and so must not be far behind it.
-const LONGEST_DELAY_NS: u64 = 36_000_000;
+/// The sink asks the process which libraries it has, and so must not be far behind it: at first, and at last. By then
+/// new code is rare, and its first sample is sent at once.
+const LONGEST_DELAYS_NS: [u64; 2] = [36_000_000, 250_000_000];
 
 pub struct Attached {
     root: u32,
@@ -35,6 +37,11 @@ impl Attached {
 
     pub fn is_over(&self, targets: &[Target]) -> bool {
         !targets.iter().any(|target| target.pid == self.root)
+    }
+
+    /// On the whole machine.
+    pub fn ready_threads(&self) -> usize {
+        self.family.ready_threads
     }
 
     /// The kernel's figure since the recording began.
@@ -77,7 +84,7 @@ impl Reader {
         let Source::Attached(attached) = &mut self.source else { return };
         let now_ns = self.clock.now_ns();
         let delay_ns = now_ns - *attached.unsent_ns.get_or_insert(now_ns) + rest.as_nanos() as u64;
-        if std::mem::take(&mut self.outbox.is_urgent) || delay_ns > LONGEST_DELAY_NS {
+        if std::mem::take(&mut self.outbox.is_urgent) || delay_ns > aged(LONGEST_DELAYS_NS, now_ns) {
             attached.unsent_ns = None;
             self.outbox.flush();
         }

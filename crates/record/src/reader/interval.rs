@@ -1,15 +1,18 @@
 //! Decides how long the reader rests between polls.
 //!
-//! A margin depends on the number of polls and not on their rate, so a long run is polled less often. All that goes
-//! into the choice is smoothed: a rest that followed from what was just seen would bias the shares.
+//! The rest grows with the recording's age. All that goes into the choice is smoothed: a rest that followed from what was just
+//! seen would bias the shares.
+
+use crate::clock::{aged, youth};
 
 const MILLISECOND: u64 = 1_000_000;
 /// The mean time between polls: short where it makes regions or waits sharper, else long to spare the cores.
 pub const SHORT_POLL_NS: u64 = MILLISECOND;
 pub const LONG_POLL_NS: u64 = 8 * MILLISECOND;
-const LONGEST_POLL_NS: u64 = 32 * MILLISECOND;
-/// Where no thread has begun to wait lately, polls find next to nothing, and waking for them is most of tare's cost.
-const CALMEST_POLL_NS: u64 = 56 * MILLISECOND;
+/// A step that holds an event loop for 150 ms is then mostly seen by two polls, which quickens the next.
+const LOOP_POLL_NS: u64 = 64 * MILLISECOND;
+/// The mean time between polls grows to the first of these while the run is young, and to the second at last.
+const LONGEST_POLL_NS: [u64; 2] = [32 * MILLISECOND, 128 * MILLISECOND];
 /// However many threads there are, the reader rests this many times as long as a poll took.
 const REST_FACTOR: f64 = 25.0;
 /// A program that gets less than this part of the cores that it could use is crowded out.
@@ -19,8 +22,12 @@ const FULL_POLLS: u32 = 12;
 /// Between these ages of the recording, the reader's share of a core falls to one of those below.
 const SETTLING_NS: [f64; 2] = [2e9, 4.5e9];
 const FIRST_SHARE: f64 = 0.08;
-const CALM_SHARE: f64 = 0.002;
-const LIVELY_SHARE: f64 = 0.008;
+const KEEPING_UP_SHARE: f64 = 0.008;
+/// These are the final ones, which a young recording exceeds.
+const CALM_SHARE: f64 = 0.001;
+const LIVELY_SHARE: f64 = 0.003;
+/// Polls of an attached program are its samples too. A service, which is watched for longer, gets the second.
+const ATTACHED_SHARES: [f64; 2] = [0.007, 0.004];
 
 /// What one poll found.
 #[derive(Clone, Copy, Default)]
@@ -33,8 +40,12 @@ pub struct Signs {
     pub has_regions: bool,
     /// The samples themselves are taken at polls.
     pub has_nudges: bool,
-    /// Steps of an event loop, counts or attached threads are followed, which needs a steady pace.
+    /// Counts, the kernel's samples or long steps of an event loop are followed, which needs a steady pace.
     pub must_keep_up: bool,
+    /// An event loop has made steps lately.
+    pub has_steps: bool,
+    /// How many threads of other programs were ready to run, where that is read.
+    pub other_threads: usize,
     /// Running threads are sampled at each poll.
     pub is_attached: bool,
     /// Reading them takes its whole allowance, so the polls must take less.
@@ -48,6 +59,7 @@ pub struct Interval {
     cores: f64,
     busy_cores: f64,
     queued_threads: f64,
+    other_threads: f64,
     /// The latest polls in a row at which an attached program had a thread for every core.
     full_polls: u32,
     /// At the last poll.
@@ -73,6 +85,7 @@ impl Interval {
             cores: cores as f64,
             busy_cores: 0.0,
             queued_threads: 0.0,
+            other_threads: 0.0,
             full_polls: 0,
             running_threads: 0.0,
             changes: 0.0,
@@ -96,35 +109,42 @@ impl Interval {
         let polls = if is_behind { 4.0 } else { 64.0 };
         follow(&mut self.busy_cores, signs.running_threads as f64, polls);
         follow(&mut self.queued_threads, signs.queued_threads as f64, polls);
+        follow(&mut self.other_threads, signs.other_threads as f64, polls);
         follow(&mut self.changes, f64::from(signs.has_changes), 64.0);
         follow_cost(&mut self.poll_ns, signs.poll_ns, 16.0);
         follow_cost(&mut self.cycle_ns, signs.cycle_ns, 32.0);
         // On a full machine each poll takes a core from the program.
         let has_free_core = self.busy_cores < self.cores - 0.5;
         // Where other programs have the cores, most polls find no thread to sample, and take nothing from it.
-        // The core that the reader itself has at a poll is no sign of that.
+        // The core that the reader itself has at a poll is no sign of that, nor are threads that queue for each other.
         let least_cores = (CROWDED * self.busy_cores.min(self.cores)).min(self.cores - 1.25);
-        let is_crowded = self.busy_cores - self.queued_threads < least_cores;
+        let is_crowded = self.busy_cores - self.queued_threads < least_cores && self.other_threads > 0.5;
         let is_young = (age_ns as f64) < SETTLING_NS[1];
-        let is_lively = self.changes > if is_young { 0.0003 } else { 0.1 };
+        let is_lively = self.changes > if is_young { 0.003 } else { 0.1 };
         let usual_ns = match (has_free_core, signs.has_regions || signs.has_nudges) {
             _ if is_crowded => LONG_POLL_NS / 2,
             (false, _) if signs.is_attached => 5 * LONG_POLL_NS / 2,
             (true, true) => SHORT_POLL_NS,
-            (true, false) if is_lively => SHORT_POLL_NS,
+            (true, false) if is_lively && !signs.is_attached => SHORT_POLL_NS,
             (false, true) => LONG_POLL_NS / 2,
             (_, false) => LONG_POLL_NS,
         };
+        let is_service = is_lively || signs.has_steps;
+        let youth = youth(age_ns.max(SETTLING_NS[1] as u64));
+        let longest_ns = aged(LONGEST_POLL_NS, age_ns);
+        let longest_ns = if signs.has_steps { longest_ns.min(LOOP_POLL_NS) } else { longest_ns };
         let (steady_share, longest_ns) = match () {
             // Polls are all that times a native region's entries.
             _ if signs.has_regions && has_free_core => (FIRST_SHARE, SHORT_POLL_NS),
-            _ if signs.has_nudges => (2.0 * LIVELY_SHARE, LONG_POLL_NS / 2),
-            _ if signs.has_many_tasks && !signs.has_regions => (LIVELY_SHARE, 5 * LONG_POLL_NS / 2),
-            _ if is_crowded => (LIVELY_SHARE, LONG_POLL_NS / 2),
-            _ if signs.has_regions || signs.must_keep_up => (LIVELY_SHARE, LONG_POLL_NS),
-            _ if is_lively => (LIVELY_SHARE, LONGEST_POLL_NS),
-            _ if self.changes < 0.001 => (CALM_SHARE, CALMEST_POLL_NS),
-            _ => (CALM_SHARE, LONGEST_POLL_NS),
+            _ if signs.has_nudges => (2.0 * KEEPING_UP_SHARE, LONG_POLL_NS / 2),
+            _ if signs.has_many_tasks && !signs.has_regions => (KEEPING_UP_SHARE, 5 * LONG_POLL_NS / 2),
+            _ if signs.has_regions || signs.must_keep_up => {
+                (KEEPING_UP_SHARE, if is_crowded { LONG_POLL_NS / 2 } else { LONG_POLL_NS })
+            }
+            _ if is_crowded => (2.0 * ATTACHED_SHARES[0] * youth, longest_ns),
+            _ if signs.is_attached => (ATTACHED_SHARES[usize::from(is_service)] * youth, longest_ns),
+            _ if is_service => (LIVELY_SHARE * youth, longest_ns),
+            _ => (CALM_SHARE * youth.min(2.0), longest_ns.max(2 * LONGEST_POLL_NS[0])),
         };
         let [first_ns, last_ns] = SETTLING_NS;
         let settled = ((age_ns as f64 - first_ns) / (last_ns - first_ns)).clamp(0.0, 1.0);
@@ -147,6 +167,8 @@ mod tests {
         has_nudges: false,
         must_keep_up: false,
         is_attached: false,
+        has_steps: false,
+        other_threads: 0,
         has_many_tasks: false,
         poll_ns: 10_000,
         cycle_ns: 40_000,
@@ -161,12 +183,18 @@ mod tests {
     fn a_long_run_is_polled_less_often() {
         let sleeper = Signs { has_changes: true, ..BUSY };
         assert_eq!([BUSY, sleeper].map(|signs| after(signs, SECOND)), [LONG_POLL_NS, SHORT_POLL_NS]);
-        let shares = [BUSY, sleeper].map(|signs| (4e7 / after(signs, 10 * SECOND) as f64).round());
-        assert_eq!(shares, [2.0, 8.0]);
+        // In thousandths of a core.
+        let share =
+            |signs, age_s| (1e8 / after(Signs { cycle_ns: 100_000, ..signs }, age_s * SECOND) as f64).round();
+        assert_eq!([10, 20, 1000].map(|age_s| share(sleeper, age_s)), [6.0, 3.0, 3.0]);
+        assert_eq!([10, 20, 1000].map(|age_s| share(BUSY, age_s)), [2.0, 1.0, 1.0]);
+        let attached = [BUSY, sleeper].map(|signs| share(Signs { is_attached: true, ..signs }, 20));
+        assert_eq!(attached, [7.0, 4.0]);
     }
 
     #[test]
     fn regions_and_event_loops_keep_their_pace() {
+        assert_eq!(after(Signs { has_steps: true, cycle_ns: 900_000, ..BUSY }, 100 * SECOND), LOOP_POLL_NS);
         assert_eq!(after(Signs { has_regions: true, ..BUSY }, 100 * SECOND), SHORT_POLL_NS);
         assert_eq!(after(Signs { must_keep_up: true, ..BUSY }, 100 * SECOND), LONG_POLL_NS);
     }
@@ -194,10 +222,11 @@ mod tests {
     #[test]
     fn a_program_that_others_crowd_out_is_polled_more_often() {
         let attached = Signs { is_attached: true, must_keep_up: true, ..BUSY };
-        let rests_ns = [(2, 2), (2, 1), (16, 14)].map(|(running_threads, queued_threads)| {
-            after(Signs { running_threads, queued_threads, ..attached }, 100 * SECOND)
+        let cases = [(2, 2, 4), (2, 2, 0), (2, 1, 4), (16, 14, 4)];
+        let rests_ns = cases.map(|(running_threads, queued_threads, other_threads)| {
+            after(Signs { running_threads, queued_threads, other_threads, ..attached }, 100 * SECOND)
         });
-        assert_eq!(rests_ns, [LONG_POLL_NS / 2, 5 * LONG_POLL_NS / 2, 5 * LONG_POLL_NS / 2]);
+        assert_eq!(rests_ns.map(|rest_ns| rest_ns / MILLISECOND), [4, 20, 20, 20]);
     }
 
     #[test]

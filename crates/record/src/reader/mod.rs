@@ -4,6 +4,7 @@ mod attached;
 mod dump;
 mod image;
 mod interval;
+mod stride;
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -19,7 +20,8 @@ pub use self::dump::dump;
 use self::image::{Agent, Sampler, Target};
 pub use self::interval::LONG_POLL_NS;
 use self::interval::{Interval, SHORT_POLL_NS, Signs};
-use crate::clock::{Clock, clock_ns, monotonic_ns as now_ns, thread_cpu_ns, tick_ns};
+use self::stride::Stride;
+use crate::clock::{Clock, aged, clock_ns, monotonic_ns as now_ns, thread_cpu_ns, tick_ns};
 use crate::event::{Event, ImageEvent, ImageId, Progress, Tally};
 use crate::observe::memory::{End, Memory, Timeline};
 use crate::observe::pacing::Aliasing;
@@ -35,8 +37,9 @@ const PUNCTUAL_NS: u64 = MILLISECOND / 4;
 /// The rings hold samples of 40 KiB from every core for this long.
 const DRAIN_NS: u64 = 48 * MILLISECOND;
 const COUNTING_DRAIN_NS: u64 = 12 * MILLISECOND;
-const USAGE_NS: u64 = 16 * MILLISECOND;
-const ORPHANS_NS: u64 = 100 * MILLISECOND;
+/// At first, and at last.
+const USAGE_NS: [u64; 2] = [16 * MILLISECOND, 64 * MILLISECOND];
+const ORPHANS_NS: [u64; 2] = [100 * MILLISECOND, 500 * MILLISECOND];
 const PROGRESS_NS: u64 = 250 * MILLISECOND;
 
 /// How processes come to be known, and who samples them.
@@ -54,6 +57,7 @@ pub struct Reader {
     timeline: Timeline,
     memory: Memory,
     aliasing: Aliasing,
+    stride: Stride,
     /// Of the images that have ended.
     tally: Tally,
     clock: Clock,
@@ -113,6 +117,7 @@ impl Reader {
             tree: RegionTree::default(),
             timeline: Timeline::default(),
             aliasing: Aliasing::default(),
+            stride: Stride::default(),
             tally: Tally::default(),
             clock: Clock::start(),
             is_counting: false,
@@ -133,6 +138,7 @@ impl Reader {
         let (mut last_poll, mut next_poll, mut is_aliased) = (start_ns, 0, false);
         let mut next_counts = start_ns + PROGRESS_NS;
         let (mut cycle_began_ns, mut earlier_images) = (thread_cpu_ns(), 1);
+        let mut needs_every_tick = false;
         let is_attached = matches!(self.source, Source::Attached(_));
         tare_sys::sched::ask_to_be_punctual();
         while !stop.load(Relaxed) {
@@ -159,15 +165,22 @@ impl Reader {
                     has_changes: round.has_pauses || !is_attached && self.images > earlier_images,
                     has_regions: !self.tree.is_empty(),
                     has_nudges: round.has_nudges,
-                    must_keep_up: is_attached || self.is_counting || round.has_tasks,
+                    must_keep_up: self.is_counting || round.must_keep_up,
+                    has_steps: round.has_steps,
+                    other_threads: match &self.source {
+                        // The reader is one of them.
+                        Source::Attached(it) => {
+                            it.ready_threads().saturating_sub(1 + round.running().count())
+                        }
+                        Source::Agents(_) => 0,
+                    },
                     is_attached,
                     has_many_tasks: round.has_many_tasks,
                     poll_ns: cost_since(before_ns),
                     cycle_ns: cost_since(cycle_began_ns),
                 };
-                if signs.has_regions || signs.must_keep_up {
-                    self.agents().for_each(|agent| agent.header().keeps_rate.store(1, Relaxed));
-                }
+                // Single entries and steps are explained by the samples within them.
+                needs_every_tick = signs.has_regions || signs.must_keep_up;
                 (cycle_began_ns, earlier_images) = (after_ns, self.images.max(1));
                 let mean_ns = interval.next_ns(signs, round.since.end);
                 if tells_activities {
@@ -175,20 +188,24 @@ impl Reader {
                 }
                 (last_poll, next_poll) = (now, now + random.random_range(mean_ns / 2..=mean_ns * 3 / 2));
             }
-            if usage.is_due(now, USAGE_NS) {
+            // The ledgers' readings keep their own pace.
+            let age_ns = if self.is_counting { 0 } else { now - start_ns };
+            if usage.is_due(now, aged(USAGE_NS, age_ns)) {
                 self.read_usage(now);
             }
-            if orphans.is_due(now, ORPHANS_NS * (1 + self.targets.len() as u64 / 16)) {
+            if orphans.is_due(now, aged(ORPHANS_NS, age_ns) * (1 + self.targets.len() as u64 / 16)) {
                 self.targets.iter().for_each(Target::report_orphans);
             }
             if self.is_counting && now >= next_counts {
                 self.targets.iter_mut().for_each(|target| target.usage.send_counts(&mut self.outbox));
                 next_counts = now + PROGRESS_NS.max(REST_FACTOR * (now_ns() - now).min(PROGRESS_NS / 4));
             }
-            let is_settled = now - start_ns > YOUNG_NS && !is_attached && !self.is_counting;
+            let is_settled = now - start_ns > YOUNG_NS && !self.is_counting;
             if progress.is_due(now, if is_settled { 2 * PROGRESS_NS } else { PROGRESS_NS }) {
                 self.report_progress(false);
                 is_aliased = self.aliasing.is_detected();
+                let skipped = self.stride.skipped_ticks(now - start_ns) * u32::from(!needs_every_tick);
+                self.agents().for_each(|agent| agent.header().skipped_ticks.store(skipped, Relaxed));
             }
             if matches!(&self.source, Source::Attached(attached) if attached.is_over(&self.targets)) {
                 stop.store(true, Relaxed);
@@ -196,8 +213,8 @@ impl Reader {
             let rest = || Duration::from_nanos(next_poll.saturating_sub(now_ns()));
             self.hand_over(rest());
             self.collect(rest());
-            let drain_ns =
-                if is_settled && interval.has_spare_room() { 2 * self.drain_ns } else { self.drain_ns };
+            let has_room = is_settled && interval.has_spare_room();
+            let drain_ns = self.drain_ns.saturating_mul(1 + u64::from(has_room));
             let sleep = || std::thread::park_timeout(rest().min(Duration::from_nanos(drain_ns)));
             match self.source.sampling() {
                 Some(sampling) => sampling.sleeper.sleep(sleep),
@@ -273,7 +290,9 @@ impl Reader {
 
     fn read_usage(&mut self, now: u64) {
         let (now_ns, mut events) = (self.clock.at(now), Vec::new());
-        let cpu_ns = self.targets.iter_mut().map(|target| target.read_usage(now_ns, &mut self.outbox)).sum();
+        let cpu_ns: u64 =
+            self.targets.iter_mut().map(|target| target.read_usage(now_ns, &mut self.outbox)).sum();
+        self.stride.cpu_ns += cpu_ns;
         self.tree.flush(&mut self.outbox);
         let mut usages: Vec<_> = self.targets.iter_mut().map(|target| &mut target.usage).collect();
         if let Some((anonymous_bytes, file_bytes)) =

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use tare_sys::memory::Still;
-use tare_wire::python::{CodeAddresses, Excerpt, Frame, Interpreter, Text};
+use tare_wire::python::{CODE_HEAD_WORDS, CodeAddresses, Excerpt, Frame, Interpreter, Text};
 
 use crate::event::{Code, CodeEvent, ImageEvent};
 
@@ -35,7 +35,9 @@ impl KnownCode {
         state: u64,
         send: &mut impl FnMut(ImageEvent),
     ) -> Option<Vec<Frame>> {
-        let mut frames = Box::<Excerpt>::default();
+        let (mut frames, mut codes) = (Box::<Excerpt>::default(), Vec::new());
+        python.touch_frames(memory, state, |code| codes.push(code))?;
+        memory.fetch(codes, CODE_HEAD_WORDS);
         python.walk(memory, state, |memory, frame, address| {
             frames.push(frame);
             self.has_met_jit |= address != 0 && python.is_jitted(memory, address);

@@ -1,7 +1,12 @@
 //! Splits a piece of one line of Python into its tokens.
 
-const KEYWORDS: &str = "False None True and as assert async await break class continue def del elif else except finally for \
-    from global if import in is lambda nonlocal not or pass raise return try while with yield";
+/// In the order of their bytes.
+#[rustfmt::skip]
+const KEYWORDS: [&str; 35] = [
+    "False", "None", "True", "and", "as", "assert", "async", "await", "break", "class", "continue", "def", "del",
+    "elif", "else", "except", "finally", "for", "from", "global", "if", "import", "in", "is", "lambda", "nonlocal",
+    "not", "or", "pass", "raise", "return", "try", "while", "with", "yield",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Token<'a> {
@@ -34,7 +39,7 @@ pub fn tokens(mut rest: &str) -> Vec<Token<'_>> {
             _ if is_prefix && rest[word..].starts_with(['"', '\'']) => {
                 (word + text_length(&rest[word..]), Token::Text)
             }
-            _ if KEYWORDS.split(' ').any(|keyword| keyword == &rest[..word]) => (word, Token::Keyword),
+            _ if KEYWORDS.binary_search(&&rest[..word]).is_ok() => (word, Token::Keyword),
             _ if word > 0 => (word, Token::Name),
             [first, more @ ..] => {
                 let doubled = usize::from(b"*/<>".contains(first) && more.first() == Some(first));

@@ -22,8 +22,10 @@ pub use states::State;
 use crate::memory::Memory;
 use crate::mix;
 
-/// The walk stops here, which also ends a cycle.
+/// The walk stops here.
 const LONGEST_WALK: usize = 1 << 14;
+/// All that a walk reads of a code object lies within these.
+pub const CODE_HEAD_WORDS: usize = 24;
 const MAX_TEXT_CHARACTERS: u64 = 2048;
 const MAX_POSITION_BYTES: u64 = 1 << 18;
 /// The most that the name, the file and the positions of a code object take together.
@@ -119,6 +121,16 @@ impl Symbols {
     }
 }
 
+/// Brent's test for a cycle, which frames form if they were copied while a coroutine was resumed.
+#[inline]
+fn is_new(frame: u64, step: usize, mark: &mut u64) -> bool {
+    let is_new = frame != *mark;
+    if step.is_power_of_two() {
+        *mark = frame;
+    }
+    is_new
+}
+
 impl Interpreter {
     /// `None` for an interpreter whose layout is unknown.
     pub fn inspect(symbols: Symbols, memory: &mut impl Memory) -> Option<Self> {
@@ -181,11 +193,12 @@ impl Interpreter {
         visit: &mut impl FnMut(&mut M, Frame, u64),
     ) -> Option<()> {
         let (mut frame, mut c_frame) = self.innermost(memory, state)?;
-        let mut ends_in_c = true;
-        for _ in 0..LONGEST_WALK {
+        let (mut ends_in_c, mut mark) = (true, 0);
+        for step in 0..LONGEST_WALK {
             if frame == 0 {
                 return ends_in_c.then_some(());
             }
+            is_new(frame, step, &mut mark).then_some(())?;
             ends_in_c = self.is_shim(memory, frame)?;
             if ends_in_c {
                 visit(memory, Frame::Entry { stack_address: frame }, 0);
@@ -212,20 +225,26 @@ impl Interpreter {
 
     /// Reads all of a walk that changes as the thread runs, and no code object. Memory that keeps what it has read can
     /// then be walked after the thread has gone on. `None` if the frames lead nowhere.
-    pub fn touch_frames(&self, memory: &mut impl Memory, state: u64) -> Option<()> {
-        let (mut frame, mut c_frame) = self.innermost(memory, state)?;
-        for _ in 0..LONGEST_WALK {
+    pub fn touch_frames(
+        &self,
+        memory: &mut impl Memory,
+        state: u64,
+        mut see_code: impl FnMut(u64),
+    ) -> Option<()> {
+        let ((mut frame, mut c_frame), mut mark) = (self.innermost(memory, state)?, 0);
+        for step in 0..LONGEST_WALK {
             if frame == 0 {
                 break;
             }
+            is_new(frame, step, &mut mark).then_some(())?;
             memory.word(frame)?;
-            match self.layout.entry {
-                EntryMark::Shim { owner } => _ = memory.narrow_field(frame, owner)?,
-                EntryMark::Flag { is_entry, c_frame_previous } => {
-                    if memory.narrow_field(frame, is_entry)? as u8 != 0 {
-                        c_frame = memory.field(c_frame, c_frame_previous)?;
-                    }
-                }
+            if !self.is_shim(memory, frame)? {
+                see_code(self.code_of(memory, frame)?);
+            }
+            if let EntryMark::Flag { is_entry, c_frame_previous } = self.layout.entry
+                && memory.narrow_field(frame, is_entry)? as u8 != 0
+            {
+                c_frame = memory.field(c_frame, c_frame_previous)?;
             }
             frame = memory.field(frame, self.layout.frame_previous)?;
         }

@@ -60,7 +60,7 @@ impl Memory {
         events: &mut Vec<(ImageId, CountEvent)>,
     ) -> Option<(u64, u64)> {
         let processes: Vec<Resident> = usages.iter().filter_map(|usage| usage.resident).collect();
-        self.sharing.refresh(&processes, has_run);
+        self.sharing.refresh(&processes, (now_ns, has_run));
         let now = Height { bytes: self.sharing.whole(&processes), caught_by: None, newest: ImageId::MAX };
         let caught = self.caught(usages);
         if self.has_ledgers {

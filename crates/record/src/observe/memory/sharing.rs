@@ -5,18 +5,23 @@
 
 use std::io;
 use std::sync::mpsc::{self, Receiver, Sender};
-use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use tare_sys::proc::{ProcFile, is_gone};
 
-use crate::clock::thread_cpu_ns;
+use crate::clock::{aged, thread_cpu_ns};
 use crate::event::ImageId;
+use crate::observe::YOUNG_NS;
 use tare_sys::pages::page_bytes;
 
-/// The thread rests this many times as long as a reading took.
+/// The rest after a reading is this many times as long as it took: while processes come or grow, and else at last.
 const REST_FACTOR: u64 = 50;
-const SHORTEST_REST: Duration = Duration::from_millis(30);
+const CALM_REST_FACTOR: u64 = 4000;
+const SHORTEST_REST_NS: u64 = 30_000_000;
+/// Less of a change than this part of the whole can wait.
+const NOTABLE_PARTS: u64 = 100;
+/// The processes' page faults are counted this seldom, at last.
+const FAULTS_NS: u64 = 1_000_000_000;
 
 /// One process at one moment.
 #[derive(Clone, Copy, Default)]
@@ -42,7 +47,8 @@ struct Reading {
     shared_bytes: u64,
 }
 
-type Channels = (Sender<Vec<Resident>>, Receiver<Option<Reading>>);
+/// An answer comes with the CPU time that it took.
+type Channels = (Sender<Vec<Resident>>, Receiver<(Option<Reading>, u64)>);
 
 #[derive(Default)]
 pub struct Sharing {
@@ -51,6 +57,12 @@ pub struct Sharing {
     is_reading: bool,
     /// Some process has run since the last reading began.
     is_stale: bool,
+    /// The processes as they were then, and their page faults.
+    asked: (FxHashMap<ImageId, u64>, u64),
+    /// When its answer came, and what it took.
+    answered_ns: u64,
+    cost_ns: u64,
+    faults_due_ns: u64,
 }
 
 impl Sharing {
@@ -69,35 +81,65 @@ impl Sharing {
         private.max(most(|process| process.private_bytes)) + shared.max(most(|process| process.shared_bytes))
     }
 
-    pub fn refresh(&mut self, processes: &[Resident], has_run: bool) {
+    pub fn refresh(&mut self, processes: &[Resident], (now_ns, has_run): (u64, bool)) {
         self.is_stale |= has_run || self.thread.is_none();
-        for reading in self.thread.iter().flat_map(|thread| thread.1.try_iter()) {
-            match reading {
-                Some(reading) => self.last = reading,
-                None => self.is_reading = false,
-            }
+        if let Some((reading, cost_ns)) = self.thread.as_ref().and_then(|thread| thread.1.try_recv().ok()) {
+            reading.into_iter().for_each(|reading| self.last = reading);
+            (self.is_reading, self.answered_ns, self.cost_ns) = (false, self.answered_ns + cost_ns, cost_ns);
         }
         let may_share = |process: &Resident| process.inherited_bytes > 0 || process.shared_bytes > 1 << 20;
-        if !self.is_reading && self.is_stale && processes.len() > 1 && processes.iter().any(may_share) {
+        let is_wanted =
+            !self.is_reading && self.is_stale && processes.len() > 1 && processes.iter().any(may_share);
+        if is_wanted && self.is_due(processes, now_ns) {
             self.thread = self.thread.take().or_else(|| start().ok());
             self.is_reading =
                 self.thread.as_ref().is_some_and(|thread| thread.0.send(processes.to_vec()).is_ok());
-            self.is_stale = false;
+            self.asked =
+                (processes.iter().map(|it| (it.image, it.anonymous_bytes())).collect(), faults(processes));
+            (self.is_stale, self.answered_ns) = (false, now_ns);
+        }
+    }
+
+    /// What processes have in common changes only as they come, go, grow or shrink, or copy a page in a fault.
+    fn is_due(&mut self, processes: &[Resident], now_ns: u64) -> bool {
+        let rested_ns = now_ns.saturating_sub(self.answered_ns);
+        if self.thread.is_some() && rested_ns < SHORTEST_REST_NS.max(REST_FACTOR * self.cost_ns) {
+            return false;
+        }
+        let notable_bytes = self.whole(processes) / NOTABLE_PARTS;
+        let change = |it: &Resident| Some(self.asked.0.get(&it.image)?.abs_diff(it.anonymous_bytes()));
+        let changed_bytes: Option<u64> = processes.iter().map(change).sum();
+        if now_ns < YOUNG_NS
+            || rested_ns >= aged([0, CALM_REST_FACTOR], now_ns) * self.cost_ns
+            || processes.len() != self.asked.0.len()
+            || changed_bytes.is_none_or(|bytes| bytes > notable_bytes)
+        {
+            return true;
+        }
+        now_ns >= self.faults_due_ns && {
+            self.faults_due_ns = now_ns + aged([0, FAULTS_NS], now_ns);
+            faults(processes).abs_diff(self.asked.1) * page_bytes() > notable_bytes
         }
     }
 }
 
-/// The thread answers with a reading, and with `None` once it has rested. It ends with its channel.
+impl Resident {
+    fn anonymous_bytes(&self) -> u64 {
+        self.private_bytes + self.shared_bytes
+    }
+}
+
+fn faults(processes: &[Resident]) -> u64 {
+    processes.iter().filter_map(|process| Some(tare_sys::proc::stat(process.pid)?.minflt)).sum()
+}
+
+/// The thread ends with its channel.
 fn start() -> io::Result<Channels> {
     let ((ask, asked), (answer, answers)) = (mpsc::channel::<Vec<Resident>>(), mpsc::channel());
     std::thread::Builder::new().name("tare-sharing".into()).spawn(move || {
         for processes in &asked {
-            let before_ns = thread_cpu_ns();
-            read(&processes).into_iter().for_each(|reading| _ = answer.send(Some(reading)));
-            _ = asked.recv_timeout(
-                Duration::from_nanos(REST_FACTOR * (thread_cpu_ns() - before_ns)).max(SHORTEST_REST),
-            );
-            _ = answer.send(None);
+            let (before_ns, reading) = (thread_cpu_ns(), read(&processes));
+            _ = answer.send((reading, thread_cpu_ns() - before_ns));
         }
     })?;
     Ok((ask, answers))

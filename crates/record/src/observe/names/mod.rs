@@ -18,6 +18,9 @@ use tare_symbols::code::Template;
 
 /// Names are mostly given just after a start, so the pauses between readings double from the first to the second.
 const PAUSES_NS: [u64; 2] = [4_000_000, 500_000_000];
+/// Later they are one part in this many of the thread's age, up to the longest.
+const AGE_PARTS: u64 = 8;
+const LONGEST_PAUSE_NS: u64 = 5_000_000_000;
 const AWAITED_NS: u64 = 40_000_000;
 /// What `threading` calls it.
 const MAIN_THREAD: &str = "MainThread";
@@ -104,7 +107,8 @@ impl Naming {
             if now_ns >= thread.due_ns && (thread.has_run || age_ns < PAUSES_NS[1] / 4)
                 || is_awaited && thread.has_run
             {
-                (thread.due_ns, thread.has_run) = (now_ns + age_ns.clamp(PAUSES_NS[0], PAUSES_NS[1]), false);
+                let longest_ns = (age_ns / AGE_PARTS).clamp(PAUSES_NS[1], LONGEST_PAUSE_NS);
+                (thread.due_ns, thread.has_run) = (now_ns + age_ns.clamp(PAUSES_NS[0], longest_ns), false);
                 due.push((tid, observation.inner_id));
             }
         }

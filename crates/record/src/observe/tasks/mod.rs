@@ -15,6 +15,7 @@ use tare_wire::python::{Frame, Interpreter};
 
 use super::YOUNG_NS;
 use super::names::objects::Objects;
+use crate::clock::aged;
 use crate::event::ImageEvent;
 use crate::observe::threads::Observation;
 use crate::source::KnownCode;
@@ -25,10 +26,13 @@ use steps::Steps;
 
 /// The mean time between readings of the tasks. That between attempts to find the module grows with the recording's age.
 const READING_NS: u64 = 16_000_000;
-const SEARCH_NS: [u64; 2] = [50_000_000, 250_000_000];
+const SEARCH_NS: [u64; 2] = [50_000_000, 1_000_000_000];
 /// However many tasks there are, the reader rests this many times as long as a reading took: at first, and later.
 const REST_FACTOR: u64 = 100;
-const LATER_REST_FACTOR: u64 = 160;
+/// With few tasks, it goes on to the second.
+const LATER_REST_FACTORS: [u64; 2] = [160, 800];
+/// After a long step, the next are timed closely for this long.
+const ALERT_NS: u64 = 5_000_000_000;
 /// The first readings of many tasks are slow, and must not put off the next for long.
 const LONGEST_REST_NS: u64 = 400_000_000;
 
@@ -54,7 +58,7 @@ pub struct Asyncio {
     cost_ns: u64,
     has_run: bool,
     /// It has had one, so it runs a loop.
-    pub has_tasks: bool,
+    has_tasks: bool,
 }
 
 impl Asyncio {
@@ -74,6 +78,14 @@ impl Asyncio {
             has_run: true,
             has_tasks: false,
         }
+    }
+
+    pub fn was_held_lately(&self, now_ns: u64) -> bool {
+        self.steps.held_ns.is_some_and(|held_ns| now_ns < held_ns + ALERT_NS)
+    }
+
+    pub fn has_stepped_lately(&self, now_ns: u64) -> bool {
+        self.has_tasks && now_ns < self.steps.stepped_ns + ALERT_NS
     }
 
     pub fn has_many_tasks(&self) -> bool {
@@ -112,7 +124,11 @@ impl Asyncio {
         }
         let usual_ns =
             if is_followed { READING_NS } else { (since.end / 25).clamp(SEARCH_NS[0], SEARCH_NS[1]) };
-        let factor = if since.end < YOUNG_NS { REST_FACTOR } else { LATER_REST_FACTOR };
+        let factor = match since.end {
+            ..YOUNG_NS => REST_FACTOR,
+            _ if self.has_many_tasks() => LATER_REST_FACTORS[0],
+            age_ns => aged(LATER_REST_FACTORS, age_ns),
+        };
         let mean_ns =
             usual_ns.max(factor * self.cost_ns).max(REST_FACTOR / 4 * cost_ns.saturating_sub(8_000_000));
         self.due_ns = since.end + self.random.random_range(mean_ns / 4..=mean_ns * 3 / 2);

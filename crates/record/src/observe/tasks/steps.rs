@@ -22,7 +22,13 @@ const SEARCH_NS: u64 = 500_000_000;
 const EAGER_SEARCHES: u32 = 8;
 
 #[derive(Default)]
-pub struct Steps(FxHashMap<u32, Step>);
+pub struct Steps {
+    steps: FxHashMap<u32, Step>,
+    /// When the last one that was looked into and held its loop ended.
+    pub held_ns: Option<u64>,
+    /// The last poll that found a new one.
+    pub stepped_ns: u64,
+}
 
 /// What is known of a thread's loop, which each step hands on to the next.
 #[derive(Clone, Copy, Default)]
@@ -53,6 +59,8 @@ struct Step {
     id: Option<StepId>,
     search: Search,
     unsent: Range<u64>,
+    /// The first poll that saw it. Polls may be far apart, and only from then on did it surely run.
+    seen_ns: u64,
     blocked_ns: u64,
     is_continued: bool,
     /// Otherwise the loop is waiting for events, or the thread runs no loop.
@@ -64,7 +72,8 @@ impl Step {
     /// Its two ends together may be off by `margin_ns`.
     fn send(&mut self, tid: u32, margin_ns: u64, send: &mut impl FnMut(ImageEvent)) {
         let length_ns = self.unsent.end - self.unsent.start;
-        if self.holds_loop && (self.is_continued || length_ns + margin_ns >= LONG_STEP_NS) {
+        let is_long = length_ns + margin_ns >= LONG_STEP_NS && self.unsent.end - self.seen_ns >= SUSPECT_NS;
+        if self.holds_loop && (self.is_continued || is_long) {
             let (when, blocked_ns, is_continued) = (self.unsent.clone(), self.blocked_ns, self.is_continued);
             send(ImageEvent::LoopHeld { tid, when, blocked_ns, is_continued });
             (self.unsent.start, self.blocked_ns, self.is_continued) = (self.unsent.end, 0, true);
@@ -84,14 +93,15 @@ impl Steps {
         let margin_ns = length_ns.min(LONG_STEP_NS / 10);
         for observation in observations.iter().filter(|observation| observation.python_state != 0) {
             let (tid, state) = (observation.tid, observation.python_state);
-            let known = self.0.get(&tid).filter(|_| !observation.is_running && !observation.has_moved);
+            let known = self.steps.get(&tid).filter(|_| !observation.is_running && !observation.has_moved);
             let Some(switches) =
                 known.map(|step| step.switches).or_else(|| python.context_switches(&mut Live(pid), state))
             else {
                 continue;
             };
             let (mut search, earlier) =
-                (self.0.get(&tid).map(|it| it.search).unwrap_or_default(), self.0.get(&tid));
+                (self.steps.get(&tid).map(|it| it.search).unwrap_or_default(), self.steps.get(&tid));
+            let has_switched = earlier.is_some_and(|step| step.switches != switches);
             let id = match earlier.filter(|step| step.switches == switches) {
                 Some(step) => step.id,
                 // A thread that has never entered a context runs no loop.
@@ -103,19 +113,22 @@ impl Steps {
                 id,
                 search,
                 unsent: since.clone(),
+                seen_ns: since.end,
                 blocked_ns: 0,
                 is_continued: false,
                 holds_loop: false,
                 attempts: 0,
             };
-            let step = self.0.entry(tid).or_insert_with(new);
+            let step = self.steps.entry(tid).or_insert_with(new);
             if step.switches != switches && (id.is_none() || step.id != id) || step.unsent.end < since.start {
+                self.held_ns = step.holds_loop.then_some(since.end).or(self.held_ns);
                 std::mem::replace(step, new()).send(tid, margin_ns, send);
             }
+            self.stepped_ns = if has_switched { since.end } else { self.stepped_ns };
             (step.switches, step.search, step.unsent.end) = (switches, search, since.end);
             step.blocked_ns += if observation.is_running { 0 } else { length_ns };
             let age_ns = since.end - step.unsent.start;
-            if age_ns >= SUSPECT_NS && step.attempts < ATTEMPTS {
+            if age_ns >= SUSPECT_NS && since.end > step.seen_ns && step.attempts < ATTEMPTS {
                 let answer = holds_loop(python, pid, state, step);
                 step.holds_loop = answer == Some(true);
                 step.attempts = if answer.is_some() { ATTEMPTS } else { step.attempts + 1 };
@@ -124,20 +137,20 @@ impl Steps {
                 step.send(tid, 0, send);
             }
         }
-        for (tid, mut step) in self.0.extract_if(|_, step| step.unsent.end != since.end) {
+        for (tid, mut step) in self.steps.extract_if(|_, step| step.unsent.end != since.end) {
             step.send(tid, margin_ns, send);
         }
     }
 
     pub fn close(&mut self, send: &mut impl FnMut(ImageEvent)) {
-        self.0.drain().for_each(|(tid, mut step)| step.send(tid, 0, send));
+        self.steps.drain().for_each(|(tid, mut step)| step.send(tid, 0, send));
     }
 }
 
 /// The innermost frame that says anything decides. `None` if the thread moved too much while it was read.
 fn holds_loop(python: Interpreter, pid: u32, state: u64, step: &Step) -> Option<bool> {
     let (memory, mut answer, mut depth) = (&mut Still::new(pid), None, 0);
-    python.touch_frames(memory, state);
+    python.touch_frames(memory, state, drop);
     python.walk(memory, state, |memory, frame, code| {
         if answer.is_none() && matches!(frame, Frame::Code { .. }) {
             let is_coroutine = python.is_coroutine_code(memory, code) == Some(true);
@@ -158,4 +171,35 @@ fn holds_loop(python: Interpreter, pid: u32, state: u64, step: &Step) -> Option<
     let is_same_id =
         || step.id.is_some() && frame.and_then(|it| it.step(python, &mut Still::new(pid))) == step.id;
     (python.context_switches(&mut Live(pid), state) == Some(step.switches) || is_same_id()).then_some(answer)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether it is reported, if polls at these milliseconds saw it and the one before them did not.
+    fn is_long([before, first, last]: [u64; 3]) -> bool {
+        let (id, search, blocked_ns, is_continued, attempts) = Default::default();
+        let (unsent, seen_ns) = (before * 1_000_000..last * 1_000_000, first * 1_000_000);
+        let mut step = Step {
+            switches: 2,
+            id,
+            search,
+            unsent,
+            seen_ns,
+            blocked_ns,
+            is_continued,
+            holds_loop: true,
+            attempts,
+        };
+        let mut is_sent = false;
+        step.send(1, LONG_STEP_NS / 10, &mut |_| is_sent = true);
+        is_sent
+    }
+
+    #[test]
+    fn a_long_rest_before_a_brief_step_does_not_make_it_long() {
+        assert_eq!([[0, 8, 96], [0, 70, 140]].map(is_long), [true; 2]);
+        assert_eq!([[0, 8, 80], [0, 150, 150], [0, 90, 125]].map(is_long), [false; 3]);
+    }
 }

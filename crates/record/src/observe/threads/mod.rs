@@ -76,6 +76,7 @@ struct Thread {
     alive_ns: u64,
     python_state: u64,
     is_gil: bool,
+    waits: u8,
     /// The call that it is parked in, until its blocker has been sent.
     unexplained: Option<BlockedCall>,
     /// Waiting that has not been sent yet.
@@ -106,6 +107,8 @@ pub struct Observation {
     pub slot: usize,
     pub is_running: bool,
     pub has_moved: bool,
+    /// It has not been seen to wait anywhere else.
+    pub is_first_wait: bool,
     pub is_gil: bool,
     /// Its process has waited for connections.
     pub is_in_server: bool,
@@ -140,6 +143,7 @@ impl Thread {
             alive_ns,
             python_state: 0,
             is_gil: false,
+            waits: 0,
             unexplained: None,
             labels: Vec::new(),
             waited: 0..0,
@@ -256,14 +260,15 @@ impl Waits {
             match state {
                 State::Parked { call } => {
                     thread.flush(tid, send);
+                    thread.waits = thread.waits.saturating_add(1);
                     let futex = call.and_then(|call| call.futex());
                     thread.is_gil =
                         self.python.zip(futex).is_some_and(|(python, futex)| python.is_gil(futex));
-                    let mut python = |send: &mut _| {
+                    let python = |memory: &mut Still| {
                         let state = (&mut thread.python_state, inner_id);
-                        python_frames(self.pid, self.python?, &mut self.code, state, send)
+                        python_frames(memory, self.python?, &mut self.code, state, send)
                     };
-                    let place = call.and_then(|call| read_place(self.pid, stack_top, call, || python(send)));
+                    let place = call.and_then(|call| read_place(self.pid, stack_top, call, python));
                     self.was_denied |= place.is_none() && Live(self.pid).is_denied();
                     send(ImageEvent::Parked { tid, place });
                     thread.unexplained = call.filter(|_| !thread.is_gil);
@@ -298,6 +303,7 @@ impl Waits {
                     slot,
                     is_running,
                     has_moved: matches!(state, State::Parked { .. }),
+                    is_first_wait: thread.waits == 1,
                     is_gil: thread.is_gil && !is_running,
                     is_in_server: self.blockers.has_listened,
                     ran_ns: thread.watch.last_counters().map(|counters| counters[0]),
@@ -395,29 +401,31 @@ fn read_place(
     pid: u32,
     stack_top: u64,
     BlockedCall { registers, .. }: BlockedCall,
-    python_frames: impl FnOnce() -> Option<Vec<Frame>>,
+    python_frames: impl FnOnce(&mut Still) -> Option<Vec<Frame>>,
 ) -> Option<Box<Place>> {
     let depth = stack_top.checked_sub(registers.sp).filter(|&depth| depth < 1 << 30);
     let bytes = depth.unwrap_or(STACK_COPY_BYTES / 2).clamp(8, STACK_COPY_BYTES);
     let stack =
         Some(Live(pid).words(registers.sp & !7, bytes as usize / 8)).filter(|stack| !stack.is_empty())?;
-    let frames = python_frames().unwrap_or_default();
+    // Each call from C into Python has left a link on the stack.
+    let mut memory = Still::new(pid);
+    memory.keep(registers.sp & !7, stack.clone());
+    let frames = python_frames(&mut memory).unwrap_or_default();
     Some(Box::new(Place { registers, stack, stack_bytes: depth.unwrap_or(0), frames }))
 }
 
 /// `state` is the one in which the thread last ran Python code, and is brought up to date.
 fn python_frames(
-    pid: u32,
+    memory: &mut Still,
     python: Interpreter,
     code: &mut KnownCode,
     (state, tid): (&mut u64, u32),
     send: &mut impl FnMut(ImageEvent),
 ) -> Option<Vec<Frame>> {
-    let mut memory = Still::new(pid);
-    if !python.is_current_state(&mut memory, *state, tid) {
-        *state = python.find_state(&mut Live(pid), tid).ok()?;
+    if !python.is_current_state(memory, *state, tid) {
+        *state = python.find_state(&mut memory.live, tid).ok()?;
     }
-    code.walk(python, &mut memory, *state, send)
+    code.walk(python, memory, *state, send)
 }
 
 #[cfg(test)]

@@ -175,10 +175,10 @@ impl Target {
         outbox: &Outbox,
     ) {
         let python = self.waits.python.filter(|_| round.tells_activities);
-        for &Observation { tid, is_running, has_moved, python_state, .. } in observations {
+        for &Observation { tid, is_running, has_moved, is_first_wait, python_state, .. } in observations {
             let mut labels = self.labels.get(&tid).into_iter().flatten().copied();
             let region = labels.find(|&label| outbox.key_of(label) == REGION);
-            round.has_pauses |= has_moved;
+            round.has_pauses |= has_moved && (tid == self.pid || !is_first_wait);
             region.into_iter().for_each(|region| tree.see(region, is_running));
             if is_running {
                 let code = python.and_then(|python| python.running_code(&mut Live(self.pid), python_state));

@@ -108,7 +108,8 @@ impl Target {
         }
         let image = self.image;
         self.in_context(sampling, outbox, |process, context| {
-            for &Observation { tid, is_running, is_gil, ran_ns, .. } in observations {
+            for &Observation { tid, is_running, has_moved, is_gil, ran_ns, .. } in observations {
+                round.has_pauses |= has_moved && !is_gil;
                 let waiting = if is_gil { ThreadState::Gil } else { ThreadState::Waiting };
                 round.states.push((image, tid, if is_running { ThreadState::Running } else { waiting }));
                 let can_be_sampled = process.can_be_sampled();
@@ -118,6 +119,7 @@ impl Target {
                 }
                 thread.was_running = is_running;
                 thread.sampler.poll(is_running, ran_ns, round.since.start, context);
+                round.must_keep_up |= thread.sampler.is_periodic();
             }
         });
     }

@@ -154,7 +154,8 @@ impl Target {
         let python = &mut Python { pid: self.pid, interpreter, objects, code };
         round.paced_ns +=
             self.asyncio.poll(python, observations, &round.since, &mut |event| events.push(event));
-        round.has_tasks |= self.asyncio.has_tasks;
+        round.must_keep_up |= self.asyncio.was_held_lately(round.since.end);
+        round.has_steps |= self.asyncio.has_stepped_lately(round.since.end);
         round.has_many_tasks |= self.asyncio.has_many_tasks();
         self.send(events, outbox);
     }

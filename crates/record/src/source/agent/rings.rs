@@ -43,6 +43,7 @@ impl Rings {
         let (words, ring) = (self.first.pending(&mapping.view().ring), mapping.view().ring);
         let is_whole = take(&mut self.first, &ring, words, &mut each)
             && spill.is_none_or(|(words, ring)| take(&mut self.spill, &ring, words, &mut each));
+        self.first.rewind(&ring);
         if is_whole || has_moved {
             self.stalled_since_ns = None;
         } else if *self.stalled_since_ns.get_or_insert_with(now_ns) + STALL_NS < now_ns() {

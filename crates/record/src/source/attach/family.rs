@@ -4,9 +4,12 @@ use procfs::process::Stat;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tare_sys::proc::{ProcFile, processes, stat};
 
-/// Where the last id cannot be trusted, as under lxcfs, searches are still this frequent.
-const LONGEST_PAUSE_NS: u64 = 500_000_000;
-const REST_FACTOR: u64 = 100;
+use crate::clock::aged;
+
+/// Where the last id cannot be trusted, as under lxcfs, searches are still this frequent: at first, and at last.
+const LONGEST_PAUSES_NS: [u64; 2] = [500_000_000, 2_000_000_000];
+/// The reader rests this many times as long as a search took: at first, and at last.
+const REST_FACTORS: [u64; 2] = [100, 1000];
 
 #[derive(Default)]
 pub struct Family {
@@ -18,6 +21,8 @@ pub struct Family {
     neighbours: FxHashMap<u32, (i32, u64)>,
     /// Orphans that may as well be a neighbour's.
     pub unfollowed: u64,
+    /// Of the whole machine, at the last look for births.
+    pub ready_threads: usize,
     load: Option<ProcFile>,
     last_id: Option<u64>,
     checked_ns: u64,
@@ -32,9 +37,14 @@ impl Family {
 
     /// Whether the machine may have a new thread or process since the last call.
     pub fn has_births(&mut self, now_ns: u64) -> bool {
-        let last_id = self.load.as_ref().and_then(|load| load.numbers::<5>().ok()?[4]);
+        let line = &mut [0; 128];
+        let line = self.load.as_ref().and_then(|load| str::from_utf8(load.read(line).ok()?).ok());
+        // Three averages, the ready threads of all, and the last id.
+        let field = |index| line?.split([' ', '/', '\n']).nth(index)?.parse::<u64>().ok();
+        let last_id = field(5);
+        self.ready_threads = field(3).unwrap_or(0) as usize;
         let has_births = std::mem::replace(&mut self.last_id, last_id) != last_id
-            || now_ns >= self.checked_ns + LONGEST_PAUSE_NS;
+            || now_ns >= self.checked_ns + aged(LONGEST_PAUSES_NS, now_ns);
         self.checked_ns = if has_births { now_ns } else { self.checked_ns };
         self.is_stale |= has_births;
         has_births
@@ -65,7 +75,7 @@ impl Family {
         self.add_descendants(&mut found, &mut parents);
         self.neighbours.retain(|pid, _| !self.members.contains(pid));
         let cost_ns = if is_first { 0 } else { crate::clock::thread_cpu_ns().saturating_sub(before_ns) };
-        (self.is_stale, self.rested_ns) = (false, now_ns + REST_FACTOR * cost_ns);
+        (self.is_stale, self.rested_ns) = (false, now_ns + aged(REST_FACTORS, now_ns) * cost_ns);
         found
     }
 

@@ -7,12 +7,16 @@ use super::Context;
 
 /// A torn copy is made again at once. Dropping it would favour the stacks that change slowly.
 const TRIES: usize = 8;
+/// The frames of coroutines lie on a page each. By the time that so many are copied, a brief frame will not come back.
+const MOST_PAGES: usize = 24;
 
 #[derive(Default)]
 pub struct FrameReader {
     /// The state in which the thread last ran Python code, or zero.
     pub state: u64,
     footprint: Footprint,
+    /// Its frames were on many pages, and not on those of the sample before, as when each request has its coroutines.
+    is_scattered: bool,
 }
 
 /// All of a thread's frames that changes, as of one system call.
@@ -52,15 +56,26 @@ impl FrameReader {
     fn copy_known(&mut self, python: Interpreter, tid: u32, inner_id: u32) -> Option<FrameCopy> {
         let state = Some(self.state).filter(|&state| state != 0)?;
         let (mut first, mut best) = (None, None);
-        for _ in 0..TRIES {
+        if self.is_scattered {
+            self.footprint = Footprint::default();
+        }
+        let mut pages = 0;
+        for attempt in 0..TRIES {
+            if pages > MOST_PAGES && matches!(best, Some((Fit::Elsewhere | Fit::MayBeOver, _))) {
+                break;
+            }
+            pages += self.footprint.pages();
             let (mut is_current, mut frame) = (false, None);
             let (mut memory, place) = self.footprint.copy(tid, |memory| {
                 is_current = python.is_current_state(memory, state, inner_id);
                 frame = python.running_frame(memory, is_current.then_some(state)?);
-                python.touch_frames(memory, state)?;
+                python.touch_frames(memory, state, drop)?;
                 python.holds_gil(memory, state);
                 python.running_instruction(memory, state).zip(python.running_code(memory, state))
             });
+            if attempt == 0 {
+                self.is_scattered = place.is_none() && self.footprint.pages() > MOST_PAGES / 2;
+            }
             if !is_current {
                 return None;
             }

@@ -95,6 +95,10 @@ impl ThreadSampler {
         self.stack_top.unwrap_or(0)
     }
 
+    pub fn is_periodic(&self) -> bool {
+        matches!(self.timer, Timer::Periodic(_))
+    }
+
     /// For each poll. `ran_ns` is the scheduler's count, where the kernel keeps one.
     pub fn poll(&mut self, is_running: bool, ran_ns: Option<u64>, since_ns: u64, context: &mut Context) {
         self.drain(ran_ns, context);
@@ -109,7 +113,7 @@ impl ThreadSampler {
             return;
         }
         (self.ran_at_ns, self.polls) = (context.now_ns, self.polls.wrapping_add(1));
-        let is_periodic = matches!(self.timer, Timer::Periodic(_));
+        let is_periodic = self.is_periodic();
         if self.pending.is_some()
             || context.sampling.is_for_dump && self.is_known
             || is_periodic && self.polls > YOUNG_POLLS && !self.polls.is_multiple_of(SEARCH_POLLS)
