@@ -14,3 +14,16 @@ pub fn open(path: impl AsRef<Path>) -> Option<File> {
     let reopen = || open(format!("/proc/self/fd/{}", found.as_raw_fd()).as_ref(), libc::O_NONBLOCK);
     found.metadata().ok()?.is_file().then(reopen)?
 }
+
+/// An empty buffer for this many bytes of a file. Its pages come in one call, at a third of the cost of a fault for each.
+pub fn room(length: usize) -> Option<Vec<u8>> {
+    let (mut bytes, page) = (Vec::<u8>::new(), rustix::param::page_size());
+    bytes.try_reserve_exact(length).ok()?;
+    let skipped = bytes.as_ptr().addr().wrapping_neg() % page;
+    if length >= 4 * page {
+        let (start, whole) = (bytes.as_mut_ptr().wrapping_add(skipped), (length - skipped) / page * page);
+        // SAFETY: the pages lie within the buffer, and keep their contents. Before Linux 5.14 the call does nothing.
+        _ = unsafe { rustix::mm::madvise(start.cast(), whole, rustix::mm::Advice::LinuxPopulateWrite) };
+    }
+    Some(bytes)
+}

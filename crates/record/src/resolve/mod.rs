@@ -168,8 +168,13 @@ impl Resolver {
             self.mappings.read(&mut tables.binaries, &mut self.space);
             native = tables.unwinder.unwind(&self.space, *registers, stack);
         }
-        let is_jit = |frame: &NativeFrame| frame.code.is_none_or(|(binary, _)| binary.role == Role::Jit);
-        if native.frames.iter().any(is_jit) {
+        let is_jit = |frame: &NativeFrame| frame.code.is_some_and(|(binary, _)| binary.role == Role::Jit);
+        let may_be_code = |&address: &u64| {
+            address == registers.ip
+                || self.jit.map.exists()
+                || !self.mappings.is_unmapped(address, registers.sp)
+        };
+        if native.frames.iter().any(is_jit) || native.strays.iter().any(may_be_code) {
             let strays = native.strays;
             self.mappings.explain(&strays, &mut tables.binaries, &mut self.space);
             self.gdb_jit.poll(&mut tables.binaries, &mut self.space);

@@ -43,7 +43,7 @@ impl Elf {
     pub fn of_file(file: BinaryFile) -> Option<Self> {
         let elf = Self::parse(Source::File(Arc::new(file)))?;
         elf.file()?.has_build_id.store(elf.build_id.is_some(), Relaxed);
-        Some(elf)
+        elf.file()?.close().then_some(elf)
     }
 
     pub fn in_memory(bytes: Bytes) -> Option<Self> {
@@ -203,22 +203,23 @@ impl Elf {
         hasher.finalize()
     }
 
-    /// The symbols of one table, and their names.
-    pub fn symbols(&self, is_dynamic: bool) -> Option<(Vec<Sym64<LE>>, Part)> {
+    /// Gives `take` the symbols of one table, and their names.
+    pub fn symbols<T>(&self, is_dynamic: bool, take: impl FnOnce(&[Sym64<LE>], Part) -> T) -> Option<T> {
         let (table, names) = if is_dynamic { (".dynsym", ".dynstr") } else { (".symtab", ".strtab") };
-        let symbols = pod::slice_from_all_bytes(&self.bytes(table)?).ok()?.to_vec();
-        Some((symbols, self.part(names)?)).filter(|(symbols, _)| !symbols.is_empty())
+        let bytes = self.bytes(table).filter(|bytes| !bytes.is_empty())?;
+        Some(take(pod::slice_from_all_bytes(&bytes).ok()?, self.part(names)?))
     }
 
     /// The address and the size of a variable that it defines.
     pub fn find_symbol(&self, is_dynamic: bool, name: &str) -> Option<(u64, u64)> {
-        let (symbols, names) = self.symbols(is_dynamic)?;
-        let is_it = |symbol: &&Sym64<LE>| {
-            symbol.st_shndx.get(LE) != elf::SHN_UNDEF
-                && symbol.st_type() == elf::STT_OBJECT
-                && names.text(symbol.st_name.get(LE) as usize).as_deref() == Some(name.as_bytes())
-        };
-        symbols.iter().find(is_it).map(|symbol| (symbol.st_value.get(LE), symbol.st_size.get(LE)))
+        self.symbols(is_dynamic, |symbols, names| {
+            let is_it = |symbol: &&Sym64<LE>| {
+                symbol.st_shndx.get(LE) != elf::SHN_UNDEF
+                    && symbol.st_type() == elf::STT_OBJECT
+                    && names.text(symbol.st_name.get(LE) as usize).as_deref() == Some(name.as_bytes())
+            };
+            symbols.iter().find(is_it).map(|symbol| (symbol.st_value.get(LE), symbol.st_size.get(LE)))
+        })?
     }
 }
 

@@ -1,4 +1,4 @@
-//! One version of a file, which is opened anew for each read and may be gone by then.
+//! One version of a file, which is opened anew for each later read and may be gone by then.
 
 use std::fs::{File, Metadata};
 use std::ops::Range;
@@ -47,19 +47,29 @@ pub struct BinaryFile {
     /// A read has failed, since the file had changed.
     pub was_lost: AtomicBool,
     path: Mutex<PathBuf>,
+    /// It stays open from [`Self::find`] to [`Self::close`], for the many small reads of its headers.
+    opened: Mutex<Option<File>>,
     /// The first and the last process that loaded it. They may still lead to it once its name does not.
     users: Mutex<Vec<u32>>,
 }
 
 impl BinaryFile {
     pub fn find(path: &Path) -> Option<Self> {
+        let file = foreign::open(path)?;
         Some(Self {
-            version: Version::of(&foreign::open(path)?)?,
+            version: Version::of(&file)?,
+            opened: Mutex::new(Some(file)),
             has_build_id: false.into(),
             was_lost: false.into(),
             path: Mutex::new(path.to_owned()),
             users: Mutex::default(),
         })
+    }
+
+    /// Says whether all that was read so far is of this version.
+    pub fn close(&self) -> bool {
+        let file = self.opened.lock().ok().and_then(|mut file| file.take());
+        file.is_some_and(|file| Version::of(&file) == Some(self.version))
     }
 
     pub fn add_user(&self, pid: u32, path: &Path) {
@@ -72,10 +82,12 @@ impl BinaryFile {
 
     /// Gives bytes of this version or none.
     pub fn read(&self, range: Range<u64>) -> Option<Vec<u8>> {
-        let mut bytes = Vec::new();
         let length = range.end.checked_sub(range.start).filter(|_| range.end <= self.version.length)?;
-        bytes.try_reserve_exact(length as usize).ok()?;
+        let mut bytes = foreign::room(length as usize)?;
         bytes.resize(length as usize, 0);
+        if let Some(file) = &*self.opened.lock().ok()? {
+            return file.read_exact_at(&mut bytes, range.start).ok().map(|()| bytes);
+        }
         let mut read = |path: &Path| {
             let file = foreign::open(path)?;
             let before = Version::of(&file).filter(|found| self.is(found))?;

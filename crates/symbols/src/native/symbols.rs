@@ -39,7 +39,10 @@ impl Symbols {
     }
 
     fn add_table(&mut self, file: &Elf, is_dynamic: bool) -> Option<()> {
-        let (table, strings) = file.symbols(is_dynamic)?;
+        file.symbols(is_dynamic, |table, strings| self.add(file, table, strings))
+    }
+
+    fn add(&mut self, file: &Elf, table: &[elf::Sym64<LittleEndian>], strings: Part) {
         let index = self.strings.len() as u8;
         self.strings.push(strings);
         let functions = table
@@ -53,6 +56,7 @@ impl Symbols {
             }
             _ => 0,
         };
+        self.entries.reserve_exact(functions.clone().count());
         self.entries.extend(functions.map(|symbol| Entry {
             start: symbol.st_value(LittleEndian).wrapping_add(base(symbol)),
             size: symbol.st_size(LittleEndian) as u32,
@@ -60,7 +64,6 @@ impl Symbols {
             strings: index,
             is_local: symbol.is_local(),
         }));
-        Some(())
     }
 
     /// The symbol that covers the address. The nearest one before it would often be unrelated.

@@ -17,7 +17,10 @@ pub fn read_up_to(root: &str, file: &str, most_bytes: u64) -> Option<Vec<u8>> {
     let (outer, inner) = locate(root, file)?;
     let opened = crate::foreign::open(outer)?;
     match inner.to_str()? {
-        "" => (opened.metadata().ok()?.len() <= most_bytes).then(|| whole(opened, most_bytes))?,
+        "" => {
+            let length = Some(opened.metadata().ok()?.len()).filter(|&length| length <= most_bytes)?;
+            whole(opened, length, most_bytes)
+        }
         inner => from_archive(opened, inner, most_bytes),
     }
 }
@@ -36,8 +39,8 @@ pub fn locate(root: &str, file: &str) -> Option<(PathBuf, PathBuf)> {
     Some((outer.to_owned(), path.strip_prefix(outer).ok()?.to_owned()))
 }
 
-fn whole(reader: impl Read, most_bytes: u64) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
+fn whole(reader: impl Read, likely_bytes: u64, most_bytes: u64) -> Option<Vec<u8>> {
+    let mut bytes = crate::foreign::room(likely_bytes as usize)?;
     let length = reader.take(most_bytes + 1).read_to_end(&mut bytes).ok()?;
     (length as u64 <= most_bytes).then_some(bytes)
 }
@@ -51,8 +54,8 @@ fn from_archive(file: File, name: &str, most_bytes: u64) -> Option<Vec<u8>> {
         if entry.file_path().as_ref() == name.as_bytes() {
             let data = archive.get_entry(entry.wayfinder()).ok()?.reader();
             return match entry.compression_method() {
-                CompressionMethod::STORE => whole(data, most_bytes),
-                CompressionMethod::DEFLATE => whole(flate2::read::DeflateDecoder::new(data), most_bytes),
+                CompressionMethod::STORE => whole(data, 0, most_bytes),
+                CompressionMethod::DEFLATE => whole(flate2::read::DeflateDecoder::new(data), 0, most_bytes),
                 _ => None,
             };
         }

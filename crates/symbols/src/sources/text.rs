@@ -13,12 +13,11 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn new(bytes: &[u8]) -> Self {
-        let (text, start) = (bytes.to_vec(), if bytes.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 });
-        let ends_line =
-            |&at: &usize| text[at] == b'\n' || text[at] == b'\r' && text.get(at + 1) != Some(&b'\n');
-        let line_starts =
-            std::iter::once(start).chain((0..text.len()).filter(ends_line).map(|at| at + 1)).collect();
+    pub fn new(text: impl Into<Vec<u8>>) -> Self {
+        let text = text.into();
+        let start = if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
+        let ends = memchr::memchr2_iter(b'\n', b'\r', &text).filter(|&at| !text[at..].starts_with(b"\r\n"));
+        let line_starts = std::iter::once(start).chain(ends.map(|at| at + 1)).collect();
         Self { text, line_starts }
     }
 

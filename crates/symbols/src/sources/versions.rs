@@ -85,7 +85,7 @@ impl History {
                 let placed = way.filter_map(moved).fold(changed(&found), SystemTime::max);
                 self.versions.drain(..self.versions.len().saturating_sub(MOST_VERSIONS - 1));
                 self.versions.push(Version {
-                    source: Arc::new(Source::new(&text)),
+                    source: Arc::new(Source::new(text)),
                     written,
                     rewritten: written,
                     placed,
