@@ -27,8 +27,11 @@ const SPILL_BYTES: usize = 8 * SPILL_WORDS;
 
 /// Once set, each mapping stays at its address, since probes and hooks hold pointers into it.
 static VIEW: spin::Once<(View<'static>, Hello, Plan)> = spin::Once::new();
+#[unsafe(link_section = ".bss.tables")]
 static LANES: Windows<MAX_LANES, { size_of::<Lane>() }> = Windows::new();
+#[unsafe(link_section = ".bss.tables")]
 static ROWS: Windows<{ MAX_ROWS / ROWS_IN_WINDOW }, { ROWS_IN_WINDOW * size_of::<Row>() }> = Windows::new();
+#[unsafe(link_section = ".bss.tables")]
 static SLOTS: Windows<{ MAX_SLOTS / SLOTS_IN_WINDOW }, { SLOTS_IN_WINDOW * size_of::<Slot>() }> =
     Windows::new();
 static SPILL: Lazy = Lazy::new();
@@ -50,9 +53,10 @@ impl<const COUNT: usize, const BYTES: usize> Windows<COUNT, BYTES> {
         self.0.get(index)?.get_or(BYTES, || space::map_further(self.0[0].get()?, index * BYTES, BYTES))
     }
 
-    /// Turns the windows to the part of a new file at `offset`. The first is mapped now, and the others from it.
-    fn open(&self, file: Option<&Descriptor>, offset: usize) -> Option<()> {
-        for (index, window) in self.0.iter().enumerate() {
+    /// Turns the windows from `first` on to the part of a new file at `offset`. Window 0 is mapped now, and the others
+    /// from it.
+    fn open(&self, first: usize, file: Option<&Descriptor>, offset: usize) -> Option<()> {
+        for (index, window) in self.0.iter().enumerate().skip(first) {
             let backing = file.map(|file| (file, offset + index * BYTES));
             match window.get() {
                 // SAFETY: a window is whole pages of atomics.
@@ -99,6 +103,10 @@ pub fn session() -> Session {
 }
 
 pub fn lane(index: usize) -> Option<&'static Lane> {
+    if LANES.0[0].get().is_none() {
+        let (view, _, plan) = VIEW.get()?;
+        LANES.0[0].set(core::ptr::from_ref(view.shared).cast::<u8>().cast_mut().wrapping_add(plan.lanes));
+    }
     // SAFETY: the window is a lane, for which any bits are valid, and stays mapped.
     LANES.get(index).map(|lane| unsafe { lane.cast().as_ref() })
 }
@@ -129,7 +137,11 @@ pub fn slot(slot: u32) -> Option<&'static Slot> {
 /// tare falls behind. It stays there until tare has caught up, which keeps the records in order.
 pub fn write(record: &Record) -> bool {
     let Some((view, _, plan)) = VIEW.get() else { return false };
-    let cursors = &view.shared.header.spill_cursors;
+    let header = &view.shared.header;
+    if header.cursors.head.load(Relaxed) == 0 && record.write(&header.opening()) {
+        return true;
+    }
+    let cursors = &header.spill_cursors;
     if !cfg!(feature = "counting") {
         return record.write(&view.ring);
     }
@@ -175,13 +187,15 @@ pub fn connect(session: Session, inherited_bytes: u64) -> Option<&'static View<'
         view()?;
     }
     let base = match view() {
-        Some(old) => replace(old, &plan, file.as_ref())?,
-        None => space::map(plan.lanes, file.as_ref().map(|file| (file, 0)))?,
+        Some(old) => {
+            let base = replace(old, &plan, file.as_ref())?;
+            LANES.open(1, file.as_ref(), plan.lanes).map(|()| base)?
+        }
+        None => space::map(first_bytes(&plan), file.as_ref().map(|file| (file, 0)))?,
     };
-    LANES.open(file.as_ref(), plan.lanes)?;
     if hello.rows > 0 {
-        ROWS.open(file.as_ref(), plan.rows)?;
-        SLOTS.open(file.as_ref(), plan.slots)?;
+        ROWS.open(0, file.as_ref(), plan.rows)?;
+        SLOTS.open(0, file.as_ref(), plan.slots)?;
     }
     if let Some(spill) = SPILL.get() {
         // SAFETY: the ring is whole pages of atomics.
@@ -196,6 +210,11 @@ pub fn connect(session: Session, inherited_bytes: u64) -> Option<&'static View<'
     }
     view.shared.header.stopped.store(1, Relaxed);
     None
+}
+
+/// The view and the first lane, which are mapped as one.
+fn first_bytes(plan: &Plan) -> usize {
+    plan.lanes + size_of::<Lane>()
 }
 
 fn sizes() -> Hello {
@@ -246,7 +265,8 @@ fn replace(old: &View, plan: &Plan, file: Option<&Descriptor>) -> Option<NonNull
         fresh.shared.regions.inherit(fresh.names, &old.shared.regions, old.names);
     };
     // SAFETY: the range is the agent's own, and the fresh one has the same layout.
-    unsafe { space::replace_filled(target, plan.lanes, file.map(|file| (file, 0)), fill) }.map(|()| target)
+    unsafe { space::replace_filled(target, first_bytes(plan), file.map(|file| (file, 0)), fill) }
+        .map(|()| target)
 }
 
 fn dial(session: &Session) -> Option<Descriptor> {

@@ -96,6 +96,7 @@ extern "C" fn begin(arguments: &mut [usize; 6]) -> usize {
             signal::install();
         }
         thread.occupy();
+        thread.signal_stack.guard();
         clean_up_at_exit();
     }
     thread.launch[0].load(Relaxed)

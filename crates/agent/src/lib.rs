@@ -9,13 +9,14 @@
 //! 2. `lifecycle`, `launch` and `sampler`.
 //! 3. `counting`, through its `mod.rs` alone.
 //! 4. What they share: threads, signals, regions, modules, sandboxes, Python, workspaces and the connection to tare.
-//! 5. `loader`, `space`, `sys`, and `arch`, which has all that is particular to x86-64.
+//! 5. `loader`, `arguments`, `space`, `sys`, and `arch`, which has all that is particular to x86-64.
 
 #![cfg_attr(panic = "abort", no_std)]
 // The unit tests leave out `entry`, whose hooks would take over their process, and so most of the code has no caller.
 #![cfg_attr(test, allow(dead_code, unused_imports, unused_macros))]
 
 mod arch;
+mod arguments;
 mod connection;
 #[cfg(feature = "counting")]
 mod counting;

@@ -9,11 +9,14 @@ use tare_wire::record::Record;
 use tare_wire::session::{self, Session};
 use tare_wire::shared::{Shortfall, View};
 
+use crate::arguments::{self, Arguments};
 use crate::connection::{self, own_view, view};
 use crate::loader::{Binary, Find};
 use crate::local::{StackBounds, local};
 use crate::workspace::{self, Workspace};
-use crate::{arch, launch, loader, modules, own_file, peek, python, regions, sandbox, signal, sys, threads};
+use crate::{
+    arch, launch, loader, modules, own_file, peek, python, regions, sandbox, signal, space, sys, threads,
+};
 
 type ForkHandler = Option<extern "C" fn()>;
 
@@ -25,14 +28,17 @@ loader::real_functions! {
 static MAIN_STACK_TOP: AtomicU64 = AtomicU64::new(0);
 
 /// Looks up all that the agent will need, and starts recording if the environment asks for it.
-pub fn start() {
+pub fn start(arguments: Option<Arguments>) {
+    // The loader has just used as much of the stack, while a workspace's pages would all be new.
+    let buffer = &mut [0; libc::PATH_MAX as usize];
     loader::find_environment();
     let session =
         loader::variable(session::VARIABLE).and_then(|text| Session::parse(str::from_utf8(text).ok()?));
     // No other system call may come before this.
-    let session = session.filter(|&session| !sandbox::is_inherited(session));
-    let began_ns = session.map_or(0, |_| sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID));
+    let session = session.filter(|&session| !sandbox::is_inherited(session, buffer));
+    let began_ns = session.map_or(0, |_| cpu_ns());
     prepare();
+    arguments::prepare();
     threads::prepare();
     launch::prepare();
     peek::prepare();
@@ -53,12 +59,16 @@ pub fn start() {
         MAIN_STACK_TOP.store(*(stack_end.address as *const u64), Relaxed);
         at_fork(Some(before_fork), None, Some(after_fork_in_child), core::ptr::null_mut());
     }
-    if let Some(session) = session
-        && let Some(view) = connection::connect(session, 0)
-    {
+    let Some(session) = session else { return };
+    let _limit = space::KnownLimit::begin();
+    if let Some(view) = connection::connect(session, 0) {
         view.shared.header.paused.store(session.has(session::GATED).into(), Relaxed);
         learn_main_stack();
-        begin(view, false);
+        // SAFETY: this is glibc. Counts may name the program's code before any tick does.
+        match arguments.filter(|_| !cfg!(feature = "counting")).and_then(|it| unsafe { it.text() }) {
+            Some(command) => begin_lightly(command, began_ns, buffer),
+            None => begin(view, false),
+        }
         #[cfg(feature = "counting")]
         crate::counting::begin(session);
         sandbox::is_foreseen().then(enter_sandbox);
@@ -73,10 +83,10 @@ pub fn meet_binary(code: u64) {
     }
     let look = |info: &libc::dl_phdr_info| {
         // The program's own turn comes after the agent's start, which has seen to it.
-        loader::has_address(info, code)
-            .then(|| (info.dlpi_addr, !loader::is_program(info) && sandbox::can_install(info)))
+        let library = || (!loader::is_program(info)).then(|| (info.dlpi_addr, sandbox::can_install(info)));
+        loader::has_address(info, code).then(library)
     };
-    match loader::iterate(look) {
+    match loader::iterate(look).flatten() {
         Some((_, true)) => enter_sandbox(),
         Some((bias, false)) => _ = workspace::with(|workspace| modules::announce_loaded(workspace, bias)),
         None => {}
@@ -107,13 +117,17 @@ pub unsafe fn meet_python(caller: u64) {
         python::discover(find).then_some(())?;
         #[cfg(feature = "counting")]
         crate::counting::meet_python(find, &mut workspace.peek);
-        introduce(workspace, false);
+        introduce(workspace.buffer.bytes(), false);
         modules::announce_new(workspace)
     });
 }
 
+fn cpu_ns() -> u64 {
+    sys::clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
 fn note_start(cost_ns: &AtomicU32, began_ns: u64) {
-    cost_ns.store(sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID).saturating_sub(began_ns) as u32, Relaxed);
+    cost_ns.store(cpu_ns().saturating_sub(began_ns) as u32, Relaxed);
 }
 
 fn learn_main_stack() {
@@ -125,13 +139,27 @@ fn learn_main_stack() {
     }
 }
 
-fn begin(view: &View, is_attached: bool) {
+fn sample_this_thread() {
     python::begin();
     signal::install();
     threads::add_current();
     launch::clean_up_at_exit();
+}
+
+/// As [`begin`], for the agent's constructor. Most processes end before their first tick, and touch no workspace.
+fn begin_lightly(command: &[u8], cpu_ns: u64, buffer: &mut [u8]) {
+    send_start(command, sys::current_folder(buffer), cpu_ns, false);
+    // SAFETY: while a constructor runs, either there is no other thread yet or `dlopen` holds the loader's lock.
+    unsafe { modules::announce_at_start(buffer) };
+    sample_this_thread();
+    // Last, so that it and not the program's memory lies below the signal stack while that has no guard.
+    workspace::prepare();
+}
+
+fn begin(view: &View, is_attached: bool) {
+    sample_this_thread();
     workspace::with(|workspace| {
-        introduce(workspace, is_attached);
+        introduce(workspace.buffer.bytes(), is_attached);
         modules::announce_all(workspace);
         if is_attached {
             threads::add_existing(view, workspace.buffer.bytes());
@@ -139,17 +167,22 @@ fn begin(view: &View, is_attached: bool) {
     });
 }
 
-fn introduce(workspace: &mut Workspace, is_attached: bool) {
-    let (command, folder) = workspace.buffer.bytes().split_at_mut(4096);
+fn introduce(buffer: &mut [u8], is_attached: bool) {
+    let (command, folder) = buffer.split_at_mut(arguments::MOST_BYTES);
+    let command = sys::read_file(c"/proc/self/cmdline", command);
+    send_start(command, sys::current_folder(folder), cpu_ns(), is_attached);
+}
+
+fn send_start(command: &[u8], folder: &[u8], cpu_ns: u64, is_attached: bool) {
     connection::write(&Record::Start {
-        cpu_ns: sys::clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID),
+        cpu_ns,
         is_attached,
         rank: session::RANK_VARIABLES
             .into_iter()
             .find_map(|name| str::from_utf8(loader::variable(name)?).ok()?.parse().ok()),
         python: python::symbols(),
-        command: sys::read_file(c"/proc/self/cmdline", command),
-        folder: sys::current_folder(folder),
+        command,
+        folder,
     });
 }
 
@@ -163,12 +196,12 @@ extern "C" fn before_fork() {
 
 extern "C" fn after_fork_in_child() {
     let Some(inherited) = view().filter(|_| !connection::is_withdrawn()) else { return };
-    let began_ns = sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID);
+    let began_ns = cpu_ns();
     let was_stopped = inherited.shared.header.stopped.load(Relaxed) != 0;
     // Even a stopped child needs memory of its own, or its probes would write to its parent's.
     let session = if was_stopped { Session::default() } else { connection::session() };
     let (parent_tid, lane_state) = local().at_fork.get();
-    let _undisturbed = sys::Undisturbed::begin();
+    let (_undisturbed, _limit) = (sys::Undisturbed::begin(), space::KnownLimit::begin());
     workspace::after_fork_in_child();
     threads::after_fork_in_child(parent_tid);
     let connect = |workspace: &mut Workspace| {
@@ -192,7 +225,7 @@ pub fn before_exit() {
     if let Some(view) = own_view() {
         #[cfg(feature = "counting")]
         crate::counting::settle();
-        view.shared.header.final_cpu_ns.store(sys::clock_ns(libc::CLOCK_PROCESS_CPUTIME_ID), Relaxed);
+        view.shared.header.final_cpu_ns.store(cpu_ns(), Relaxed);
     }
 }
 

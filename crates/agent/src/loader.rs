@@ -69,8 +69,13 @@ impl Binary {
         Some(Self { bias: info.dlpi_addr, dynamic: info.dlpi_addr.wrapping_add(dynamic.p_vaddr) as *const _ })
     }
 
+    /// The address of its dynamic section, which follows its code.
+    pub fn end(self) -> u64 {
+        self.dynamic as u64
+    }
+
     pub fn is_agent(self) -> bool {
-        self.dynamic as u64 == arch::own_image().end
+        self.end() == arch::own_image().end
     }
 
     pub fn value(self, tag: u64) -> Option<u64> {
@@ -139,9 +144,27 @@ pub unsafe fn segments(info: &dl_phdr_info) -> &[libc::Elf64_Phdr] {
     unsafe { core::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) }
 }
 
-pub fn is_program(info: &dl_phdr_info) -> bool {
+/// The program's is empty.
+pub fn name(info: &dl_phdr_info) -> &[u8] {
     // SAFETY: only `iterate` gives out such entries, whose names end in NUL.
-    unsafe { info.dlpi_name.as_ref() }.is_none_or(|&first| first == 0)
+    unsafe { info.dlpi_name.as_ref().map_or(&[], |first| CStr::from_ptr(first).to_bytes()) }
+}
+
+pub fn is_program(info: &dl_phdr_info) -> bool {
+    name(info).is_empty()
+}
+
+/// The first bytes of a binary's file, up to a page, if they are loaded.
+pub fn head(info: &dl_phdr_info) -> Option<&[u8]> {
+    let is_first = |segment: &&libc::Elf64_Phdr| {
+        (segment.p_type, segment.p_offset, segment.p_flags & libc::PF_R) == (libc::PT_LOAD, 0, libc::PF_R)
+            && segment.p_filesz > 0
+    };
+    // SAFETY: only `iterate` gives out such entries. The loader has mapped the segment in whole pages.
+    unsafe {
+        let start = info.dlpi_addr.wrapping_add(segments(info).iter().find(is_first)?.p_vaddr);
+        Some(core::slice::from_raw_parts(start as *const u8, (arch::PAGE - start % arch::PAGE) as usize))
+    }
 }
 
 pub fn has_address(info: &dl_phdr_info, address: u64) -> bool {
@@ -220,15 +243,17 @@ static ENVIRONMENT: AtomicUsize = AtomicUsize::new(0);
 
 /// The value of a variable in the environment. It must be used at once, before the environment can change.
 pub fn variable(name: &CStr) -> Option<&'static [u8]> {
-    // SAFETY: `__environ` is null or a list of strings that ends in null.
+    // SAFETY: `__environ` is null or a list of strings that ends in null. A name has no NUL, so no comparison with one
+    // goes past a string's end.
     unsafe {
         let list = *(ENVIRONMENT.load(Relaxed) as *const *const *const c_char)
             .as_ref()
             .filter(|list| !list.is_null())?;
-        let entries = (0..).map(|index| *list.add(index)).take_while(|entry| !entry.is_null());
-        entries
-            .map(|entry| CStr::from_ptr(entry).to_bytes())
-            .find_map(|entry| entry.strip_prefix(name.to_bytes())?.strip_prefix(b"="))
+        let mut entries = (0..).map(|index| *list.add(index)).take_while(|entry| !entry.is_null());
+        let is_it = |entry: &*const c_char| {
+            (0..).zip(name.to_bytes().iter().chain(b"=")).all(|(at, &byte)| *entry.add(at) as u8 == byte)
+        };
+        Some(CStr::from_ptr(entries.find(is_it)?.add(name.count_bytes() + 1)).to_bytes())
     }
 }
 

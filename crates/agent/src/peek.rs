@@ -139,14 +139,6 @@ impl Peek {
             unsafe { gather(self.tid(), &[extent(start, size_of_val(to))], to.as_mut_ptr().cast(), is_own) };
         &to[..copied / 8]
     }
-
-    /// The bytes at an address that come before a NUL.
-    pub fn text(&mut self, address: u64) -> impl Iterator<Item = u8> + '_ {
-        let byte = move |at: u64| {
-            Some((self.aligned_word(at & !7)? >> (at % 8 * 8)) as u8).filter(|&byte| byte != 0)
-        };
-        (address..address.saturating_add(libc::PATH_MAX as u64)).map_while(byte)
-    }
 }
 
 impl Memory for Peek {

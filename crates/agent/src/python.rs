@@ -17,6 +17,7 @@ use crate::{connection, sys};
 static FOUND: spin::Once<(Symbols, Option<Interpreter>)> = spin::Once::new();
 
 /// Keys of the code objects that tare has been sent. One that is pushed out is simply sent again.
+#[unsafe(link_section = ".bss.tables")]
 static ANNOUNCED: Pages<[AtomicU64; 1 << 14]> = Pages([const { AtomicU64::new(0) }; 1 << 14]);
 static ANY_ANNOUNCED: AtomicBool = AtomicBool::new(false);
 static PID: AtomicU32 = AtomicU32::new(0);

@@ -12,9 +12,11 @@ use crate::local::local;
 use crate::{arch, connection, sys};
 
 /// Ids by parent and name, with open addressing. It is never more than half full, and nothing leaves it.
+#[unsafe(link_section = ".bss.tables")]
 static INDEX: [AtomicU16; 2 * MAX_REGIONS] = [const { AtomicU16::new(0) }; 2 * MAX_REGIONS];
 /// For the threads that found no other. Nobody reads it.
 // SAFETY: a lane is atomics, for which zero is valid.
+#[unsafe(link_section = ".bss.tables")]
 static SPARE_LANE: Lane = unsafe { core::mem::zeroed() };
 
 /// A lane's `current` and `python_current`.

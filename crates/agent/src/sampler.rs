@@ -50,6 +50,7 @@ pub fn on_tick(workspace: &mut Workspace, timer_value: Option<usize>, context: &
         };
         context.uc_stack = stack;
     }
+    thread.signal_stack.guard();
     header.signals.fetch_add(1, Relaxed);
     let (sampling, start) = (&thread.sampling, sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID));
     let (owed_ns, slot) = (start.saturating_sub(sampling.last_cpu_ns.load(Relaxed)), thread.slot(view));

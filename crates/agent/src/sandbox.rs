@@ -17,9 +17,8 @@ const SMALL_BYTES: u64 = 256 << 10;
 /// Whether the process began under more filters than tare has, as after a static launcher.
 ///
 /// The loader has just opened, read and closed the agent's file, so those calls are allowed.
-pub fn is_inherited(session: Session) -> bool {
-    let mut buffer = [0; 4096];
-    seccomp_filters(sys::read_file(c"/proc/self/status", &mut buffer))
+pub fn is_inherited(session: Session, buffer: &mut [u8]) -> bool {
+    seccomp_filters(sys::read_file(c"/proc/self/status", buffer))
         .zip(session.filters())
         .is_some_and(|(own, tares)| own > tares)
 }
@@ -51,9 +50,11 @@ pub fn can_install(info: &dl_phdr_info) -> bool {
         notes
             .any(|note| bytes(note).as_chunks().0.windows(2).any(|words| words == [[4, 0, 0, 0], *b"Go\0\0"]))
     };
-    // The agent and the loader are in every process, and install none.
-    let is_known = |address: u64| loader::has_address(info, address);
-    (is_program || !is_known(arch::own_image().start) && !is_known(arch::loader_state()))
+    // The agent, the loader and the vDSO are in every process, and install none.
+    let is_known =
+        [arch::own_image().start, arch::loader_state()].iter().any(|&at| loader::has_address(info, at))
+            || loader::name(info) == b"linux-vdso.so.1";
+    (is_program || !is_known)
         && (segments.iter().filter(is_readable)).filter(|segment| segment.p_flags & libc::PF_X != 0).any(
             |segment| match segment.p_filesz <= SMALL_BYTES || !is_program && is_go() {
                 true => arch::installs_filter(bytes(segment), || {}),

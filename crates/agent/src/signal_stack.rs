@@ -30,6 +30,7 @@ static SHIELDED: AtomicU64 = AtomicU64::new(0);
 pub struct SignalStack {
     memory: Lazy,
     bytes: AtomicUsize,
+    is_guarded: AtomicBool,
 }
 
 fn swap(new: *const stack_t) -> Option<stack_t> {
@@ -45,12 +46,17 @@ impl SignalStack {
             self.bytes.store(if space::is_tight() { TIGHT_BYTES } else { BYTES }, Relaxed);
         }
         let bytes = self.bytes.load(Relaxed);
-        let protect = |start: &core::ptr::NonNull<u8>| {
-            // SAFETY: the page is the first of the mapping just made.
-            _ = unsafe { syscall(libc::SYS_mprotect, [start.addr().get(), guard, 0]) }
-        };
-        let start = self.memory.get_or(guard + bytes, || space::map(guard + bytes, None).inspect(protect))?;
+        let start = self.memory.get_or(guard + bytes, || space::map(guard + bytes, None))?;
         Some(stack_t { ss_sp: start.as_ptr().wrapping_add(guard).cast(), ss_flags: 0, ss_size: bytes })
+    }
+
+    /// Closes the page below it. For a process's first thread that waits for a tick, which most processes never have.
+    pub fn guard(&self) {
+        if let Some(start) = self.memory.get().filter(|_| !self.is_guarded.load(Relaxed)) {
+            self.is_guarded.store(true, Relaxed);
+            // SAFETY: the page is the first of the mapping, and no part of the stack.
+            unsafe { syscall(libc::SYS_mprotect, [start.addr().get(), PAGE as usize, 0]) };
+        }
     }
 
     pub fn is(&self, stack: &stack_t) -> bool {

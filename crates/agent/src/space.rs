@@ -1,8 +1,8 @@
 //! The agent's own memory, straight from the kernel, and its small share of a limited address space.
 
 use core::ptr::{NonNull, null_mut};
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use core::sync::atomic::{AtomicPtr, AtomicUsize};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 
 use crate::arch::syscall;
 use crate::sys::{self, Descriptor};
@@ -15,8 +15,30 @@ static MAPPED_BYTES: AtomicUsize = AtomicUsize::new(0);
 /// A part of the file that is shared with tare: the file and an offset.
 pub type Backing<'a> = Option<(&'a Descriptor, usize)>;
 
+/// Zero where the kernel must be asked.
+static KNOWN_LIMIT: AtomicU64 = AtomicU64::new(0);
+
+/// While it lives the limit is not asked for again. For a start, during which the program does not run.
+pub struct KnownLimit(());
+
+impl KnownLimit {
+    pub fn begin() -> Self {
+        KNOWN_LIMIT.store(limit(), Relaxed);
+        Self(())
+    }
+}
+
+impl Drop for KnownLimit {
+    fn drop(&mut self) {
+        KNOWN_LIMIT.store(0, Relaxed);
+    }
+}
+
 pub fn limit() -> u64 {
-    sys::limit(libc::RLIMIT_AS).min(sys::limit(libc::RLIMIT_DATA))
+    match KNOWN_LIMIT.load(Relaxed) {
+        0 => sys::limit(libc::RLIMIT_AS).min(sys::limit(libc::RLIMIT_DATA)),
+        known => known,
+    }
 }
 
 pub fn is_tight() -> bool {
@@ -120,6 +142,11 @@ impl Lazy {
     #[inline(always)]
     pub fn get(&self) -> Option<NonNull<u8>> {
         NonNull::new(self.0.load(Acquire))
+    }
+
+    /// For memory that is mapped already, at the one address that any thread would give.
+    pub fn set(&self, start: *mut u8) {
+        self.0.store(start, Release);
     }
 
     /// `map` must return `bytes` bytes from this module.

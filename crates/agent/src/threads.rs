@@ -60,6 +60,7 @@ pub struct Sampling {
 }
 
 // SAFETY: every field is an atomic, for which zero is valid and means "free" or "none".
+#[unsafe(link_section = ".bss.threads")]
 static THREADS: [Thread; MAX_THREADS] = unsafe { core::mem::zeroed() };
 static USED: AtomicUsize = AtomicUsize::new(0);
 static ADOPTING: Turn = Turn::new();

@@ -19,7 +19,11 @@ const BYTES: usize = (STACK_BYTES + size_of::<Workspace>()).next_multiple_of(arc
 /// This many threads each keep to a workspace, whose [`Peek`] then knows what they will read.
 const FAVOURITES: usize = 8;
 
-static WORKSPACES: [(Turn, Lazy); 1024] = [const { (Turn::new(), Lazy::new()) }; 1024];
+type Place = (Turn, Lazy);
+
+static FIRST: [Place; FAVOURITES] = [const { (Turn::new(), Lazy::new()) }; _];
+#[unsafe(link_section = ".bss.tables")]
+static FURTHER: [Place; 1024 - FAVOURITES] = [const { (Turn::new(), Lazy::new()) }; _];
 
 static USERS: AtomicU32 = AtomicU32::new(0);
 
@@ -93,30 +97,36 @@ pub unsafe fn in_handler<T>(thread: usize, work: impl FnOnce(&mut Workspace) -> 
     result
 }
 
+fn places() -> impl Iterator<Item = &'static Place> {
+    FIRST.iter().chain(&FURTHER)
+}
+
+fn map(memory: &Lazy) -> Option<core::ptr::NonNull<u8>> {
+    memory.get_or(BYTES, || space::map(BYTES, None))
+}
+
+/// Maps the main thread's, so that no tick does: a program with one thread may count on a gap in its address space
+/// staying free.
+pub fn prepare() {
+    map(&FIRST[0].1);
+}
+
 #[inline(never)]
 fn claim(favourite: usize) -> Option<(impl Drop, *mut u8)> {
-    let take = |(turn, memory): &'static (Turn, Lazy)| {
+    let take = |(turn, memory): &'static Place| {
         let turn = turn.take()?;
-        Some(
-            memory
-                .get_or(BYTES, || space::map(BYTES, None))
-                .map(|start| (turn, start.as_ptr().wrapping_add(STACK_BYTES))),
-        )
+        Some(map(memory).map(|start| (turn, start.as_ptr().wrapping_add(STACK_BYTES))))
     };
-    take(&WORKSPACES[favourite]).flatten().or_else(|| WORKSPACES.iter().find_map(take)?)
+    take(&FIRST[favourite]).flatten().or_else(|| places().find_map(take)?)
 }
 
 /// The threads that held workspaces are gone.
 pub fn after_fork_in_child() {
     USERS.store(0, SeqCst);
-    for (turn, _) in WORKSPACES
-        .iter()
-        .enumerate()
-        .take_while(|(index, (_, memory))| *index < FAVOURITES || memory.get().is_some())
-        .map(|(_, pair)| pair)
-    {
-        turn.free();
-    }
+    // The further ones are used only once all the first have been.
+    let has_further = FIRST.iter().all(|(_, memory)| memory.get().is_some());
+    let further = FURTHER.iter().take_while(|(_, memory)| has_further && memory.get().is_some());
+    FIRST.iter().chain(further).for_each(|(turn, _)| turn.free());
 }
 
 /// Ends the work that has met a bug, and lets the program go on.
@@ -126,7 +136,7 @@ pub fn abandon() -> ! {
     let is_in_use = |start: &core::ptr::NonNull<u8>| {
         (arch::stack_pointer() as usize).wrapping_sub(start.addr().get()) < STACK_BYTES
     };
-    match WORKSPACES.iter().filter_map(|(_, memory)| memory.get()).find(is_in_use) {
+    match places().filter_map(|(_, memory)| memory.get()).find(is_in_use) {
         // SAFETY: this is that stack, and the frames on it hold nothing that another thread waits for.
         Some(start) => unsafe { arch::leave_stack(start.as_ptr().add(STACK_BYTES)) },
         // The few lines that run on the program's own stack have nothing to return to.

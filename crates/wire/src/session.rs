@@ -32,7 +32,7 @@ pub const FILTERS_SHIFT: u32 = 32;
 /// From the text of `/proc/PID/status`. Before Linux 5.9 that tells only whether there is any.
 pub fn seccomp_filters(status: &[u8]) -> Option<u64> {
     let field = |name: &[u8]| {
-        let value = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(name))?;
+        let value = status.rsplit(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(name))?;
         str::from_utf8(value).ok()?.parse::<u64>().ok()
     };
     field(b"Seccomp_filters:\t").or_else(|| Some(field(b"Seccomp:\t")?.min(1)))

@@ -22,6 +22,7 @@ pub const MAX_RING_WORDS: usize = 1 << 21;
 pub const MAX_NAMES_BYTES: usize = 1 << 22;
 /// Only a counting process has this second ring, and touches it only while the first is full.
 pub const SPILL_WORDS: usize = 1 << 22;
+const OPENING_WORDS: usize = 256;
 
 #[repr(C, align(4096))]
 pub struct Shared {
@@ -53,6 +54,8 @@ pub struct Header {
     /// The process's CPU time when it exited in good order.
     pub final_cpu_ns: AtomicU64,
     pub counting: CountingTotals,
+    opening_cursors: Cursors,
+    opening_words: [AtomicU64; OPENING_WORDS],
 }
 
 #[repr(C)]
@@ -140,6 +143,11 @@ impl Shortfall {
 }
 
 impl Header {
+    /// A small ring for the records that come before any in the large one. A brief process so touches only one page.
+    pub fn opening(&self) -> Ring<'_> {
+        Ring::new(&self.opening_cursors, &self.opening_words)
+    }
+
     pub fn note(&self, shortfall: Shortfall) {
         self.shortfalls.fetch_or(1 << shortfall as u32, Relaxed);
     }

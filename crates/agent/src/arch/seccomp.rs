@@ -4,7 +4,8 @@
 //! at once or through a few small wrappers.
 
 use core::arch::x86_64::{
-    _mm_and_si128, _mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_or_si128, _mm_set1_epi8,
+    _MM_HINT_T0, _mm_and_si128, _mm_cmpeq_epi8, _mm_loadu_si128, _mm_movemask_epi8, _mm_or_si128,
+    _mm_prefetch, _mm_set1_epi8,
 };
 
 const SECCOMP: [u8; 4] = (libc::SYS_seccomp as u32).to_le_bytes();
@@ -19,7 +20,7 @@ const MOST_WRAPPERS: u32 = 6;
 /// `has_read` is called after each MiB.
 pub fn installs_filter(code: &[u8], has_read: impl Fn()) -> bool {
     let is_install = |at: usize| {
-        let lacks_prctl = match code.get(at..at + 4) {
+        let lacks_prctl = match code.get(at..at + 4).filter(|_| is_loaded(code, at)) {
             Some(number) if number == SECCOMP => false,
             Some(number) if number == SET_SECCOMP => !loads_prctl(code, at.saturating_sub(REACH_BYTES / 2)),
             _ => return false,
@@ -27,11 +28,14 @@ pub fn installs_filter(code: &[u8], has_read: impl Fn()) -> bool {
         // As any other argument it is a size, or the line of an assertion.
         let may_go_to_wrapper = code[at..at + 4] == SET_SECCOMP || is_first_argument(code, at);
         let depth = if may_go_to_wrapper { 0 } else { MOST_WRAPPERS };
-        is_loaded(code, at) && comes_to_kernel(code, at + 4, lacks_prctl, depth)
+        comes_to_kernel(code, at + 4, lacks_prctl, depth)
     };
     let blocks = code.len().saturating_sub(2) / 16;
     (0..blocks).any(|block| {
         (block % (1 << 16) == 0xffff).then(&has_read);
+        // The code is not in any cache yet, and the processor does not read ahead across pages.
+        // SAFETY: a prefetch never faults.
+        unsafe { _mm_prefetch(code.as_ptr().wrapping_add(16 * block + 2048).cast(), _MM_HINT_T0) };
         let mut places = candidates(code[16 * block..].first_chunk().unwrap_or(&[0; _]));
         while places != 0 && !is_install(16 * block + places.trailing_zeros() as usize) {
             places &= places - 1;

@@ -10,6 +10,7 @@ use crate::space::{self, Pages};
 
 /// The session's flags, once all is ready. The kernel zeroes them in any forked child, so nothing is counted into
 /// the parent's rows by other fork handlers, or by a child that was made without any.
+#[unsafe(link_section = ".bss.tables")]
 static FLAGS: Pages<AtomicU64> = Pages(AtomicU64::new(0));
 
 /// Beside the session's: blocks are sampled, and come from an allocator that calls none of the hooks itself.

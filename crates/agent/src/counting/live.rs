@@ -62,6 +62,7 @@ static BLOCKS: Table<Stored> = Table::new();
 
 /// How many live blocks start in each stretch of 256 bytes, so that freeing any other block needs no search. Neighbours
 /// stay together, which spares the cache and leaves most pages untouched. A count that has reached its limit stays there.
+#[unsafe(link_section = ".bss.tables")]
 static FILTER: Pages<[AtomicU8; 1 << 19]> = Pages([const { AtomicU8::new(0) }; 1 << 19]);
 
 #[inline(always)]

@@ -16,6 +16,7 @@ use crate::space::Pages;
 static ROWS: Table<AtomicU32> = Table::new();
 
 /// Hashes of the paths from the root that stacks took lately.
+#[unsafe(link_section = ".bss.tables")]
 static PATHS: Pages<[AtomicU32; 1 << 14]> = Pages([const { AtomicU32::new(0) }; _]);
 
 pub fn forget() {

@@ -5,15 +5,16 @@ mod control;
 mod counted;
 mod process;
 
-use core::ffi::{c_int, c_void};
+use core::ffi::{c_char, c_int, c_void};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::SeqCst;
 
+use crate::arguments::Arguments;
 use crate::{arch, lifecycle, sampler, signal, workspace};
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = start_once;
+static ON_LOAD: extern "C" fn(c_int, *const *const c_char) = on_load;
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
@@ -21,14 +22,22 @@ static ON_EXIT: extern "C" fn() = on_exit;
 
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 
-/// Other libraries' constructors run first and may start threads or enter regions, so they call this too.
-extern "C" fn start_once() {
+extern "C" fn on_load(count: c_int, words: *const *const c_char) {
+    start_with(Some(Arguments { count, words }));
+}
+
+/// Other libraries' constructors run first, and may start threads or enter regions.
+fn start_once() {
+    start_with(None);
+}
+
+fn start_with(arguments: Option<Arguments>) {
     if !HAS_STARTED.load(SeqCst) && !HAS_STARTED.swap(true, SeqCst) {
         process::prepare();
         #[cfg(feature = "counting")]
         counted::prepare();
         signal::use_handler(handler);
-        lifecycle::start();
+        lifecycle::start(arguments);
     }
 }
 

@@ -10,6 +10,7 @@ use tare_wire::record::Record;
 use tare_wire::shared::{Header, Shortfall, ThreadSlot};
 
 use super::{Sampler, Target};
+use crate::clock::process_cpu_ns;
 use crate::event::{CodeEvent, ImageEvent, Sample, Stack, Tally, Track};
 use crate::observe::Round;
 use crate::observe::pacing::Pacing;
@@ -114,7 +115,14 @@ impl Target {
             });
         }
         let mut bodies = Vec::new();
+        // Of a process that came and went between two ticks, the start says all. It needs no binaries and no polls.
+        let is_gone = self.usage.cpu_clock_ns.is_none() && process_cpu_ns(self.pid).is_none();
         rings.drain(mapping, |body| bodies.push(body));
+        let is_module = |body: &Vec<u64>| matches!(Record::decode(body), Some(Record::Module { .. }));
+        if is_gone && bodies.iter().skip(1).all(is_module) {
+            bodies.truncate(1);
+            self.usage.has_ended = regions.last() == 0;
+        }
         bodies.into_iter().for_each(|body| self.take(&body, tree, outbox));
     }
 
@@ -131,12 +139,15 @@ impl Target {
             tree.learn(&agent.mapping, &mut agent.region_ids, outbox);
             agent.region_ids.get(id)
         };
-        let event = match record.and_then(|record| decode::event(record, self.clock, region)) {
+        let mut event = match record.and_then(|record| decode::event(record, self.clock, region)) {
             None => return agent.rings.damaged_entries += 1,
             Some(ImageEvent::Described(description)) => return self.describe(description, outbox),
             Some(event) => event,
         };
-        match &event {
+        match &mut event {
+            ImageEvent::Code(CodeEvent::Module { path, .. }) if path.as_os_str().is_empty() => {
+                *path = std::fs::read_link(format!("/proc/{}/exe", self.pid)).unwrap_or_default();
+            }
             ImageEvent::Sample(Sample {
                 track: Track::Thread(tid),
                 stack: Stack::Captured(capture),

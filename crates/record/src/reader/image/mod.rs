@@ -116,7 +116,7 @@ impl Target {
         tree: &mut RegionTree,
         outbox: &mut Outbox,
     ) {
-        if self.agent().is_some_and(|agent| !agent.header().is_measuring()) {
+        if self.agent().is_some_and(|agent| self.usage.has_ended || !agent.header().is_measuring()) {
             return;
         }
         let (has_exited, mut events) =

@@ -10,6 +10,7 @@ const STALL_NS: u64 = 2_000_000_000;
 
 #[derive(Default)]
 pub struct Rings {
+    opening: Reader,
     first: Reader,
     spill: Reader,
     stalled_since_ns: Option<u64>,
@@ -41,7 +42,10 @@ impl Rings {
         // What is in the second ring by now is newer than all that the first will hold a moment later.
         let spill = mapping.spill().map(|ring| (self.spill.pending(&ring), ring));
         let (words, ring) = (self.first.pending(&mapping.view().ring), mapping.view().ring);
-        let is_whole = take(&mut self.first, &ring, words, &mut each)
+        let opening = mapping.view().shared.header.opening();
+        let opening_words = self.opening.pending(&opening);
+        let is_whole = take(&mut self.opening, &opening, opening_words, &mut each)
+            && take(&mut self.first, &ring, words, &mut each)
             && spill.is_none_or(|(words, ring)| take(&mut self.spill, &ring, words, &mut each));
         self.first.rewind(&ring);
         if is_whole || has_moved {
@@ -53,7 +57,11 @@ impl Rings {
 
     /// Gives up on the next entry if that is unfinished. Says whether any are left.
     pub fn skip_unfinished(&mut self, mapping: &Mapping) -> bool {
-        let readers = [(&mut self.first, Some(mapping.view().ring)), (&mut self.spill, mapping.spill())];
+        let readers = [
+            (&mut self.opening, Some(mapping.view().shared.header.opening())),
+            (&mut self.first, Some(mapping.view().ring)),
+            (&mut self.spill, mapping.spill()),
+        ];
         let is_behind =
             |(reader, ring): &(&mut Reader, Option<Ring>)| ring.is_some_and(|ring| reader.is_behind(&ring));
         let Some((reader, Some(ring))) = readers.into_iter().find(is_behind) else { return false };
