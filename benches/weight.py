@@ -7,6 +7,7 @@ import json
 import os
 import re
 import resource
+import shutil
 import statistics
 from functools import partial
 from pathlib import Path
@@ -90,11 +91,43 @@ def one_child(quick: bool) -> None:
     table(head, [[*cells, f"{agent / empty:.1f}×"]])
 
 
+def children_cpu_s() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def script(quick: bool) -> None:
+    """All CPU time, to the tool's own end. The part beside the script is far steadier than the whole."""
+
+    def cpu_s(launcher: Command) -> tuple[float, float, float]:
+        before_s = children_cpu_s()
+
+        def account(printed: str) -> tuple[float, float] | None:
+            nonlocal before_s
+            whole_s, before_s = children_cpu_s() - before_s, children_cpu_s()
+            told = re.search(r"script took (\S+)", printed)
+            return (whole_s, whole_s - float(told[1])) if told else None
+
+        whole_s, beside_s = finish(launcher, [PROGRAMS / "script.py"], account)
+        return whole_s, beside_s, report("out.tare")["overhead"] if launcher[0] == "tare" else 0
+
+    rows = []
+    for tool in (tool for tool in SAMPLERS if shutil.which(TOOLS[tool][0][0])):
+        launcher, python = TOOLS[tool]
+        trials = {"plain": partial(cpu_s, [python]), "tool": partial(cpu_s, launcher)}
+        plain, ours = rounds(1 if quick else 21 if tool == "tare" else 5, trials).values()
+        pairs = list(zip(ours, plain, strict=True))
+        added = [
+            figure([(one[at] - other[at]) / other[0] for one, other in pairs], 1, "%", 100) for at in (0, 1)
+        ]
+        rows.append([tool, *added, figure([run[2] for run in ours], 1, "%", 100) if tool == "tare" else "–"])
+    table(["A NumPy script of a second", "CPU time added", "Of it, beside the script", "It prints"], rows)
+
+
 def children(quick: bool) -> None:
     def cpu_s(launcher: Command, shell: str) -> tuple[float, float]:
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        before_s = children_cpu_s()
         run([*launcher, shell, "-c", "i=0; while [ $i -lt 500 ]; do /bin/true; i=$((i+1)); done"])
-        whole_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
+        whole_s = children_cpu_s() - before_s
         return whole_s, report("out.tare")["overhead"] if launcher else 0
 
     rows = []
@@ -136,4 +169,4 @@ def depth(quick: bool) -> None:
 
 if __name__ == "__main__":
     parts = {"process": own_process, "loss": loss, "long-loss": long_loss, "child": one_child}
-    choose(parts | {"children": children, "paced": paced, "depth": depth}, __doc__)
+    choose(parts | {"children": children, "script": script, "paced": paced, "depth": depth}, __doc__)

@@ -18,8 +18,11 @@ def test_the_cost_includes_tares_own_process(sh):
         spend.spend(1)
         print(time.clock_gettime(~os.getppid() << 3 | 2))
     """
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
     done, seen = sh.profile_python(source)
-    assert seen["recorder_cpu_s"] == approx(float(done.stdout), rel=0.3, abs=0.01)
+    all_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
+    # tare goes on for a moment after the program.
+    assert 0.7 * float(done.stdout) - 0.01 < seen["recorder_cpu_s"] < all_s - seen["cpu_s"]
     assert seen["overhead"] > seen["recorder_cpu_s"] / seen["cpu_s"]
 
 

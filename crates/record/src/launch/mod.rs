@@ -95,6 +95,11 @@ impl Launcher {
         let (mut profile, work) = recorder.finish_with(|| Ending { wall_s, ..reap(pid) });
         let outlived = survivors.and_then(|survivors| survivors.warning(&profile));
         profile.warnings.extend(outlived);
+        let recorder_s = crate::seconds(inherited::take_cpu_ns());
+        // The last file of a continuous recording has only its own part of the run.
+        if profile.wall_s == wall_s {
+            crate::cost::include(&mut profile, recorder_s);
+        }
         Ok((profile, work))
     }
 }

@@ -175,7 +175,7 @@ impl Sink {
         let inside_s = seconds(tally.handler_ns)
             + tally.signals as f64 * seconds(cost::signal_ns())
             + probes_s
-            + cost::starts_s(seconds(tally.start_ns), profile.cpu_s?, !profile.partial);
+            + cost::starts_s(tally.images, seconds(tally.start_ns), profile.cpu_s?, !profile.partial);
         let beside_s =
             profile.recorder_cpu_s.unwrap_or(0.0) + seconds(tally.outside.map_or(0, |it| it.interrupted_ns));
         // The costs inside are estimates, and may come to more than the whole.
