@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
+use tare_core::analysis::Part;
 use tare_core::model::Profile;
 use tare_core::model::saved::{Kind, Saved};
 use tare_core::report::{Format, View};
-use tare_store::{self as store, DEFAULT_FOLDER};
+use tare_store::{self as store, Bound, DEFAULT_FOLDER, Period};
 
 use crate::report::open;
 use crate::report::output::{self, Output};
@@ -17,10 +18,21 @@ use crate::report::shape::{Lines, Shape};
 pub struct Args {
     /// A profile in any format that `tare report` reads, or a folder of them
     /// [default: the two newest profiles in .tare/]
-    #[arg(requires = "new")]
     old: Option<PathBuf>,
-    /// The same after the change
+    /// The same after the change [default with windows: OLD]
     new: Option<PathBuf>,
+    /// Of OLD, leave out what came before this second of the run, time of day or ISO 8601 moment
+    #[arg(long, value_name = "WHEN", allow_negative_numbers = true)]
+    old_from: Option<Bound>,
+    /// Of OLD, leave out what came after this
+    #[arg(long, value_name = "WHEN", allow_negative_numbers = true)]
+    old_to: Option<Bound>,
+    /// Of NEW, leave out what came before this
+    #[arg(long, value_name = "WHEN", allow_negative_numbers = true)]
+    new_from: Option<Bound>,
+    /// Of NEW, leave out what came after this
+    #[arg(long, value_name = "WHEN", allow_negative_numbers = true)]
+    new_to: Option<Bound>,
     /// [default: what the name given to -o implies, or text]
     #[arg(long, value_parser = output::formats(["text", "markdown", "json", "html"]))]
     format: Option<Format>,
@@ -32,12 +44,20 @@ pub struct Args {
 }
 
 pub fn main(args: Args) -> Result<ExitCode> {
-    let paths = match args.old.zip(args.new) {
-        Some(paths) => paths.into(),
-        None => newest_two()?,
+    let periods =
+        [(args.old_from, args.old_to), (args.new_from, args.new_to)].map(|(from, to)| Period { from, to });
+    let paths = match (args.old, args.new) {
+        (Some(old), Some(new)) => [old, new],
+        (Some(_), None) if periods.iter().all(Period::is_all) => {
+            bail!(
+                "there is nothing to compare it with; name <NEW> too, or choose windows with --old-to and --new-from"
+            )
+        }
+        (Some(both), None) => [both.clone(), both],
+        (None, _) => newest_two()?,
     };
     let output = Output::new(args.output, args.format, &paths)?;
-    let (mut old, mut new) = (whole_profile(&paths[0])?, whole_profile(&paths[1])?);
+    let (mut old, mut new) = (side(&paths[0], periods[0])?, side(&paths[1], periods[1])?);
     // What either side hides or claims must be so in both, or it would show as a change.
     let hidden = [old.no_profiling.clone(), new.no_profiling.clone()].concat();
     (old.no_profiling, new.no_profiling) = (hidden.clone(), hidden);
@@ -62,10 +82,18 @@ fn newest_two() -> Result<[PathBuf; 2]> {
     }
 }
 
-fn whole_profile(path: &Path) -> Result<Box<Profile>> {
-    match open(&[path.to_owned()])? {
-        (Saved::Profile(profile), ExitCode::SUCCESS) => Ok(profile),
-        (Saved::Profile(_), _) => bail!("what is missing from {} would show as a change", store::shown(path)),
+fn side(path: &Path, period: Period) -> Result<Profile> {
+    match open(&[path.to_owned()], period)? {
+        (Saved::Profile(whole), _, ExitCode::SUCCESS) if period.is_all() => Ok(*whole),
+        (Saved::Profile(whole), window, ExitCode::SUCCESS) => {
+            match (Part { whole: &whole, selections: &[window] }).recorded() {
+                Ok(part) => Ok(part.into_owned()),
+                Err(error) => Err(anyhow!("cannot select from {}: {error}", store::shown(path))),
+            }
+        }
+        (Saved::Profile(_), ..) => {
+            bail!("what is missing from {} would show as a change", store::shown(path))
+        }
         _ => Err(store::Error::NotProfile(path.to_owned()).into()),
     }
 }

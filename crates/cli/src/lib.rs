@@ -6,9 +6,11 @@ mod bench;
 mod bisect;
 mod check;
 mod compare;
+mod continuous;
 mod diff;
 mod dump;
 mod history;
+mod quantities;
 mod report;
 mod run;
 mod top;
@@ -39,12 +41,16 @@ Examples:
   tare report                      the newest result, as text
   tare report -o report.html       the same, as one page that works offline
   tare report ranks/               all profiles in a folder, merged
+  tare report profiles/ --from 14:02 --to 14:05
+                                   three minutes of what `--every` recorded
   tare report out.prof             a profile that cProfile wrote";
 
 const DIFF_EXAMPLES: &str = "\
 Examples:
   tare diff                                  the two newest profiles
-  tare diff old.tare new.tare -o diff.html   with a differential flame graph";
+  tare diff old.tare new.tare -o diff.html   with a differential flame graph
+  tare diff profiles/ --old-from 13:02 --old-to 13:05 --new-from 14:02 --new-to 14:05
+                                             two windows of what `--every` recorded";
 
 const COMPLETION_EXAMPLES: &str = "\
 Examples:

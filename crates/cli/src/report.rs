@@ -13,11 +13,12 @@ use tare_core::analysis::select::Selection;
 use tare_core::model::REGION;
 use tare_core::model::saved::Saved;
 use tare_core::report::Format;
-use tare_store::{self as store, DEFAULT_FOLDER};
+use tare_store::{self as store, Bound, DEFAULT_FOLDER, Period};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Saved results, or pstats, pprof, folded or speedscope files. Several profiles are merged
+    /// Saved results, or pstats, pprof, folded or speedscope files. Several profiles are merged, and the files
+    /// of `--every` joined in time
     /// [default: the newest result in .tare/]
     #[arg(value_name = "FILE|FOLDER")]
     inputs: Vec<PathBuf>,
@@ -29,12 +30,13 @@ pub struct Args {
     output: Option<PathBuf>,
     #[command(flatten)]
     shape: shape::Shape,
-    /// Leave out what came before this second of the run; a negative one counts from the end
-    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
-    from: Option<f64>,
-    /// Leave out what came after this second of the run; a negative one counts from the end
-    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
-    to: Option<f64>,
+    /// Leave out what came before this: a second of the run (a negative one counts from the end), a time of day such as
+    /// 14:02, or an ISO 8601 moment
+    #[arg(long, value_name = "WHEN", allow_negative_numbers = true)]
+    from: Option<Bound>,
+    /// Leave out what came after this
+    #[arg(long, value_name = "WHEN", allow_negative_numbers = true)]
+    to: Option<Bound>,
     /// Only what ran in the regions with this name, or below them; globs work too
     #[arg(long, value_name = "NAME")]
     region: Option<String>,
@@ -61,9 +63,10 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
         })?);
     }
     let output = Output::new(args.output, args.format, &args.inputs)?;
-    let (mut saved, status) = open(&args.inputs)?;
+    let period = Period { from: args.from, to: args.to };
+    let (mut saved, window, status) = open(&args.inputs, period)?;
     let labels = args.region.map(|name| (REGION.to_owned(), name)).into_iter().chain(args.label).collect();
-    let selection = Selection { from_s: args.from, to_s: args.to, labels, thread: args.thread };
+    let selection = Selection { labels, thread: args.thread, ..window };
     let style = args.shape.applied_to(output.style());
     match &mut saved {
         Saved::Profile(profile) => {
@@ -75,7 +78,7 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
             output.write(&output.format.part(part, style).map_err(failed)?)?;
             output.format.notes(part).iter().for_each(|note| say(&note.message));
         }
-        _ if selection != Selection::default() => {
+        _ if selection != Selection::default() || !period.is_all() => {
             bail!("--from, --to, --region, --label and --thread apply to profiles, and this is a comparison")
         }
         _ if args.shape != shape::Shape::default() => {
@@ -86,13 +89,14 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     Ok(status)
 }
 
-/// What could be read, and a failing status if that is not all.
-pub fn open(paths: &[PathBuf]) -> Result<(Saved, ExitCode)> {
-    let opened = store::open(paths)?;
-    opened
-        .skipped
-        .iter()
-        .for_each(|path| say(&format!("skipped {}: not a saved profile", store::shown(path))));
+/// What could be read, the window that is yet to be cut out of it, and a failing status if that is not all.
+pub fn open(paths: &[PathBuf], period: Period) -> Result<(Saved, Selection, ExitCode)> {
+    let opened = store::open_within(paths, period)?;
+    opened.skipped.iter().for_each(|(path, why)| say(&format!("skipped {}: {why}", store::shown(path))));
     opened.failures.iter().for_each(|failure| say(&failure.to_string()));
-    Ok((opened.saved, ExitCode::from(if opened.failures.is_empty() { 0 } else { crate::FAILED })))
+    Ok((
+        opened.saved,
+        opened.selection,
+        ExitCode::from(if opened.failures.is_empty() { 0 } else { crate::FAILED }),
+    ))
 }

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use tare_core::analysis::Part;
 use tare_core::model::saved::Kind;
 use tare_core::model::{Note, Profile};
@@ -14,6 +14,7 @@ use tare_record::launch::{self, Launcher, Replay, Streams, die_by};
 use tare_record::{Checkpoint, Counting, Options, Work, join_counts};
 use tare_store::{self as store, Destination};
 
+use crate::continuous::{Rotation, Writer};
 use crate::report::output::{say, style_of};
 use crate::report::shape::Shape;
 
@@ -28,6 +29,8 @@ Examples:
   tare run --all train.py          add calls, memory, copies and I/O from a second run
   tare run --leaks serve.py        find the line whose memory keeps growing
   tare run -o blur.tare ./blur     profile a native program, and name the saved file
+  tare run --every 1m --keep 2GB -o profiles/ serve.py
+                                   stay on, with a file for each minute
 
 tare exits as the program did. 125: tare itself failed. 126: the command cannot be executed. 127: not found.";
 
@@ -67,10 +70,20 @@ pub struct Saving {
     #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
+    pub rotation: Rotation,
+    #[command(flatten)]
     shape: Shape,
     /// Save without printing the report
     #[arg(short, long)]
     pub quiet: bool,
+}
+
+impl Saving {
+    /// Adds the globs, which a saved file keeps for its reports.
+    pub fn with_globs(&self) -> impl Fn(Profile) -> Profile + Clone + Send + use<> {
+        let (no_profiling, own) = (self.shape.lines.no_profiling.clone(), self.shape.lines.own.clone());
+        move |profile| Profile { no_profiling: no_profiling.clone(), own: own.clone(), ..profile }
+    }
 }
 
 impl Args {
@@ -114,9 +127,23 @@ pub fn main(mut args: Args) -> ExitCode {
 /// Returns the status to end with: the program's, unless the counting run was interrupted, or the program succeeded and
 /// its profile could not be saved.
 fn record(args: &Args) -> Result<Option<i32>> {
-    let destination = Destination::resolve(args.saving.output.as_deref(), Kind::Profile)?;
-    let counting = args.counting();
+    let (counting, Saving { output, rotation, quiet, .. }) = (args.counting(), &args.saving);
+    if rotation.every.is_some() && (counting.any() || args.leaks) {
+        bail!(
+            "--leaks, --calls, --memory, --io and --all count over a whole run, which --every would cut up. Drop one or the \
+             other; growth of memory shows in a report of the folder without them"
+        );
+    }
     let mut launcher = Launcher::new().map_err(|error| anyhow::anyhow!("cannot start a process: {error}"))?;
+    if let Some(archive) = rotation.open(output.as_deref())? {
+        let (writer, describe) = (Writer::start(archive)?, describer(args));
+        let options = Options { checkpoint: Some(writer.checkpoint(describe.clone())), ..Options::default() };
+        let (last, _) = launcher.run(&args.command, Streams::Inherited(None), options)?;
+        let exit_code = last.exit_code;
+        let is_saved = writer.finish(describe(last), *quiet);
+        return Ok(exit_code.filter(|&code| code != 0 || is_saved));
+    }
+    let destination = Destination::resolve(output.as_deref(), Kind::Profile)?;
     let second_run = (counting.any() && !args.one_run).then(|| Replay::prepare(&args.command)).transpose();
     let (replay, input) = second_run
         .context("cannot keep the input for the counting run; set TMPDIR, or use --one-run")?
@@ -146,7 +173,7 @@ fn record(args: &Args) -> Result<Option<i32>> {
         profile = add_counts(profile, work, &mut launcher, &args.command, &replay, counting);
         interruption = launcher.told_to_end_by().filter(|_| !was_answered);
     }
-    profile.no_profiling.clear();
+    (profile.no_profiling, profile.own) = Default::default();
     let is_saved = conclude(&mut profile, &destination, &args.saving);
     Ok(interruption.map(|signal| -signal).or(profile.exit_code.filter(|&code| code != 0 || is_saved)))
 }
@@ -176,8 +203,7 @@ pub fn conclude(
 /// Adds what the recorder does not know, to checkpoints as to the whole profile.
 fn describer(args: &Args) -> impl Fn(Profile) -> Profile + Clone + Send + use<> {
     let command: Vec<String> = args.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let (globs, is_distorted) =
-        (args.saving.shape.lines.no_profiling.clone(), args.one_run && args.counting().any());
+    let (with_globs, is_distorted) = (args.saving.with_globs(), args.one_run && args.counting().any());
     let remedy = if args.leaks { "--leaks" } else { "--one-run" };
     move |mut profile| {
         for process in profile.processes.iter_mut().filter(|process| process.command.is_empty()) {
@@ -189,7 +215,7 @@ fn describer(args: &Args) -> impl Fn(Profile) -> Profile + Clone + Send + use<> 
             );
             profile.warnings.push(Note::new("times_distorted", message));
         }
-        Profile { command: command.clone(), no_profiling: globs.clone(), ..profile }
+        with_globs(Profile { command: command.clone(), ..profile })
     }
 }
 

@@ -1,4 +1,4 @@
-//! Feeds the sink, and hands over the profile so far now and then.
+//! Feeds the sink, and hands over profiles now and then.
 
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
@@ -13,40 +13,63 @@ const SHORTEST_REST: Duration = Duration::from_millis(400);
 /// A shorter run is cheap to repeat, and saving it several times would be a good part of its cost.
 const FIRST_SAVE: Duration = Duration::from_secs(2);
 
-/// Receives the profile so far, up to twice a second.
+/// Receives profiles while the recording goes on.
 pub struct Checkpoint {
     receive: Box<dyn FnMut(Profile) + Send>,
-    /// They get rarer as they get slower, to take one part in this many of a core.
-    rest_factor: u64,
-    first_after: Duration,
+    pace: Pace,
+}
+
+#[derive(Clone, Copy)]
+enum Pace {
+    /// The profile so far, up to twice a second. They get rarer as they get slower, to take one part in this many of a core.
+    SoFar { first_after: Duration, rest_factor: u64 },
+    /// Each has what came since the one before, and so has the profile that the recording ends with.
+    Every(Duration),
 }
 
 impl Checkpoint {
     /// However slow that gets, most of a run is always saved.
     pub fn for_saving(receive: impl FnMut(Profile) + Send + 'static) -> Self {
-        Self { receive: Box::new(receive), rest_factor: 1000, first_after: FIRST_SAVE }
+        Self { receive: Box::new(receive), pace: Pace::SoFar { first_after: FIRST_SAVE, rest_factor: 1000 } }
     }
 
     pub fn for_showing(receive: impl FnMut(Profile) + Send + 'static) -> Self {
-        Self { receive: Box::new(receive), rest_factor: 25, first_after: Duration::ZERO }
+        Self { receive: Box::new(receive), pace: Pace::SoFar { first_after: Duration::ZERO, rest_factor: 25 } }
+    }
+
+    /// For a continuous recording, which counts nothing.
+    pub fn every(period: Duration, receive: impl FnMut(Profile) + Send + 'static) -> Self {
+        Self { receive: Box::new(receive), pace: Pace::Every(period) }
+    }
+
+    pub(crate) fn period(&self) -> Option<Duration> {
+        if let Pace::Every(period) = self.pace { Some(period) } else { None }
     }
 }
 
 pub fn feed(mut sink: Sink, batches: &Receiver<Vec<Event>>, mut checkpoint: Option<Checkpoint>) -> Sink {
-    let mut next = Instant::now() + checkpoint.as_ref().map_or(Duration::ZERO, |it| it.first_after);
+    let mut next = Instant::now();
+    match checkpoint.as_ref().map(|it| it.pace) {
+        Some(Pace::SoFar { first_after, .. }) => next += first_after,
+        Some(Pace::Every(_)) => sink.leave_on(),
+        None => {}
+    }
     for event in batches.iter().flatten() {
-        let wall_ns = match &event {
-            Event::Progress(progress) if !progress.is_last => Some(progress.wall_ns),
+        let wall_ns = match (&event, &mut checkpoint) {
+            (&Event::Cut(cut), Some(checkpoint)) => {
+                (checkpoint.receive)(sink.cut(cut));
+                continue;
+            }
+            (Event::Progress(progress), _) if !progress.is_last => Some(progress.wall_ns),
             _ => None,
         };
         sink.apply(event);
-        if let Some((wall_ns, checkpoint)) =
-            wall_ns.filter(|_| Instant::now() >= next).zip(checkpoint.as_mut())
+        if let Some(wall_ns) = wall_ns.filter(|_| Instant::now() >= next)
+            && let Some(Checkpoint { receive, pace: Pace::SoFar { rest_factor, .. } }) = &mut checkpoint
         {
             let (start, before_ns) = (Instant::now(), thread_cpu_ns());
-            (checkpoint.receive)(sink.snapshot(None));
-            let rest_ns =
-                (checkpoint.rest_factor * thread_cpu_ns().saturating_sub(before_ns)).min(wall_ns / 2);
+            receive(sink.snapshot(None));
+            let rest_ns = (*rest_factor * thread_cpu_ns().saturating_sub(before_ns)).min(wall_ns / 2);
             next = start + Duration::from_nanos(rest_ns).max(SHORTEST_REST);
         }
     }

@@ -12,7 +12,7 @@ use tare_wire::session::Session;
 
 use crate::checkpoints::{self, Checkpoint};
 use crate::event::Event;
-use crate::reader::Reader;
+use crate::reader::{Cuts, Reader};
 use crate::sink::{Ending, Sink};
 use crate::work::Work;
 
@@ -34,8 +34,10 @@ impl Pipeline {
     ) -> io::Result<Self> {
         let stop = Arc::new(AtomicBool::new(false));
         let (sender, events) = mpsc::sync_channel(BACKLOG);
-        let reader = reader(sender)?;
+        let mut reader = reader(sender)?;
         let started_unix_s = UNIX_EPOCH.elapsed().ok().map(|since| since.as_secs_f64());
+        let period = checkpoint.as_ref().and_then(Checkpoint::period);
+        reader.cuts = period.map(|period| Cuts::new(period, started_unix_s.unwrap_or(0.0)));
         let sink = thread::Builder::new().name("tare-sink".into()).spawn(move || {
             checkpoints::feed(Sink::new(session, period_ns, started_unix_s), &events, checkpoint)
         })?;

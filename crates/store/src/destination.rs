@@ -124,6 +124,13 @@ impl Destination {
         written.map_err(|error| Error::Write(self.path.clone(), error))
     }
 
+    /// The same for a private file with a name that no other has.
+    pub(super) fn write_new(absolute: &Path, bytes: &[u8]) -> io::Result<()> {
+        let (path, absolute) = (absolute.to_owned(), absolute.to_owned());
+        let file = Self { path, absolute, stream: false, replaces: false, is_named: false };
+        file.replace(&Place::find(&file.absolute, Folders::Existing)?, bytes)
+    }
+
     fn replace(&self, place: &Place, bytes: &[u8]) -> io::Result<()> {
         // Writing past this limit would kill the process with SIGXFSZ.
         if getrlimit(Resource::Fsize).current.is_some_and(|limit| bytes.len() as u64 > limit) {
@@ -175,6 +182,6 @@ fn unique_name(kind: Kind) -> String {
     format!("{label}-{}-{:08x}.tare", now.as_millis(), random())
 }
 
-fn random() -> u32 {
+pub(super) fn random() -> u32 {
     rand::TryRngCore::try_next_u32(&mut rand::rngs::OsRng).unwrap_or(0) ^ std::process::id()
 }

@@ -1,8 +1,13 @@
 //! Saved results on disk.
 
+mod ahead;
+mod archive;
+mod continuous;
 mod destination;
 mod open;
+mod period;
 mod place;
+mod segments;
 #[cfg(test)]
 mod tests;
 mod users;
@@ -11,8 +16,10 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+pub use archive::{Archive, Keep, Packed};
 pub use destination::Destination;
-pub use open::{Opened, open};
+pub use open::{Opened, open, open_within};
+pub use period::{Bound, Period, PeriodError};
 pub use place::create;
 use tare_core::analysis::merge;
 use tare_core::import::{FORMATS, ImportError};
@@ -40,6 +47,10 @@ pub enum Error {
     NotProfile(PathBuf),
     #[error("cannot read {}: the folder holds no files", shown(.0))]
     EmptyFolder(PathBuf),
+    #[error("cannot select from {}: {}", shown(.0), .1)]
+    Period(PathBuf, PeriodError),
+    #[error("cannot read {}: it is not the file of a continuous recording that its name says; rename it", shown(.0))]
+    Misnamed(PathBuf),
     #[error("cannot merge {}: {}", shown(.0), .1)]
     Merge(PathBuf, merge::Error),
     #[error("{}", .0.iter().map(Error::to_string).collect::<Vec<_>>().join("\n"))]
@@ -51,7 +62,8 @@ pub fn shown(path: &Path) -> String {
     safe::terminal(&path.to_string_lossy()).into_owned()
 }
 
-fn reason(error: &io::Error) -> String {
+/// The system's words for an error.
+pub fn reason(error: &io::Error) -> String {
     let text = error.to_string();
     text.split(" (os error").next().unwrap_or_default().to_owned()
 }
@@ -100,7 +112,8 @@ pub fn files_in(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     for entry in fs::read_dir(folder).map_err(failed)? {
         let entry = entry.map_err(failed)?;
         // A dangling link stays in the list, so that it is reported.
-        let is_file = fs::metadata(entry.path()).map_or(true, |metadata| metadata.is_file());
+        let is_file = entry.file_type().is_ok_and(|kind| kind.is_file())
+            || fs::metadata(entry.path()).map_or(true, |metadata| metadata.is_file());
         if is_file && !entry.file_name().as_encoded_bytes().starts_with(b".") {
             files.push(entry.path());
         }

@@ -26,7 +26,7 @@ pub struct Lines {
     /// Also count as yours the packages with this name, or the files with this path; '*' looks inside everything
     /// (repeatable)
     #[arg(long, value_name = "GLOB")]
-    own: Vec<String>,
+    pub own: Vec<String>,
     /// How many rows. What is cut is summed in a last row
     #[arg(long, value_name = "N")]
     rows: Option<NonZeroUsize>,

@@ -5,6 +5,7 @@
 
 pub mod awaits;
 pub mod billing;
+pub mod bounds;
 pub mod branches;
 pub mod comparison;
 pub mod diff;

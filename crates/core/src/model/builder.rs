@@ -175,6 +175,33 @@ impl ProfileBuilder {
         (stacks, activities)
     }
 
+    /// Empties the tracks and all that they did. Code and labels stay, and times count from this moment on.
+    pub fn start_over(&mut self, origin_ns: u64) {
+        let Profile { tracks, activities, waits, entries, .. } = &mut self.profile;
+        (*tracks, *activities, *waits, *entries) = Default::default();
+        (self.activities, self.waits, self.entries, self.slicer) = Default::default();
+        self.slicer().origin_ns = origin_ns;
+    }
+
+    /// Drops the sites and functions that no stack has. Stacks keep their ids. Returns the new id of each site.
+    pub fn drop_unused_code(&mut self) -> Vec<Option<SiteId>> {
+        (self.functions, self.sites, self.stacks) = Default::default();
+        let (functions, sites) =
+            (std::mem::take(&mut self.profile.functions), std::mem::take(&mut self.profile.sites));
+        let mut ids = vec![None; sites.len()];
+        for id in 0..self.profile.stacks.len() {
+            let Stack(caller, old) = self.profile.stacks[id];
+            let site = *ids[old as usize].get_or_insert_with(|| {
+                let site = &sites[old as usize];
+                let function = self.function(functions[site.function as usize].clone());
+                self.site(Site { function, ..site.clone() })
+            });
+            self.profile.stacks[id] = Stack(caller, site);
+            self.stacks.insert(Stack(caller, site), id as StackId);
+        }
+        ids
+    }
+
     /// Gives what each thread did to another row of the table, which the caller has replaced. Returns the new ids of all
     /// activities.
     pub fn replace_tracks(&mut self, threads: &[TrackId]) -> Vec<ActivityId> {

@@ -20,6 +20,22 @@ impl Omit<'_> {
     pub const NOTHING: Self = Self { function: &|_| false, label: &|_| false, stand_in: &|stack| stack };
 }
 
+/// The tracks that a copy adds to.
+#[derive(Clone, Copy)]
+enum Onto<'a> {
+    /// From this one on.
+    New(TrackId),
+    Known {
+        tracks: &'a [TrackId],
+        delay_ns: u64,
+    },
+}
+
+fn timed_stacks(profile: &Profile) -> impl Iterator<Item = StackId> {
+    let in_entries = profile.slowest.iter().flat_map(|entry| &entry.spent).map(|spent| spent.0);
+    profile.activities.iter().filter_map(|activity| activity.stack).chain(in_entries)
+}
+
 impl Profile {
     pub fn copy(&self, omit: Omit) -> Self {
         let mut builder = ProfileBuilder::like(self);
@@ -50,12 +66,21 @@ impl ProfileBuilder {
         let moved = |thread: &Track| Track { process: first_process + thread.process, ..thread.clone() };
         self.profile.tracks.extend(from.tracks.iter().map(moved));
 
-        let in_entries = from.slowest.iter().flat_map(|entry| &entry.spent).map(|spent| spent.0);
-        let timed = from.activities.iter().filter_map(|activity| activity.stack).chain(in_entries);
-        let stacks = self.copy_code(from, timed.map(omit.stand_in), omit);
+        let stacks = self.copy_code(from, timed_stacks(from).map(omit.stand_in), omit);
         self.copy_usage(from, &stacks, |process| Some(first_process + process), 1.0);
-        self.copy_times(from, first_thread, |stack| stacks[(omit.stand_in)(stack) as usize], omit);
+        self.copy_times(from, Onto::New(first_thread), |stack| stacks[(omit.stand_in)(stack) as usize], omit);
         stacks
+    }
+
+    /// Adds what a profile's tracks did to these rows, as having begun so much later.
+    pub fn copy_later(&mut self, from: &Profile, tracks: &[TrackId], delay_ns: u64) {
+        let stacks = self.copy_code(from, timed_stacks(from), Omit::NOTHING);
+        self.copy_times(
+            from,
+            Onto::Known { tracks, delay_ns },
+            |stack| stacks[stack as usize],
+            Omit::NOTHING,
+        );
     }
 
     /// Adds only what was counted, for the processes that `twin` names. The hooks slowed that run, so its holdings are
@@ -132,7 +157,7 @@ impl ProfileBuilder {
     fn copy_times(
         &mut self,
         from: &Profile,
-        first_thread: TrackId,
+        onto: Onto,
         stack: impl Fn(StackId) -> Option<StackId>,
         omit: Omit,
     ) {
@@ -143,25 +168,45 @@ impl ProfileBuilder {
             .collect();
         let kept = |region: LabelId| heirs[region as usize].filter(|_| is_kept[region as usize]);
 
-        let activities = self.copy_activities(from, first_thread, |row| {
-            (row.stack.and_then(&stack), row.labels.and_then(|set| sets[set as usize]))
-        });
+        let track = |old: TrackId| match onto {
+            Onto::New(first) => first + old,
+            Onto::Known { tracks, .. } => tracks[old as usize],
+        };
+        let place =
+            |row: &Activity| (row.stack.and_then(&stack), row.labels.and_then(|set| sets[set as usize]));
+        let (activities, delay_ns) = match onto {
+            Onto::New(first) => (self.copy_activities(from, first, place), 0),
+            Onto::Known { delay_ns, .. } => {
+                let add = |row: &Activity| {
+                    let (stack, labels) = place(row);
+                    self.add(Activity { track: track(row.track), stack, labels, cost: row.cost.clone() })
+                };
+                (from.activities.iter().map(add).collect(), delay_ns)
+            }
+        };
+        let later = |time_ns: u64| time_ns.saturating_add(delay_ns);
         let mut waits: FxHashMap<_, _> =
             from.waits.iter().map(|wait| ((wait.track, wait.stack), wait)).collect();
         for wait in from.activities.iter().filter_map(|row| waits.remove(&(row.track, row.stack?))) {
             if let Some(stack) = stack(wait.stack) {
-                self.add_wait(Wait { track: first_thread + wait.track, stack, ..*wait });
+                self.add_wait(Wait { track: track(wait.track), stack, ..*wait });
             }
         }
         let groups: Vec<_> = (from.entries.iter())
             .map(|group| {
-                let thread = group.thread.map(|thread| first_thread + thread);
+                let thread = group.thread.map(track);
                 Some(self.add_entries(EntryGroup { region: kept(group.region)?, thread, ..*group }))
             })
             .collect();
         self.profile.slowest.extend(from.slowest.iter().filter_map(|entry| {
             let spent = entry.spent.iter().filter_map(|&(id, time_ns)| Some((stack(id)?, time_ns))).collect();
-            Some(Entry { region: kept(entry.region)?, thread: first_thread + entry.thread, spent, ..*entry })
+            Some(Entry {
+                region: kept(entry.region)?,
+                thread: track(entry.thread),
+                start_ns: later(entry.start_ns),
+                spent,
+                ..*entry
+            })
         }));
 
         let Some(slices) = &from.slices else { return };
@@ -174,7 +219,8 @@ impl ProfileBuilder {
                 Series::RegionOwn => heirs[piece.row as usize],
                 Series::Entries => groups[piece.row as usize],
             };
-            row.into_iter().for_each(|row| slicer.add(Piece { row, ..*piece }));
+            let (start_ns, end_ns) = (later(piece.start_ns), later(piece.end_ns));
+            row.into_iter().for_each(|row| slicer.add(Piece { row, start_ns, end_ns, ..*piece }));
         }
     }
 

@@ -61,7 +61,7 @@ without_text!(Batch, Kind, Order, Output, Ratio, Resources, Status, TimeUnit, Ve
 
 fields! {
     Profile {
-        command imported_from started_unix_s exit_code partial agent_loaded was_attached has_rare_calls selected wall_s
+        command imported_from started_unix_s exit_code partial agent_loaded was_attached is_continuous zone has_rare_calls selected wall_s gaps
         cpu_s lost_samples overhead recorder_cpu_s measured processes tracks functions sites stacks activities waits usage
         files unattributed_io memory holdings labels label_sets entries slowest slices timeline no_profiling own warnings; sources
     } by sources,
@@ -111,6 +111,10 @@ fields! {
     BenchmarkHistory { name points steps gaps doubts },
     Shift { commit base ratio old_s new_s edits_benchmark lines },
     Gap { first last failure },
+}
+
+impl Mask for jiff::tz::TimeZone {
+    fn mask(&mut self) {}
 }
 
 impl Mask for Cost {

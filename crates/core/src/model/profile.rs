@@ -1,7 +1,9 @@
 //! A recorded profile. Rows refer to each other by their index in the profile's tables.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
+use jiff::tz::TimeZone;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -30,10 +32,20 @@ pub struct Profile {
     pub agent_loaded: bool,
     /// It was sampled from outside, and ran before the recording began.
     pub was_attached: bool,
+    /// It is a stretch of a recording that was left on.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_continuous: bool,
+    /// Never saved. Where it is given, reports say what they cover by this zone's clock.
+    #[serde(skip)]
+    pub zone: Option<TimeZone>,
     /// The stacks are as they were sampled, and reports leave out the rare calls inside the runtime.
     pub has_rare_calls: bool,
     pub selected: Selected,
+    /// Without the gaps.
     pub wall_s: Option<f64>,
+    /// What no file of a continuous recording covers.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gaps: Vec<Window>,
     /// The kernel's figure for all processes, which includes any that could not be sampled.
     pub cpu_s: Option<f64>,
     pub lost_samples: Option<u64>,
@@ -100,6 +112,12 @@ impl Selected {
 pub struct Window {
     pub from_s: f64,
     pub to_s: f64,
+}
+
+impl Window {
+    pub fn length_s(&self) -> f64 {
+        self.to_s - self.from_s
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -214,6 +232,26 @@ pub struct Moment {
     pub file_bytes: u64,
 }
 
+impl Moment {
+    /// Joins neighbours, until there are at most so many. Each has their mean load and their highest memory.
+    pub fn fewer(moments: &[Self], most: usize) -> Vec<Self> {
+        let mut end_s = 0.0;
+        let join = |run: &[Self]| {
+            let (start_s, mut all) = (end_s, Self::default());
+            for moment in run {
+                all.cores += moment.cores * (moment.time_s - end_s).max(0.0);
+                all.anonymous_bytes = all.anonymous_bytes.max(moment.anonymous_bytes);
+                all.file_bytes = all.file_bytes.max(moment.file_bytes);
+                end_s = moment.time_s.max(end_s);
+            }
+            let cores =
+                if end_s > start_s { (1e3 * all.cores / (end_s - start_s)).round() / 1e3 } else { 0.0 };
+            Self { time_s: end_s, cores, ..all }
+        };
+        moments.chunks(moments.len().div_ceil(most.max(1)).max(1)).map(join).collect()
+    }
+}
+
 /// For each activity, the wait of its thread and stack.
 pub fn waits_of<'a>(activities: &[Activity], waits: &'a [Wait]) -> Vec<Option<&'a Wait>> {
     let rows: FxHashMap<_, _> = waits.iter().map(|wait| ((wait.track, wait.stack), wait)).collect();
@@ -231,6 +269,9 @@ impl Profile {
             partial: self.partial,
             agent_loaded: self.agent_loaded,
             was_attached: self.was_attached,
+            is_continuous: self.is_continuous,
+            zone: self.zone.clone(),
+            gaps: self.gaps.clone(),
             has_rare_calls: self.has_rare_calls,
             selected: self.selected.clone(),
             own: self.own.clone(),
@@ -248,14 +289,30 @@ impl Profile {
 
     /// The part of the run that the profile covers.
     pub fn span(&self) -> Window {
-        self.selected.window.unwrap_or(Window { from_s: 0.0, to_s: self.wall_s.unwrap_or(0.0) })
+        self.selected
+            .window
+            .unwrap_or(Window { from_s: 0.0, to_s: self.wall_s.unwrap_or(0.0) + self.missing_s() })
+    }
+
+    /// The same by the clock.
+    pub fn unix_s(&self) -> Option<Range<f64>> {
+        self.started_unix_s.map(|start_s| start_s + self.span().from_s..start_s + self.span().to_s)
+    }
+
+    pub fn missing_s(&self) -> f64 {
+        self.gaps.iter().fold(0.0, |sum_s, gap| sum_s + gap.length_s())
+    }
+
+    /// Whether the program, for all that is known, ran on after the profile's end.
+    pub fn was_left_running(&self) -> bool {
+        self.was_attached || self.is_continuous && self.exit_code.is_none()
     }
 
     /// Whether the recording ended other than by the program's own choice.
     pub fn was_cut_short(&self) -> bool {
         // A program that handles an interrupt exits as a shell would report it.
         let was_signalled = self.exit_code.is_some_and(|code| !(0..=128).contains(&code));
-        self.was_attached || self.partial || was_signalled
+        self.was_left_running() || self.partial || was_signalled
     }
 
     pub fn has_calls(&self) -> bool {

@@ -7,11 +7,14 @@ use super::{Piece, Series, Slices};
 
 const NARROWEST_NS: u64 = 1_000_000;
 const FEWEST_SLICES: u64 = 2048;
-/// Beyond one for each row.
 const MOST_PIECES: usize = 100_000;
 
 #[derive(Clone)]
 pub struct Slicer {
+    /// The moment at which the profile begins. What is reported late from before it counts at its start.
+    pub origin_ns: u64,
+    /// Beyond one for each row.
+    pub most_pieces: usize,
     width_ns: u64,
     /// Pieces are joined while their amount squared, times their length, stays below this.
     tolerance: f64,
@@ -23,14 +26,23 @@ pub struct Slicer {
 
 impl Default for Slicer {
     fn default() -> Self {
-        Self { width_ns: NARROWEST_NS, tolerance: 0.0, pieces: Vec::new(), joined: 0 }
+        Self {
+            origin_ns: 0,
+            most_pieces: MOST_PIECES,
+            width_ns: NARROWEST_NS,
+            tolerance: 0.0,
+            pieces: Vec::new(),
+            joined: 0,
+        }
     }
 }
 
 impl Slicer {
     pub fn add(&mut self, piece: Piece) {
         if piece.amount > 0 {
-            self.pieces.push(piece);
+            let [start_ns, end_ns] =
+                [piece.start_ns, piece.end_ns].map(|ns| ns.saturating_sub(self.origin_ns));
+            self.pieces.push(Piece { start_ns, end_ns, ..piece });
         }
         if self.pieces.len() >= self.joined + MOST_PIECES / 2 {
             self.shrink();
@@ -60,7 +72,7 @@ impl Slicer {
         let rows = self.pieces.chunk_by(is_same_row).count();
         let end_ns = self.pieces.iter().map(|piece| piece.end_ns).max().unwrap_or(0);
         self.join();
-        while self.pieces.len() > MOST_PIECES + rows {
+        while self.pieces.len() > self.most_pieces + rows {
             if self.width_ns <= end_ns / FEWEST_SLICES / 2 {
                 self.width_ns *= 2;
             } else {

@@ -1,5 +1,6 @@
 //! Figures and names as people read them, for the sentences of analyses as for the tables of reports.
 
+pub mod clock;
 mod command;
 mod function;
 mod shorten;

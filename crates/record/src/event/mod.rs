@@ -37,6 +37,15 @@ pub enum Event {
     Progress(Box<Progress>),
     /// The images that end from here on were still running when the recording stopped.
     Stopping,
+    /// It comes after all that happened before it, and after the figures up to it.
+    Cut(Cut),
+}
+
+/// Where one file of a continuous recording ends and the next begins.
+#[derive(Clone, Copy)]
+pub struct Cut {
+    pub at_ns: u64,
+    pub unix_s: f64,
 }
 
 pub enum ImageEvent {

@@ -1,6 +1,7 @@
 //! Drains the agents' rings, and polls at random moments what holds still: regions and waiting threads.
 
 mod attached;
+mod cuts;
 mod dump;
 mod image;
 mod interval;
@@ -16,6 +17,7 @@ use tare_wire::ledger::CLOCK_SHIFT;
 use tare_wire::session::{self, Session};
 
 use self::attached::Attached;
+pub use self::cuts::Cuts;
 pub use self::dump::dump;
 use self::image::{Agent, Sampler, Target};
 pub use self::interval::LONG_POLL_NS;
@@ -49,6 +51,7 @@ enum Source {
 }
 
 pub struct Reader {
+    pub cuts: Option<Cuts>,
     source: Source,
     outbox: Outbox,
     targets: Vec<Target>,
@@ -112,6 +115,7 @@ impl Reader {
         Self {
             source,
             outbox,
+            cuts: None,
             targets: Vec::new(),
             images: 0,
             tree: RegionTree::default(),
@@ -187,6 +191,7 @@ impl Reader {
                     self.aliasing.add_round((now % tick_ns) as f64 / tick_ns as f64, &mut round.activities);
                 }
                 (last_poll, next_poll) = (now, now + random.random_range(mean_ns / 2..=mean_ns * 3 / 2));
+                self.cut_if_due(now);
             }
             // The ledgers' readings keep their own pace.
             let age_ns = if self.is_counting { 0 } else { now - start_ns };

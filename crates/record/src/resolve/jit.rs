@@ -23,6 +23,10 @@ impl JitSites {
         Self { map, ..Self::default() }
     }
 
+    pub fn forget_sites(&mut self) {
+        (self.named, self.pending) = Default::default();
+    }
+
     pub fn site(&mut self, tables: &mut Tables, address: u64) -> Option<SiteId> {
         if self.map.find(address).is_some() {
             return self.named_site(tables, address);

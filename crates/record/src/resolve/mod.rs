@@ -1,5 +1,6 @@
 //! Turns what was copied of a thread into a stack of named sites. It asks the live process and its files, and no clock.
 
+mod forgetting;
 mod jit;
 mod native;
 mod outside;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Function, FunctionId, Home, Language, ProfileBuilder, Site, SiteId};
+use tare_core::model::{Function, FunctionId, Home, Language, Profile, ProfileBuilder, Site, SiteId};
 use tare_sys::memory::Live;
 use tare_wire::python::{Interpreter, Symbols};
 
@@ -87,6 +87,19 @@ impl PythonSites {
         self.freed.extend((self.process.1.minor_version() >= 12).then_some(key));
         for key in self.freed.drain(..self.freed.len().saturating_sub(MOST_FREED)) {
             self.codes.remove(&key);
+        }
+    }
+
+    /// Keeps the sites that have a new id, and says again where their text is.
+    pub fn keep_sites(&mut self, ids: &[Option<SiteId>], profile: &Profile, sources: &mut Sources) {
+        for Known { quote, sites, .. } in self.codes.values_mut() {
+            sites.retain(|_, site| ids[*site as usize].map(|id| *site = id).is_some());
+            for (&id, quote) in sites.values().filter_map(|id| Some((id, quote.as_ref()?))) {
+                let Site { line, span, .. } = profile.sites[id as usize];
+                if let Some((file, line)) = profile.function_of(id).file.as_ref().zip(line) {
+                    sources.quote(file, line, span.map_or(line, |span| span.end_line), quote);
+                }
+            }
         }
     }
 

@@ -35,7 +35,7 @@ impl Sink {
         if let Some(pid) = ending.pid.filter(|_| processes.is_empty()) {
             self.add_process(pid);
         }
-        self.snapshot(Some(&ending))
+        if self.current.is_some() { self.last_file(ending) } else { self.snapshot(Some(&ending)) }
     }
 
     /// Without an ending, the profile so far.
@@ -105,7 +105,7 @@ impl Sink {
         profile.was_attached = tally.outside.is_some();
         profile.overhead = self.overhead(&profile).filter(|_| has_agent);
         profile.warnings = self.warnings(&profile, unsampled);
-        profile.warnings.extend(self.common.thinning.warning(&profile));
+        profile.warnings.extend(self.common.thinning.warning(&profile, "record a shorter run"));
         let is_marked = |function: &Function| {
             let mark = || Some((function.name.clone(), function.file.clone()?, function.line?));
             !self.common.no_profiling.is_empty()

@@ -113,6 +113,10 @@ impl History {
         if spent.len() > MOST_STACKS { resampled(&spent) } else { spent }
     }
 
+    pub fn stacks(&self) -> impl Iterator<Item = StackId> {
+        self.places.stretches.iter().map(|stretch| stretch.what.0)
+    }
+
     pub fn renumber(&mut self, stacks: &[StackId]) {
         self.places.stretches.iter_mut().for_each(|stretch| stretch.what.0 = stacks[stretch.what.0 as usize]);
     }

@@ -1,20 +1,20 @@
 //! Builds the profile from events. Its times are theirs, so tests can replay them.
 
 mod counts;
+mod cutting;
 mod dump;
 mod entries;
 mod finish;
-mod folding;
 mod history;
 mod image;
 mod tails;
 #[cfg(test)]
 mod tests;
-mod thinning;
 mod warnings;
 
 pub use finish::Ending;
 use rustc_hash::{FxHashMap, FxHashSet};
+use tare_core::analysis::bounds::{folding, thinning};
 use tare_core::model::{Home, Io, LabelId, Process, ProcessId, TRUNCATED};
 use tare_wire::python::Symbols;
 use tare_wire::session::{COUNT_MEMORY, Session};
@@ -29,6 +29,8 @@ pub struct Sink {
     images: FxHashMap<ImageId, Image>,
     common: Common,
     progress: Progress,
+    /// Missing unless the recording is continuous.
+    current: Option<cutting::Current>,
     /// The reader stopped before it was asked to.
     pub is_cut_short: bool,
 }
@@ -79,6 +81,7 @@ impl Sink {
             images: FxHashMap::default(),
             common,
             progress: Progress::default(),
+            current: None,
             is_cut_short: false,
         }
     }
@@ -90,7 +93,13 @@ impl Sink {
             Event::Label(label) => builder.profile.labels.push(label),
             Event::RegionTime(piece) => builder.slicer().add(piece),
             Event::Entries { group, when } => builder.add_entries_at(group, when),
-            Event::Progress(progress) => self.progress = *progress,
+            Event::Progress(progress) => {
+                self.progress = match &mut self.current {
+                    Some(current) => current.own_part(*progress),
+                    None => *progress,
+                }
+            }
+            Event::Cut(cut) => _ = self.cut(cut),
             Event::Stopping => self.fold(),
         }
         if self.common.thinning.is_due(&self.common.tables.builder.profile) {
@@ -106,14 +115,11 @@ impl Sink {
         let common = &mut self.common;
         let cut = common.tables.builder.marker(TRUNCATED, Home::Marker);
         let pinned = self.images.values_mut().flat_map(Image::stacks_in_use).chain(common.totals.stacks());
-        let stand_ins = thinning::stand_ins(&mut common.tables.builder, pinned, cut);
-        common.thinning.note_cuts(&common.tables.builder.profile, &stand_ins, cut);
-        let (stacks, activities) = common.tables.builder.replace_stacks(&stand_ins);
+        let (stacks, activities) = common.thinning.thin(&mut common.tables.builder, pinned, cut);
         self.images.values_mut().for_each(|image| image.renumber(&stacks));
         common.totals.renumber(&stacks);
         common.entries.renumber(&stacks);
         common.tails.renumber(&activities);
-        common.thinning.note_left(&common.tables.builder.profile);
     }
 
     fn fold(&mut self) {

@@ -86,6 +86,10 @@ impl Tails {
         self.missed_ns += rest_ns;
     }
 
+    pub fn start_over(&mut self) {
+        *self = Self { tick_ns: self.tick_ns, ..Self::default() };
+    }
+
     pub fn end_image(&mut self, process: ProcessId) {
         self.live.remove(&process).into_iter().flatten().for_each(|(_, it)| self.first_only(it.first));
     }

@@ -129,6 +129,22 @@ impl Sources {
         self.builds.remove(&binary);
     }
 
+    /// Lets go of the text that nothing quotes any more, and of all quotes but those of a profile's native sites.
+    pub fn keep_for(&mut self, profile: &Profile) {
+        let earlier = std::mem::take(&mut self.quotes);
+        for site in &profile.sites {
+            let function = &profile.functions[site.function as usize];
+            if let Some((file, line)) = function.file.as_ref().zip(site.line)
+                && let Some(quote) = earlier.get(file).and_then(|lines| lines.get(&line))
+                && function.language == Language::Native
+            {
+                self.quote(file, line, line, quote);
+            }
+        }
+        drop(earlier);
+        self.versions.forget_unquoted();
+    }
+
     /// Notes where some lines that have a site are to be quoted from. A line that ran in two forms is one row, which
     /// neither describes.
     pub fn quote(&mut self, file: &str, first: u32, last: u32, quote: &Quote) {

@@ -61,6 +61,10 @@ impl Versions {
         &history.versions[first.unwrap_or(0)..]
     }
 
+    pub fn forget_unquoted(&mut self) {
+        self.0.retain(|_, history| history.versions.iter().any(|it| Arc::strong_count(&it.source) > 1));
+    }
+
     pub fn newest(&self) -> impl Iterator<Item = (&String, &Source)> {
         self.0.iter().filter_map(|(file, history)| Some((file, &*history.versions.last()?.source)))
     }

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Place, bill, prepare};
 use crate::model::comparison::HotLine;
-use crate::model::{Cost, Language, Metric, Note, Profile};
+use crate::model::{Cost, Language, Metric, Note, Profile, Window};
+use crate::wording::{clock, units};
 
 /// Standard errors. A diff has many rows, so the usual two would mark some by chance.
 const SIGNIFICANT: f64 = 3.0;
@@ -43,6 +44,11 @@ pub struct Diff {
 #[derive(Clone, Debug, Serialize)]
 pub struct Side {
     pub command: Vec<String>,
+    pub started_unix_s: Option<f64>,
+    pub window: Option<Window>,
+    /// What it covers, if it is read by the clock.
+    #[serde(skip)]
+    pub clock: Option<String>,
     pub wall_s: Option<f64>,
     pub samples: Option<u64>,
     /// Other tools' files may hold wall times.
@@ -126,6 +132,9 @@ pub fn scaled(profiles: [&Profile; 2], factors: [f64; 2]) -> Diff {
     let (lines, changes) = (changes(&lines, true, &scales), changes(&sites, false, &scales));
     let [old, new] = scales.map(|scale| Side {
         command: scale.profile.command.clone(),
+        started_unix_s: scale.profile.started_unix_s,
+        window: scale.profile.selected.window,
+        clock: clock::covered_by(scale.profile),
         wall_s: scale.profile.wall_s,
         samples: scale.profile.measured.has(Metric::Samples).then_some(scale.all[Metric::Samples]),
         is_imported: scale.profile.imported_from.is_some(),
@@ -254,6 +263,19 @@ fn warnings(profiles: [&Profile; 2], unit: Unit) -> Vec<Note> {
             );
             warnings.push(Note::new("run_incomplete", message));
         }
+    }
+    let chosen_s = |profile: &Profile| {
+        profile.wall_s.filter(|_| profile.is_continuous || profile.selected.window.is_some())
+    };
+    if let [Some(old_s), Some(new_s)] = profiles.map(chosen_s)
+        && old_s.max(new_s) > 1.1 * old_s.min(new_s)
+    {
+        let message = format!(
+            "The old side covers {} and the new one {}, so every line differs by that alone. Choose windows of one length.",
+            units::seconds(old_s),
+            units::seconds(new_s)
+        );
+        warnings.push(Note::new("windows_differ", message));
     }
     if unit == Unit::Share {
         let message = "Only one profile has times, so shares are compared. Record both in the same way to compare times.";

@@ -1,9 +1,12 @@
 //! Joins profiles into one, in time proportional to their size. Processes stay apart.
 
+mod rows;
+mod successive;
 mod times;
 
 use std::collections::BTreeMap;
 
+pub use self::successive::Joiner;
 use self::times::Part;
 use super::globs::Globs;
 use crate::model::saved::Document;
@@ -36,7 +39,12 @@ pub struct Merger {
 }
 
 impl Merger {
-    pub fn add(&mut self, profile: Profile) -> Result<(), Error> {
+    pub fn add(&mut self, mut profile: Profile) -> Result<(), Error> {
+        // A merged profile lasts from its first moment to its last.
+        if !profile.gaps.is_empty() {
+            profile.wall_s = Some(profile.span().length_s());
+            profile.gaps.clear();
+        }
         let has_calls = profile.functions.iter().any(|function| function.calls.is_some());
         if self.profiles == 0 {
             self.first = (profile.measured, has_calls);
@@ -135,6 +143,7 @@ fn add_figures(all: &mut Profile, one: &Profile) {
     all.cpu_s = both(all.cpu_s, one.cpu_s, |left, right| left + right);
     all.recorder_cpu_s = both(all.recorder_cpu_s, one.recorder_cpu_s, |left, right| left + right);
     all.was_attached |= one.was_attached;
+    all.is_continuous |= one.is_continuous;
     all.lost_samples = both(all.lost_samples, one.lost_samples, u64::saturating_add);
     all.measured = all.measured.iter().filter(|&metric| one.measured.has(metric)).collect();
     all.agent_loaded &= one.agent_loaded;

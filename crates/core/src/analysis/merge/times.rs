@@ -38,7 +38,8 @@ pub fn lay_out(parts: Vec<Part>, builder: &mut ProfileBuilder) {
         merged.wall_s = merged.wall_s.and(Some(end_s));
         merged.selected.window = None;
     }
-    merged.timeline = timeline(&parts, &spans);
+    merged.timeline =
+        timeline(parts.iter().zip(&spans).map(|(part, span)| (span.start, &part.timeline[..])).collect());
     set_peaks(&parts, &spans, merged);
     for (part, span) in parts.into_iter().zip(&spans) {
         let start_ns = (span.start * 1e9) as u64;
@@ -149,16 +150,14 @@ fn delayed(mut holdings: Holdings, span: &Range<f64>, is_followed: bool, end_s: 
     holdings
 }
 
-/// Each stretch without a gap has points of its own, so that a long gap does not blur them.
-fn timeline(parts: &[Part], spans: &[Range<f64>]) -> Vec<Moment> {
-    let mut timelines: Vec<(f64, &[Moment])> =
-        parts.iter().zip(spans).map(|(part, span)| (span.start, &part.timeline[..])).collect();
+/// Sums timelines that have these starts. Each stretch without a gap has points of its own, so that a long gap does not blur them.
+pub fn timeline(mut timelines: Vec<(f64, &[Moment])>) -> Vec<Moment> {
     timelines.retain(|timeline| !timeline.1.is_empty());
     timelines.sort_by(|left, right| left.0.total_cmp(&right.0));
     let mut stretches: Vec<(Range<f64>, Range<usize>)> = Vec::new();
     for (index, &(start_s, moments)) in timelines.iter().enumerate() {
         let end_s = start_s + moments.last().map_or(0.0, |last| last.time_s);
-        match stretches.last_mut().filter(|stretch| start_s <= stretch.0.end) {
+        match stretches.last_mut().filter(|stretch| start_s <= stretch.0.end + 1e-6) {
             Some((span, members)) => (span.end, members.end) = (span.end.max(end_s), index + 1),
             None => stretches.push((start_s..end_s, index..index + 1)),
         }

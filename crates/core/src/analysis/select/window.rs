@@ -100,7 +100,12 @@ pub fn keep(profile: &mut Profile, window: &Range<u64>) {
     }
     profile.slowest.retain(|entry| window.contains(&entry.start_ns));
     keep_memory(profile, span);
-    (profile.wall_s, profile.selected.window) = (Some((span.to_s - span.from_s).max(0.0)), Some(span));
+    profile.gaps.retain_mut(|gap| {
+        *gap = Window { from_s: gap.from_s.max(span.from_s), to_s: gap.to_s.min(span.to_s) };
+        gap.length_s() > 0.0
+    });
+    (profile.wall_s, profile.selected.window) =
+        (Some((span.length_s() - profile.missing_s()).max(0.0)), Some(span));
 
     let blurred = blurred_ns as f64 / cpu_ns as f64;
     if blurred >= BLURRED {

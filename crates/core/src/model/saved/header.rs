@@ -8,13 +8,18 @@ use serde::Deserializer;
 use serde::de::{MapAccess, Visitor};
 use serde_json::{Map, Value};
 
-use super::{Error, Kind, VERSION, damaged};
+use super::{Error, Kind, Segment, VERSION, damaged};
 use crate::gzip;
 
 const HEADER_BYTES: u64 = 512;
 
-/// The version and the kind.
-pub fn read(mut file: impl Read) -> Result<(u64, Kind), Error> {
+pub struct Header {
+    pub version: u64,
+    pub kind: Kind,
+    pub segment: Option<Segment>,
+}
+
+pub fn read(mut file: impl Read) -> Result<Header, Error> {
     let mut magic = Vec::new();
     file.by_ref().take(2).read_to_end(&mut magic).map_err(gzip::Fault::from)?;
     if magic.is_empty() {
@@ -35,11 +40,12 @@ pub fn read(mut file: impl Read) -> Result<(u64, Kind), Error> {
     if fields.get("format").and_then(Value::as_str) != Some("tare") {
         return Err(Error::Foreign);
     }
+    let segment = fields.remove("segment").and_then(|segment| serde_json::from_value(segment).ok());
     match fields.get("version").and_then(Value::as_u64) {
         None | Some(0) => Err(damaged("it has no format version")),
         Some(version) if version > VERSION => Err(Error::Newer(version)),
         Some(version) => serde_json::from_value(fields.remove("kind").unwrap_or_default())
-            .map(|kind| (version, kind))
+            .map(|kind| Header { version, kind, segment })
             .map_err(|_| damaged("it holds an unknown kind of result")),
     }
 }

@@ -1,6 +1,7 @@
 //! The saved file: gzip around `{"format": "tare", "version": 3, "kind": …, "data": …}`.
 
 mod header;
+mod segment;
 #[cfg(test)]
 mod tests;
 mod validate;
@@ -14,6 +15,7 @@ use flate2::bufread::GzDecoder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use self::segment::Segment;
 use super::Profile;
 use super::comparison::Comparisons;
 use super::suite::Suite;
@@ -121,16 +123,26 @@ struct Envelope<'a, T> {
     format: &'static str,
     version: u64,
     kind: Kind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    segment: Option<Segment>,
     data: &'a T,
 }
 
 /// Without its secrets, whoever made it.
 pub fn encode<T: Document>(data: &T) -> Vec<u8> {
-    let data = &mut data.clone();
+    pack(data.clone(), None, Compression::new(3))
+}
+
+/// As one file of a continuous recording. Those pile up, so they are packed harder.
+pub fn encode_segment(profile: Profile, segment: Segment) -> Vec<u8> {
+    pack(profile, Some(segment), Compression::new(6))
+}
+
+fn pack<T: Document>(mut data: T, segment: Option<Segment>, level: Compression) -> Vec<u8> {
     data.mask();
-    let envelope = Envelope { format: "tare", version: VERSION, kind: T::KIND, data: &*data };
+    let envelope = Envelope { format: "tare", version: VERSION, kind: T::KIND, segment, data: &data };
     let json = serde_json::to_vec(&envelope).expect("the model has no map that JSON cannot hold");
-    let packed = gzip::pack(&json, Compression::new(3));
+    let packed = gzip::pack(&json, level);
     // A file that packs as well as a bomb would be refused as one.
     if json.len() as u64 > gzip::limit(&packed, MAX_BYTES) {
         gzip::pack(&json, Compression::none())
@@ -141,12 +153,24 @@ pub fn encode<T: Document>(data: &T) -> Vec<u8> {
 
 /// What a file holds, from its first few hundred bytes alone.
 pub fn kind(file: impl Read) -> Result<Kind, Error> {
-    header::read(file).map(|(_, kind)| kind)
+    header::read(file).map(|header| header.kind)
+}
+
+/// Whether it is a file of a continuous recording, from the same bytes.
+pub fn segment(file: impl Read) -> Option<Segment> {
+    header::read(file).ok()?.segment
+}
+
+/// Reads and checks a file of a continuous recording. Its text is that of its neighbours, so masking is left until they
+/// are joined.
+pub fn decode_segment(bytes: &[u8]) -> Result<Profile, Error> {
+    header::read(bytes)?;
+    parse_unmasked::<Profile, _>(&gzip::unpack(bytes, GzDecoder::new, MAX_BYTES)?)
 }
 
 /// Reads, checks and masks a whole file. Other programs' files give [`Error::Foreign`].
 pub fn decode(bytes: &[u8]) -> Result<Saved, Error> {
-    let (version, kind) = header::read(bytes)?;
+    let header::Header { version, kind, .. } = header::read(bytes)?;
     let json = gzip::unpack(bytes, GzDecoder::new, MAX_BYTES)?;
     match kind {
         Kind::Profile if version == 1 => parse::<version_1::Profile, _>(&json).map(Saved::Profile),
@@ -159,6 +183,12 @@ pub fn decode(bytes: &[u8]) -> Result<Saved, Error> {
 
 /// Reads the data in the form `Then` that its version has.
 fn parse<Then: DeserializeOwned + Into<T>, T: Document>(json: &[u8]) -> Result<Box<T>, Error> {
+    let mut data = Box::new(parse_unmasked::<Then, T>(json)?);
+    data.mask();
+    Ok(data)
+}
+
+fn parse_unmasked<Then: DeserializeOwned + Into<T>, T: Document>(json: &[u8]) -> Result<T, Error> {
     #[derive(Deserialize)]
     struct Body<T> {
         data: T,
@@ -166,9 +196,8 @@ fn parse<Then: DeserializeOwned + Into<T>, T: Document>(json: &[u8]) -> Result<B
     // Once for the whole is much quicker than once for each key.
     let json = std::str::from_utf8(json).map_err(|error| damaged(&error.to_string()))?;
     let Body::<Then> { data } = serde_json::from_str(json).map_err(|error| damaged(&error.to_string()))?;
-    let mut data: Box<T> = Box::new(data.into());
+    let data: T = data.into();
     data.check().map_err(|fault| damaged(&fault))?;
-    data.mask();
     Ok(data)
 }
 

@@ -115,7 +115,8 @@ fn figures(profile: &Profile) -> Result<(), String> {
         [profile.started_unix_s, profile.wall_s, profile.cpu_s, profile.overhead, profile.recorder_cpu_s]
             .into_iter()
             .flatten();
-    let run = run.chain(profile.selected.window.into_iter().flat_map(|window| [window.from_s, window.to_s]));
+    let run = run.chain(profile.selected.window.iter().flat_map(|window| [window.from_s, window.to_s]));
+    let run = run.chain(profile.gaps.iter().flat_map(|gap| [gap.from_s, gap.to_s, gap.length_s()]));
     let processes = profile.processes.iter().filter_map(|process| process.cpu_s);
     let regions =
         profile.labels.iter().flat_map(|r| [r.self_s, r.total_s, r.active_s, r.probe_s.unwrap_or(0.0)]);

@@ -66,6 +66,8 @@ pub fn diff(diff: &Diff, old: &Profile, new: &Profile, layout: Layout) -> String
 
 fn facts(diff: &Diff) -> Vec<(&'static str, String)> {
     let facts = [
+        ("old", diff.old.clock.clone()),
+        ("new", diff.new.clock.clone()),
         ("old wall", diff.old.wall_s.map(seconds)),
         ("new wall", diff.new.wall_s.map(seconds)),
         ("old samples", diff.old.samples.map(count)),

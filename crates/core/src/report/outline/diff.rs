@@ -91,6 +91,7 @@ pub fn diff(diff: &Diff, room: Room) -> Vec<Vec<Block>> {
 fn side(label: &str, side: &Side, room: Room) -> Block {
     let facts = [
         brief_command(&side.command, room.width / 2),
+        side.clock.clone(),
         side.wall_s.map(|wall_s| format!("{} wall", seconds(wall_s))),
         side.samples.map(|samples| counted(samples, "sample")),
     ];

@@ -7,7 +7,7 @@ use crate::analysis::{Summary, tree};
 use crate::model::{Memory, Metric, Profile, Selected};
 use crate::report::safe;
 use crate::wording::units::{bytes, count, counted, percent, seconds};
-use crate::wording::{shorten_middle, without_folders};
+use crate::wording::{clock, shorten_middle, without_folders};
 
 /// A command within `width` columns, without the folders of absolute paths.
 pub fn brief_command(words: &[String], width: usize) -> Option<String> {
@@ -30,9 +30,22 @@ fn unexplained_s(summary: &Summary) -> Option<f64> {
     .filter(|&rest_s| rest_s > (wall_s / 4.0).max(0.2))
 }
 
+/// What the profile covers by the clock, and what it lacks of that.
+fn by_the_clock(profile: &Profile) -> Option<String> {
+    let (span, gaps) = (clock::covered_by(profile)?, counted(profile.gaps.len() as u64, "gap"));
+    let longest = profile.gaps.iter().max_by(|left, right| left.length_s().total_cmp(&right.length_s()));
+    let Some(longest) = longest else { return Some(span) };
+    let start_s = profile.started_unix_s?;
+    let when = clock::span(&(start_s + longest.from_s..start_s + longest.to_s), profile.zone.as_ref()?)?;
+    let which = if profile.gaps.len() > 1 { ", the longest" } else { "" };
+    Some(format!("{span}; {} not recorded, in {gaps}{which} from {when}", seconds(profile.missing_s())))
+}
+
 /// What was cut out of the run, if anything.
 fn selection(profile: &Profile) -> Option<String> {
     let Selected { window, labels, threads } = &profile.selected;
+    // The seconds of a continuous recording count from whichever file came first.
+    let window = window.filter(|_| !profile.is_continuous || profile.zone.is_none());
     let window = window.map(|window| format!("{:.3} s to {:.3} s of the run", window.from_s, window.to_s));
     let named = |(key, glob): (&str, &str)| format!("{key} {}", shorten_middle(glob, 60));
     let parts: Vec<String> = window
@@ -59,7 +72,10 @@ impl Header {
         Self {
             title: brief_command(&profile.command, room.width).unwrap_or_else(|| "Profile".to_owned()),
             totals: totals(summary),
-            remarks: selection(profile).into_iter().chain(trust(summary)).collect(),
+            remarks: [by_the_clock(profile), selection(profile), trust(summary)]
+                .into_iter()
+                .flatten()
+                .collect(),
         }
     }
 

@@ -28,6 +28,7 @@ impl Point {
 
 #[derive(Default)]
 pub struct Timeline {
+    start_ns: u64,
     points: Vec<Point>,
     /// Each point holds two to this power of readings.
     halvings: u32,
@@ -35,6 +36,10 @@ pub struct Timeline {
 }
 
 impl Timeline {
+    pub fn starting_at(start_ns: u64) -> Self {
+        Self { start_ns, ..Self::default() }
+    }
+
     pub fn add(&mut self, end_ns: u64, cpu_ns: u64, anonymous_bytes: u64, file_bytes: u64) {
         let point = Point { end_ns, cpu_ns, anonymous_bytes, file_bytes };
         if let Some(last) = self.points.last_mut().filter(|_| self.readings_in_last < 1 << self.halvings) {
@@ -52,7 +57,7 @@ impl Timeline {
     }
 
     pub fn moments(&self) -> Vec<Moment> {
-        let starts = std::iter::once(0).chain(self.points.iter().map(|point| point.end_ns));
+        let starts = std::iter::once(self.start_ns).chain(self.points.iter().map(|point| point.end_ns));
         let moment = |(start_ns, point): (u64, &Point)| Moment {
             time_s: seconds(point.end_ns / 100_000 * 100_000),
             cores: (100.0 * point.cpu_ns as f64 / (point.end_ns - start_ns).max(1) as f64).round() / 100.0,

@@ -158,9 +158,15 @@ impl Asyncio {
         tasks.into_iter().flatten().filter_map(read).collect()
     }
 
-    pub fn close(&mut self, send: &mut impl FnMut(ImageEvent)) {
-        self.counts.bill(self.billed_ns..self.polled_ns.unwrap_or(0).max(self.billed_ns), send);
+    /// Sends all awaiting up to the last poll.
+    pub fn flush(&mut self, send: &mut impl FnMut(ImageEvent)) {
+        let end_ns = self.polled_ns.unwrap_or(0).max(self.billed_ns);
+        self.counts.bill(std::mem::replace(&mut self.billed_ns, end_ns)..end_ns, send);
         self.counts.flush(send);
+    }
+
+    pub fn close(&mut self, send: &mut impl FnMut(ImageEvent)) {
+        self.flush(send);
         self.steps.close(send);
     }
 }

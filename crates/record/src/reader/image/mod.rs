@@ -208,6 +208,13 @@ impl Target {
         self.waits.flush(false, &mut |event| outbox.send(self.image, event));
     }
 
+    /// Also what is otherwise held back, up to the last poll.
+    pub fn flush_all(&mut self, outbox: &mut Outbox) {
+        let mut send = |event| outbox.send(self.image, event);
+        self.threads().into_iter().for_each(|thread| self.waits.flush_thread(thread.tid, &mut send));
+        self.asyncio.flush(&mut send);
+    }
+
     pub fn add_to(&self, tally: &mut Tally) {
         tally.images += 1;
         tally.shortfalls.extend(self.waits.code.has_met_jit.then_some(Shortfall::Jit));

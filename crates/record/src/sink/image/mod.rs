@@ -6,11 +6,11 @@ mod samples;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{self, Cost, LabelSetId, ProcessId, StackId, TrackId, TrackKind};
+use tare_core::analysis::bounds::folding::{OTHER_THREADS, Renumbering};
+use tare_core::model::{self, Blocker, Cost, LabelSetId, ProcessId, StackId, TrackId, TrackKind, Wait};
 
 use super::Common;
 use super::counts::Counted;
-use super::folding::{OTHER_THREADS, Renumbering};
 use super::history::History;
 use crate::event::{Description, ImageEvent, Track};
 use crate::resolve::Resolver;
@@ -31,6 +31,8 @@ pub struct Image {
 pub struct LiveThread {
     pub name: String,
     pub parked_at: Option<StackId>,
+    /// What for, which is said only once however long it waits.
+    blocked_on: Option<Blocker>,
     history: History,
     /// Where and when it was last sampled from outside.
     sampled_at: Option<(StackId, Option<LabelSetId>, u64)>,
@@ -70,7 +72,8 @@ impl Image {
             ImageEvent::Sample(sample) => self.sample(sample, common),
             ImageEvent::Parked { tid, place } => {
                 let stack = place.and_then(|place| self.resolver.place(&mut common.tables, &place).stack);
-                self.threads.entry(tid).or_default().parked_at = stack;
+                let thread = self.threads.entry(tid).or_default();
+                (thread.parked_at, thread.blocked_on) = (stack, None);
                 self.counted.see_move(tid, stack, common);
             }
             ImageEvent::Blocked { track, stack, on } => self.blocked(common, track, &stack, on),
@@ -114,6 +117,34 @@ impl Image {
     /// The stacks that later events may add to.
     pub fn stacks_in_use(&mut self) -> impl Iterator<Item = StackId> {
         self.counted.stacks().chain(self.threads.values_mut().flat_map(LiveThread::places).map(|it| *it))
+    }
+
+    /// Those, and the ones that an entry which is still open may be explained by.
+    pub fn stacks_remembered(&mut self) -> Vec<StackId> {
+        let mut stacks: Vec<StackId> = self.stacks_in_use().collect();
+        stacks.extend(self.threads.values().flat_map(|thread| thread.history.stacks()));
+        stacks
+    }
+
+    /// As at the end of a recording.
+    pub fn mark_left_running(&self, common: &mut Common) {
+        let profile = &mut common.tables.builder.profile;
+        for &id in self.threads.keys().filter_map(|&tid| self.tracks.get(&Track::Thread(tid))) {
+            profile.tracks[id as usize].was_left_running = !profile.is_first(id);
+        }
+    }
+
+    /// For the next file of a continuous recording, in which its process has another row.
+    pub fn start_over(&mut self, process: ProcessId, common: &mut Common) {
+        (self.process, self.tracks) = (process, FxHashMap::default());
+        let waiting =
+            |(&tid, thread): (&u32, &LiveThread)| Some((tid, thread.parked_at?, thread.blocked_on?));
+        let mut waits: Vec<_> = self.threads.iter().filter_map(waiting).collect();
+        waits.sort_unstable_by_key(|wait| wait.0);
+        for (tid, stack, on) in waits {
+            let track = self.track_id(Track::Thread(tid), common);
+            common.tables.builder.add_wait(Wait { track, stack, on, visits: 0, role: None });
+        }
     }
 
     pub fn renumber(&mut self, stacks: &[StackId]) {

@@ -48,6 +48,7 @@ impl Image {
 
     pub(super) fn blocked(&mut self, common: &mut Common, track: Track, stack: &Stack, on: Blocker) {
         if let Some(resolved) = self.resolve(common, &track, stack) {
+            self.live(&track).into_iter().for_each(|thread| thread.blocked_on = Some(on));
             // Only a thread is seen to come and go.
             let (visits, track) = (matches!(stack, Stack::Parked).into(), self.track_id(track, common));
             common.tables.builder.add_wait(Wait { track, stack: resolved, on, visits, role: None });

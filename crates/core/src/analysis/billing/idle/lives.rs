@@ -84,8 +84,8 @@ impl<'a> Lives<'a> {
         let joined_ns = if exit_ns > done_ns + 5 * MARGIN_NS { exit_ns } else { joined_ns };
         let (profile, (life_ns, end_ns)) = (self.scene.profile, self.lives[spot.thread as usize]);
         // Leaving a program says nothing of which threads it will wait for.
-        let was_left =
-            profile.tracks[spot.thread as usize].was_left_running && (is_server || !profile.was_attached);
+        let was_left = profile.tracks[spot.thread as usize].was_left_running
+            && (is_server || !profile.was_left_running());
         // Python ends a daemon that wakes during the exit, so not every one is left running.
         let is_abandoned = (done_ns > 0 || is_server)
             && end_ns + MARGIN_NS > done_ns

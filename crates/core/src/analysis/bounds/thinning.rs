@@ -3,15 +3,13 @@
 //! Calls inside the runtime go first, and only those so rare that a report of the whole run would not show them. If that
 //! is not enough, the rarest of the other stacks are cut short and marked.
 
-use tare_core::analysis::{Origin, RARE_SHARE, tree};
-use tare_core::model::{Metric, Note, Profile, ProfileBuilder, SiteId, StackId, TRUNCATED};
-use tare_core::wording::units::percent;
+use crate::analysis::{Origin, RARE_SHARE, tree};
+use crate::model::{ActivityId, Metric, Note, Profile, ProfileBuilder, SiteId, StackId, TRUNCATED};
+use crate::wording::units::percent;
 
-const MOST_STACKS: usize = 120_000;
-const MOST_ACTIVITIES: usize = 40_000;
-
-#[derive(Default)]
 pub struct Thinning {
+    most_stacks: usize,
+    most_activities: usize,
     /// What was left the last time. Counted stacks, threads and regions may keep that above the limits.
     stacks_left: usize,
     activities_left: usize,
@@ -19,36 +17,63 @@ pub struct Thinning {
     cut_ns: u64,
 }
 
+/// The limits of a recording.
+impl Default for Thinning {
+    fn default() -> Self {
+        Self::within(120_000, 40_000)
+    }
+}
+
 impl Thinning {
-    pub fn is_due(&self, profile: &Profile) -> bool {
-        profile.stacks.len() > MOST_STACKS.max(self.stacks_left * 3 / 2)
-            || profile.activities.len() > MOST_ACTIVITIES.max(self.activities_left * 3 / 2)
+    pub fn within(most_stacks: usize, most_activities: usize) -> Self {
+        Self { most_stacks, most_activities, stacks_left: 0, activities_left: 0, cut_ns: 0 }
     }
 
-    pub fn note_cuts(&mut self, profile: &Profile, stand_ins: &[StackId], cut: SiteId) {
+    pub fn is_due(&self, profile: &Profile) -> bool {
+        self.is_past(profile, 3)
+    }
+
+    pub fn is_near(&self, profile: &Profile) -> bool {
+        self.is_past(profile, 2)
+    }
+
+    fn is_past(&self, profile: &Profile, thirds: usize) -> bool {
+        3 * profile.stacks.len() > thirds * self.most_stacks.max(self.stacks_left * 3 / 2)
+            || 3 * profile.activities.len() > thirds * self.most_activities.max(self.activities_left * 3 / 2)
+    }
+
+    /// Those that are `pinned` stay. `cut` is the marker's site. Returns the new ids of all stacks and of all activities.
+    pub fn thin(
+        &mut self,
+        builder: &mut ProfileBuilder,
+        pinned: impl Iterator<Item = StackId>,
+        cut: SiteId,
+    ) -> (Vec<StackId>, Vec<ActivityId>) {
+        let (stand_ins, profile) = (stand_ins(self, builder, pinned, cut), &builder.profile);
         let site = |stack: StackId| profile.stacks[stack as usize].1;
         let is_cut = |stack: StackId| site(stack) != cut && site(stand_ins[stack as usize]) == cut;
         let activities = profile.activities.iter().filter(|activity| activity.stack.is_some_and(is_cut));
         self.cut_ns += activities.map(|activity| activity.cost[Metric::Cpu]).sum::<u64>();
+        let new = builder.replace_stacks(&stand_ins);
+        (self.stacks_left, self.activities_left) =
+            (builder.profile.stacks.len(), builder.profile.activities.len());
+        new
     }
 
-    pub fn warning(&self, profile: &Profile) -> Option<Note> {
-        let share = crate::seconds(self.cut_ns) / profile.cpu_s?;
+    pub fn warning(&self, profile: &Profile, remedy: &str) -> Option<Note> {
+        let share = tree::seconds(self.cut_ns) / profile.cpu_s?;
         let message = format!(
             "The run has more distinct stacks than a profile holds. The rarest, with {} of the CPU time, end in \
-             {TRUNCATED} under their last common caller. To see them, record a shorter run.",
+             {TRUNCATED} under their last common caller. To see them, {remedy}.",
             percent(share)
         );
         (share >= 0.01).then(|| Note::new("stacks_truncated", message))
     }
-
-    pub fn note_left(&mut self, profile: &Profile) {
-        (self.stacks_left, self.activities_left) = (profile.stacks.len(), profile.activities.len());
-    }
 }
 
-/// For each stack, the one that takes its place. Those that are `pinned` stay. `cut` is the marker's site.
-pub fn stand_ins(
+/// For each stack, the one that takes its place.
+fn stand_ins(
+    limits: &Thinning,
     builder: &mut ProfileBuilder,
     pinned: impl Iterator<Item = StackId>,
     cut: SiteId,
@@ -83,8 +108,8 @@ pub fn stand_ins(
     let fits = |kept: &Vec<bool>| {
         let activities =
             profile.activities.iter().filter(|row| row.stack.is_some_and(|id| kept[id as usize]));
-        kept.iter().filter(|&&is_kept| is_kept).count() <= MOST_STACKS / 3
-            && activities.count() <= MOST_ACTIVITIES / 3
+        kept.iter().filter(|&&is_kept| is_kept).count() <= limits.most_stacks / 3
+            && activities.count() <= limits.most_activities / 3
     };
     let limits = || {
         std::iter::successors(Some(1_000_000u64), |&ns| Some(ns + ns / 4)).take_while(|&ns| ns < unseen_ns)

@@ -6,8 +6,9 @@
 use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tare_core::analysis::billing::parents;
-use tare_core::model::{Metric, Process, ProcessId, Profile, Track, TrackId};
+
+use crate::analysis::billing::parents;
+use crate::model::{Metric, Process, ProcessId, Profile, Track, TrackId};
 
 /// Of ended processes, this many keep their rows, or as many as have run at once.
 const FEWEST_KEPT: usize = 128;
@@ -20,6 +21,7 @@ pub const OTHER_THREADS: &str = "other threads";
 pub struct Folding {
     most_alive: usize,
     rows_left: usize,
+    keeps_none: bool,
 }
 
 /// The new id of each process and of each track.
@@ -34,6 +36,11 @@ type Kind = (Option<ProcessId>, Option<u32>, Option<String>, Option<String>);
 impl Folding {
     pub fn note_alive(&mut self, alive: usize) {
         self.most_alive = self.most_alive.max(alive);
+    }
+
+    /// From now on, not even the busiest keep their rows.
+    pub fn keep_none(&mut self) {
+        self.keeps_none = true;
     }
 
     fn kept(&self) -> usize {
@@ -90,7 +97,10 @@ impl Folding {
         let mut single: Vec<usize> =
             (0..all.len()).filter(|&id| is_folded[id] && all[id].count.is_none()).collect();
         single.sort_by_key(|&id| Reverse(times_ns[id]));
-        single.into_iter().take(self.kept()).for_each(|id| is_folded[id] = false);
+        single
+            .into_iter()
+            .take(if self.keeps_none { 0 } else { self.kept() })
+            .for_each(|id| is_folded[id] = false);
         is_folded
     }
 }
