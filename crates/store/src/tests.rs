@@ -1,3 +1,5 @@
+mod continuous;
+
 use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 use std::time::{Duration, SystemTime};
 

@@ -190,7 +190,7 @@ impl Sink {
 
 /// The reader names each label once, for all files.
 fn without_unused_labels(profile: Profile) -> Profile {
-    let has_figures = |label: &Label| label.samples > 0 || label.calls.is_some_and(|calls| calls > 0);
+    let has_figures = |label: &Label| label.total_s > 0.0 || label.calls.is_some_and(|calls| calls > 0);
     let counted = (0..).zip(&profile.labels).filter(|(_, label)| has_figures(label)).map(|(id, _)| id);
     let sampled = profile.activities.iter().flat_map(|row| profile.labels_in(row.labels)).copied();
     let used = counted.chain(sampled).chain(profile.entries.iter().map(|group| group.region));

@@ -1,5 +1,7 @@
 //! The sink on made events, without a clock or a process.
 
+mod cuts;
+
 use std::ops::Range;
 
 use tare_core::analysis::select::{Selection, select};

@@ -264,10 +264,9 @@ fn warnings(profiles: [&Profile; 2], unit: Unit) -> Vec<Note> {
             warnings.push(Note::new("run_incomplete", message));
         }
     }
-    let chosen_s = |profile: &Profile| {
-        profile.wall_s.filter(|_| profile.is_continuous || profile.selected.window.is_some())
-    };
-    if let [Some(old_s), Some(new_s)] = profiles.map(chosen_s)
+    let has_window = profiles.iter().any(|it| it.is_continuous || it.selected.window.is_some());
+    if let [Some(old_s), Some(new_s)] = profiles.map(|profile| profile.wall_s)
+        && has_window
         && old_s.max(new_s) > 1.1 * old_s.min(new_s)
     {
         let message = format!(
