@@ -81,7 +81,7 @@ impl Archive {
     }
 
     /// Old files go first, so that a full disk has room for the new one. The newest always stays.
-    pub fn add(&mut self, file: &Packed) -> io::Result<()> {
+    pub fn add(&mut self, file: &Packed) -> io::Result<PathBuf> {
         self.add_at(
             file,
             self.opened.elapsed().as_secs_f64(),
@@ -94,7 +94,7 @@ impl Archive {
         Packed { segment, bytes }: &Packed,
         now_s: f64,
         unix_s: f64,
-    ) -> io::Result<()> {
+    ) -> io::Result<PathBuf> {
         // Somebody may have removed or replaced the folder.
         self.folder = claim(&self.absolute, self.missing, self.recording)?;
         if let Some(keep) = self.keep {
@@ -105,10 +105,11 @@ impl Archive {
             }
             self.make_room(keep, bytes.len() as u64, now_s);
         }
-        Destination::write_new(&self.absolute.join(segments::name(segment)), bytes)?;
+        let path = self.absolute.join(segments::name(segment));
+        Destination::write_new(&path, bytes)?;
         let kept = Kept { segment: *segment, bytes: bytes.len() as u64, ended_s: now_s };
         self.kept.extend(self.keep.map(|_| kept));
-        Ok(())
+        Ok(path)
     }
 
     fn make_room(&mut self, keep: Keep, new_bytes: u64, now_s: f64) {

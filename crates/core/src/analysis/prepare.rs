@@ -32,20 +32,20 @@ pub(super) fn without_hidden(profile: &Profile) -> Cow<'_, Profile> {
 }
 
 pub(super) fn without_rare_calls(profile: &Profile) -> Profile {
-    let stand_ins = profile.has_rare_calls.then(|| stand_ins(profile));
+    let stand_ins = profile.has_rare_calls.then(|| stand_ins(profile, RARE_SHARE));
     let stand_in = &|stack| stand_ins.as_ref().map_or(stack, |stacks| stacks[stack as usize]);
     Profile { has_rare_calls: false, ..profile.copy(Omit { stand_in, ..Omit::NOTHING }) }
 }
 
 /// For each stack, the one that shows its time.
-fn stand_ins(profile: &Profile) -> Vec<StackId> {
+pub(super) fn stand_ins(profile: &Profile, rare_share: f64) -> Vec<StackId> {
     let mut is_common = vec![false; profile.stacks.len()];
     for metric in [Metric::Samples, Metric::Wait, Metric::Idle, Metric::Await] {
         let (totals, all) = tree::totals(profile, |activity| activity.cost[metric]);
         is_common
             .iter_mut()
             .zip(totals)
-            .for_each(|(is, total)| *is |= total as f64 > RARE_SHARE * all as f64);
+            .for_each(|(is, total)| *is |= total as f64 > rare_share * all as f64);
     }
     let is_runtime: Vec<bool> =
         profile.functions.iter().map(|function| function.origin() == Origin::Runtime).collect();

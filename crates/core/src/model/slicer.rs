@@ -44,7 +44,7 @@ impl Slicer {
                 [piece.start_ns, piece.end_ns].map(|ns| ns.saturating_sub(self.origin_ns));
             self.pieces.push(Piece { start_ns, end_ns, ..piece });
         }
-        if self.pieces.len() >= self.joined + MOST_PIECES / 2 {
+        if self.pieces.len() >= self.joined + self.joined.max(MOST_PIECES) / 2 {
             self.shrink();
         }
     }

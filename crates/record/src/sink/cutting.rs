@@ -1,16 +1,13 @@
 //! Ends one file of a continuous recording, and begins the next with only what is still of use.
 
-use rustc_hash::FxHashSet;
-use tare_core::model::{Home, Label, Moment, Omit, ProcessId, Profile, StackId, TRUNCATED};
+use tare_core::analysis::bounds::trimming::trimmed;
+use tare_core::model::{Home, Label, ProcessId, Profile, StackId, TRUNCATED};
 
 use super::image::Image;
 use super::{Common, CpuClock, Ending, Sink};
 use crate::event::{Cut, Outside, Progress, Tally};
 use crate::seconds;
 
-/// Files pile up, so each tells only so finely when things happened: for each second, and at the least and the most.
-const PIECES: (f64, [usize; 2]) = (50.0, [3000, 100_000]);
-const MOMENTS: (f64, [usize; 2]) = (1.0, [120, 4096]);
 /// Code is named afresh once the tables hold twice the sites that a file needs, and this many more.
 const SPARE_SITES: usize = if cfg!(test) { 100 } else { 10_000 };
 /// The kernel's total counts in ticks, so the clocks may be this far ahead of it.
@@ -127,26 +124,20 @@ impl Sink {
     }
 
     /// The kernel's totals at the program's end are of all files together.
-    pub(super) fn last_file(&mut self, ending: Ending) -> Profile {
+    pub(super) fn last_file(&self, ending: Ending) -> Profile {
         let is_only = self.current.as_ref().is_none_or(|current| current.start_ns == 0);
         let ending =
             if is_only { ending } else { Ending { exit_code: ending.exit_code, ..Ending::default() } };
         self.current_file(Some(&ending))
     }
 
-    fn current_file(&mut self, ending: Option<&Ending>) -> Profile {
-        let wall_s = seconds(self.progress.wall_ns);
-        let most =
-            |(each_s, [least, most]): (f64, [usize; 2])| ((each_s * wall_s) as usize).clamp(least, most);
-        self.common.tables.builder.slicer().most_pieces = most(PIECES);
-        let mut profile = without_unused_labels(self.snapshot(ending));
+    fn current_file(&self, ending: Option<&Ending>) -> Profile {
+        let mut profile = trimmed(&self.snapshot(ending));
         let (start_ns, start_unix_s) =
             self.current.as_ref().map_or((0, None), |it| (it.start_ns, it.start_unix_s));
         (profile.is_continuous, profile.started_unix_s) = (true, start_unix_s);
         // An entry is in the file in which it ended.
         profile.slowest.iter_mut().for_each(|entry| entry.start_ns = entry.start_ns.saturating_sub(start_ns));
-        profile.timeline = Moment::fewer(&profile.timeline, most(MOMENTS));
-        profile.timeline.iter_mut().for_each(|moment| moment.time_s = (moment.time_s * 1e4).round() / 1e4);
         if self.progress.tally.images == 0 && ending.is_none_or(|ending| ending.cpu_s.is_none()) {
             profile.cpu_s = None;
             profile.processes.iter_mut().for_each(|process| process.cpu_s = None);
@@ -186,22 +177,4 @@ impl Sink {
             image.start_over(alive.partition_point(|&id| id < image.process) as ProcessId, &mut self.common);
         }
     }
-}
-
-/// The reader names each label once, for all files.
-fn without_unused_labels(profile: Profile) -> Profile {
-    let has_figures = |label: &Label| label.total_s > 0.0 || label.calls.is_some_and(|calls| calls > 0);
-    let counted = (0..).zip(&profile.labels).filter(|(_, label)| has_figures(label)).map(|(id, _)| id);
-    let sampled = profile.activities.iter().flat_map(|row| profile.labels_in(row.labels)).copied();
-    let used = counted.chain(sampled).chain(profile.entries.iter().map(|group| group.region));
-    let used: FxHashSet<_> = used.flat_map(|id| profile.around(id)).collect();
-    if used.len() == profile.labels.len() {
-        return profile;
-    }
-    let labels = used.into_iter().map(|id| &profile.labels[id as usize]);
-    let used: FxHashSet<_> = labels.map(|label| (&label.key, &label.name, label.parent)).collect();
-    profile.copy(Omit {
-        label: &|label| !used.contains(&(&label.key, &label.name, label.parent)),
-        ..Omit::NOTHING
-    })
 }

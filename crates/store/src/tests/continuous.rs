@@ -34,8 +34,7 @@ fn minute(at: f64, text: &str) -> Profile {
 /// Adds the file that begins at this minute, as it ends.
 fn add(archive: &mut Archive, number: u64, at: f64) -> PathBuf {
     let file = Packed::new(archive.recording, number, minute(at, "work()"));
-    archive.add_at(&file, 60.0 * (number + 1) as f64, START_S + 60.0 * (at + 1.0)).unwrap();
-    archive.path().join(segments::name(&file.segment))
+    archive.add_at(&file, 60.0 * (number + 1) as f64, START_S + 60.0 * (at + 1.0)).unwrap()
 }
 
 fn record(

@@ -2,3 +2,4 @@
 
 pub mod folding;
 pub mod thinning;
+pub mod trimming;

@@ -1,5 +1,6 @@
 //! The saved file: gzip around `{"format": "tare", "version": 3, "kind": …, "data": …}`.
 
+mod columns;
 mod header;
 mod segment;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use flate2::bufread::GzDecoder;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use self::columns::Columns;
 pub use self::segment::Segment;
 use super::Profile;
 use super::comparison::Comparisons;
@@ -126,21 +128,27 @@ struct Envelope<'a, T> {
     #[serde(skip_serializing_if = "Option::is_none")]
     segment: Option<Segment>,
     data: &'a T,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    columns: Option<Columns>,
 }
 
 /// Without its secrets, whoever made it.
 pub fn encode<T: Document>(data: &T) -> Vec<u8> {
-    pack(data.clone(), None, Compression::new(3))
+    let mut data = data.clone();
+    data.mask();
+    pack(&data, None, Compression::new(3))
 }
 
 /// As one file of a continuous recording. Those pile up, so they are packed harder.
-pub fn encode_segment(profile: Profile, segment: Segment) -> Vec<u8> {
-    pack(profile, Some(segment), Compression::new(6))
+pub fn encode_segment(mut profile: Profile, segment: Segment) -> Vec<u8> {
+    profile.mask();
+    let columns = Columns::take(&mut profile);
+    pack(&profile, Some((segment, columns)), Compression::new(6))
 }
 
-fn pack<T: Document>(mut data: T, segment: Option<Segment>, level: Compression) -> Vec<u8> {
-    data.mask();
-    let envelope = Envelope { format: "tare", version: VERSION, kind: T::KIND, segment, data: &data };
+fn pack<T: Document>(data: &T, segment: Option<(Segment, Columns)>, level: Compression) -> Vec<u8> {
+    let (segment, columns) = segment.unzip();
+    let envelope = Envelope { format: "tare", version: VERSION, kind: T::KIND, segment, data, columns };
     let json = serde_json::to_vec(&envelope).expect("the model has no map that JSON cannot hold");
     let packed = gzip::pack(&json, level);
     // A file that packs as well as a bomb would be refused as one.
@@ -162,17 +170,23 @@ pub fn segment(file: impl Read) -> Option<Segment> {
 }
 
 /// Reads and checks a file of a continuous recording. Its text is that of its neighbours, so masking is left until they
-/// are joined.
+/// are joined, and so is the sorting of its pieces.
 pub fn decode_segment(bytes: &[u8]) -> Result<Profile, Error> {
     header::read(bytes)?;
-    parse_unmasked::<Profile, _>(&gzip::unpack(bytes, GzDecoder::new, MAX_BYTES)?)
+    parse_segment(&gzip::unpack(bytes, GzDecoder::new, MAX_BYTES)?)
 }
 
 /// Reads, checks and masks a whole file. Other programs' files give [`Error::Foreign`].
 pub fn decode(bytes: &[u8]) -> Result<Saved, Error> {
-    let header::Header { version, kind, .. } = header::read(bytes)?;
+    let header::Header { version, kind, segment } = header::read(bytes)?;
     let json = gzip::unpack(bytes, GzDecoder::new, MAX_BYTES)?;
     match kind {
+        Kind::Profile if segment.is_some() => {
+            let mut profile = Box::new(parse_segment(&json)?);
+            profile.mask();
+            profile.slices.iter_mut().for_each(super::Slices::sort);
+            Ok(Saved::Profile(profile))
+        }
         Kind::Profile if version == 1 => parse::<version_1::Profile, _>(&json).map(Saved::Profile),
         Kind::Profile if version == 2 => parse::<version_2::Profile, _>(&json).map(Saved::Profile),
         Kind::Profile => parse::<Profile, _>(&json).map(Saved::Profile),
@@ -183,22 +197,33 @@ pub fn decode(bytes: &[u8]) -> Result<Saved, Error> {
 
 /// Reads the data in the form `Then` that its version has.
 fn parse<Then: DeserializeOwned + Into<T>, T: Document>(json: &[u8]) -> Result<Box<T>, Error> {
-    let mut data = Box::new(parse_unmasked::<Then, T>(json)?);
-    data.mask();
-    Ok(data)
-}
-
-fn parse_unmasked<Then: DeserializeOwned + Into<T>, T: Document>(json: &[u8]) -> Result<T, Error> {
     #[derive(Deserialize)]
     struct Body<T> {
         data: T,
     }
-    // Once for the whole is much quicker than once for each key.
-    let json = std::str::from_utf8(json).map_err(|error| damaged(&error.to_string()))?;
-    let Body::<Then> { data } = serde_json::from_str(json).map_err(|error| damaged(&error.to_string()))?;
-    let data: T = data.into();
+    let Body::<Then> { data } = from_json(json)?;
+    let mut data: Box<T> = Box::new(data.into());
+    data.check().map_err(|fault| damaged(&fault))?;
+    data.mask();
+    Ok(data)
+}
+
+fn parse_segment(json: &[u8]) -> Result<Profile, Error> {
+    #[derive(Deserialize)]
+    struct Body {
+        data: Profile,
+        columns: Columns,
+    }
+    let Body { mut data, columns } = from_json(json)?;
+    columns.put_into(&mut data).ok_or_else(|| damaged("its columns do not fit together"))?;
     data.check().map_err(|fault| damaged(&fault))?;
     Ok(data)
+}
+
+fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, Error> {
+    // Once for the whole is much quicker than once for each key.
+    let json = std::str::from_utf8(json).map_err(|error| damaged(&error.to_string()))?;
+    serde_json::from_str(json).map_err(|error| damaged(&error.to_string()))
 }
 
 /// The cause may quote the file, at any length.

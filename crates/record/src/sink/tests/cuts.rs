@@ -4,7 +4,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tare_core::analysis::merge::Joiner;
 use tare_core::model::Blocker;
-use tare_core::model::saved::Segment;
+use tare_core::model::saved::{self, Segment};
 
 use super::*;
 use crate::seconds;
@@ -30,7 +30,9 @@ fn joined(files: Vec<Profile>) -> Profile {
     };
     let segments: Vec<Segment> = (0..).zip(&files).map(segment).collect();
     let mut joiner = Joiner::new(&segments, None, None);
-    segments.iter().zip(files).for_each(|(segment, file)| joiner.add(segment, file));
+    for (segment, file) in segments.iter().zip(files) {
+        joiner.add(segment, whole(saved::decode_segment(&saved::encode_segment(file, *segment)).unwrap()));
+    }
     whole(joiner.finish().unwrap().unwrap())
 }
 
@@ -136,4 +138,25 @@ fn workers_and_names_without_end_fill_no_table() {
     assert!(all.processes.len() < 300);
     assert_eq!(all.processes.iter().map(|process| process.count()).sum::<u64>(), 301);
     assert!((all.processes.iter().filter_map(|process| process.cpu_s).sum::<f64>() - 3.0).abs() < 1e-6);
+}
+
+#[test]
+fn trimming_a_large_file_keeps_each_functions_time() {
+    let (mut run, random) = (left_on(40), &mut SmallRng::seed_from_u64(0));
+    let mut truth_ns = [0; 41];
+    for _ in 0..5000 {
+        let (keys, cpu_ns) = (
+            [1..=20, 21..=30, 31..=40].map(|keys| random.random_range(keys)),
+            random.random_range(1000..9000) * 1000,
+        );
+        keys.iter().for_each(|&key| truth_ns[key as usize] += cpu_ns);
+        run.compute(&keys, cpu_ns);
+    }
+    let file = joined(vec![cut(&mut run, Tally::default())]);
+    assert!(file.slices.as_ref().unwrap().pieces.len() <= file.activities.len() + 2000);
+    let all_ns: u64 = file.activities.iter().map(|row| row.cost[Metric::Cpu]).sum();
+    assert!(all_ns.is_multiple_of(MS / 10) && run.now_ns - all_ns < MS / 10);
+    for key in 1..=40 {
+        assert!(total(&file, &format!("f{key}"), Metric::Cpu).abs_diff(truth_ns[key]) < truth_ns[key] / 200);
+    }
 }
