@@ -54,7 +54,11 @@ def week(quick: bool) -> None:
             ["Memory on the second day; the last", f"{second:.0f} MiB; {last:.0f} MiB", "flat"],
             ["Its peak", f"{peak[-1] / MIB:.0f} MiB", "60 MiB"],
             ["Files of a day", f"{DAY * statistics.mean(size) / MB:.0f} MB", "200 MB"],
-            ["Making a minute's file", f"{1000 * median(cut_s):.0f} ms, {median(cut_s) / 60:.2%} of a core", ""],
+            [
+                "Making a minute's file",
+                f"{1000 * median(cut_s):.0f} ms, {median(cut_s) / 60:.2%} of a core",
+                "",
+            ],
             ["Report of five minutes", f"{median(five):.2f} s", "0.3 s"],
             ["Report of a day", f"{day_s:.1f} s and {day_mib:.0f} MiB", "10 s and 300 MiB"],
         ],
@@ -74,7 +78,11 @@ def django(quick: bool) -> None:
                 urllib.request.urlopen(f"http://127.0.0.1:{listener.getsockname()[1]}/{page}").read()
 
     words = [sys.executable, *serve, f"--pythonpath={PROGRAMS}", "django_shop:app"]
-    with listener, subprocess.Popen(words, pass_fds=[listener.fileno()]) as server, ThreadPoolExecutor(6) as pool:
+    with (
+        listener,
+        subprocess.Popen(words, pass_fds=[listener.fileno()]) as server,
+        ThreadPoolExecutor(6) as pool,
+    ):
         try:
             list(pool.map(load, [time.monotonic() + 2] * 6))
             loads = pool.map(load, [time.monotonic() + seconds] * 6)
@@ -86,7 +94,14 @@ def django(quick: bool) -> None:
     size = sum(path.stat().st_size for path in Path("real").iterdir())
     table(
         ["Django at full load, attached", "File", "A day of those; target 200 MB", "tare's peak"],
-        [[f"{seconds} s", f"{size / 1000:.0f} kB", f"{size * 86400 / seconds / MB:.0f} MB", f"{mib:.0f} MiB"]],
+        [
+            [
+                f"{seconds} s",
+                f"{size / 1000:.0f} kB",
+                f"{size * 86400 / seconds / MB:.0f} MB",
+                f"{mib:.0f} MiB",
+            ]
+        ],
     )
 
 

@@ -19,7 +19,9 @@ settings.configure(
     ALLOWED_HOSTS=["127.0.0.1"],
     ROOT_URLCONF=__name__,
     STATIC_URL="/static/",
-    INSTALLED_APPS=[f"django.contrib.{app}" for app in ("admin", "auth", "contenttypes", "sessions", "messages")],
+    INSTALLED_APPS=[
+        f"django.contrib.{app}" for app in ("admin", "auth", "contenttypes", "sessions", "messages")
+    ],
     DATABASES={"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.sqlite"}},
     MIDDLEWARE=[
         "django.middleware.security.SecurityMiddleware",

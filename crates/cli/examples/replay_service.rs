@@ -89,7 +89,7 @@ fn place(random: &mut SmallRng) -> Place {
     let mut frames: Vec<Frame> = (0..TRUNK).map(|key| Frame::Code { key, offset: 0 }).collect();
     let mut key = TRUNK + u64::from(random.random::<u8>().trailing_zeros());
     for level in 0..40 {
-        let choice = if mix(key, 7).is_multiple_of(6) {
+        let choice = if mix(key, 7).is_multiple_of(10) {
             u64::from(random.random::<u32>().trailing_zeros())
         } else {
             0

@@ -63,6 +63,11 @@ impl ProfileBuilder {
 
     /// The stack in which `caller` goes on to `site`.
     pub fn push(&mut self, caller: Option<StackId>, site: SiteId) -> StackId {
+        // Most stacks were added right after their caller, and are found there without a search.
+        let next = caller.map_or(0, |caller| caller + 1);
+        if self.profile.stacks.get(next as usize) == Some(&Stack(caller, site)) {
+            return next;
+        }
         intern(&mut self.stacks, &mut self.profile.stacks, Stack(caller, site))
     }
 

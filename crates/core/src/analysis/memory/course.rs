@@ -30,7 +30,7 @@ impl Course {
             runs_script[activity.track as usize] |= has(&in_module, activity) && !has(&is_import, activity);
         }
 
-        let (mut importing_ns, mut working_ns) = (vec![0u64; grid.points], vec![0u64; grid.points]);
+        let (mut importing_ns, mut working_ns) = (Sums::new(&grid), Sums::new(&grid));
         for (piece, activity) in pieces(profile) {
             // Exit handlers and finalisers run in the script's thread, but outside its module.
             let is_work = match runs_script[activity.track as usize] {
@@ -42,10 +42,9 @@ impl Course {
                 (_, true) => &mut working_ns,
                 _ => continue,
             };
-            for point in grid.touching(piece.start_ns..piece.end_ns) {
-                sums[point] = sums[point].saturating_add(piece.within(&grid.time_ns(point..point + 1)));
-            }
+            sums.add(&grid, piece);
         }
+        let [importing_ns, working_ns] = [importing_ns, working_ns].map(Sums::finish);
         let is_importing: Vec<bool> = importing_ns
             .iter()
             .zip(&working_ns)
@@ -78,6 +77,33 @@ impl Course {
     pub fn goes_on(&self, summary: &Summary, earlier: Range<usize>, later: Range<usize>) -> bool {
         let [earlier, later] = [earlier, later].map(|points| self.shares(summary, points));
         earlier.iter().filter_map(|(line, share)| Some(later.get(line)?.min(*share))).sum::<f64>() >= 0.5
+    }
+}
+
+/// The time at each point, as changes from the point before, so that a long piece takes no more work than a short one.
+struct Sums(Vec<i128>);
+
+impl Sums {
+    fn new(grid: &Grid) -> Self {
+        Self(vec![0; grid.points + 1])
+    }
+
+    fn add(&mut self, grid: &Grid, piece: &Piece) {
+        let Range { start, end } = grid.touching(piece.start_ns..piece.end_ns);
+        let (second, last) = (end.min(start + 1), end.saturating_sub(1).max(start + 1));
+        for points in
+            [start..second, second..last.min(end), last..end].into_iter().filter(|it| !it.is_empty())
+        {
+            let each_ns = i128::from(piece.within(&grid.time_ns(points.start..points.start + 1)));
+            self.0[points.start] += each_ns;
+            self.0[points.end] -= each_ns;
+        }
+    }
+
+    fn finish(mut self) -> Vec<i128> {
+        (1..self.0.len()).for_each(|point| self.0[point] += self.0[point - 1]);
+        self.0.pop();
+        self.0
     }
 }
 

@@ -10,7 +10,8 @@ use super::rows::Rows;
 use super::{Error, add_figures, times};
 use crate::analysis::bounds::folding::Folding;
 use crate::analysis::bounds::thinning::Thinning;
-use crate::analysis::select::{Selection, select};
+use crate::analysis::select::{Selection, select, window};
+use crate::analysis::tree;
 use crate::model::saved::{Document, Segment};
 use crate::model::{Home, Memory, Moment, Note, Profile, ProfileBuilder, Selected, TRUNCATED, Window};
 use crate::wording::units::{and_more, count, seconds};
@@ -40,6 +41,7 @@ pub struct Joiner {
     timelines: Vec<(f64, Vec<Moment>)>,
     /// What profiling took, unless some file does not say.
     cost_s: Option<f64>,
+    blurred_ns: u64,
     /// The lines that have one text in one file, and another in the next.
     changed: BTreeSet<(String, u32)>,
     /// By code: the first message, and the number of files that have it.
@@ -72,6 +74,7 @@ impl Joiner {
             gaps: Vec::new(),
             timelines: Vec::new(),
             cost_s: Some(0.0),
+            blurred_ns: 0,
             changed: BTreeSet::new(),
             warnings: BTreeMap::new(),
         }
@@ -89,9 +92,8 @@ impl Joiner {
     }
 
     pub fn add(&mut self, segment: &Segment, mut one: Profile) {
-        let mut warnings = std::mem::take(&mut one.warnings);
-        let Some(mut one) = self.within_window(segment, one) else { return };
-        warnings.append(&mut one.warnings);
+        let warnings = std::mem::take(&mut one.warnings);
+        let Some(one) = self.within_window(segment, one) else { return };
         for (code, message) in BTreeMap::from_iter(warnings.into_iter().map(|it| (it.code, it.message))) {
             self.warnings.entry(code).or_insert((message, 0)).1 += 1;
         }
@@ -127,12 +129,17 @@ impl Joiner {
     }
 
     /// The files at the window's edges are cut here, while their slices are still narrow.
-    fn within_window(&self, segment: &Segment, one: Profile) -> Option<Profile> {
+    fn within_window(&mut self, segment: &Segment, one: Profile) -> Option<Profile> {
         let Some(window) = &self.window else { return Some(one) };
         let Range { start, end } = segment.unix_s();
         let from_s = (window.start > start).then_some(window.start - start);
         let to_s = (window.end < end).then_some(window.end - start);
-        select(one, &Selection { from_s, to_s, ..Selection::default() }).ok()
+        let selection = Selection { from_s, to_s, ..Selection::default() };
+        if selection != Selection::default() {
+            self.blurred_ns +=
+                window::blurred_ns(one.slices.as_ref()?, &window::resolve(&one, &selection).ok()?);
+        }
+        select(one, &selection).ok()
     }
 
     fn add_figures(&mut self, one: &Profile) {
@@ -228,6 +235,8 @@ impl Joiner {
             all.warnings.push(Note::new(&code, message));
         }
         all.warnings.extend(self.thinning.warning(&all, "choose a shorter window"));
+        all.warnings
+            .extend(all.cpu_s.and_then(|cpu_s| window::approximate(tree::seconds(self.blurred_ns) / cpu_s)));
         withhold(&mut all, &self.changed);
         if let Some(pid) = self.rows.recorded_twice {
             let message = format!(

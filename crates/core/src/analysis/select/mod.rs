@@ -2,7 +2,7 @@
 
 mod holdings;
 mod regions;
-mod window;
+pub(super) mod window;
 
 use wildmatch::WildMatch;
 

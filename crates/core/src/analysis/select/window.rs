@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Error, Selection};
 use crate::analysis::tree::seconds;
-use crate::model::{Cost, Memory, Metric, Note, Piece, Profile, Series, Window, part};
+use crate::model::{Cost, Memory, Metric, Note, Piece, Profile, Series, Slices, Window, part};
 use crate::wording::units::percent;
 
 /// A window is said to be approximate when this share of its time may belong outside it.
@@ -54,7 +54,7 @@ pub fn keep(profile: &mut Profile, window: &Range<u64>) {
     let mut costs = vec![(Cost::default(), Reached::default()); profile.activities.len()];
     let mut groups = vec![Reached::default(); profile.entries.len()];
     let mut regions = vec![(Reached::default(), 0, 0); profile.labels.len()];
-    let (mut cpu_ns, mut blurred_ns) = (0, 0);
+    let (mut cpu_ns, blurred_ns) = (0, blurred_ns(slices, window));
     for piece in &mut slices.pieces {
         let (row, amount) = (piece.row as usize, piece.within(window));
         match piece.series {
@@ -66,9 +66,7 @@ pub fn keep(profile: &mut Profile, window: &Range<u64>) {
         }
         if piece.series == Series::Activity(Metric::Cpu) {
             costs[row].1.add(piece, window);
-            let is_joined = piece.end_ns - piece.start_ns > piece.amount.saturating_add(2 * slices.width_ns);
             cpu_ns += amount;
-            blurred_ns += if is_joined && amount < piece.amount { amount } else { 0 };
         }
         let (start_ns, end_ns) = (piece.start_ns.max(window.start), piece.end_ns.min(window.end));
         *piece = Piece { start_ns, end_ns, amount, ..*piece };
@@ -106,16 +104,27 @@ pub fn keep(profile: &mut Profile, window: &Range<u64>) {
     });
     (profile.wall_s, profile.selected.window) =
         (Some((span.length_s() - profile.missing_s()).max(0.0)), Some(span));
+    profile.warnings.extend(approximate(blurred_ns as f64 / cpu_ns as f64));
+}
 
-    let blurred = blurred_ns as f64 / cpu_ns as f64;
-    if blurred >= BLURRED {
-        let message = format!(
-            "{} of this window's CPU time is in stacks so rare that the file knows only roughly when they ran, and some \
-             may belong outside it. Choose a longer window, or record a shorter run.",
-            percent(blurred)
-        );
-        profile.warnings.push(Note::new("window_approximate", message));
-    }
+/// The window's CPU time that may belong outside it.
+pub fn blurred_ns(slices: &Slices, window: &Range<u64>) -> u64 {
+    let is_joined = |piece: &&Piece| {
+        piece.series == Series::Activity(Metric::Cpu)
+            && piece.end_ns - piece.start_ns > piece.amount.saturating_add(2 * slices.width_ns)
+    };
+    let part = |piece: &Piece| Some(piece.within(window)).filter(|&amount| amount < piece.amount);
+    slices.pieces.iter().filter(is_joined).filter_map(part).sum()
+}
+
+/// `blurred` is that time's share.
+pub fn approximate(blurred: f64) -> Option<Note> {
+    let message = format!(
+        "{} of this window's CPU time is in stacks so rare that the file knows only roughly when they ran, and some \
+         may belong outside it. Choose a longer window, or record a shorter run.",
+        percent(blurred)
+    );
+    (blurred >= BLURRED).then(|| Note::new("window_approximate", message))
 }
 
 fn keep_memory(profile: &mut Profile, span: Window) {
