@@ -2,9 +2,10 @@
 
 Needs tare and cargo on the path, and Django and gunicorn in this interpreter.
 
-The week is replayed, as crates/cli/examples/replay_service.rs describes. To spend little CPU, only one minute in 210
-has all its samples, and sizes are of those minutes. The day that is reported is of copies of them, under new times
-and process ids. `django` records a real service, to hold the replayed one to.
+The week is replayed, as crates/cli/examples/replay_service.rs describes. To spend little CPU, only one
+minute in 210 has all its samples, and sizes are of those minutes. The day that is reported is of copies of
+them, under new times and process ids. `django` records a real service, to hold the replayed one to.
+TARE_REPLAY_SERVICE may name that example, if it is built already.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""A Django site with the usual middleware, the ORM, templates and the admin. Run it once to make its database."""
+"""A Django site with middleware, the ORM, templates and the admin. Run it once to make its database."""
 
 import django
 from django.conf import settings

@@ -90,6 +90,7 @@ impl Sums {
 
     fn add(&mut self, grid: &Grid, piece: &Piece) {
         let Range { start, end } = grid.touching(piece.start_ns..piece.end_ns);
+        let start = start.min(end);
         let (second, last) = (end.min(start + 1), end.saturating_sub(1).max(start + 1));
         for points in
             [start..second, second..last.min(end), last..end].into_iter().filter(|it| !it.is_empty())

@@ -156,7 +156,7 @@ fn trimming_a_large_file_keeps_each_functions_time() {
     assert!(file.slices.as_ref().unwrap().pieces.len() <= file.activities.len() + 2000);
     let all_ns: u64 = file.activities.iter().map(|row| row.cost[Metric::Cpu]).sum();
     assert!(all_ns.is_multiple_of(MS / 10) && run.now_ns - all_ns < MS / 10);
-    for key in 1..=40 {
-        assert!(total(&file, &format!("f{key}"), Metric::Cpu).abs_diff(truth_ns[key]) < truth_ns[key] / 200);
+    for (key, truth_ns) in truth_ns.into_iter().enumerate().skip(1) {
+        assert!(total(&file, &format!("f{key}"), Metric::Cpu).abs_diff(truth_ns) < truth_ns / 200);
     }
 }
