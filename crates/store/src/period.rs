@@ -26,7 +26,6 @@ impl FromStr for Bound {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let is_time = text.contains(':') && text.bytes().all(|byte| b"0123456789:.".contains(&byte));
         let bound = match text.parse::<f64>() {
-            Ok(seconds) if seconds.is_nan() => None,
             Ok(seconds) => Some(Self::Seconds(seconds)),
             _ if is_time => {
                 let padding = if text.find(':') == Some(1) { "0" } else { "" };
@@ -51,6 +50,8 @@ pub enum PeriodError {
     Outside(String),
     #[error("it does not say when it was recorded, so no time of day or moment can be chosen")]
     NoClock,
+    #[error("NaN is not a number of seconds")]
+    NotSeconds,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -113,6 +114,9 @@ impl Period {
             (from, to) => (fixed(from), fixed(to)),
         };
         let window = from_s.unwrap_or(f64::NEG_INFINITY)..to_s.unwrap_or(f64::INFINITY);
+        if window.start.is_nan() || window.end.is_nan() {
+            return Err(PeriodError::NotSeconds);
+        }
         if window.is_empty() { Err(PeriodError::Empty(shown(&window, zone))) } else { Ok(window) }
     }
 }
@@ -203,7 +207,7 @@ mod tests {
 
     #[test]
     fn nonsense_is_no_bound() {
-        for text in ["", "nan", "25:00", "14:2", "14:02+01:00", "yesterday", "2027-13-01", "5m"] {
+        for text in ["", "25:00", "14:2", "14:02+01:00", "yesterday", "2027-13-01", "5m"] {
             assert!(text.parse::<Bound>().is_err(), "{text}");
         }
     }
