@@ -3,6 +3,8 @@
 //! The rest grows with the recording's age. All that goes into the choice is smoothed: a rest that followed from what was just
 //! seen would bias the shares.
 
+use std::ops::Range;
+
 use crate::clock::{aged, youth};
 
 const MILLISECOND: u64 = 1_000_000;
@@ -21,6 +23,8 @@ const CROWDED: f64 = 0.6;
 const FULL_POLLS: u32 = 12;
 /// Between these ages of the recording, the reader's share of a core falls to one of those below.
 const SETTLING_NS: [f64; 2] = [2e9, 4.5e9];
+/// A script that ends by then would feel each poll. After that they look for aliasing, which takes some hundreds.
+const BRIEF_NS: Range<u64> = 48 * MILLISECOND..1000 * MILLISECOND;
 const FIRST_SHARE: f64 = 0.08;
 const KEEPING_UP_SHARE: f64 = 0.008;
 /// These are the final ones, which a young recording exceeds.
@@ -121,12 +125,16 @@ impl Interval {
         let is_crowded = self.busy_cores - self.queued_threads < least_cores && self.other_threads > 0.5;
         let is_young = (age_ns as f64) < SETTLING_NS[1];
         let is_lively = self.changes > if is_young { 0.003 } else { 0.1 };
+        let is_brief = BRIEF_NS.contains(&age_ns)
+            && self.busy_cores > 0.05
+            && !(signs.is_attached || signs.must_keep_up || signs.has_steps);
         let usual_ns = match (has_free_core, signs.has_regions || signs.has_nudges) {
             _ if is_crowded => LONG_POLL_NS / 2,
             (false, _) if signs.is_attached => 5 * LONG_POLL_NS / 2,
             (true, true) => SHORT_POLL_NS,
             (true, false) if is_lively && !signs.is_attached => SHORT_POLL_NS,
             (false, true) => LONG_POLL_NS / 2,
+            _ if is_brief && !is_lively => 2 * LONG_POLL_NS,
             (_, false) => LONG_POLL_NS,
         };
         let is_service = is_lively || signs.has_steps;
@@ -183,6 +191,7 @@ mod tests {
     fn a_long_run_is_polled_less_often() {
         let sleeper = Signs { has_changes: true, ..BUSY };
         assert_eq!([BUSY, sleeper].map(|signs| after(signs, SECOND)), [LONG_POLL_NS, SHORT_POLL_NS]);
+        assert_eq!([BUSY, sleeper].map(|signs| after(signs, SECOND / 2)), [2 * LONG_POLL_NS, SHORT_POLL_NS]);
         // In thousandths of a core.
         let share =
             |signs, age_s| (1e8 / after(Signs { cycle_ns: 100_000, ..signs }, age_s * SECOND) as f64).round();

@@ -82,6 +82,7 @@ struct Thread {
     /// Waiting that has not been sent yet.
     labels: Vec<LabelId>,
     waited: Range<u64>,
+    lead: Lead,
     /// The last poll that saw it waiting. After that only its counters said so.
     surely_waited_ns: u64,
     /// When its queueing would have ended, had it all come at the start of the polls.
@@ -135,6 +136,27 @@ impl GilBill {
     }
 }
 
+/// A poll that finds a new wait bills all the time since the last, which stands for the short waits that polls miss. At a
+/// steady pace a long wait loses as much at its end. If the polls quicken instead, half of that time is taken back.
+enum Lead {
+    Billed(u64),
+    Owed(u64),
+}
+
+impl Lead {
+    /// How much of a further interval of the same wait is to be left out.
+    fn repay(&mut self, length_ns: u64) -> u64 {
+        let owed_ns = match *self {
+            // At one pace, intervals differ by less.
+            Self::Billed(lead_ns) if lead_ns > 3 * length_ns => (lead_ns - length_ns) / 2,
+            Self::Owed(owed_ns) => owed_ns,
+            Self::Billed(_) => 0,
+        };
+        *self = Self::Owed(owed_ns.saturating_sub(length_ns));
+        owed_ns.min(length_ns)
+    }
+}
+
 impl Thread {
     fn new(watch: ThreadWatch, alive_ns: u64, first_poll_ns: u64) -> Self {
         Self {
@@ -147,6 +169,7 @@ impl Thread {
             unexplained: None,
             labels: Vec::new(),
             waited: 0..0,
+            lead: Lead::Owed(0),
             surely_waited_ns: 0,
             queued_until_ns: first_poll_ns,
             queued: None,
@@ -259,6 +282,8 @@ impl Waits {
             }
             match state {
                 State::Parked { call } => {
+                    let was_running = thread.waited.end < since.start;
+                    thread.lead = Lead::Billed(if was_running { since.end - since.start } else { 0 });
                     thread.flush(tid, send);
                     thread.waits = thread.waits.saturating_add(1);
                     let futex = call.and_then(|call| call.futex());
@@ -281,6 +306,7 @@ impl Waits {
                         thread.flush(tid, send);
                         thread.waited = since.clone();
                     }
+                    thread.waited.start += thread.lead.repay(since.end - since.start);
                     thread.waited.end = since.end;
                 }
                 State::Running | State::Gone | State::Unknown => {
@@ -450,6 +476,20 @@ mod tests {
         // The first poll saw it wait, and a spell within the last was never billed.
         assert_eq!(billed(true, 110), (10, [0, 0, 0, 10]));
         assert_eq!(billed(true, 5), (100, [25; 4]));
+    }
+
+    #[test]
+    fn an_isolated_wait_is_true_on_average_although_the_polls_quicken() {
+        let mean_ms = |length_ms: u64| {
+            // Polls come every 16 ms, and then every 1 ms while it lasts.
+            let billed_ms = |rest_ms| {
+                let mut lead = Lead::Billed(16 * MS);
+                16.0 + (0..rest_ms).map(|_| MS - lead.repay(MS)).sum::<u64>() as f64 / MS as f64
+            };
+            (1..=length_ms.min(16)).map(|early_ms| billed_ms(length_ms - early_ms)).sum::<f64>() / 16.0
+        };
+        assert_eq!([2, 8, 16, 24, 100].map(mean_ms), [2.0, 8.0, 18.0, 24.0, 100.0]);
+        assert_eq!(Lead::Billed(12 * MS).repay(4 * MS), 0);
     }
 
     #[test]
