@@ -40,18 +40,20 @@ def test_everything_fits_one_screen(sh):
 
 @pytest.mark.parametrize(
     ("wall_s", "queued_s", "overhead", "is_said"),
-    [(1, 0.5, 0.07, True), (2, 0.5, 0.07, False), (1, 0, 0.07, False), (1, 0.5, 0.01, False)],
+    [(1.1, 0.1, 0.07, True), (2, 0.1, 0.07, False), (1.1, 0, 0.07, False), (1.1, 0.1, 0.01, False)],
 )
-def test_on_full_cores_the_cost_is_said_to_be_a_floor(sh, wall_s, queued_s, overhead, is_said):
+def test_on_full_cores_the_cost_is_given_by_the_clock_too(sh, wall_s, queued_s, overhead, is_said):
     made = Made(wall_s=wall_s, overhead=overhead).add(py("work", 2, "x + 1"), cpu=2)
     sh.check("tare", "report", made.save(sh), "--format", "tare", "-o", "new.tare")
     saved = json.loads(gzip.decompress((sh.folder / "new.tare").read_bytes()))
+    saved["data"]["recorder_cpu_s"] = overhead / 0.7
     saved["data"]["measured"].append("queued_ns")
     saved["data"]["activities"].append({"track": 0, "cost": {"queued_ns": round(queued_s * 1e9)}})
     (sh.folder / "new.tare").write_bytes(pack(saved))
     words = " ".join(sh.check("tare", "report", "new.tare").stdout.split())
     assert f"profiling cost about {overhead:.0%}" in words.replace(".0%", "%")
-    assert ("or more if threads wait for each other" in words) == is_said
+    # tare's 0.1 s are 10% of the program's own second, and only 5% of its CPU time.
+    assert ["by the clock" in words, "or 12% by the clock" in words] == [is_said, is_said]
 
 
 def test_colour_follows_the_conventions(sh):

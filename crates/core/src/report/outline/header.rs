@@ -130,6 +130,13 @@ fn peak_bytes(profile: &Profile) -> Option<u64> {
     max_rss_bytes.max(together.filter(|_| profile.processes.len() > 1 && profile.slices.is_some()))
 }
 
+/// While tare has one thread's core, those that wait for that thread lose the time too. This is what that adds to the cost.
+fn holdup(summary: &Summary, queued_s: f64) -> Option<f64> {
+    let (recorder_s, wall_s) = summary.profile.recorder_cpu_s.zip(summary.profile.wall_s)?;
+    let cpu_s = summary.cpu_s().filter(|&cpu_s| cpu_s > 1.25 * wall_s && queued_s > recorder_s / 4.0)?;
+    Some(recorder_s / (wall_s - recorder_s).max(wall_s / 2.0) - recorder_s / cpu_s)
+}
+
 fn trust(summary: &Summary) -> Option<String> {
     let profile = summary.profile;
     let lost = profile
@@ -137,7 +144,6 @@ fn trust(summary: &Summary) -> Option<String> {
         .map(|lost| if lost == 0 { ", none lost".to_owned() } else { format!(", {} lost", count(lost)) });
     let queued_s = tree::seconds(summary.tree.all[Metric::Queued]);
     let is_crowded = queued_s > (summary.tree.all.cpu_s() / 10.0).max(0.05);
-    let is_parallel = summary.cpu_s() > profile.wall_s.map(|wall_s| 1.25 * wall_s);
     let remarks = [
         profile.imported_from.as_ref().map(|format| format!("imported from {format:.40}")),
         profile.was_attached.then(|| "attached".to_owned()),
@@ -149,11 +155,12 @@ fn trust(summary: &Summary) -> Option<String> {
                 let cost_s = overhead * summary.cpu_s().unwrap_or(0.0);
                 format!("profiling took about {} of CPU time", seconds(cost_s))
             }
-            // While tare has one thread's core, those that wait for that thread lose the time too.
-            0.02.. if is_crowded && is_parallel => {
-                format!("profiling cost about {}, or more if threads wait for each other", percent(overhead))
+            _ => {
+                let by_clock = holdup(summary, queued_s).filter(|&more| more >= 0.01).map(|more| {
+                    format!(", or {} by the clock if threads wait for each other", percent(overhead + more))
+                });
+                format!("profiling cost about {}{}", percent(overhead), by_clock.unwrap_or_default())
             }
-            _ => format!("profiling cost about {}", percent(overhead)),
         }),
         is_crowded.then(|| format!("{} queued for a core", seconds(queued_s))),
         unexplained_s(summary).map(|rest_s| format!("{} passed without a free core", seconds(rest_s))),
