@@ -34,7 +34,10 @@ impl Checkpoint {
     }
 
     pub fn for_showing(receive: impl FnMut(Profile) + Send + 'static) -> Self {
-        Self { receive: Box::new(receive), pace: Pace::SoFar { first_after: Duration::ZERO, rest_factor: 25 } }
+        Self {
+            receive: Box::new(receive),
+            pace: Pace::SoFar { first_after: Duration::ZERO, rest_factor: 25 },
+        }
     }
 
     /// For a continuous recording, which counts nothing.

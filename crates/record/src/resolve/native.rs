@@ -10,8 +10,13 @@ use tare_symbols::sources::Sources;
 
 use super::MOST_FUNCTIONS;
 
-/// By the address, and by whether the process has Python.
-type BinarySites = FxHashMap<(u64, bool), Arc<[SiteId]>>;
+/// The flag in each key says whether the process has Python.
+#[derive(Default)]
+struct BinarySites {
+    by_address: FxHashMap<(u64, bool), Arc<[SiteId]>>,
+    /// By the symbol, the file, and whether there is a line. Many addresses share one, and names are slow to demangle.
+    functions: FxHashMap<(String, Option<String>, bool, bool), Option<Function>>,
+}
 
 #[derive(Default)]
 pub struct NativeSites(FxHashMap<u32, BinarySites>);
@@ -29,11 +34,19 @@ impl NativeSites {
         (binary, address): (&Binary, u64),
         in_python: bool,
     ) -> Arc<[SiteId]> {
+        let BinarySites { by_address, functions } = self.0.entry(binary.id).or_default();
         let make = || {
             let locations = if binary.role == Role::Agent { Vec::new() } else { binary.locate(address) };
             let site = |mut location: Location| {
                 let is_cythons = sources.undo_cython(&mut location);
-                let mut function = function(binary, address, &location, in_python)?;
+                let name = || function(binary, address, &location, in_python);
+                let mut function = match location.symbol.clone() {
+                    Some(symbol) => {
+                        let key = (symbol, location.file.clone(), location.line.is_some(), in_python);
+                        functions.entry(key).or_insert_with(name).clone()
+                    }
+                    None => name(),
+                }?;
                 if is_cythons {
                     (function.home, location.line) = (Home::Generated, None);
                 }
@@ -50,7 +63,7 @@ impl NativeSites {
             };
             locations.into_iter().rev().filter_map(site).collect()
         };
-        Arc::clone(self.0.entry(binary.id).or_default().entry((address, in_python)).or_insert_with(make))
+        Arc::clone(by_address.entry((address, in_python)).or_insert_with(make))
     }
 }
 

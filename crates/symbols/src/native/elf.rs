@@ -17,7 +17,8 @@ use super::section::Section;
 
 /// A section up to this size is read whole and kept, so that it is at hand once the file is gone.
 const SMALL_BYTES: u64 = 8 << 20;
-const PIECE_BYTES: u64 = 1 << 20;
+/// Whole symbols, and few enough that the allocator gives each piece the pages of the last.
+const PIECE_BYTES: u64 = 5000 * size_of::<Sym64<LE>>() as u64;
 
 enum Source {
     File(Arc<BinaryFile>),
@@ -203,23 +204,26 @@ impl Elf {
         hasher.finalize()
     }
 
-    /// Gives `take` the symbols of one table, and their names.
-    pub fn symbols<T>(&self, is_dynamic: bool, take: impl FnOnce(&[Sym64<LE>], Part) -> T) -> Option<T> {
+    /// The symbols of one table, and their names.
+    pub fn symbols(&self, is_dynamic: bool) -> Option<(impl Iterator<Item = Sym64<LE>>, Part)> {
         let (table, names) = if is_dynamic { (".dynsym", ".dynstr") } else { (".symtab", ".strtab") };
-        let bytes = self.bytes(table).filter(|bytes| !bytes.is_empty())?;
-        Some(take(pod::slice_from_all_bytes(&bytes).ok()?, self.part(names)?))
+        self.section(table).filter(|section| !section.place().is_empty())?;
+        let symbols = |bytes: Bytes| {
+            let starts = (0..bytes.len()).step_by(size_of::<Sym64<LE>>());
+            starts.map_while(move |start| Some(*pod::from_bytes(&bytes[start..]).ok()?.0))
+        };
+        Some((self.pieces(table, 0).flat_map(symbols), self.part(names)?))
     }
 
     /// The address and the size of a variable that it defines.
     pub fn find_symbol(&self, is_dynamic: bool, name: &str) -> Option<(u64, u64)> {
-        self.symbols(is_dynamic, |symbols, names| {
-            let is_it = |symbol: &&Sym64<LE>| {
-                symbol.st_shndx.get(LE) != elf::SHN_UNDEF
-                    && symbol.st_type() == elf::STT_OBJECT
-                    && names.text(symbol.st_name.get(LE) as usize).as_deref() == Some(name.as_bytes())
-            };
-            symbols.iter().find(is_it).map(|symbol| (symbol.st_value.get(LE), symbol.st_size.get(LE)))
-        })?
+        let (mut symbols, names) = self.symbols(is_dynamic)?;
+        let is_it = |symbol: &Sym64<LE>| {
+            symbol.st_shndx.get(LE) != elf::SHN_UNDEF
+                && symbol.st_type() == elf::STT_OBJECT
+                && names.text(symbol.st_name.get(LE) as usize).as_deref() == Some(name.as_bytes())
+        };
+        symbols.find(is_it).map(|symbol| (symbol.st_value.get(LE), symbol.st_size.get(LE)))
     }
 }
 

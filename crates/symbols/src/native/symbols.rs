@@ -39,15 +39,11 @@ impl Symbols {
     }
 
     fn add_table(&mut self, file: &Elf, is_dynamic: bool) -> Option<()> {
-        file.symbols(is_dynamic, |table, strings| self.add(file, table, strings))
-    }
-
-    fn add(&mut self, file: &Elf, table: &[elf::Sym64<LittleEndian>], strings: Part) {
+        let (table, strings) = file.symbols(is_dynamic)?;
         let index = self.strings.len() as u8;
         self.strings.push(strings);
-        let functions = table
-            .iter()
-            .filter(|symbol| symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LittleEndian));
+        let functions =
+            table.filter(|symbol| symbol.st_type() == elf::STT_FUNC && !symbol.is_undefined(LittleEndian));
         // In a JIT compiler's object, a symbol's value counts from its section.
         let base = |symbol: &elf::Sym64<_>| match file.header.e_type.get(LittleEndian) {
             elf::ET_REL => {
@@ -56,14 +52,14 @@ impl Symbols {
             }
             _ => 0,
         };
-        self.entries.reserve_exact(functions.clone().count());
         self.entries.extend(functions.map(|symbol| Entry {
-            start: symbol.st_value(LittleEndian).wrapping_add(base(symbol)),
+            start: symbol.st_value(LittleEndian).wrapping_add(base(&symbol)),
             size: symbol.st_size(LittleEndian) as u32,
             name: symbol.st_name(LittleEndian),
             strings: index,
             is_local: symbol.is_local(),
         }));
+        Some(())
     }
 
     /// The symbol that covers the address. The nearest one before it would often be unrelated.

@@ -9,7 +9,7 @@ const MOST_JOINED_LINES: u32 = 64;
 
 pub struct Source {
     pub text: Vec<u8>,
-    line_starts: Vec<usize>,
+    line_starts: Vec<u32>,
 }
 
 impl Source {
@@ -17,14 +17,15 @@ impl Source {
         let text = text.into();
         let start = if text.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
         let ends = memchr::memchr2_iter(b'\n', b'\r', &text).filter(|&at| !text[at..].starts_with(b"\r\n"));
-        let line_starts = std::iter::once(start).chain(ends.map(|at| at + 1)).collect();
+        let mut line_starts = Vec::with_capacity(memchr::memchr_iter(b'\n', &text).count() + 1);
+        line_starts.extend(std::iter::once(start).chain(ends.map(|at| at as u32 + 1)));
         Self { text, line_starts }
     }
 
     /// In UTF-8, as Python's columns are. A line that is not is taken for Latin-1.
     pub fn line(&self, number: u32) -> Option<String> {
-        let start = *self.line_starts.get(number.checked_sub(1)? as usize)?;
-        let end = self.line_starts.get(number as usize).copied().unwrap_or(self.text.len());
+        let start = *self.line_starts.get(number.checked_sub(1)? as usize)? as usize;
+        let end = self.line_starts.get(number as usize).map_or(self.text.len(), |&end| end as usize);
         let bytes = self.text[start..end].trim_ascii_end();
         Some(
             str::from_utf8(bytes)
