@@ -18,7 +18,8 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from paired import MIB, PROGRAMS, Command, choose, run, table
+from paired import MIB, Command, choose, run, table
+from servers import PROGRAMS
 
 ROOT = PROGRAMS.parents[1]
 DAY = 1440

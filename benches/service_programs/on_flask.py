@@ -11,4 +11,5 @@ page = app.jinja_env.from_string(shop.PAGE)
 def orders(customer: int) -> str:
     found = shop.orders(customer)
     time.sleep(shop.WAIT_S)
-    return render_template(page, orders=found)
+    text: str = render_template(page, orders=found)
+    return text

@@ -5,7 +5,7 @@ from django.conf import settings
 from django.core.management import call_command
 from django.core.wsgi import get_wsgi_application
 from django.db.models import Count
-from django.http import HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template import engines
 from django.urls import path
 
@@ -51,16 +51,16 @@ PAGE = engines["django"].from_string(
 )
 
 
-def users(request):
+def users(request: HttpRequest) -> HttpResponse:
     return HttpResponse(PAGE.render({"users": User.objects.order_by("-id")[:10]}, request))
 
 
-def user(request, number):
+def user(request: HttpRequest, number: int) -> HttpResponse:
     found = User.objects.get(pk=number)
     return JsonResponse({"name": found.username, "rights": sorted(found.get_all_permissions())})
 
 
-def groups(request):
+def groups(request: HttpRequest) -> HttpResponse:
     return JsonResponse({"groups": list(Group.objects.annotate(size=Count("user")).values("name", "size"))})
 
 
