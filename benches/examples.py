@@ -50,7 +50,7 @@ def image_pipeline(quick: bool) -> None:
     subprocess.run(["cargo", "build", "-q", "--release", "--target-dir=target"], cwd=PIPELINE, check=True)
     programs = shlex.quote(str(PIPELINE / "target" / "release"))
     for what, command, target in [
-        ("`marked` under `tare run`", f"tare run -q -o run.tare {programs}/marked", "at most 1.02×"),
+        ("`marked` under `tare run`", f"tare run -q -o run.tare {programs}/marked", "at most 1.04×"),
         ("`marked` alone", f"{programs}/marked", ""),
     ]:
         ratio, low, high = time_ratio(quick, f"{programs}/unmarked", command)

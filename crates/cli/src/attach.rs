@@ -79,8 +79,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
         let destination = Destination::resolve(output.as_deref(), Kind::Profile)?;
         let checkpoint = (!destination.is_stream()).then(|| destination.clone());
         // A failure that lasts shows at the final save.
-        let checkpoint =
-            checkpoint.map(|file| Checkpoint::for_saving(move |profile| _ = file.save(&profile)));
+        let checkpoint = checkpoint
+            .map(|file| Checkpoint::for_saving(Duration::ZERO, move |profile| _ = file.save(&profile)));
         conclude(&mut record(process, checkpoint, &args)?, &destination, &args.saving)
     };
     Ok(ExitCode::from(if is_saved { 0 } else { FAILED }))

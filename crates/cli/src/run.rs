@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use tare_core::analysis::Part;
@@ -22,6 +23,8 @@ use crate::report::shape::Shape;
 pub const FAILED: u8 = 125;
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
+/// A shorter run is cheap to repeat, and saving it several times would be a good part of its cost.
+const FIRST_SAVE: Duration = Duration::from_secs(2);
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -153,7 +156,7 @@ fn record(args: &Args) -> Result<Option<i32>> {
     let checkpoint = (!destination.is_stream()).then(|| {
         let (destination, describe) = (destination.clone(), describe.clone());
         // A failure that lasts shows at the final save.
-        Checkpoint::for_saving(move |profile| _ = destination.save(&describe(profile)))
+        Checkpoint::for_saving(FIRST_SAVE, move |profile| _ = destination.save(&describe(profile)))
     });
     let options = Options {
         counting: if args.one_run { counting } else { Counting::default() },

@@ -10,8 +10,6 @@ use crate::event::Event;
 use crate::sink::Sink;
 
 const SHORTEST_REST: Duration = Duration::from_millis(400);
-/// A shorter run is cheap to repeat, and saving it several times would be a good part of its cost.
-const FIRST_SAVE: Duration = Duration::from_secs(2);
 
 /// Receives profiles while the recording goes on.
 pub struct Checkpoint {
@@ -29,8 +27,8 @@ enum Pace {
 
 impl Checkpoint {
     /// However slow that gets, most of a run is always saved.
-    pub fn for_saving(receive: impl FnMut(Profile) + Send + 'static) -> Self {
-        Self { receive: Box::new(receive), pace: Pace::SoFar { first_after: FIRST_SAVE, rest_factor: 1000 } }
+    pub fn for_saving(first_after: Duration, receive: impl FnMut(Profile) + Send + 'static) -> Self {
+        Self { receive: Box::new(receive), pace: Pace::SoFar { first_after, rest_factor: 1000 } }
     }
 
     pub fn for_showing(receive: impl FnMut(Profile) + Send + 'static) -> Self {
