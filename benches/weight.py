@@ -80,15 +80,20 @@ def long_loss(quick: bool) -> None:
 
 def one_child(quick: bool) -> None:
     """Single children take turns, which resolves a few microseconds where whole loops do not."""
-    Path("empty.c").touch()
-    run(["cc", "-shared", "-nostdlib", "-o", "empty.so", "empty.c"])
-    times = json.loads(
-        run([*TARE, PYTHON, PROGRAMS / "children.py", "./empty.so", "20" if quick else "1000"])
+    Path("empty.c").write_text("int unused;")
+    rows = []
+    for flags in (["-shared"], ["-shared", "-nostdlib"]):
+        run(["cc", *flags, "-fPIC", "-o", "empty.so", "empty.c"])
+        words: Command = [PYTHON, PROGRAMS / "children.py", "./empty.so", "20" if quick else "1000"]
+        times = json.loads(run([*TARE, *words]))
+        empty, agent = (
+            statistics.median(differences(times[it], times["plain"])) for it in ("empty", "agent")
+        )
+        cells = [f"{1e6 * value:.0f} µs" for value in (statistics.median(times["plain"]), empty, agent)]
+        rows.append([f"`{' '.join(flags)}`", *cells, f"{agent / empty:.1f}×"])
+    table(
+        ["An empty library built with", "CPU time of `/bin/true`", "It adds", "The agent adds", "Ratio"], rows
     )
-    empty, agent = (statistics.median(differences(times[it], times["plain"])) for it in ("empty", "agent"))
-    cells = [f"{1e6 * value:.0f} µs" for value in (statistics.median(times["plain"]), empty, agent)]
-    head = ["CPU time of `/bin/true`", "An empty library adds", "The agent adds", "Ratio"]
-    table(head, [[*cells, f"{agent / empty:.1f}×"]])
 
 
 def children_cpu_s() -> float:
@@ -97,6 +102,14 @@ def children_cpu_s() -> float:
 
 def script(quick: bool) -> None:
     """All CPU time, to the tool's own end. The part beside the script is far steadier than the whole."""
+
+    def took_s(arrays: int) -> float:
+        return statistics.median(
+            float(run([PYTHON, PROGRAMS / "script.py", str(arrays)]).split()[-1]) for _ in range(5)
+        )
+
+    start_s = took_s(0)
+    arrays = round(60 * (1 - start_s) / (took_s(60) - start_s))
 
     def cpu_s(launcher: Command) -> tuple[float, float, float]:
         before_s = children_cpu_s()
@@ -107,7 +120,7 @@ def script(quick: bool) -> None:
             told = re.search(r"script took (\S+)", printed)
             return (whole_s, whole_s - float(told[1])) if told else None
 
-        whole_s, beside_s = finish(launcher, [PROGRAMS / "script.py"], account)
+        whole_s, beside_s = finish(launcher, [PROGRAMS / "script.py", str(arrays)], account)
         return whole_s, beside_s, report("out.tare")["overhead"] if launcher[0] == "tare" else 0
 
     rows = []
@@ -120,7 +133,7 @@ def script(quick: bool) -> None:
             figure([(one[at] - other[at]) / other[0] for one, other in pairs], 1, "%", 100) for at in (0, 1)
         ]
         rows.append([tool, *added, figure([run[2] for run in ours], 1, "%", 100) if tool == "tare" else "–"])
-    table(["A NumPy script of a second", "CPU time added", "Of it, beside the script", "It prints"], rows)
+    table(["A NumPy script of one second", "CPU time added", "Of it, beside the script", "It prints"], rows)
 
 
 def children(quick: bool) -> None:

@@ -1,9 +1,10 @@
-"""A script of about a second. At its end it prints its own CPU time."""
+"""Sorts so many arrays, and prints its own CPU time: `script.py ARRAYS`."""
 
+import sys
 import time
 
 import numpy as np
 
-for _ in range(60):
+for _ in range(int(sys.argv[1])):
     np.sort(np.random.rand(1_000_000))
 print(f"script took {time.process_time()}")

@@ -4,6 +4,7 @@ use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
 use tare_core::model::Profile;
+use tare_symbols::native::in_a_burst;
 
 use crate::clock::thread_cpu_ns;
 use crate::event::Event;
@@ -64,7 +65,7 @@ pub fn feed(mut sink: Sink, batches: &Receiver<Vec<Event>>, mut checkpoint: Opti
             (Event::Progress(progress), _) if !progress.is_last => Some(progress.wall_ns),
             _ => None,
         };
-        sink.apply(event);
+        in_a_burst(|| sink.apply(event));
         if let Some(wall_ns) = wall_ns.filter(|_| Instant::now() >= next)
             && let Some(Checkpoint { receive, pace: Pace::SoFar { rest_factor, .. } }) = &mut checkpoint
         {

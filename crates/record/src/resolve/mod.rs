@@ -175,10 +175,13 @@ impl Resolver {
                 || self.jit.map.exists()
                 || !self.mappings.is_unmapped(address, registers.sp)
         };
-        if native.frames.iter().any(is_jit) || native.strays.iter().any(may_be_code) {
+        let has_jit = native.frames.iter().any(is_jit);
+        if has_jit || native.strays.iter().any(may_be_code) {
             let strays = native.strays;
-            self.mappings.explain(&strays, &mut tables.binaries, &mut self.space);
-            self.gdb_jit.poll(&mut tables.binaries, &mut self.space);
+            // The first search for a compiler's objects reads the names of every binary.
+            if self.mappings.explain(&strays, &mut tables.binaries, &mut self.space) || has_jit {
+                self.gdb_jit.poll(&mut tables.binaries, &mut self.space);
+            }
             self.jit.map.poll();
             self.jit.is_java = self.space.has_jvm();
             native = tables.unwinder.unwind(&self.space, *registers, stack);

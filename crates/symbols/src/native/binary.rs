@@ -425,7 +425,7 @@ fn home_of_file(path: &Path, role: Role) -> Home {
 
 /// Without the `..` that run paths leave.
 fn tidy(path: &Path) -> PathBuf {
-    let is_roundabout = path.to_string_lossy().contains("/.");
+    let is_roundabout = ["/./", "/../"].iter().any(|step| path.to_string_lossy().contains(step));
     is_roundabout.then(|| path.canonicalize().ok()).flatten().unwrap_or_else(|| path.to_owned())
 }
 

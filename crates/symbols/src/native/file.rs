@@ -1,5 +1,6 @@
 //! One version of a file, which is opened anew for each later read and may be gone by then.
 
+use std::cell::Cell;
 use std::fs::{File, Metadata};
 use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -38,6 +39,27 @@ impl Version {
             build: build::fingerprint(&head[..length])?,
         })
     }
+}
+
+struct Opened {
+    file: File,
+    wanted: Version,
+    /// What it was when it was opened, which may be a copy of that.
+    found: Version,
+}
+
+thread_local! {
+    static IS_IN_BURST: Cell<bool> = const { Cell::new(false) };
+    static LAST_READ: Cell<Option<Opened>> = const { Cell::new(None) };
+}
+
+/// Keeps the file that was read last open meanwhile, since opening takes longer than most reads. `work` must not wait.
+pub fn in_a_burst<T>(work: impl FnOnce() -> T) -> T {
+    IS_IN_BURST.set(true);
+    let result = work();
+    IS_IN_BURST.set(false);
+    LAST_READ.take();
+    result
 }
 
 pub struct BinaryFile {
@@ -88,11 +110,18 @@ impl BinaryFile {
         if let Some(file) = &*self.opened.lock().ok()? {
             return file.read_exact_at(&mut bytes, range.start).ok().map(|()| bytes);
         }
+        let mut read_from = |opened: Opened| {
+            opened.file.read_exact_at(&mut bytes, range.start).ok()?;
+            (Version::of(&opened.file)? == opened.found)
+                .then(|| LAST_READ.set(IS_IN_BURST.get().then_some(opened)))
+        };
+        if LAST_READ.take().filter(|last| last.wanted == self.version).and_then(&mut read_from).is_some() {
+            return Some(bytes);
+        }
         let mut read = |path: &Path| {
             let file = foreign::open(path)?;
-            let before = Version::of(&file).filter(|found| self.is(found))?;
-            file.read_exact_at(&mut bytes, range.start).ok()?;
-            (Version::of(&file)? == before).then_some(())
+            let found = Version::of(&file).filter(|found| self.is(found))?;
+            read_from(Opened { file, wanted: self.version, found })
         };
         let mut path = self.path.lock().ok()?;
         if read(&path).is_none() {
@@ -114,5 +143,29 @@ impl BinaryFile {
     fn is(&self, found: &Version) -> bool {
         let is_copy = (found.build, found.length) == (self.version.build, self.version.length);
         *found == self.version || is_copy && self.has_build_id.load(Relaxed)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_burst_gives_no_bytes_of_another_version_and_leaves_nothing_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("copy");
+        std::fs::copy("/bin/true", &path).unwrap();
+        let file = BinaryFile::find(&path).filter(BinaryFile::close).unwrap();
+        let is_open = || {
+            let descriptors = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+            descriptors.filter_map(|it| it.path().read_link().ok()).any(|target| target == path)
+        };
+        assert!(in_a_burst(|| file.read(0..4).is_some() && is_open()) && !is_open());
+        assert!(file.read(0..4).is_some() && !is_open());
+        in_a_burst(|| {
+            assert_eq!(file.read(1..4).unwrap(), b"ELF");
+            std::fs::copy("/bin/sh", &path).unwrap();
+            assert_eq!(file.read(1..4), None);
+        });
     }
 }

@@ -122,14 +122,17 @@ impl Mappings {
         around.into_iter().for_each(|(_, (_, name))| binaries.note_changed(name));
     }
 
-    /// For addresses in no binary. They may lie in a library that was loaded since the last sample.
-    pub fn explain(&mut self, addresses: &[u64], binaries: &mut Binaries, space: &mut AddressSpace) {
+    /// For addresses in no binary. They may lie in a library that was loaded since the last sample. Says whether
+    /// one may still be code that was made at run time.
+    pub fn explain(&mut self, addresses: &[u64], binaries: &mut Binaries, space: &mut AddressSpace) -> bool {
         if !addresses.iter().all(|&address| self.is_executable(address)) {
             self.misses += 1;
-            if self.misses < PATIENCE || self.misses.is_multiple_of(PATIENCE) {
-                self.read(binaries, space);
+            let is_due = self.misses < PATIENCE || self.misses.is_multiple_of(PATIENCE);
+            if !(is_due && self.read(binaries, space)) {
+                return true;
             }
         }
+        addresses.iter().any(|&address| self.is_executable(address) && space.find(address).is_none())
     }
 
     /// Whether nothing lies at an address, as where unwinding has taken a number for one. That takes a hundredth of the

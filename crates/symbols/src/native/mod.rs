@@ -25,6 +25,7 @@ mod unwind_table;
 
 pub use binary::{Binaries, Binary, Role};
 pub use debug_info::Location;
+pub use file::in_a_burst;
 pub use gdb_jit::GdbJit;
 pub use mappings::Mappings;
 pub use maps::maps;
