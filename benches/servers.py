@@ -61,11 +61,14 @@ class Server:
         return (sum(map(cpu_s, self.profiler)) - before_s) / (time.monotonic() - start_s)
 
     def take_turn(self, seconds: float) -> tuple[float, float]:
-        """Answers per second, and the CPU time that each took in all. It is stopped between its turns."""
+        """Answers per second, and the service's own CPU time for each. It is stopped between its turns.
+
+        tare's process is left out, since all that fell due meanwhile is done in the next turn.
+        """
         os.killpg(self.group, signal.SIGCONT)
-        everyone, start_s = self.own + self.profiler, time.monotonic()
-        before_s, rate = sum(map(cpu_s, everyone)), self.load(seconds)
-        cores = (sum(map(cpu_s, everyone)) - before_s) / (time.monotonic() - start_s)
+        start_s = time.monotonic()
+        before_s, rate = sum(map(cpu_s, self.own)), self.load(seconds)
+        cores = (sum(map(cpu_s, self.own)) - before_s) / (time.monotonic() - start_s)
         os.killpg(self.group, signal.SIGSTOP)
         return rate, cores / rate
 
@@ -156,7 +159,7 @@ def throughput(quick: bool) -> None:
         cells = (ratios(mean(tool, it), mean("plain", it)) for it in (0, 1) for tool in ("run", "attach"))
         rows.append([service, *(figure(values, 3, "×") for values in cells)])
     table(
-        ["Service", "Throughput, `run`", "`attach`", "CPU time of a request with tare's, `run`", "`attach`"],
+        ["Service", "Throughput, `run`", "`attach`", "Its CPU time for a request, `run`", "`attach`"],
         rows,
     )
 

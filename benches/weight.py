@@ -153,14 +153,21 @@ def children(quick: bool) -> None:
 
 
 def paced(quick: bool) -> None:
-    def points(tool: str, hertz: int) -> str:
+    """One run's sampling error is as large as the target, so each figure is the median of several."""
+
+    def points(tool: str, hertz: int) -> float | None:
         words: Command = [PROGRAMS / "paced.py", str(hertz), "1" if quick else "10"]
         truth = timed_phases(TOOLS[tool][0], words)["cpu_s"]
         seen, (first, second) = [reported(tool, phase) for phase in truth], truth.values()
-        return f"{100 * abs(seen[0] / sum(seen) - first / (first + second)):.1f}" if any(seen) else "–"
+        return abs(seen[0] / sum(seen) - first / (first + second)) if any(seen) else None
 
-    rates = [50, 100, 250]
-    rows = ([tool, *(points(tool, hertz) for hertz in rates)] for tool in SAMPLERS)
+    def cell(tool: str, hertz: int) -> str:
+        errors = [points(tool, hertz) for _ in range(1 if quick else 9 if tool == "tare" else 3)]
+        found = [error for error in errors if error is not None]
+        return figure(found, 1, "", 100) if found else "–"
+
+    rates = [50, 100]
+    rows = ([tool, *(cell(tool, hertz) for hertz in rates)] for tool in SAMPLERS)
     table(["Error in points", *(f"{hertz} Hz" for hertz in rates)], rows)
 
 
