@@ -10,6 +10,8 @@ use crate::seconds;
 
 /// Code is named afresh once the tables hold twice the sites that a file needs, and this many more.
 const SPARE_SITES: usize = if cfg!(test) { 100 } else { 10_000 };
+/// And once in this time, since the source text of a replaced release weighs more than its sites.
+const KEPT_NS: u64 = 3_600_000_000_000;
 /// The kernel's total counts in ticks, so the clocks may be this far ahead of it.
 const TICKS_S: f64 = 0.1;
 
@@ -104,7 +106,7 @@ impl Sink {
         self.images.values().for_each(|image| image.mark_left_running(&mut self.common));
         let profile = Profile { partial: false, ..self.current_file(None) };
 
-        let Current { mut latest, earlier, .. } = self.current.take().unwrap_or_default();
+        let Current { start_ns, mut latest, earlier, .. } = self.current.take().unwrap_or_default();
         let billed_s = earlier.attached_cpu_s.unwrap_or(0.0) + profile.cpu_s.unwrap_or(0.0);
         latest.attached_cpu_s =
             Some(latest.attached_cpu_s.map_or(billed_s, |all_s| billed_s.min(all_s + TICKS_S)));
@@ -116,9 +118,12 @@ impl Sink {
         self.start_over(at_ns);
         let has_changed = profile.warnings.iter().any(|warning| warning.code == "source_changed");
         if has_changed
+            || at_ns / KEPT_NS > start_ns / KEPT_NS
             || self.common.tables.builder.profile.sites.len() > 2 * profile.sites.len() + SPARE_SITES
         {
             self.common.tables.forget_unused_code(self.images.values_mut().map(|image| &mut image.resolver));
+            // SAFETY: it only gives free pages back. The allocator would keep those of each deployment.
+            unsafe { libc::malloc_trim(0) };
         }
         profile
     }
