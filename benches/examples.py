@@ -9,6 +9,7 @@ import argparse
 import contextlib
 import json
 import os
+import re
 import resource
 import shlex
 import subprocess
@@ -57,18 +58,27 @@ def image_pipeline(quick: bool) -> None:
         interval = f"{low:.3f}× to {high:.3f}×"
         row("image_pipeline", f"time of {what} over `unmarked`", f"{ratio:.3f}×", interval, target)
     costs = [own_and_printed_cost(PIPELINE / "target/release/marked") for _ in range(2 if quick else 9)]
-    labels = ["CPU time of tare's process over that of `marked`", "the cost that tare prints for `marked`"]
+    labels = [
+        "CPU time of tare's process over that of `marked`",
+        "the cost that tare prints for `marked`",
+        "the cost by the clock that it prints",
+    ]
     for label, shares in zip(labels, zip(*costs, strict=True), strict=True):
         row("image_pipeline", label, figure(shares, 1, "%", 100), "", "")
 
 
-def own_and_printed_cost(program: Path) -> tuple[float, float]:
+def own_and_printed_cost(program: Path) -> tuple[float, float, float]:
     """The first is the kernel's count for tare's process, from its start to its exit."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     run(["tare", "run", "-q", "-o", "run.tare", program])
     whole_s = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
     seen = report("run.tare")
-    return whole_s / seen["cpu_s"] - 1, seen["overhead"]
+    by_clock = re.search(r"or\s+([\d.]+)%\s+by\s+the\s+clock", run(["tare", "report", "run.tare"]))
+    return (
+        whole_s / seen["cpu_s"] - 1,
+        seen["overhead"],
+        float(by_clock[1]) / 100 if by_clock else seen["overhead"],
+    )
 
 
 def main() -> None:

@@ -16,7 +16,7 @@ import tty
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from statistics import fmean
 
@@ -85,9 +85,15 @@ def loss(quick: bool) -> None:
 
 
 def error(quick: bool) -> None:
+    @cache
+    def units_of(python: str, workload: str) -> str:
+        """So many that it takes 20 s on a quiet machine."""
+        run([python, PROGRAMS / "workloads.py", workload, "50"])
+        return str(round(50 * (1 if quick else 20) / json.loads(Path("truth.json").read_text())["wall_s"]))
+
     def points(name: str, workload: str, hogs: int) -> str:
         tool, python = TOOLS[name]
-        units = "50" if quick else "1000"
+        units = units_of(python, workload)
         with contextlib.ExitStack() as stack:
             for _ in range(hogs):
                 stack.enter_context(started([PYTHON, "-c", "while True: pass"]))
