@@ -77,6 +77,11 @@ def test_an_attach_is_read_by_the_clock(sh, start):
     assert diff["old"]["wall_s"] == pytest.approx(turn - whole["started_unix_s"], abs=0.02)
     assert diff["old"]["wall_s"] + diff["new"]["wall_s"] == pytest.approx(whole["wall_s"], abs=0.02)
     assert " IST\n" in sh.check("tare", "report", "log", env={"TZ": "IST-5:30"}).stdout
+    more = sh.report("log", "--from", "-1h")
+    assert more["wall_s"] == pytest.approx(whole["wall_s"], abs=0.02)
+    assert "window_incomplete" in warnings(more) and "window_incomplete" not in warnings(after)
+    sh.check("tare", "report", "log", "--from", moment(turn), "-o", "incident.tare")
+    assert " IST\n" in sh.check("tare", "report", "incident.tare", env={"TZ": "IST-5:30"}).stdout
     done = sh.tare("report", "log", "--to", "2020-01-01")
     assert done.returncode == 2 and "what there is covers" in done.stderr
 
@@ -111,6 +116,18 @@ def test_a_run_counts_each_entry_once_and_ends_as_its_program_did(sh):
     assert [region["calls"] for region in whole["regions"]] == [int(done.stdout)]
     assert (whole["exit_code"], first["exit_code"], first["partial"]) == (3, None, False)
     assert "profiles_differ" not in warnings(whole)
+
+
+def test_a_diff_names_a_line_that_only_waits_longer(sh):
+    sh.write("s.py", "import sys, time\ntime.sleep(float(sys.argv[1]))\n")
+    for name, seconds in [("old.tare", "0"), ("new.tare", "2")]:
+        sh.check("tare", "run", "-o", name, sys.executable, "s.py", seconds)
+
+    def said(old):
+        diff = json.loads(sh.check("tare", "diff", old, "new.tare", "--format", "json").stdout)
+        return [note["message"] for note in diff["warnings"] if note["code"] == "waiting_differs"]
+
+    assert "at s.py:2." in said("old.tare")[0] and not said("new.tare")
 
 
 def test_one_file_is_read_by_the_clock_too(sh):

@@ -22,16 +22,16 @@ pub struct Args {
     /// The same after the change [default with windows: OLD]
     new: Option<PathBuf>,
     /// Of OLD, leave out what came before this second of the run, time of day or ISO 8601 moment
-    #[arg(long, value_name = "WHEN", allow_negative_numbers = true)]
+    #[arg(long, value_name = "WHEN", allow_hyphen_values = true)]
     old_from: Option<Bound>,
     /// Of OLD, leave out what came after this
-    #[arg(long, value_name = "WHEN", allow_negative_numbers = true)]
+    #[arg(long, value_name = "WHEN", allow_hyphen_values = true)]
     old_to: Option<Bound>,
     /// Of NEW, leave out what came before this
-    #[arg(long, value_name = "WHEN", allow_negative_numbers = true)]
+    #[arg(long, value_name = "WHEN", allow_hyphen_values = true)]
     new_from: Option<Bound>,
     /// Of NEW, leave out what came after this
-    #[arg(long, value_name = "WHEN", allow_negative_numbers = true)]
+    #[arg(long, value_name = "WHEN", allow_hyphen_values = true)]
     new_to: Option<Bound>,
     /// [default: what the name given to -o implies, or text]
     #[arg(long, value_parser = output::formats(["text", "markdown", "json", "html"]))]

@@ -32,10 +32,10 @@ pub struct Args {
     shape: shape::Shape,
     /// Leave out what came before this: a second of the run (a negative one counts from the end), a time of day such as
     /// 14:02, or an ISO 8601 moment
-    #[arg(long, value_name = "WHEN", allow_negative_numbers = true)]
+    #[arg(long, value_name = "WHEN", allow_hyphen_values = true)]
     from: Option<Bound>,
     /// Leave out what came after this
-    #[arg(long, value_name = "WHEN", allow_negative_numbers = true)]
+    #[arg(long, value_name = "WHEN", allow_hyphen_values = true)]
     to: Option<Bound>,
     /// Only what ran in the regions with this name, or below them; globs work too
     #[arg(long, value_name = "NAME")]

@@ -64,6 +64,10 @@ pub fn open_within(paths: &[PathBuf], period: Period) -> Result<Opened, Error> {
                 format!("This leaves out {}: {first}", counted(failures.len() as u64, "unreadable file"));
             profile.warnings.insert(0, Note::new("unreadable_files", message));
         }
+        // The seconds of a saved window count from a file that its reader never saw.
+        if profile.is_continuous && profile.unix_s().is_some() {
+            profile.zone.get_or_insert_with(TimeZone::system);
+        }
         if left.is_by_the_clock() {
             selection =
                 by_the_clock(profile, left).map_err(|error| Error::Period(paths[0].clone(), error))?;

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::{AmbiguousOffset, TimeZone};
-use jiff::{Timestamp, ZonedDateTime};
+use jiff::{Span, SpanRelativeTo, Timestamp, ZonedDateTime};
 use tare_core::wording::clock;
 
 const HALF_DAY_S: f64 = 43_200.0;
@@ -31,13 +31,18 @@ impl FromStr for Bound {
                 let padding = if text.find(':') == Some(1) { "0" } else { "" };
                 format!("{padding}{text}").parse().ok().map(Self::TimeOfDay)
             }
+            _ if text.ends_with(['s', 'm', 'h', 'd']) => {
+                let length =
+                    text.parse().and_then(|it: Span| it.to_duration(SpanRelativeTo::days_are_24_hours()));
+                length.ok().map(|length| Self::Seconds(length.as_secs_f64()))
+            }
             _ if text.ends_with(']') => {
                 text.parse().ok().map(|it: ZonedDateTime| Self::Exact(it.timestamp()))
             }
             _ => text.parse().map(Self::Exact).or_else(|_| text.parse().map(Self::Local)).ok(),
         };
         bound.ok_or(
-            "it is not a number of seconds, a time of day such as 14:02, or a moment such as 2027-01-31T14:02:30+01:00",
+            "it is not a number of seconds, a length such as -5m, a time of day such as 14:02, or a moment such as 2027-01-31T14:02:30+01:00",
         )
     }
 }
@@ -206,8 +211,16 @@ mod tests {
     }
 
     #[test]
+    fn a_length_is_its_seconds() {
+        assert_eq!(
+            ["-5m", "1h30m", "-1d"].map(str::parse),
+            [-300.0, 5400.0, -86_400.0].map(|it| Ok(Bound::Seconds(it)))
+        );
+    }
+
+    #[test]
     fn nonsense_is_no_bound() {
-        for text in ["", "25:00", "14:2", "14:02+01:00", "yesterday", "2027-13-01", "5m"] {
+        for text in ["", "25:00", "14:2", "14:02+01:00", "yesterday", "2027-13-01", "5 ms m"] {
             assert!(text.parse::<Bound>().is_err(), "{text}");
         }
     }

@@ -2,6 +2,7 @@
 
 mod matching;
 mod rows;
+mod waiting;
 
 use std::collections::BTreeMap;
 
@@ -270,12 +271,13 @@ fn warnings(profiles: [&Profile; 2], unit: Unit) -> Vec<Note> {
         && old_s.max(new_s) > 1.1 * old_s.min(new_s)
     {
         let message = format!(
-            "The old side covers {} and the new one {}, so every line differs by that alone. Choose windows of one length.",
+            "The old side covers {} and the new one {}, so every line differs by that alone. Choose windows of one length, without gaps.",
             units::seconds(old_s),
             units::seconds(new_s)
         );
         warnings.push(Note::new("windows_differ", message));
     }
+    warnings.extend(waiting::warning(profiles));
     if unit == Unit::Share {
         let message = "Only one profile has times, so shares are compared. Record both in the same way to compare times.";
         warnings.push(Note::new("profiles_differ", message));

@@ -13,7 +13,9 @@ use crate::analysis::bounds::thinning::Thinning;
 use crate::analysis::select::{Selection, select, window};
 use crate::analysis::tree;
 use crate::model::saved::{Document, Segment};
-use crate::model::{Home, Memory, Moment, Note, Profile, ProfileBuilder, Selected, TRUNCATED, Window};
+use crate::model::{
+    Home, Memory, Metric, Moment, Note, Profile, ProfileBuilder, Selected, TRUNCATED, Window,
+};
 use crate::wording::units::{and_more, count, seconds};
 
 /// Files give their spans in milliseconds, so less than this between two is no gap.
@@ -135,11 +137,17 @@ impl Joiner {
         let from_s = (window.start > start).then_some(window.start - start);
         let to_s = (window.end < end).then_some(window.end - start);
         let selection = Selection { from_s, to_s, ..Selection::default() };
-        if selection != Selection::default() {
-            self.blurred_ns +=
-                window::blurred_ns(one.slices.as_ref()?, &window::resolve(&one, &selection).ok()?);
+        if selection == Selection::default() {
+            return Some(one);
         }
-        select(one, &selection).ok()
+        self.blurred_ns += window::blurred_ns(one.slices.as_ref()?, &window::resolve(&one, &selection).ok()?);
+        let sampled_s = tree::seconds(one.activities.iter().map(|row| row.cost[Metric::Cpu]).sum());
+        let unsampled_cores = one.cpu_s.map_or(0.0, |cpu_s| (cpu_s - sampled_s).max(0.0)) / (end - start);
+        let mut part = select(one, &selection).ok()?;
+        // Time in no sample has no moment. It is spread evenly, so that windows add up.
+        let unsampled_s = unsampled_cores * (window.end.min(end) - window.start.max(start));
+        part.cpu_s = part.cpu_s.map(|cpu_s| cpu_s + unsampled_s.max(0.0));
+        Some(part)
     }
 
     fn add_figures(&mut self, one: &Profile) {
@@ -230,10 +238,20 @@ impl Joiner {
         all.memory.peak_anonymous_bytes = all.memory.peak_anonymous_bytes.max(together);
 
         for (code, (message, files)) in self.warnings {
-            let share = format!("In {} of {} files: ", count(files as u64), count(self.files as u64));
-            let message = if self.files > 1 { share + &message } else { message };
+            let share = format!(
+                "In {} of {} files, the first of which says: ",
+                count(files as u64),
+                count(self.files as u64)
+            );
+            let message = match (self.files, &self.window) {
+                (1, None) => message,
+                (1, Some(_)) => format!("The window's file says: {message}"),
+                _ => share + &message,
+            };
             all.warnings.push(Note::new(&code, message));
         }
+        let ends_s = [covered.from_s, covered.to_s].map(|time_s| self.origin_s + time_s);
+        all.warnings.extend(self.window.as_ref().and_then(|window| incomplete(window, ends_s)));
         all.warnings.extend(self.thinning.warning(&all, "choose a shorter window"));
         all.warnings
             .extend(all.cpu_s.and_then(|cpu_s| window::approximate(tree::seconds(self.blurred_ns) / cpu_s)));
@@ -256,6 +274,21 @@ impl Joiner {
         all.check().map_err(Error::Invalid)?;
         Ok(Some(all))
     }
+}
+
+/// A gap at a window's edge is not among the profile's, which begins and ends with its files.
+fn incomplete(window: &Range<f64>, [from_s, to_s]: [f64; 2]) -> Option<Note> {
+    let edges = [("first", from_s - window.start), ("last", window.end - to_s)];
+    let missing: Vec<String> = (edges.into_iter())
+        .filter(|&(_, missing_s)| missing_s.is_finite() && missing_s > (to_s - from_s) / 10.0)
+        .map(|(edge, missing_s)| format!("{edge} {}", seconds(missing_s)))
+        .collect();
+    let message = format!(
+        "No file covers the window's {}, so the figures are of the rest. Then tare was not recording, or `--keep` has deleted \
+         the files, or the current one is not saved yet.",
+        missing.join(" or ")
+    );
+    (!missing.is_empty()).then(|| Note::new("window_incomplete", message))
 }
 
 /// Of each region and order of length equally many, as a recording keeps them.

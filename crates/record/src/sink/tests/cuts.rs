@@ -21,6 +21,10 @@ fn cut(run: &mut Run, tally: Tally) -> Profile {
 }
 
 fn joined(files: Vec<Profile>) -> Profile {
+    joined_within(files, None)
+}
+
+fn joined_within(files: Vec<Profile>, window: Option<std::ops::Range<f64>>) -> Profile {
     let ms = |time_s: Option<f64>| (time_s.unwrap_or(0.0) * 1e3).round() as u64;
     let segment = |(number, file): (u64, &Profile)| Segment {
         recording: 1,
@@ -29,7 +33,7 @@ fn joined(files: Vec<Profile>) -> Profile {
         length_ms: ms(file.wall_s),
     };
     let segments: Vec<Segment> = (0..).zip(&files).map(segment).collect();
-    let mut joiner = Joiner::new(&segments, None, None);
+    let mut joiner = Joiner::new(&segments, None, window);
     for (segment, file) in segments.iter().zip(files) {
         joiner.add(segment, whole(saved::decode_segment(&saved::encode_segment(file, *segment)).unwrap()));
     }
@@ -88,6 +92,17 @@ fn a_file_has_its_own_part_of_the_running_totals() {
     // Its samples are ahead of the clock, which the next makes up for.
     assert_eq!(file(100, 230, 7), (0.1, 0, false));
     assert_eq!(file(100, 400, 9), (0.15, 2, false));
+}
+
+#[test]
+fn windows_share_the_time_that_is_in_no_sample() {
+    let mut run = left_on(1);
+    (0..100).for_each(|_| run.compute(&[1], 10 * MS));
+    run.send(ImageEvent::Cpu { clock_ns: 3000 * MS });
+    let file = cut(&mut run, Tally::default());
+    let cpu_s =
+        [0.0..0.25, 0.25..1.0].map(|window| joined_within(vec![file.clone()], Some(window)).cpu_s.unwrap());
+    assert!((cpu_s[0] - 0.75).abs() < 0.02 && (cpu_s[1] - 2.25).abs() < 0.02, "{cpu_s:?}");
 }
 
 #[test]
