@@ -146,6 +146,7 @@ fn record(args: &Args) -> Result<Option<i32>> {
         let is_saved = writer.finish(describe(last), *quiet);
         return Ok(exit_code.filter(|&code| code != 0 || is_saved));
     }
+    crate::allocator::use_huge_pages();
     let destination = Destination::resolve(output.as_deref(), Kind::Profile)?;
     let second_run = (counting.any() && !args.one_run).then(|| Replay::prepare(&args.command)).transpose();
     let (replay, input) = second_run
