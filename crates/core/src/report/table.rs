@@ -4,6 +4,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Style;
 use super::{Align::Left, safe};
+use crate::analysis::Place;
 use crate::model::LabelId;
 use crate::wording::shorten;
 
@@ -22,19 +23,27 @@ const NARROWEST: usize = 12;
 const PHONE_FIGURES: usize = 4;
 const PHONE_FIGURE: usize = 9;
 
+/// What a row is about, for a page to act on.
+#[derive(Clone, Debug)]
+pub(super) enum Subject {
+    Region(LabelId),
+    /// A file, and a line in it.
+    Line(String, u32),
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Table {
     aligns: Vec<Align>,
     /// The headings come first.
     rows: Vec<Vec<String>>,
-    /// For each row below the headings, the region that it is about.
-    regions: Vec<Option<LabelId>>,
+    /// For each row below the headings.
+    subjects: Vec<Option<Subject>>,
 }
 
 impl Table {
     pub fn new<S: Into<String>>(columns: impl IntoIterator<Item = (S, Align)>) -> Self {
         let (headings, aligns) = columns.into_iter().map(|(heading, align)| (heading.into(), align)).unzip();
-        Self { aligns, rows: vec![headings], regions: Vec::new() }
+        Self { aligns, rows: vec![headings], subjects: Vec::new() }
     }
 
     pub fn with_rows(mut self, rows: impl IntoIterator<Item = Vec<String>>) -> Self {
@@ -44,17 +53,27 @@ impl Table {
 
     /// Adds a row. Pass the text as it is: the table escapes it.
     pub fn row<S: Into<String>>(&mut self, cells: impl IntoIterator<Item = S>) {
+        self.row_about(None, cells);
+    }
+
+    fn row_about<S: Into<String>>(&mut self, subject: Option<Subject>, cells: impl IntoIterator<Item = S>) {
         let mut row: Vec<String> = cells.into_iter().map(Into::into).collect();
         row.resize(self.aligns.len(), String::new());
         self.rows.push(row);
-        self.regions.push(None);
+        self.subjects.push(subject);
     }
 
     /// Adds a row whose figures a page works out again for a range of time.
     pub(super) fn region_row(&mut self, region: LabelId, cells: impl IntoIterator<Item = String>) {
-        self.row(cells);
-        self.regions.pop();
-        self.regions.push(Some(region));
+        self.row_about(Some(Subject::Region(region)), cells);
+    }
+
+    /// Adds a row whose line a page can open.
+    pub(super) fn place_row<S: Into<String>>(&mut self, place: Place, cells: impl IntoIterator<Item = S>) {
+        self.row_about(
+            place.file.zip(place.line).map(|(file, line)| Subject::Line(file.to_owned(), line)),
+            cells,
+        );
     }
 
     pub(super) fn headings(&self) -> impl Iterator<Item = (&String, &Align)> {
@@ -64,8 +83,8 @@ impl Table {
     /// Each cell comes with its column.
     pub(super) fn body(
         &self,
-    ) -> impl Iterator<Item = (Option<LabelId>, impl Iterator<Item = (&String, (&String, &Align))>)> {
-        self.regions.iter().copied().zip(self.rows.iter().skip(1).map(|row| row.iter().zip(self.headings())))
+    ) -> impl Iterator<Item = (&Option<Subject>, impl Iterator<Item = (&String, (&String, &Align))>)> {
+        self.subjects.iter().zip(self.rows.iter().skip(1).map(|row| row.iter().zip(self.headings())))
     }
 
     /// Whether the figures are too many or too wide to stand under their headings on a phone.

@@ -6,6 +6,7 @@ use askama::Template;
 
 use super::plot::{Mark, Plot};
 use crate::model::Note;
+use crate::report::table::Subject;
 use crate::report::{Align, Table, safe};
 
 pub enum Block {

@@ -159,7 +159,7 @@ fn places(headings: &[&str], last: &str, entries: &[Entry], room: Room) -> Optio
     for entry in entries {
         let mut figures = entry.figures.clone();
         for line in entry.lines(width) {
-            table.row(figures.iter().chain([&line]));
+            table.place_row(entry.place, figures.iter().chain([&line]));
             figures.fill(String::new());
         }
         if let Some(Inside { share, place, callee, figures }) = &entry.inside {
@@ -173,7 +173,7 @@ fn places(headings: &[&str], last: &str, entries: &[Entry], room: Room) -> Optio
                 inner.lines(width.saturating_sub(start.len()).max(12)).into_iter().enumerate()
             {
                 let start = if number == 0 { start.clone() } else { "  ".to_owned() };
-                table.row(figures.iter().chain([&(start + &line)]));
+                table.place_row(*place, figures.iter().chain([&(start + &line)]));
                 figures.fill(String::new());
             }
         }
