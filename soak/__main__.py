@@ -1,7 +1,7 @@
 """Runs real programs plainly and under tare, and fails on any crash, hang or changed outcome.
 
-It also scores the first screen on programs with planted causes, and `tare check` on real projects' suites,
-and runs the tests that are too slow for scripts/test.
+It also scores the first screen on programs with planted causes and on real slow releases, and `tare check`
+on real projects' suites, and runs the tests that are too slow for scripts/test.
 
 It tests the tare on the path, or $TARE. Programs are installed into .test-env/soak, or $TARE_SOAK_DIR.
 """
@@ -30,6 +30,8 @@ from soak.planted.cases import CASES
 from soak.program import INSTALLED, Mode, Program
 from soak.projects import judging
 from soak.projects.table import PROJECTS
+from soak.releases import cases as releases
+from soak.releases import scoring as release_scoring
 from soak.runner import Runner
 from soak.trial import TARE
 
@@ -44,7 +46,8 @@ modes:
   block               inside tare.profile(), for Python scripts
   attach              tare attach, and beside it dumps and other attaches that are killed at random moments
 
-With no PROGRAM, --suite, --planted, --projects or --tests: all of each, and ten million samples."""
+With no PROGRAM, --suite, --planted, --releases, --projects or --tests: all of each,
+and ten million samples."""
 
 
 def parse() -> argparse.Namespace:
@@ -59,6 +62,7 @@ def parse() -> argparse.Namespace:
     add("programs", nargs="*", metavar="PROGRAM", help=f"all, quick, or globs of: {names}")
     add("--suite", nargs="+", default=[], metavar="MODULE", help="CPython's tests: all, near, or globs")
     add("--planted", nargs="+", default=[], metavar="CASE", help="planted causes to score: all, or globs")
+    add("--releases", nargs="+", default=[], metavar="CASE", help="slow releases to score: all, or globs")
     add("--projects", nargs="+", default=[], metavar="NAME", help="real suites to check: all, or globs")
     add("--tests", action="store_true", help="the tests marked soak; needs scripts/test first")
     add("--suite-python", action="append", metavar="PATH", help="default: the oldest and newest with tests")
@@ -79,8 +83,9 @@ def parse() -> argparse.Namespace:
     add("--keep", type=Path, default=INSTALLED / "failures", help="for failed runs' files (%(default)s)")
     add("--install-only", action="store_true")
     options = parser.parse_args()
-    if not (options.programs or options.suite or options.planted or options.projects or options.tests):
-        options.programs = options.suite = options.planted = options.projects = ["all"]
+    parts = [options.programs, options.suite, options.planted, options.releases, options.projects]
+    if not (any(parts) or options.tests):
+        options.programs = options.suite = options.planted = options.releases = options.projects = ["all"]
         options.tests = True
     if options.samples is None:
         options.samples = 10_000_000 if "all" in options.programs else 0
@@ -175,6 +180,9 @@ def main() -> int:
     cases = choose("planted cause", options.planted, {case.name: case for case in CASES})
     projects = choose("project", options.projects, {project.name: project for project in PROJECTS})
     install([*(needs for case in cases for needs in case.needs), *(project.needs for project in projects)])
+    slow = choose("slow release", options.releases, {case.name: case for case in releases.CASES})
+    if slow:
+        install([*releases.TOOLS, *(case.needs for case in slow)])
     if options.install_only:
         return 0
     if not shutil.which(TARE):
@@ -182,8 +190,9 @@ def main() -> int:
     is_installed = not options.tests or slow_tests_pass()
     is_unharmed = not (programs or options.suite) or soak(programs, options)
     is_right = not cases or scoring.score(cases, options.keep)
+    is_led = not slow or release_scoring.score(slow, options.keep)
     is_checked = not projects or judging.score(projects)
-    return 0 if is_installed and is_unharmed and is_right and is_checked else 1
+    return 0 if is_installed and is_unharmed and is_right and is_led and is_checked else 1
 
 
 def slow_tests_pass() -> bool:

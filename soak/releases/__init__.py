@@ -1,0 +1,1 @@
+"""Slow releases of real packages, whose maintainers' fixes are known."""
