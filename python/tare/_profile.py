@@ -12,7 +12,8 @@ from tare._recorder import Recorder
 
 TextFormat = Literal["text", "markdown", "json", "html", "speedscope", "firefox", "folded"]
 Format = TextFormat | Literal["pstats", "pprof", "tare"]
-View = Literal["lines", "functions", "tree", "threads", "imports"]
+View = Literal["lines", "functions", "tree", "threads", "imports", "source"]
+Measure = Literal["cpu", "wall", "wait", "memory"]
 StrPath = str | os.PathLike[str]
 
 
@@ -78,6 +79,8 @@ class Profile:
         width: int | None = None,
         view: View = "lines",
         rows: int | None = None,
+        measure: Measure | None = None,
+        at: str | None = None,
     ) -> str:
         """The report, as `tare report` gives it. Text is as wide as the terminal unless `width` is given."""
         if rows is not None and rows < 1:
@@ -85,7 +88,7 @@ class Profile:
         if format in ("pstats", "pprof", "tare"):
             raise ValueError(f"the {format} format is binary; write it with save(path, format={format!r})")
         columns = min(shutil.get_terminal_size().columns, 160) if width is None else max(width, 0)
-        return self._result().render(format, columns, view, rows).decode()
+        return self._result().render(format, columns, (view, measure, at), rows).decode()
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON report. Times are seconds, sizes are bytes, and what was not measured is `None`."""

@@ -136,6 +136,9 @@ fn take_sample(
         is_first: sampling.samples.fetch_add(1, Relaxed) == 0,
         python_unreadable,
         lacks_gil: state != 0 && python::interpreter().is_some_and(|python| !python.holds_gil(peek, state)),
+        is_collecting: state != 0
+            && python::interpreter().is_some_and(|python| python.is_collecting(peek, state)),
+        ticked_ns: timer::TICKED_CLOCKS.map(sys::clock_ns),
     };
     let words = depth.map_or(FOREIGN_STACK_COPY_BYTES, |depth| depth.min(STACK_COPY_BYTES)) as usize / 8;
     let stack = peek.copy_stack(start, depth.is_some(), &mut buffer.0[..words]);

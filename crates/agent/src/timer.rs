@@ -12,6 +12,9 @@ pub const INTERVAL_NS: u64 = 3_500_000;
 
 pub const USUAL_TICK_NS: u64 = 4_000_000;
 
+/// The calling thread's `CPUCLOCK_PROF` and `CPUCLOCK_VIRT`. A tick adds to the second only in user mode.
+pub const TICKED_CLOCKS: [libc::clockid_t; 2] = [!0 << 3 | 4, !0 << 3 | 5];
+
 static RUNNING: AtomicU32 = AtomicU32::new(0);
 
 /// The kernel's id, plus one.

@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, bail};
 use tare_core::analysis::Part;
 use tare_core::model::Profile;
 use tare_core::model::saved::{Kind, Saved};
-use tare_core::report::{Format, View};
+use tare_core::report::Format;
 use tare_store::{self as store, Bound, DEFAULT_FOLDER, Period};
 
 use crate::report::open;
@@ -63,7 +63,7 @@ pub fn main(args: Args) -> Result<ExitCode> {
     (old.no_profiling, new.no_profiling) = (hidden.clone(), hidden);
     let own = [old.own.clone(), new.own.clone()].concat();
     (old.own, new.own) = (own.clone(), own);
-    let shape = Shape { lines: args.lines, view: View::Lines };
+    let shape = Shape { lines: args.lines, ..Shape::default() };
     shape.add_to(&mut [&mut old, &mut new]);
     output.write(output.format.diff(&old, &new, shape.applied_to(output.style()))?.as_bytes())?;
     Ok(ExitCode::SUCCESS)

@@ -39,7 +39,8 @@ Examples:
 const REPORT_EXAMPLES: &str = "\
 Examples:
   tare report                      the newest result, as text
-  tare report -o report.html       the same, as one page that works offline
+  tare report --at train.py:40     one line, with its source, its callers and all that it calls
+  tare report -o report.html       the newest result, as one page that works offline
   tare report ranks/               all profiles in a folder, merged
   tare report profiles/ --from 14:02 --to 14:05
                                    three minutes of what `--every` recorded

@@ -12,7 +12,8 @@ use tare_core::analysis::Part;
 use tare_core::analysis::select::Selection;
 use tare_core::model::REGION;
 use tare_core::model::saved::Saved;
-use tare_core::report::Format;
+use tare_core::report::{Format, shown, text};
+use tare_core::secrets::mask;
 use tare_store::{self as store, Bound, DEFAULT_FOLDER, Period};
 
 #[derive(clap::Args)]
@@ -63,6 +64,9 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
         })?);
     }
     let output = Output::new(args.output, args.format, &args.inputs)?;
+    if args.shape.at.is_some() && ![Format::Text, Format::Markdown, Format::Html].contains(&output.format) {
+        bail!("--at has no {} format; use text, markdown or html", output.format);
+    }
     let period = Period { from: args.from, to: args.to };
     let (mut saved, window, status) = open(&args.inputs, period)?;
     let labels = args.region.map(|name| (REGION.to_owned(), name)).into_iter().chain(args.label).collect();
@@ -75,18 +79,42 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
             let more = if args.inputs.len() > names.len() { ", …" } else { "" };
             let part = Part { whole: profile, selections: &[selection] };
             let failed = |error| anyhow!("cannot select from {}{more}: {error}", names.join(", "));
-            output.write(&output.format.part(part, style).map_err(failed)?)?;
+            let report = match output.format {
+                Format::Text => {
+                    let (report, deeper) =
+                        text::screen(&shown(part, style.layout).map_err(failed)?, style, &command());
+                    [report, deeper].concat().into()
+                }
+                format => format.part(part, style).map_err(failed)?,
+            };
+            output.write(&report)?;
             output.format.notes(part).iter().for_each(|note| say(&note.message));
         }
         _ if selection != Selection::default() || !period.is_all() => {
             bail!("--from, --to, --region, --label and --thread apply to profiles, and this is a comparison")
         }
         _ if args.shape != shape::Shape::default() => {
-            bail!("--no-profiling, --own, --view and --rows apply to profiles, and this is a comparison")
+            bail!(
+                "--no-profiling, --own, --view, --measure, --at and --rows apply to profiles, and this is a comparison"
+            )
         }
         _ => output.write(&output.format.render(&saved, style)?)?,
     }
     Ok(status)
+}
+
+/// The words that show the same profile again: those of this command, without what only concerns this report.
+fn command() -> Vec<String> {
+    const OWN: [&str; 6] = ["-o", "--output", "--format", "--rows", "--measure", "--view"];
+    let (mut words, mut kept) = (std::env::args_os().skip(1), vec!["tare".to_owned()]);
+    while let Some(word) = words.next().map(|word| word.to_string_lossy().into_owned()) {
+        match OWN.iter().find_map(|option| word.strip_prefix(option)) {
+            Some("") => drop(words.next()),
+            Some(_) => {}
+            None => kept.push(mask(&word).into_owned()),
+        }
+    }
+    kept
 }
 
 /// What could be read, the window that is yet to be cut out of it, and a failing status if that is not all.

@@ -7,10 +7,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use tare_core::analysis::Part;
+use tare_core::analysis::{Part, bill};
 use tare_core::model::saved::Kind;
 use tare_core::model::{Note, Profile};
-use tare_core::report::{Format, Style, safe};
+use tare_core::report::{Format, Style, safe, shown, text};
 use tare_record::launch::{self, Launcher, Replay, Streams, die_by};
 use tare_record::{Checkpoint, Counting, Options, Work, join_counts};
 use tare_store::{self as store, Destination};
@@ -186,7 +186,7 @@ fn record(args: &Args) -> Result<Option<i32>> {
 pub fn conclude(
     profile: &mut Profile,
     destination: &Destination,
-    Saving { shape, quiet, .. }: &Saving,
+    Saving { shape, quiet, output, .. }: &Saving,
 ) -> bool {
     shape.add_to(&mut [profile]);
     tare_core::secrets::Mask::mask(profile);
@@ -198,8 +198,17 @@ pub fn conclude(
             .map(|()| format!("Saved to {}\n", store::shown(destination.path())))
             .unwrap_or_default();
         let style = shape.applied_to(style_of(&io::stderr()));
-        _ = io::stderr()
-            .write_all(&[b"\n", &*Format::Text.profile(profile, style), place.as_bytes()].concat());
+        // The run cannot be had again, so a place or a measure that it lacks gets the usual report.
+        let billed = shown(Part::all_of(profile), style.layout).inspect_err(|error| say(&error.to_string()));
+        let mut command = vec!["tare".to_owned(), "report".to_owned()];
+        command.extend(output.is_some().then(|| store::shown(destination.path())));
+        let (report, deeper) = text::screen(&billed.unwrap_or_else(|_| bill(profile)), style, &command);
+        let can_reopen = saved.is_ok() && destination.format() == Format::Tare && !destination.is_stream();
+        _ = write!(
+            io::stderr().lock(),
+            "{}",
+            ["\n", &report, &place, if can_reopen { &deeper } else { "" }].concat()
+        );
     }
     saved.inspect_err(|error| say(&error.to_string())).is_ok()
 }

@@ -124,6 +124,9 @@ pub struct SampleHead {
     pub python_unreadable: bool,
     /// The thread is inside a call from Python that let go of the GIL.
     pub lacks_gil: bool,
+    pub is_collecting: bool,
+    /// The thread's CPU time as the kernel's ticks have counted it: all of it, and that in user mode.
+    pub ticked_ns: [u64; 2],
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -170,9 +173,11 @@ impl<'a> Record<'a> {
                 let Registers { ip, sp, bp } = head.registers;
                 let flags = u64::from(head.is_first)
                     | u64::from(head.python_unreadable) << 1
-                    | u64::from(head.lacks_gil) << 2;
+                    | u64::from(head.lacks_gil) << 2
+                    | u64::from(head.is_collecting) << 3;
                 let lists = [
                     &[head.tid.into(), head.region.into(), head.time_ns, head.cpu_ns, ip, sp, bp][..],
+                    &head.ticked_ns,
                     &[head.stack_bytes, optional(head.fill_row), flags, frames.0.len() as u64],
                     frames.0.as_flattened(),
                     stack,
@@ -239,7 +244,8 @@ impl<'a> Record<'a> {
                 Self::Code { key, first_line: first_line as u32, name, file, positions, addresses }
             }
             SAMPLE => {
-                let [tid, region, time_ns, cpu_ns, ip, sp, bp, stack_bytes, fill, flags] = body.words()?;
+                let [tid, region, time_ns, cpu_ns, ip, sp, bp, all_ns, user_ns, stack_bytes, fill, flags] =
+                    body.words()?;
                 let head = SampleHead {
                     tid: tid as u32,
                     region: region as u32,
@@ -251,6 +257,8 @@ impl<'a> Record<'a> {
                     is_first: flags & 1 != 0,
                     python_unreadable: flags & 2 != 0,
                     lacks_gil: flags & 4 != 0,
+                    is_collecting: flags & 8 != 0,
+                    ticked_ns: [all_ns, user_ns],
                 };
                 Self::Sample { head, frames: body.frames()?, stack: body.0 }
             }

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tare_core::analysis::Measure;
 use tare_core::analysis::globs::Globs;
 use tare_core::model::Profile;
 use tare_core::report::{Layout, Style, View};
@@ -13,9 +14,16 @@ use super::output::say;
 pub struct Shape {
     #[command(flatten)]
     pub lines: Lines,
-    /// The main table: your lines, self and total time by function, the call tree, the threads, or the imports
+    /// The main table: your lines, self and total time by function, the call tree, the threads, the imports, or
+    /// your hot functions in full
     #[arg(long, default_value = "lines", value_parser = views())]
     pub view: View,
+    /// What the tables rank by; wall is running, waiting and awaiting together [default: cpu or wait, whichever is larger]
+    #[arg(long, value_parser = measures())]
+    pub measure: Option<Measure>,
+    /// Open one place: the source around it, its callers, and all that it calls
+    #[arg(long, value_name = "FILE:LINE|FUNCTION", conflicts_with = "view")]
+    pub at: Option<String>,
 }
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -37,9 +45,15 @@ fn views() -> impl TypedValueParser<Value = View> {
         .map(|name| View::named(&name).unwrap_or_default())
 }
 
+fn measures() -> impl TypedValueParser<Value = Measure> {
+    PossibleValuesParser::new(Measure::NAMED.map(|measure| measure.0))
+        .map(|name| Measure::named(&name).unwrap_or(Measure::Cpu))
+}
+
 impl Shape {
     pub fn applied_to(&self, style: Style) -> Style {
-        Style { layout: Layout { view: self.view, rows: self.lines.rows.map(usize::from) }, ..style }
+        let Self { view, measure, .. } = *self;
+        Style { layout: Layout { view, measure, rows: self.lines.rows.map(usize::from) }, ..style }
     }
 
     /// Adds the globs, and points out those that do nothing.
@@ -63,6 +77,7 @@ impl Shape {
         for profile in profiles {
             profile.no_profiling.extend_from_slice(no_profiling);
             profile.own.extend_from_slice(own);
+            profile.at.clone_from(&self.at);
         }
     }
 }

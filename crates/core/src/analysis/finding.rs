@@ -15,11 +15,24 @@ pub struct Finding {
     /// The region whose slow entries it is about.
     #[serde(skip)]
     pub region: Option<LabelId>,
+    /// The share of the wall time that acting on it could save, by which findings are ordered.
+    #[serde(skip)]
+    pub saving: f64,
 }
 
 impl Finding {
     pub(super) fn new(code: &str, message: String, place: Option<Place>) -> Self {
         let Place { file, line, .. } = place.filter(|place| place.line.is_some()).unwrap_or_default();
-        Self { note: Note::new(code, message), file: file.map(str::to_owned), line, region: None }
+        Self {
+            note: Note::new(code, message),
+            file: file.map(str::to_owned),
+            line,
+            region: None,
+            saving: 0.0,
+        }
+    }
+
+    pub(super) fn saving(self, saving: f64) -> Self {
+        Self { saving, ..self }
     }
 }

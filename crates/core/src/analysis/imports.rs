@@ -5,7 +5,7 @@ use crate::model::{Function, Home, Language};
 /// Whether this is the interpreter's machinery for importing.
 pub fn is_importer(function: &Function) -> bool {
     function.file.as_deref().is_some_and(|file| file.starts_with("<frozen importlib"))
-        || function.name.starts_with("import_") && function.home == Home::Standard
+        || function.name == "__import__" && function.home == Home::Standard
 }
 
 /// `pandas.core.frame`, for the body of that module.

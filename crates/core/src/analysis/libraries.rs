@@ -19,6 +19,10 @@ pub enum Kind {
     Kernels,
     /// It runs tasks that tare cannot follow.
     Tasks,
+    /// It compiles or matches regular expressions.
+    Regex,
+    /// Its calls take whole arrays or many rows, at little more than the cost of one element.
+    Batches,
 }
 
 /// What shows that a function belongs to a library.
@@ -31,6 +35,9 @@ enum Sign {
     Package(&'static str),
     /// A package with its parts, such as `rayon` and `rayon_core`.
     Family(&'static str),
+    /// A module of Python's standard library, by a part of its path; and a built-in, by the start of its name.
+    Standard(&'static str),
+    BuiltIn(&'static str),
 }
 
 pub struct Library {
@@ -83,6 +90,18 @@ const LIBRARIES: &[Library] = &[
     row("tokio", Kind::Tasks, &[Package("tokio")]),
     row("trio", Kind::Tasks, &[Package("trio")]),
     row("gevent", Kind::Tasks, &[Package("gevent")]),
+
+    row("re", Kind::Regex, &[Standard("/re/"), BuiltIn("Pattern.")]),
+    row("regex", Kind::Regex, &[Family("regex")]),
+    row("std::regex", Kind::Regex, &[NameStart("std::__detail::_Executor<"), NameStart("std::__detail::_Compiler<")]),
+    row("POSIX", Kind::Regex, &[NameStart("regexec"), NameStart("regcomp")]),
+
+    row("NumPy", Kind::Batches, &[Family("numpy")]),
+    row("SciPy", Kind::Batches, &[Family("scipy")]),
+    row("pandas", Kind::Batches, &[Family("pandas")]),
+    row("Polars", Kind::Batches, &[Package("polars")]),
+    row("PyTorch", Kind::Batches, &[Package("torch")]),
+    row("DuckDB", Kind::Batches, &[Package("duckdb"), Package("_duckdb")]),
 ];
 
 impl Library {
@@ -99,6 +118,8 @@ impl Sign {
             FilePart(part) => function.file_name().is_some_and(|name| name.contains(part)),
             PathPart(part) => function.file.as_ref().is_some_and(|path| path.contains(part)),
             NameStart(start) => function.name.starts_with(start),
+            Standard(part) => function.home == Home::Standard && PathPart(part).marks(function),
+            BuiltIn(start) => function.is_built_in() && function.name.starts_with(start),
             Package(name) => package == name,
             Family(name) => package.split('_').next() == Some(name),
         }

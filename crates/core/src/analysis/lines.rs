@@ -4,18 +4,17 @@ use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::billing::{ELSEWHERE, is_wrapper, library};
+use super::billing::{ELSEWHERE, is_wrapper};
+use super::inside::{Below, Facts, Inside};
 use super::tree::{self, Cost, Tree};
 use super::{Origin, owners};
 use crate::model::{
-    Activity, Function, FunctionId, Home, LabelId, Language, Metric, ProcessId, Profile, REGION, SiteId,
+    Activity, Function, FunctionId, LabelId, Language, Metric, ProcessId, Profile, REGION, SiteId, StackId,
     TrackId,
 };
 
 pub use super::owners::USER_LINE;
 
-/// The part of a line's CPU time that one line inside a library must hold to be named.
-const MUCH: f64 = 0.25;
 /// The part of a line's CPU time that makes a thread one of those that worked for it.
 const WORKED: u64 = 50;
 
@@ -35,9 +34,12 @@ pub struct Line {
     pub other_processes: Option<usize>,
     /// Its waiting is mostly the work that others did for it, seen from the other side.
     pub waits_for_workers: bool,
+    /// These three are by its CPU time.
     pub inside: Option<Inside>,
-    /// The line of a library that made most of its copies.
-    pub copier: Option<Inside>,
+    pub leaf: Option<FunctionId>,
+    pub is_import: bool,
+    /// All that it pays for, in the table's order.
+    pub stacks: Vec<StackId>,
 }
 
 impl Line {
@@ -47,19 +49,13 @@ impl Line {
     }
 }
 
-/// A line of a library, with what it cost under one line of the user's.
-#[derive(Clone, Debug)]
-pub struct Inside {
-    pub site: SiteId,
-    pub cost: Cost,
-    pub callee: Option<FunctionId>,
-}
-
 pub struct Lines {
     /// With the most CPU time first.
     pub rows: Vec<Line>,
     /// For each stack, and last for none.
     pub of_stack: Vec<Option<usize>>,
+    /// For each function.
+    pub facts: Vec<Facts>,
 }
 
 /// Sites with the same key are on one source line. Without a line, it is one function.
@@ -74,27 +70,26 @@ pub fn key(profile: &Profile, site: SiteId) -> Key<'_> {
 #[derive(Clone, Copy)]
 struct Path {
     line: Call,
-    inside: Option<Call>,
     is_elsewhere: bool,
 }
 
 #[derive(Clone, Copy)]
-struct Call {
-    site: SiteId,
-    callee: Option<FunctionId>,
-    is_open: bool,
+pub(super) struct Call {
+    pub site: SiteId,
+    pub callee: Option<FunctionId>,
+    pub is_open: bool,
     /// The last frame was the callee, and a built-in.
     is_in_built_in: bool,
 }
 
 impl Call {
-    fn at(site: SiteId) -> Self {
+    pub fn at(site: SiteId) -> Self {
         Self { site, callee: None, is_open: true, is_in_built_in: false }
     }
 
     /// A decorator's inner function gives way to the one that it calls, and a built-in such as `list` to the Python
     /// code that it drives.
-    fn then(self, id: FunctionId, function: &Function) -> Self {
+    pub fn then(self, id: FunctionId, function: &Function) -> Self {
         let is_driven = self.is_in_built_in && function.language == Language::Python;
         match (self.is_open, function.origin()) {
             (true, Origin::Marker) => Self { is_open: false, ..self },
@@ -110,28 +105,13 @@ impl Call {
 
 fn paths(profile: &Profile) -> Vec<Path> {
     let owners = owners::of_stacks(profile, USER_LINE);
-    let libraries: Vec<_> = profile.functions.iter().map(library).collect();
     tree::inherit(profile, |caller: Option<Path>, id, site| {
-        let (row, function) = (&profile.sites[site as usize], profile.function_of(site));
+        let function = profile.function_of(site);
         let Some(caller) = caller.filter(|_| owners[id as usize].callee.is_some()) else {
-            return Path { line: Call::at(site), inside: None, is_elsewhere: false };
+            return Path { line: Call::at(site), is_elsewhere: false };
         };
-        let language = |call: Call| profile.function_of(call.site).language;
-        let is_inside = matches!(function.home, Home::Package(_))
-            && function.origin() == Origin::User
-            && row.line.is_some()
-            && function.language == language(caller.line);
-        // A line that only hands over to its own library's compiled code says no more than the call of that library.
-        let hands_over = |call: &Call| {
-            let is_its_own =
-                || libraries[row.function as usize] == libraries[profile.function_id(call.site) as usize];
-            function.name == ELSEWHERE || call.is_open && function.language != language(*call) && is_its_own()
-        };
-        let inside =
-            caller.inside.filter(|call| !hands_over(call)).map(|call| call.then(row.function, function));
         Path {
-            line: caller.line.then(row.function, function),
-            inside: if is_inside { Some(Call::at(site)) } else { inside },
+            line: caller.line.then(profile.function_id(site), function),
             is_elsewhere: caller.is_elsewhere || function.name == ELSEWHERE,
         }
     })
@@ -179,9 +159,8 @@ impl Sum {
 }
 
 #[derive(Default)]
-struct Account<'a> {
+struct Account {
     own: Sum,
-    inside: FxHashMap<Key<'a>, Sum>,
     pool_cpu_ns: u64,
     threads: FxHashMap<TrackId, u64>,
     /// Those in which the line itself ran.
@@ -201,15 +180,12 @@ enum Item {
     Held,
 }
 
-impl<'a> Account<'a> {
-    fn add(&mut self, profile: &'a Profile, path: &Path, cost: &Cost, item: Item) {
+impl Account {
+    fn add(&mut self, profile: &Profile, path: &Path, cost: &Cost, item: Item) {
         match item {
             Item::Cost => {
                 self.own.add(path.line, cost);
                 self.pool_cpu_ns += if path.is_elsewhere { cost[Metric::Cpu] } else { 0 };
-                if let Some(call) = path.inside {
-                    self.inside.entry(key(profile, call.site)).or_default().add(call, cost);
-                }
             }
             Item::Activity { thread, cpu_ns } => {
                 *self.threads.entry(thread).or_default() += cpu_ns;
@@ -222,15 +198,11 @@ impl<'a> Account<'a> {
     /// `crowding` is how much longer than its CPU time work took, for want of a core.
     fn line(self, profile: &Profile, crowding: f64) -> Line {
         let cost = &self.own.cost;
-        let inside = |(_, sum): (&Key, &Sum)| {
-            Some(Inside { site: sum.heaviest(profile)?, cost: sum.cost.clone(), callee: sum.callee(profile) })
-        };
         let workers = self.threads.iter().filter(|(_, cpu_ns)| **cpu_ns > cost[Metric::Cpu] / WORKED);
         let workers: Vec<_> = workers.map(|(&id, &cpu_ns)| (profile.process_id(id), cpu_ns)).collect();
         // A selection may have left out the line's own thread.
         let is_other = |process| !self.processes.is_empty() && !self.processes.contains(&process);
         let others: Vec<_> = workers.iter().filter(|worker| is_other(worker.0)).collect();
-        let heaviest = self.inside.iter().max_by_key(|(key, sum)| (sum.cost.size(profile), **key));
         Line {
             site: self.own.heaviest(profile),
             cost: cost.clone(),
@@ -246,12 +218,8 @@ impl<'a> Account<'a> {
                 },
             ),
             waits_for_workers: self.pool_cpu_ns as f64 * crowding > cost[Metric::Wait] as f64 / 2.0,
-            copier: (self.inside.iter().find(|(_, sum)| sum.cost[Metric::Copied] > cost[Metric::Copied] / 2))
-                .and_then(inside),
-            inside: heaviest
-                .and_then(inside)
-                .filter(|inside| inside.cost.size(profile) as f64 > MUCH * cost.size(profile) as f64),
             expressions: self.own.sites,
+            ..Line::default()
         }
     }
 }
@@ -289,7 +257,19 @@ impl Lines {
 
         let numbers: FxHashMap<_, _> = rows.iter().map(|line| line.site.map(line_of)).zip(0..).collect();
         let lines = paths.iter().map(|path| Some(line_of(path.line.site))).chain([None]);
-        Self { of_stack: lines.map(|line| numbers.get(&line).copied()).collect(), rows }
+        let of_stack: Vec<_> = lines.map(|line| numbers.get(&line).copied()).collect();
+        for (stack, line) in (0..profile.stacks.len() as StackId).zip(&of_stack) {
+            line.iter().for_each(|&line| rows[line].stacks.push(stack));
+        }
+        let facts: Vec<_> = profile.functions.iter().map(Facts::of).collect();
+        for line in rows.iter_mut().filter(|line| line.stacks.len() > 1 && line.cost.size(profile) > 0) {
+            let Some(site) = line.site else { continue };
+            let size = |stack: StackId| tree.own[stack as usize].size(profile);
+            let below = Below::new((profile, tree, &facts), site, &line.stacks, size);
+            (line.inside, line.leaf) = (below.inside(line.callee), below.leaf());
+            line.is_import = below.importing() > line.cost.size(profile) / 2;
+        }
+        Self { rows, of_stack, facts }
     }
 }
 

@@ -1,11 +1,12 @@
 //! The figures of one profile, from which reports and findings are made.
 
 use super::Place;
+use super::inside::{Below, Facts};
 use super::lines::{Line, Lines};
 use super::stages::{self, RegionRow};
 use super::tables::{self, FunctionRow};
 use super::tree::{Cost, Tree};
-use crate::model::{Metric, Profile, SiteId, StackId};
+use crate::model::{GARBAGE_COLLECTION, Language, Metric, Profile, SiteId, StackId};
 
 pub struct Summary<'a> {
     pub profile: &'a Profile,
@@ -15,6 +16,7 @@ pub struct Summary<'a> {
     /// All cost, each part billed to one line of the user's or to a heading, with the most CPU time first.
     pub lines: Vec<Line>,
     line_of_stack: Vec<Option<usize>>,
+    facts: Vec<Facts>,
     pub regions: Vec<RegionRow<'a>>,
 }
 
@@ -22,12 +24,13 @@ impl<'a> Summary<'a> {
     /// Takes what [`bill`](super::bill) returns.
     pub fn of(profile: &'a Profile) -> Self {
         let tree = Tree::of(profile);
-        let Lines { rows: lines, of_stack } = Lines::of(profile, &tree);
+        let Lines { rows: lines, of_stack, facts } = Lines::of(profile, &tree);
         Self {
             profile,
             functions: tables::functions(profile, &tree),
             lines,
             line_of_stack: of_stack,
+            facts,
             regions: stages::rows(profile),
             tree,
         }
@@ -36,6 +39,28 @@ impl<'a> Summary<'a> {
     /// The row of [`lines`](Self::lines) that pays for a stack, unless that line has no cost at all.
     pub fn line_of(&self, stack: Option<StackId>) -> Option<usize> {
         self.line_of_stack[stack.map_or(self.profile.stacks.len(), |stack| stack as usize)]
+    }
+
+    /// What a line pays for, by an amount of each stack's own cost.
+    pub fn below(&self, line: &Line, amount: impl Fn(StackId, &Cost) -> u64) -> Option<Below<'_>> {
+        let amount = |stack: StackId| amount(stack, &self.tree.own[stack as usize]);
+        Some(Below::new((self.profile, &self.tree, &self.facts), line.site?, &line.stacks, amount))
+    }
+
+    /// The seconds of CPU time in Python's collector, unless that could not have been seen.
+    pub fn gc_s(&self) -> Option<f64> {
+        let (profile, collects) = (self.profile, |name: &str| name == GARBAGE_COLLECTION);
+        let rows = self.functions.iter().filter(|row| collects(row.name));
+        // Recordings that tell the kernel's time also ask the interpreter, and need none of its symbols.
+        let was_watched = profile.measured.has(Metric::System)
+            && profile.functions.iter().any(|function| function.language == Language::Python);
+        let was_seen = was_watched || profile.functions.iter().any(|function| collects(&function.name));
+        (was_seen && profile.measured.has(Metric::Cpu))
+            .then(|| rows.fold(0.0, |sum, row| sum + row.total.cpu_s()))
+    }
+
+    pub fn system_s(&self) -> Option<f64> {
+        self.profile.measured.has(Metric::System).then(|| self.tree.all[Metric::System] as f64 / 1e3)
     }
 
     /// The number of CPU samples.

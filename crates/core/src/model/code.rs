@@ -78,6 +78,8 @@ pub const UNKNOWN_CODE: &str = "[unknown code]";
 pub const INTERPRETER: &str = "[Python start-up and exit]";
 /// The name of the function that stands for Python's collector.
 pub const GARBAGE_COLLECTION: &str = "[garbage collection]";
+/// Stands for the deallocators of Python's own types.
+pub const FREEING: &str = "[freeing objects]";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]

@@ -61,8 +61,8 @@ without_text!(Batch, Kind, Order, Output, Ratio, Resources, Status, TimeUnit, Ve
 
 fields! {
     Profile {
-        command imported_from started_unix_s exit_code partial agent_loaded was_attached is_continuous zone has_rare_calls selected wall_s gaps
-        cpu_s lost_samples overhead recorder_cpu_s measured processes tracks functions sites stacks activities waits usage
+        command imported_from started_unix_s exit_code partial agent_loaded was_attached is_continuous zone at has_rare_calls selected wall_s gaps
+        cpu_s page_faults lost_samples overhead recorder_cpu_s measured processes tracks functions sites stacks activities waits usage
         files unattributed_io memory holdings labels label_sets entries slowest slices timeline no_profiling own warnings; sources
     } by sources,
     Selected { window labels threads },

@@ -46,6 +46,8 @@ metrics! {
     Idle: "idle_ns", Nanoseconds;
     /// Ready to run, with no core free. It has no stack.
     Queued: "queued_ns", Nanoseconds;
+    /// The part of the CPU time that was in the kernel. It has no moments: a window gets its stack's share of it.
+    System: "system_ms", Count;
     /// The time that other threads waited for the GIL while this stack held it.
     GilHeld: "gil_held_ns", Nanoseconds;
     /// The time that asyncio's tasks were suspended, summed over tasks.
@@ -79,6 +81,9 @@ impl Metric {
         [Self::Await, Self::Unmoved, Self::Ready, Self::LoopHeld, Self::LoopBlocked, Self::LongSteps];
     pub const MEMORY: [Self; 3] = [Self::Allocated, Self::PeakResident, Self::Copied];
     pub const IO: [Self; 5] = [Self::Reads, Self::Writes, Self::Seeks, Self::ReadBytes, Self::WrittenBytes];
+
+    /// Counts that go wherever their CPU time goes.
+    pub const WITH_CPU: [Self; 2] = [Self::Samples, Self::System];
 
     /// The metric whose amounts include this one's.
     pub fn part_of(self) -> Option<Self> {

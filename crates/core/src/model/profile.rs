@@ -38,6 +38,9 @@ pub struct Profile {
     /// Never saved. Where it is given, reports say what they cover by this zone's clock.
     #[serde(skip)]
     pub zone: Option<TimeZone>,
+    /// Never saved. The line or function that reports open, as the user wrote it.
+    #[serde(skip)]
+    pub at: Option<String>,
     /// The stacks are as they were sampled, and reports leave out the rare calls inside the runtime.
     pub has_rare_calls: bool,
     pub selected: Selected,
@@ -48,6 +51,9 @@ pub struct Profile {
     pub gaps: Vec<Window>,
     /// The kernel's figure for all processes, which includes any that could not be sampled.
     pub cpu_s: Option<f64>,
+    /// The kernel's count, for a whole run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub page_faults: Option<u64>,
     pub lost_samples: Option<u64>,
     /// All CPU time that profiling added, over the program's own.
     pub overhead: Option<f64>,
@@ -271,12 +277,14 @@ impl Profile {
             was_attached: self.was_attached,
             is_continuous: self.is_continuous,
             zone: self.zone.clone(),
+            at: self.at.clone(),
             gaps: self.gaps.clone(),
             has_rare_calls: self.has_rare_calls,
             selected: self.selected.clone(),
             own: self.own.clone(),
             wall_s: self.wall_s,
             cpu_s: self.cpu_s,
+            page_faults: self.page_faults,
             lost_samples: self.lost_samples,
             overhead: self.overhead,
             recorder_cpu_s: self.recorder_cpu_s,

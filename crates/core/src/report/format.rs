@@ -4,8 +4,9 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::outline::{self, Block, Room};
-use super::{Style, comparison, export, html, json, markdown, suite, text};
-use crate::analysis::{Part, diff, prepare, select};
+use super::{Layout, Style, comparison, export, html, json, markdown, suite, text};
+use crate::analysis::opened::Opened;
+use crate::analysis::{Measure, Part, Summary, diff, prepare, select};
 use crate::model::comparison::Comparisons;
 use crate::model::saved::{self, Kind, Saved};
 use crate::model::suite::Suite;
@@ -102,17 +103,28 @@ impl Format {
     }
 
     pub fn profile(self, whole: &Profile, style: Style) -> Vec<u8> {
-        self.part(Part::all_of(whole), style).expect("only a selection can fail")
+        let part = Part::all_of(whole);
+        self.of_part(part, style, || part.billed()).expect("only a selection can fail")
     }
 
+    /// It also fails where the part lacks the place or the measure that is asked for.
     pub fn part(self, part: Part, style: Style) -> Result<Vec<u8>, select::Error> {
+        self.of_part(part, style, || shown(part, style.layout))
+    }
+
+    fn of_part(
+        self,
+        part: Part,
+        style: Style,
+        billed: impl Fn() -> Result<Profile, select::Error>,
+    ) -> Result<Vec<u8>, select::Error> {
         Ok(match self {
             Self::Text | Self::Markdown => {
-                let billed = part.billed()?;
+                let billed = billed()?;
                 self.lay_out(style, |room| outline::profile(&billed, room)).into()
             }
-            Self::Html => html::profile(&part.billed()?, style.layout).into(),
-            Self::Json => json::profile(&prepare(&*part.recorded()?), &part.billed()?).into(),
+            Self::Html => html::profile(&billed()?, style.layout).into(),
+            Self::Json => json::profile(&prepare(&*part.recorded()?), &billed()?).into(),
             Self::Pstats => export::pstats(&prepare(&*part.recorded()?)),
             Self::Speedscope => export::speedscope(&prepare(&*part.recorded()?)).into(),
             Self::Firefox => export::firefox(&prepare(&*part.recorded()?)).into(),
@@ -150,6 +162,18 @@ impl Format {
             _ => Err(FormatError::Unfit("a comparison", self)),
         }
     }
+}
+
+/// The billed part, if it has what its report is to show.
+pub fn shown(part: Part, layout: Layout) -> Result<Profile, select::Error> {
+    let billed = part.billed()?;
+    if let Some(lack) = layout.measure.and_then(|measure| measure.lack(&billed)) {
+        return Err(select::Error::NotShown(lack.to_owned()));
+    }
+    if let Some(at) = &billed.at {
+        Opened::find(&Summary::of(&billed), at, Measure::Cpu).map_err(select::Error::NotShown)?;
+    }
+    Ok(billed)
 }
 
 impl FromStr for Format {

@@ -35,6 +35,9 @@ struct ProfileJson<'a> {
     gaps: &'a [Window],
     wall_s: Option<f64>,
     cpu_s: Option<f64>,
+    system_s: Option<f64>,
+    gc_s: Option<f64>,
+    page_faults: Option<u64>,
     samples: Option<u64>,
     lost_samples: Option<u64>,
     overhead: Option<f64>,
@@ -125,6 +128,9 @@ pub fn profile(profile: &Profile, billed: &Profile) -> String {
         gaps: &profile.gaps,
         wall_s: profile.wall_s,
         cpu_s: summary.cpu_s(),
+        system_s: summary.system_s(),
+        gc_s: summary.gc_s(),
+        page_faults: profile.page_faults,
         samples: summary.samples(),
         lost_samples: profile.lost_samples,
         overhead: profile.overhead,
@@ -149,14 +155,17 @@ pub fn profile(profile: &Profile, billed: &Profile) -> String {
 fn lines<'a>(summary: &Summary<'a>) -> Vec<LineJson<'a>> {
     let profile = summary.profile;
     let amount = |cost: &Cost, metric| profile.measured.has(metric).then_some(cost[metric]);
-    let place = |site, cost: &Cost| {
-        let Place { function, file, line, expression, .. } = summary.place(site);
-        PlaceJson { file, line, function, expression, cpu_s: amount(cost, Metric::Cpu).map(seconds) }
+    let place = |Place { function, file, line, expression, .. }, cost: &Cost| PlaceJson {
+        file,
+        line,
+        function,
+        expression,
+        cpu_s: amount(cost, Metric::Cpu).map(seconds),
     };
     let row = |Line { site, cost, pool_cpu_ns, inside, .. }: &Line, growth_bytes_per_s| {
         let time = |metric| amount(cost, metric).map(seconds);
         LineJson {
-            place: place(*site, cost),
+            place: place(summary.place(*site), cost),
             // Without times, nothing says for which line a pool worked.
             pool_cpu_s: profile.slices.as_ref().map(|_| seconds(*pool_cpu_ns)),
             wait_s: time(Metric::Wait),
@@ -171,7 +180,7 @@ fn lines<'a>(summary: &Summary<'a>) -> Vec<LineJson<'a>> {
             peak_resident_bytes: amount(cost, Metric::PeakResident),
             live_bytes: amount(cost, Metric::Live),
             growth_bytes_per_s,
-            inside: inside.as_ref().map(|inside| place(Some(inside.site), &inside.cost)),
+            inside: inside.as_ref().map(|inside| place(inside.place(profile), &inside.cost)),
         }
     };
     let rest = |function, cost| {

@@ -1,6 +1,6 @@
 //! The last seconds of a recording, as rows for a screen that is drawn again and again.
 
-use super::outline::{Block, Outline, Room, brief_command};
+use super::outline::{Block, MEMORY, Outline, Room, brief_command};
 use super::{Layout, Style, View, text};
 use crate::analysis::select::Selection;
 use crate::analysis::{Part, Summary, bill, memory};
@@ -28,7 +28,7 @@ impl Live {
         let summary = Summary::of(&profile);
         let style = Style { width: width.max(40), ..Style::default() };
         // Lines share the screen with waits and findings, and the other views scroll.
-        let layout = Layout { view, rows: (view != View::Lines).then_some(MOST_ROWS) };
+        let layout = Layout { view, rows: (view != View::Lines).then_some(MOST_ROWS), measure: None };
         let room = Room {
             rows: (height * 2 / 3).max(4),
             minor_rows: (height / 8).max(2),
@@ -48,8 +48,7 @@ impl Live {
         } else {
             lines
         };
-        let details =
-            details.into_iter().filter(|(heading, _)| *heading != "Memory").map(|(_, blocks)| blocks);
+        let details = details.into_iter().filter(|(heading, _)| *heading != MEMORY).map(|(_, blocks)| blocks);
         let sections = [lines].into_iter().chain(details.chain([notes]).filter(|_| view == View::Lines));
         let mut rows = Vec::new();
         for blocks in sections.filter(|blocks| !blocks.is_empty()) {

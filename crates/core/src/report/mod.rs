@@ -18,6 +18,6 @@ mod table;
 pub mod text;
 
 pub use crate::wording::units;
-pub use format::{Format, FormatError};
+pub use format::{Format, FormatError, shown};
 pub use style::{Layout, Style, View};
 pub use table::{Align, Table};

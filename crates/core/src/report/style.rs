@@ -3,6 +3,8 @@
 use anstyle::AnsiColor;
 use unicode_width::UnicodeWidthStr;
 
+use crate::analysis::Measure;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Style {
     /// In columns.
@@ -17,6 +19,8 @@ pub struct Layout {
     pub view: View,
     /// Without it, as many as suit the format.
     pub rows: Option<usize>,
+    /// Without it, CPU time or waiting, whichever is larger.
+    pub measure: Option<Measure>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,15 +31,17 @@ pub enum View {
     Tree,
     Threads,
     Imports,
+    Source,
 }
 
 impl View {
-    pub const NAMED: [(&str, Self); 5] = [
+    pub const NAMED: [(&str, Self); 6] = [
         ("lines", Self::Lines),
         ("functions", Self::Functions),
         ("tree", Self::Tree),
         ("threads", Self::Threads),
         ("imports", Self::Imports),
+        ("source", Self::Source),
     ];
 
     pub fn named(name: &str) -> Option<Self> {

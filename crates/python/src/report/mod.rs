@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use tare_core::analysis::Part;
 use tare_core::analysis::merge::Merger;
 use tare_core::analysis::select::{self, Selection};
+use tare_core::analysis::{Measure, Part};
 use tare_core::model::REGION;
 use tare_core::model::saved::{self, Kind, Saved};
 use tare_core::model::{Note, Profile};
@@ -91,15 +91,26 @@ impl SavedProfile {
         py: Python,
         format: &str,
         width: usize,
-        view: &str,
+        shape: (String, Option<String>, Option<String>),
         rows: Option<usize>,
     ) -> PyResult<Vec<u8>> {
         guarded(py, || {
+            let (view, measure, at) = shape;
             let views = View::NAMED.map(|view| view.0).join(", ");
-            let view = View::named(view)
+            let view = View::named(&view)
                 .ok_or_else(|| value_error(format!("{view:?} is not a view; use one of {views}")))?;
-            let style = Style { layout: Layout { view, rows }, ..plain(width) };
-            format.parse::<Format>().map_err(value_error)?.part(self.part(), style).map_err(unselected)
+            let measures = Measure::NAMED.map(|measure| measure.0).join(", ");
+            let named = |name: String| {
+                Measure::named(&name)
+                    .ok_or_else(|| value_error(format!("{name:?} is not a measure; use one of {measures}")))
+            };
+            let style = Style {
+                layout: Layout { view, rows, measure: measure.map(named).transpose()? },
+                ..plain(width)
+            };
+            let opened = at.is_some().then(|| Profile { at, ..self.0.clone() });
+            let part = Part { whole: opened.as_ref().unwrap_or(&self.0), ..self.part() };
+            format.parse::<Format>().map_err(value_error)?.part(part, style).map_err(unselected)
         })
     }
 

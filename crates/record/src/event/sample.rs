@@ -57,6 +57,9 @@ pub struct Capture {
     pub python_unreadable: bool,
     /// The thread is inside a call from Python that let go of the GIL.
     pub lacks_gil: bool,
+    pub is_collecting: bool,
+    /// The thread's CPU time as the kernel's ticks have counted it: all of it, and that in user mode. Zero from outside.
+    pub ticked_ns: [u64; 2],
     pub native: Native,
 }
 

@@ -106,7 +106,9 @@ impl Launcher {
 
 fn reap(pid: u32) -> Ending {
     let before = children_io();
-    let Some(Reaped { exit_code, cpu_s, max_rss_bytes }) = proc::reap(pid) else { return Ending::default() };
+    let Some(Reaped { exit_code, cpu_s, max_rss_bytes, page_faults }) = proc::reap(pid) else {
+        return Ending::default();
+    };
     let io = before.zip(children_io()).map(|((before, own_bytes), (after, _))| Io {
         reads: after.reads.saturating_sub(before.reads + 1),
         writes: after.writes.saturating_sub(before.writes),
@@ -119,6 +121,7 @@ fn reap(pid: u32) -> Ending {
         exit_code: Some(exit_code),
         cpu_s: Some(cpu_s),
         max_rss_bytes: Some(max_rss_bytes),
+        page_faults: Some(page_faults),
         io,
         ..Ending::default()
     }

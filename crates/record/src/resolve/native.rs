@@ -36,7 +36,15 @@ impl NativeSites {
     ) -> Arc<[SiteId]> {
         let BinarySites { by_address, functions } = self.0.entry(binary.id).or_default();
         let make = || {
-            let locations = if binary.role == Role::Agent { Vec::new() } else { binary.locate(address) };
+            if let Some(function) = in_python.then(|| built_in(binary, address)).flatten() {
+                let function = builder.function_within(MOST_FUNCTIONS, function);
+                return function
+                    .map(|function| builder.site(Site { function, ..Site::default() }))
+                    .into_iter()
+                    .collect();
+            }
+            let is_hidden = binary.role == Role::Agent || in_python && binary.role == Role::Interpreter;
+            let locations = if is_hidden { Vec::new() } else { binary.locate(address) };
             let site = |mut location: Location| {
                 let is_cythons = sources.undo_cython(&mut location);
                 let name = || function(binary, address, &location, in_python);
@@ -67,6 +75,15 @@ impl NativeSites {
     }
 }
 
+fn built_in(binary: &Binary, address: u64) -> Option<Function> {
+    Some(Function {
+        name: binary.python_name(address)?,
+        file: Some(binary.path.to_string_lossy().into_owned()),
+        home: Home::Standard,
+        ..Function::default()
+    })
+}
+
 fn function(binary: &Binary, address: u64, location: &Location, in_python: bool) -> Option<Function> {
     let name = location.symbol.as_deref().map(|symbol| match binary.role {
         _ if binary.is_go => names::go(symbol),
@@ -78,7 +95,6 @@ fn function(binary: &Binary, address: u64, location: &Location, in_python: bool)
         Some(name) if binary.role == Role::Jit && (name.is_empty() || name.starts_with("py::")) => {
             return None;
         }
-        _ if in_python && binary.role == Role::Interpreter => names::in_interpreter(&name?)?.to_owned(),
         Some(name) => names::in_library(&name, binary.path.to_string_lossy().contains("/numpy/"))?.to_owned(),
         None => binary.offset_name(address),
     };

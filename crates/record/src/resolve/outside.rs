@@ -4,7 +4,7 @@
 //! short calls, so each Python site gets those that it was last seen with. Over a run that gives each its share.
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{FunctionId, Home, ProfileBuilder, SiteId, StackId};
+use tare_core::model::{FunctionId, GARBAGE_COLLECTION, Home, Language, ProfileBuilder, SiteId, StackId};
 use tare_sys::LINK_BYTES;
 use tare_wire::python::Frame;
 
@@ -30,6 +30,18 @@ fn gaps(builder: &ProfileBuilder, python: StackId) -> Vec<(Between, Option<SiteI
     sites.windows(2).map(|pair| ((pair[0], pair[1].map(function)), pair[1])).collect()
 }
 
+/// The collector takes the place of whatever native code it has called.
+fn in_collection(builder: &mut ProfileBuilder, stack: StackId) -> StackId {
+    let profile = &builder.profile;
+    let is_caller = |&id: &StackId| {
+        let function = profile.function_of(profile.stacks[id as usize].1);
+        function.language == Language::Python || function.name == "gc.collect"
+    };
+    let caller = profile.callers(Some(stack)).find(is_caller);
+    let site = builder.marker(GARBAGE_COLLECTION, Home::Standard);
+    builder.push(caller, site)
+}
+
 impl Callees {
     /// `python` has the Python frames of `whole`.
     fn learn(&mut self, builder: &ProfileBuilder, python: StackId, whole: StackId) {
@@ -53,7 +65,15 @@ impl Callees {
 }
 
 impl Resolver {
-    pub fn capture(&mut self, tables: &mut Tables, Capture { place, native, .. }: &Capture) -> Resolved {
+    pub fn capture(&mut self, tables: &mut Tables, capture: &Capture) -> Resolved {
+        let mut resolved = self.join(tables, capture);
+        if capture.is_collecting && !capture.place.frames.is_empty() {
+            resolved.stack = resolved.stack.map(|stack| in_collection(&mut tables.builder, stack));
+        }
+        resolved
+    }
+
+    fn join(&mut self, tables: &mut Tables, Capture { place, native, .. }: &Capture) -> Resolved {
         let only = |stack| Resolved { stack, ..Resolved::default() };
         let is_joined = match *native {
             Native::Own => return self.place(tables, place),

@@ -4,7 +4,7 @@
 //! needs no symbol, and leaves the Python stack whole when native unwinding fails.
 
 use tare_core::analysis::Origin;
-use tare_core::model::{GARBAGE_COLLECTION, Home, INTERPRETER, SiteId, StackId, TRUNCATED, UNKNOWN_CODE};
+use tare_core::model::{Function, Home, INTERPRETER, SiteId, StackId, TRUNCATED, UNKNOWN_CODE};
 use tare_wire::python::Frame;
 
 use super::Tables;
@@ -48,16 +48,26 @@ impl Frames<'_> {
     ) -> Option<StackId> {
         let items = interleave(self);
         let mut sites: Vec<SiteId> = Vec::with_capacity(items.len());
-        let (mut is_under_python, mut may_name_builtin, mut has_interpreter) = (false, false, false);
+        let (mut is_under_python, mut has_interpreter) = (false, false);
+        // How many built-ins follow the last Python frame, until a library's frame does.
+        let mut built_ins: Option<u8> = None;
         for item in without_thread_start(&items).iter().rev() {
             match *item {
                 Item::Python { key, offset } => {
+                    sites.truncate(sites.len() - usize::from(built_ins == Some(2)));
                     sites.extend(python_sites.site(builder, sources, key, offset));
-                    (is_under_python, may_name_builtin) = (true, true);
+                    (is_under_python, built_ins) = (true, Some(0));
                 }
-                Item::Gap => sites.push(builder.marker(TRUNCATED, Home::Marker)),
-                Item::Native(&NativeFrame { code: None, .. }) => sites
-                    .extend(strays.pop().unwrap_or_else(|| Some(builder.marker(UNKNOWN_CODE, Home::System)))),
+                Item::Gap => {
+                    sites.push(builder.marker(TRUNCATED, Home::Marker));
+                    built_ins = built_ins.map(|_| 0);
+                }
+                Item::Native(&NativeFrame { code: None, .. }) => {
+                    sites.extend(
+                        strays.pop().unwrap_or_else(|| Some(builder.marker(UNKNOWN_CODE, Home::System))),
+                    );
+                    built_ins = built_ins.map(|_| 0);
+                }
                 Item::Native(&NativeFrame { code: Some(code), .. }) => {
                     let is_interpreter = self.in_python && code.0.role == Role::Interpreter;
                     if is_interpreter && !is_under_python {
@@ -69,18 +79,30 @@ impl Frames<'_> {
                         continue;
                     }
                     for &site in native_sites.sites(builder, sources, code, self.in_python).iter() {
+                        // Of the built-ins under a line, only the one that it called and the innermost are of use.
+                        match (is_interpreter, built_ins) {
+                            (true, None) => continue,
+                            (true, Some(2)) => drop(sites.pop()),
+                            _ => {}
+                        }
                         let profile = &builder.profile;
                         let function = profile.function_of(site);
-                        // Of the interpreter's own functions, only the builtin that the line called is of use.
-                        let is_internal =
-                            is_interpreter && !may_name_builtin && function.name != GARBAGE_COLLECTION;
-                        // A wrapper and its body often come to the same name.
+                        // A wrapper and its body often come to the same name, or to two methods of one class.
+                        let class = |function: &Function| {
+                            function.name.split_once('.').map(|(class, _)| class.to_owned())
+                        };
+                        let is_same = |caller: &Function| {
+                            caller == function
+                                || built_ins == Some(1)
+                                    && is_interpreter
+                                    && class(caller).is_some_and(|it| Some(it) == class(function))
+                        };
                         let is_repeat = function.origin() == Origin::Runtime
-                            && sites.last().is_some_and(|&caller| profile.function_of(caller) == function);
-                        if !is_internal && !is_repeat {
-                            sites.push(site);
-                        }
-                        may_name_builtin = false;
+                            && sites.last().is_some_and(|&caller| is_same(profile.function_of(caller)));
+                        sites.extend((!is_repeat).then_some(site));
+                        built_ins = built_ins
+                            .filter(|_| is_interpreter)
+                            .map(|count| count.min(1) + u8::from(!is_repeat));
                     }
                 }
             }

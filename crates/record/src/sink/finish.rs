@@ -21,6 +21,7 @@ pub struct Ending {
     /// The kernel's totals for the program and the children that it waited for.
     pub cpu_s: Option<f64>,
     pub max_rss_bytes: Option<u64>,
+    pub page_faults: Option<u64>,
     pub io: Option<Io>,
     /// The text of files that are not on disk.
     pub sources: BTreeMap<String, String>,
@@ -63,6 +64,8 @@ impl Sink {
         let has_tasks = profile.activities.iter().any(|activity| activity.cost[Metric::Await] > 0);
         let sees_tasks = has_agent && !tally.waits_unreadable && self.common.unsupported_python.is_none();
         profile.measured.set(Metric::ASYNCIO, has_tasks || sees_tasks);
+        profile.measured.set([Metric::System], self.common.has_ticks);
+        profile.page_faults = ending.and_then(|ending| ending.page_faults);
         profile.measured.set([Metric::Queued], tally.has_queueing);
         let has_memory = has_counts && self.session.has(session::COUNT_MEMORY);
         profile.measured.set([Metric::Allocated], has_memory);

@@ -53,6 +53,8 @@ struct Common {
     no_profiling: FxHashSet<(String, String, u32)>,
     unsupported_python: Option<Symbols>,
     unreadable_python_samples: u64,
+    /// Whether samples have said how much of their time was in the kernel.
+    has_ticks: bool,
 }
 
 #[derive(Clone, Copy, Default)]

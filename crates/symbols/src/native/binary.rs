@@ -17,6 +17,7 @@ use tare_wire::build;
 use tare_wire::python::Extent;
 use tare_wire::session::AGENT_PREFIX;
 
+use super::built_ins::BuiltIns;
 use super::bytes::{Bytes, Part};
 use super::debug_info::{self, DebugInfo, Location};
 use super::elf::Elf;
@@ -64,6 +65,8 @@ pub struct Binary {
     is_started_by_rust: OnceLock<bool>,
     unwind_table: OnceLock<UnwindTable>,
     symbols: OnceLock<Symbols>,
+    built_ins: OnceLock<BuiltIns>,
+    bytecode_loop: OnceLock<Option<(u64, u64)>>,
     overloads: OnceLock<Mutex<Overloads>>,
     crates: OnceLock<FxHashSet<String>>,
     jit_descriptor: OnceLock<Option<u64>>,
@@ -230,6 +233,8 @@ impl Binary {
             is_started_by_rust: OnceLock::new(),
             unwind_table: OnceLock::new(),
             symbols: OnceLock::new(),
+            built_ins: OnceLock::new(),
+            bytecode_loop: OnceLock::new(),
             overloads: OnceLock::new(),
             crates: OnceLock::new(),
             jit_descriptor: OnceLock::new(),
@@ -380,11 +385,19 @@ impl Binary {
 
     /// Whether an address lies in the function that runs Python's bytecode.
     pub fn runs_bytecode(&self, address: u64) -> bool {
+        let find = || self.elf.find_function("_PyEval_EvalFrameDefault");
         self.role == Role::Interpreter
             && self
-                .symbols()
-                .find(address)
-                .is_some_and(|symbol| symbol.starts_with("_PyEval_EvalFrameDefault"))
+                .bytecode_loop
+                .get_or_init(find)
+                .is_some_and(|(start, size)| address.wrapping_sub(start) < size)
+    }
+
+    /// What Python calls the function around an address of the interpreter or of a standard extension, if it has it.
+    pub fn python_name(&self, address: u64) -> Option<String> {
+        (self.home == Home::Standard).then_some(())?;
+        let built_ins = self.built_ins.get_or_init(|| BuiltIns::of(self, &self.elf).unwrap_or_default());
+        built_ins.name(self.unwind_table().function_start(address)?)
     }
 
     /// For a source file that [`Self::locate`] gave for this address.

@@ -135,6 +135,11 @@ impl Elf {
         Some(Bytes::new(CompressedData { format, data, uncompressed_size }.decompress().ok()?))
     }
 
+    /// The same for an uncompressed one, which is not kept.
+    pub fn read_once(&self, name: &str) -> Option<Vec<u8>> {
+        self.source.read(self.section(name)?.place())
+    }
+
     /// The same, but of a large one only what comes to be used is read.
     pub fn part(&self, name: &str) -> Option<Part> {
         let section = self.section(name)?;
@@ -217,10 +222,24 @@ impl Elf {
 
     /// The address and the size of a variable that it defines.
     pub fn find_symbol(&self, is_dynamic: bool, name: &str) -> Option<(u64, u64)> {
+        self.find(is_dynamic, elf::STT_OBJECT, name)
+    }
+
+    /// The same of a function that it exports.
+    pub fn find_function(&self, name: &str) -> Option<(u64, u64)> {
+        self.find(true, elf::STT_FUNC, name)
+    }
+
+    /// The addresses of all that it exports.
+    pub fn exports(&self) -> impl Iterator<Item = u64> {
+        self.symbols(true).into_iter().flat_map(|(symbols, _)| symbols).map(|symbol| symbol.st_value.get(LE))
+    }
+
+    fn find(&self, is_dynamic: bool, kind: u8, name: &str) -> Option<(u64, u64)> {
         let (mut symbols, names) = self.symbols(is_dynamic)?;
         let is_it = |symbol: &Sym64<LE>| {
             symbol.st_shndx.get(LE) != elf::SHN_UNDEF
-                && symbol.st_type() == elf::STT_OBJECT
+                && symbol.st_type() == kind
                 && names.text(symbol.st_name.get(LE) as usize).as_deref() == Some(name.as_bytes())
         };
         symbols.find(is_it).map(|symbol| (symbol.st_value.get(LE), symbol.st_size.get(LE)))

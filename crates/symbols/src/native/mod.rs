@@ -2,6 +2,7 @@
 
 mod arch;
 mod binary;
+mod built_ins;
 pub mod bundled;
 mod bytes;
 mod debug_info;

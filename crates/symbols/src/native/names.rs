@@ -1,7 +1,6 @@
 //! Symbols as their users know them.
 
 use cpp_demangle::DemangleOptions;
-use tare_core::model::GARBAGE_COLLECTION;
 
 /// A readable name for a symbol.
 pub fn readable(symbol: &str) -> String {
@@ -112,42 +111,6 @@ fn c(symbol: &str) -> &str {
         Some(end) => &symbol[2..end],
         None => symbol.strip_prefix("__libc_").filter(|name| !name.starts_with("start")).unwrap_or(symbol),
     }
-}
-
-/// What to call one of the interpreter's own functions, or `None` if it passes a call on or is part of a bytecode.
-pub fn in_interpreter(name: &str) -> Option<&str> {
-    const GLUE: [&str; 25] = [
-        "long_",
-        "float_",
-        "rangeiter_",
-        "_Py",
-        "Py",
-        "_TAIL_CALL",
-        "cfunction_",
-        "method_",
-        "slot_",
-        "wrap",
-        "type_call",
-        "type_vectorcall",
-        "object_vacall",
-        "vectorcall",
-        "do_call",
-        "call_",
-        "binary_",
-        "ternary_op",
-        "gen_",
-        "run_",
-        "pyrun_",
-        "pymain_",
-        "pythread_",
-        "thread_run",
-        "take_gil",
-    ];
-    if name.starts_with("gc_collect") {
-        return Some(GARBAGE_COLLECTION);
-    }
-    let name = name.strip_suffix("_impl").unwrap_or(name);
-    (!GLUE.iter().any(|start| name.starts_with(start))).then(|| name.strip_prefix("builtin_").unwrap_or(name))
 }
 
 /// What to call a function in an extension or a library, or `None` if it is Cython's or NumPy's glue.

@@ -65,8 +65,12 @@ impl UnwindTable {
     }
 
     /// Unwind rules mark off functions even where symbols do not.
+    pub fn function(&self, address: u64) -> Option<Range<u64>> {
+        self.entry(address).map(|(.., entry)| entry.initial_address()..entry.end_address())
+    }
+
     pub fn function_start(&self, address: u64) -> Option<u64> {
-        self.entry(address).map(|(.., entry)| entry.initial_address())
+        self.function(address).map(|function| function.start)
     }
 
     pub fn lacks_rules_for(&self, address: u64) -> bool {

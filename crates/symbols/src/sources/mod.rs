@@ -15,6 +15,7 @@ use std::time::SystemTime;
 
 use rustc_hash::FxHashMap;
 use tare_core::analysis::Origin;
+use tare_core::analysis::listing::{self, Hot};
 use tare_core::model::{Home, Language, Note, Profile};
 use tare_core::wording::units::and_more;
 
@@ -228,6 +229,29 @@ impl Sources {
         }
         let changed: Vec<_> = changed.into_iter().map(|(_, file)| file.as_str()).collect();
         profile.warnings.extend(source_changed(&changed));
+        listing::hot(profile).iter().for_each(|hot| _ = self.add_listing(profile, hot));
+    }
+
+    /// Only where all of the file that ran is of one text.
+    fn add_listing(&self, profile: &mut Profile, hot: &Hot) -> Option<()> {
+        let file = profile.functions[hot.function as usize].file.clone()?;
+        let source = match self.quotes.get(&file) {
+            Some(quotes) => {
+                let Quote::Text(source) = quotes.get(hot.lines.first()?)? else { return None };
+                let is_same = |quote: &Quote| quote.source().is_some_and(|other| Arc::ptr_eq(other, source));
+                quotes.values().all(is_same).then_some(source)?
+            }
+            None => self.supplied.get(&file)?,
+        };
+        let passages = hot.passages(profile, |number| source.line(number));
+        let (first, last) = (*passages.first()?.start(), *passages.last()?.end());
+        // A passage may begin inside a secret, whose name is further up.
+        let lead = profile.functions[hot.function as usize].line.unwrap_or(first).clamp(1, first);
+        let lines = (lead..).zip(source.blanked(lead, last));
+        let lines = lines.filter(|(number, _)| passages.iter().any(|passage| passage.contains(number)));
+        let lines = lines.map(|(number, text)| (number, shortened(&text, LONGEST_LINE)));
+        profile.sources.entry(file).or_default().extend(lines);
+        Some(())
     }
 }
 

@@ -73,6 +73,7 @@ pub struct Reaped {
     pub exit_code: i32,
     pub cpu_s: f64,
     pub max_rss_bytes: u64,
+    pub page_faults: u64,
 }
 
 /// Waits for a child.
@@ -92,6 +93,7 @@ pub fn reap(pid: u32) -> Option<Reaped> {
         },
         cpu_s: seconds(usage.ru_utime) + seconds(usage.ru_stime),
         max_rss_bytes: usage.ru_maxrss as u64 * 1024,
+        page_faults: (usage.ru_minflt + usage.ru_majflt) as u64,
     })
 }
 

@@ -64,6 +64,8 @@ pub struct Layout {
     /// In a class, the keys of its instances' attributes.
     pub shared_keys: u16,
     pub gil_holder: GilHolder,
+    /// In an interpreter, whether its garbage collector runs.
+    pub is_collecting: u16,
     /// `RETURN_VALUE` and `RETURN_CONST`, or no opcode from 3.14 on, where a frame that has returned loses its code.
     pub returns: [u8; 2],
 }
@@ -117,6 +119,7 @@ const V3_11: Layout = Layout {
     modules: 888,
     shared_keys: 872,
     gil_holder: GilHolder::InRuntime(368),
+    is_collecting: 848,
     returns: [83; 2],
 };
 
@@ -139,6 +142,7 @@ const V3_12: Layout = Layout {
     modules: 944,
     shared_keys: 880,
     gil_holder: GilHolder::InInterpreter(1048),
+    is_collecting: 312,
     returns: [83, 121],
     ..V3_11
 };
@@ -146,13 +150,13 @@ const V3_12: Layout = Layout {
 impl Layout {
     pub fn of(minor: u8, runtime: u64, memory: &mut impl Memory) -> Option<Self> {
         // The places in `_Py_DebugOffsets` of the current frame, the thread id, the instructions, the chunk,
-        // the modules, the GIL's holder and a frame's owner.
+        // the modules, the GIL's holder, a frame's owner, the collector and its flag.
         let (places, thread_exc_info) = match minor {
             11 => return Some(V3_11),
             12 => return Some(V3_12),
-            13 => ([184, 200, 344, 208, 88, 144, 0], 120),
-            14 => ([208, 224, 384, 232, 96, 152, 288], 120),
-            15 => ([208, 248, 448, 256, 96, 152, 352], 144),
+            13 => ([184, 200, 344, 208, 88, 144, 0, 80, 576], 120),
+            14 => ([208, 224, 384, 232, 96, 152, 288, 88, 656], 120),
+            15 => ([208, 248, 448, 256, 96, 152, 352, 88, 760], 144),
             _ => return None,
         };
         let is_free_threaded = memory.field(runtime, 16)? != 0;
@@ -179,6 +183,7 @@ impl Layout {
             thread_chunk: published(places[3])?,
             modules: published(places[4])?,
             gil_holder: GilHolder::InInterpreter(published(places[5])?),
+            is_collecting: published(places[7])?.checked_add(published(places[8])?)?,
             shared_keys: if minor >= 15 { 888 } else { 880 },
             thread_status: Some(32),
             returns: if minor == 13 { [36, 103] } else { [u8::MAX; 2] },

@@ -20,6 +20,14 @@ impl Interpreter {
         self.gil_holder(memory).is_none_or(|holder| holder == (state, true))
     }
 
+    /// Whether the thread with this state is collecting garbage. Without a GIL, that is taken to be any that runs meanwhile.
+    pub fn is_collecting(&self, memory: &mut impl Memory, state: u64) -> bool {
+        let interpreter = memory.field(state, THREAD_INTERPRETER);
+        let flag =
+            interpreter.and_then(|interpreter| memory.narrow_field(interpreter, self.layout.is_collecting));
+        flag == Some(1) && (self.is_free_threaded() || self.holds_gil(memory, state))
+    }
+
     pub fn generator_chain(&self, state: u64) -> u64 {
         state + u64::from(self.layout.thread_exc_info)
     }

@@ -63,10 +63,11 @@ pub fn share_out(
 /// Takes CPU time out of a cost, with its part of the samples.
 fn take(from: &mut Cost, cpu_ns: u64) -> Cost {
     let cpu_ns = cpu_ns.min(from[Metric::Cpu]);
-    let samples = part(2 * from[Metric::Samples], cpu_ns, from[Metric::Cpu]).div_ceil(2);
-    from[Metric::Cpu] -= cpu_ns;
-    from[Metric::Samples] -= samples;
-    Cost::sampled(samples, cpu_ns)
+    let taken = Metric::WITH_CPU.into_iter().fold(Cost::of(Metric::Cpu, cpu_ns), |taken, metric| {
+        taken.with(metric, part(2 * from[metric], cpu_ns, from[Metric::Cpu]).div_ceil(2))
+    });
+    taken.iter().for_each(|(metric, amount)| from[metric] -= amount);
+    taken
 }
 
 /// All that the choice of hosts depends on.

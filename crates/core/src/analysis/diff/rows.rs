@@ -56,7 +56,7 @@ pub fn of_lines<'a>(profile: &'a Profile, functions: &[u32], by_line: bool) -> V
         // A comprehension is a function too, and may be the heavier part of its line on one side only.
         let site =
             line.expressions.iter().map(|site| site.0).min_by_key(|&site| profile.function_of(site).line);
-        let inside = line.inside.clone().map(|inside| (Place::of(profile, Some(inside.site)), inside.cost));
+        let inside = line.inside.clone().map(|inside| (inside.place(profile), inside.cost));
         let mut row = Row { place: Place::of(profile, site), inside, ..Row::default() };
         if let Some(site) = site.filter(|&site| profile.function_of(site).is_yours()) {
             let id = profile.function_id(site) as usize;

@@ -2,17 +2,20 @@
 
 use rustc_hash::FxHashSet;
 
+use super::causes::{self, Cause};
 use super::{Finding, gain};
-use crate::analysis::lines::Inside;
+use crate::analysis::libraries::Kind;
+use crate::analysis::lines::Line;
 use crate::analysis::owners::{self, ANY_LINE};
-use crate::analysis::tree::Cost;
+use crate::analysis::tree::{self, Cost};
 use crate::analysis::{Origin, Place, Summary, tables};
-use crate::model::{Metric, SiteId};
+use crate::model::{Metric, SiteId, Stack, StackId};
 use crate::wording::units::{bytes, count, seconds};
 
 const MANY_CALLS: u64 = 10_000;
 const SMALL_CALL_S: f64 = 50e-6;
 const CALLS_SHARE: f64 = 0.2;
+const MOST_CANDIDATES: usize = 16;
 
 const HEAVY_BYTES: u64 = 32 << 20;
 const COPIES_SHARE: f64 = 0.1;
@@ -34,7 +37,7 @@ pub fn many_small_calls(summary: &Summary) -> Option<Finding> {
     };
     let at_site = |site: SiteId, cost: &Cost| {
         let figures = small(profile.sites[site as usize].calls, cost)?;
-        Some((summary.place(Some(site)), summary.line_above(|other| other == site), figures))
+        Some((summary.place(Some(site)), Err(site), figures))
     };
     // The most exact wins: an expression that pays by itself, then one with its callees, then a function.
     let paid = owners::paid(profile, &summary.tree, ANY_LINE);
@@ -67,53 +70,91 @@ pub fn many_small_calls(summary: &Summary) -> Option<Finding> {
                 language: row.language,
                 ..Place::default()
             };
-            Some((place, summary.line_above(|site| function_at(site) == row.id), figures))
+            Some((place, Ok(row.id), figures))
         });
-    let (place, line, (calls, cost)) = expressions.chain(sites).chain(functions).next()?;
-    let yours =
-        line.filter(|line| summary.is_users_line(line)).map(|line| summary.place_by(line, Metric::Cpu));
-    let (subject, named) = match yours {
-        Some(yours) if yours.file == place.file => (place.to_string(), Some(place)),
-        Some(yours) => (format!("{yours} leads to {place}, which"), Some(yours)),
-        None => (place.to_string(), None),
-    };
-    let message = format!(
-        "Many small calls: {subject} pays {} {} times. Batching or removing them {}.",
-        seconds(cost.cpu_s() / calls as f64),
-        count(calls),
-        gain(summary.share(&cost)),
-    );
-    Some(Finding::new("many_small_calls", message, named))
+    let batches = tree::under(profile, |function| Kind::Batches.has(function));
+    let mut candidates = expressions.chain(sites).chain(functions).take(MOST_CANDIDATES);
+    candidates.find_map(|(place, code, (calls, cost))| {
+        let is_chosen = |site: SiteId| code == Err(site) || code == Ok(function_at(site));
+        let is_under = tree::inherit(profile, |caller, _, site| caller == Some(true) || is_chosen(site));
+        let can_batch =
+            2 * cpu_ns(summary, |id| is_under[id] && batches[id]) > cpu_ns(summary, |id| is_under[id]);
+        let is_users_call = |&Stack(caller, site): &Stack| {
+            let callers = caller.filter(|_| code.is_ok()).map(|caller| profile.stacks[caller as usize].1);
+            is_chosen(site) && callers.into_iter().chain([site]).any(|site| summary.is_users(site))
+        };
+        let line = summary.line_above(is_chosen).filter(|line| summary.is_users_line(line));
+        let (subject, named) = match line.map(|line| summary.place_by(line, Metric::Cpu)) {
+            Some(yours) if yours.file == place.file => (place.to_string(), Some(place)),
+            // Every library makes many small calls, and mostly the cure is a cache or another algorithm.
+            _ if !can_batch && !profile.stacks.iter().any(is_users_call) => return None,
+            Some(yours) => (format!("{yours} leads to {place}, which"), Some(yours)),
+            None => (place.to_string(), None),
+        };
+        let saving = gain::saving(summary, |id| is_under[id as usize]).min(gain::of_cpu(summary, &cost));
+        let message = format!(
+            "Many small calls: {subject} pays {} {} times. {}",
+            seconds(cost.cpu_s() / calls as f64),
+            count(calls),
+            gain::sentence(if can_batch { "Batching or removing them" } else { "Removing them" }, saving),
+        );
+        Some(Finding::new("many_small_calls", message, named).saving(saving))
+    })
+}
+
+fn cpu_ns(summary: &Summary, is_counted: impl Fn(usize) -> bool) -> u64 {
+    summary
+        .tree
+        .own
+        .iter()
+        .enumerate()
+        .filter(|&(id, _)| is_counted(id))
+        .map(|(_, cost)| cost[Metric::Cpu])
+        .sum()
 }
 
 pub fn heavy_copies(summary: &Summary) -> Option<Finding> {
+    let profile = Some(summary.profile).filter(|profile| profile.measured.has(Metric::Allocated))?;
     let is_heavy = |cost: &Cost| {
         let copied = cost[Metric::Copied];
         copied >= HEAVY_BYTES
             && summary.share(cost) >= COPIES_SHARE
             && copied as f64 >= COPYING_RATE * cost.cpu_s()
     };
-    let (line, subject, cost) = summary.lines.iter().find_map(|line| {
-        if !summary.profile.measured.has(Metric::Allocated) || line.site.is_none() {
-            return None;
-        }
+    let (causes, arrays) =
+        (causes::of_stacks(profile), tree::under(profile, |function| Kind::Batches.has(function)));
+    let is_mostly = |line: &Line, is_so: &dyn Fn(StackId) -> bool| {
+        let stacks = line.stacks.iter().filter(|&&stack| is_so(stack));
+        2 * stacks.map(|&id| summary.tree.own[id as usize][Metric::Cpu]).sum::<u64>() > line.cost[Metric::Cpu]
+    };
+    let lines = summary.lines.iter().filter(|line| line.cost[Metric::Copied] >= HEAVY_BYTES);
+    // A pattern that backtracks copies its state all the time, and nothing of the user's.
+    let mut lines = lines.filter(|line| !is_mostly(line, &|id| causes[id as usize] != Cause::None));
+    let (line, subject, cost) = lines.find_map(|line| {
         let yours = summary.place_by(line, Metric::Copied);
         // A library does more than copy, and only the time of its copying line can be gained.
-        let (subject, cost) = match &line.copier {
-            Some(Inside { site, cost, .. }) => {
-                (format!("{yours} leads to {}, which", summary.place(Some(*site))), cost)
-            }
-            None => (yours.to_string(), &line.cost),
-        };
-        is_heavy(cost).then_some((line, subject, cost))
+        let copier = summary.below(line, |_, cost| cost[Metric::Copied])?.line(false);
+        let (subject, cost) =
+            match copier.filter(|it| it.cost[Metric::Copied] > line.cost[Metric::Copied] / 2) {
+                Some(inside) => (format!("{yours} leads to {}, which", inside.place(profile)), inside.cost),
+                None => (yours.to_string(), line.cost.clone()),
+            };
+        is_heavy(&cost).then_some((line, subject, cost))
     })?;
+    let saving =
+        gain::saving(summary, |id| line.stacks.binary_search(&id).is_ok()).min(gain::of_cpu(summary, &cost));
+    let remedy = if is_mostly(line, &|id| arrays[id as usize]) {
+        "Using views or working in place"
+    } else {
+        "Not copying"
+    };
     let message = format!(
-        "Heavy copies: {subject} copies at least {} in {}. Using views or working in place {}.",
+        "Heavy copies: {subject} copies at least {} in {}. {}",
         bytes(cost[Metric::Copied]),
         seconds(cost.cpu_s()),
-        gain(summary.share(cost)),
+        gain::sentence(remedy, saving),
     );
-    Some(Finding::new("heavy_copies", message, summary.users_place(line.site)))
+    Some(Finding::new("heavy_copies", message, summary.users_place(line.site)).saving(saving))
 }
 
 pub fn small_reads(summary: &Summary) -> Option<Finding> {
@@ -139,13 +180,15 @@ pub fn small_reads(summary: &Summary) -> Option<Finding> {
         .iter()
         .filter(|line| summary.profile.measured.has(Metric::Reads) && line.site.is_some());
     let line = lines.filter(|line| is_small(&line.cost)).max_by_key(|line| line.cost[Metric::Reads])?;
-    let io = line.cost.io();
+    let (io, stacks) = (line.cost.io(), &line.stacks);
+    let saving =
+        gain::saving_with_waits(summary, |id| stacks.binary_search(&id).is_ok()).min(share(&line.cost));
     let message = format!(
-        "Small reads: {} reads {} times, {} on average. Buffering or reading larger blocks {}.",
+        "Small reads: {} reads {} times, {} on average. {}",
         summary.place_by(line, Metric::Reads),
         count(io.reads),
         bytes(io.read_bytes / io.reads),
-        gain(share(&line.cost)),
+        gain::sentence("Buffering or reading larger blocks", saving),
     );
-    Some(Finding::new("small_reads", message, summary.users_place(line.site)))
+    Some(Finding::new("small_reads", message, summary.users_place(line.site)).saving(saving))
 }

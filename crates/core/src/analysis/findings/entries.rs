@@ -86,6 +86,10 @@ fn finding(summary: &Summary, slow: &Slow, lines: &[(Place, f64)]) -> Finding {
     );
     Finding {
         region: Some(slow.region),
+        saving: super::gain::of_wall(
+            summary,
+            tree::seconds(slow.total_ns.saturating_sub(slow.count.saturating_mul(slow.usual_ns))),
+        ),
         ..Finding::new("slow_entries", message, lines.first().map(|line| line.0))
     }
 }

@@ -36,4 +36,5 @@ fn finding(summary: &Summary, line: &Line) -> Finding {
     let place = summary.place_by(line, Metric::LoopHeld);
     let message = format!("Loop blocked: {place} holds the event loop {how_long}. {remedy}.");
     Finding::new("loop_blocked", message, summary.users_place(line.site))
+        .saving(super::gain::of_wall(summary, held_s))
 }

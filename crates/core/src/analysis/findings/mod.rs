@@ -1,9 +1,13 @@
 //! Turns figures into the next step, with the most that it could gain.
 
 mod blame;
+mod causes;
 mod costs;
 mod entries;
 mod event_loop;
+mod gain;
+mod kernel;
+mod pauses;
 mod ranks;
 mod spinning;
 mod waits;
@@ -11,7 +15,7 @@ mod waits;
 use super::place::name;
 use super::{Finding, Summary};
 use crate::model::{Note, Selected};
-use crate::wording::units::{counted, percent, seconds, times};
+use crate::wording::units::{counted, percent, seconds};
 
 /// With fewer samples, a share can be off by ten points.
 const ENOUGH_SAMPLES: u64 = 100;
@@ -22,23 +26,31 @@ const UNSEEN_S: f64 = 0.005;
 const REGIONS_NAMED: usize = 20;
 
 impl Summary<'_> {
+    /// A leak first, and then by what they could gain.
     pub fn findings(&self) -> Vec<Finding> {
         let rules = [
             ranks::slow_rank,
             costs::many_small_calls,
             costs::heavy_copies,
             costs::small_reads,
+            kernel::kernel_time,
             waits::mostly_waiting,
             waits::gil_contention,
             spinning::spinning_threads,
             region_too_small,
         ];
-        entries::slow_entries(self)
-            .into_iter()
+        let mut findings: Vec<_> = (entries::slow_entries(self).into_iter())
             .chain(event_loop::loop_blocked(self))
+            .chain(causes::findings(self))
             .chain(rules.into_iter().filter_map(|rule| rule(self)))
-            .chain(super::memory::findings(self))
-            .collect()
+            .collect();
+        findings.sort_by(|left, right| right.saving.total_cmp(&left.saving));
+        let growth = super::memory::findings(self);
+        // What leaks keeps the collector busy, and collecting less would be no cure.
+        let has_leak =
+            growth.iter().any(|finding| finding.note.code == "memory_growth" && finding.line.is_some());
+        findings.retain(|finding| !has_leak || finding.note.code != "gc_time");
+        growth.into_iter().chain(findings).collect()
     }
 
     /// Those of the recording, then those of the analysis.
@@ -65,15 +77,6 @@ impl Summary<'_> {
         warnings.extend(waits::awaits_unseen(self));
         warnings.extend(waits::workers_left_out(self));
         warnings
-    }
-}
-
-/// Amdahl's bound for removing this share of the time.
-fn gain(share: f64) -> String {
-    if share < 0.99 {
-        format!("gains at most {}", times(1.0 / (1.0 - share)))
-    } else {
-        "could gain 100× or more".to_owned()
     }
 }
 

@@ -69,7 +69,7 @@ pub fn slow_rank(summary: &Summary) -> Option<Finding> {
             difference.unwrap_or_default(),
             times(slow_s / mean_s),
         );
-        Some(Finding::new("slow_rank", message, place))
+        Some(Finding::new("slow_rank", message, place).saving(1.0 - mean_s / slow_s))
     };
     by(&cpu, "of CPU time").or_else(|| by(&elapsed, "working or blocked"))
 }

@@ -2,7 +2,8 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Finding, blame, gain};
+use super::gain::{LEAST_GAIN, at_most};
+use super::{Finding, blame};
 use crate::analysis::lines::Line;
 use crate::analysis::tree::seconds as to_seconds;
 use crate::analysis::{Summary, threads};
@@ -13,8 +14,6 @@ use crate::wording::units::{percent, seconds, times};
 const LONG_WAIT_S: f64 = 0.1;
 /// A program without a sample may still have run for a tick or so.
 const LEAST_RUN_S: f64 = 0.004;
-/// A smaller gain gets no figure.
-const LEAST_GAIN: f64 = 1.1;
 /// Waiting for the GIL, as a part of the CPU time.
 const CONTENDED: f64 = 0.25;
 
@@ -57,7 +56,7 @@ pub fn mostly_waiting(summary: &Summary) -> Option<Finding> {
     });
     let share = (to_seconds(saved_ns) / wall_s).min(1.0 - busy);
     let speedup = 1.0 / (1.0 - share);
-    let about = if share < 0.99 { format!("gains about {}", times(speedup)) } else { gain(share) };
+    let about = if share < 0.99 { format!("gains about {}", times(speedup)) } else { at_most(share) };
     let remedy = match () {
         _ if speedup < LEAST_GAIN => {
             "Other lines wait too, so removing this wait alone may gain little".to_owned()
@@ -72,7 +71,7 @@ pub fn mostly_waiting(summary: &Summary) -> Option<Finding> {
         percent(busy),
         longest.unwrap_or_default(),
     );
-    Some(Finding::new("mostly_waiting", message, summary.users_place(line.site)))
+    Some(Finding::new("mostly_waiting", message, summary.users_place(line.site)).saving(share))
 }
 
 /// What such a wait could gain depends on the work that the selection does not have.
@@ -128,7 +127,8 @@ pub fn gil_contention(summary: &Summary) -> Option<Finding> {
     if cores == Some(1) {
         return None;
     }
-    let remedy = match speedup_without_gil(summary, &threads, gil_s, cores) {
+    let speedup = speedup_without_gil(summary, &threads, gil_s, cores);
+    let remedy = match speedup {
         speedup if speedup < LEAST_GAIN => "ends those waits, but hardly shortens the run".to_owned(),
         speedup => format!("gains at most {}", times(speedup)),
     };
@@ -152,7 +152,7 @@ pub fn gil_contention(summary: &Summary) -> Option<Finding> {
         holder.map(held).unwrap_or_default(),
     );
     let place = holder.and_then(|holder| summary.users_place(holder.site)).or(summary.users_place(line.site));
-    Some(Finding::new("gil_contention", message, place))
+    Some(Finding::new("gil_contention", message, place).saving(1.0 - 1.0 / speedup))
 }
 
 /// The threads run side by side for as long as they contended, as far as the cores and the busiest of them allow.

@@ -6,8 +6,10 @@ use std::mem::take;
 use super::keeping_place;
 use super::rises::{self, RESIDENT_BYTES, RESIDENT_SHARE, Resident};
 use super::trend::{Onset, Rise};
-use crate::analysis::{Finding, Summary};
+use crate::analysis::lines::Line;
+use crate::analysis::{Finding, Place, Summary};
 use crate::model::{Metric, Profile};
+use crate::wording::function_name;
 use crate::wording::units::{bytes, seconds};
 
 const CODE: &str = "memory_growth";
@@ -127,11 +129,12 @@ fn growing_lines(summary: &Summary, resident: Option<&Resident>) -> Vec<Finding>
         let line = &summary.lines[leak.line];
         let (place, outlook) = (keeping_place(summary, line), take(&mut outlook));
         let gain = gain(leak.bytes_per_s, &leak.rise);
+        let maker = maker(summary, line, place);
         let message = match leak.rise.unseen_points {
-            0 => format!("Memory growth: {place} keeps {gain}.{outlook}"),
+            0 => format!("Memory growth: {place} keeps {gain}.{maker}{outlook}"),
             _ => format!(
                 "Memory growth: {place} kept {gain}. It may have stopped: its last step was {} before the end, and a \
-                 hash table shows nothing between steps. A longer run tells.{outlook}",
+                 hash table shows nothing between steps. A longer run tells.{maker}{outlook}",
                 seconds(leak.unseen_s)
             ),
         };
@@ -139,6 +142,26 @@ fn growing_lines(summary: &Summary, resident: Option<&Resident>) -> Vec<Finding>
     };
     let is_major = |leak: &&Leak| leak.bytes_per_s >= MINOR_RATE * leaks[0].bytes_per_s;
     leaks.iter().take(MOST_LINES).filter(is_major).map(finding).collect()
+}
+
+/// The call that allocates it, where the line's brief text hides that, and the library's place in which it does.
+fn maker(summary: &Summary, line: &Line, shown: Place) -> String {
+    let call = line.heaviest(Metric::Live).and_then(|(site, _)| summary.place(Some(site)).brief_expression());
+    let is_hidden = |call: &String| {
+        let name = call.split_once('(').map(|(name, _)| name);
+        name.zip(shown.brief_expression()).is_some_and(|(name, text)| !text.contains(name))
+    };
+    let inside = summary.below(line, |_, cost| cost[Metric::Live]).and_then(|below| below.inside(None));
+    let inside =
+        inside.filter(|inside| inside.cost[Metric::Live] > line.cost[Metric::Live] / 2).map(|inside| {
+            let place = inside.place(summary.profile);
+            if place.expression.is_some() { place.to_string() } else { function_name(place.function, 60) }
+        });
+    match (call.filter(is_hidden), inside) {
+        (Some(call), Some(inside)) => format!(" It comes from {call}, and there from {inside}."),
+        (Some(only), None) | (None, Some(only)) => format!(" It comes from {only}."),
+        (None, None) => String::new(),
+    }
 }
 
 fn without_line(profile: &Profile, resident: &Resident, is_only: bool) -> Finding {

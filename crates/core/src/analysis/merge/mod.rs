@@ -142,6 +142,7 @@ fn add_figures(all: &mut Profile, one: &Profile) {
     all.overhead = both(all.overhead, one.overhead, |left, right| left * (1.0 - weight) + right * weight);
     all.cpu_s = both(all.cpu_s, one.cpu_s, |left, right| left + right);
     all.recorder_cpu_s = both(all.recorder_cpu_s, one.recorder_cpu_s, |left, right| left + right);
+    all.page_faults = both(all.page_faults, one.page_faults, u64::saturating_add);
     all.was_attached |= one.was_attached;
     all.is_continuous |= one.is_continuous;
     all.lost_samples = both(all.lost_samples, one.lost_samples, u64::saturating_add);

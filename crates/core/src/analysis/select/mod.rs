@@ -45,6 +45,9 @@ pub enum Error {
     NoSuchLabel { key: String, glob: String, names: String },
     #[error("it has no thread whose name or id matches {0:?}; its threads are {1}")]
     NoSuchThread(String, String),
+    /// It lacks the place or the measure that a report was to show.
+    #[error("{0}")]
+    NotShown(String),
 }
 
 /// Select first and [`prepare`](super::prepare) afterwards, since what is rare in a run may be common in a part of it.
@@ -152,7 +155,7 @@ fn drop_counts(profile: &mut Profile) {
     profile.measured.set(Metric::MEMORY.into_iter().chain([Metric::Live]).chain(Metric::IO), false);
     (profile.usage, profile.files, profile.unattributed_io) = Default::default();
     (profile.lost_samples, profile.overhead) = (profile.lost_samples.filter(|&lost| lost == 0), None);
-    profile.recorder_cpu_s = None;
+    (profile.recorder_cpu_s, profile.page_faults) = (None, None);
     profile.functions.iter_mut().for_each(|function| function.calls = None);
     profile.sites.iter_mut().for_each(|site| site.calls = None);
     for region in &mut profile.labels {

@@ -74,13 +74,15 @@ pub fn keep(profile: &mut Profile, window: &Range<u64>) {
     slices.pieces.retain(|piece| piece.amount > 0);
 
     for (activity, (cost, reached)) in profile.activities.iter_mut().zip(costs) {
-        let samples = reached.of(activity.cost[Metric::Samples], activity.cost[Metric::Cpu]);
+        let cost = Metric::WITH_CPU.into_iter().fold(cost, |cost, metric| {
+            cost.with(metric, reached.of(activity.cost[metric], activity.cost[Metric::Cpu]))
+        });
         let steps = part(
             2 * activity.cost[Metric::LongSteps],
             cost[Metric::LoopHeld],
             activity.cost[Metric::LoopHeld],
         );
-        activity.cost = cost.with(Metric::Samples, samples).with(Metric::LongSteps, steps.div_ceil(2));
+        activity.cost = cost.with(Metric::LongSteps, steps.div_ceil(2));
     }
     for (group, reached) in profile.entries.iter_mut().zip(groups) {
         let count = reached.of(group.count, group.total_ns);

@@ -11,7 +11,8 @@ use crate::wording::units::{bytes, seconds};
 
 pub fn profile(profile: &Profile, layout: Layout) -> String {
     let summary = Summary::of(profile);
-    let Outline { header, lines, pipelines, details, notes } = Outline::of(&summary, Room::PAGE.with(layout));
+    let Outline { header, lines, pipelines, details, notes, .. } =
+        Outline::of(&summary, Room::PAGE.with(layout));
     let has_timeline = timeline::slices(profile).is_some();
     let mut blocks = overview(&header);
     for note in notes {
@@ -44,7 +45,8 @@ pub fn profile(profile: &Profile, layout: Layout) -> String {
 
 /// For a notebook: the outline alone, with no script or style sheet.
 pub fn profile_cell(profile: &Profile) -> String {
-    let Outline { header, lines, pipelines, details, notes } = Outline::of(&Summary::of(profile), Room::CELL);
+    let Outline { header, lines, pipelines, details, notes, .. } =
+        Outline::of(&Summary::of(profile), Room::CELL);
     let sections = [notes, lines].into_iter().chain(pipelines).chain(details.into_iter().map(|part| part.1));
     let mut blocks = overview(&header);
     blocks.extend(sections.flatten().map(Block::from));

@@ -59,18 +59,21 @@ pub fn diff(diff: &Diff, room: Room) -> Vec<Vec<Block>> {
                     before.brief_expression().map(|expression| format!("was {expression}")),
                 ),
                 major: change.significant == Some(true),
-                inside: change.inside.as_ref().filter(|_| change.significant != Some(false)).map(|hot| {
-                    Inside {
+                inside: change
+                    .inside
+                    .as_ref()
+                    .filter(|_| change.significant != Some(false))
+                    .map(|hot| Inside {
                         share: format!(
                             "{} of {}",
                             percent(hot.share),
                             if change.new > change.old { "new" } else { "old" }
                         ),
                         place: hot.place(),
-                        callee: None,
-                        figures: vec![String::new(); 3],
-                    }
-                }),
+                        ..Inside::default()
+                    })
+                    .into_iter()
+                    .collect(),
             }
         })
         .collect();

@@ -1,6 +1,7 @@
 //! Where memory went.
 
-use super::{Block, Entry, Room, UNATTRIBUTED, labelled, largest, places};
+use super::{Block, Entry, Inside, Room, UNATTRIBUTED, callees, labelled, largest, places};
+use crate::analysis::lines::Line;
 use crate::analysis::memory::{growth, keeping_place};
 use crate::analysis::{Finding, Summary};
 use crate::model::Metric;
@@ -8,6 +9,9 @@ use crate::wording::units::{MISSING, bytes, counted};
 
 /// A line with less than this part of a column earns no row by it.
 const MINOR: u64 = 100;
+/// So many rows may name a place in a library, if that has this share of their column.
+const OPENED: usize = 2;
+const MAJOR: f64 = 0.1;
 /// With more, a terminal has no room left to say where.
 const NARROW_COLUMNS: usize = 4;
 
@@ -41,7 +45,10 @@ pub fn memory(summary: &Summary, findings: &[Finding], room: Room) -> Vec<Block>
                     Metric::Live => keeping_place(summary, &summary.lines[line]),
                     _ => summary.place_by(&summary.lines[line], *metric),
                 };
-                entries.push(Entry::at(place, figures(&[line])));
+                let inside = Vec::from_iter(
+                    inside(summary, &summary.lines[line], *metric).filter(|_| entries.len() < OPENED),
+                );
+                entries.push(Entry { inside, ..Entry::at(place, figures(&[line])) });
                 shown.push(line);
             }
         }
@@ -61,6 +68,12 @@ pub fn memory(summary: &Summary, findings: &[Finding], room: Room) -> Vec<Block>
     }
     let headings: Vec<_> = columns.iter().map(|column| column.heading).collect();
     peaks(summary).into_iter().chain(places(&headings, "where", &entries, room)).collect()
+}
+
+fn inside<'a>(summary: &Summary<'a>, line: &Line, metric: Metric) -> Option<Inside<'a>> {
+    let inside = summary.below(line, |_, cost| cost[metric])?.inside(None)?;
+    let share = inside.cost[metric] as f64 / summary.tree.all[metric] as f64;
+    (share >= MAJOR).then(|| callees::inside(summary, &inside, share))
 }
 
 /// Those that were measured. Growth leads, where there is any to speak of.

@@ -2,14 +2,13 @@
 
 use unicode_width::UnicodeWidthStr;
 
-use super::{Block, Entry, Inside, Room, labelled, places};
-use crate::analysis::billing::is_unnamed;
-use crate::analysis::imports::is_importer;
+use super::{Block, Entry, Inside, Room, callees, labelled, places};
+use crate::analysis::inside::Extent;
 use crate::analysis::lines::Line;
 use crate::analysis::owners::{self, Paid};
 use crate::analysis::tree::Cost;
 use crate::analysis::{Origin, Summary};
-use crate::model::{FunctionId, Home, Language, Metric, Profile, SiteId};
+use crate::model::{FunctionId, INTERPRETER, Language, Metric, Profile, SiteId};
 use crate::report::safe;
 use crate::wording::function_name;
 use crate::wording::units::{bytes, count, counted, or_missing, percent, seconds};
@@ -17,12 +16,17 @@ use crate::wording::units::{bytes, count, counted, or_missing, percent, seconds}
 /// Smaller shares get no row.
 const VISIBLE: f64 = 0.005;
 const MAJOR: f64 = 0.1;
+const DROWNING: f64 = 0.5;
+const MOST_IMPORTS: usize = 3;
 const NOTABLE_COPIES: u64 = 1 << 20;
 
 pub fn cpu(summary: &Summary, room: Room) -> Vec<Block> {
     let profile = summary.profile;
     let mut lines: Vec<&Line> = summary.lines.iter().filter(|line| line.cost.size(profile) > 0).collect();
-    let visible = lines.iter().filter(|line| summary.share(&line.cost) >= VISIBLE).count();
+    let start_up = take_start_up(summary, &mut lines, room);
+    let rest_size: u64 = lines.iter().map(|line| line.cost.size(profile)).sum();
+    let visible =
+        lines.iter().filter(|line| line.cost.size(profile) as f64 >= VISIBLE * rest_size as f64).count();
     let shown = match room.layout.rows {
         Some(rows) => rows,
         None if lines.len() <= visible.min(room.rows) + 1 => lines.len(),
@@ -37,7 +41,10 @@ pub fn cpu(summary: &Summary, room: Room) -> Vec<Block> {
     let are_by_function = profile.sites.iter().all(|site| site.calls.is_none());
     let calls = |site, cost: &Cost| calls_at(profile, are_by_function, site, cost);
     let own_calls = |line: &Line| line.heaviest(Metric::Cpu).and_then(|(site, cost)| calls(site, cost));
-    let inside_calls = |line: &Line| line.inside.as_ref().and_then(|inside| calls(inside.site, &inside.cost));
+    let inside_calls = |line: &Line| {
+        let inside = line.inside.as_ref().filter(|inside| inside.extent == Extent::Line)?;
+        calls(inside.site, &inside.cost)
+    };
     let has_calls = shown.iter().any(|line| own_calls(line).or(inside_calls(line)).is_some());
     let with_calls = |mut figures: Vec<String>, calls: Option<(u64, f64)>| {
         let each = calls.filter(|calls| calls.0 > 0).map(|(calls, cpu_s)| cpu_s / calls as f64);
@@ -48,30 +55,65 @@ pub fn cpu(summary: &Summary, room: Room) -> Vec<Block> {
         );
         figures
     };
-    let entry = |line: &&Line| Entry {
-        figures: with_calls(share_and_time(summary, &line.cost), own_calls(line)),
-        inside: line.inside.as_ref().filter(|inside| summary.share(&inside.cost) >= MAJOR / 2.0).map(
-            |inside| Inside {
-                share: percent(summary.share(&inside.cost)),
-                place: summary.place(Some(inside.site)),
-                callee: inside.callee.and_then(|id| callee(summary, id, Some(inside.site))),
-                figures: with_calls(vec![String::new(); 2], inside_calls(line)),
-            },
-        ),
-        ..line_entry(summary, line)
+    let figures = |cost: &Cost, calls| {
+        let of_rest = (!start_up.is_empty()).then(|| percent(cost.size(profile) as f64 / rest_size as f64));
+        with_calls(share_and_time(summary, cost).into_iter().chain(of_rest).collect(), calls)
     };
-    let mut entries: Vec<Entry> = shown.iter().map(entry).collect();
+    let blanks = 2 + usize::from(!start_up.is_empty());
+    let entry = |line: &&Line| {
+        let figures_of = |inside| Inside {
+            figures: with_calls(vec![String::new(); blanks], inside_calls(line)),
+            ..inside
+        };
+        Entry {
+            figures: figures(&line.cost, own_calls(line)),
+            inside: Vec::from_iter(inside_of(summary, line).map(figures_of)),
+            ..line_entry(summary, line)
+        }
+    };
+    let mut entries =
+        Vec::from_iter(start_up_entry(summary, &start_up).into_iter().chain(shown.iter().map(entry)));
     let label = counted(rest.len() as u64, "other line");
     if !rest.is_empty() {
-        let cost: Cost = rest.iter().map(|line| &line.cost).sum();
-        entries.push(labelled(&label, with_calls(share_and_time(summary, &cost), None)));
+        entries.push(labelled(&label, figures(&rest.iter().map(|line| &line.cost).sum(), None)));
     }
-    let headings = ["share", time_heading(summary), "calls", "per call"];
-    let table = places(&headings[..if has_calls { 4 } else { 2 }], "where", &entries, room);
+    let mut headings = vec!["share", time_heading(summary)];
+    headings.extend((!start_up.is_empty()).then_some("of rest"));
+    headings.extend(["calls", "per call"].into_iter().filter(|_| has_calls));
+    let table = places(&headings, "where", &entries, room);
     let why = "Calls are those of the function around the line: Python 3.11 cannot count them by expression.";
     let why = (has_calls && are_by_function && profile.imported_from.is_none())
         .then(|| Block::Text(why.to_owned()));
     [table, why, with_callees(summary, room), how_to_look_inside(summary)].into_iter().flatten().collect()
+}
+
+/// The rows of imports and of the interpreter's start and exit, where they would drown the others.
+fn take_start_up<'a>(summary: &Summary, lines: &mut Vec<&'a Line>, room: Room) -> Vec<&'a Line> {
+    let is_start_up = |line: &Line| line.is_import || summary.place(line.site).function == INTERPRETER;
+    let (start_up, work): (Vec<&Line>, Vec<&Line>) = lines.iter().partition(|line| is_start_up(line));
+    let share = summary.share(&start_up.iter().map(|line| &line.cost).sum());
+    if room.layout.rows.is_some() || share < DROWNING || !work.iter().any(|line| summary.is_users_line(line))
+    {
+        return Vec::new();
+    }
+    *lines = work;
+    start_up
+}
+
+fn start_up_entry<'a>(summary: &Summary<'a>, lines: &[&Line]) -> Option<Entry<'a>> {
+    let major = lines.iter().filter(|line| summary.share(&line.cost) >= MAJOR).take(MOST_IMPORTS);
+    let parts = major.flat_map(|line| {
+        let (share, place) = (percent(summary.share(&line.cost)), summary.place_by(line, Metric::Cpu));
+        [Inside { share, place, ..Inside::default() }].into_iter().chain(inside_of(summary, line))
+    });
+    let figures = share_and_time(summary, &lines.iter().map(|line| &line.cost).sum());
+    (!lines.is_empty())
+        .then(|| Entry { inside: parts.collect(), ..labelled("imports, start-up and exit", figures) })
+}
+
+fn inside_of<'a>(summary: &Summary<'a>, line: &Line) -> Option<Inside<'a>> {
+    let (inside, share) = line.inside.as_ref().map(|inside| (inside, summary.share(&inside.cost)))?;
+    (share >= MAJOR / 2.0).then(|| callees::inside(summary, inside, share))
 }
 
 /// The calls to show beside a site: their number, and the CPU time that they took together.
@@ -123,10 +165,11 @@ fn line_entry<'a>(summary: &Summary<'a>, line: &Line) -> Entry<'a> {
     });
     // A built-in such as `list` only drives what hands the work out.
     let is_built_in = |id: FunctionId| profile.functions[id as usize].is_built_in();
-    let callee = line
-        .callee
-        .filter(|id| is_told(id) && !(threads.is_some() && is_built_in(*id)))
-        .and_then(|id| callee(summary, id, None));
+    let place =
+        summary.place_by(line, if profile.measured.has(Metric::Cpu) { Metric::Cpu } else { Metric::Samples });
+    let callee = line.callee.filter(|id| is_told(id) && !(threads.is_some() && is_built_in(*id)));
+    let leaf = line.leaf.filter(|_| line.inside.is_none() && !line.is_import && summary.is_users_line(line));
+    let callee = callees::arrows(summary, place, [callee, leaf], false);
     let went = match (callee, threads) {
         (Some(callee), Some(threads)) => Some(format!("{callee}, {threads}")),
         (callee, threads) => callee.or(threads),
@@ -134,28 +177,11 @@ fn line_entry<'a>(summary: &Summary<'a>, line: &Line) -> Entry<'a> {
     let copied = Some(line.cost[Metric::Copied])
         .filter(|&copied| profile.measured.has(Metric::Copied) && copied >= NOTABLE_COPIES);
     Entry {
-        place: summary
-            .place_by(line, if profile.measured.has(Metric::Cpu) { Metric::Cpu } else { Metric::Samples }),
+        place,
         remarks: went.into_iter().chain(copied.map(|copied| format!("copies ≥ {}", bytes(copied)))).collect(),
         major: summary.share(&line.cost) >= if copied.is_some() { MAJOR / 2.0 } else { MAJOR },
         ..Entry::default()
     }
-}
-
-/// `→ pandas DataFrame.apply`. A library's line needs no word of which library it calls, and an import none at all.
-fn callee(summary: &Summary, id: FunctionId, inside: Option<SiteId>) -> Option<String> {
-    let function = Some(&summary.profile.functions[id as usize]).filter(|function| !is_importer(function))?;
-    let name = function_name(&function.name, 48);
-    let package = function.file.as_deref().and_then(Home::package_of).unwrap_or(function.home.clone());
-    Some(match &package {
-        Home::Package(package) if is_unnamed(function) => format!("→ {}", package.trim_start_matches('_')),
-        Home::Package(package)
-            if inside.is_none() && function.origin() == Origin::User && !name.contains("::") =>
-        {
-            format!("→ {package} {name}")
-        }
-        _ => format!("→ {name}"),
-    })
 }
 
 fn how_to_look_inside(summary: &Summary) -> Option<Block> {
@@ -212,9 +238,17 @@ pub fn native(summary: &Summary, room: Room) -> Vec<Block> {
         .take_while(|row| summary.share(&row.cost) >= MAJOR / 2.0)
         .filter(|row| language(row.site) == Some(Language::Native) && !is_listed(row))
         .take(room.minor_rows)
-        .map(|row| Entry {
-            remarks: Vec::from_iter(row.callee.and_then(|id| callee(summary, id, None))),
-            ..Entry::at(summary.place(row.site), share_and_time(summary, &row.cost))
+        .map(|row| {
+            let owners = (0..).zip(owners::of_stacks(profile, owners::USER_FRAME));
+            let stacks =
+                owners.filter(|(_, owner)| Some(owner.site) == row.site).map(|(stack, _)| stack).collect();
+            let below = summary
+                .below(&Line { site: row.site, stacks, ..Line::default() }, |_, cost| cost.size(profile));
+            let (place, leaf) = (summary.place(row.site), below.and_then(|below| below.leaf()));
+            Entry {
+                remarks: Vec::from_iter(callees::arrows(summary, place, [row.callee, leaf], false)),
+                ..Entry::at(place, share_and_time(summary, &row.cost))
+            }
         })
         .collect();
     Vec::from_iter(places(&["share", time_heading(summary)], "native code under those lines", &entries, room))

@@ -1,12 +1,15 @@
-//! The main table by function, as a call tree, by thread, or as the tree of imports.
+//! The main table by wall time, by function, as a call tree, by thread, or as the tree of imports.
+
+use std::cmp::Reverse;
 
 use super::time::{share_and_time, time_heading};
-use super::{Block, Room, figures_then, time_of, unless_empty};
+use super::{Block, Entry, Gauge, Room, figures_then, labelled, largest, places, time_of, unless_empty};
 use crate::analysis::branches::{self, Branch};
+use crate::analysis::lines::Line;
 use crate::analysis::owners::{self, USER_FRAME};
 use crate::analysis::threads::{self, ThreadRow};
 use crate::analysis::tree::Cost;
-use crate::analysis::{Place, Summary, billing};
+use crate::analysis::{Measure, Place, Summary, billing};
 use crate::model::Metric;
 use crate::report::safe;
 use crate::wording::units::{MISSING, counted, or_missing, percent};
@@ -18,10 +21,6 @@ const INDENTS: usize = 16;
 /// These views fill the screen, since they were asked for.
 fn rows(room: Room) -> usize {
     room.layout.rows.unwrap_or(room.rows.max(20))
-}
-
-fn time(summary: &Summary, cost: &Cost) -> String {
-    share_and_time(summary, cost).swap_remove(1)
 }
 
 /// A function's name and file, within `width` columns.
@@ -38,40 +37,49 @@ fn function_cell(place: Place, width: usize) -> String {
         + &location
 }
 
-/// A function's own time includes that of the libraries which it calls.
-pub fn functions(summary: &Summary, room: Room) -> Vec<Block> {
-    let profile = summary.profile;
-    let mut own = vec![Cost::default(); profile.functions.len()];
-    for paid in owners::paid(profile, &summary.tree, USER_FRAME) {
-        paid.site.into_iter().for_each(|site| own[profile.function_id(site) as usize] += &paid.cost);
+/// For each function. It includes that of the libraries which a function of the user's calls.
+pub fn own_costs(summary: &Summary) -> Vec<Cost> {
+    let mut own = vec![Cost::default(); summary.profile.functions.len()];
+    for paid in owners::paid(summary.profile, &summary.tree, USER_FRAME) {
+        paid.site.into_iter().for_each(|site| own[summary.profile.function_id(site) as usize] += &paid.cost);
     }
-    let is_listed = |id: usize| profile.functions[id].is_yours() || own[id].size(profile) > 0;
+    own
+}
+
+pub fn functions(gauge: Gauge, room: Room) -> Vec<Block> {
+    let (summary, own) = (gauge.summary, own_costs(gauge.summary));
+    let is_listed = |id: usize| summary.profile.functions[id].is_yours() || gauge.amount(&own[id]) > 0;
     let mut all: Vec<_> = summary
         .functions
         .iter()
-        .filter(|row| row.total.size(profile) > 0 && is_listed(row.id as usize))
+        .filter(|row| gauge.amount(&row.total) > 0 && is_listed(row.id as usize))
         .collect();
-    all.sort_by_key(|row| std::cmp::Reverse(own[row.id as usize].size(profile)));
+    all.sort_by_key(|row| Reverse((gauge.amount(&own[row.id as usize]), gauge.amount(&row.total))));
     let (shown, rest) = all.split_at(rows(room).min(all.len()));
 
-    let mut table = figures_then(&["share", "self", "total", "share"], "function");
+    let heading = if gauge.measure == Measure::Cpu {
+        "function".to_owned()
+    } else {
+        format!("function ({})", gauge.heading())
+    };
+    let mut table = figures_then(&["share", "self", "total", "share"], &heading);
     for row in shown {
         let place = Place { function: row.name, file: row.file, line: row.line, ..Place::default() };
         let total = [
-            time(summary, &row.total),
-            percent(summary.share(&row.total)),
+            gauge.figure(&row.total),
+            percent(gauge.share(&row.total)),
             function_cell(place, room.width.saturating_sub(36)),
         ];
-        table.row(share_and_time(summary, &own[row.id as usize]).into_iter().chain(total));
+        table.row(gauge.share_and_figure(&own[row.id as usize]).into_iter().chain(total));
     }
     let others: Cost = rest.iter().map(|row| &own[row.id as usize]).chain([&summary.tree.stackless]).sum();
-    if !rest.is_empty() || others.size(profile) > 0 {
+    if !rest.is_empty() || gauge.amount(&others) > 0 {
         let label = if rest.is_empty() {
             Place::UNKNOWN.to_owned()
         } else {
             counted(rest.len() as u64, "other function")
         };
-        table.row(share_and_time(summary, &others).into_iter().chain([
+        table.row(gauge.share_and_figure(&others).into_iter().chain([
             MISSING.to_owned(),
             MISSING.to_owned(),
             label,
@@ -80,42 +88,82 @@ pub fn functions(summary: &Summary, room: Room) -> Vec<Block> {
     Vec::from_iter(unless_empty(table))
 }
 
-pub fn tree(summary: &Summary, room: Room) -> Vec<Block> {
-    indented(summary, branches::of_calls(summary), ("call tree", "other call"), room)
+/// The user's lines, by all the time that threads and tasks spent at them.
+pub fn wall(gauge: Gauge, room: Room) -> Vec<Block> {
+    let summary = gauge.summary;
+    let lines = largest(&summary.lines, usize::MAX, |line| gauge.amount(&line.cost));
+    let (shown, rest) = lines.split_at(room.rows.min(lines.len()));
+    let parts = [("CPU", Metric::Cpu), ("waiting", Metric::Wait), ("awaiting", Metric::Await)];
+    let parts: Vec<_> = parts.into_iter().filter(|&(_, metric)| summary.tree.all[metric] > 0).collect();
+    let figures = |cost: &Cost| {
+        gauge
+            .share_and_figure(cost)
+            .into_iter()
+            .chain(parts.iter().map(|&(_, metric)| time_of(cost, metric)))
+            .collect()
+    };
+    let entry = |line: &&Line| {
+        let metric = parts.iter().map(|part| part.1).max_by_key(|&metric| line.cost[metric]);
+        Entry::at(summary.place_by(line, metric.unwrap_or(Metric::Cpu)), figures(&line.cost))
+    };
+    let label = counted(rest.len() as u64, "other line");
+    let rest =
+        (!rest.is_empty()).then(|| labelled(&label, figures(&rest.iter().map(|line| &line.cost).sum())));
+    let headings: Vec<_> = ["share", "wall"].into_iter().chain(parts.iter().map(|part| part.0)).collect();
+    Vec::from_iter(places(&headings, "where", &Vec::from_iter(shown.iter().map(entry).chain(rest)), room))
 }
 
-pub fn imports(summary: &Summary, room: Room) -> Vec<Block> {
-    match branches::of_imports(summary) {
-        none if none.is_empty() => vec![Block::Text("No sample fell in an import.".to_owned())],
-        all => indented(summary, all, ("imports", "other import"), room),
-    }
+pub fn tree(gauge: Gauge, room: Room) -> Vec<Block> {
+    Vec::from_iter(indented(
+        gauge,
+        branches::of_calls(gauge.summary),
+        rows(room),
+        ("call tree", Some("other call")),
+        room,
+    ))
 }
 
-/// The column of own times adds up, with the last row, to the whole.
-fn indented(summary: &Summary, all: Vec<Branch>, (heading, noun): (&str, &str), room: Room) -> Vec<Block> {
-    let (shown, rest) = branches::heaviest(summary.profile, all, rows(room));
-    let mut table = figures_then(&["share", time_heading(summary), "self"], heading);
+pub fn imports(gauge: Gauge, room: Room) -> Vec<Block> {
+    let table = indented(
+        gauge,
+        branches::of_imports(gauge.summary),
+        rows(room),
+        ("imports", Some("other import")),
+        room,
+    );
+    vec![table.unwrap_or_else(|| Block::Text("No sample fell in an import.".to_owned()))]
+}
+
+/// With a noun for the last row, there is a column of own amounts, which adds up to the whole.
+pub fn indented(
+    gauge: Gauge,
+    all: Vec<Branch>,
+    rows: usize,
+    (heading, noun): (&str, Option<&str>),
+    room: Room,
+) -> Option<Block> {
+    let (shown, rest) = branches::heaviest(all, rows, |cost| gauge.amount(cost));
+    let mut table =
+        figures_then(&["share", gauge.heading(), "self"][..2 + usize::from(noun.is_some())], heading);
     for (depth, branch) in &shown {
         let indent = " ".repeat((*depth).min(INDENTS));
         let place =
             Place { function: &branch.name, file: branch.file, line: branch.line, ..Place::default() };
         let name = function_cell(place, room.width.saturating_sub(29 + indent.len()));
-        table.row(
-            share_and_time(summary, &branch.total)
-                .into_iter()
-                .chain([time(summary, &branch.own), indent + &name]),
-        );
+        let own = noun.map(|_| gauge.figure(&branch.own));
+        table.row(gauge.share_and_figure(&branch.total).into_iter().chain(own).chain([indent + &name]));
     }
-    if !rest.is_empty() {
-        let own = time(summary, &rest.iter().map(|branch| &branch.own).sum());
+    if let Some(noun) = noun.filter(|_| !rest.is_empty()) {
+        let own = gauge.figure(&rest.iter().map(|branch| &branch.own).sum());
         table.row([MISSING.to_owned(), MISSING.to_owned(), own, counted(rest.len() as u64, noun)]);
     }
-    Vec::from_iter(unless_empty(table))
+    unless_empty(table)
 }
 
-pub fn threads(summary: &Summary, room: Room) -> Vec<Block> {
-    let profile = summary.profile;
-    let all = threads::rows(profile);
+pub fn threads(gauge: Gauge, room: Room) -> Vec<Block> {
+    let (summary, profile) = (gauge.summary, gauge.summary.profile);
+    let mut all = threads::rows(profile);
+    all.sort_by_key(|row| Reverse(gauge.amount(&row.cost)));
     let (shown, rest) = all.split_at(rows(room).min(all.len()));
     let mut table =
         figures_then(&["share", time_heading(summary), "waiting", "idle", "queued", "tid"], "thread");

@@ -39,6 +39,8 @@ pub struct LiveThread {
     /// Where it was last sampled with the GIL, and what others waited for it before it ever was.
     held_gil_at: Option<StackId>,
     unplaced_gil: Option<(Range<u64>, Cost)>,
+    /// As of its last sample.
+    ticked_ns: [u64; 2],
 }
 
 impl LiveThread {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tare_core::model::{Activity, ActivityId, Blocker, Cost, LabelSetId, Metric, StackId, Wait};
+use tare_core::model::{Activity, ActivityId, Blocker, Cost, LabelSetId, Metric, StackId, Wait, part};
 
 use super::{Image, LiveThread};
 use crate::event::{Capture, Native, Sample, Stack, Track};
@@ -86,7 +86,9 @@ impl Image {
             if is_own { 0 } else { self.share_with_previous(common, tid, (stack, labels), time_ns, cpu_ns) };
         let (cost, when) =
             (Cost::sampled(1, cpu_ns - shared_ns), time_ns.saturating_sub(cpu_ns - shared_ns)..time_ns);
+        let cost = cost.with(Metric::System, self.system_ms(tid, capture, cpu_ns));
         let activity = self.add(common, Track::Thread(tid), (stack, labels), cost, when);
+        common.has_ticks |= capture.ticked_ns[0] > 0;
         common.clocks[self.process as usize].sampled_ns += cpu_ns;
         if !capture.lacks_gil && !capture.place.frames.is_empty() {
             self.place_gil(common, tid, stack);
@@ -102,6 +104,19 @@ impl Image {
             let when = time_ns.saturating_sub(exact_ns / 2)..time_ns;
             self.counted.see_sample(tid, stack, when, capture.fill_row, common);
         }
+    }
+
+    /// The share of a sample's time that the kernel's ticks since the last one had in the kernel.
+    fn system_ms(&mut self, tid: u32, capture: &Capture, cpu_ns: u64) -> u64 {
+        let [all_ns, user_ns] = capture.ticked_ns;
+        let before = self
+            .threads
+            .get_mut(&tid)
+            .map(|thread| std::mem::replace(&mut thread.ticked_ns, capture.ticked_ns));
+        let [all_before_ns, user_before_ns] = before.unwrap_or_default();
+        let (all_ns, user_ns) =
+            (all_ns.saturating_sub(all_before_ns), user_ns.saturating_sub(user_before_ns));
+        (part(cpu_ns, all_ns.saturating_sub(user_ns), all_ns) + 500_000) / 1_000_000
     }
 
     /// Gives half of a sample's CPU time to the place of the thread's previous one, and returns that half. From outside,

@@ -62,6 +62,8 @@ pub fn event(
                 is_first: head.is_first,
                 python_unreadable: head.python_unreadable,
                 lacks_gil: head.lacks_gil,
+                is_collecting: head.is_collecting,
+                ticked_ns: head.ticked_ns,
             };
             let sample = Sample::running(head.tid, clock.recent(head.time_ns), head.cpu_ns, capture);
             ImageEvent::Sample(Sample { labels: Vec::from_iter(region(head.region)), ..sample })

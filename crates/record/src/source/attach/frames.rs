@@ -37,6 +37,7 @@ pub struct PythonStack {
     /// Innermost first.
     pub frames: Vec<Frame>,
     pub lacks_gil: bool,
+    pub is_collecting: bool,
     /// The address of the instruction that it is at.
     pub instruction: u64,
 }
@@ -71,6 +72,7 @@ impl FrameReader {
                 frame = python.running_frame(memory, is_current.then_some(state)?);
                 python.touch_frames(memory, state, drop)?;
                 python.holds_gil(memory, state);
+                python.is_collecting(memory, state);
                 python.running_instruction(memory, state).zip(python.running_code(memory, state))
             });
             if attempt == 0 {
@@ -109,6 +111,7 @@ impl FrameReader {
                 instruction: python.running_instruction(&mut memory, state)?,
                 frames: context.code.walk(python, &mut memory, state, &mut context.send)?,
                 lacks_gil: !python.holds_gil(&mut memory, state),
+                is_collecting: python.is_collecting(&mut memory, state),
             })
         })
     }

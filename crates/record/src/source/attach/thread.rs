@@ -314,6 +314,7 @@ impl ThreadSampler {
                 instruction =
                     Some(python.instruction).filter(|_| !was_stopped && self.streak.1 < LONG_CALL_READS);
                 (capture.place.frames, capture.lacks_gil) = (python.frames, python.lacks_gil);
+                capture.is_collecting = python.is_collecting;
             }
             // Its time goes to the next sample.
             None if (1..=PYTHON_RETRIES).contains(&self.python_failures) => return,

@@ -4,12 +4,23 @@ pub use framehop::x86_64::{
     CacheX86_64 as Cache, UnwindRegsX86_64 as UnwindRegisters, UnwinderX86_64 as Rules,
 };
 
+pub const RELATIVE_RELOCATION: u32 = object::elf::R_X86_64_RELATIVE;
 pub const FRAME_POINTER: gimli::Register = gimli::X86_64::RBP;
 /// The longest call, and as much of a stub as tells what it is.
 pub const CALL_BYTES: usize = 7;
 pub const STUB_BYTES: usize = 6;
 /// Compilers schedule other instructions among those of the prologue.
 const PROLOGUE_BYTES: usize = 96;
+
+/// Where the far jumps in some code would lead, and if asked its calls. It is not decoded, so some are parts of other
+/// instructions.
+pub fn targets(code: &[u8], address: u64, with_calls: bool) -> impl Iterator<Item = u64> {
+    (address + 5..).zip(code.windows(5)).filter_map(move |(next, bytes)| {
+        let (&opcode, offset) = bytes.split_first()?;
+        (opcode == 0xe9 || opcode == 0xe8 && with_calls).then_some(())?;
+        next.checked_add_signed(i32::from_le_bytes(offset.try_into().ok()?).into())
+    })
+}
 
 /// Goes to the caller, and gives the return address.
 pub fn follow_frame_pointer(

@@ -1,0 +1,107 @@
+//! What removing some work could save of the wall time. Work beside a longer path saves none.
+
+use rustc_hash::FxHashMap;
+
+use crate::analysis::billing::SPINNING;
+use crate::analysis::steps::Steps;
+use crate::analysis::{Summary, tree};
+use crate::model::{Cost, Metric, StackId, TrackId, WaitRole};
+use crate::wording::units::times;
+
+/// A smaller gain gets no figure.
+pub const LEAST_GAIN: f64 = 1.1;
+
+/// Amdahl's bound for removing this share of the time.
+pub fn at_most(share: f64) -> String {
+    if share < 0.99 {
+        format!("gains at most {}", times(1.0 / (1.0 - share)))
+    } else {
+        "could gain 100× or more".to_owned()
+    }
+}
+
+/// `remedy` starts the sentence.
+pub fn sentence(remedy: &str, saving: f64) -> String {
+    match (1.0 - saving) * LEAST_GAIN > 1.0 {
+        true => format!("{remedy} would hardly shorten the run."),
+        false => format!("{remedy} {}.", at_most(saving)),
+    }
+}
+
+pub fn of_wall(summary: &Summary, time_s: f64) -> f64 {
+    summary.profile.wall_s.filter(|&wall_s| wall_s > 0.0).map_or(0.0, |wall_s| (time_s / wall_s).min(1.0))
+}
+
+/// The most that a cost's CPU time can be of the run: all of it may lie on the critical path.
+pub fn of_cpu(summary: &Summary, cost: &Cost) -> f64 {
+    summary.share(cost).max(of_wall(summary, cost.cpu_s() * crowding(summary)))
+}
+
+/// How much longer than its CPU time work took, for want of a core.
+fn crowding(summary: &Summary) -> f64 {
+    1.0 + summary.tree.all[Metric::Queued] as f64 / summary.tree.all[Metric::Cpu].max(1) as f64
+}
+
+/// The share of the wall time that the CPU time of these stacks accounts for.
+pub fn saving(summary: &Summary, is_removed: impl Fn(StackId) -> bool) -> f64 {
+    without(summary, &[Metric::Cpu], is_removed)
+}
+
+pub fn saving_with_waits(summary: &Summary, is_removed: impl Fn(StackId) -> bool) -> f64 {
+    without(summary, &[Metric::Cpu, Metric::Wait], is_removed)
+}
+
+/// In each step the run shrinks by what is removed, but to no less than what any one thread has left to do.
+fn without(summary: &Summary, metrics: &[Metric], is_removed: impl Fn(StackId) -> bool) -> f64 {
+    let profile = summary.profile;
+    let (waits, spins) =
+        (profile.waits_of_activities(), tree::under(profile, |function| function.name == SPINNING));
+    let key = |metric: Metric, row: usize| {
+        let activity = &profile.activities[row];
+        let is_removed = metrics.contains(&metric) && activity.stack.is_some_and(&is_removed);
+        let line = summary.line_of(activity.stack).map(|line| &summary.lines[line]);
+        // These end as soon as the rest does.
+        let follows = match metric {
+            Metric::Cpu => activity.stack.is_some_and(|stack| spins[stack as usize]),
+            _ => {
+                waits[row].is_some_and(|wait| wait.role == Some(WaitRole::ForOthers))
+                    || line.is_some_and(|line| line.waits_for_workers)
+            }
+        };
+        let is_daemon = profile.tracks[activity.track as usize].was_left_running
+            && !profile.is_first(activity.track)
+            && !profile.was_cut_short();
+        (is_removed || !follows && !is_daemon).then_some((activity.track, is_removed))
+    };
+    let steps = Steps::of(profile);
+    let (mut removed, mut left) = (vec![0.0; steps.count], FxHashMap::<TrackId, Vec<f64>>::default());
+    let by_track = |metric| steps.times(&[metric], |row| Some(profile.activities[row].track));
+    let (ran, queued) = (by_track(Metric::Cpu), by_track(Metric::Queued));
+    for metric in [Metric::Cpu, Metric::Wait] {
+        for ((track, is_removed), times) in steps.times(&[metric], |row| key(metric, row)) {
+            let sums = if is_removed {
+                &mut removed
+            } else {
+                left.entry(track).or_insert_with(|| vec![0.0; steps.count])
+            };
+            let crowding = ran.get(&track).zip(queued.get(&track)).filter(|_| metric == Metric::Cpu);
+            for (step, (sum, time_ns)) in sums.iter_mut().zip(times).enumerate() {
+                let stretch =
+                    crowding.map_or(0.0, |(ran, queued)| queued[step] as f64 / ran[step].max(1) as f64);
+                *sum += time_ns as f64 * (1.0 + stretch);
+            }
+        }
+    }
+    let (removed_ns, length_ns) = (removed.iter().sum::<f64>(), steps.length_ns as f64);
+    // Without the other threads or a clock, all that is known is the share of the time that there is.
+    if profile.wall_s.is_none() || profile.slices.is_none() || profile.selected.lacks_tracks() {
+        return removed_ns / (removed_ns + left.values().flatten().sum::<f64>()).max(1.0);
+    }
+    // The times of a lone thread's step may not add up to its length, but their errors cancel over the run.
+    let is_lone = ran.len() == 1 && left.keys().all(|track| ran.contains_key(track));
+    let saved = |(step, removed_ns): (usize, f64)| {
+        let left_ns = left.values().map(|times| times[step]).fold(0.0, f64::max);
+        if is_lone { removed_ns } else { removed_ns.min(length_ns - left_ns).max(0.0) }
+    };
+    of_wall(summary, removed.into_iter().enumerate().map(saved).sum::<f64>() / 1e9)
+}
