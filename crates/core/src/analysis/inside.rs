@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::billing::{ELSEWHERE, is_unnamed, library};
+use super::calls::{Call, Key, key};
 use super::imports::{is_importer, module_name};
 use super::libraries::Kind;
-use super::lines::{Call, Key, key};
 use super::tree::{self, Cost, Preorder, Tree};
 use super::{Origin, Place};
 use crate::model::{Function, FunctionId, Home, Language, Profile, SiteId, StackId};

@@ -4,15 +4,16 @@ use std::cmp::Reverse;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::billing::{ELSEWHERE, is_wrapper};
+use super::billing::ELSEWHERE;
+use super::calls::Call;
 use super::inside::{Below, Facts, Inside};
+use super::owners;
 use super::tree::{self, Cost, Tree};
-use super::{Origin, owners};
 use crate::model::{
-    Activity, Function, FunctionId, LabelId, Language, Metric, ProcessId, Profile, REGION, SiteId, StackId,
-    TrackId,
+    Activity, FunctionId, LabelId, Metric, ProcessId, Profile, REGION, SiteId, StackId, TrackId,
 };
 
+pub use super::calls::{Key, key};
 pub use super::owners::USER_LINE;
 
 /// The part of a line's CPU time that makes a thread one of those that worked for it.
@@ -58,49 +59,11 @@ pub struct Lines {
     pub facts: Vec<Facts>,
 }
 
-/// Sites with the same key are on one source line. Without a line, it is one function.
-pub type Key<'a> = Result<(&'a str, u32), FunctionId>;
-
-pub fn key(profile: &Profile, site: SiteId) -> Key<'_> {
-    let row = &profile.sites[site as usize];
-    profile.function_of(site).file.as_deref().zip(row.line).ok_or(row.function)
-}
-
 /// The way from a stack's line of the user's to its end.
 #[derive(Clone, Copy)]
 struct Path {
     line: Call,
     is_elsewhere: bool,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Call {
-    pub site: SiteId,
-    pub callee: Option<FunctionId>,
-    pub is_open: bool,
-    /// The last frame was the callee, and a built-in.
-    is_in_built_in: bool,
-}
-
-impl Call {
-    pub fn at(site: SiteId) -> Self {
-        Self { site, callee: None, is_open: true, is_in_built_in: false }
-    }
-
-    /// A decorator's inner function gives way to the one that it calls, and a built-in such as `list` to the Python
-    /// code that it drives.
-    pub fn then(self, id: FunctionId, function: &Function) -> Self {
-        let is_driven = self.is_in_built_in && function.language == Language::Python;
-        match (self.is_open, function.origin()) {
-            (true, Origin::Marker) => Self { is_open: false, ..self },
-            (true, _) if is_wrapper(function) => Self { callee: self.callee.or(Some(id)), ..self },
-            (true, _) => {
-                Self { callee: Some(id), is_open: false, is_in_built_in: function.is_built_in(), ..self }
-            }
-            (false, _) if is_driven => Self::at(self.site).then(id, function),
-            (false, _) => Self { is_in_built_in: false, ..self },
-        }
-    }
 }
 
 fn paths(profile: &Profile) -> Vec<Path> {

@@ -7,6 +7,7 @@ pub mod awaits;
 pub mod billing;
 pub mod bounds;
 pub mod branches;
+mod calls;
 pub mod comparison;
 pub mod diff;
 pub mod dump;

@@ -17,7 +17,7 @@ use tare_wire::build;
 use tare_wire::python::Extent;
 use tare_wire::session::AGENT_PREFIX;
 
-use super::built_ins::BuiltIns;
+use super::built_ins::{BuiltIns, Subject};
 use super::bytes::{Bytes, Part};
 use super::debug_info::{self, DebugInfo, Location};
 use super::elf::Elf;
@@ -396,7 +396,18 @@ impl Binary {
     /// What Python calls the function around an address of the interpreter or of a standard extension, if it has it.
     pub fn python_name(&self, address: u64) -> Option<String> {
         (self.home == Home::Standard).then_some(())?;
-        let built_ins = self.built_ins.get_or_init(|| BuiltIns::of(self, &self.elf).unwrap_or_default());
+        let built_ins = self.built_ins.get_or_init(|| {
+            let (is_interpreter, code_at) =
+                (self.role == Role::Interpreter, &|at, length| self.code_at(at, length));
+            let subject = Subject {
+                elf: &self.elf,
+                is_interpreter,
+                code: &self.code,
+                functions: self.unwind_table(),
+                code_at,
+            };
+            BuiltIns::of(&subject).unwrap_or_default()
+        });
         built_ins.name(self.unwind_table().function_start(address)?)
     }
 

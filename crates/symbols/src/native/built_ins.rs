@@ -1,6 +1,7 @@
 //! The Python names of CPython's C functions, from the tables by which it hands them to Python. A stripped
 //! interpreter has those too, and a function that is in none is a part of another's work.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use object::LittleEndian as LE;
@@ -8,9 +9,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use tare_core::model::FREEING;
 
 use super::arch::{RELATIVE_RELOCATION, targets};
-use super::binary::{Binary, Role};
 use super::bytes::Part;
 use super::elf::Elf;
+use super::unwind_table::UnwindTable;
 
 /// In a `PyTypeObject`, in words from its name.
 const TYPE_SEQUENCE: usize = 10;
@@ -68,6 +69,15 @@ pub struct BuiltIns {
     /// By the function's address.
     uses: FxHashMap<u64, Vec<(Owner, Member)>>,
     strings: (u64, Part),
+}
+
+/// The interpreter, or one of its extensions.
+pub struct Subject<'a> {
+    pub elf: &'a Elf,
+    pub is_interpreter: bool,
+    pub code: &'a Range<u64>,
+    pub functions: &'a UnwindTable,
+    pub code_at: &'a dyn Fn(u64, usize) -> Option<Cow<'a, [u8]>>,
 }
 
 /// The words of the sections that hold the tables, each with its address.
@@ -175,8 +185,8 @@ impl Search<'_> {
 }
 
 impl BuiltIns {
-    pub fn of(binary: &Binary, elf: &Elf) -> Option<Self> {
-        let code = &binary.code;
+    pub fn of(binary: &Subject) -> Option<Self> {
+        let Subject { elf, code, .. } = *binary;
         let (strings, data) = (elf.section(".rodata")?, Data::of(elf));
         let mut search =
             Search { data: &data, code, strings: strings.addresses(), uses: FxHashMap::default() };
@@ -190,21 +200,21 @@ impl BuiltIns {
         }
         let start = strings.header.sh_addr.get(LE);
         let mut found = Self { uses: search.uses, strings: (start, elf.lazy(strings.place())?) };
-        found.follow(binary, elf);
+        found.follow(binary);
         Some(found)
     }
 
     /// Many methods only unpack their arguments and jump on, which leaves no frame of theirs. And a compiler may put
     /// `finditer`'s method into its caller, which leaves only the frame of the engine that all patterns run on.
-    fn follow(&mut self, binary: &Binary, elf: &Elf) {
+    fn follow(&mut self, binary: &Subject) {
         /// What is briefer, or exported, serves others too.
         const BODY_BYTES: u64 = 128;
         const ENGINE_BYTES: u64 = 3 << 10;
-        let (table, exports) = (binary.unwind_table(), FxHashSet::from_iter(elf.exports()));
+        let (table, exports) = (binary.functions, FxHashSet::from_iter(binary.elf.exports()));
         let size =
             |start: u64| table.function(start).filter(|it| it.start == start).map_or(0, |it| it.end - start);
         let next = |start: u64, with_calls: bool| {
-            let code = binary.code_at(start, size(start).min(ENGINE_BYTES) as usize).unwrap_or_default();
+            let code = (binary.code_at)(start, size(start).min(ENGINE_BYTES) as usize).unwrap_or_default();
             let is_private = |target: &u64| !exports.contains(target) && !self.uses.contains_key(target);
             Vec::from_iter(
                 targets(&code, start, with_calls).filter(is_private).filter(|&it| size(it) >= BODY_BYTES),
@@ -215,7 +225,7 @@ impl BuiltIns {
             let (owner, Member::Method(name)) = uses[0] else { continue };
             let class =
                 classes.entry(owner.name).or_insert_with(|| self.text(owner.name).unwrap_or_default());
-            if binary.role != Role::Interpreter || FOLLOWED.contains(&class.as_str()) {
+            if !binary.is_interpreter || FOLLOWED.contains(&class.as_str()) {
                 bodies.extend(next(start, false).into_iter().map(|body| (body, start, uses[0])));
             }
             if class == PATTERN && self.text(name).as_deref() == Some("search") {
