@@ -3,9 +3,11 @@
 import json
 import marshal
 import os
+import re
+import sys
 
 import pytest
-from made_profile import Made, codes, native, py
+from made_profile import MIB, Made, codes, native, py
 
 
 def diff(sh, old, new):
@@ -125,3 +127,79 @@ def test_a_function_on_the_first_line_of_a_pstats_file_is_not_the_module(sh):
     lines = json.loads(sh.check("tare", "diff", "old.prof", "new.prof", "--format", "json").stdout)["lines"]
     seen = [(row["function"], row["old_cpu_s"], row["new_cpu_s"]) for row in lines]
     assert seen == [("work", 3, 1), ("<module>", 0.5, 0.5)]
+
+
+def service(cpu=1.0, wait=1.0, held=10, counted=("memory",)):
+    made = Made(counted=counted, memory={"peak_anonymous_bytes": (held + 5) * MIB})
+    made.add(py("work", 2, "crunch()"), cpu=cpu).add(py("fetch", 5, "get(url)", first_line=4), wait=wait)
+    return made.add(
+        py("keep", 8, "bytes(size)", first_line=7), peak_resident_bytes=held * MIB if counted else 0
+    )
+
+
+def sections(sh, old, new, *flags):
+    text = sh.check("tare", "diff", old.save(sh, "old.tare"), new.save(sh, "new.tare"), *flags).stdout
+    return re.findall(r"^(?:### )?([A-Z][A-Za-z ]+): \d", text, re.M), " ".join(text.split())
+
+
+def test_lines_that_only_wait_or_hold_memory_have_rows(sh):
+    def figures(old, new):
+        keys = ("old_wait_s", "new_wait_s", "old_peak_bytes", "new_peak_bytes")
+        return {line["function"]: [line[key] for key in keys] for line in diff(sh, old, new)["lines"]}
+
+    assert figures(service(), service(wait=3, held=90)) == {
+        "work": [0, 0, 0, 0],
+        "fetch": [1, 3, 0, 0],
+        "keep": [0, 0, 10 * MIB, 90 * MIB],
+    }
+    unmeasured = service(counted=(), wait=0)
+    unmeasured.data["measured"]["waiting"] = False
+    assert figures(service(), unmeasured)["keep"] == [0, None, 10 * MIB, None]
+    assert sections(sh, service(), unmeasured)[0] == ["CPU time"]
+
+
+@pytest.mark.parametrize("form", ["text", "markdown"])
+def test_a_measure_has_a_table_if_it_changed_and_the_larger_time_is_first(sh, form):
+    for new, titles in [
+        (service(wait=1.03), ["CPU time"]),
+        (service(cpu=4, wait=2), ["CPU time", "Waiting"]),
+        (service(cpu=2, wait=4, held=90), ["Waiting", "CPU time", "Peak memory"]),
+    ]:
+        found, text = sections(sh, service(), new, "--format", form)
+        assert found == titles
+    text = text.replace(" | ", " ")
+    assert "+3.00 s 1.00 s 4.00 s s.py:5 get(url)" in text and text.count("get(url)") == 1
+    assert "+80.0 MiB 10.0 MiB 90.0 MiB s.py:8" in text and "5.00 MiB 5.00 MiB unattributed" in text
+
+
+def test_a_higher_peak_without_lines_says_how_to_get_them(sh):
+    text = sections(sh, service(counted=()), service(counted=(), held=90))[1]
+    assert "Peak memory: 15.0 MiB → 95.0 MiB" in text and "--memory" in text
+
+
+def test_real_runs_differ_in_waiting_awaiting_and_memory(sh):
+    source = """
+        import asyncio, sys, time
+        scale = int(sys.argv[1])
+        held = b"x" * ((20 + 100 * scale) << 20)
+        time.sleep(scale)
+        async def fetch():
+            await asyncio.sleep(scale)
+        asyncio.run(fetch())
+    """
+    for scale, name in enumerate(["old.tare", "new.tare"]):
+        sh.check("tare", "run", "--leaks", "-o", name, sys.executable, sh.write("s.py", source), scale)
+    rows = json.loads(sh.check("tare", "diff", "old.tare", "new.tare", "--format", "json").stdout)["lines"]
+    lines = {row["line"]: row for row in rows}
+    assert lines[4]["new_peak_bytes"] - lines[4]["old_peak_bytes"] == pytest.approx(100 * MIB, rel=0.1)
+    assert lines[5]["new_wait_s"] - lines[5]["old_wait_s"] > 0.5
+    assert lines[7]["new_await_s"] - lines[7]["old_await_s"] > 0.5
+    text = sh.check("tare", "diff", "old.tare", "new.tare").stdout
+    assert all(title in text for title in ("Waiting: ", "Awaiting: ", "Peak memory: "))
+
+
+def test_a_renamed_script_matches_though_its_imports_were_sampled_differently(sh):
+    old, new = (Made().add(py("<module>", 1, "import big", file=file), cpu=1) for file in ("/a.py", "/b.py"))
+    top = py("<module>", 1, "import big", file="/b.py")
+    new.add(top, py("<module>", 3, "build()", file="/site-packages/big/rare.py"), cpu=1)
+    assert [(line["old_cpu_s"], line["new_cpu_s"]) for line in diff(sh, old, new)["lines"]] == [(1, 2)]

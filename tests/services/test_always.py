@@ -118,18 +118,6 @@ def test_a_run_counts_each_entry_once_and_ends_as_its_program_did(sh):
     assert "profiles_differ" not in warnings(whole)
 
 
-def test_a_diff_names_a_line_that_only_waits_longer(sh):
-    sh.write("s.py", "import sys, time\ntime.sleep(float(sys.argv[1]))\n")
-    for name, seconds in [("old.tare", "0"), ("new.tare", "2")]:
-        sh.check("tare", "run", "-o", name, sys.executable, "s.py", seconds)
-
-    def said(old):
-        diff = json.loads(sh.check("tare", "diff", old, "new.tare", "--format", "json").stdout)
-        return [note["message"] for note in diff["warnings"] if note["code"] == "waiting_differs"]
-
-    assert "at s.py:2." in said("old.tare")[0] and not said("new.tare")
-
-
 def test_one_file_is_read_by_the_clock_too(sh):
     whole = sh.profile("sleep", "0.5")[1]
     part = sh.report("out.tare", "--from", moment(whole["started_unix_s"] + 0.2))

@@ -182,9 +182,9 @@ fn add_explanation(comparison: &mut Comparison, profiles: [&Profile; 2], factors
     comparison.lines = Some(changes(diff.lines));
 }
 
-/// The diff's rows, with those in tare's worker taken together.
+/// The diff's rows of CPU time, with those in tare's worker taken together.
 fn changes(rows: Vec<diff::Change>) -> Vec<Change> {
-    let converted = rows.into_iter().map(|row| Change {
+    let converted = rows.into_iter().filter(diff::Change::runs).map(|row| Change {
         function: row.function,
         file: row.file,
         line: row.line,

@@ -89,10 +89,12 @@ pub fn functions(old: &Profile, new: &Profile) -> [Vec<u32>; 2] {
         functions.join(|(function, file)| Some((*file, function.name.rsplit('.').next())));
     }
     // The two versions may be two files, such as `before.py` and `after.py`.
-    functions.pair(|(function, file)| {
-        (*file >= shared_files && function.origin() == Origin::User)
-            .then_some((&function.name, function.language))
-    });
+    // The user's go first, since a package's file that only one side sampled has a `<module>` too.
+    for is_paired in [Function::is_yours, |function: &Function| function.origin() == Origin::User] {
+        functions.pair(|(function, file)| {
+            (*file >= shared_files && is_paired(function)).then_some((&function.name, function.language))
+        });
+    }
     functions.finish()
 }
 

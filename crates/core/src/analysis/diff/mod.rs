@@ -1,12 +1,13 @@
 //! Which sites account for the difference between two profiles.
 
 mod matching;
+mod others;
 mod rows;
-mod waiting;
 
 use std::collections::BTreeMap;
 
 pub use matching::functions as matching_functions;
+pub use others::{Amounts, Others, Shift};
 use rows::Row;
 use serde::{Deserialize, Serialize};
 
@@ -35,7 +36,7 @@ pub struct Diff {
     pub unit: Unit,
     pub old: Side,
     pub new: Side,
-    /// By line of the user's, largest first. They add up to the difference between the totals.
+    /// By line of the user's, with the largest change of CPU time first. They add up to the difference between the totals.
     pub lines: Vec<Change>,
     /// The same by innermost Python site, whoever wrote it.
     pub changes: Vec<Change>,
@@ -55,6 +56,9 @@ pub struct Side {
     /// Other tools' files may hold wall times.
     #[serde(skip)]
     pub is_imported: bool,
+    /// Of anonymous memory, with the part that no line accounts for.
+    #[serde(skip)]
+    pub peak_bytes: Option<u64>,
     /// In the diff's unit.
     pub total: f64,
 }
@@ -77,6 +81,9 @@ pub struct Change {
     /// Beyond sampling error. Missing where the profiles have no sample counts.
     pub significant: Option<bool>,
     pub inside: Option<HotLine>,
+    /// Lines have them, and sites do not.
+    #[serde(flatten)]
+    pub others: Option<Others>,
     #[serde(skip)]
     pub language: Language,
     #[serde(skip)]
@@ -84,6 +91,11 @@ pub struct Change {
 }
 
 impl Change {
+    /// False for a line that only waits, or only holds memory.
+    pub fn runs(&self) -> bool {
+        self.old > 0.0 || self.new > 0.0
+    }
+
     pub fn place(&self) -> Place<'_> {
         let (file, expression) = (self.file.as_deref(), self.expression.as_deref());
         Place {
@@ -139,6 +151,7 @@ pub fn scaled(profiles: [&Profile; 2], factors: [f64; 2]) -> Diff {
         wall_s: scale.profile.wall_s,
         samples: scale.profile.measured.has(Metric::Samples).then_some(scale.all[Metric::Samples]),
         is_imported: scale.profile.imported_from.is_some(),
+        peak_bytes: scale.profile.memory.peak_anonymous_bytes,
         total: scale.amount(&scale.all),
     });
     Diff { unit, old, new, lines, changes, warnings: warnings(billed, unit) }
@@ -154,7 +167,10 @@ fn changes(rows: &[Vec<Row>; 2], are_lines: bool, scales: &[Scale; 2]) -> Vec<Ch
             }
         }
     }
-    let mut changes: Vec<Change> = joined.values().map(|sides| change(sides, scales)).collect();
+    let (profiles, factors) = (scales.each_ref().map(|it| it.profile), scales.each_ref().map(|it| it.factor));
+    let others = |sides| are_lines.then(|| Others::of(sides, profiles, factors));
+    let mut changes: Vec<_> =
+        joined.values().map(|sides| Change { others: others(sides), ..change(sides, scales) }).collect();
     changes.sort_by(|left, right| (right.new - right.old).abs().total_cmp(&(left.new - left.old).abs()));
     changes
 }
@@ -249,6 +265,7 @@ fn change(sides: &[Option<Row>; 2], scales: &[Scale; 2]) -> Change {
         new,
         language: place.language,
         cell: place.cell,
+        others: None,
         significant: variance.map(|variance| (new - old).abs() > SIGNIFICANT * variance.max(pooled).sqrt()),
     }
 }
@@ -277,7 +294,6 @@ fn warnings(profiles: [&Profile; 2], unit: Unit) -> Vec<Note> {
         );
         warnings.push(Note::new("windows_differ", message));
     }
-    warnings.extend(waiting::warning(profiles));
     if unit == Unit::Share {
         let message = "Only one profile has times, so shares are compared. Record both in the same way to compare times.";
         warnings.push(Note::new("profiles_differ", message));

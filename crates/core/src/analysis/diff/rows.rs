@@ -8,7 +8,10 @@ use crate::analysis::lines::Lines;
 use crate::analysis::place::without_arguments;
 use crate::analysis::tree::Tree;
 use crate::analysis::{Place, owners};
-use crate::model::{Cost, Function, Language, Profile};
+use crate::model::{Cost, Function, Language, Metric, Profile};
+
+/// A line has a row for any of these, though it takes no CPU time.
+const BESIDES_CPU: [Metric; 3] = [Metric::Wait, Metric::Await, Metric::PeakResident];
 
 #[derive(Clone, Default)]
 pub struct Row<'a> {
@@ -18,6 +21,7 @@ pub struct Row<'a> {
     /// The line within the function, which edits elsewhere do not move.
     offset: Option<i64>,
     pub cost: Cost,
+    pub waits_for_workers: bool,
     /// The hot line inside a library.
     pub inside: Option<(Place<'a>, Cost)>,
 }
@@ -52,12 +56,14 @@ pub fn of_sites<'a>(profile: &'a Profile, functions: &[u32], by_expression: bool
 pub fn of_lines<'a>(profile: &'a Profile, functions: &[u32], by_line: bool) -> Vec<Row<'a>> {
     let (tree, scopes) = (Tree::of(profile), scopes(profile));
     let (lines, mut rows) = (Lines::of(profile, &tree).rows, BTreeMap::new());
-    for line in lines.iter().filter(|line| line.cost.size(profile) > 0) {
+    let counts = |cost: &Cost| cost.size(profile) > 0 || BESIDES_CPU.iter().any(|&metric| cost[metric] > 0);
+    for line in lines.iter().filter(|line| counts(&line.cost)) {
         // A comprehension is a function too, and may be the heavier part of its line on one side only.
         let site =
             line.expressions.iter().map(|site| site.0).min_by_key(|&site| profile.function_of(site).line);
         let inside = line.inside.clone().map(|inside| (inside.place(profile), inside.cost));
         let mut row = Row { place: Place::of(profile, site), inside, ..Row::default() };
+        row.waits_for_workers = line.waits_for_workers;
         if let Some(site) = site.filter(|&site| profile.function_of(site).is_yours()) {
             let id = profile.function_id(site) as usize;
             let id = if by_line { scopes[id] } else { id };

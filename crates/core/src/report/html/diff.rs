@@ -9,7 +9,7 @@ use crate::analysis::diff::{Diff, Side, Unit, matching_functions};
 use crate::analysis::tree::{Cost, inherit};
 use crate::analysis::{Place, bill};
 use crate::model::{Function, Profile, ProfileBuilder, Site, StackId};
-use crate::report::outline::{self, Room, brief_command, diff_title};
+use crate::report::outline::{Room, brief_command, diff_sections};
 use crate::report::{Layout, safe};
 use crate::wording::units::{count, seconds};
 
@@ -50,13 +50,23 @@ pub fn diff(diff: &Diff, old: &Profile, new: &Profile, layout: Layout) -> String
     });
     let data = tree.finish(json!({
         "metrics": labels.map(|label| json!({ "label": label, "table": "samples", "unit": unit })),
+        "measure": match diff.unit {
+            Unit::Seconds if !diff.old.is_imported && !diff.new.is_imported => "CPU time",
+            _ => "",
+        },
         "changes": changes.collect::<Vec<_>>(),
     }));
 
-    let mut blocks = vec![Block::Verdict(diff_title(diff)), Block::Facts(facts(diff))];
-    blocks.extend(diff.warnings.iter().cloned().map(Block::Warning));
-    let changes = outline::diff(diff, Room::PAGE.with(layout)).swap_remove(1);
-    blocks.extend(changes.into_iter().map(Block::from));
+    let mut blocks = Vec::new();
+    for section in diff_sections(diff, Room::PAGE.with(layout)) {
+        if blocks.is_empty() {
+            blocks.extend([Block::Verdict(section.title), Block::Facts(facts(diff))]);
+            blocks.extend(diff.warnings.iter().cloned().map(Block::Warning));
+        } else {
+            blocks.push(Block::Heading(section.title));
+        }
+        blocks.extend(section.blocks.into_iter().map(Block::from));
+    }
     blocks.push(Block::Explorer(Explorer::Diff));
     let name = |side: &Side, otherwise: &str| {
         brief_command(&side.command, Room::PAGE.width).unwrap_or_else(|| otherwise.to_owned())

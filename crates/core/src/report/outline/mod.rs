@@ -16,7 +16,7 @@ mod time;
 mod views;
 mod waiting;
 
-pub use self::diff::{diff, diff_title};
+pub use self::diff::{diff, diff_sections};
 use self::entry::{Entry, Inside, figures_then, labelled, places, unless_empty};
 use self::gauge::Gauge;
 pub use self::header::{Header, brief_command};
