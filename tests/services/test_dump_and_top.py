@@ -53,6 +53,39 @@ def test_a_hang_on_every_python(sh, start, python):
     assert r"odd\x1b[2Jone" in text and "\x1b" not in text
 
 
+def test_text_folds_library_frames_and_keeps_arguments_that_fit(sh, start):
+    layers = [f"def layer_{n}(then): return layer_{n + 1}(then)" for n in range(6)]
+    sh.write("site-packages/tower.py", "\n".join([*layers, "def layer_6(then): return then()"]))
+    script = """
+        import queue, sys
+        sys.path.insert(0, "site-packages"); import tower
+        def take():
+            return tower.layer_0(wait_for_the_next_job_in_the_queue)
+        wait_for_the_next_job_in_the_queue = queue.Queue().get
+        print("ready"); tower.layer_0(take)
+    """
+    process = start(sys.executable, sh.write("s.py", script))
+
+    def names():
+        return [frame["function"] for frame in dump(sh, process.pid)["threads"][0]["frames"]]
+
+    def text(columns, *flags):
+        return sh.check("tare", "dump", process.pid, *flags, env={"COLUMNS": str(columns)}).stdout
+
+    until(lambda: "Condition.wait" in names() and dump(sh, process.pid)["threads"][0]["state"] == "waiting")
+    rows = [row.strip(" >").split("  ")[0] for row in text(120).splitlines()]
+    assert rows[rows.index("Condition.wait") :][:10] == [
+        *("Condition.wait", "Queue.get", "layer_6", "… 5 frames in tower", "layer_0", "take"),
+        *("… 6 frames in tower", "layer_0", "<module>"),
+    ]
+    assert (
+        names()[0] in rows and names().count("layer_3") == text(120, "--all-frames").count("layer_3  ") == 2
+    )
+    assert "tower.layer_0(wait_for_the_next_job_in_the_queue)" in text(120) and "tower.layer_0(...)" in text(
+        60
+    )
+
+
 def test_a_running_thread_has_its_stack(sh, start):
     script = "import zlib\nprint('ready')\nwhile True: zlib.compress(bytes(10_000_000))"
     process = start(sys.executable, sh.write("s.py", script))

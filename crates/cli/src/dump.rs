@@ -22,6 +22,9 @@ pub struct Args {
     pid: u32,
     #[arg(long, default_value = "text", value_parser = formats(["text", "json"]))]
     format: Format,
+    /// Show every frame. Otherwise the text folds runs of library frames into one row
+    #[arg(long)]
+    all_frames: bool,
     #[command(flatten)]
     stops: Stops,
 }
@@ -29,7 +32,10 @@ pub struct Args {
 pub fn main(args: Args) -> Result<ExitCode> {
     let (dump, output) =
         (Process::open(args.pid, args.stops.stop)?.dump()?, Output::new(None, Some(args.format), &[])?);
-    let text =
-        if args.format == Format::Json { dump::json(&dump) } else { dump::text(&dump, output.style()) };
+    let text = if args.format == Format::Json {
+        dump::json(&dump)
+    } else {
+        dump::text(&dump, args.all_frames, output.style())
+    };
     output.write(text.as_bytes()).map(|()| ExitCode::SUCCESS)
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use unicode_width::UnicodeWidthStr;
+
 use crate::model::{Language, Profile, SiteId};
 use crate::wording::{function_name, shorten_middle};
 
@@ -68,6 +70,12 @@ impl<'a> Place<'a> {
         } else {
             scope
         }
+    }
+
+    /// The whole expression if it has at most `width` columns, and else the brief one.
+    pub fn expression_within(&self, width: usize) -> Option<String> {
+        let whole = without_comment(self.expression?, self.language);
+        if whole.width() <= width { Some(whole.to_owned()) } else { self.brief_expression() }
     }
 
     /// The expression, with `(...)` for its arguments if it is long.

@@ -1,27 +1,33 @@
 //! A dump, as text and as JSON.
 
+mod frames;
+
 use std::hash::Hash;
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
+use self::frames::Keep;
 use super::outline::{Block, brief_command};
 use super::style::wrap;
 use super::{Style, json, safe, text};
 use crate::analysis::{Place, dump::idle_threads};
-use crate::model::{Dump, DumpedProcess, DumpedThread, Language, Note, Profile, StackId, ThreadState};
+use crate::model::{Dump, DumpedProcess, DumpedThread, Language, Note, Profile, ThreadState};
+use crate::wording::shorten;
 use crate::wording::units::{and_more, counted};
-use crate::wording::{function_name, shorten, shorten_middle};
 
 /// Of a group of threads or tasks.
 const MOST_NAMES: usize = 8;
-/// A line that calls itself is shown this often in a row.
-const MOST_REPEATS: usize = 3;
 const IDLE: &str = "idle";
 
-pub fn text(dump: &Dump, style: Style) -> String {
+pub fn text(dump: &Dump, all_frames: bool, style: Style) -> String {
     let (mut sections, idle) = (Vec::new(), idle_threads(dump));
     for process in &dump.processes {
+        let keep = if all_frames { Keep::All } else { program_of(&dump.code, process) };
+        let section = |head: String, stack| {
+            let head = style.bold(&wrap(&safe::terminal(&head), style.width, "  "));
+            format!("{head}\n{}\n", frames::rows(&dump.code, stack, keep, style).join("\n"))
+        };
         let state = |thread: &DumpedThread| state(thread, idle.contains(&(process.id, thread.tid)));
         sections.push(style.bold(&title(&dump.code, process, style.width)) + "\n");
         let mut threads = groups(&process.threads, |thread| (state(thread), thread.stack));
@@ -33,16 +39,11 @@ pub fn text(dump: &Dump, style: Style) -> String {
         tasks.sort_by_key(|group| std::cmp::Reverse(group.len()));
         for group in tasks {
             let head = heading("task", group.iter().map(|task| task.name.clone()), "awaiting");
-            sections.push(section(&dump.code, &head, group[0].stack, style));
+            sections.push(section(head, group[0].stack));
         }
         for group in threads {
             let names = group.iter().map(|thread| format!("{} ({})", shorten(&thread.name, 60), thread.tid));
-            sections.push(section(
-                &dump.code,
-                &heading("thread", names, state(group[0])),
-                group[0].stack,
-                style,
-            ));
+            sections.push(section(heading("thread", names, state(group[0])), group[0].stack));
         }
     }
     let warnings: Vec<_> = dump.code.warnings.iter().cloned().map(Block::Warning).collect();
@@ -98,28 +99,10 @@ fn heading(kind: &str, names: impl ExactSizeIterator<Item = String>, state: &str
     }
 }
 
-fn section(code: &Profile, head: &str, stack: Option<StackId>, style: Style) -> String {
-    let mut lines = vec![style.bold(&wrap(&safe::terminal(head), style.width, "  "))];
-    let sites: Vec<_> = code.frames(stack).collect();
-    for run in sites.chunk_by(|left, right| left == right) {
-        let place = Place::of(code, Some(run[0]));
-        let location = place.location().map(|text| shorten_middle(&text, style.width / 2));
-        let parts =
-            [Some(function_name(place.function, style.width * 2 / 3)), location, place.brief_expression()];
-        let line = parts.into_iter().flatten().collect::<Vec<_>>().join("  ");
-        let line = shorten(&safe::terminal(&line), style.width - 4);
-        // The mark serves where there is no colour.
-        let line = if code.function_of(run[0]).is_yours() {
-            format!("  > {line}")
-        } else {
-            style.dim(&format!("    {line}"))
-        };
-        lines.extend(std::iter::repeat_n(line, run.len().min(MOST_REPEATS)));
-        let more = run.len().saturating_sub(MOST_REPEATS) as u64;
-        lines.extend((more > 0).then(|| format!("    … and {} more", counted(more, "time"))));
-    }
-    lines.extend(sites.is_empty().then(|| format!("    {}", Place::UNKNOWN)));
-    lines.join("\n") + "\n"
+fn program_of(code: &Profile, process: &DumpedProcess) -> Keep {
+    let stacks = process.threads.iter().map(|it| it.stack).chain(process.tasks.iter().map(|it| it.stack));
+    let has_yours = stacks.flat_map(|stack| code.frames(stack)).any(|site| code.function_of(site).is_yours());
+    if has_yours { Keep::Yours } else { Keep::Packages }
 }
 
 #[derive(Serialize)]
