@@ -6,7 +6,7 @@ use super::Style;
 use super::{Align::Left, safe};
 use crate::analysis::Place;
 use crate::model::LabelId;
-use crate::wording::shorten;
+use crate::wording::{shorten, shorten_apart};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Align {
@@ -119,13 +119,19 @@ impl Table {
                 _ => break,
             }
         }
+        let fitted = |(column, &width): (usize, &usize)| {
+            let cells: Vec<_> = self.rows.iter().map(|row| safe::terminal(&row[column])).collect();
+            let (heading, body) = cells.split_at(cells.len().min(1));
+            [heading, body].map(|cells| shorten_apart(cells, width, shorten)).concat()
+        };
+        let columns: Vec<_> = widths.iter().enumerate().map(fitted).collect();
         let mut text = String::new();
-        for (number, row) in self.rows.iter().enumerate() {
+        for number in 0..self.rows.len() {
             let mut line = String::new();
-            for ((cell, &width), &align) in row.iter().zip(&widths).zip(&self.aligns) {
-                let cell = shorten(&safe::terminal(cell), width);
+            for ((column, &width), &align) in columns.iter().zip(&widths).zip(&self.aligns) {
+                let cell = &column[number];
                 let padding = " ".repeat(width.saturating_sub(cell.width()));
-                line.extend(if align == Left { [&cell, &padding, GAP] } else { [&padding, &cell, GAP] });
+                line.extend(if align == Left { [cell, &padding, GAP] } else { [&padding, cell, GAP] });
             }
             let line = line.trim_end();
             text += &if number == 0 { style.dim(line) } else { line.to_owned() };

@@ -1,7 +1,7 @@
 //! The page of a comparison or a benchmark.
 
 use super::page::{self, Block};
-use super::plot::{Axis, Plot, factor, shorten};
+use super::plot::{Axis, Plot, factor};
 use crate::analysis::comparison::{label, per_call_wall_s, round_wall_s, wall_summary};
 use crate::model::Note;
 use crate::model::comparison::{Comparison, Comparisons, Kind, SWEEP_UNFINISHED, Verdict};
@@ -9,21 +9,27 @@ use crate::report::comparison::{
     details, explanation_table, heading, machine, resource_tables, sentence, time_table,
 };
 use crate::report::{Align, Table, units};
+use crate::wording::{shorten_apart, shorten_middle};
 
 const BINS: usize = 70;
+/// Columns for a variant's name, beside its letter.
+const IN_LEGEND: usize = 30;
 
 /// The verdicts, the tables, and plots of the ratio, the distributions, the rounds and any sweep.
 pub fn comparison(results: &Comparisons) -> String {
     let variants = results.comparisons.first().map_or(0, |first| first.variants.len());
-    let name = |series| fixed_name(results, series).map(|name| shorten(name, 80));
-    let title = match (0..variants).map(name).collect::<Option<Vec<_>>>() {
-        Some(names) => names.join(if results.kind == Kind::Bench { ", " } else { " vs " }),
+    let title = match (0..variants).map(|series| fixed_name(results, series)).collect::<Option<Vec<_>>>() {
+        Some(names) => fitted(&names, 80).join(if results.kind == Kind::Bench { ", " } else { " vs " }),
         None => format!(
             "Sweep over {}",
             Vec::from_iter(results.comparisons[0].parameters.keys().cloned()).join(", ")
         ),
     };
     page::page(&title, &blocks(results, true), None)
+}
+
+fn fitted(labels: &[impl AsRef<str>], width: usize) -> Vec<String> {
+    shorten_apart(labels, width, shorten_middle)
 }
 
 /// A variant's name, unless it holds a parameter's value and so differs along the sweep.
@@ -54,10 +60,10 @@ fn blocks(results: &Comparisons, in_full: bool) -> Vec<Block> {
         );
         blocks.push(Block::Table(time_table(comparison)));
         if !comparison.round_ends_s.is_empty() {
-            let names = names(results.kind, comparison);
-            let mut plots = vec![distributions(comparison, &names)];
+            let names = |width| names(results.kind, comparison, width);
+            let mut plots = vec![distributions(comparison, &names(17))];
             if in_full {
-                plots.push(rounds(comparison, &names));
+                plots.push(rounds(comparison, &names(IN_LEGEND)));
                 plots.extend(ratios(comparison));
             }
             blocks.push(Block::Plots(plots));
@@ -70,21 +76,20 @@ fn blocks(results: &Comparisons, in_full: bool) -> Vec<Block> {
     blocks
 }
 
-fn names(kind: Kind, comparison: &Comparison) -> Vec<String> {
-    comparison
-        .variants
+fn names(kind: Kind, comparison: &Comparison, width: usize) -> Vec<String> {
+    let names: Vec<_> = comparison.variants.iter().map(|variant| &variant.name).collect();
+    fitted(&names, width)
         .iter()
         .enumerate()
-        .map(|(at, variant)| format!("{}: {}", label(kind, at), variant.name))
+        .map(|(at, name)| format!("{}: {name}", label(kind, at)))
         .collect()
 }
 
 /// A histogram for each variant, on one axis.
 fn distributions(comparison: &Comparison, names: &[String]) -> Plot {
     let times: Vec<_> = comparison.variants.iter().map(per_call_wall_s).collect();
-    let labels: Vec<_> = names.iter().map(|name| shorten(name, 20)).collect();
     let x = Axis::around(times.iter().flatten().copied(), units::seconds);
-    let y = Axis::places(&labels, usize::MAX).reversed();
+    let y = Axis::places(names, usize::MAX).reversed();
     let caption = "Wall time of one call in each batch, and the median. Log scale.";
     let mut plot = Plot::new("Distribution", caption, x, y, (44.0 * times.len() as f64).max(170.0), &[]);
     for (series, (times, variant)) in times.iter().zip(&comparison.variants).enumerate() {
@@ -153,7 +158,7 @@ fn intervals(title: &'static str, caption: &'static str, estimates: &[Estimate],
     let (low, high) = (1.0 / (1.0 + margin), 1.0 + margin);
     let ends =
         estimates.iter().flat_map(|e| e.interval.into_iter().flat_map(<[f64; 2]>::from).chain([e.value]));
-    let labels: Vec<_> = estimates.iter().map(|estimate| shorten(&estimate.label, 24)).collect();
+    let labels = fitted(&Vec::from_iter(estimates.iter().map(|estimate| &estimate.label)), 24);
     let (x, y) =
         (Axis::around(ends.chain([low, high]), factor), Axis::places(&labels, usize::MAX).reversed());
     let rows = estimates.len() as f64;
@@ -177,18 +182,21 @@ fn intervals(title: &'static str, caption: &'static str, estimates: &[Estimate],
 /// All parameter values at a glance.
 fn sweep(results: &Comparisons) -> Vec<Block> {
     let all = &results.comparisons;
-    let values = |c: &Comparison| shorten(&c.parameters.values().cloned().collect::<Vec<_>>().join(", "), 12);
+    let values = |c: &Comparison| c.parameters.values().cloned().collect::<Vec<_>>().join(", ");
     let medians = |series: usize| -> Vec<_> {
         let median = |c: &Comparison| Some(wall_summary(c.variants.get(series)?)?.median);
         all.iter().enumerate().filter_map(|(at, c)| Some((at as f64, median(c)?))).collect()
     };
     let lines: Vec<_> = (0..all[0].variants.len()).map(medians).collect();
-    let x = Axis::places(&all.iter().map(values).collect::<Vec<_>>(), 7);
+    let x =
+        Axis::places(&fitted(&Vec::from_iter(all.iter().map(values)), (120 / all.len()).clamp(12, 24)), 24);
     let y = Axis::around(lines.iter().flatten().map(|point| point.1), units::seconds);
-    let legend = (0..lines.len()).map(|series| {
-        label(results.kind, series)
-            + &fixed_name(results, series).map(|name| format!(": {name}")).unwrap_or_default()
-    });
+    let names: Vec<_> =
+        (0..lines.len()).map(|series| fixed_name(results, series).unwrap_or_default()).collect();
+    let legend = fitted(&names, IN_LEGEND)
+        .into_iter()
+        .enumerate()
+        .map(|(series, name)| label(results.kind, series) + if name.is_empty() { "" } else { ": " } + &name);
     let caption = "Median wall time of one call for each value. Log scale.";
     let mut times = Plot::new("Sweep", caption, x, y, 190.0, &legend.collect::<Vec<_>>());
     lines.iter().enumerate().for_each(|(series, points)| times.marked_line(series, points));

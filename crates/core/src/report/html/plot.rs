@@ -2,12 +2,16 @@
 
 use std::fmt::Write;
 
-use crate::wording::units;
+use unicode_width::UnicodeWidthChar;
+
+use crate::report::safe;
+use crate::wording::{shorten_apart, shorten_middle, units};
 
 const WIDTH: f64 = 600.0;
 const INK: &str = "currentColor";
 const TOP: f64 = 28.0;
-const BOTTOM: f64 = 26.0;
+const BOTTOM: f64 = 34.0;
+const SECOND_ROW: f64 = 14.5;
 /// Text of a plot this wide can still be read on a phone.
 const NARROW: f64 = 400.0;
 const RIGHT: f64 = 30.0;
@@ -34,6 +38,7 @@ pub struct Axis {
     low: f64,
     high: f64,
     logarithmic: bool,
+    has_places: bool,
     ticks: Vec<(f64, String)>,
 }
 
@@ -42,7 +47,7 @@ impl Axis {
     pub fn from_zero(largest: f64, unit: f64, show: impl Fn(f64) -> String) -> Self {
         let high = if largest > 0.0 && largest.is_finite() { largest * 1.03 } else { unit };
         let ticks = round_steps(0.0, high / unit).map(|tick| (tick * unit, show(tick * unit))).collect();
-        Self { low: 0.0, high, logarithmic: false, ticks }
+        Self { low: 0.0, high, logarithmic: false, has_places: false, ticks }
     }
 
     /// Around positive values, on a scale that gives equal ratios equal room.
@@ -62,14 +67,14 @@ impl Axis {
         };
         let ticks =
             ticks.into_iter().filter(|tick| (low..=high).contains(tick)).map(|tick| (tick, show(tick)));
-        Self { low, high, logarithmic: true, ticks: ticks.collect() }
+        Self { low, high, logarithmic: true, has_places: false, ticks: ticks.collect() }
     }
 
     /// One place for each label, at 0, 1, 2 and so on. At most `most` of them are written.
     pub fn places(labels: &[String], most: usize) -> Self {
         let ticks = labels.iter().enumerate().step_by(labels.len().div_ceil(most).max(1));
         let ticks = ticks.map(|(at, label)| (at as f64, label.clone())).collect();
-        Self { low: -0.5, high: labels.len() as f64 - 0.5, logarithmic: false, ticks }
+        Self { low: -0.5, high: labels.len() as f64 - 0.5, logarithmic: false, has_places: true, ticks }
     }
 
     /// The same, running the other way.
@@ -117,6 +122,17 @@ pub fn shorten(label: &str, most: usize) -> String {
     letters[..most / 2].iter().chain(&['…']).chain(&letters[letters.len() - (most - 1) / 2..]).collect()
 }
 
+/// What a label takes in the widest of the usual fonts, roughly.
+fn text_width(text: &str) -> f64 {
+    let letter = |c: char| match c {
+        _ if c.width() == Some(2) || "mwMW…%@".contains(c) => 11.5,
+        _ if "fijlrt .,:;/-'()".contains(c) => 4.6,
+        _ if c.is_uppercase() || "=+×#".contains(c) => 9.0,
+        _ => 7.4,
+    };
+    safe::terminal(text).chars().map(letter).sum()
+}
+
 pub struct Plot {
     pub title: &'static str,
     pub caption: &'static str,
@@ -155,12 +171,10 @@ impl Plot {
         (width, height): (f64, f64),
         legend: &[String],
     ) -> Self {
-        let text_width = |text: &str| 6.6 * text.chars().count() as f64;
         let left = 14.0 + y.ticks.iter().map(|(_, label)| text_width(label)).fold(30.0, f64::max);
         let mut marks = Vec::new();
         let (mut across, mut down) = (left, 14.0);
-        for (series, name) in legend.iter().enumerate() {
-            let label = shorten(name, 34);
+        for (series, label) in shorten_apart(legend, 34, shorten_middle).into_iter().enumerate() {
             if across + text_width(&label) > width - RIGHT {
                 (across, down) = (left, down + 16.0);
             }
@@ -181,10 +195,24 @@ impl Plot {
 
     fn grid(&mut self) {
         let (mut path, floor) = (String::new(), self.height - BOTTOM);
+        let mut labels = Vec::new();
         for (value, label) in &self.x.ticks {
-            let x = self.at((*value, 0.0)).0;
+            let (x, half) = (self.at((*value, 0.0)).0, text_width(label) / 2.0);
             path += &self::path([(x, self.top), (x, floor)]);
-            self.marks.push(Mark::Label { x, y: floor + 12.0, anchor: "middle", label: label.clone() });
+            labels.push((x.max(half).min(self.width - half), half + 2.0, label));
+        }
+        // Labels that would run into each other are thinned out evenly. Names cannot be guessed, so they take two rows first.
+        let are_apart = |&step: &usize| {
+            labels
+                .iter()
+                .zip(labels.iter().skip(step))
+                .all(|(one, next)| (next.0 - one.0).abs() >= one.1 + next.1)
+        };
+        let step = (1..labels.len()).find(are_apart).unwrap_or(labels.len().max(1));
+        let (rows, step) = if self.x.has_places && step > 1 { (2, step.div_ceil(2)) } else { (1, step) };
+        for (at, &(x, _, label)) in labels.iter().step_by(step).enumerate() {
+            let y = floor + 12.0 + SECOND_ROW * (at % rows) as f64;
+            self.marks.push(Mark::Label { x, y, anchor: "middle", label: label.clone() });
         }
         for (value, label) in &self.y.ticks {
             let y = self.at((0.0, *value)).1;
@@ -227,7 +255,7 @@ impl Plot {
     /// Names a point, unless that would run into another label. It is above the point, or else below.
     pub fn label(&mut self, point: (f64, f64), label: String, is_above: bool) {
         let (x, y) = self.at(point);
-        let half = |text: &str| 3.4 * text.chars().count() as f64;
+        let half = |text: &str| text_width(text) / 2.0;
         let x = x.max(self.left + half(&label));
         let is_free = |&y: &f64| {
             !self.marks.iter().any(|mark| {
