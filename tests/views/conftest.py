@@ -1,25 +1,51 @@
-"""A real Chromium, in which any console error or network request fails the test."""
+"""A real Chromium and a real Firefox, in which any console error or network request fails the test."""
 
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
+# How each is kept off the network. Playwright drives a stock Firefox through WebDriver BiDi.
+LAUNCH = {
+    "chromium": {
+        "args": [
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--disable-sync",
+            "--disable-quic",
+        ]
+    },
+    "firefox": {
+        "channel": "moz-firefox",
+        "firefox_user_prefs": {
+            "network.dns.disabled": True,
+            "network.trr.mode": 5,
+            "network.captive-portal-service.enabled": False,
+            "dom.push.connection.enabled": False,
+        },
+    },
+}
+
+
+def pytest_generate_tests(metafunc):
+    """Firefox runs the tests marked `both_browsers`, and in the soak all that are not `chromium_only`."""
+    if "browser" in metafunc.fixturenames:
+        marks = {mark.name for mark in metafunc.definition.iter_markers()}
+        firefox = pytest.param("firefox", marks=[] if "both_browsers" in marks else [pytest.mark.soak])
+        names = ["chromium"] if "chromium_only" in marks else ["chromium", firefox]
+        metafunc.parametrize("browser", names, indirect=True, scope="module")
 
 
 @pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium")
-    assert path, "install chromium"
+def browser(request):
+    name = request.param
+    path = shutil.which(f"{name}-esr") or shutil.which(name)
+    assert path, f"install {name}"
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=OFFLINE)
+        browser = getattr(playwright, name).launch(executable_path=path, **LAUNCH[name])
+        yield browser
+        browser.close()
 
 
 @pytest.fixture

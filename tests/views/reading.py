@@ -1,5 +1,17 @@
 """What a reader does on the page of a profile, and sees there."""
 
+from playwright.sync_api import expect
+
+
+def reload(page):
+    page.reload()
+    expect(page.locator("html[data-ready]")).to_be_attached()
+
+
+def back(page):
+    """In Firefox, `go_back` may wait for a load, and a step within a page has none."""
+    page.evaluate("new Promise(done => { addEventListener('popstate', () => done()); history.back(); })")
+
 
 def walk(page, *keys):
     """Presses keys in the flame graph, and returns what it says of the box that they lead to."""
@@ -37,7 +49,9 @@ def pixel(canvas, across, down):
 
 def type_range(page, start, end):
     for edge, time in (("#to", end), ("#from", start)):
-        page.locator(edge).fill(str(time))
+        # In Firefox, `fill` leaves a field for numbers empty.
+        page.locator(edge).select_text()
+        page.keyboard.type(str(time))
         page.keyboard.press("Enter")
 
 

@@ -72,7 +72,7 @@ def choose(page, selection):
         if (thread) fields.thread = find("thread", (label) => label.split(" · ").includes(`tid ${thread}`));
         if (region) fields.region = find("region", (label) => label === region);
         history.replaceState(null, "", `#${new URLSearchParams(fields)}`);
-        dispatchEvent(new Event("hashchange"));
+        dispatchEvent(new Event("popstate"));
     }"""
     page.evaluate(script, selection)
 

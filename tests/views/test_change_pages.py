@@ -1,11 +1,15 @@
 """The pages of diffs and comparisons."""
 
+from itertools import combinations
+
 import pytest
 from known_results import ODD_NAMES, Recording, comparison, save
 from playwright.sync_api import expect
-from test_profile_page import colour_at, rows, walk
+from reading import reload, rows, walk
+from test_profile_page import colour_at
 
 
+@pytest.mark.both_browsers
 def test_diff_shows_what_grew_shrank_and_vanished(sh, show):
     old = Recording("/old/app.py").spend(["main", "train"], 8).spend(["main", "load"], 1)
     old.spend(["main", "gone"], 0.8).spend(["main", "same"], 0.4)
@@ -26,6 +30,21 @@ def test_diff_shows_what_grew_shrank_and_vanished(sh, show):
     assert walk(page, "Down", "Down").startswith("load 1.00 s → 3.00 s · +2.00 s")
     page.get_by_label("Invert").check()
     assert walk(page, "Down", "Right").startswith("train 8.00 s → 2.00 s")
+    walk(page, "Enter")
+    page.get_by_label("Search").fill("gone")
+    reload(page)
+    assert walk(page).startswith("train 8.00 s → 2.00 s") and len(rows(page, "#changes")) == 1
+    expect(page.get_by_label("Width")).to_have_value("new")
+    expect(page.get_by_label("Invert")).to_be_checked()
+
+
+def test_a_diff_leads_with_waiting_if_that_changed_more(sh, show):
+    old = Recording().spend(["main", "fetch"], 1, wait_s=5).save(sh.folder / "old.tare")
+    new = Recording().spend(["main", "fetch"], 2, wait_s=1).save(sh.folder / "new.tare")
+    page = show("diff", old, new)
+    expect(page.locator(".verdict")).to_contain_text("Waiting: 5.00 s → 1.00 s")
+    assert [row[0] for row in rows(page, ".scrolls:not([id])")] == ["-4.00 s", "+1.00 s"]
+    assert page.locator("h2").all_text_contents()[1] == "Flame graph CPU time"
 
 
 def test_diff_of_counts_against_times_is_in_shares(sh, show):
@@ -65,6 +84,46 @@ def test_a_sweep_is_a_plot(sh, show):
     ]
     assert len(dots) == 3 and dots == sorted(dots, reverse=True)
     assert page.locator(".verdict").count() == 3
+
+
+SWEEPS = {
+    "paths": [
+        {"input": f"/data/warehouse/exports/{month}/events/part-00000.parquet"}
+        for month in ("may", "june", "july")
+    ],
+    "numbers": [{"n": str(10**power)} for power in range(12, 19)],
+    "pairs": [
+        {"model": f"transformer-{size}-uncased-finetuned", "precision": f"mixed-float{bits}-with-scaling"}
+        for size in ("base", "large", "huge")
+        for bits in (8, 16, 32)
+    ],
+    "wide letters": [{"mode": f"WWWWMMMM_{n}_MMMMWWWW"} for n in range(7)],
+}
+
+
+@pytest.mark.parametrize("values", SWEEPS)
+def test_a_sweeps_labels_stay_distinct_and_apart(sh, show, values):
+    names = [
+        f"python run.py --engine {engine} --input the-same-long-ending.json" for engine in ("old", "new")
+    ]
+    sweep = [comparison(0.5, names, parameters) for parameters in SWEEPS[values]]
+    page = show("report", save(sh.folder / "c.tare", "comparisons", {"comparisons": sweep}))
+    boxes = "texts => texts.map(text => [text.textContent, text.getBoundingClientRect().toJSON()])"
+    for plot in page.locator("svg").all()[:4]:
+        labels, frame = plot.locator("text").evaluate_all(boxes), plot.bounding_box()
+        assert all(
+            frame["x"] <= box["left"] and box["right"] <= frame["x"] + frame["width"] for _, box in labels
+        )
+        for (one, a), (other, b) in combinations(labels, 2):
+            assert one.removeprefix("A: ") != other.removeprefix("B: ")
+            assert (
+                a["right"] <= b["left"]
+                or b["right"] <= a["left"]
+                or abs(a["top"] - b["top"]) > 0.8 * a["height"]
+            )
+    text = sh.check("tare", "report", "c.tare", env={"COLUMNS": "60"}).stdout
+    table = text[text.index("\nsweep") :].splitlines()[2 : 2 + len(sweep)]
+    assert len({row.split("  ")[0] for row in table}) == len(sweep), text
 
 
 def test_a_benchmark_and_a_refusal_show_no_ratio(sh, show):

@@ -71,6 +71,8 @@ def test_each_figure_stands_under_its_heading_on_a_phone(sh, show, tab, width):
     )
     script = """cells => cells.map(cell => {
         const own = getComputedStyle(cell, "::before").content;
+        // Firefox leaves `attr()` as it is written.
+        if (own == "attr(data-heading)") return [cell.dataset.heading, cell.textContent];
         if (own != "none") return [JSON.parse(own), cell.textContent];
         const right = cell.getBoundingClientRect().right;
         const above = [...cell.closest("table").querySelectorAll("th")]

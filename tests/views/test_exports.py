@@ -49,6 +49,7 @@ def test_pstats_says_when_samples_stand_in_for_calls(sh):
     assert all(row["calls"] is None for row in sh.report("out.pstats")["functions"])
 
 
+@pytest.mark.chromium_only
 def test_snakeviz_draws_every_thread_under_one_root(sh, tab):
     path = export(sh, training(), "pstats")
     with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -75,6 +76,7 @@ def in_speedscope(tab, path):
     return tab.locator("body")
 
 
+@pytest.mark.chromium_only
 def test_speedscope_shows_the_totals(sh, tab):
     path = export(sh, training(), "speedscope")
     document = json.loads(path.read_text())
@@ -95,6 +97,7 @@ def stretches(path, track=0):
         yield round(start), round(end), names[frames[-1]]["name"] if frames else None
 
 
+@pytest.mark.chromium_only
 def test_speedscope_has_the_order_of_time_and_leaves_waiting_blank(sh, tab):
     path = export(sh, job(), "speedscope")
     seen = list(stretches(path))
@@ -113,6 +116,7 @@ def test_speedscope_spreads_what_is_known_only_roughly(sh):
     assert {start // 1000 for start in starts} == set(range(1, 9))
 
 
+@pytest.mark.chromium_only
 def test_speedscope_keeps_odd_names(sh, tab):
     body = in_speedscope(tab, export(sh, odd(), "speedscope"))
     for name in ODD_NAMES[:5]:

@@ -6,13 +6,14 @@ import sys
 import pytest
 from known_results import ODD_NAMES, Recording, deep, odd, training
 from playwright.sync_api import expect
-from reading import pixel, regions, rows, walk
+from reading import back, pixel, regions, reload, rows, walk
 
 
 def colour_at(page, across, row):
     return pixel(page.locator("#flame canvas"), across, row * 20 + 3)
 
 
+@pytest.mark.both_browsers
 def test_keyboard_walks_and_zooms(open_run):
     page = open_run(training())
     assert walk(page).startswith("all 10.0 s · 100%")
@@ -21,7 +22,7 @@ def test_keyboard_walks_and_zooms(open_run):
     assert colour_at(page, 0.95, 2)[3] == 0
     walk(page, "Enter")
     assert colour_at(page, 0.95, 2)[3] > 0
-    expect(page.locator("#chosen")).to_contain_text("load 2.00 s total · 1.50 s self")
+    expect(page.locator("#chosen")).to_contain_text("load 2.00 s total (20%)")
     walk(page, "Escape")
     assert colour_at(page, 0.95, 2)[3] == 0
 
@@ -36,6 +37,28 @@ def test_pointer_zooms_and_search_counts_recursion_once(open_run):
     page.keyboard.type("WALK")
     expect(page.locator("#matched")).to_have_text("20% matched")
     assert [row[-2] for row in rows(page, "#functions")] == ["walk"]
+
+
+@pytest.mark.both_browsers
+def test_zoom_inversion_and_search_survive_reload_and_back(open_run):
+    page = open_run(training())
+    page.get_by_label("Native frames").uncheck()
+    page.get_by_label("Invert").check()
+    walk(page, "Down", "Down", "Enter")
+    page.get_by_label("Search").press_sequentially("walk")
+    reload(page)
+    assert walk(page).startswith("main 4.00 s")
+    expect(page.get_by_label("Search")).to_have_value("walk")
+    assert [row[-2] for row in rows(page, "#functions")] == ["walk"]
+    back(page)
+    expect(page.get_by_label("Search")).to_have_value("")
+    assert walk(page).startswith("main 4.00 s") and len(rows(page, "#functions")) > 1
+    back(page)
+    expect(page.locator("#status")).to_contain_text("all 10.0 s")
+    expect(page.get_by_label("Invert")).to_be_checked()
+    back(page)
+    expect(page.get_by_label("Invert")).not_to_be_checked()
+    expect(page.get_by_label("Native frames")).not_to_be_checked()
 
 
 def test_inversion_and_native_frames(open_run):
@@ -73,7 +96,7 @@ def test_the_threads_follow_the_process(open_run):
     page = open_run(training())
 
     def threads():
-        return [label.split()[0] for label in page.locator("#thread option").all_text_contents()[1:]]
+        return [label.split(" · ")[1] for label in page.locator("#thread option").all_text_contents()[1:]]
 
     page.get_by_label("Thread").select_option(index=3)
     page.get_by_label("Process", exact=True).select_option(index=2)
@@ -103,10 +126,13 @@ def test_table_sorts_and_shows_callers_and_callees(open_run):
     assert rows(page, "#functions")[0] == ["4.50 s", "4.50 s", "45%", "–", "–", "c_dot", "fast.so"]
     page.keyboard.press("Enter")
     assert rows(page, "#functions")[-1][-2] == "c_dot"
-    table.get_by_role("button", name="c_dot").press("Enter")
-    assert rows(page, "#callers") == [["4.00 s", "89%", "train"], ["500 ms", "11%", "load"]]
-    page.locator("#callers").get_by_role("button", name="train").click()
-    assert rows(page, "#callees") == [["4.00 s", "67%", "c_dot"], ["2.00 s", "33%", "walk"]]
+    table.get_by_role("link", name="c_dot").press("Enter")
+    assert [row[:2] for row in rows(page, "#callers")] == [["4.00 s", "89%"], ["500 ms", "11%"]]
+    page.locator("#callers").get_by_role("link", name="train").click()
+    assert rows(page, "#callees")[:2] == [
+        ["4.00 s", "67%", "c_dot fast.so:22"],
+        ["2.00 s", "33%", "walk app.py:32"],
+    ]
 
 
 def test_findings_lead_and_lines_stages_and_plots_follow(sh, open_run):
@@ -138,6 +164,7 @@ def test_no_profiling_applies(open_run):
     assert "walk" not in [row[-2] for row in rows(page, "#functions")]
 
 
+@pytest.mark.chromium_only
 def test_dark_follows_the_system_and_the_button(open_run):
     page = open_run(training())
     light = colour_at(page, 0.5, 1)
@@ -149,6 +176,15 @@ def test_dark_follows_the_system_and_the_button(open_run):
     assert colour_at(page, 0.5, 1) == light
 
 
+def test_the_button_makes_the_graph_dark(open_run):
+    page = open_run(training())
+    light = colour_at(page, 0.5, 1)
+    page.get_by_role("button", name="Light / dark").click()
+    expect(page.locator("body")).to_have_css("background-color", "rgb(21, 24, 29)")
+    assert sum(colour_at(page, 0.5, 1)[:3]) < sum(light[:3]) - 200
+
+
+@pytest.mark.both_browsers
 def test_odd_names_stay_text(open_run):
     page = open_run(odd())
     shown = {name.replace("\x1b", r"\x1b").replace("\n", r"\n") for name in ODD_NAMES}
@@ -207,7 +243,8 @@ def test_a_hundred_thousand_stacks_fit_five_megabytes(sh, show):
     page = show("report", "wide.folded")
     assert (sh.folder / "page.html").stat().st_size < 5_000_000
     total = sum(int(line.split()[1]) for line in text.splitlines())
-    assert walk(page, "Down").startswith(f"main {total:,} samples")
+    assert walk(page, "Down", "Enter").startswith(f"main {total:,} samples")
+    assert len(rows(page, "#callees")) == 6
 
 
 def test_a_real_recording(sh, show):
@@ -221,6 +258,6 @@ def test_a_real_recording(sh, show):
     (sh.folder / "s.py").unlink()
     page = show("report", "out.tare")
     page.locator("#search").fill("train")
-    page.locator("#functions").get_by_role("button", name="train").click()
-    expect(page.locator("#chosen-lines mark").first).to_have_text("spend(0.4)")
-    assert rows(page, "#callees")[0][-1] == "spend"
+    page.locator("#functions").get_by_role("link", name="train").click()
+    expect(page.locator("#listing mark").first).to_have_text("spend(0.4)")
+    assert rows(page, "#callees")[0][-1].startswith("spend ")

@@ -59,7 +59,8 @@ def test_long_names_cut_off_no_figure(open_run, tab, width):
     script = """cells => cells.filter(cell => {
         const box = cell.getBoundingClientRect();
         const host = cell.closest(".scrolls, .track > span, #status, #moment, main").getBoundingClientRect();
-        return box.right > host.right + 1 || cell.scrollWidth > cell.clientWidth + 1;
+        const isBox = getComputedStyle(cell).display != "inline";
+        return box.right > host.right + 1 || (isBox && cell.scrollWidth > cell.clientWidth + 1);
     }).map(cell => cell.textContent)"""
     assert figures.count() > 100 and figures.evaluate_all(script) == []
     assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -7,7 +7,7 @@ import pytest
 from known_results import ODD_NAMES, training
 from known_times import Timed, job, jumble, pooled
 from playwright.sync_api import expect
-from reading import regions, rows, state_at, track, type_range, walk
+from reading import back, regions, reload, rows, state_at, track, type_range, walk
 
 
 def chosen(page):
@@ -35,10 +35,12 @@ def totals(page):
     return {row[-2]: row[1] for row in rows(page, "#functions")}
 
 
+@pytest.mark.both_browsers
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_tracks_show_states_regions_and_memory(open_run, scheme, tab):
-    tab.emulate_media(color_scheme=scheme)
+def test_tracks_show_states_regions_and_memory(open_run, scheme):
     page = open_run(job())
+    if scheme == "dark":
+        page.get_by_role("button", name="Light / dark").click()
     main = [state_at(page, "MainThread", share) for share in (0.1, 0.25, 0.36)]
     assert main == ["running", "garbage collection", "waiting"]
     assert [state_at(page, "server", at) for at in (0.05, 0.15, 0.5)] == [
@@ -74,6 +76,7 @@ def test_the_lines_of_any_range_are_the_terminals(sh, open_run):
         assert [(row[0], row[3]) for row in rows(page, "#lines")] == expected
 
 
+@pytest.mark.both_browsers
 def test_dragging_drives_the_graph_and_the_tables(open_run):
     page = open_run(job())
     drag(page, 0.19, 0.11)
@@ -86,6 +89,60 @@ def test_dragging_drives_the_graph_and_the_tables(open_run):
     assert chosen(page)[1] == 10 and "load" not in totals(page)
     drag(page, 0.5, 0.5)
     assert walk(page).startswith("all 9.00 s") and regions(page)["step"]["entries"] == "500"
+
+
+@pytest.mark.chromium_only
+def test_only_a_sideways_touch_changes_the_range(open_run, tab):
+    tab.set_viewport_size({"width": 400, "height": 700})
+    session = tab.context.new_cdp_session(tab)
+    session.send("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    page = open_run(job())
+    type_range(page, 1, 2)
+
+    def swipe(across, down):
+        lane = track(page, "MainThread").locator("canvas")
+        lane.evaluate("lane => lane.scrollIntoView({ block: 'center' })")
+        box, top = lane.bounding_box(), page.evaluate("scrollY")
+        x, y = box["x"] + box["width"] / 2, box["y"] + 10
+        for step in range(21):
+            point = {"x": x + across * box["width"] * step / 20, "y": y + down * step / 20}
+            session.send(
+                "Input.dispatchTouchEvent",
+                {"type": "touchMove" if step else "touchStart", "touchPoints": [point]},
+            )
+        session.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+        return top
+
+    swipe(0.3, 0)
+    expect(page.locator("#from")).not_to_have_value("1.000")
+    page.wait_for_function("!location.hash.startsWith('#from=1&')")
+    swiped, address = chosen(page), page.url
+    assert swiped == pytest.approx([5, 8], abs=0.05)
+    swipe(0, 0)
+    for across in (0, 0.15):
+        page.wait_for_function("top => scrollY > top", arg=swipe(across, -150))
+    assert (chosen(page), page.url) == (swiped, address)
+
+
+@pytest.mark.parametrize("width", [390, 700, 1200])
+def test_tracks_keep_their_rank_and_process_name(open_run, tab, width):
+    run = Timed(["ThreadPoolExecutor-of-the-input-pipeline_0"] * 3)
+    run.data["processes"] = [
+        {"pid": 4_000_000 + n, "rank": n // 2, "command": ["/bin/python", "train.py"]} for n in range(3)
+    ]
+    run.data["processes"][1]["role"] = "loader"
+    for number, thread in enumerate(run.data["threads"]):
+        thread["process"] = number
+        run.at(0, 100 - number, ["main"], thread=number)
+    tab.set_viewport_size({"width": width, "height": 800})
+    labels = open_run(run).locator("#thread-tracks .track > button")
+    assert [text.split(" · ")[:2] for text in labels.all_text_contents()] == [
+        ["rank 0", "python train.py"],
+        ["rank 0", "loader"],
+        ["rank 1", "python train.py"],
+    ]
+    is_cut = "label => label.scrollWidth > label.clientWidth || label.scrollHeight > label.clientHeight + 2"
+    assert not any(label.evaluate(is_cut) for label in labels.all())
 
 
 def test_the_keyboard_selects_moves_resizes_and_zooms(open_run):
@@ -115,21 +172,21 @@ def test_the_selection_survives_reload_and_back(open_run):
     page.get_by_role("button", name="Zoom to range").click()
     track(page, "server").get_by_role("button").click()
     page.get_by_label("Measure").select_option(label="Waiting")
-    page.reload()
-    expect(page.locator("html[data-ready]")).to_be_attached()
+    reload(page)
     assert chosen(page) == [1, 2.5] and totals(page) == {"serve": "1.50 s", "accept": "500 ms"}
     assert state_at(page, "server", 0.5) == "waiting for the GIL"
-    page.go_back()
-    page.go_back()
+    back(page)
+    back(page)
     expect(page.locator("#status")).to_contain_text("all 1.50 s")
     expect(page.locator("#thread")).to_have_value("")
     for _ in range(3):
-        page.go_back()
+        back(page)
     expect(page.locator("#status")).to_contain_text("all 9.00 s")
 
 
 @pytest.mark.parametrize(
-    "fragment", ["from=x&to=NaN", "from=50", "from=3&to=1", "thread=9&region=<b>&zoom=_&measure=?"]
+    "fragment",
+    ["from=x&to=NaN", "from=50", "from=3&to=1", "thread=9&region=<b>&zoom=_&measure=?&at=:x&flame=99_x"],
 )
 def test_an_address_that_fits_nothing_shows_the_whole_run(open_run, fragment):
     page = open_run(job())

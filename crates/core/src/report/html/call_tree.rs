@@ -1,7 +1,5 @@
 //! A profile's call tree as the columns that `script/tree.js` reads.
 
-use std::borrow::Cow;
-
 use rustc_hash::FxHashMap;
 use serde_json::{Value, json};
 
@@ -84,7 +82,11 @@ impl<'a> CallTree<'a> {
             Some(*indices.entry((file.to_owned(), cell)).or_insert_with(|| {
                 let location =
                     Place { file: Some(file), cell, ..Place::default() }.location().unwrap_or_default();
-                files.push([file, &location].map(|text| safe::terminal(text).into_owned()));
+                files.push(json!([
+                    safe::terminal(file),
+                    safe::terminal(&location),
+                    source_runs(profile, file)
+                ]));
                 files.len() as u64 - 1
             }))
         };
@@ -92,6 +94,7 @@ impl<'a> CallTree<'a> {
         pack.column("function.line", functions().map(|f| f.line.unwrap_or(0).into()));
         pack.column("function.calls", functions().map(|f| plus_one(f.calls)));
         pack.column("function.kind", functions().map(kind));
+        pack.column("function.yours", functions().map(|f| f.is_yours().into()));
         pack.column("site.function", sites().map(|site| site.function.into()));
         pack.column("site.line", sites().map(|site| site.line.unwrap_or(0).into()));
         pack.column("site.calls", sites().map(|site| plus_one(site.calls)));
@@ -126,8 +129,20 @@ fn kind(function: &Function) -> u64 {
     }
 }
 
+/// The text that the profile has of a file, as runs of consecutive lines. Each run comes with its first number.
+fn source_runs(profile: &Profile, file: &str) -> Vec<(u32, Vec<String>)> {
+    let lines = Vec::from_iter(profile.sources.get(file).into_iter().flatten());
+    let runs = lines.chunk_by(|line, next| *line.0 == next.0 - 1);
+    runs.map(|run| (*run[0].0, run.iter().map(|line| source_text(line.1.trim_end())).collect())).collect()
+}
+
+/// Tabs lay code out, so they are not spelled out as other control characters are.
+fn source_text(text: &str) -> String {
+    safe::terminal(&text.replace('\t', "    ")).into_owned()
+}
+
 /// A site's source line in three parts, of which the middle one is the expression.
-fn code<'a>(profile: &'a Profile, function: &Function, site: &'a Site) -> Option<[Cow<'a, str>; 3]> {
+fn code(profile: &Profile, function: &Function, site: &Site) -> Option<[String; 3]> {
     let line = || Some(profile.sources.get(function.file.as_ref()?)?.get(&site.line?)?.as_str());
     let marked = || {
         let (line, span) = (line()?, site.span?);
@@ -145,5 +160,5 @@ fn code<'a>(profile: &'a Profile, function: &Function, site: &'a Site) -> Option
     };
     let whole = || Some(["", site.expression.as_deref().or_else(line)?.trim(), ""]);
     let [before, inside, after] = marked().or_else(whole)?;
-    Some([before.trim_start(), inside, after.trim_end()].map(safe::terminal))
+    Some([before.trim_start(), inside, after.trim_end()].map(source_text))
 }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use askama::Template;
 
 use super::plot::{Mark, Plot};
+use crate::analysis::Finding;
 use crate::model::Note;
 use crate::report::table::Subject;
 use crate::report::{Align, Table, safe};
@@ -14,7 +15,7 @@ pub enum Block {
     Verdict(String),
     Paragraph(String),
     Facts(Vec<(&'static str, String)>),
-    Finding(Note),
+    Finding(Finding),
     Warning(Note),
     /// Links to the moments of slow entries, each with its label.
     Moments(Vec<(String, String)>),
@@ -43,10 +44,15 @@ macro_rules! scripts {
 }
 
 const THEME: &str = scripts!("theme");
-const FLAME: &str = scripts!("text", "search", "unpack", "tree", "boxes", "flame", "table");
+const FLAME: &str = scripts!("text", "search", "unpack", "tree", "boxes", "flame", "table", "address");
 const PROFILE: &str = scripts!(
+    "sites",
     "functions",
     "lines",
+    "listing",
+    "branches",
+    "detail",
+    "printed",
     "calls",
     "pieces",
     "regions",
@@ -54,12 +60,12 @@ const PROFILE: &str = scripts!(
     "memory",
     "tracks",
     "timeline",
-    "address",
     "profile"
 );
 const DIFF: &str = scripts!("diff");
 const PAGE_STYLE: &str = include_str!("style/page.css");
 const EXPLORER_STYLE: &str = include_str!("style/explorer.css");
+const DETAIL_STYLE: &str = include_str!("style/detail.css");
 const TIMELINE_STYLE: &str = include_str!("style/timeline.css");
 
 #[derive(Template)]
@@ -86,9 +92,10 @@ pub fn page(title: &str, blocks: &[Block], data: Option<String>) -> String {
         blocks.iter().find_map(|block| if let Block::Explorer(kind) = block { Some(kind) } else { None });
     let (style, script) = match explorer {
         None => (PAGE_STYLE.to_owned(), THEME.to_owned()),
-        Some(Explorer::Profile) => {
-            ([PAGE_STYLE, EXPLORER_STYLE, TIMELINE_STYLE].concat(), [THEME, FLAME, PROFILE].concat())
-        }
+        Some(Explorer::Profile) => (
+            [PAGE_STYLE, EXPLORER_STYLE, DETAIL_STYLE, TIMELINE_STYLE].concat(),
+            [THEME, FLAME, PROFILE].concat(),
+        ),
         Some(Explorer::Diff) => ([PAGE_STYLE, EXPLORER_STYLE].concat(), [THEME, FLAME, DIFF].concat()),
     };
     Page { title, blocks, in_cell: false, style, script, data }.to_string() + "\n"

@@ -63,7 +63,7 @@ impl From<outline::Block> for Block {
         match block {
             outline::Block::Title(text) => Self::Heading(text),
             outline::Block::Text(text) => Self::Paragraph(text),
-            outline::Block::Finding(finding) => Self::Finding(finding.note),
+            outline::Block::Finding(finding) => Self::Finding(finding),
             outline::Block::Warning(note) => Self::Warning(note),
             outline::Block::Table(table) => Self::Table(table),
         }

@@ -178,6 +178,14 @@ fn counted(profile: &Profile, tree: &mut CallTree) -> Vec<Value> {
         .collect()
 }
 
+fn process_name(process: &Process, width: usize) -> Option<String> {
+    process
+        .role
+        .as_deref()
+        .map(|role| shorten(role, width))
+        .or_else(|| brief_command(&process.command, width))
+}
+
 fn process_label(process: &Process) -> String {
     let parts = [
         process.rank.map(|rank| format!("rank {rank}")),
@@ -186,23 +194,28 @@ fn process_label(process: &Process) -> String {
             .count
             .map(|many| units::counted(many, "process"))
             .or(process.pid.map(|pid| format!("pid {pid}"))),
-        process.role.as_deref().map(|role| shorten(role, 60)).or_else(|| brief_command(&process.command, 60)),
+        process_name(process, 60),
     ];
     label(parts, "process")
 }
 
+/// Among several processes, it starts with its own: where a switch cuts a label, the end goes.
 fn thread_label(profile: &Profile, thread: &Track) -> String {
     let process = Some(&profile.processes[thread.process as usize]).filter(|_| profile.processes.len() > 1);
     let parts = [
+        process.and_then(|process| process.rank).map(|rank| format!("rank {rank}")),
+        process.and_then(|process| process_name(process, 32)),
         Some(shorten(&thread.name, 60)).filter(|name| !name.is_empty()),
         thread.tid.map(|tid| format!("tid {tid}")),
-        process.and_then(|process| process.pid).map(|pid| format!("pid {pid}")),
-        process.and_then(|process| process.rank).map(|rank| format!("rank {rank}")),
+        process
+            .and_then(|process| process.pid)
+            .filter(|&pid| Some(pid) != thread.tid)
+            .map(|pid| format!("pid {pid}")),
     ];
     label(parts, "thread")
 }
 
-fn label(parts: [Option<String>; 4], otherwise: &str) -> String {
+fn label(parts: impl IntoIterator<Item = Option<String>>, otherwise: &str) -> String {
     let label = parts.into_iter().flatten().collect::<Vec<_>>().join(" · ");
     if label.is_empty() { otherwise.to_owned() } else { safe::terminal(&label).into_owned() }
 }

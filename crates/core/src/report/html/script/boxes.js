@@ -2,9 +2,9 @@
 // children only when it is drawn, so the work follows what is on screen and not the size of the profile.
 
 class Boxes {
-  /** `change` is optional: new minus old for each node. `hides` picks frames to bill to their callers. */
-  constructor(tree, own, { inverted, change, hides, total = tree.accumulate(own) }) {
-    Object.assign(this, { tree, inverted });
+  /** `change` is optional: new minus old for each node. `hides` picks frames to bill to their callers. `keyOf` groups nodes. */
+  constructor(tree, own, { inverted, change, hides, total = tree.accumulate(own), keyOf = tree.frameOf }) {
+    Object.assign(this, { tree, inverted, keyOf });
     this.hidden = Uint8Array.from(tree.frames, (frame) => Boolean(hides?.(frame)));
     const totalChange = change && tree.accumulate(change);
     this.total = total;
@@ -13,12 +13,20 @@ class Boxes {
     this.root = { frame: -1, parent: null, depth: 0, start: 0, weight: total[0], change: totalChange?.[0] };
   }
 
+  /** A graph that starts from these nodes, of which none is below another: their callees or, if inverted, their callers. */
+  static around(nodes, tree, total, options) {
+    const boxes = new Boxes(tree, total, { ...options, total });
+    const weight = nodes.reduce((sum, node) => sum + total[node], 0);
+    Object.assign(boxes.root, { weight, members: nodes.flatMap((node) => [node, node]) });
+    return boxes;
+  }
+
   /** Largest first. */
   children(box) {
     if (box.children) return box.children;
     const byFrame = new Map();
     const add = (node, weighed) => {
-      const frame = this.tree.frameOf[node];
+      const frame = this.keyOf[node];
       let child = byFrame.get(frame);
       if (!child) {
         child = { frame, parent: box, depth: box.depth + 1, start: 0, weight: 0, change: 0, members: [] };

@@ -12,7 +12,7 @@ function callCountTree(data, functions) {
     if (calls <= 1) return;
     const index = siteFunctions[site];
     const frame = { ...functions[index], index };
-    add(index, frame, { ...frame, name: data.code[site]?.[1] || `line ${lines[site]}`, line: lines[site] }, calls - 1);
+    add(index, frame, { ...frame, name: data.code[site]?.[1] || `line ${lines[site]}`, line: lines[site], site }, calls - 1);
   });
   const bySite = groups.size > 0;
   data.columns["function.calls"].forEach((calls, index) => {

@@ -16,6 +16,7 @@ function sides({ weight, change }) {
 const flame = new Flame({
   label: (box, frame) => `${box.change > 0 ? "▲ " : box.change < 0 ? "▼ " : ""}${frame?.name ?? "all"}`,
   description: (box) => `${sides(box).map(format).join(" → ")} · ${signed(box.change)}`,
+  settled: () => address.remember(),
   fill(box) {
     const strength = Math.abs(box.change) / (Math.max(...sides(box)) || 1);
     return [["marker", 1], [box.change > 0 ? "grew" : "shrank", strength]];
@@ -55,8 +56,20 @@ function listChanges() {
   changeTable.show(columns, changes);
 }
 
-for (const id of ["invert", "width"]) byId(id).addEventListener("change", drawGraph);
+const address = new Address(flame, {
+  fields: () => ({ width: byId("width").selectedIndex ? byId("width").value : "" }),
+  show({ width }) {
+    byId("width").value = ["old", "new"].includes(width) ? width : "both";
+    drawGraph();
+  },
+});
+
+for (const id of ["invert", "width"]) {
+  for (const listener of [drawGraph, () => address.remember()]) byId(id).addEventListener("change", listener);
+}
+for (const label of document.querySelectorAll(".measure")) label.textContent = data.measure;
 search.listeners.push(() => flame.search());
-drawGraph();
+address.recall();
 listChanges();
+search.refresh();
 document.documentElement.dataset.ready = "";

@@ -13,11 +13,13 @@ class Flame {
   canvas = this.scroller.querySelector("canvas");
   matches = null;
 
-  /** `look` gives a box its `label`, its `description` and its `fill`, and hears when one is `chosen`. */
+  /** `look` gives a box its `label`, its `description` and its `fill`, and hears when one is `chosen` and when the zoom has `settled`. */
   constructor(look) {
     this.look = look;
     this.scroller.addEventListener("scroll", () => this.draw());
     this.scroller.addEventListener("keydown", (event) => this.#press(event));
+    // Keys that move out of the zoom may be held down.
+    this.scroller.addEventListener("keyup", () => look.settled());
     for (const type of ["focus", "blur"]) this.scroller.addEventListener(type, () => this.draw());
     this.canvas.addEventListener("pointermove", (event) => this.#describe(this.#under(event)));
     this.canvas.addEventListener("pointerleave", () => this.#describe());
@@ -46,6 +48,27 @@ class Flame {
     this.zoomed = this.cursor = box;
     this.draw();
     this.look.chosen?.(box);
+    this.look.settled();
+  }
+
+  /** The frames from the root to the zoomed box. */
+  path() {
+    const frames = [];
+    for (let box = this.zoomed; box.parent; box = box.parent) frames.push(box.frame);
+    return frames.reverse();
+  }
+
+  /** Zooms as far along a path as there are boxes. */
+  follow(path) {
+    let box = this.boxes.root;
+    for (const frame of path) {
+      const child = this.boxes.children(box).find((child) => child.frame === frame);
+      if (!child) break;
+      box = child;
+    }
+    if (box === this.zoomed) return;
+    this.zoomed = this.cursor = box;
+    this.#showCursor();
   }
 
   draw() {
@@ -167,6 +190,10 @@ class Flame {
     event.preventDefault();
     this.cursor = move() ?? this.cursor;
     if (this.cursor.depth <= this.zoomed.depth) this.zoomed = this.cursor;
+    this.#showCursor();
+  }
+
+  #showCursor() {
     this.draw();
     const top = this.cursor.depth * ROW;
     this.scroller.scrollTop = Math.min(top, Math.max(this.scroller.scrollTop, top + ROW - this.height));

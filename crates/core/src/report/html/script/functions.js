@@ -1,12 +1,10 @@
-// The table of functions, and the callers and callees of the chosen one.
+// The table of functions.
 
 class FunctionPanel {
   table = new SortedTable(byId("functions"), 15, "No function has any of this measure.");
-  callers = new SortedTable(byId("callers"), 6, "None seen.", { isSearched: false });
-  callees = new SortedTable(byId("callees"), 6, "None seen.", { isSearched: false });
 
-  constructor(tree, calls, choose) {
-    Object.assign(this, { tree, calls, choose });
+  constructor(sites, calls) {
+    Object.assign(this, { sites, calls, tree: sites.tree });
     this.isCounted = calls.some((count) => count > 0);
   }
 
@@ -39,27 +37,11 @@ class FunctionPanel {
     this.table.show(columns.filter(Boolean), [...frames.keys()].filter(isShown), sortTitle);
   }
 
-  showNeighbours(chosen) {
-    const { fullName, location, line } = this.tree.frames[chosen];
-    const { format, total } = this.view;
-    const figures = `${format(this.total[chosen])} total · ${format(this.own[chosen])} self`;
-    byId("chosen").replaceChildren(element("b", {}, fullName), ` ${figures} · ${place(location, line) || "no file"}`);
-    this.tree.neighbours(chosen, total).forEach((amounts, side) => {
-      const key = (row) => amounts[row];
-      const columns = [figureColumn("Total", key, format), shareColumn(key, this.total[chosen]), this.#nameColumn()];
-      [this.callers, this.callees][side].show(columns, ranked(amounts));
-    });
-  }
-
   #nameColumn() {
     const { frames } = this.tree;
     const cell = (row) => {
       const { name, fullName, kind } = frames[row];
-      const onclick = () => {
-        this.choose(row);
-        byId("chosen").focus();
-      };
-      return element("td", { className: "name" }, element("button", { className: kind, title: fullName, onclick }, name));
+      return element("td", { className: "name" }, this.sites.link({ frame: row }, { className: kind, title: fullName }, name));
     };
     const text = (row) => `${frames[row].name} ${frames[row].fullName}`;
     return { title: "Function", className: "name", isText: true, key: (row) => text(row).toLowerCase(), text, cell };

@@ -4,12 +4,16 @@ const data = await unpack();
 const frames = readFrames(data);
 const { "node.site": siteOf, "node.climb": climbs, "site.function": functionOf } = data.columns;
 const tree = new CallTree(climbs, frames, siteOf.map((site) => functionOf[site]));
-const functionPanel = new FunctionPanel(tree, data.columns["function.calls"], choose);
-const linePanel = new LinePanel(data, tree);
+const sites = new Sites(data, tree, openTarget);
+const functionPanel = new FunctionPanel(sites, data.columns["function.calls"]);
+const linePanel = new LinePanel(data, sites);
+const detail = new Detail(sites);
 const times = data.timeline && new Times(data);
 const timeline = times && new Timeline(data, times, { changed: update, settled: remember });
 const regionTables = times && new RegionTables(data, times);
-let metric, graph, chosen, listedProcess;
+let metric, view, graph, listedProcess;
+/** The target that the detail shows, and the link outside it that was last followed. */
+let opened, opener;
 
 const flame = new Flame({
   label: (_, frame) => frame?.name ?? `all: ${graph.format(flame.boxes.root.weight)}`,
@@ -18,16 +22,69 @@ const flame = new Flame({
   fill: (box, frame) => [[frame?.kind ?? "marker", 1 - 0.07 * ((box.frame + 4) % 4)]],
   foundNodes: (shown) => (shown === tree ? linePanel.foundNodes() : null),
   chosen(box) {
-    const index = graph.tree === tree ? box.frame : graph.tree.frames[box.frame]?.index;
-    if (index >= 0) choose(index);
+    const { index, site } = graph.tree === tree ? { index: box.frame } : (graph.tree.frames[box.frame] ?? {});
+    if (index >= 0) [opened, opener] = [site === undefined ? { frame: index } : sites.target(site), byId("flame")];
+    showOpened();
   },
+  settled: remember,
 });
+const address = new Address(flame, { fields: addressFields, show: recall });
 
-function choose(index) {
-  chosen = index;
-  byId("detail").hidden = false;
-  functionPanel.showNeighbours(index);
-  linePanel.showFunction(index);
+function openTarget(target, link) {
+  const [isInListing, labels] = [link.closest("#listing"), measuresAround(link)];
+  if (!link.closest("#detail")) opener = link;
+  opened = target;
+  // Before the page moves, so that Back returns to the link.
+  remember();
+  if (labels) {
+    // A line from the table of waits may have no CPU time at all.
+    const had = measuresOf(target).map(([index]) => index);
+    const named = labels.map((label) => data.metrics.findIndex((metric) => metric.label === label));
+    byId("metric").value = [...named, ...had].find((index) => had.includes(index)) ?? byId("metric").value;
+  }
+  if (metric === data.metrics[byId("metric").value]) showOpened();
+  else update();
+  address.remember({ amends: true });
+  if (!isInListing) detail.reveal();
+}
+
+function closeTarget() {
+  opened = null;
+  remember();
+  showOpened();
+  (opener?.isConnected ? opener : byId("flame")).focus();
+}
+
+/** The indices of the measures that a target has any of in the selection, each with the amount. */
+function measuresOf(target) {
+  const [range, isInside] = [timeline?.range, new Uint8Array(tree.size)];
+  for (const node of detail.nodesOf(target)) isInside.fill(1, node, tree.end[node]);
+  const isByThread = byId("thread").value || byId("region").value;
+  const sum = (metric) => {
+    if (metric.table === "calls" || (range && !metric.series) || (isByThread && metric.table !== "samples")) return 0;
+    const own = weigh(data, metric.table, amounts(metric, range), tree.size, rowFilter(metric.table));
+    return own.reduce((sum, amount, node) => sum + amount * isInside[node], 0);
+  };
+  return data.metrics.map((metric, index) => [index, sum(metric)]).filter(([, amount]) => amount > 0);
+}
+
+function showOpened() {
+  detail.host.hidden = !opened;
+  if (!opened) return;
+  detail.show(opened, view, linePanel.figures, isHidden);
+  const button = ([index, amount]) => {
+    const { label, unit } = data.metrics[index];
+    const onclick = () => {
+      byId("metric").value = index;
+      byId("metric").dispatchEvent(new Event("change"));
+      byId("measures").querySelector("[aria-pressed=true]").focus();
+    };
+    return element("button", { onclick, ariaPressed: data.metrics[index] === metric }, `${label} `, element("b", {}, formatter(unit)(amount)));
+  };
+  // One that has no column is the sum of others.
+  const isOwn = ([index]) => data.metrics[index] === metric || data.columns[data.metrics[index].label];
+  byId("measures").replaceChildren(...measuresOf(opened).filter(isOwn).map(button));
+  search.refresh();
 }
 
 /** Which rows pass the switches. Their owners are threads for samples, and else processes plus one. */
@@ -69,7 +126,7 @@ function update() {
   const weighed = byCalls ? data.metrics[0] : metric;
   const keeps = rowFilter(weighed.table);
   const own = weigh(data, weighed.table, amounts(weighed, range), tree.size, keeps);
-  const view = { own, total: tree.accumulate(own), format: formatter(weighed.unit), isWhole: !keeps && !range };
+  view = { own, total: tree.accumulate(own), format: formatter(weighed.unit), isWhole: !keeps && !range };
   graph = byCalls ? { ...callCountTree(data, frames), format: formatter("call") } : { tree, ...view };
   const hasUntimed = range && data.metrics.some(({ series }) => !series);
   const untimed = hasUntimed ? " Calls, allocations and I/O have no time of their own, and are missing in a range." : "";
@@ -82,25 +139,31 @@ function update() {
   linePanel.update(view, byCalls, metric.label === "Awaiting");
   regionTables?.show(range);
   byId("of-all")?.toggleAttribute("hidden", !byId("process").value && !byId("thread").value);
-  if (chosen !== undefined) choose(chosen);
+  showOpened();
   search.refresh();
 }
 
+function isHidden(frame) {
+  return graph.tree === tree && !byId("native").checked && frame.kind === "native";
+}
+
 function drawGraph() {
-  const hidesNative = graph.tree === tree && !byId("native").checked;
-  const hides = (frame) => hidesNative && frame.kind === "native";
-  flame.show(new Boxes(graph.tree, graph.own, { inverted: byId("invert").checked, hides, total: graph.total }));
+  flame.show(new Boxes(graph.tree, graph.own, { inverted: byId("invert").checked, hides: isHidden, total: graph.total }));
 }
 
 function remember() {
-  const [process, thread, region] = ["process", "thread", "region"].map((id) => byId(id).value);
-  const measure = metric === data.metrics[usualMetric] ? "" : metric.label;
-  writeAddress({ range: timeline?.range, zoom: timeline?.zoom, process, thread, region, measure });
+  address.remember();
 }
 
-/** Shows what the address names. What this profile does not have is passed over. */
-function recall() {
-  const address = readAddress();
+function addressFields() {
+  const [process, thread, region] = ["process", "thread", "region"].map((id) => byId(id).value);
+  const measure = metric === data.metrics[usualMetric] ? "" : metric.label;
+  const [[from, to], zoom] = [timeline?.range ?? [], timeline?.zoom?.join("_")];
+  return { from, to, zoom, process, thread, region, measure, native: byId("native").checked ? "" : 0, ...sites.fields(opened) };
+}
+
+function recall(address) {
+  const pair = (texts) => (texts.some(Boolean) ? [Number(texts[0] || 0), Number(texts[1] || Infinity)] : null);
   const set = (id) => {
     byId(id).value = byId(id).hidden ? "" : (address[id] ?? "");
     if (byId(id).selectedIndex < 0) byId(id).value = "";
@@ -110,7 +173,9 @@ function recall() {
   ["thread", "region"].forEach(set);
   const index = data.metrics.findIndex(({ label }) => label === address.measure);
   byId("metric").value = index < 0 ? usualMetric : index;
-  timeline?.set(address.range, address.zoom);
+  byId("native").checked = address.native !== "0" || byId("native").parentElement.hidden;
+  timeline?.set(pair([address.from, address.to]), pair((address.zoom ?? "").split("_")));
+  opened = sites.find(address);
   update();
 }
 
@@ -147,11 +212,17 @@ byId("native").parentElement.hidden = !["python", "native"].every((kind) => fram
 for (const id of ["metric", "process", "thread", "region"]) {
   for (const listener of [update, remember]) byId(id).addEventListener("change", listener);
 }
-for (const id of ["invert", "native"]) byId(id).addEventListener("change", drawGraph);
+for (const id of ["invert", "native"]) {
+  for (const listener of [drawGraph, showOpened, remember]) byId(id).addEventListener("change", listener);
+}
+byId("close").addEventListener("click", closeTarget);
+detail.host.addEventListener("keydown", (event) => event.key === "Escape" && closeTarget());
 for (const link of document.querySelectorAll(".moments a")) {
   link.addEventListener("click", () => byId("timeline").scrollIntoView());
 }
-addEventListener("hashchange", recall);
 search.listeners.push(() => flame.search(), () => timeline?.show());
-recall();
+linkPrinted(sites);
+address.recall();
+// After a reload or Back, the browser returns to where the reader was.
+if (opened && performance.getEntriesByType("navigation")[0]?.type === "navigate") detail.reveal();
 document.documentElement.dataset.ready = "";

@@ -12,6 +12,11 @@ const search = {
     return !this.wanted || texts.some((text) => text && normal(text).includes(this.wanted));
   },
 
+  set(text) {
+    this.input.value = text;
+    if (normal(text).trim() !== this.wanted) this.run();
+  },
+
   run() {
     this.wanted = normal(this.input.value).trim();
     for (const listener of this.listeners) listener();

@@ -1,7 +1,7 @@
 // A table that sorts by any column and shows its rows a page at a time.
 
 class SortedTable {
-  /** The tables about a chosen function are not searched, since a search is often how it was found. */
+  /** The tables about an opened line are not searched, since a search is often how it was found. */
   constructor(host, pageSize, emptyText, { isSearched = true } = {}) {
     Object.assign(this, { host, pageSize, emptyText, isSearched });
     if (isSearched) search.listeners.push(() => this.columns && this.show(this.columns, this.all));
@@ -74,11 +74,12 @@ function shareColumn(key, whole) {
   return { title: "Share", key, text: (row) => percent(key(row), whole), cell: (row) => shareCell(key(row), whole) };
 }
 
-function placeColumn(locate) {
+/** `link` may wrap a row's text. */
+function placeColumn(locate, link = (_, text) => text) {
   const text = (row) => place(locate(row).location, locate(row).line);
   // The end has the line's number.
   const brief = (whole) => (whole.length > 38 ? `${whole.slice(0, 18)}…${whole.slice(-18)}` : whole);
-  const cell = (row) => element("td", { className: "place", title: locate(row).file ?? "" }, brief(text(row)));
+  const cell = (row) => element("td", { className: "place", title: locate(row).file ?? "" }, link(row, brief(text(row))));
   const key = (row) => `${place(locate(row).location)}:${String(locate(row).line ?? 0).padStart(10)}`;
   return { title: "Where", className: "place", isText: true, key, text, cell };
 }

@@ -2,6 +2,8 @@
 
 /** In pixels. A shorter drag is a click, which clears the range. */
 const SHORTEST_DRAG = 3;
+/** A finger strays further, also when it means to scroll. */
+const SHORTEST_SWIPE = 16;
 /** The part of the view by which a key moves an edge. */
 const KEY_STEP = 0.02;
 /** As in analysis/select/window.rs. */
@@ -19,7 +21,8 @@ class Timeline {
     const { host } = this;
     host.addEventListener("pointerdown", (event) => this.#grab(event));
     host.addEventListener("pointermove", (event) => (this.drag ? this.#pull(event) : this.#describe(event)));
-    host.addEventListener("lostpointercapture", () => this.#release());
+    host.addEventListener("pointerup", (event) => this.#release(event));
+    host.addEventListener("pointercancel", () => this.#cancel());
     host.addEventListener("pointerleave", () => this.#describe());
     host.addEventListener("keydown", (event) => event.target === host && this.#press(event));
     // A key that is held down makes one step in the history, and not many.
@@ -115,21 +118,32 @@ class Timeline {
   }
 
   #grab(event) {
+    if (!event.isPrimary) return this.#cancel();
     if (event.button || event.target.closest("a, button")) return;
     if (event.clientX < byId("curtain").getBoundingClientRect().left - 2 * SHORTEST_DRAG) return;
     this.host.setPointerCapture(event.pointerId);
-    this.drag = { x: event.clientX, hasMoved: false };
+    this.drag = { x: event.clientX, y: event.clientY, before: this.range, hasMoved: false };
   }
 
-  #pull({ clientX }) {
+  #pull({ clientX, clientY, pointerType }) {
     const { drag } = this;
-    drag.hasMoved ||= Math.abs(clientX - drag.x) >= SHORTEST_DRAG;
+    const [across, down] = [Math.abs(clientX - drag.x), Math.abs(clientY - drag.y)];
+    drag.hasMoved ||= across >= (pointerType === "mouse" ? SHORTEST_DRAG : Math.max(SHORTEST_SWIPE, down));
     if (drag.hasMoved) this.#change([Math.min, Math.max].map((end) => this.#timeAt(end(drag.x, clientX))));
   }
 
-  #release() {
-    if (this.drag) this.#settle(this.drag.hasMoved ? this.range : null);
+  /** A tap keeps the range, since it is also how a scroll is stopped. */
+  #release({ pointerType }) {
+    const { drag } = this;
     this.drag = null;
+    if (drag) this.#settle(drag.hasMoved || pointerType !== "mouse" ? this.range : null);
+  }
+
+  /** The browser has taken the gesture for scrolling or zooming. */
+  #cancel() {
+    const { drag } = this;
+    this.drag = null;
+    if (drag) this.#change(drag.before);
   }
 
   /** As in --from and --to, negative seconds count from the end. The other edge gives way if it must. */

@@ -53,15 +53,13 @@ class CallTree {
     return { frames, nodes };
   }
 
-  /** What passed between this frame and each of its callers and callees. */
-  neighbours(frame, total) {
-    const { frameOf, parent, frames } = this;
-    if (this.chosen?.frame !== frame) {
-      const callers = frameOf.map((own, node) => (own === frame && parent[node] ? frameOf[parent[node]] : -1));
-      const callees = frameOf.map((own, node) => (parent[node] && frameOf[parent[node]] === frame ? own : -1));
-      this.chosen = { frame, sides: [callers, callees] };
+  /** The nodes that have this key, but for those below another that has. */
+  outermost(keyOf, key) {
+    const nodes = [];
+    for (let node = 1; node < this.size; node = keyOf[node] === key ? this.end[node] : node + 1) {
+      if (keyOf[node] === key) nodes.push(node);
     }
-    return this.chosen.sides.map((keyOf) => this.totalsBy(keyOf, frames.length, total));
+    return nodes;
   }
 }
 
@@ -90,13 +88,15 @@ function weigh(data, table, amounts, size, keeps) {
 }
 
 function readFrames(data) {
-  const { "function.file": files, "function.line": lines, "function.kind": kinds } = data.columns;
+  const { "function.file": files, "function.line": lines, "function.kind": kinds, "function.yours": yours } = data.columns;
   return data.names.map((name, index) => ({
     name,
     fullName: data.fullNames[index] ?? name,
     file: data.files[files[index] - 1]?.[0] ?? null,
     location: data.files[files[index] - 1]?.[1] ?? null,
+    runs: data.files[files[index] - 1]?.[2] ?? [],
     line: lines[index] || null,
+    isYours: yours[index] === 1,
     kind: ["python", "native", "marker"][kinds[index]],
   }));
 }
