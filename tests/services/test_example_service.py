@@ -22,7 +22,7 @@ def test_the_first_screen_names_all_three_causes(sh, start, loop):
     start(*announced, "load.py", port, 60)
     text, seen = attach(sh, server.pid, 5)
     report = text.split("\n\n", 1)[1]
-    assert "order.customer" in report.split("where")[1].splitlines()[1]
+    assert "order.customer" in report.split("CPU  where")[1].splitlines()[1]
     assert "asyncio.sleep(0.5)" in report.split("awaiting")[1].splitlines()[1]
     assert any(
         "time.sleep(0.2)" in note["message"] for note in seen["findings"] if note["code"] == "loop_blocked"

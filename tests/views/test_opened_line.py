@@ -124,7 +124,7 @@ def test_each_place_opens_its_line_in_the_measure_that_it_speaks_of(open_run):
 
 @pytest.mark.parametrize("view", ["functions", "tree"])
 def test_the_other_views_open_their_functions(open_run, view):
-    page = open_run(program(), "--view", view)
+    page = open_run(program(), "--view", view, "--measure", "cpu")
     page.get_by_role("link", name="app.py:3").first.click()
     assert opened(page).startswith("load 6.50 s total")
 

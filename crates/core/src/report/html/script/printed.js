@@ -3,6 +3,9 @@
 /** By a table's heading or a finding's code, the measure that it speaks of. The others speak of the first. */
 const MEASURE_OF = {
   waiting: "Waiting",
+  "function (waiting)": "Waiting",
+  "function (at peak)": "Memory at the peak",
+  wall: "Running and waiting",
   mostly_waiting: "Waiting",
   slow_entries: "Running and waiting",
   loop_blocked: "Running and waiting",
