@@ -3,7 +3,7 @@
 //! A [`Job`] holds the command line's request and turns it into [`Side`]s. [`measure`] takes any sides through the
 //! same steps: guards, output check, timed rounds, counting. Python's API brings sides of its own through [`Executor`].
 //!
-//! Each folder uses only those after it: `history` and `bisect`; `job` and `suite`; `measure`; `revisions`; `side`;
+//! Each folder uses only those after it: `history`, `bisect` and `scale`; `job` and `suite`; `measure`; `revisions`; `side`;
 //! `worker`; `launch`; `process`.
 
 mod bisect;
@@ -17,6 +17,7 @@ mod measure;
 mod output;
 mod process;
 mod revisions;
+mod scale;
 mod side;
 mod suite;
 mod worker;
@@ -29,6 +30,7 @@ pub use launch::{Environment, ExitCodes, Launcher, Stdout};
 pub use measure::{Settings, measure};
 pub use output::Tolerance;
 pub use process::{Context, Observer, Signals, is_under_nohup, supervise};
+pub use scale::ScaleJob;
 pub use side::{Callable, NamedSide, Side};
 pub use suite::{CheckJob, Names};
 pub use worker::{Executor, Worker};

@@ -1,7 +1,7 @@
 //! `tare compare`.
 
 pub mod options;
-mod parameters;
+pub mod parameters;
 pub mod progress;
 pub mod session;
 

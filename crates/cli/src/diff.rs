@@ -73,7 +73,7 @@ fn newest_two() -> Result<[PathBuf; 2]> {
     let saved = store::newest(Path::new(DEFAULT_FOLDER))?;
     // An unreadable file is kept, so that it is reported instead of passed over.
     let mut profiles =
-        saved.into_iter().filter(|path| !matches!(store::kind(path), Ok(Kind::Comparisons | Kind::Suite)));
+        saved.into_iter().filter(|path| !store::kind(path).is_ok_and(|kind| kind != Kind::Profile));
     match (profiles.next(), profiles.next()) {
         (Some(new), Some(old)) => Ok([old, new]),
         _ => bail!(

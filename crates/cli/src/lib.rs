@@ -13,6 +13,7 @@ mod history;
 mod quantities;
 mod report;
 mod run;
+mod scale;
 mod top;
 
 use std::borrow::Cow;
@@ -29,6 +30,7 @@ const EXAMPLES: &str = "\
 Examples:
   tare run train.py                      which of your lines takes the time?
   tare run --all train.py                and how many calls, bytes, copies and reads?
+  tare scale -L n 2,4,8 './app {n}'      which line grows fastest with the input?
   tare attach 4242 --duration 30         where does a running service spend its time?
   tare dump 4242                         where does it hang?
   tare compare old.py:load new.py:load   is the new one faster, with the same output?
@@ -80,6 +82,8 @@ enum Command {
     /// Watch a running process's hottest lines, live
     #[command(after_help = top::EXAMPLES)]
     Top(top::Args),
+    /// Profile a command at several sizes: which line will dominate at a larger one?
+    Scale(scale::Args),
     /// Is B faster than A, and is its output the same?
     Compare(compare::Args),
     /// Measure commands or Python callables, without a verdict
@@ -131,6 +135,7 @@ pub fn main() -> ExitCode {
         Command::Attach(args) => attach::main(args),
         Command::Dump(args) => dump::main(args),
         Command::Top(args) => top::main(args),
+        Command::Scale(args) => scale::main(args),
         Command::Compare(args) => compare::main(args),
         Command::Bench(args) => bench::main(args),
         Command::Check(args) => check::main(args),

@@ -6,7 +6,7 @@ pub mod shape;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use output::{Output, say};
 use tare_core::analysis::Part;
 use tare_core::analysis::select::Selection;
@@ -89,6 +89,13 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
             };
             output.write(&report)?;
             output.format.notes(part).iter().for_each(|note| say(&note.message));
+        }
+        Saved::Scale(_) => {
+            ensure!(
+                selection == Selection::default() && period.is_all() && args.shape.has_only_rows(),
+                "a result of `tare scale` takes only --rows, --format and -o; for --own, run `tare scale --own` again"
+            );
+            output.write(&output.format.render(&saved, style)?)?;
         }
         _ if selection != Selection::default() || !period.is_all() => {
             bail!("--from, --to, --region, --label and --thread apply to profiles, and this is a comparison")

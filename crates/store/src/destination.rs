@@ -177,6 +177,7 @@ fn unique_name(kind: Kind) -> String {
         Kind::Profile => "profile",
         Kind::Comparisons => "comparison",
         Kind::Suite => "suite",
+        Kind::Scale => "scale",
     };
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     format!("{label}-{}-{:08x}.tare", now.as_millis(), random())

@@ -43,7 +43,7 @@ pub enum Error {
     Import(PathBuf, ImportError),
     #[error("cannot read {}: it is not a file of tare's, nor of another format that tare reads: {FORMATS}", shown(.0))]
     Unknown(PathBuf),
-    #[error("cannot use {}: it holds a comparison, not a profile; give it to `tare report` alone", shown(.0))]
+    #[error("cannot use {}: it holds a comparison or another result that is not a profile; give it to `tare report` alone", shown(.0))]
     NotProfile(PathBuf),
     #[error("cannot read {}: the folder holds no files", shown(.0))]
     EmptyFolder(PathBuf),

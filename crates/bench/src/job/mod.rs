@@ -6,3 +6,4 @@ mod sweep;
 mod values;
 
 pub use request::Job;
+pub(crate) use values::Values;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 /// One value for each parameter.
 #[derive(Clone, Default)]
-pub(super) struct Values<'a>(pub Vec<(&'a str, &'a str)>);
+pub(crate) struct Values<'a>(pub Vec<(&'a str, &'a str)>);
 
 impl Values<'_> {
     /// In one pass, so that a value is never taken for a name.

@@ -94,6 +94,16 @@ impl<'a> Program<'a> {
         })
     }
 
+    pub fn time_with(&mut self, extra: &Environment) -> Result<Timed> {
+        let (wall, exit) = self.run(extra, |_| ())?;
+        let usage = exit.usage;
+        let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+        let system_s = seconds(usage.ru_stime);
+        let (wall_s, cpu_s) = (wall.as_secs_f64(), seconds(usage.ru_utime) + system_s);
+        let batch = Batch { round: 0, calls: 1, wall_s, cpu_s, system_s };
+        Ok(Timed { batch, disk_bytes: usage.ru_inblock as u64 * 512, exit_code: exit.code() })
+    }
+
     /// Does what surrounds every run.
     fn prepared<T>(&mut self, run: impl FnOnce(&Self) -> Result<T>) -> Result<T> {
         let inputs = std::mem::take(&mut self.inputs);
@@ -166,13 +176,7 @@ impl Side for Program<'_> {
     }
 
     fn time(&mut self, _calls: u64) -> Result<Timed> {
-        let (wall, exit) = self.run(&Vec::new(), |_| ())?;
-        let usage = exit.usage;
-        let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-        let system_s = seconds(usage.ru_stime);
-        let (wall_s, cpu_s) = (wall.as_secs_f64(), seconds(usage.ru_utime) + system_s);
-        let batch = Batch { round: 0, calls: 1, wall_s, cpu_s, system_s };
-        Ok(Timed { batch, disk_bytes: usage.ru_inblock as u64 * 512, exit_code: exit.code() })
+        self.time_with(&Vec::new())
     }
 
     fn count(&mut self) -> Result<Resources> {

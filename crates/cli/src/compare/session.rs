@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tare_bench::{Observer, Signals};
 use tare_core::model::saved::Document;
-use tare_core::report::Format;
+use tare_core::report::{Format, Layout, Style};
 use tare_store::{self as store, Destination};
 
 use super::progress::{OutputStyle, Progress};
@@ -17,6 +17,7 @@ pub type Export<T> = fn(&T) -> String;
 pub struct Session<T> {
     stdout: Output,
     style: OutputStyle,
+    rows: Option<usize>,
     saved: Destination,
     exports: Vec<(Output, Export<T>)>,
 }
@@ -32,7 +33,12 @@ impl<T: Document> Session<T> {
         let wanted = exports.iter().filter(|(path, _)| path.is_some());
         let exports =
             wanted.map(|&(path, export)| Ok((open(path.clone())?, export))).collect::<Result<_>>()?;
-        Ok(Self { stdout: open(None)?, style, saved: Destination::resolve(output, T::KIND)?, exports })
+        let (stdout, saved) = (open(None)?, Destination::resolve(output, T::KIND)?);
+        Ok(Self { stdout, style, rows: None, saved, exports })
+    }
+
+    pub fn with_rows(self, rows: Option<usize>) -> Self {
+        Self { rows, ..self }
     }
 
     /// After a failure or a signal, what the work found out is still shown and saved.
@@ -55,8 +61,9 @@ impl<T: Document> Session<T> {
 
     /// One outlet that fails costs none of the others.
     fn send(&self, result: &T) -> Result<()> {
-        let saved = self.saved.save(result);
-        let mut style = self.stdout.style();
+        let layout = Layout { rows: self.rows, ..Layout::default() };
+        let saved = self.saved.save_in_style(result, Style { layout, ..Style::default() });
+        let mut style = Style { layout, ..self.stdout.style() };
         style.colour = matches!(self.style, OutputStyle::Full | OutputStyle::Color)
             || (self.style == OutputStyle::Auto && style.colour);
         let report = self.stdout.format.render(&result.clone().into_saved(), style)?;

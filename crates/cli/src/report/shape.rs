@@ -56,6 +56,10 @@ impl Shape {
         Style { layout: Layout { view, measure, rows: self.lines.rows.map(usize::from) }, ..style }
     }
 
+    pub fn has_only_rows(&self) -> bool {
+        *self == Self { lines: Lines { rows: self.lines.rows, ..Lines::default() }, ..Self::default() }
+    }
+
     /// Adds the globs, and points out those that do nothing.
     pub fn add_to(&self, profiles: &mut [&mut Profile]) {
         let Lines { no_profiling, own, .. } = &self.lines;

@@ -31,6 +31,7 @@ pub mod owners;
 mod part;
 mod place;
 mod prepare;
+pub mod scale;
 pub mod select;
 pub mod stages;
 mod steps;

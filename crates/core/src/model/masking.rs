@@ -9,6 +9,7 @@ use super::comparison::*;
 use super::history::{Track as BenchmarkHistory, *};
 use super::resource::Resources;
 use super::saved::Saved;
+use super::scale::{Line as ScaledLine, MemoryRun, Portion, Run, Scale, Spot};
 use super::suite::*;
 use super::{Track, *};
 use crate::secrets::{MASK, Mask, Syntax, blank_lines, holds_as_secret, is_secret_name, masked, with_masks};
@@ -56,6 +57,7 @@ without_text!(
     Wait,
     Window
 );
+without_text!(MemoryRun, Run, super::scale::Extent, super::scale::Layer);
 without_text!(Doubt, Estimate, Point, usize);
 without_text!(Batch, Kind, Order, Output, Ratio, Resources, Status, TimeUnit, Verdict);
 
@@ -111,6 +113,15 @@ fields! {
     BenchmarkHistory { name points steps gaps doubts },
     Shift { commit base ratio old_s new_s edits_benchmark lines },
     Gap { first last failure },
+
+    Scale { started_unix_s command parameter values forecast partial runs memory_runs lines warnings },
+    ScaledLine { spot cpu_ns start_up_ns peak_bytes portions },
+    Portion { spot extent layer depth cpu_ns },
+    Spot { function file line language; expression } by spot,
+}
+
+impl Mask for super::scale::Amounts {
+    fn mask(&mut self) {}
 }
 
 impl Mask for jiff::tz::TimeZone {
@@ -146,6 +157,7 @@ impl Mask for Saved {
             Self::Profile(profile) => profile.mask(),
             Self::Comparisons(results) => results.mask(),
             Self::Suite(result) => result.mask(),
+            Self::Scale(result) => result.mask(),
         }
     }
 }
@@ -168,6 +180,10 @@ fn site(site: &mut Site) {
 
 fn change(change: &mut Change) {
     code(&mut change.expression);
+}
+
+fn spot(spot: &mut Spot) {
+    code(&mut spot.expression);
 }
 
 fn hot_line(line: &mut HotLine) {

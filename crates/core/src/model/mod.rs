@@ -16,6 +16,7 @@ mod note;
 mod profile;
 pub mod resource;
 pub mod saved;
+pub mod scale;
 mod slicer;
 mod slices;
 pub mod suite;

@@ -4,11 +4,13 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::outline::{self, Block, Room};
-use super::{Layout, Style, comparison, export, html, json, markdown, suite, text};
+use super::{Layout, Style, comparison, export, html, json, markdown, scale, suite, text};
 use crate::analysis::opened::Opened;
+use crate::analysis::scale::Outlook;
 use crate::analysis::{Measure, Part, Summary, diff, prepare, select};
 use crate::model::comparison::Comparisons;
 use crate::model::saved::{self, Kind, Saved};
+use crate::model::scale::Scale;
 use crate::model::suite::Suite;
 use crate::model::{Note, Profile};
 
@@ -68,6 +70,7 @@ impl Format {
             }
             (_, Kind::Comparisons) => Err(FormatError::Unfit("a comparison", self)),
             (_, Kind::Suite) => Err(FormatError::Unfit("a check or a search", self)),
+            (_, Kind::Scale) => Err(FormatError::Unfit("a result of `tare scale`", self)),
         }
     }
 
@@ -80,6 +83,7 @@ impl Format {
             Saved::Profile(profile) => Ok(self.profile(profile, style)),
             Saved::Comparisons(results) => self.comparisons(results, style),
             Saved::Suite(result) => self.suite(result, style),
+            Saved::Scale(result) => self.scale(result, style),
         }
     }
 
@@ -150,6 +154,18 @@ impl Format {
             Self::Tare => Ok(saved::encode(result)),
             _ => Err(FormatError::Unfit("a check or a search", self)),
         }
+    }
+
+    fn scale(self, result: &Scale, style: Style) -> Result<Vec<u8>, FormatError> {
+        self.fit(Kind::Scale)?;
+        let (outlook, document) = (|| Outlook::of(result), scale::Fit::document(style));
+        Ok(match self {
+            Self::Text => text::render(&scale::outline(&outlook(), scale::Fit::screen(style)), style).into(),
+            Self::Markdown => markdown::render(&scale::outline(&outlook(), document)).into(),
+            Self::Json => scale::json(&outlook()).into(),
+            Self::Html => html::scale(&outlook(), document).into(),
+            _ => saved::encode(result),
+        })
     }
 
     fn comparisons(self, results: &Comparisons, style: Style) -> Result<Vec<u8>, FormatError> {

@@ -12,6 +12,7 @@ pub mod live;
 mod markdown;
 mod outline;
 pub mod safe;
+mod scale;
 pub mod style;
 mod suite;
 mod table;

@@ -20,6 +20,7 @@ use self::columns::Columns;
 pub use self::segment::Segment;
 use super::Profile;
 use super::comparison::Comparisons;
+use super::scale::Scale;
 use super::suite::Suite;
 use crate::gzip::{self, MAX_RATIO};
 use crate::secrets::Mask;
@@ -36,6 +37,7 @@ pub enum Kind {
     Comparisons,
     /// The result of `tare check` or `tare bisect`.
     Suite,
+    Scale,
 }
 
 #[derive(Clone, Debug)]
@@ -43,6 +45,7 @@ pub enum Saved {
     Profile(Box<Profile>),
     Comparisons(Box<Comparisons>),
     Suite(Box<Suite>),
+    Scale(Box<Scale>),
 }
 
 /// What a file can hold.
@@ -88,6 +91,18 @@ impl Document for Suite {
 
     fn into_saved(self) -> Saved {
         Saved::Suite(Box::new(self))
+    }
+}
+
+impl Document for Scale {
+    const KIND: Kind = Kind::Scale;
+
+    fn check(&self) -> Result<(), String> {
+        self.validate()
+    }
+
+    fn into_saved(self) -> Saved {
+        Saved::Scale(Box::new(self))
     }
 }
 
@@ -192,6 +207,7 @@ pub fn decode(bytes: &[u8]) -> Result<Saved, Error> {
         Kind::Profile => parse::<Profile, _>(&json).map(Saved::Profile),
         Kind::Comparisons => parse::<Comparisons, _>(&json).map(Saved::Comparisons),
         Kind::Suite => parse::<Suite, _>(&json).map(Saved::Suite),
+        Kind::Scale => parse::<Scale, _>(&json).map(Saved::Scale),
     }
 }
 

@@ -12,6 +12,7 @@ mod pack;
 mod page;
 mod plot;
 mod profile;
+mod scale;
 mod suite;
 mod switches;
 mod timeline;
@@ -19,6 +20,7 @@ mod timeline;
 pub use comparison::{comparison, comparison_cell};
 pub use diff::diff;
 pub use profile::{profile, profile_cell};
+pub(super) use scale::scale;
 pub use suite::suite;
 
 #[cfg(test)]
