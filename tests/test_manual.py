@@ -102,7 +102,8 @@ def test_links_lead_somewhere():
 
 
 @pytest.mark.parametrize(
-    "words", [["run"], ["attach"], ["dump"], ["top"], ["compare"], ["bench"], ["report"], ["diff"], []]
+    "words",
+    [["run"], ["attach"], ["dump"], ["top"], ["scale"], ["compare"], ["bench"], ["report"], ["diff"], []],
 )
 def test_help_has_examples(sh, words):
     assert "Examples:" in sh.check("tare", *words, "--help").stdout

@@ -96,7 +96,8 @@ impl ScaleJob {
             context.observer.progress(&format!("counting memory at {}", self.title(value)), None);
             let (_, profile) = self.record(program, value, true)?;
             if !tally.add_peaks(value, &profile) {
-                let cause = profile.warnings.first().map_or("", |note| &note.message);
+                let cause = profile.warnings.first().filter(|note| !tally.scale.warnings.contains(note));
+                let cause = cause.map_or("", |note| &note.message);
                 let message = format!("Memory could not be counted from {} on. {cause}", self.title(value));
                 tally.scale.warnings.push(Note::new("not_counted", message.trim_end()));
                 break;

@@ -38,7 +38,7 @@ impl Outlook<'_> {
         let has_growth = self.leaders().any(|row| row.cpu.growth.shape == Shape::Power);
         Some(if costs_s.len() < *VALUE_COUNTS.start() {
             format!("only {} of them ran, and an exponent takes three", costs_s.len())
-        } else if self.last_cpu_s() < LEAST_RISE * costs_s[0] && !has_growth && span >= LEAST_SPAN {
+        } else if self.last_cpu_s() < LEAST_RISE * costs_s[0] && !has_growth && span >= 2.0 {
             "the CPU time hardly grows over them. Use larger ones, at which the work outweighs the start-up"
                 .into()
         } else if let Some(row) = unknown {

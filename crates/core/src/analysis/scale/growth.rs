@@ -17,6 +17,8 @@ const START_UP_GROWTH_SHOWN: f64 = 20.0;
 const SURE: f64 = 2.8;
 /// Most lines have no fixed cost, so in the interval a curve pays this for one that is not shown.
 const FIXED_PENALTY: f64 = 1.5;
+/// A power below this is far more often a fixed cost beside a higher one, so that needs no showing.
+const SUBLINEAR: f64 = 0.7;
 /// A wider interval leaves the exponent unknown. It widens in step with a power above 2.
 const WIDEST: f64 = 1.0;
 /// A cost that shows no growth is fixed once its power is known to be below this.
@@ -207,7 +209,12 @@ impl<'a> Search<'a> {
                 break;
             }
             let curve = best_of(points, more);
-            if curve.misfit + SHOWN < least_misfit && (more != ALL_TERMS || curve.power > 1.0) {
+            let is_shown = curve.misfit + SHOWN < least_misfit;
+            let is_needed = match more {
+                ALL_TERMS => is_shown && curve.power > 1.0,
+                _ => is_shown || plain.power < SUBLINEAR,
+            };
+            if is_needed {
                 (best, terms) = (curve, more);
             }
             least_misfit = least_misfit.min(curve.misfit);

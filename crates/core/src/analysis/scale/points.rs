@@ -10,7 +10,9 @@ const ASSUMED_WEIGHT: f64 = 2.0;
 /// Caches and the like bend a cost away from any curve by about this much, however often it is measured.
 const BEND: f64 = 0.03;
 /// Memory hardly varies between runs, but containers grow in steps.
-const MEMORY_BEND: f64 = 0.1;
+const MEMORY_BEND: f64 = 0.05;
+/// A shorter run may end between two ticks, and its lines then seem cheaper than they are.
+const SHORT_S: f64 = 5.0 * TICK_S;
 const PAGE_BYTES: u64 = 4096;
 
 /// Where the true cost is `c`, the mean has the variance `grain × c + spread × c²`.
@@ -32,6 +34,8 @@ struct Group {
     rounds: f64,
     /// The relative variance of the rounds' mean CPU time.
     round_noise: f64,
+    /// The relative error that repeats do not lessen.
+    bias: f64,
     /// What one sample stands for.
     grain: f64,
 }
@@ -45,7 +49,6 @@ pub struct Design {
     unit: f64,
     /// The relative variance of whole runs at one value.
     shared_noise: f64,
-    bend: f64,
 }
 
 impl Design {
@@ -54,15 +57,22 @@ impl Design {
         let runs: Vec<Vec<&Run>> = (0..scale.values.len()).map(at).collect();
         let costs_s = runs.iter().map(|runs| runs.iter().map(|run| run.cpu_s).collect());
         let shared_noise = noise(costs_s, ASSUMED_NOISE.powi(2));
+        let sum = |runs: &[&Run], figure: fn(&Run) -> f64| runs.iter().map(|run| figure(run)).sum::<f64>();
+        let sampled =
+            |runs: &Vec<&Run>| sum(runs, |run| run.sampled_s) / sum(runs, |run| run.cpu_s).max(1e-9);
+        let most_sampled = runs.iter().map(sampled).fold(0.0, f64::max);
         let group = |runs: &Vec<&Run>| {
-            let mean_s = |runs: &[&Run]| runs.iter().map(|run| run.cpu_s).sum::<f64>() / runs.len() as f64;
+            let mean_s = |runs: &[&Run]| sum(runs, |run| run.cpu_s) / runs.len() as f64;
             let rounds_s: Vec<f64> = runs.chunk_by(|run, next| run.round == next.round).map(mean_s).collect();
-            let sampled_s = TICK_S + runs.iter().map(|run| run.sampled_s).sum::<f64>();
+            let missed =
+                if mean_s(runs) < SHORT_S { most_sampled / sampled(runs).max(0.1) - 1.0 } else { 0.0 };
             Group {
                 runs: runs.len() as f64,
                 rounds: rounds_s.len() as f64,
                 round_noise: noise([rounds_s], shared_noise),
-                grain: sampled_s / (1.0 + runs.iter().map(|run| run.samples as f64).sum::<f64>()),
+                bias: missed.clamp(BEND, 3.0),
+                grain: (TICK_S + sum(runs, |run| run.sampled_s))
+                    / (1.0 + sum(runs, |run| run.samples as f64)),
             }
         };
         let groups = runs.iter().map(group).collect();
@@ -72,7 +82,6 @@ impl Design {
             value_of_run: scale.runs.iter().map(|run| run.value).collect(),
             unit: 1e-9,
             shared_noise,
-            bend: BEND,
         }
     }
 
@@ -84,6 +93,7 @@ impl Design {
                 runs,
                 rounds: runs,
                 round_noise: 0.0,
+                bias: MEMORY_BEND,
                 grain: run.sample_bytes.max(PAGE_BYTES) as f64,
             };
         }
@@ -93,7 +103,6 @@ impl Design {
             value_of_run: scale.memory_runs.iter().map(|run| run.value).collect(),
             unit: 1.0,
             shared_noise: 0.0,
-            bend: MEMORY_BEND,
         }
     }
 
@@ -123,7 +132,7 @@ impl Design {
         }
         let own_noise = if weight > 0.0 { (excess / weight - self.shared_noise).max(0.0) } else { 0.0 };
         let point = |((mean, group), &x): ((Option<f64>, &Group), &f64)| {
-            let spread = (group.round_noise + own_noise) / group.rounds + self.bend.powi(2);
+            let spread = (group.round_noise + own_noise) / group.rounds + group.bias.powi(2);
             Some(Point { x, mean: mean?, grain: group.grain / group.runs, spread })
         };
         means.into_iter().zip(&self.groups).zip(&self.xs).filter_map(point).collect()

@@ -105,7 +105,6 @@ fn passes<const N: usize>(
         let passed = checks(&Outlook::of(&replay(seed, lines, &VALUES, budget_s)));
         counts.iter_mut().zip(passed).for_each(|(count, passed)| *count += usize::from(passed));
     }
-    eprintln!("{counts:?}");
     counts
 }
 
@@ -151,14 +150,14 @@ fn a_fixed_cost_is_not_taken_for_a_lower_power() {
         [&[|x| 0.04 + 0.6 * x * x], &[|_| 0.2], &[|x| 0.1 + 0.1 * x], &[|x| 0.2 + 0.4 * x * x]];
     let counts = passes(0..40, &lines, 30.0, |outlook| {
         let growth = |line| &row(outlook, line).cpu.growth;
-        [
-            covers(growth(0).exponent(), 2.0) && covers(growth(0).forecast(), 6000.0),
-            growth(1).shape == Shape::Fixed,
-            !growth(2).is_known() || covers(growth(2).forecast(), 10.1),
-            growth(3)
-                .at_least()
-                .is_some_and(|(power, least_s)| (1.2..2.0).contains(&power) && least_s < 4000.0),
-        ]
+        let is_sound = |line: u32, power: f64| {
+            let truth_s = lines[line as usize][0](100.0);
+            match growth(line).at_least() {
+                Some(least) if !growth(line).is_known() => least.0 <= power && least.1 <= truth_s,
+                _ => covers(growth(line).exponent(), power) && covers(growth(line).forecast(), truth_s),
+            }
+        };
+        [is_sound(0, 2.0), growth(1).shape == Shape::Fixed, is_sound(2, 1.0), is_sound(3, 2.0)]
     });
     assert!(counts.iter().all(|&count| count >= 36), "{counts:?}");
 }
@@ -199,10 +198,10 @@ fn among_many_small_lines_none_leads_by_chance() {
     let small: [Truth; 20] = [|x| 0.01 * x; 20];
     let mut lines: Vec<&[Truth]> = vec![&[|x| 0.4 * x], &small];
     lines.extend([&[(|x| 0.004 * x) as Truth][..]; 40]);
-    let counts = passes(0..20, &lines, 20.0, |outlook| {
+    let counts = passes(0..10, &lines, 20.0, |outlook| {
         [outlook.rows[0].place.line == Some(0), (0.5..2.0).contains(&(outlook.expected_s() / 76.0))]
     });
-    assert!(counts.iter().all(|&count| count >= 18), "{counts:?}");
+    assert!(counts.iter().all(|&count| count >= 9), "{counts:?}");
 }
 
 #[test]

@@ -97,8 +97,11 @@ fn runs(outlook: &Outlook) -> String {
     let ends = [scale.values[0], outlook.largest]
         .map(|at| format!("{} at {}", or_missing(outlook.mean_at(at, |run| run.cpu_s), seconds), value(at)));
     let ends = if outlook.largest > scale.values[0] { ends.join(" to ") } else { ends[0].clone() };
-    let more =
-        if scale.partial || outlook.is_settled() { "" } else { " More --budget would narrow the exponents." };
+    let more = if scale.partial || outlook.is_settled() {
+        ""
+    } else {
+        " Larger values or more --budget would narrow the exponents."
+    };
     format!("{}, with CPU time of {ends}.{more}", counted(scale.runs.len() as u64, "run"))
 }
 
@@ -133,8 +136,9 @@ fn table(outlook: &Outlook, measure: Measure, fit: Fit) -> Option<Block> {
         rows.extend(inside.map(|(place, trend)| (figures(trend), "  in ", *place)));
     }
     let others = counted(rest.len() as u64, "other line");
-    if !rest.is_empty() {
-        let last = measure.show(rest.iter().map(|row| row.1.last()).sum());
+    let others_last: f64 = rest.iter().map(|row| row.1.last()).sum();
+    if others_last > 0.0 {
+        let last = measure.show(others_last);
         rows.push((
             vec![String::new(), last, String::new(), String::new()],
             "",
