@@ -12,7 +12,7 @@ from paired import choose, report, run, table
 
 VALUES = [2000, 4000, 8000, 16_000]
 LARGEST = VALUES[-1]
-# Each with its work as a part of that at the largest value, and its exponent. That of n log n is its slope at 8,000.
+# Each with its work over that at the largest value, and its exponent: for n log n, the slope at 8,000.
 GROWTHS = {
     "linear": ("x", 1.0),
     "n log n": (f"x * math.log(n) / math.log({LARGEST})", 1 + 1 / math.log(8000)),

@@ -80,6 +80,10 @@ impl<'a> Row<'a> {
                 lines.filter(|(it, _)| (&it.spot.function, &it.spot.file) == (&spot.function, &spot.file));
             own.max_by(|(a, _), (b, _)| a.depth.total_cmp(&b.depth)).unwrap_or(function)
         });
+        // The flatter rest may have held the fit of the whole below that of its largest part.
+        if let Some((portion, trend)) = inside.filter(|it| it.1.growth.expected() > cpu.growth.expected()) {
+            cpu.growth = trend.growth.plus(&rest(line, portion, time, reach));
+        }
         let is_bare_name = |text: &&str| text.chars().all(|c| c.is_alphanumeric() || c == '_');
         let expression = leading(Extent::Expression, 2.0 / 3.0)
             .find_map(|(portion, _)| portion.spot.expression.as_deref().filter(|text| !is_bare_name(text)));
@@ -107,12 +111,17 @@ fn steepest<'a>(
         .collect();
     rising.sort_by(|(_, a), (_, b)| b.growth.forecast.low.total_cmp(&a.growth.forecast.low));
     rising.into_iter().find_map(|(portion, trend)| {
-        let without = |(&run, cpu_ns): (&usize, &u64)| {
-            (run, cpu_ns.saturating_sub(portion.cpu_ns.get(&run).copied().unwrap_or(0)))
-        };
-        let rest = Growth::of(&design.points(&line.cpu_ns.iter().map(without).collect()), reach, false);
+        let rest = rest(line, portion, design, reach);
         (trend.growth.sure_power > rest.power.high).then_some((trend, rest))
     })
+}
+
+/// Of a line without one of its portions.
+fn rest(line: &Line, portion: &Portion, design: &Design, reach: f64) -> Growth {
+    let without = |(&run, cpu_ns): (&usize, &u64)| {
+        (run, cpu_ns.saturating_sub(portion.cpu_ns.get(&run).copied().unwrap_or(0)))
+    };
+    Growth::of(&design.points(&line.cpu_ns.iter().map(without).collect()), reach, false)
 }
 
 fn place(spot: &Spot) -> Place<'_> {

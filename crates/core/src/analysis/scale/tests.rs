@@ -194,6 +194,15 @@ fn a_small_square_inside_a_library_leads_the_forecast() {
 }
 
 #[test]
+fn no_line_is_forecast_below_the_code_inside_it() {
+    let counts = passes(0..20, &[&[|x| 0.1 * x, |x| x * x]], 10.0, |outlook| {
+        let Row { cpu, inside, .. } = &outlook.rows[0];
+        [inside.as_ref().is_some_and(|inside| inside.1.growth.expected() <= cpu.growth.expected())]
+    });
+    assert_eq!(counts, [20]);
+}
+
+#[test]
 fn among_many_small_lines_none_leads_by_chance() {
     let small: [Truth; 20] = [|x| 0.01 * x; 20];
     let mut lines: Vec<&[Truth]> = vec![&[|x| 0.4 * x], &small];
