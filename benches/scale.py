@@ -38,14 +38,14 @@ def write_program() -> dict[tuple[str, str], int]:
     return numbers
 
 
-def trial(budget: list[str]) -> tuple[dict[int, Any], float]:
-    """The lines by their number, and the relative deviation of the largest runs' CPU time."""
+def trial(budget: list[str]) -> tuple[dict[int, Any], float, float]:
+    """The lines by their number, the relative deviation of the largest runs' CPU time, and all CPU time."""
     values, command = ",".join(map(str, VALUES)), f"{sys.executable} known.py {{n}}"
     run(["tare", "scale", "-L", "n", values, *budget, "-o", "scale.tare", command])
     runs = json.loads(gzip.decompress(Path("scale.tare").read_bytes()))["data"]["runs"]
     times_s = [each["cpu_s"] for each in runs if each["value"] == len(VALUES) - 1]
     lines = {row["line"]: row for row in report("scale.tare")["lines"] if "known.py" in (row["file"] or "")}
-    return lines, statistics.pstdev(times_s) / statistics.mean(times_s)
+    return lines, statistics.pstdev(times_s) / statistics.mean(times_s), sum(each["cpu_s"] for each in runs)
 
 
 def exponents(quick: bool) -> None:
@@ -54,15 +54,18 @@ def exponents(quick: bool) -> None:
     rows = []
     for manner in TURNS:
         for name, (_, truth) in GROWTHS.items():
-            fits = [lines[numbers[name, manner]] for lines, _ in trials]
+            fits = [lines[numbers[name, manner]] for lines, *_ in trials]
             known = [fit for fit in fits if fit["exponent"] is not None]
             near = sum(abs(fit["exponent"] - truth) <= 0.2 for fit in known)
             covered = sum(fit["exponent_low"] <= truth <= fit["exponent_high"] for fit in known)
             found = [fit["exponent"] for fit in known]
             span = f"{min(found):.2f} to {max(found):.2f}" if found else "unknown"
-            rows.append([f"{name}, {manner}", span, *(f"{it} of {len(fits)}" for it in (near, covered))])
-    table(["Line", "Exponents", "Within 0.2", "The interval covers the truth"], rows)
-    noises = [noise for _, noise in trials]
+            rows.append([f"{name}, {manner}", span, str(len(known)), str(near), str(covered)])
+    table(
+        ["Line", "Exponents", f"Known, of {len(trials)}", "Within 0.2", "The interval covers the truth"], rows
+    )
+    noises, spent_s = [each[1] for each in trials], [each[2] for each in trials]
+    print(f"A trial's runs got {min(spent_s):.0f} to {max(spent_s):.0f} s of CPU time.")
     print(f"The largest run's CPU time varied by {min(noises):.0%} to {max(noises):.0%} within a trial.")
 
 

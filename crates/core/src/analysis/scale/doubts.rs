@@ -30,6 +30,8 @@ impl Outlook<'_> {
         let costs_s: Vec<f64> = self.scale.values.iter().filter_map(cpu_s).collect();
         let (span, reach) = (self.largest / self.scale.values[0], self.target / self.largest);
         let wider = match span < LEAST_SPAN {
+            // A much larger value might never end.
+            _ if self.exponential().is_some() => "Raise --budget, or add values between them".to_owned(),
             true => format!("The largest is only {} the smallest: spread them over 8× or more", times(span)),
             false => "Add a larger value, or raise --budget".to_owned(),
         };

@@ -86,7 +86,10 @@ impl Growth {
         let hidden =
             hidden.into_iter().filter_map(|form| search.with_hidden_term(power.low.ceil().max(2.0), form));
         let forecast = search.forecast(search.best, curves.into_iter().chain(hidden), reach);
-        if power.high - power.low <= WIDEST * (power.typical / 2.0).max(1.0) && power.high < STEEPEST {
+        let widest = WIDEST * (power.typical / 2.0).max(1.0);
+        // A fixed cost that is not shown only stretches the interval upwards, and cannot make the forecast wild.
+        let is_stretched = search.terms == POWER && power.typical - power.low <= widest / 3.0;
+        if power.high - power.low <= widest * if is_stretched { 1.5 } else { 1.0 } && power.high < STEEPEST {
             return Self { shape: Shape::Power, power, sure_power, forecast, curves: vec![search.best] };
         }
         let least = forecast.low.min(last * reach.powf(sure_power.min(CAUTIOUS_POWER)));
