@@ -1,12 +1,15 @@
 """Judges whether the first screen leads to each fix, and pyinstrument's output by the same names."""
 
 import contextlib
+import gzip
 import json
+import math
 import os
 import re
 import shlex
 import shutil
 import signal
+import statistics
 import subprocess
 import tempfile
 from dataclasses import dataclass, field
@@ -19,6 +22,7 @@ from soak.trial import TARE
 # So 27 of the 30 must be right.
 MISSES_ALLOWED = 3
 QUADRATIC_EXPONENT = 1.6
+MOST_SOURCE_RATIO = 1.3
 TIMEOUT_S = 180
 
 
@@ -34,6 +38,7 @@ class Verdict:
     show_all: str | None = None
     misleading: list[str] = field(default_factory=list)
     is_square_found: bool = False
+    source_ratio: float | None = None
     remarks: list[str] = field(default_factory=list)
 
 
@@ -81,6 +86,23 @@ def name_in(text: str, case: Case) -> str | None:
     return None
 
 
+def source_ratio(saved: Path) -> float:
+    """A saved profile's size, over what it would be with only the source lines that were sampled."""
+    document = json.loads(gzip.decompress(saved.read_bytes()))
+    data = document["data"]
+
+    def size() -> int:
+        return len(gzip.compress(json.dumps(document, separators=(",", ":")).encode(), 3))
+
+    whole = size()
+    sampled = {(data["functions"][site["function"]]["file"], site.get("line")) for site in data["sites"]}
+    data["sources"] = {
+        file: {number: text for number, text in lines.items() if (file, int(number)) in sampled}
+        for file, lines in data["sources"].items()
+    }
+    return whole / size()
+
+
 def judge_screen(case: Case, scratch: Path, verdict: Verdict) -> None:
     flags = ["--leaks"] if case.kind is Kind.LEAK else []
     _, screen = run(
@@ -88,6 +110,7 @@ def judge_screen(case: Case, scratch: Path, verdict: Verdict) -> None:
     )
     (scratch / "screen.txt").write_text(screen)
     findings = json.loads(run([TARE, "report", "out.tare", "--format", "json"], scratch)[0])["findings"]
+    verdict.source_ratio = source_ratio(scratch / "out.tare")
     verdict.misleading = [each["code"] for each in findings if each["code"] not in case.true_codes]
     if case.kind is not Kind.LEAK:
         verdict.tare = name_in(screen, case)
@@ -170,10 +193,19 @@ def score(cases: list[Case], keep: Path) -> bool:
         f"pyinstrument leads to {sum(bool(each.pyinstrument) for each in verdicts)}, "
         f"and with --show-all to {sum(bool(each.show_all) for each in verdicts)}."
     )
+    ratios = [each.source_ratio for each in verdicts if each.source_ratio] or [math.nan]
+    print(
+        f"Source text makes files {statistics.median(ratios):.2f}× as large, and at most {max(ratios):.2f}×."
+    )
     if squares := sum(bool(case.square) for case in cases):
         print(
             f"tare scale finds {sum(each.is_square_found for each in verdicts)} of {squares} quadratic ones."
         )
     if any((keep / case.name).exists() for case in cases):
         print(f"The outputs of the misses are in {keep}.")
-    return right > 0 and len(cases) - right <= MISSES_ALLOWED and not misleading
+    return (
+        right > 0
+        and len(cases) - right <= MISSES_ALLOWED
+        and not misleading
+        and max(ratios) <= MOST_SOURCE_RATIO
+    )
