@@ -128,8 +128,9 @@ impl ScaleJob {
 
     fn record(&self, program: &mut Program, value: usize, counts_memory: bool) -> Result<(Batch, Profile)> {
         let who = format!("`{}`", self.fill(&self.command, value));
-        let recorder = Recorder::start(Options { leaks: counts_memory, ..Options::default() })
-            .map_err(|error| Error::failed(format!("could not be profiled: {error}"), "").of(&who))?;
+        let recorder =
+            Recorder::start(Options { leaks: counts_memory, is_dense: !counts_memory, ..Options::default() })
+                .map_err(|error| Error::failed(format!("could not be profiled: {error}"), "").of(&who))?;
         let timed = program.time_with(&recorder.environment());
         let profile = Profile { own: self.own.clone(), ..recorder.finish() };
         Ok((timed.map_err(|error| error.of(&who))?.batch, profile))

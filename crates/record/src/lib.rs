@@ -73,6 +73,8 @@ pub struct Options {
     pub gated: bool,
     /// Track every block, small Python objects included, so that the heap's peak is exact.
     pub every_allocation: bool,
+    /// Sample at each poll too, where the kernel allows that: four times as often, for a few percent of a core.
+    pub is_dense: bool,
     pub checkpoint: Option<Checkpoint>,
 }
 
@@ -85,7 +87,7 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn start(options: Options) -> Result<Self, Error> {
-        let Options { counting, leaks, gated, every_allocation, checkpoint } = options;
+        let Options { counting, leaks, gated, every_allocation, is_dense, checkpoint } = options;
         let flags = [
             (counting.calls, session::COUNT_CALLS),
             (counting.memory || leaks, session::COUNT_MEMORY),
@@ -97,8 +99,9 @@ impl Recorder {
         let flags = flags.into_iter().filter(|&(wanted, _)| wanted).map(|(_, flag)| flag).sum::<u64>();
         let session = new_session(flags)?;
         let agent = source::agent::file::unpack(session).map_err(Error::Agent)?;
-        let pipeline =
-            Pipeline::start(session, clock::tick_ns(), checkpoint, |sender| Reader::listen(session, sender))?;
+        let pipeline = Pipeline::start(session, clock::tick_ns(), checkpoint, |sender| {
+            Reader::listen(session, is_dense, sender)
+        })?;
         Ok(Self { session, agent, pipeline })
     }
 

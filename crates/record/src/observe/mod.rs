@@ -38,6 +38,8 @@ pub struct Round {
     pub tells_activities: bool,
     /// What the program does has been found to depend on the time since the last tick.
     pub is_aliased: bool,
+    /// Every running thread is to be nudged.
+    pub is_dense: bool,
     pub has_nudges: bool,
     /// A loop was held lately, or the kernel samples a thread into a small ring.
     pub must_keep_up: bool,

@@ -65,6 +65,7 @@ pub struct Reader {
     tally: Tally,
     clock: Clock,
     is_counting: bool,
+    is_dense: bool,
     has_ledgers: bool,
     drain_ns: u64,
     /// The CPU time of tare's own process when the recording began.
@@ -85,13 +86,14 @@ impl Every {
 }
 
 impl Reader {
-    pub fn listen(session: Session, sender: SyncSender<Vec<Event>>) -> io::Result<Self> {
+    pub fn listen(session: Session, is_dense: bool, sender: SyncSender<Vec<Event>>) -> io::Result<Self> {
         let is_counting = session.has(session::COUNT_CALLS | session::COUNT_MEMORY | session::COUNT_IO);
         let has_ledgers = session.has(session::COUNT_MEMORY) && !session.has(session::EVERY_ALLOCATION);
         // A counting run writes in bursts, and loses its counts if both rings fill. One for leaks alone writes less.
         let is_hurried = session.has(session::COUNT_CALLS | session::COUNT_COPIES | session::COUNT_IO);
         Ok(Self {
             is_counting,
+            is_dense,
             has_ledgers,
             memory: Memory::new(has_ledgers, std::process::id()),
             drain_ns: match () {
@@ -125,6 +127,7 @@ impl Reader {
             tally: Tally::default(),
             clock: Clock::start(),
             is_counting: false,
+            is_dense: false,
             has_ledgers: false,
             memory: Memory::default(),
             drain_ns: u64::MAX,
@@ -153,8 +156,14 @@ impl Reader {
                 // A late poll was let in by the scheduler, at a moment that is not random.
                 let is_punctual = now - next_poll < PUNCTUAL_NS;
                 let tells_activities = is_punctual && (since.end < YOUNG_NS || random.random_ratio(1, 4));
-                let mut round =
-                    Round { since, is_punctual, tells_activities, is_aliased, ..Round::default() };
+                let mut round = Round {
+                    since,
+                    is_punctual,
+                    tells_activities,
+                    is_aliased,
+                    is_dense: self.is_dense,
+                    ..Round::default()
+                };
                 let before_ns = thread_cpu_ns();
                 self.poll(&mut round);
                 let after_ns = thread_cpu_ns();

@@ -105,12 +105,13 @@ impl Pacing {
                 thread.last_event_ns = now_ns;
             }
             let is_in_step = round.is_aliased || thread.is_in_step(now_ns);
-            if is_in_step && now_ns >= self.verdict.1 {
+            let wants_nudges = is_in_step || round.is_dense;
+            if wants_nudges && now_ns >= self.verdict.1 {
                 self.verdict = (can_nudge && nudge::is_harmless(self.pid), now_ns + CHECK_NS);
             }
             let slot = &shared.threads[observation.slot];
             let may_nudge = || slot.is_ticking.load(SeqCst) != 0 && shared.header.stopped.load(SeqCst) == 0;
-            if !(is_in_step && self.verdict.0 && may_nudge()) {
+            if !(wants_nudges && self.verdict.0 && may_nudge()) {
                 thread.nudge = None;
             } else if observation.is_running {
                 thread.nudge.get_or_insert_with(|| nudge::open(observation.tid));
