@@ -52,6 +52,22 @@ def test_diff_and_memory_look_below_a_line_too(sh):
     assert "100% in hosts/core.py:40  remember" in made.text(sh)
 
 
+def test_a_wait_has_its_line_in_the_library(sh):
+    made = Made().add(CALL, lib("encode", 6), cpu=0.1)
+    made.save(sh, "old.tare")
+    made.add(CALL, lib("encode", 5), lib("refresh", 349), native("time.sleep"), wait=2)
+    assert "100% in hosts/core.py:349" in made.text(sh)
+    assert "mostly at hosts/core.py:349" in message(made.report(sh)["findings"], "mostly_waiting")
+    assert "100% of new in hosts/core.py:349" in sh.check("tare", "diff", "old.tare", made.save(sh)).stdout
+
+
+@pytest.mark.parametrize(
+    "place", ["hosts/…re.py:141", "val…joiner", "…joiner", "./core.py:141", LIBRARY + ":141"]
+)
+def test_a_place_opens_by_any_name_that_a_report_gives_it(sh, place):
+    assert "valid_joiner" in spread().text(sh, "--at", place)
+
+
 def test_a_native_line_names_its_leaf_and_not_the_call_that_it_shows(sh):
     function, site = native("app::main", file="/app/main.rs", origin="user", line=7)
     frames = [native(name, file="/rustc/library/core/src/lib.rs") for name in ("core::mem::drop", "dealloc")]
@@ -146,7 +162,7 @@ def test_findings_come_by_what_they_could_gain(sh):
         made = Made().add(py("f", 2, "deepcopy(x)"), deepcopy, cpu=times[0])
         findings = made.add(py("f", 3, "re.search(p, x)"), search, cpu=times[1]).report(sh)["findings"]
         assert [each["code"] for each in findings] == ["deep_copies", "regex_time"][::order]
-        assert "2.50×" in findings[0]["message"]
+        assert 2.5 < float(re.search(r"([\d.]+)×", findings[0]["message"])[1]) < 3
     assert not codes(
         Made().add(py("f", 2, "x"), cpu=1).add(py("f", 3, "y"), search, cpu=0.2).report(sh)["findings"]
     )

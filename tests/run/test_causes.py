@@ -100,6 +100,37 @@ def test_work_beside_a_longer_path_promises_no_gain(sh, sleep_s, has_gain):
     assert has_gain or codes(seen) == ["mostly_waiting", "deep_copies"]
 
 
+def test_a_child_that_nothing_awaits_promises_no_gain(sh):
+    source = """
+        import asyncio, subprocess, sys
+        child = subprocess.Popen([sys.executable, "-c", "import re\\nwhile True: re.match('(a+)+$', 'a' * 18 + 'b')"])
+        async def main():
+            for _ in range(15): await asyncio.sleep(0.1)
+        asyncio.run(main())
+        child.kill()
+        child.wait()
+    """
+    _, seen = sh.profile_python(source)
+    gains = re.findall(r"([\d.]+)×", finding(seen, "regex_time")["message"])
+    assert all(float(gain) < 1.6 for gain in gains)
+
+
+def test_a_daemons_waits_take_nothing_from_the_gain_of_the_main_thread(sh):
+    source = """
+        import threading, time
+        from spend import spend
+        def tidy():
+            while True:
+                time.sleep(0.05)
+                spend(0.005)
+                time.sleep(0.06)
+        threading.Thread(target=tidy, daemon=True).start()
+        time.sleep(1)
+    """
+    said = finding(sh.profile_python(source)[1], "mostly_waiting")
+    assert said["line"] == 10 and "Other lines wait too" not in said["message"]
+
+
 def test_a_dominant_import_opens_down_to_its_module(sh):
     sh.write("site-packages/shop/__init__.py", "from . import api\n")
     sh.write("site-packages/shop/api.py", "import rates\n")
@@ -110,10 +141,11 @@ def test_a_dominant_import_opens_down_to_its_module(sh):
     source = "import shop\nfor _ in range(100): sum(range(50_000))\n"
     done, seen = sh.profile_python(source, env={"PYTHONPATH": "site-packages"})
     assert re.search(
-        r"imports, start-up and exit\n.*s.py:1  import shop\n.*% in rates.zones.*\n *← rates\n", done.stderr
+        r"imports, start-up and exit\n.*s.py:1  import shop\n.*% in rates.zones.*\n *at rates/zones.py:2 ← rates\n",
+        done.stderr,
     )
     assert "of rest" in done.stderr and "rates.zones" in finding(seen, "slow_import")["message"]
-    assert done.stderr.endswith("tare report out.tare --view imports opens the imports.\n")
+    assert done.stderr.endswith("tare report out.tare --at s.py:1 opens a line.\n")
     assert "start-up and exit\n" not in report(sh, "--rows", 5)
 
 

@@ -55,9 +55,11 @@ pub fn on_tick(workspace: &mut Workspace, timer_value: Option<usize>, context: &
     let (sampling, start) = (&thread.sampling, sys::clock_ns(libc::CLOCK_THREAD_CPUTIME_ID));
     let (owed_ns, slot) = (start.saturating_sub(sampling.last_cpu_ns.load(Relaxed)), thread.slot(view));
     let polls = if timer_value.is_none() { u64::from(slot.unanswered_polls.swap(0, Relaxed)) } else { 0 };
+    // A thread that is not in step with the tick may get nudges too, which are then only more ticks.
+    let is_nudged = slot.is_nudged.load(Relaxed) != 0;
     let is_rested = start >= sampling.rest_until_ns.load(Relaxed);
     let is_due = match timer_value {
-        Some(_) => is_rested && (slot.is_nudged.load(Relaxed) == 0 || owed_ns > MOST_OWED_NS),
+        Some(_) => is_rested && (!is_nudged || owed_ns > MOST_OWED_NS),
         None if polls > 0 => is_rested,
         // Ticks from elsewhere can come faster than they are handled, and the thread must still get on.
         None => owed_ns >= u64::from(sampling.usual_cost_ns.load(Relaxed)),
@@ -65,7 +67,7 @@ pub fn on_tick(workspace: &mut Workspace, timer_value: Option<usize>, context: &
     if !is_due {
         return;
     }
-    let cpu_ns = if polls > 0 { owed_ns / (polls + POLLS_IN_RESERVE) * polls } else { owed_ns };
+    let cpu_ns = if polls > 0 && is_nudged { owed_ns / (polls + POLLS_IN_RESERVE) * polls } else { owed_ns };
     let is_put_off = header.is_measuring() && take_sample(view, workspace, thread, cpu_ns, context).is_none();
     threads::adopt_orphans(view);
     let skipped = header.skipped_ticks.load(Relaxed).min(sampling.samples.load(Relaxed) / SAMPLES_PER_SKIP);

@@ -30,7 +30,7 @@ const EXAMPLES: &str = "\
 Examples:
   tare run train.py                      which of your lines takes the time?
   tare run --all train.py                and how many calls, bytes, copies and reads?
-  tare scale -L n 2,4,8 './app {n}'      which line grows fastest with the input?
+  tare scale -L k 2,4,8 './app {k}'      which line grows fastest with the input?
   tare attach 4242 --duration 30         where does a running service spend its time?
   tare dump 4242                         where does it hang?
   tare compare old.py:load new.py:load   is the new one faster, with the same output?

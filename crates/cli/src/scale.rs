@@ -16,9 +16,10 @@ use crate::compare::progress::OutputStyle;
 use crate::compare::session::Session;
 use crate::report::output::formats;
 
+/// clap would print a line break for `{n}`.
 const EXAMPLES: &str = "\
 Examples:
-  tare scale -L n 2000,4000,8000,16000 --forecast 1e6 'python3 dedupe.py {n}'
+  tare scale -L size 2000,4000,8000,16000 --forecast 1e6 'python3 dedupe.py {size}'
   tare scale -L rows 1e4,1e5,1e6 --setup './generate {rows} > {rows}.csv' --memory './load {rows}.csv'
 
 Exit code: 0 measured; 2 bad usage, or the command failed. The finished runs are then still shown and saved.";

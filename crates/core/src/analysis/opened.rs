@@ -14,6 +14,8 @@ use crate::model::{Function, FunctionId, Profile, SiteId, StackId};
 /// Callers in libraries are shown this far up, and the user's this far.
 const NEAR_CALLERS: usize = 2;
 const MOST_CALLERS: usize = 6;
+/// Stands among the callees for what the place does without a call.
+const ITSELF: &str = "[its own code]";
 
 pub struct Opened<'a> {
     pub function: FunctionId,
@@ -47,7 +49,14 @@ fn is_in(function: &Function, written: &str) -> bool {
     let printed =
         || Place { file: function.file.as_deref(), cell: function.cell, ..Place::default() }.location();
     function.file.as_deref().is_some_and(|file| ends_in(file, written.trim_start_matches("./")))
-        || printed().as_deref() == Some(written)
+        || printed().is_some_and(|printed| is_short_for(written, &printed))
+}
+
+/// Reports put `…` for the middle of what is too long.
+fn is_short_for(written: &str, whole: &str) -> bool {
+    let ends = written.split_once('…').zip(written.rsplit_once('…'));
+    written == whole
+        || ends.is_some_and(|((start, _), (_, end))| whole.starts_with(start) && whole.ends_with(end))
 }
 
 /// The functions that a name fits best.
@@ -58,6 +67,7 @@ fn named(profile: &Profile, written: &str) -> Vec<FunctionId> {
         match [&function.name, bare].iter().find_map(|name| name.strip_suffix(end)) {
             Some("") => 2,
             Some(scope) if scope.ends_with(['.', ':']) => 1,
+            _ if is_short_for(written, &function.name) => 1,
             _ => 2 * u8::from(module_name(function).as_deref() == Some(written)),
         }
     };
@@ -158,7 +168,9 @@ impl<'a> Opened<'a> {
             Some(Some(branch))
         });
         for (branch, cost) in branches.into_iter().zip(&tree.own) {
-            branch.flatten().into_iter().for_each(|branch| forest.add(branch, cost));
+            let own = || forest.child(None, Branch::of(ITSELF, None, None));
+            let branch = branch.filter(|_| !cost.is_zero()).map(|branch| branch.unwrap_or_else(own));
+            branch.into_iter().for_each(|branch| forest.add(branch, cost));
         }
         let (mut branches, mut lines) = (forest.finish(), Vec::from_iter(lines));
         lines.sort_by_key(|&(place, amount)| (amount, place));

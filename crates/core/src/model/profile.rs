@@ -354,6 +354,11 @@ impl Profile {
         self.tracks[thread as usize].process
     }
 
+    /// Whether the program ended by itself without waiting for this thread.
+    pub fn is_daemon(&self, thread: TrackId) -> bool {
+        self.tracks[thread as usize].was_left_running && !self.is_first(thread) && !self.was_cut_short()
+    }
+
     /// Whether its process started with this thread.
     pub fn is_first(&self, thread: TrackId) -> bool {
         self.tracks[thread as usize].tid == self.processes[self.process_id(thread) as usize].pid

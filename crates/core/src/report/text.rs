@@ -18,13 +18,13 @@ pub fn slowest_regions(profile: &Profile, count: usize, style: Style) -> String 
 pub fn screen(profile: &Profile, style: Style, command: &[String]) -> (String, String) {
     let room = Room::screen(style.width).with(style.layout);
     let mut outline = Outline::of(&Summary::of(profile), room);
-    let deeper = outline.deeper.take().and_then(|(options, effect)| {
+    let deeper = outline.deeper.take().and_then(|options| {
         // It is there to be copied, so it is neither wrapped nor escaped.
         let words =
             command_line(&[command, &options].concat()).filter(|words| safe::terminal(words) == *words)?;
-        let effect = format!(" {effect}.");
+        let effect = " opens a line.";
         let fits = words.width() + effect.len() <= style.width;
-        Some(format!("{}{}\n", style.bold(&words), if fits { &effect } else { "" }))
+        Some(format!("{}{}\n", style.bold(&words), if fits { effect } else { "" }))
     });
     (render(&outline.sections(room), style), deeper.unwrap_or_default())
 }

@@ -81,6 +81,10 @@ pub struct Change {
     /// Beyond sampling error. Missing where the profiles have no sample counts.
     pub significant: Option<bool>,
     pub inside: Option<HotLine>,
+    #[serde(skip)]
+    pub inside_waiting: Option<HotLine>,
+    #[serde(skip)]
+    pub inside_memory: Option<HotLine>,
     /// Lines have them, and sites do not.
     #[serde(flatten)]
     pub others: Option<Others>,
@@ -110,6 +114,11 @@ impl Change {
 }
 
 impl HotLine {
+    fn at(place: Place, share: f64) -> Self {
+        let (file, expression) = (place.file.map(str::to_owned), place.expression.map(str::to_owned));
+        Self { function: place.function.to_owned(), file, line: place.line, expression, share }
+    }
+
     pub fn place(&self) -> Place<'_> {
         let (file, expression) = (self.file.as_deref(), self.expression.as_deref());
         let language = file.map(Language::of_file).unwrap_or_default();
@@ -245,15 +254,16 @@ fn change(sides: &[Option<Row>; 2], scales: &[Scale; 2]) -> Change {
     let old_expression =
         sides[0].and_then(|row| row.place.expression).filter(|&old| Some(old) != place.expression);
     let larger = usize::from(new > old);
-    let inside = sides[larger].and_then(|row| row.inside.as_ref()).map(|(place, cost)| HotLine {
-        function: place.function.to_owned(),
-        file: place.file.map(str::to_owned),
-        line: place.line,
-        expression: place.expression.map(str::to_owned),
-        share: scales[larger].amount(cost) / old.max(new),
-    });
+    let inside = sides[larger].and_then(|row| row.inside.as_ref());
+    let inside = inside.map(|(place, cost)| HotLine::at(*place, scales[larger].amount(cost) / old.max(new)));
+    let other_inside = |(index, metric): (usize, Metric)| {
+        let row = sides.into_iter().flatten().max_by_key(|row| row.cost[metric])?;
+        row.other_insides[index].map(|(place, share)| HotLine::at(place, share))
+    };
     Change {
         inside,
+        inside_waiting: other_inside((0, Metric::Wait)),
+        inside_memory: other_inside((1, Metric::PeakResident)),
         function: place.function.to_owned(),
         file: place.file.map(str::to_owned),
         line: place.line,

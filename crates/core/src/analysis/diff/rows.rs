@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use super::NOT_SAMPLED;
 use super::matching::Pairing;
+use crate::analysis::inside::Below;
 use crate::analysis::lines::Lines;
 use crate::analysis::place::without_arguments;
 use crate::analysis::tree::Tree;
 use crate::analysis::{Place, owners};
-use crate::model::{Cost, Function, Language, Metric, Profile};
+use crate::model::{Cost, Function, Language, Metric, Profile, StackId};
 
 /// A line has a row for any of these, though it takes no CPU time.
 const BESIDES_CPU: [Metric; 3] = [Metric::Wait, Metric::Await, Metric::PeakResident];
@@ -24,6 +25,8 @@ pub struct Row<'a> {
     pub waits_for_workers: bool,
     /// The hot line inside a library.
     pub inside: Option<(Place<'a>, Cost)>,
+    /// The same for waiting and for memory, each with its share of the line.
+    pub other_insides: [Option<(Place<'a>, f64)>; 2],
 }
 
 /// Innermost Python sites, or whole functions where there is no expression to go by.
@@ -55,7 +58,7 @@ pub fn of_sites<'a>(profile: &'a Profile, functions: &[u32], by_expression: bool
 /// The user's lines in a billed profile, by their whole text. Without `by_line`, their functions.
 pub fn of_lines<'a>(profile: &'a Profile, functions: &[u32], by_line: bool) -> Vec<Row<'a>> {
     let (tree, scopes) = (Tree::of(profile), scopes(profile));
-    let (lines, mut rows) = (Lines::of(profile, &tree).rows, BTreeMap::new());
+    let (Lines { rows: lines, facts, .. }, mut rows) = (Lines::of(profile, &tree), BTreeMap::new());
     let counts = |cost: &Cost| cost.size(profile) > 0 || BESIDES_CPU.iter().any(|&metric| cost[metric] > 0);
     for line in lines.iter().filter(|line| counts(&line.cost)) {
         // A comprehension is a function too, and may be the heavier part of its line on one side only.
@@ -64,6 +67,12 @@ pub fn of_lines<'a>(profile: &'a Profile, functions: &[u32], by_line: bool) -> V
         let inside = line.inside.clone().map(|inside| (inside.place(profile), inside.cost));
         let mut row = Row { place: Place::of(profile, site), inside, ..Row::default() };
         row.waits_for_workers = line.waits_for_workers;
+        row.other_insides = [Metric::Wait, Metric::PeakResident].map(|metric| {
+            let (site, amount) =
+                (line.site.filter(|_| line.cost[metric] > 0)?, |id: StackId| tree.own[id as usize][metric]);
+            let inside = Below::new((profile, &tree, &facts), site, &line.stacks, amount).inside(None)?;
+            Some((inside.place(profile), inside.amount as f64 / line.cost[metric] as f64))
+        });
         if let Some(site) = site.filter(|&site| profile.function_of(site).is_yours()) {
             let id = profile.function_id(site) as usize;
             let id = if by_line { scopes[id] } else { id };

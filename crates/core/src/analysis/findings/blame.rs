@@ -155,6 +155,8 @@ impl Run<'_> {
             for (&(thread, used), times) in &self.times {
                 let (time_ns, is_peer) = (times[step], waiters.peers.contains(&thread));
                 match used {
+                    // Nothing waits for it, unless the line does.
+                    _ if !is_peer && !waiters.follow && self.summary.profile.is_daemon(thread) => continue,
                     Use::Running => running_ns += time_ns,
                     Use::Waiting { line: at, .. } if at == line => own_ns += time_ns,
                     Use::Waiting { .. } if is_peer => {}

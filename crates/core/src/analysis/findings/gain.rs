@@ -1,7 +1,8 @@
 //! What removing some work could save of the wall time. Work beside a longer path saves none.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::analysis::awaits::{self, Kind};
 use crate::analysis::billing::SPINNING;
 use crate::analysis::steps::Steps;
 use crate::analysis::{Summary, tree};
@@ -68,10 +69,7 @@ fn without(summary: &Summary, metrics: &[Metric], is_removed: impl Fn(StackId) -
                     || line.is_some_and(|line| line.waits_for_workers)
             }
         };
-        let is_daemon = profile.tracks[activity.track as usize].was_left_running
-            && !profile.is_first(activity.track)
-            && !profile.was_cut_short();
-        (is_removed || !follows && !is_daemon).then_some((activity.track, is_removed))
+        (is_removed || !follows && !profile.is_daemon(activity.track)).then_some((activity.track, is_removed))
     };
     let steps = Steps::of(profile);
     let (mut removed, mut left) = (vec![0.0; steps.count], FxHashMap::<TrackId, Vec<f64>>::default());
@@ -92,6 +90,16 @@ fn without(summary: &Summary, metrics: &[Metric], is_removed: impl Fn(StackId) -
             }
         }
     }
+    let working: FxHashSet<_> = (profile.activities.iter())
+        .filter(|row| row.stack.is_some_and(&is_removed))
+        .map(|row| profile.process_id(row.track))
+        .collect();
+    for (track, times) in
+        sleeping_loops(summary, &steps).filter(|it| !working.contains(&profile.process_id(it.0)))
+    {
+        let sums = left.entry(track).or_insert_with(|| vec![0.0; steps.count]);
+        sums.iter_mut().zip(times).for_each(|(sum, time_ns)| *sum += time_ns as f64);
+    }
     let (removed_ns, length_ns) = (removed.iter().sum::<f64>(), steps.length_ns as f64);
     // Without the other threads or a clock, all that is known is the share of the time that there is.
     if profile.wall_s.is_none() || profile.slices.is_none() || profile.selected.lacks_tracks() {
@@ -104,4 +112,25 @@ fn without(summary: &Summary, metrics: &[Metric], is_removed: impl Fn(StackId) -
         if is_lone { removed_ns } else { removed_ns.min(length_ns - left_ns).max(0.0) }
     };
     of_wall(summary, removed.into_iter().enumerate().map(saved).sum::<f64>() / 1e9)
+}
+
+/// For the first thread of each process with tasks, the time in which those that have work only await a timer. No other
+/// process can shorten that.
+fn sleeping_loops(summary: &Summary, steps: &Steps) -> impl Iterator<Item = (TrackId, Vec<u64>)> {
+    let profile = summary.profile;
+    let results: FxHashSet<_> =
+        awaits::ranked(summary).into_iter().filter(|it| it.kind == Kind::Result).map(|it| it.line).collect();
+    let sleeps =
+        tree::under(profile, |function| function.name == "sleep" && function.is_in("/asyncio/tasks.py"));
+    let times = steps.times(&[Metric::Await], |row| {
+        let activity = &profile.activities[row];
+        summary.line_of(activity.stack).filter(|line| results.contains(line))?;
+        Some((profile.process_id(activity.track), sleeps[activity.stack? as usize]))
+    });
+    (0..profile.tracks.len() as TrackId).filter(|&track| profile.is_first(track)).filter_map(move |track| {
+        let process = profile.process_id(track);
+        let others = |step: usize| times.get(&(process, false)).map_or(0, |times| times[step]);
+        let slept = times.get(&(process, true))?.iter().enumerate();
+        Some((track, slept.map(|(step, &ns)| ns.min(steps.length_ns).saturating_sub(others(step))).collect()))
+    })
 }

@@ -52,9 +52,18 @@ pub fn mostly_waiting(summary: &Summary) -> Option<Finding> {
         return None;
     }
     let longest = line.site.map(|_| {
-        format!(", and {} waits {}", summary.place_by(line, Metric::Wait), seconds(blocked_s(line)))
+        let below = summary.below(line, |_, cost| cost.exclusive(Metric::Wait));
+        let inside = below
+            .and_then(|below| below.line(false))
+            .filter(|it| to_seconds(it.amount) > blocked_s(line) / 2.0);
+        let inside =
+            inside.map(|inside| format!(", mostly at {}", inside.place(profile))).unwrap_or_default();
+        format!(", and {} waits {}{inside}", summary.place_by(line, Metric::Wait), seconds(blocked_s(line)))
     });
-    let share = (to_seconds(saved_ns) / wall_s).min(1.0 - busy);
+    // A daemon works for as long as the run lasts.
+    let daemons = (0..).zip(&threads).filter(|&(id, _)| sets_the_pace && profile.is_daemon(id));
+    let needed = busy - daemons.map(|(_, cost)| cost.cpu_s()).sum::<f64>() / wall_s;
+    let share = (to_seconds(saved_ns) / wall_s).min(1.0 - needed.max(0.0));
     let speedup = 1.0 / (1.0 - share);
     let about = if share < 0.99 { format!("gains about {}", times(speedup)) } else { at_most(share) };
     let remedy = match () {

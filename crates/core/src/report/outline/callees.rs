@@ -67,7 +67,8 @@ pub fn inside<'a>(summary: &Summary<'a>, inside: &inside::Inside, share: f64) ->
         place,
         module: inside.module(profile),
         callee: arrows(summary, place, [inside.callee, inside.leaf], true),
-        callers: callers.filter(|_| share >= LEADING).collect(),
+        is_leading: share >= LEADING,
+        callers: callers.collect(),
         figures: Vec::new(),
     }
 }

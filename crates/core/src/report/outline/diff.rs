@@ -4,6 +4,7 @@ use super::header::brief_command;
 use super::{Block, Entry, Inside, Room, UNATTRIBUTED, labelled, places};
 use crate::analysis::Place;
 use crate::analysis::diff::{Amounts, Change, Diff, Shift, Side, Unit, worth_showing};
+use crate::model::comparison::HotLine;
 use crate::wording::units::{bytes, count, counted, percent, seconds, times};
 
 const HEADINGS: [&str; 3] = ["change", "old", "new"];
@@ -11,6 +12,8 @@ const HEADINGS: [&str; 3] = ["change", "old", "new"];
 const NOTABLE_PEAK: (f64, f64) = (0.1, (16 << 20) as f64);
 
 type Spelling = fn(f64) -> String;
+/// The place in a library that has most of a line's amount.
+type Below = fn(&Change) -> Option<&HotLine>;
 
 /// What changed in one measure.
 pub struct Section {
@@ -66,13 +69,16 @@ pub fn diff_sections(diff: &Diff, room: Room) -> Vec<Section> {
     // Idle tasks await for as long as the run lasts, so awaiting counts only as far as CPU time leaves the wall time unexplained.
     let unexplained_s =
         diff.old.wall_s.zip(diff.new.wall_s).map_or(0.0, |(old, new)| (new - old - cpu_s).abs());
-    for (name, shift, most_s) in
-        [("Waiting", diff.waiting(), f64::INFINITY), ("Awaiting", diff.awaiting(), unexplained_s)]
-    {
+    let waiting: Below = |change| change.inside_waiting.as_ref();
+    for (name, shift, most_s, below) in [
+        ("Waiting", diff.waiting(), f64::INFINITY, waiting),
+        ("Awaiting", diff.awaiting(), unexplained_s, |_| None),
+    ] {
         let [old, new] = shift.totals();
         let section = |table| Section { title: title(name, seconds, [old, new]), blocks: vec![table] };
         timed.extend(
-            shifted(&shift, seconds, None, room).map(|table| (most_s.min((new - old).abs()), section(table))),
+            shifted(&shift, (seconds, below), None, room)
+                .map(|table| (most_s.min((new - old).abs()), section(table))),
         );
     }
     timed.sort_by(|left, right| right.0.total_cmp(&left.0));
@@ -95,13 +101,23 @@ fn memory(diff: &Diff, room: Room) -> Option<Section> {
         let is_notable = (new - old).abs() >= NOTABLE_PEAK.1.max(NOTABLE_PEAK.0 * old.max(new));
         is_notable.then(|| Block::Text(text.to_owned()))
     };
-    let block =
-        shifted(&shift, size, unattributed.filter(|&rest| rest != [0.0; 2]), room).or_else(without_lines)?;
+    let block = shifted(
+        &shift,
+        (size, |change| change.inside_memory.as_ref()),
+        unattributed.filter(|&rest| rest != [0.0; 2]),
+        room,
+    )
+    .or_else(without_lines)?;
     Some(Section { title: title("Peak memory", size, [old, new]), blocks: vec![block] })
 }
 
 /// Nothing unless a line changed notably.
-fn shifted(shift: &Shift, spell: Spelling, unattributed: Option<[f64; 2]>, room: Room) -> Option<Block> {
+fn shifted(
+    shift: &Shift,
+    (spell, below): (Spelling, Below),
+    unattributed: Option<[f64; 2]>,
+    room: Room,
+) -> Option<Block> {
     shift.notable.first()?;
     let (shown, cut) =
         shift.notable.split_at(room.layout.rows.unwrap_or(room.rows.min(5)).min(shift.notable.len()));
@@ -110,6 +126,7 @@ fn shifted(shift: &Shift, spell: Spelling, unattributed: Option<[f64; 2]>, room:
         .map(|&(change, amounts)| Entry {
             remarks: was(change),
             major: true,
+            inside: Vec::from_iter(below(change).map(|hot| inside(hot, amounts))),
             ..Entry::at(change.place(), figures(amounts))
         })
         .collect();
@@ -119,6 +136,11 @@ fn shifted(shift: &Shift, spell: Spelling, unattributed: Option<[f64; 2]>, room:
     entries.extend((!rest.is_empty()).then(|| labelled(&label, figures(sums))));
     entries.extend(unattributed.map(|amounts| labelled(UNATTRIBUTED, figures(amounts))));
     places(&HEADINGS, "where", &entries, room)
+}
+
+fn inside(hot: &HotLine, [old, new]: [f64; 2]) -> Inside<'_> {
+    let share = format!("{} of {}", percent(hot.share), if new > old { "new" } else { "old" });
+    Inside { share, place: hot.place(), ..Inside::default() }
 }
 
 fn was(change: &Change) -> Vec<String> {
@@ -155,15 +177,7 @@ fn cpu(diff: &Diff, room: Room) -> Section {
                 .inside
                 .as_ref()
                 .filter(|_| change.significant != Some(false))
-                .map(|hot| Inside {
-                    share: format!(
-                        "{} of {}",
-                        percent(hot.share),
-                        if change.new > change.old { "new" } else { "old" }
-                    ),
-                    place: hot.place(),
-                    ..Inside::default()
-                })
+                .map(|hot| inside(hot, [change.old, change.new]))
                 .into_iter()
                 .collect(),
         })

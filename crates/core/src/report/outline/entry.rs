@@ -29,6 +29,8 @@ pub struct Inside<'a> {
     /// It stands for the place.
     pub module: Option<String>,
     pub callee: Option<String>,
+    /// It is worth a line that says where it is, and how it is reached.
+    pub is_leading: bool,
     /// Nearest first.
     pub callers: Vec<String>,
     pub figures: Vec<String>,
@@ -149,8 +151,12 @@ impl Inside<'_> {
         for (number, line) in lines.iter_mut().enumerate() {
             line.insert_str(0, if number == 0 { &start } else { "  " });
         }
-        let mut way = if is_named { String::new() } else { name };
-        for (number, caller) in self.callers.iter().enumerate() {
+        let mut way = match self.place.location().filter(|_| self.module.is_some() && self.is_leading) {
+            Some(location) => shorten_middle(&format!("at {}", safe::terminal(&location)), room),
+            None if is_named => String::new(),
+            None => name,
+        };
+        for (number, caller) in self.callers.iter().enumerate().filter(|_| self.is_leading) {
             let step = format!("← {}", function_name(&safe::terminal(caller), room.saturating_sub(2)));
             if way.is_empty() || way.width() + 1 + step.width() <= room {
                 way.extend([if way.is_empty() { "" } else { " " }, &step]);

@@ -2,7 +2,7 @@
 
 use super::time::{share_and_time, time_heading};
 use crate::analysis::{Measure, Summary, tree};
-use crate::model::Cost;
+use crate::model::{Cost, Metric};
 use crate::wording::units::{bytes, percent, seconds};
 
 #[derive(Clone, Copy)]
@@ -21,9 +21,11 @@ impl Gauge<'_> {
     }
 
     pub fn heading(self) -> &'static str {
+        let all = &self.summary.tree.all;
         match self.measure {
             Measure::Cpu => time_heading(self.summary),
             Measure::Wall => "wall",
+            Measure::Wait if all[Metric::Await] > all[Metric::Wait] => "awaiting",
             Measure::Wait => "waiting",
             Measure::Memory => "at peak",
         }

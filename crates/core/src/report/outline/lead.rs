@@ -1,5 +1,6 @@
 //! Which table comes first, and which command looks deeper into it.
 
+use crate::analysis::awaits::{self, Kind};
 use crate::analysis::opened::address;
 use crate::analysis::tree::seconds;
 use crate::analysis::{Finding, Measure, Place, Summary};
@@ -29,28 +30,32 @@ pub fn larger(summary: &Summary) -> Measure {
     }
 }
 
-/// The options of `tare report` that look into what leads, and what they do.
-pub fn deeper(summary: &Summary, lead: Measure, findings: &[Finding]) -> Option<(Vec<String>, &'static str)> {
+/// The options of `tare report` that open the line which leads.
+pub fn deeper(summary: &Summary, lead: Measure, findings: &[Finding]) -> Option<Vec<String>> {
     let at = |place: Place, measure: Option<&str>| {
         let measure = measure.into_iter().flat_map(|name| ["--measure", name]).map(str::to_owned);
         let words = ["--at".to_owned(), address(summary.profile, place)?].into_iter().chain(measure);
-        Some((words.collect(), "opens a line"))
+        Some(words.collect())
     };
     let leak = findings.iter().find(|finding| finding.note.code == "memory_growth" && finding.line.is_some());
     if let Some(leak) = leak.filter(|_| Measure::Memory.lack(summary.profile).is_none()) {
         return at(Place { file: leak.file.as_deref(), line: leak.line, ..Place::default() }, Some("memory"));
     }
-    let amount = |cost| lead.of(summary.profile, cost);
-    let yours = summary.lines.iter().filter(|line| summary.is_users_line(line) && amount(&line.cost) > 0);
-    let line = yours
-        .filter(|line| lead != Measure::Wait || !line.waits_for_workers)
-        .rev()
-        .max_by_key(|line| amount(&line.cost))?;
-    match lead {
-        Measure::Cpu if line.is_import => {
-            Some((vec!["--view".to_owned(), "imports".to_owned()], "opens the imports"))
-        }
-        Measure::Memory => at(summary.place(line.site), Some("memory")),
-        _ => at(summary.place(line.site), None),
+    let amounts = amounts(summary, lead);
+    let yours =
+        summary.lines.iter().zip(amounts).filter(|&(line, amount)| summary.is_users_line(line) && amount > 0);
+    let (line, _) = yours.rev().max_by_key(|&(_, amount)| amount)?;
+    at(summary.place(line.site), (lead == Measure::Memory).then_some("memory"))
+}
+
+/// For each line, without the waits that are only other work seen from outside, and those of tasks with nothing to do.
+pub fn amounts(summary: &Summary, measure: Measure) -> Vec<u64> {
+    let mut costs: Vec<_> = summary.lines.iter().map(|line| line.cost.clone()).collect();
+    for it in awaits::ranked(summary).into_iter().filter(|it| it.kind != Kind::Result) {
+        costs[it.line][Metric::Await] = 0;
     }
+    for (cost, _) in costs.iter_mut().zip(&summary.lines).filter(|(_, line)| line.waits_for_workers) {
+        cost[Metric::Wait] = 0;
+    }
+    costs.iter().map(|cost| measure.of(summary.profile, cost)).collect()
 }

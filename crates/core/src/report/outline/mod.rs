@@ -91,8 +91,8 @@ pub struct Outline {
     pub details: Vec<Detail>,
     /// Findings, then warnings.
     pub notes: Vec<Block>,
-    /// The options of `tare report` that look deeper, and what they do.
-    pub deeper: Option<(Vec<String>, &'static str)>,
+    /// The options of `tare report` that open the leading line.
+    pub deeper: Option<Vec<String>>,
 }
 
 impl Outline {
@@ -108,7 +108,12 @@ impl Outline {
         };
         let opened = summary.profile.at.as_ref().and_then(|at| Opened::find(summary, at, both.measure).ok());
         let text = match opened {
-            Some(opened) => Some(source::opened(both, &opened, room)),
+            Some(opened) => {
+                let [wait, cpu] =
+                    [Measure::Wait, Measure::Cpu].map(|it| it.of(summary.profile, &opened.cost));
+                let measure = if asked.is_none() && wait > cpu { Measure::Wall } else { both.measure };
+                Some(source::opened(Gauge { summary, measure }, &opened, room))
+            }
             None => (room.layout.view == View::Source).then(|| source::hot_functions(both, room)),
         };
         if let Some(lines) = text {
@@ -191,7 +196,11 @@ fn by_line(
     let rows =
         room.rows.saturating_sub(2 * (pipelines + details.len())).max(large).clamp(room.rows / 2, room.rows);
     let cpu = |rows: usize| time::cpu(summary, Room { rows: room.layout.rows.unwrap_or(rows), ..room });
-    let Some(leader) = leader else { return cpu(rows) };
+    let Some(leader) = leader else {
+        let none = (room.layout.measure == Some(Measure::Wait))
+            .then(|| Block::Text("No line waited for long.".to_owned()));
+        return none.into_iter().chain(cpu(rows)).collect();
+    };
     let (_, blocks) = details.remove(leader);
     let at = details.iter().position(|(heading, _)| *heading == AWAITING && lead == Measure::Wait);
     let next = at.map(|at| details.remove(at));

@@ -11,11 +11,16 @@ use crate::analysis::branches;
 use crate::analysis::opened::Opened;
 use crate::analysis::{Measure, Place, listing};
 use crate::model::{Cost, FunctionId};
+use crate::report::safe;
+use crate::report::style::wrap;
 use crate::wording::function_name;
 use crate::wording::units::{and_more, percent};
 
 /// Smaller functions and branches are left out: one part in so many.
 const VISIBLE_PARTS: u64 = 100;
+const HOT: f64 = 0.1;
+/// About what a column of figures takes.
+const FIGURE_COLUMNS: usize = 12;
 const FUNCTIONS: usize = 5;
 const CALLERS: usize = 8;
 const CALLEES: usize = 16;
@@ -44,7 +49,7 @@ pub fn hot_functions(gauge: Gauge, room: Room) -> Vec<Block> {
             listed.extend(lines.iter().map(|&line| (&function.file, line)));
             blocks.extend((!blocks.is_empty()).then(|| Block::Text(String::new())));
             blocks.push(title(gauge, id as FunctionId, None, &own[id], " on its own lines"));
-            blocks.push(table(gauge, &costs, id as FunctionId, &lines, None));
+            blocks.push(table(gauge, &costs, id as FunctionId, &lines, (None, room)));
         }
     }
     blocks.extend(blocks.is_empty().then(|| {
@@ -75,9 +80,13 @@ pub fn opened(gauge: Gauge, opened: &Opened, room: Room) -> Vec<Block> {
             &listing::by_line(summary.profile, &summary.tree),
             opened.function,
             &lines,
-            opened.line,
+            (opened.line, room),
         ));
     }
+    let file = summary.profile.functions[opened.function as usize].file.as_ref();
+    let is_missing =
+        !lines.is_empty() && file.is_some_and(|file| !summary.profile.sources.contains_key(file));
+    blocks.extend(is_missing.then(|| Block::Text("The profile has no text of this file.".to_owned())));
     let least = amount(&opened.cost) / VISIBLE_PARTS;
     let rows = room.layout.rows.unwrap_or(CALLEES);
     let callees = branches::shortened(opened.callees(gauge.measure), rows, 2 * least, amount);
@@ -110,7 +119,13 @@ fn title(gauge: Gauge, id: FunctionId, line: Option<u32>, cost: &Cost, whose: &s
 }
 
 /// A line's figures include all that it calls.
-fn table(gauge: Gauge, costs: &Costs, id: FunctionId, lines: &BTreeSet<u32>, marked: Option<u32>) -> Block {
+fn table(
+    gauge: Gauge,
+    costs: &Costs,
+    id: FunctionId,
+    lines: &BTreeSet<u32>,
+    (marked, room): (Option<u32>, Room),
+) -> Block {
     let (summary, profile) = (gauge.summary, gauge.summary.profile);
     let file = profile.functions[id as usize].file.as_deref().unwrap_or_default();
     let cost = |line: &u32| costs.get(&(file, *line));
@@ -162,7 +177,22 @@ fn table(gauge: Gauge, costs: &Costs, id: FunctionId, lines: &BTreeSet<u32>, mar
             line: Some(line).filter(|line| cost(line).is_some()),
             ..Place::default()
         };
-        table.place_row(place, cells.chain([number, text.get(indent..).unwrap_or_default().to_owned()]));
+        let text = text.get(indent..).unwrap_or_default();
+        let code = text.trim_start_matches(' ');
+        let margin = &text[..text.len() - code.len()];
+        // The end of a hot line may be what matters.
+        let is_hot = marked == Some(line) || cost(&line).is_some_and(|cost| gauge.share(cost) >= HOT);
+        let width = room.width.saturating_sub(FIGURE_COLUMNS * (columns.len() + 1) + margin.len()).max(20);
+        let wrapped = if is_hot {
+            wrap(&safe::terminal(code), width, "    ")
+        } else {
+            safe::terminal(code).into_owned()
+        };
+        let mut cells: Vec<_> = cells.chain([number]).collect();
+        for part in wrapped.split('\n') {
+            table.place_row(place, cells.iter().cloned().chain([format!("{margin}{part}")]));
+            cells.fill(String::new());
+        }
     }
     Block::Table(table)
 }

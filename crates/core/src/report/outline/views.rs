@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 
 use super::time::{share_and_time, time_heading};
-use super::{Block, Entry, Gauge, Room, figures_then, labelled, largest, places, time_of, unless_empty};
+use super::{
+    Block, Entry, Gauge, Room, figures_then, labelled, largest, lead, places, time_of, unless_empty,
+};
 use crate::analysis::branches::{self, Branch};
 use crate::analysis::lines::Line;
 use crate::analysis::owners::{self, USER_FRAME};
@@ -91,7 +93,9 @@ pub fn functions(gauge: Gauge, room: Room) -> Vec<Block> {
 /// The user's lines, by all the time that threads and tasks spent at them.
 pub fn wall(gauge: Gauge, room: Room) -> Vec<Block> {
     let summary = gauge.summary;
-    let lines = largest(&summary.lines, usize::MAX, |line| gauge.amount(&line.cost));
+    let ranks = summary.lines.iter().zip(lead::amounts(summary, gauge.measure));
+    let lines =
+        largest(ranks.filter(|(line, _)| gauge.amount(&line.cost) > 0), usize::MAX, |&(_, rank)| rank + 1);
     let (shown, rest) = lines.split_at(room.rows.min(lines.len()));
     let parts = [("CPU", Metric::Cpu), ("waiting", Metric::Wait), ("awaiting", Metric::Await)];
     let parts: Vec<_> = parts.into_iter().filter(|&(_, metric)| summary.tree.all[metric] > 0).collect();
@@ -102,13 +106,18 @@ pub fn wall(gauge: Gauge, room: Room) -> Vec<Block> {
             .chain(parts.iter().map(|&(_, metric)| time_of(cost, metric)))
             .collect()
     };
-    let entry = |line: &&Line| {
+    let entry = |&(line, rank): &(&Line, u64)| {
         let metric = parts.iter().map(|part| part.1).max_by_key(|&metric| line.cost[metric]);
-        Entry::at(summary.place_by(line, metric.unwrap_or(Metric::Cpu)), figures(&line.cost))
+        let is_passive = rank < gauge.amount(&line.cost) / 10;
+        Entry {
+            remarks: Vec::from_iter(is_passive.then(|| "(idle, or for other tasks)".to_owned())),
+            major: true,
+            ..Entry::at(summary.place_by(line, metric.unwrap_or(Metric::Cpu)), figures(&line.cost))
+        }
     };
     let label = counted(rest.len() as u64, "other line");
     let rest =
-        (!rest.is_empty()).then(|| labelled(&label, figures(&rest.iter().map(|line| &line.cost).sum())));
+        (!rest.is_empty()).then(|| labelled(&label, figures(&rest.iter().map(|(line, _)| &line.cost).sum())));
     let headings: Vec<_> = ["share", "wall"].into_iter().chain(parts.iter().map(|part| part.0)).collect();
     Vec::from_iter(places(&headings, "where", &Vec::from_iter(shown.iter().map(entry).chain(rest)), room))
 }

@@ -1,6 +1,6 @@
 //! Where threads were blocked, who held the GIL meanwhile, and what was set aside as idle.
 
-use super::{Block, Entry, Room, labelled, largest, places, time_of};
+use super::{Block, Entry, Room, callees, labelled, largest, places, time_of};
 use crate::analysis::lines::Line;
 use crate::analysis::tree::{self, Cost};
 use crate::analysis::{Summary, threads};
@@ -9,6 +9,8 @@ use crate::wording::units::{MISSING, counted, seconds};
 
 /// Of the wall time.
 const NOTABLE: f64 = 0.02;
+/// With so many times that, a place inside a library is named.
+const MAJOR: u64 = 10;
 
 pub fn table(summary: &Summary, room: Room) -> Vec<Block> {
     let profile = summary.profile;
@@ -26,7 +28,13 @@ pub fn table(summary: &Summary, room: Room) -> Vec<Block> {
         [seconds(cost.wait_s())].into_iter().chain(has_gil.then_some(gil)).collect()
     };
     let entry = |line: &&Line| {
-        Entry::at(summary.place_by(line, Metric::Wait), figures(&line.cost, line.site.is_some()))
+        let inside =
+            summary.below(line, |_, cost| cost.exclusive(Metric::Wait)).and_then(|below| below.inside(None));
+        let inside = inside.filter(|inside| inside.amount >= MAJOR * notable_ns).map(|inside| {
+            callees::inside(summary, &inside, inside.amount as f64 / summary.tree.all[Metric::Wait] as f64)
+        });
+        let figures = figures(&line.cost, line.site.is_some());
+        Entry { inside: Vec::from_iter(inside), ..Entry::at(summary.place_by(line, Metric::Wait), figures) }
     };
     let mut entries: Vec<Entry> = shown.iter().map(entry).collect();
     let rest = waiting().filter(|line| shown.iter().all(|shown| shown.site != line.site));

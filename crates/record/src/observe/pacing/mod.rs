@@ -117,7 +117,7 @@ impl Pacing {
                 thread.nudge.get_or_insert_with(|| nudge::open(observation.tid));
             }
             let nudge = thread.nudge.as_ref().and_then(Option::as_ref);
-            slot.is_nudged.store(nudge.is_some().into(), Relaxed);
+            slot.is_nudged.store((is_in_step && nudge.is_some()).into(), Relaxed);
             let add_poll =
                 || slot.unanswered_polls.fetch_update(SeqCst, SeqCst, |polls| polls.checked_add(1));
             match nudge {

@@ -71,9 +71,11 @@ class Branches {
     const seen = new Set();
     const isNew = frames.map((frame) => frame.isYours && !seen.has(frame) && Boolean(seen.add(frame)));
     const lastPython = frames.findLastIndex(({ kind }) => kind === "python");
+    // A library's last line says more than the standard module that it ends in.
+    const lastCaller = this.boxes.inverted ? -1 : frames.findLastIndex(({ location }, at) => at < lastPython && location !== frames[lastPython].location);
     const loses = (at) => chain[at].weight - chain[at + 1].weight >= FOLLOWED * this.boxes.root.weight;
     const isKept = chain.map((box, at) => {
-      const isEdge = at === 0 || at === chain.length - 1 || at === lastPython || at === lastPython + 1;
+      const isEdge = at === 0 || at === chain.length - 1 || at === lastCaller || at === lastPython || at === lastPython + 1;
       return isEdge || isNew[at] || isNew[at - 1] || loses(at) || this.unfolded.has(box);
     });
     const runs = [];

@@ -4,6 +4,7 @@
 const MEASURE_OF = {
   waiting: "Waiting",
   "function (waiting)": "Waiting",
+  "function (awaiting)": "Awaiting",
   "function (at peak)": "Memory at the peak",
   wall: "Running and waiting",
   mostly_waiting: "Waiting",
