@@ -15,13 +15,16 @@ from soak.trial import TARE
 
 # Of the plain program and of its twin. The quickest of each gives the true gain.
 TIMINGS = 3
+TIED = 0.99
 
 
 def misses_cause(case: Case, report: Any, screen: str) -> str | None:
     name, line = Path(case.source).name, case.cause()
     rows = report["findings"]
     if measure := case.measure:
-        rows = sorted((row for row in report["lines"] if row["file"]), key=lambda row: row[measure] or 0)[-1:]
+        rows = [row for row in report["lines"] if row["file"] and row[measure]]
+        # A task that gathers others awaits for as long as the slowest of them.
+        rows = [row for row in rows if row[measure] >= TIED * max(each[measure] for each in rows)]
     named = [f"{Path(row['file']).name}:{row['line']}" for row in rows if row["file"]]
     if f"{name}:{line}" not in named:
         return f"names {', '.join(named) or 'nothing'} for {name}:{line}"
@@ -29,7 +32,7 @@ def misses_cause(case: Case, report: Any, screen: str) -> str | None:
 
 
 def printed_gain(report: Any) -> float | None:
-    text = " ".join(finding["message"] for finding in report["findings"])
+    text = " ".join(each["message"] for each in report["findings"] if each["code"] != "slow_import")
     return max(
         (float(it.replace(",", "")) for it in re.findall(r"gain[a-z ]* ([\d.,]+)×", text)), default=None
     )
@@ -56,7 +59,9 @@ def judge(case: Case, scratch: Path) -> tuple[list[str], str]:
     run(case, False, scratch)
     (report, screen), (twin, _) = profile(case, True, scratch), profile(case, False, scratch)
     faults = [fault] if (fault := misses_cause(case, report, screen)) else []
-    faults += [f"the twin gets {finding['code']}" for finding in twin["findings"]]
+    # Without its cause, a short program that imports torch is mostly that import.
+    codes = [finding["code"] for finding in twin["findings"] if finding["code"] != "slow_import"]
+    faults += [f"the twin gets {code}" for code in codes]
     if (promised := printed_gain(report)) is None:
         return faults, ""
     pairs = [(run(case, True, scratch), run(case, False, scratch)) for _ in range(TIMINGS)]

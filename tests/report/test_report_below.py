@@ -168,6 +168,17 @@ def test_findings_come_by_what_they_could_gain(sh):
     )
 
 
+def test_the_lines_that_make_deep_copies_are_named_and_never_folded(sh):
+    deepcopy = py("deepcopy", 136, "copier(x)", file="/lib/python3.12/copy.py", origin="runtime")
+    made = Made()
+    for line, cpu_s in (70, 0.5), (80, 0.3), (90, 0.2):
+        layers = (lib(f"layer_{line}_{n}", n) for n in range(1, 20))
+        made.add(CALL, lib("encode", 5), *layers, lib(f"style_{line}", line), deepcopy, cpu=cpu_s)
+    said = message(made.report(sh)["findings"], "deep_copies")
+    assert re.search("50% at hosts/core.py:70 .*30% at .*style_80.*20% at .*style_90", said)
+    assert len(re.findall(r"style_\d+  hosts", made.text(sh, "--at", "s.py:9"))) == 3
+
+
 def test_what_an_old_file_could_not_see_is_missing(sh):
     seen = spread().report(sh)
     assert (seen["gc_s"], seen["system_s"], seen["page_faults"]) == (None, None, None)

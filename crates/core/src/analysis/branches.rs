@@ -20,6 +20,8 @@ pub struct Branch<'a> {
     /// With that of the frames below it that are no branch.
     pub own: Cost,
     pub total: Cost,
+    /// It is of a standard or system library, whose caller says more than it does.
+    pub is_runtime: bool,
 }
 
 impl<'a> Branch<'a> {
@@ -125,7 +127,11 @@ pub fn shortened(
     let mut heirs = vec![None; all.len()];
     for (id, branch) in all.iter().enumerate().filter(|&(id, _)| totals[id] > least) {
         let parent = branch.parent.map(|parent| parent as usize);
-        let passes = |&parent: &usize| all[parent].parent.is_some() && totals[id] >= totals[parent] / 10 * 9;
+        let passes = |&parent: &usize| {
+            all[parent].parent.is_some()
+                && (all[parent].is_runtime || !branch.is_runtime)
+                && totals[id] >= totals[parent] / 10 * 9
+        };
         parent.filter(passes).into_iter().for_each(|parent| heirs[parent] = Some(id));
     }
     // Those nearest to the leaves say the most.

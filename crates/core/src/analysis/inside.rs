@@ -1,5 +1,7 @@
 //! Looks below one line of the user's, for the place in a library that says most about its cost.
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 
 use super::billing::{ELSEWHERE, is_unnamed, library};
@@ -309,6 +311,21 @@ impl<'a> Below<'a> {
             leaf: self.deepest(amount / 2, |node| node.is_leaf && on_line(node).is_some()),
             callers: self.callers(function, places.map(|(id, _)| id).collect()),
         })
+    }
+
+    /// A site of each line of a library that has any amount, with that. The heaviest comes first.
+    pub fn lines(&self) -> Vec<(SiteId, u64)> {
+        let mut lines = FxHashMap::<Key, (SiteId, u64)>::default();
+        for (call, &amount) in
+            self.nodes.iter().map(|node| node.line).zip(&self.amounts).filter(|it| *it.1 > 0)
+        {
+            call.into_iter().for_each(|call| {
+                lines.entry(key(self.profile, call.site)).or_insert((call.site, 0)).1 += amount
+            });
+        }
+        let mut lines = Vec::from_iter(lines.into_values());
+        lines.sort_by_key(|&(site, amount)| (Reverse(amount), site));
+        lines
     }
 
     fn function(&self, callee: Option<FunctionId>) -> Option<Inside> {

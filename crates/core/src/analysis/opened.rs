@@ -8,7 +8,7 @@ use super::branches::{Branch, Forest};
 use super::imports::{is_importer, module_name};
 use super::place::name;
 use super::tree::{self, Cost};
-use super::{Measure, Place, Summary};
+use super::{Measure, Origin, Place, Summary};
 use crate::model::{Function, FunctionId, Profile, SiteId, StackId};
 
 /// Callers in libraries are shown this far up, and the user's this far.
@@ -156,11 +156,12 @@ impl<'a> Opened<'a> {
                 return Some(parent);
             }
             let name = module_name(function).unwrap_or_else(|| function.name.clone());
-            let new = Branch::of(
+            let mut new = Branch::of(
                 &name,
                 function.file.as_deref().filter(|_| !function.is_built_in() || function.line.is_some()),
                 function.line,
             );
+            new.is_runtime = function.origin() == Origin::Runtime;
             let branch = forest.around(parent, &new).unwrap_or_else(|| forest.child(parent, new));
             if let Some(line) = profile.sites[site as usize].line {
                 *lines.entry((branch, line)).or_default() += measure.of(profile, &tree.total[id as usize]);

@@ -3,16 +3,20 @@
 use super::{Finding, gain, pauses};
 use crate::analysis::Summary;
 use crate::analysis::imports::is_importer;
-use crate::analysis::inside::Inside;
 use crate::analysis::libraries::Kind;
 use crate::analysis::lines::Line;
 use crate::analysis::place::name;
 use crate::analysis::tree::{self, seconds as to_seconds};
-use crate::model::{Cost, Function, GARBAGE_COLLECTION, Home, Language, Metric, Profile, Stack, StackId};
+use crate::model::{
+    Cost, Function, GARBAGE_COLLECTION, Home, Language, Metric, Profile, SiteId, Stack, StackId,
+};
 use crate::wording::units::{count, percent, seconds};
 
 /// A match that takes this long is more than a look at a line of text.
 const SLOW_MATCH_S: f64 = 0.01;
+/// So many of a library's lines are named, if each has this part.
+const MOST_PLACES: usize = 3;
+const NAMED_PART: f64 = 0.1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
@@ -105,28 +109,37 @@ impl Evidence<'_> {
             / self.line_ns as f64
     }
 
-    /// The library's line in which most of the user's line's time is.
-    fn inside(&self) -> Option<Inside> {
+    /// The lines of libraries at which much of the user's line's time is, each with its part of that.
+    fn inside(&self) -> Vec<(SiteId, f64)> {
         let amount = |stack, cost: &Cost| if (self.is_its)(stack) { cost[Metric::Cpu] } else { 0 };
-        let inside = self.summary.below(self.line, amount)?.line(false)?;
-        (!Kind::Regex.has(self.summary.profile.function_of(inside.site))).then_some(inside)
+        let lines = self.summary.below(self.line, amount).into_iter().flat_map(|below| below.lines());
+        let parts = lines.map(|(site, time_ns)| (site, time_ns as f64 / self.line_ns as f64));
+        let is_named = |&(site, part): &(SiteId, f64)| {
+            part >= NAMED_PART && !Kind::Regex.has(self.summary.profile.function_of(site))
+        };
+        parts.filter(is_named).take(MOST_PLACES).collect()
     }
 
-    /// `x.py:3 f(a) spends 1.2 s, 40% of the CPU time, in matching.`, with the library's line that does it.
+    /// `x.py:3 f(a) spends 1.2 s, 40% of the CPU time, matching.`, with the libraries' lines that do it.
     fn sentence(&self, work: &str) -> String {
         let (yours, amount) = (self.summary.place_by(self.line, Metric::Cpu), self.amount(self.line_ns));
-        let inside = self.inside().map(|inside| {
-            let part = inside.amount as f64 / self.line_ns as f64;
-            let part = if part < 0.95 { format!("{} of that", percent(part)) } else { "That".to_owned() };
-            format!(" {part} is at {}.", inside.place(self.summary.profile))
-        });
-        format!("{yours} spends {amount}, {work}.{}", inside.unwrap_or_default())
+        let place = |site| self.summary.place(Some(site));
+        let inside = match &self.inside()[..] {
+            [] => String::new(),
+            &[(site, 0.95..)] => format!(" That is at {}.", place(site)),
+            several => {
+                let parts =
+                    several.iter().map(|&(site, part)| format!("{} at {}", percent(part), place(site)));
+                format!(" Of that, there is {}.", parts.collect::<Vec<_>>().join("; "))
+            }
+        };
+        format!("{yours} spends {amount}, {work}.{inside}")
     }
 
     /// How many calls took that time, where they were counted.
     fn calls(&self) -> Option<u64> {
-        let site = match self.inside() {
-            Some(inside) => Some(inside.site).filter(|_| inside.amount > self.line_ns / 4 * 3)?,
+        let site = match self.inside().first() {
+            Some(&(site, part)) => (part > 0.75).then_some(site)?,
             None => self.line.heaviest(Metric::Cpu)?.0,
         };
         // A line of the user's may leave the matching to a library, and an iterator matches long after its call.

@@ -43,22 +43,23 @@ pub fn kernel_time(summary: &Summary) -> Option<Finding> {
     let refilled = fresh.filter(|&(fresh, peak)| profile.processes.len() == 1 && fresh / REFILLS >= peak);
     let in_kernel = (line_s / line.cost.cpu_s()).min(1.0);
     let saving = in_kernel * gain::saving(summary, |id| line.stacks.binary_search(&id).is_ok());
-    let advice = match refilled {
-        Some((fresh, peak)) => format!(
-            "The program takes {} of fresh memory, and never holds over {}. {}",
+    // Other time in the kernel may be the price of the work itself.
+    let advice = refilled.map(|(fresh, peak)| {
+        let remedy = gain::sentence("Reusing buffers", saving);
+        format!(
+            " The program takes {} of fresh memory, and never holds over {}. {remedy}",
             bytes(fresh),
-            bytes(peak),
-            gain::sentence("Reusing buffers", saving)
-        ),
-        None => gain::sentence("Removing that part", saving),
-    };
+            bytes(peak)
+        )
+    });
     let message = format!(
-        "Time in the kernel: {}, {} of the CPU time{}. {} of it is at {}. {advice}",
+        "Time in the kernel: {}, {} of the CPU time{}. {} of it is at {}.{}",
         seconds(system_s),
         percent((system_s / cpu_s).min(1.0)),
         faults.map(|faults| format!(", with {} page faults", count(faults))).unwrap_or_default(),
         seconds(line_s),
         summary.place_by(line, Metric::System),
+        advice.unwrap_or_default(),
     );
     Some(Finding::new("kernel_time", message, summary.users_place(line.site)).saving(saving))
 }
