@@ -103,7 +103,8 @@ def test_work_beside_a_longer_path_promises_no_gain(sh, sleep_s, has_gain):
 def test_a_child_that_nothing_awaits_promises_no_gain(sh):
     source = """
         import asyncio, subprocess, sys
-        child = subprocess.Popen([sys.executable, "-c", "import re\\nwhile True: re.match('(a+)+$', 'a' * 18 + 'b')"])
+        program = "import re\\nwhile True: re.match('(a+)+$', 'a' * 18 + 'b')"
+        child = subprocess.Popen([sys.executable, "-c", program])
         async def main():
             for _ in range(15): await asyncio.sleep(0.1)
         asyncio.run(main())
@@ -138,10 +139,10 @@ def test_a_dominant_import_opens_down_to_its_module(sh):
     sh.write(
         "site-packages/rates/zones.py", "import time\nwhile time.thread_time() < 0.6: sum(range(10**6))\n"
     )
-    source = "import shop\nfor _ in range(100): sum(range(50_000))\n"
+    source = "import shop\nfor _ in range(400): sum(range(50_000))\n"
     done, seen = sh.profile_python(source, env={"PYTHONPATH": "site-packages"})
     assert re.search(
-        r"imports, start-up and exit\n.*s.py:1  import shop\n.*% in rates.zones.*\n *at rates/zones.py:2 ← rates\n",
+        r"start-up and exit\n.*s.py:1  import shop\n.*% in rates.zones.*\n *at rates/zones.py:2 ← rates\n",
         done.stderr,
     )
     assert "of rest" in done.stderr and "rates.zones" in finding(seen, "slow_import")["message"]

@@ -11,8 +11,8 @@ use crate::wording::units::{bytes, count, percent, seconds};
 
 const NOTABLE_SHARE: f64 = 0.4;
 const NOTABLE_S: f64 = 0.25;
-/// About the least that a page fault costs, and the least memory that it brings.
-const FAULT_S: f64 = 0.25e-6;
+/// About what a page fault costs in a virtual machine, and the least memory that it brings.
+const FAULT_S: f64 = 2e-6;
 const PAGE_BYTES: u64 = 4096;
 /// Memory that is touched afresh this many times over its peak is given back and taken again.
 const REFILLS: u64 = 3;
@@ -37,7 +37,7 @@ pub fn kernel_time(summary: &Summary) -> Option<Finding> {
         return None;
     }
 
-    let faults = profile.page_faults.filter(|&faults| faults as f64 * FAULT_S >= system_s / 8.0);
+    let faults = profile.page_faults.filter(|&faults| faults as f64 * FAULT_S >= system_s / 4.0);
     let fresh = faults.map(|faults| faults.saturating_mul(PAGE_BYTES)).zip(profile.memory.max_rss_bytes);
     // Each process has a peak of its own.
     let refilled = fresh.filter(|&(fresh, peak)| profile.processes.len() == 1 && fresh / REFILLS >= peak);
