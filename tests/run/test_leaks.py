@@ -190,3 +190,19 @@ def test_a_leak_is_still_found_after_more_stacks_than_are_kept(sh):
     _, seen = sh.profile_python(source, flags=["--leaks"], env={"PYTHONPATH": "site-packages"})
     assert marked(sh, seen, "keep") == approx(10_000_000, rel=0.03)
     assert "[truncated]" in {row["name"] for row in seen["functions"]}
+
+
+def test_a_gross_leak_is_found_in_under_a_second_of_growth(sh):
+    source = """
+        import ctypes, os, time
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        start, turn = time.monotonic(), 0
+        while (age_s := time.monotonic() - start) < 1:
+            while turn < 10_000 * age_s:
+                block, turn = libc.malloc(200_000), turn + 1
+                if turn % 8: libc.free(ctypes.c_void_p(block))
+        os._exit(0)
+    """
+    _, seen = sh.profile_python(source, flags=["--leaks"])
+    assert [(each["code"], each["line"]) for each in seen["findings"][:1]] == [("memory_growth", 8)]

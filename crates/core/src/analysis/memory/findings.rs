@@ -21,6 +21,10 @@ const MINOR_RATE: f64 = 0.1;
 const LINE_BYTES: u64 = 2 << 20;
 const LINE_SAMPLES: u64 = 8;
 const LINE_S: f64 = 1.0;
+/// For a line that keeps this much, though it allocates so many times more: it is not filling a container.
+const GROSS_LINE_S: f64 = 0.5;
+const GROSS_BYTES: u64 = 100 << 20;
+const CHURN: u64 = 4;
 /// For a rise that began late, stopped with the work or was freed at the end: the loading of a data set can look the same.
 const DOUBTFUL_LINE_S: f64 = 2.0;
 /// Growth below this share of the peak matters only if it fills the memory within a day.
@@ -92,7 +96,12 @@ pub fn leaks(summary: &Summary) -> Vec<Leak> {
             (rise.points as f64 * grid.interval_s, rise.bytes_per_point / grid.interval_s);
         let grown = lasted_s * bytes_per_s;
         let is_large = grown >= RESIDENT_BYTES.max(RESIDENT_SHARE * peak_bytes(profile) as f64);
-        let matters = lasted_s >= if rise.is_doubtful() || was_freed { DOUBTFUL_LINE_S } else { LINE_S }
+        let least_s = match summary.lines[line].cost[Metric::Allocated] / CHURN >= rise.last_bytes {
+            _ if rise.is_doubtful() || was_freed => DOUBTFUL_LINE_S,
+            true if grown as u64 >= GROSS_BYTES => GROSS_LINE_S,
+            _ => LINE_S,
+        };
+        let matters = lasted_s >= least_s
             && (rise.onset != Onset::LastPhase || is_large)
             && grown as u64 >= LINE_BYTES.max(holdings.sample_bytes.saturating_mul(LINE_SAMPLES))
             && (grown >= LINE_SHARE * peak_bytes(profile) as f64
