@@ -52,6 +52,25 @@ def test_built_ins_have_their_python_names_and_the_collector_its_time(sh, python
     assert seen["gc_s"] == sh.about(printed(done), within=0.06)
 
 
+def test_a_thread_that_runs_beside_a_collection_is_not_collecting(sh, interpreter):
+    source = """
+        import gc, threading
+        from spend import spend
+        def bystander(): spend(0.4)
+        class Cycle:
+            def __del__(self):
+                thread = threading.Thread(target=bystander)
+                thread.start()
+                thread.join()
+        cycle = Cycle()
+        cycle.itself = cycle
+        del cycle
+        gc.collect()
+    """
+    _, seen = sh.profile_python(source, interpreter("3.14t"))
+    assert total(seen, "bystander") > 0.3 and (seen["gc_s"] or 0) < 0.1
+
+
 def test_backtracking_is_not_called_copying(sh):
     _, seen = sh.profile_python(BACKTRACKS + "    PATTERN.search(TEXT + 'b' * 3)\n", flags=["--all"])
     assert codes(seen) == ["regex_time"] and finding(seen, "regex_time")["line"] == 4

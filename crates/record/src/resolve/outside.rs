@@ -67,7 +67,14 @@ impl Callees {
 impl Resolver {
     pub fn capture(&mut self, tables: &mut Tables, capture: &Capture) -> Resolved {
         let mut resolved = self.join(tables, capture);
-        if capture.is_collecting && !capture.place.frames.is_empty() {
+        // Without a GIL other threads run on during a collection, so only the native stack tells whose it is.
+        let mut is_collector = || {
+            let frames =
+                tables.unwinder.unwind(&self.space, capture.place.registers, &capture.place.stack).frames;
+            frames.iter().filter_map(|frame| frame.code).any(|(binary, at)| binary.collects_garbage(at))
+        };
+        if capture.is_collecting && !capture.place.frames.is_empty() && (!capture.lacks_gil || is_collector())
+        {
             resolved.stack = resolved.stack.map(|stack| in_collection(&mut tables.builder, stack));
         }
         resolved

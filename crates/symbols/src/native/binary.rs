@@ -393,6 +393,12 @@ impl Binary {
                 .is_some_and(|(start, size)| address.wrapping_sub(start) < size)
     }
 
+    /// Whether an address lies in Python's garbage collector. A stripped interpreter does not tell.
+    pub fn collects_garbage(&self, address: u64) -> bool {
+        let is_collector = |name: String| name.starts_with("gc_collect") || name.starts_with("_PyGC_Collect");
+        self.role == Role::Interpreter && self.symbols().find(address).is_some_and(is_collector)
+    }
+
     /// What Python calls the function around an address of the interpreter or of a standard extension, if it has it.
     pub fn python_name(&self, address: u64) -> Option<String> {
         (self.home == Home::Standard).then_some(())?;

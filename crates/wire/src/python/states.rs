@@ -20,7 +20,7 @@ impl Interpreter {
         self.gil_holder(memory).is_none_or(|holder| holder == (state, true))
     }
 
-    /// Whether the thread with this state is collecting garbage. Without a GIL, that is taken to be any that runs meanwhile.
+    /// Whether the thread with this state is collecting garbage. Without a GIL, it says only that some thread is.
     pub fn is_collecting(&self, memory: &mut impl Memory, state: u64) -> bool {
         let interpreter = memory.field(state, THREAD_INTERPRETER);
         let flag =
