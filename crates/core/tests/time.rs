@@ -142,6 +142,7 @@ fn steps(is_queued: bool) -> Profile {
                 duration_ns,
                 queued_ns,
                 spent,
+                ..Entry::default()
             });
         }
         let (total_ns, longest_ns) = (duration_ns, duration_ns);

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Activity, ActivityId, Blocker, Cost, EntryGroup, Function, FunctionId, Holdings, Home, Label, LabelId,
-    LabelSetId, Metric, Piece, Profile, Series, Site, SiteId, Slicer, Stack, StackId, TrackId, Unit, Wait,
+    LabelSetId, Metric, Piece, Profile, REQUEST, Series, Site, SiteId, Slicer, Stack, StackId, TrackId, Wait,
     part,
 };
 
@@ -132,7 +132,7 @@ impl ProfileBuilder {
         Range { start: start_ns, end: end_ns }: Range<u64>,
     ) -> ActivityId {
         let (cost, row) = (activity.cost.clone(), self.add(activity));
-        for (metric, _) in cost.iter().filter(|(metric, _)| metric.unit() == Unit::Nanoseconds) {
+        for (metric, _) in cost.iter().filter(|(metric, _)| metric.has_moments()) {
             let (series, amount) = (Series::Activity(metric), cost.exclusive(metric));
             self.slicer().add(Piece { series, row, start_ns, end_ns, amount });
         }
@@ -242,8 +242,11 @@ impl ProfileBuilder {
 
     /// Adds entries to the group of their length, and not to its pieces.
     pub fn add_entries(&mut self, more: EntryGroup) -> u32 {
-        let rows = &mut self.profile.entries;
-        let lengths = [more.mean_ns(), more.mean_busy_ns()].map(length_class);
+        let Profile { entries: rows, labels, .. } = &mut self.profile;
+        // Requests have no rows by thread, and their percentiles are held against other clocks.
+        let is_request = labels.get(more.region as usize).is_some_and(|label| label.key == REQUEST);
+        let bits = if is_request { 5 } else { 3 };
+        let lengths = [more.mean_ns(), more.mean_busy_ns()].map(|length_ns| length_class(length_ns, bits));
         let id = *self.entries.entry((more.region, more.thread, lengths)).or_insert_with(|| {
             rows.push(EntryGroup { region: more.region, thread: more.thread, ..EntryGroup::default() });
             rows.len() as u32 - 1
@@ -273,10 +276,10 @@ impl ProfileBuilder {
     }
 }
 
-/// Eight classes to each power of two.
-fn length_class(length_ns: u64) -> u32 {
-    let shift = length_ns.max(8).ilog2() - 3;
-    8 * shift + (length_ns >> shift) as u32
+/// Lengths are of one class if their highest bit and so many more are the same.
+fn length_class(length_ns: u64, bits: u32) -> u32 {
+    let shift = length_ns.max(1 << bits).ilog2() - bits;
+    (shift << bits) + (length_ns >> shift) as u32
 }
 
 fn intern<T: Clone + Eq + std::hash::Hash>(ids: &mut FxHashMap<T, u32>, rows: &mut Vec<T>, row: T) -> u32 {

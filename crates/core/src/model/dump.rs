@@ -32,9 +32,13 @@ pub struct DumpedThread {
     pub state: ThreadState,
     pub holds_gil: bool,
     pub stack: Option<StackId>,
+    pub request: Option<String>,
+    pub statement: Option<String>,
 }
 
 pub struct DumpedTask {
     pub name: String,
     pub stack: Option<StackId>,
+    pub request: Option<String>,
+    pub statement: Option<String>,
 }

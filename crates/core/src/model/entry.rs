@@ -1,4 +1,4 @@
-//! How long the entries of regions took.
+//! How long the entries of regions took, and requests, which are the entries of their labels.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,7 +8,7 @@ use super::{LabelId, StackId, TrackId};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EntryGroup {
     pub region: LabelId,
-    /// Brief entries, and those of generators and coroutines, are counted for all threads together.
+    /// Brief entries, those of generators and coroutines, and requests are counted for all threads together.
     pub thread: Option<TrackId>,
     pub count: u64,
     pub total_ns: u64,
@@ -25,8 +25,13 @@ pub struct Entry {
     pub start_ns: u64,
     pub duration_ns: u64,
     pub queued_ns: u64,
-    /// Where the thread ran or waited meanwhile, in nanoseconds.
+    /// Where the thread ran or waited meanwhile, in nanoseconds. For a request, also its tasks and the pools' threads.
     pub spent: Vec<(StackId, u64)>,
+    /// What a request waited for the GIL, and for its turn in an event loop. Neither is in `spent`.
+    #[serde(default)]
+    pub gil_ns: u64,
+    #[serde(default)]
+    pub ready_ns: u64,
 }
 
 impl EntryGroup {

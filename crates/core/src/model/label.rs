@@ -10,6 +10,15 @@ pub type LabelSetId = u32;
 
 /// The key of the stages that a program marks.
 pub const REGION: &str = "region";
+/// The HTTP request or Celery task that was being served. Where [`Metric::Executions`](super::Metric::Executions) is
+/// measured, each one is an entry of its label.
+pub const REQUEST: &str = "request";
+/// The SQL statement that was being run, with `?` for each value.
+pub const STATEMENT: &str = "statement";
+/// The other end of the socket that was waited for.
+pub const PEER: &str = "peer";
+/// The name that all values of a key share once it has too many.
+pub const OTHER_VALUES: &str = "[other]";
 
 /// One value of a key. Its figures are those of a region, and times are wall times.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

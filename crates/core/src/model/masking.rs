@@ -80,14 +80,14 @@ fields! {
     Label {
         key name parent calls self_s total_s active_s samples probe_s allocations peak_heap_bytes stack_bytes
     } by label,
-    Entry { region thread start_ns duration_ns queued_ns spent },
+    Entry { region thread start_ns duration_ns queued_ns spent gil_ns ready_ns },
     Slices { width_ns pieces },
     Note { code message },
 
     Dump { code processes },
     DumpedProcess { id is_stopped threads tasks },
-    DumpedThread { tid name state holds_gil stack },
-    DumpedTask { name stack },
+    DumpedThread { tid name state holds_gil stack request statement },
+    DumpedTask { name stack request statement },
 
     Comparisons { kind started_unix_s machine comparisons },
     Machine {

@@ -72,6 +72,8 @@ metrics! {
     Seeks: "seeks", Count;
     ReadBytes: "read_bytes", Bytes;
     WrittenBytes: "written_bytes", Bytes;
+    /// How often the SQL statement among the labels was run. It is measured when requests are counted.
+    Executions: "executions", Count;
 }
 
 impl Metric {
@@ -84,6 +86,11 @@ impl Metric {
 
     /// Counts that go wherever their CPU time goes.
     pub const WITH_CPU: [Self; 2] = [Self::Samples, Self::System];
+
+    /// Whether a profile says when its amounts arose.
+    pub fn has_moments(self) -> bool {
+        self.unit() == Unit::Nanoseconds || self == Self::Executions
+    }
 
     /// The metric whose amounts include this one's.
     pub fn part_of(self) -> Option<Self> {

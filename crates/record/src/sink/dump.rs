@@ -31,6 +31,8 @@ impl Sink {
             let task = |(name, frames): (String, Vec<_>)| DumpedTask {
                 name,
                 stack: image.resolver.frames(&mut self.common.tables, &frames, &[]),
+                request: None,
+                statement: None,
             };
             let tasks = tasks.into_iter().map(task).collect();
             let thread = |(tid, state)| {
@@ -41,6 +43,8 @@ impl Sink {
                     state,
                     holds_gil: gil_holder == Some(tid),
                     stack: thread.and_then(|thread| thread.parked_at),
+                    request: None,
+                    statement: None,
                 }
             };
             let threads = threads.into_iter().map(thread).collect();

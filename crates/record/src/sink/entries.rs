@@ -43,7 +43,7 @@ impl Entries {
         let group = EntryGroup { region, thread: Some(thread), count: 1, total_ns, queued_ns, longest_ns };
         builder.add_entries_at(group, start_ns..start_ns);
 
-        let entry = Entry { region, thread, start_ns, duration_ns, queued_ns, spent: Vec::new() };
+        let entry = Entry { region, thread, start_ns, duration_ns, queued_ns, ..Entry::default() };
         let alike = self.slowest.entry((entry.busy_ns().max(1).ilog2(), region)).or_default();
         let rank = alike.partition_point(|longer| longer.busy_ns() >= entry.busy_ns());
         if rank < self.most_alike {

@@ -80,7 +80,9 @@ fn stand_ins(
 ) -> Vec<StackId> {
     let profile = &builder.profile;
     let (mut times, _) = tree::totals(profile, |activity| {
-        activity.cost[Metric::Cpu] + activity.cost[Metric::Wait] + activity.cost[Metric::Await]
+        // A statement that was counted keeps its line, though no sample may have met it.
+        let counted_ns = activity.cost[Metric::Executions].min(1000) * 1_000_000;
+        activity.cost[Metric::Cpu] + activity.cost[Metric::Wait] + activity.cost[Metric::Await] + counted_ns
     });
     for stack in pinned {
         let mut next = Some(stack as usize);

@@ -60,6 +60,9 @@ fn round(profile: &mut Profile) {
     }
     slices.pieces.retain_mut(|piece| {
         let Series::Activity(metric) = piece.series else { return true };
+        if metric.unit() != Unit::Nanoseconds {
+            return true;
+        }
         let carried_ns = carried.entry(metric).or_default();
         let all_ns = piece.amount + *carried_ns;
         (piece.amount, *carried_ns) = (all_ns / UNIT_NS * UNIT_NS, all_ns % UNIT_NS);

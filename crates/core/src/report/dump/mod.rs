@@ -149,7 +149,7 @@ pub fn json(dump: &Dump) -> String {
         let (pid, frames) =
             (code.processes[process.id as usize].pid, |stack| code.frames(stack).map(frame).collect());
         content.threads.extend(process.threads.iter().map(
-            |&DumpedThread { tid, ref name, state, holds_gil, stack }| ThreadJson {
+            |&DumpedThread { tid, ref name, state, holds_gil, stack, .. }| ThreadJson {
                 pid,
                 tid,
                 name,
