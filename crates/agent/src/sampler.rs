@@ -160,11 +160,20 @@ fn walk_python(
     let state = python::thread_state(python, peek, &thread.sampling);
     thread.slot(view).python_state.store(state.unwrap_or(0), Relaxed);
     let Some(state) = state else { return Some(()) };
-    python.walk(peek, state, |peek, frame, code| {
+    let mut visit = |peek: &mut _, frame, code| {
         frames.push(frame);
         if let Frame::Code { key, .. } = frame {
             python::announce(python, peek, buffer, code, key);
             python.is_jitted(peek, code).then(|| view.shared.header.note(Shortfall::Jit));
         }
-    })
+    };
+    let mut entry = None;
+    python.walk(peek, state, |peek, frame, code| {
+        entry = frame.stack_address();
+        visit(peek, frame, code);
+    })?;
+    if let Some((entry, nesting)) = entry.zip(view.shared.header.nesting_threads.load()) {
+        python.walk_parents(peek, &nesting, entry, |peek, frame, (_, code)| visit(peek, frame, code));
+    }
+    Some(())
 }

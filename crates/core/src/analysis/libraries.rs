@@ -19,6 +19,8 @@ pub enum Kind {
     Kernels,
     /// It runs tasks that tare cannot follow.
     Tasks,
+    /// It switches between greenlets in an event loop.
+    Hub,
     /// It compiles or matches regular expressions.
     Regex,
     /// Its calls take whole arrays or many rows, at little more than the cost of one element.
@@ -44,8 +46,8 @@ pub struct Library {
     pub name: &'static str,
     kind: Kind,
     signs: &'static [Sign],
-    /// What stops its threads from spinning.
-    remedy: Option<&'static str>,
+    /// What stops its threads from spinning, or a call from blocking its hub.
+    pub remedy: Option<&'static str>,
 }
 
 const fn row(name: &'static str, kind: Kind, signs: &'static [Sign]) -> Library {
@@ -89,7 +91,11 @@ const LIBRARIES: &[Library] = &[
 
     row("tokio", Kind::Tasks, &[Package("tokio")]),
     row("trio", Kind::Tasks, &[Package("trio")]),
-    row("gevent", Kind::Tasks, &[Package("gevent")]),
+
+    row("gevent", Kind::Hub, &[Package("gevent")])
+        .stopped_by("call gevent.monkey.patch_all() first, or use the hub's threadpool"),
+    row("eventlet", Kind::Hub, &[Package("eventlet")])
+        .stopped_by("call eventlet.monkey_patch() first, or use eventlet.tpool"),
 
     row("re", Kind::Regex, &[Standard("/re/"), BuiltIn("Pattern.")]),
     row("regex", Kind::Regex, &[Family("regex")]),

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 use tare_sys::memory::Still;
-use tare_wire::python::{CODE_HEAD_WORDS, CodeAddresses, Excerpt, Frame, Interpreter, Text};
+use tare_wire::python::{CODE_HEAD_WORDS, CodeAddresses, Excerpt, Frame, Interpreter, NestingThreads, Text};
 
 use crate::event::{Code, CodeEvent, ImageEvent};
 
@@ -24,6 +24,8 @@ pub struct KnownCode {
     addresses: Addresses,
     /// Whether a stack has had code that CPython's JIT compiled.
     pub has_met_jit: bool,
+    /// Where a stack goes on into the parents of a greenlet.
+    pub nesting_threads: NestingThreads,
 }
 
 impl KnownCode {
@@ -38,11 +40,20 @@ impl KnownCode {
         let (mut frames, mut codes) = (Box::<Excerpt>::default(), Vec::new());
         python.touch_frames(memory, state, |code| codes.push(code))?;
         memory.fetch(codes, CODE_HEAD_WORDS);
-        python.walk(memory, state, |memory, frame, address| {
+        let (nesting, mut entry) = (self.nesting_threads, None);
+        let mut visit = |memory: &mut Still, frame, address| {
             frames.push(frame);
             self.has_met_jit |= address != 0 && python.is_jitted(memory, address);
             self.announce_in(python, memory, Some(state), (frame, address), send);
+        };
+        python.walk(memory, state, |memory, frame, address| {
+            entry = frame.stack_address();
+            visit(memory, frame, address);
         })?;
+        if let Some(entry) = entry {
+            python
+                .walk_parents(memory, &nesting, entry, |memory, frame, (_, code)| visit(memory, frame, code));
+        }
         Some(frames.take().iter().collect())
     }
 

@@ -19,6 +19,8 @@ const WRAPPED: u16 = 16;
 /// A coroutine or generator that is not running and has not ended.
 pub struct Suspended {
     pub frame: Frame,
+    /// Those of the frame, and of its code object.
+    pub address: u64,
     pub code: u64,
     /// Unchecked, since before 3.13 nothing says whether a generator awaits anything.
     pub awaited: Option<u64>,
@@ -65,7 +67,7 @@ impl Interpreter {
             _ => memory.field(frame, FRAME_STACK)?.wrapping_sub(16),
         };
         let awaited = memory.word(top).filter(|_| may_await).map(|tagged| tagged & !7);
-        Some(Suspended { frame: Frame::Code { key, offset }, code, awaited })
+        Some(Suspended { frame: Frame::Code { key, offset }, address: frame, code, awaited })
     }
 
     pub fn is_coroutine_code(&self, memory: &mut impl Memory, code: u64) -> Option<bool> {

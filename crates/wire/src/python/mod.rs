@@ -6,6 +6,7 @@
 mod addresses;
 mod coroutines;
 mod excerpt;
+mod greenlets;
 mod layout;
 mod objects;
 mod own_frames;
@@ -14,6 +15,7 @@ mod states;
 pub use addresses::CodeAddresses;
 pub use coroutines::Suspended;
 pub use excerpt::Excerpt;
+pub use greenlets::{GreenletLayout, NestingThreads, SharedNestingThreads};
 use layout::*;
 pub use objects::{CodeContents, Value};
 pub use own_frames::OwnFrame;
@@ -68,6 +70,10 @@ impl Frames<'_> {
 }
 
 impl Frame {
+    pub fn stack_address(self) -> Option<u64> {
+        if let Self::Entry { stack_address } = self { Some(stack_address) } else { None }
+    }
+
     pub fn to_words(self) -> [u64; 2] {
         match self {
             Self::Entry { stack_address } => [1, stack_address],

@@ -2,6 +2,7 @@
 
 use super::Finding;
 use crate::analysis::Summary;
+use crate::analysis::libraries::Kind;
 use crate::analysis::lines::Line;
 use crate::analysis::tree::seconds as to_seconds;
 use crate::model::{LONG_STEP_NS, Metric};
@@ -30,11 +31,20 @@ fn finding(summary: &Summary, line: &Line) -> Finding {
         ),
     };
     let remedy = match line.cost[Metric::LoopBlocked] > line.cost[Metric::LoopHeld] / 2 {
-        true => "It blocks: await an async call instead, or use asyncio.to_thread",
-        false => "It computes: do less, or move it to a thread or a process",
+        true => format!(
+            "It blocks: {}",
+            hub_remedy(summary).unwrap_or("await an async call instead, or use asyncio.to_thread")
+        ),
+        false => "It computes: do less, or move it to a thread or a process".to_owned(),
     };
     let place = summary.place_by(line, Metric::LoopHeld);
     let message = format!("Loop blocked: {place} holds the event loop {how_long}. {remedy}.");
     Finding::new("loop_blocked", message, summary.users_place(line.site))
         .saving(super::gain::of_wall(summary, held_s))
+}
+
+/// For a program whose loop is gevent's or eventlet's.
+fn hub_remedy(summary: &Summary) -> Option<&'static str> {
+    let hubs = summary.profile.functions.iter().filter(|function| function.name.ends_with("Hub.run"));
+    hubs.filter_map(|function| Kind::Hub.library_of(function)).find_map(|library| library.remedy)
 }

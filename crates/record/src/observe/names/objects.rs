@@ -6,7 +6,8 @@ use tare_wire::python::{Interpreter, Text};
 
 use tare_symbols::code;
 
-const MODULES: [&str; 4] = ["asyncio.tasks", "threading", "multiprocessing.process", "linecache"];
+const MODULES: [&str; 5] =
+    ["asyncio.tasks", "greenlet._greenlet", "threading", "multiprocessing.process", "linecache"];
 const MOST_CELL_LINES: u64 = 10_000;
 
 #[derive(Default)]

@@ -21,6 +21,10 @@ pub struct Chain {
     pub name: String,
     /// Innermost first. There are none if its coroutine is not Python's, as with Cython's.
     pub frames: Vec<Frame>,
+    /// For each of them, its own address and its code object's.
+    pub addresses: Vec<(u64, u64)>,
+    /// Tells it from an earlier task at its address, where the name does not.
+    pub errand: u64,
     pub waiter: Waiter,
     /// It waits for the end of other tasks.
     pub awaits_tasks: bool,
@@ -82,13 +86,14 @@ impl Chains {
                 python.attribute(memory, task, "_name").unwrap_or(0),
             ],
         };
-        let (mut frames, mut next) = (Vec::new(), Some(coroutine));
+        let (mut frames, mut addresses, mut next) = (Vec::new(), Vec::new(), Some(coroutine));
         for _ in 0..LONGEST_CHAIN {
             let Some(object) = next else { break };
             next = match self.kind(python, memory, object) {
                 Some(Kind::Generator) => python.suspended(memory, object).and_then(|suspended| {
                     code.announce(python, memory, suspended.frame, suspended.code, send);
                     frames.push(suspended.frame);
+                    addresses.push((suspended.address, suspended.code));
                     suspended.awaited
                 }),
                 Some(Kind::Wrapper) => python.wrapped(memory, object),
@@ -98,11 +103,14 @@ impl Chains {
         let is_foreign = future != 0 && self.kind(python, memory, coroutine) == Some(Kind::Other);
         (is_foreign || !frames.is_empty()).then_some(())?;
         frames.reverse();
+        addresses.reverse();
         // Until someone asks for its name, a task has only its number.
         let numbered = python.small_number(memory, name).map(|number| format!("Task-{number}"));
         Some(Chain {
             name: numbered.or_else(|| objects::text(python, memory, name)).unwrap_or_default(),
             frames,
+            addresses,
+            errand: 0,
             waiter: if is_native { self.waiter(python, memory, task) } else { Waiter::Nobody },
             is_ready: is_native && (future == 0 || self.is_done(python, memory, future) == Some(true)),
             awaits_tasks: future != 0

@@ -82,7 +82,10 @@ impl TaskCounts {
                 let chain = read(task);
                 let nowhere = if self.seen.contains_key(&task) { NOWHERE } else { NOT_BEGUN };
                 let (place, name) = chain.as_ref().map_or((nowhere, 0), |chain| {
-                    (FxBuildHasher.hash_one(&chain.frames), FxBuildHasher.hash_one(&chain.name))
+                    (
+                        FxBuildHasher.hash_one(&chain.frames),
+                        FxBuildHasher.hash_one((&chain.name, chain.errand)),
+                    )
                 });
                 let now = Seen { place, name, since_ns: now_ns };
                 let seen = self.seen.entry(task).or_insert(now);

@@ -1,7 +1,8 @@
-//! Follows one process's asyncio from outside: where its tasks are suspended, and which steps hold a loop.
+//! Follows one process's asyncio and greenlets from outside: where its tasks are suspended, and which steps hold a loop.
 
 mod chains;
 mod counts;
+mod greenlets;
 mod list;
 mod loop_frame;
 mod steps;
@@ -19,8 +20,9 @@ use crate::clock::aged;
 use crate::event::ImageEvent;
 use crate::observe::threads::Observation;
 use crate::source::KnownCode;
-use chains::Chains;
+use chains::{Chain, Chains};
 use counts::TaskCounts;
+use greenlets::Greenlets;
 use list::TaskList;
 use steps::Steps;
 
@@ -35,6 +37,9 @@ const LATER_REST_FACTORS: [u64; 2] = [160, 800];
 const ALERT_NS: u64 = 5_000_000_000;
 /// The first readings of many tasks are slow, and must not put off the next for long.
 const LONGEST_REST_NS: u64 = 400_000_000;
+/// The CPU time that the search for greenlets may take at once: on attaching, and for a dump.
+const FIRST_SEARCH_NS: u64 = 50_000_000;
+const DUMP_SEARCH_NS: u64 = 5_000_000_000;
 
 /// What is needed to read one Python process.
 pub struct Python<'a> {
@@ -47,6 +52,7 @@ pub struct Python<'a> {
 pub struct Asyncio {
     list: Option<TaskList>,
     chains: Chains,
+    greenlets: Greenlets,
     counts: TaskCounts,
     steps: Steps,
     random: SmallRng,
@@ -68,6 +74,7 @@ impl Asyncio {
         Self {
             list,
             chains,
+            greenlets: Greenlets::default(),
             counts,
             steps,
             random,
@@ -92,6 +99,15 @@ impl Asyncio {
         REST_FACTOR * self.cost_ns > 3 * READING_NS
     }
 
+    /// Before a running process's first poll, since a thread may stay in the greenlet that it is found in.
+    pub fn catch_up(&mut self, python: &mut Python) {
+        if self.polled_ns.is_none() {
+            self.greenlets.search_now(python, FIRST_SEARCH_NS);
+            self.greenlets.list(python.interpreter, &mut Still::new(python.pid), 0);
+            python.code.nesting_threads = self.greenlets.nesting_threads().unwrap_or_default();
+        }
+    }
+
     /// Returns the CPU time that reading the tasks took, which has a rest of its own.
     pub fn poll(
         &mut self,
@@ -105,9 +121,10 @@ impl Asyncio {
             self.billed_ns = since.start;
         }
         // Many programs import asyncio and never use it.
-        let is_followed = self.has_tasks || self.list.is_some() && since.end < YOUNG_NS;
+        let is_imported = self.list.is_some() || self.greenlets.is_imported();
+        let is_followed = self.has_tasks || is_imported && since.end < YOUNG_NS;
         if is_followed {
-            self.steps.poll(python, observations, since, send);
+            self.steps.poll(python, &self.greenlets, observations, since, send);
         }
         self.counts.is_server |= observations.last().is_some_and(|observation| observation.is_in_server);
         self.has_run |=
@@ -115,6 +132,9 @@ impl Asyncio {
         if since.end < self.due_ns {
             return 0;
         }
+        // The search has a budget of its own.
+        let search_ns = crate::clock::thread_cpu_ns();
+        self.has_run |= self.greenlets.search(python, self.has_run, since.end);
         let before_ns = crate::clock::thread_cpu_ns();
         let has_read = std::mem::take(&mut self.has_run) && self.read(python, since.end, send).is_some();
         self.counts.bill(std::mem::replace(&mut self.billed_ns, since.end)..since.end, send);
@@ -132,17 +152,25 @@ impl Asyncio {
         let mean_ns =
             usual_ns.max(factor * self.cost_ns).max(REST_FACTOR / 4 * cost_ns.saturating_sub(8_000_000));
         self.due_ns = since.end + self.random.random_range(mean_ns / 4..=mean_ns * 3 / 2);
-        cost_ns
+        cost_ns + before_ns.saturating_sub(search_ns)
     }
 
     fn read(&mut self, python: &mut Python, now_ns: u64, send: &mut impl FnMut(ImageEvent)) -> Option<()> {
         self.list = self.list.take().or_else(|| TaskList::find(python));
         let memory = &mut Still::new(python.pid);
-        let tasks = self.list.as_mut()?.tasks(python.interpreter, memory);
+        (self.list.is_some() || self.greenlets.is_imported()).then_some(())?;
+        let tasks = self.tasks(python, memory, now_ns);
         self.has_tasks |= !tasks.is_empty();
-        let read = |task| self.chains.read(python, memory, task, send);
+        let read = |task| read_chain((&mut self.chains, &mut self.greenlets), python, memory, task, send);
         self.counts.take(&tasks, now_ns, &mut self.random, read);
+        python.code.nesting_threads = self.greenlets.nesting_threads().unwrap_or_default();
         Some(())
+    }
+
+    fn tasks(&mut self, python: &Python, memory: &mut Still, now_ns: u64) -> Vec<u64> {
+        let mut tasks = self.greenlets.list(python.interpreter, memory, now_ns);
+        tasks.extend(self.list.iter_mut().flat_map(|list| list.tasks(python.interpreter, memory)));
+        tasks
     }
 
     /// Every suspended task's name and frames.
@@ -152,10 +180,11 @@ impl Asyncio {
         send: &mut impl FnMut(ImageEvent),
     ) -> Vec<(String, Vec<Frame>)> {
         let memory = &mut Still::new(python.pid);
-        let tasks = TaskList::find(python).map(|mut list| list.tasks(python.interpreter, memory));
-        let read =
-            |task| self.chains.read(python, memory, task, send).map(|chain| (chain.name, chain.frames));
-        tasks.into_iter().flatten().filter_map(read).collect()
+        self.list = TaskList::find(python);
+        self.greenlets.search_now(python, DUMP_SEARCH_NS);
+        let tasks = self.tasks(python, memory, 0);
+        let read = |task| read_chain((&mut self.chains, &mut self.greenlets), python, memory, task, send);
+        tasks.into_iter().filter_map(read).map(|chain| (chain.name, chain.frames)).collect()
     }
 
     /// Sends all awaiting up to the last poll.
@@ -169,4 +198,20 @@ impl Asyncio {
         self.flush(send);
         self.steps.close(send);
     }
+}
+
+/// Of a task of either sort. Nothing unless it is suspended.
+fn read_chain(
+    (chains, greenlets): (&mut Chains, &mut Greenlets),
+    python: &mut Python,
+    memory: &mut Still,
+    task: u64,
+    send: &mut impl FnMut(ImageEvent),
+) -> Option<Chain> {
+    if greenlets.is_listed(task) {
+        return greenlets.read(python, memory, task, send);
+    }
+    let mut chain = chains.read(python, memory, task, send)?;
+    greenlets.splice(python, memory, &mut chain, send);
+    Some(chain)
 }

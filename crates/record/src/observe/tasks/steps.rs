@@ -8,6 +8,7 @@ use tare_sys::memory::{Live, Still};
 use tare_wire::python::{Frame, Interpreter};
 
 use super::Python;
+use super::greenlets::Greenlets;
 use super::loop_frame::{LoopFrame, StepId};
 use crate::event::ImageEvent;
 use crate::observe::threads::Observation;
@@ -85,6 +86,7 @@ impl Steps {
     pub fn poll(
         &mut self,
         &Python { pid, interpreter: python, .. }: &Python,
+        greenlets: &Greenlets,
         observations: &[Observation],
         since: &Range<u64>,
         send: &mut impl FnMut(ImageEvent),
@@ -129,7 +131,7 @@ impl Steps {
             step.blocked_ns += if observation.is_running { 0 } else { length_ns };
             let age_ns = since.end - step.unsent.start;
             if age_ns >= SUSPECT_NS && since.end > step.seen_ns && step.attempts < ATTEMPTS {
-                let answer = holds_loop(python, pid, state, step);
+                let answer = holds_loop(python, pid, state, step, greenlets);
                 step.holds_loop = answer == Some(true);
                 step.attempts = if answer.is_some() { ATTEMPTS } else { step.attempts + 1 };
             }
@@ -148,10 +150,12 @@ impl Steps {
 }
 
 /// The innermost frame that says anything decides. `None` if the thread moved too much while it was read.
-fn holds_loop(python: Interpreter, pid: u32, state: u64, step: &Step) -> Option<bool> {
+fn holds_loop(python: Interpreter, pid: u32, state: u64, step: &Step, greenlets: &Greenlets) -> Option<bool> {
     let (memory, mut answer, mut depth) = (&mut Still::new(pid), None, 0);
+    let mut entry = None;
     python.touch_frames(memory, state, drop);
     python.walk(memory, state, |memory, frame, code| {
+        entry = frame.stack_address();
         if answer.is_none() && matches!(frame, Frame::Code { .. }) {
             let is_coroutine = python.is_coroutine_code(memory, code) == Some(true);
             let mut is = |name| python.is_named(memory, code, name);
@@ -166,8 +170,10 @@ fn holds_loop(python: Interpreter, pid: u32, state: u64, step: &Step) -> Option<
         }
     })?;
     let frame = step.search.found;
-    let answer =
-        answer.unwrap_or_else(|| frame.is_some_and(|it| it.has_left_for_greenlet(python, memory, state)));
+    let answer = answer.unwrap_or_else(|| {
+        entry.is_some_and(|entry| greenlets.holds_hub(python, memory, entry))
+            || frame.is_some_and(|it| it.has_left_for_greenlet(python, memory, state))
+    });
     let is_same_id =
         || step.id.is_some() && frame.and_then(|it| it.step(python, &mut Still::new(pid))) == step.id;
     (python.context_switches(&mut Live(pid), state) == Some(step.switches) || is_same_id()).then_some(answer)

@@ -125,6 +125,10 @@ impl Target {
         self.labels.clear();
         self.label_regions(&round.since, tree, outbox);
 
+        if let (Sampler::Outside(_), Some(interpreter)) = (&self.sampler, self.waits.python) {
+            let (objects, code) = (&mut self.naming.objects, &mut self.waits.code);
+            self.asyncio.catch_up(&mut Python { pid: self.pid, interpreter, objects, code });
+        }
         let send = &mut |event| events.push(event);
         let observations = self.waits.poll(&self.threads(), has_exited, &round.since, &self.labels, send);
         // What a thread wrote just before it was found waiting must come first: its last tick, or a new library.
@@ -157,6 +161,9 @@ impl Target {
         round.must_keep_up |= self.asyncio.was_held_lately(round.since.end);
         round.has_steps |= self.asyncio.has_stepped_lately(round.since.end);
         round.has_many_tasks |= self.asyncio.has_many_tasks();
+        if let Some(agent) = self.agent() {
+            agent.header().nesting_threads.store(&self.waits.code.nesting_threads);
+        }
         self.send(events, outbox);
     }
 

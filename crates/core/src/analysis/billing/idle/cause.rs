@@ -179,6 +179,10 @@ impl<'a> Frames<'a> {
         if let Some(runtime) = runtime.filter(|_| is_polling || on.is_futex()) {
             return Cause::UnseenTasks(runtime);
         }
+        if let Some(hub) = self.resting_hub().filter(|_| is_polling || on == Blocker::Timer) {
+            // A release of greenlet whose layout is unknown shows no tasks.
+            return if has_tasks { Cause::Request } else { Cause::UnseenTasks(hub) };
+        }
         match on {
             Blocker::Listener => Cause::Request,
             _ if self.all[..self.installed].iter().any(is_serving) => Cause::Request,
@@ -198,6 +202,13 @@ impl<'a> Frames<'a> {
             Blocker::Transfer => Cause::Transfer,
             Blocker::Other => Cause::Other,
         }
+    }
+
+    /// The library whose hub this is, unless it has called back into other code.
+    fn resting_hub(&self) -> Option<&'static str> {
+        let python = self.all.iter().filter(|function| function.language == Language::Python);
+        let mut own = python.map_while(|function| Some((function, Kind::Hub.library_of(function)?)));
+        own.find(|(function, _)| function.name.ends_with("Hub.run")).map(|(_, library)| library.name)
     }
 
     fn is_loop_at_rest(&self, is_polling: bool) -> bool {
