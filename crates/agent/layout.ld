@@ -29,6 +29,8 @@ SECTIONS {
         *(.text.*4core3str* .text.*4core3num* .text.*4core5slice* .text.*4spin*)
         *(.text.*)
     }
+    /* Only samples read it. */
+    .known : { *(.known) }
     .eh_frame_hdr : { *(.eh_frame_hdr) } :code :unwinding
     .eh_frame : { KEEP(*(.eh_frame)) } :code
 

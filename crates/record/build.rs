@@ -1,4 +1,4 @@
-//! Builds the three agents, so that the library can embed them and every install is one self-contained file.
+//! Builds the agents, so that the library can embed them and every install is one self-contained file.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -12,7 +12,9 @@ fn main() {
     let target = env::var("TARGET").expect("cargo sets TARGET");
     let layout = PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").expect("cargo sets CARGO_MANIFEST_DIR"))
         .join("../agent/layout.ld");
-    for (name, features) in [("sampling", ""), ("counting", "counting"), ("copies", "copies")] {
+    for (name, features) in
+        [("sampling", ""), ("requests", "requests"), ("counting", "counting"), ("copies", "copies")]
+    {
         let mut cargo = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"));
         cargo.args(["rustc", "--manifest-path", "../agent/Cargo.toml", "--profile", "agent", "--locked"]);
         cargo.args(["--features", features, "--target", &target, "--target-dir"]).arg(out.join("target"));

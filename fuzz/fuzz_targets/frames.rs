@@ -70,7 +70,7 @@ fn walk<const MINOR: u64>(input: &[u8], holds_still: bool) {
 
     let state = interpreter.find_state(memory, TID).unwrap_or(4096);
     let mut frames = Vec::new();
-    _ = interpreter.walk(memory, state, |memory, frame, code| {
+    _ = interpreter.walk(memory, state, |memory, frame, (_, code)| {
         assert_eq!(Frame::from_words(frame.to_words()), Some(frame));
         if let Frame::Code { .. } = frame
             && frames.len() < 16

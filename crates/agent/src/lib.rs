@@ -7,7 +7,7 @@
 //!
 //! 1. `entry`: every symbol that the program, the loader or the kernel calls.
 //! 2. `lifecycle`, `launch` and `sampler`.
-//! 3. `counting`, through its `mod.rs` alone.
+//! 3. `counting` and `requests`, each through its `mod.rs` alone, and `interpreter` below both.
 //! 4. What they share: threads, signals, regions, modules, sandboxes, Python, workspaces and the connection to tare.
 //! 5. `loader`, `arguments`, `space`, `sys`, and `arch`, which has all that is particular to x86-64.
 
@@ -22,6 +22,8 @@ mod connection;
 mod counting;
 #[cfg(not(test))]
 mod entry;
+#[cfg(feature = "interpreter")]
+mod interpreter;
 mod launch;
 mod lifecycle;
 mod loader;
@@ -34,6 +36,8 @@ mod patch;
 mod peek;
 mod python;
 mod regions;
+#[cfg(feature = "requests")]
+mod requests;
 mod sampler;
 mod sandbox;
 mod signal;

@@ -45,6 +45,8 @@ pub fn start(arguments: Option<Arguments>) {
     python::discover(&loader::symbol);
     #[cfg(feature = "counting")]
     crate::counting::prepare();
+    #[cfg(feature = "requests")]
+    crate::requests::prepare(&loader::symbol);
     // musl has its own use for the timers' signal, and valgrind its own for every signal and stack.
     let stack_end =
         loader::symbol(c"__libc_stack_end").filter(|_| loader::symbol(c"gnu_get_libc_version").is_some());
@@ -71,6 +73,8 @@ pub fn start(arguments: Option<Arguments>) {
         }
         #[cfg(feature = "counting")]
         crate::counting::begin(session);
+        #[cfg(feature = "requests")]
+        crate::requests::begin();
         sandbox::is_foreseen().then(enter_sandbox);
         note_start(&view.shared.header.start_ns, began_ns);
     }
@@ -117,6 +121,8 @@ pub unsafe fn meet_python(caller: u64) {
         python::discover(find).then_some(())?;
         #[cfg(feature = "counting")]
         crate::counting::meet_python(find, &mut workspace.peek);
+        #[cfg(feature = "requests")]
+        crate::requests::meet_python(find);
         introduce(workspace.buffer.bytes(), false);
         modules::announce_new(workspace)
     });
@@ -217,6 +223,8 @@ extern "C" fn after_fork_in_child() {
         begin(view, false);
         #[cfg(feature = "counting")]
         crate::counting::after_fork_in_child(session);
+        #[cfg(feature = "requests")]
+        crate::requests::after_fork_in_child();
         note_start(&view.shared.header.start_ns, began_ns);
     }
 }

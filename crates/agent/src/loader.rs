@@ -271,7 +271,7 @@ impl<F: Copy> Real<F> {
         Self { name, address: AtomicUsize::new(0), signature: PhantomData }
     }
 
-    #[cfg(feature = "counting")]
+    #[cfg(feature = "interpreter")]
     pub fn find_with(&self, find: Find) {
         self.address.store(find(self.name).map_or(0, |symbol| symbol.address), Relaxed);
     }

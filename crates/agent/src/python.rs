@@ -4,14 +4,16 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use tare_wire::memory::Memory;
-use tare_wire::python::{CodeAddresses, CodeParts, Interpreter, Symbols, Text};
+use tare_wire::python::requests::{Finder, Hints, Objects};
+use tare_wire::python::{CodeAddresses, CodeParts, Frame, Interpreter, Symbols, Text};
 use tare_wire::record::Record;
+use tare_wire::shared::{Shortfall, View};
 
 use crate::loader::Find;
 use crate::peek::{Peek, Sure};
 use crate::space::Pages;
 use crate::threads::Sampling;
-use crate::workspace::Buffer;
+use crate::workspace::{Buffer, Workspace};
 use crate::{connection, sys};
 
 static FOUND: spin::Once<(Symbols, Option<Interpreter>)> = spin::Once::new();
@@ -19,6 +21,8 @@ static FOUND: spin::Once<(Symbols, Option<Interpreter>)> = spin::Once::new();
 /// Keys of the code objects that tare has been sent. One that is pushed out is simply sent again.
 #[unsafe(link_section = ".bss.tables")]
 static ANNOUNCED: Pages<[AtomicU64; 1 << 14]> = Pages([const { AtomicU64::new(0) }; 1 << 14]);
+#[unsafe(link_section = ".bss.tables")]
+static HINTS: Hints = Hints::new();
 static ANY_ANNOUNCED: AtomicBool = AtomicBool::new(false);
 static PID: AtomicU32 = AtomicU32::new(0);
 
@@ -49,11 +53,48 @@ pub fn interpreter() -> Option<&'static Interpreter> {
     FOUND.get()?.1.as_ref()
 }
 
+#[inline]
+pub fn objects() -> Option<Objects<'static>> {
+    Some(Objects { python: interpreter()?, hints: &HINTS })
+}
+
+/// The same, knowing which process it is in.
+pub fn own(python: &Interpreter) -> Interpreter {
+    python.in_process(PID.load(Relaxed))
+}
+
+/// Leaves the calling thread's frames and the notes on them in the workspace, and sends the code objects that tare lacks.
+/// `None` if they make no sense.
+pub fn walk(
+    view: &View,
+    Workspace { peek, frames, notes, buffer }: &mut Workspace,
+    state: u64,
+) -> Option<()> {
+    let (objects @ Objects { python, .. }, header) = (objects()?, &view.shared.header);
+    let mut finder = Finder::new(objects, header.guide.load(), notes);
+    python.walk_nested(
+        peek,
+        state,
+        header.nesting_threads.load().as_ref(),
+        |peek, frame, addresses @ (_, code)| {
+            frames.push(frame);
+            if let Frame::Code { key, .. } = frame {
+                announce(python, peek, buffer, code, key);
+                python.is_jitted(peek, code).then(|| header.note(Shortfall::Jit));
+                finder.see(peek, frame, addresses);
+            }
+        },
+    )?;
+    let is_in_call = python.is_in_call(peek, state);
+    finder.finish_thread(peek, state, is_in_call);
+    Some(())
+}
+
 /// The state in which the calling thread runs Python code. The answer is remembered, and a thread that has none is
 /// spared from searching hundreds of other threads' states every time.
 pub fn thread_state(python: &Interpreter, peek: &mut Peek, sampling: &Sampling) -> Option<u64> {
     let (tid, known, patience) = (peek.tid(), &sampling.python_state, &sampling.python_patience);
-    let (state, python) = (known.load(Relaxed), python.in_process(PID.load(Relaxed)));
+    let (state, python) = (known.load(Relaxed), own(python));
     if state != 0 && python.is_current_state(peek, state, tid) {
         return Some(state);
     }
@@ -89,7 +130,7 @@ pub fn announce(
         let [name, file, positions] = extents.map(|extent| bytes.split_off(..extent.length));
         let globals = Text { width: parts.file.width, data: file? }.may_name_template().then(|| {
             let tid = peek.tid();
-            let state = python.in_process(PID.load(Relaxed)).find_state(peek, tid).ok()?;
+            let state = own(python).find_state(peek, tid).ok()?;
             python.globals(peek, state, code)
         });
         let addresses = CodeAddresses { code, globals: globals.flatten().unwrap_or(0) };
@@ -97,17 +138,25 @@ pub fn announce(
     })
 }
 
+fn announced(key: u64) -> &'static AtomicU64 {
+    &ANNOUNCED.0[(key >> 8) as usize % ANNOUNCED.0.len()]
+}
+
+#[inline]
+pub fn is_announced(key: u64) -> bool {
+    announced(key).load(Acquire) == key
+}
+
 /// `read` is called only if tare lacks the key.
 #[inline]
 pub fn announce_with<'a>(key: u64, read: impl FnOnce() -> Option<Record<'a>>) -> Option<bool> {
-    let announced = &ANNOUNCED.0[(key >> 8) as usize % ANNOUNCED.0.len()];
-    if announced.load(Acquire) == key {
+    if is_announced(key) {
         return Some(true);
     }
     let is_sent = connection::write(&read()?);
     if is_sent {
         ANY_ANNOUNCED.store(true, Relaxed);
-        announced.store(key, Release);
+        announced(key).store(key, Release);
     }
     Some(is_sent)
 }

@@ -3,7 +3,6 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use tare_wire::python::Frame;
 use tare_wire::record::{Record, SampleHead};
 use tare_wire::shared::{Shortfall, View};
 
@@ -115,9 +114,10 @@ fn take_sample(
         return None;
     } else {
         workspace.frames.clear();
+        workspace.notes.clear();
     }
 
-    let Workspace { peek, frames, buffer } = workspace;
+    let Workspace { peek, frames, notes, buffer } = workspace;
     let state = thread.slot(view).python_state.load(Relaxed);
     let head = SampleHead {
         tid: thread.tid(),
@@ -144,36 +144,16 @@ fn take_sample(
     };
     let words = depth.map_or(FOREIGN_STACK_COPY_BYTES, |depth| depth.min(STACK_COPY_BYTES)) as usize / 8;
     let stack = peek.copy_stack(start, depth.is_some(), &mut buffer.0[..words]);
-    if !connection::write(&Record::Sample { head, frames: frames.take(), stack }) {
+    if !connection::write(&Record::Sample { head, frames: frames.take(), stack, notes: notes.bytes() }) {
         view.shared.header.lost_samples.fetch_add(1, Relaxed);
     }
     Some(())
 }
 
-/// Leaves the frames in the workspace, and sends the code objects that tare lacks. `None` if they make no sense.
-fn walk_python(
-    view: &View,
-    Workspace { peek, frames, buffer }: &mut Workspace,
-    thread: &Thread,
-) -> Option<()> {
+/// `None` if the frames make no sense.
+fn walk_python(view: &View, workspace: &mut Workspace, thread: &Thread) -> Option<()> {
     let Some(python) = python::interpreter() else { return Some(()) };
-    let state = python::thread_state(python, peek, &thread.sampling);
+    let state = python::thread_state(python, &mut workspace.peek, &thread.sampling);
     thread.slot(view).python_state.store(state.unwrap_or(0), Relaxed);
-    let Some(state) = state else { return Some(()) };
-    let mut visit = |peek: &mut _, frame, code| {
-        frames.push(frame);
-        if let Frame::Code { key, .. } = frame {
-            python::announce(python, peek, buffer, code, key);
-            python.is_jitted(peek, code).then(|| view.shared.header.note(Shortfall::Jit));
-        }
-    };
-    let mut entry = None;
-    python.walk(peek, state, |peek, frame, code| {
-        entry = frame.stack_address();
-        visit(peek, frame, code);
-    })?;
-    if let Some((entry, nesting)) = entry.zip(view.shared.header.nesting_threads.load()) {
-        python.walk_parents(peek, &nesting, entry, |peek, frame, (_, code)| visit(peek, frame, code));
-    }
-    Some(())
+    state.map_or(Some(()), |state| python::walk(view, workspace, state))
 }

@@ -6,6 +6,7 @@
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 
+use tare_wire::python::requests::Notes;
 use tare_wire::python::{Excerpt, MAX_CODE_BYTES};
 use tare_wire::shared::Shortfall;
 
@@ -56,6 +57,7 @@ pub fn wait_until_unused() {
 pub struct Workspace {
     pub peek: Peek,
     pub frames: Excerpt,
+    pub notes: Notes,
     pub buffer: Buffer,
 }
 
@@ -91,6 +93,7 @@ pub unsafe fn in_handler<T>(thread: usize, work: impl FnOnce(&mut Workspace) -> 
             let workspace = &mut *top.cast::<Workspace>();
             workspace.peek.begin();
             workspace.frames.clear();
+            workspace.notes.clear();
             result = work.take().map(|work| work(workspace));
         });
     }

@@ -31,6 +31,7 @@ Examples:
   tare run train.py --epochs 3     profile a script with the python3 on the path
   tare run --all train.py          add calls, memory, copies and I/O from a second run
   tare run --leaks serve.py        find the line whose memory keeps growing
+  tare run --requests serve.py     count and time each request, and find repeated queries
   tare run -o blur.tare ./blur     profile a native program, and name the saved file
   tare run --every 1m --keep 2GB -o profiles/ serve.py
                                    stay on, with a file for each minute
@@ -43,6 +44,9 @@ pub struct Args {
     /// Find the lines whose memory keeps growing, in one run and at little cost
     #[arg(long, group = "counts")]
     leaks: bool,
+    /// Count and time each request, and count its SQL statements, in the timed run
+    #[arg(long, conflicts_with_all = ["leaks", "one_run"])]
+    requests: bool,
     /// Count Python calls exactly, in a second run
     #[arg(long, group = "counts")]
     calls: bool,
@@ -140,7 +144,8 @@ fn record(args: &Args) -> Result<Option<i32>> {
     let mut launcher = Launcher::new().map_err(|error| anyhow::anyhow!("cannot start a process: {error}"))?;
     if let Some(archive) = rotation.open(output.as_deref())? {
         let (writer, describe) = (Writer::start(archive)?, describer(args));
-        let options = Options { checkpoint: Some(writer.checkpoint(describe.clone())), ..Options::default() };
+        let checkpoint = Some(writer.checkpoint(describe.clone()));
+        let options = Options { requests: args.requests, checkpoint, ..Options::default() };
         let (last, _) = launcher.run(&args.command, Streams::Inherited(None), options)?;
         let exit_code = last.exit_code;
         let is_saved = writer.finish(describe(last), *quiet);
@@ -162,6 +167,7 @@ fn record(args: &Args) -> Result<Option<i32>> {
     let options = Options {
         counting: if args.one_run { counting } else { Counting::default() },
         leaks: args.leaks,
+        requests: args.requests,
         checkpoint,
         ..Options::default()
     };

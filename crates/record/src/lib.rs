@@ -69,6 +69,8 @@ pub struct Options {
     pub counting: Counting,
     /// Follow allocations, as counting memory does, but not copies. That slows the program far less.
     pub leaks: bool,
+    /// Count and time requests, and count statements. It does not go with other counts.
+    pub requests: bool,
     /// Measure only between the program's calls of `tare_agent_resume` and `tare_agent_pause`.
     pub gated: bool,
     /// Track every block, small Python objects included, so that the heap's peak is exact.
@@ -87,12 +89,13 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn start(options: Options) -> Result<Self, Error> {
-        let Options { counting, leaks, gated, every_allocation, is_dense, checkpoint } = options;
+        let Options { counting, leaks, requests, gated, every_allocation, is_dense, checkpoint } = options;
         let flags = [
             (counting.calls, session::COUNT_CALLS),
             (counting.memory || leaks, session::COUNT_MEMORY),
             (counting.memory, session::COUNT_COPIES),
             (counting.io, session::COUNT_IO),
+            (requests, session::COUNT_REQUESTS),
             (gated, session::GATED),
             (every_allocation, session::EVERY_ALLOCATION),
         ];

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::mpsc::{SyncSender, TrySendError};
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Label, LabelId};
+use tare_core::model::{Label, LabelId, OTHER_VALUES};
 
 use crate::event::{CodeEvent, CountEvent, Event, ImageEvent, ImageId, Sample, Stack};
 
@@ -13,6 +13,14 @@ const LARGEST_BATCH: usize = 128;
 const MOST_WAITING: usize = 8192;
 /// Of the stack of a sample that must wait there.
 const KEPT_STACK_WORDS: usize = 1024;
+
+/// How many names of one sort a key may have.
+#[derive(Clone, Copy)]
+pub struct Quota {
+    pub key: &'static str,
+    pub of: &'static str,
+    pub most: usize,
+}
 
 pub struct Outbox {
     batch: Vec<Event>,
@@ -26,12 +34,14 @@ pub struct Outbox {
     is_filler_next: bool,
     labels: FxHashMap<(&'static str, Option<LabelId>, String), LabelId>,
     keys: Vec<&'static str>,
+    /// How many names each quota has given out.
+    names: FxHashMap<&'static str, usize>,
     sender: SyncSender<Vec<Event>>,
 }
 
 impl Outbox {
     pub fn new(sender: SyncSender<Vec<Event>>, must_not_wait: bool) -> Self {
-        let (batch, waiting, labels, keys) = Default::default();
+        let (batch, waiting, labels, keys, names) = Default::default();
         let most_waiting = if must_not_wait { MOST_WAITING } else { 0 };
         Self {
             batch,
@@ -42,6 +52,7 @@ impl Outbox {
             is_filler_next: false,
             labels,
             keys,
+            names,
             sender,
         }
     }
@@ -53,6 +64,26 @@ impl Outbox {
             self.keys.push(key);
             self.keys.len() as LabelId - 1
         })
+    }
+
+    /// The same for a value of which there may be no end.
+    pub fn label_within(&mut self, Quota { key, of, most }: Quota, name: String) -> LabelId {
+        let identity = (key, None, name);
+        if let Some(&known) = self.labels.get(&identity) {
+            return known;
+        }
+        let names = self.names.entry(of).or_default();
+        *names += 1;
+        let name = if *names > most { OTHER_VALUES.into() } else { identity.2 };
+        self.label(key, name, None)
+    }
+
+    pub fn is_other(&self, label: LabelId) -> bool {
+        self.labels.get(&(self.key_of(label), None, OTHER_VALUES.into())) == Some(&label)
+    }
+
+    pub fn rename(&mut self, label: LabelId, name: String) {
+        self.batch.push(Event::Renamed(label, name));
     }
 
     pub fn key_of(&self, label: LabelId) -> &'static str {

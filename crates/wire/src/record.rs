@@ -16,6 +16,9 @@ const RESERVED: u64 = 10;
 const UNMAPPED: u64 = 11;
 const FAULTED: u64 = 12;
 const TAIL: u64 = 13;
+const STATEMENT: u64 = 14;
+const EXECUTED: u64 = 15;
+const REQUEST: u64 = 16;
 
 /// The `offset` of a [`Record::CallRow`] that counts the function's own calls.
 pub const WHOLE_FUNCTION: u64 = u64::MAX;
@@ -53,6 +56,7 @@ pub enum Record<'a> {
         head: SampleHead,
         frames: Frames<'a>,
         stack: &'a [u64],
+        notes: &'a [u8],
     },
     /// Python frames or native return addresses, innermost first.
     StackRow {
@@ -103,6 +107,26 @@ pub enum Record<'a> {
         tid: u32,
         function: u64,
         cpu_ns: u64,
+    },
+    /// A statement at one place, before its first [`Record::Executed`].
+    Statement {
+        key: u64,
+        frames: Frames<'a>,
+        notes: &'a [u8],
+    },
+    /// `serial` is that of the request, or zero.
+    Executed {
+        key: u64,
+        tid: u32,
+        serial: u64,
+    },
+    /// What an application's frame knew of a request as it returned. `end_ns` is zero unless that was its end.
+    Request {
+        serial: u64,
+        tid: u32,
+        start_ns: u64,
+        end_ns: u64,
+        notes: &'a [u8],
     },
 }
 
@@ -169,7 +193,7 @@ impl<'a> Record<'a> {
                     [CODE, key, first_line.into(), name.width.into(), file.width.into(), code, globals];
                 write(ring, &fields, &[], &[name.data, file.data, positions])
             }
-            Self::Sample { head, frames, stack } => {
+            Self::Sample { head, frames, stack, notes } => {
                 let Registers { ip, sp, bp } = head.registers;
                 let flags = u64::from(head.is_first)
                     | u64::from(head.python_unreadable) << 1
@@ -180,9 +204,10 @@ impl<'a> Record<'a> {
                     &head.ticked_ns,
                     &[head.stack_bytes, optional(head.fill_row), flags, frames.0.len() as u64],
                     frames.0.as_flattened(),
+                    &[stack.len() as u64],
                     stack,
                 ];
-                write(ring, &[SAMPLE], &lists, &[])
+                write(ring, &[SAMPLE], &lists, &[notes])
             }
             Self::StackRow { row, frames, addresses } => write(
                 ring,
@@ -209,6 +234,15 @@ impl<'a> Record<'a> {
             Self::Faulted { tid } => write(ring, &[FAULTED, tid.into()], &[], &[]),
             Self::Tail { tid, function, cpu_ns } => {
                 write(ring, &[TAIL, tid.into(), function, cpu_ns], &[], &[])
+            }
+            Self::Statement { key, frames, notes } => {
+                write(ring, &[STATEMENT, key, frames.0.len() as u64], &[frames.0.as_flattened()], &[notes])
+            }
+            Self::Executed { key, tid, serial } => {
+                write(ring, &[EXECUTED, key, tid.into(), serial], &[], &[])
+            }
+            Self::Request { serial, tid, start_ns, end_ns, notes } => {
+                write(ring, &[REQUEST, serial, tid.into(), start_ns, end_ns], &[], &[notes])
             }
         }
     }
@@ -260,7 +294,8 @@ impl<'a> Record<'a> {
                     is_collecting: flags & 8 != 0,
                     ticked_ns: [all_ns, user_ns],
                 };
-                Self::Sample { head, frames: body.frames()?, stack: body.0 }
+                let (frames, words) = (body.frames()?, body.word()? as usize);
+                Self::Sample { head, frames, stack: body.take(words)?, notes: body.bytes()? }
             }
             STACK_ROW => {
                 Self::StackRow { row: body.word()? as u32, frames: body.frames()?, addresses: body.0 }
@@ -284,6 +319,12 @@ impl<'a> Record<'a> {
             UNMAPPED => Self::Unmapped { start: body.word()?, size: body.word()? },
             FAULTED => Self::Faulted { tid: body.word()? as u32 },
             TAIL => Self::Tail { tid: body.word()? as u32, function: body.word()?, cpu_ns: body.word()? },
+            STATEMENT => Self::Statement { key: body.word()?, frames: body.frames()?, notes: body.bytes()? },
+            EXECUTED => Self::Executed { key: body.word()?, tid: body.word()? as u32, serial: body.word()? },
+            REQUEST => {
+                let [serial, tid, start_ns, end_ns] = body.words()?;
+                Self::Request { serial, tid: tid as u32, start_ns, end_ns, notes: body.bytes()? }
+            }
             _ => return None,
         })
     }

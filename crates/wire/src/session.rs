@@ -26,6 +26,8 @@ pub const EVERY_ALLOCATION: u64 = 1 << 4;
 pub const FROM_INSIDE: u64 = 1 << 5;
 /// Beside [`COUNT_MEMORY`], which is far lighter without.
 pub const COUNT_COPIES: u64 = 1 << 6;
+/// In the timed run.
+pub const COUNT_REQUESTS: u64 = 1 << 7;
 /// The flags from this bit on hold one more than the number of seccomp filters that tare runs under, if that is known.
 pub const FILTERS_SHIFT: u32 = 32;
 

@@ -56,6 +56,7 @@ pub struct Header {
     pub counting: CountingTotals,
     /// tare finds them, and the agent's samples then go on into a greenlet's parents.
     pub nesting_threads: crate::python::SharedNestingThreads,
+    pub guide: crate::python::requests::SharedGuide,
     opening_cursors: Cursors,
     opening_words: [AtomicU64; OPENING_WORDS],
 }
@@ -118,10 +119,12 @@ pub enum Shortfall {
     Depth,
     /// CPython's JIT ran some code, whose frames then give stale lines.
     Jit,
+    /// Some requests or statements were not counted.
+    Requests,
 }
 
 impl Shortfall {
-    pub const ALL: [Self; 14] = [
+    pub const ALL: [Self; 15] = [
         Self::Threads,
         Self::Regions,
         Self::RegionThreads,
@@ -136,6 +139,7 @@ impl Shortfall {
         Self::Fault,
         Self::Depth,
         Self::Jit,
+        Self::Requests,
     ];
 
     /// Whether it leaves counts too low by an unknown amount, in places that cannot be told.

@@ -31,7 +31,7 @@ proptest! {
             Record::Start { cpu_ns: number, is_attached: true, rank: None, python: Default::default(), command: &bytes, folder: b"/" },
             Record::Module { end: 9, build: 8, bias: number, path: &bytes },
             Record::Code { key: number, first_line: small, name: text, file: text, positions: &bytes, addresses: CodeAddresses { code: number, globals: 8 } },
-            Record::Sample { head, frames, stack: &words },
+            Record::Sample { head, frames, stack: &words, notes: b"noted" },
             Record::StackRow { row: small, frames, addresses: &words },
             Record::FileRow { row: small, path: &bytes },
             Record::CallRow { row: small, code: number, offset: 6 },

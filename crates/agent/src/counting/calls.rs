@@ -1,10 +1,8 @@
-//! Counts Python calls: through `sys.monitoring` from 3.12 on, and in 3.11 by wrapping the frame evaluator.
-//! Neither gets in the way of the program's own profiler, tracer or coverage tool.
+//! Counts Python calls.
 
-use core::ffi::{c_char, c_int, c_void};
-use core::ptr::null_mut;
+use core::ffi::{c_int, c_void};
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicPtr, AtomicU64};
 
 use tare_wire::mix;
 use tare_wire::record::{Record, WHOLE_FUNCTION};
@@ -13,16 +11,9 @@ use tare_wire::shared::Shortfall;
 
 use super::cpython::{self, Object};
 use super::{codes, flags, rows};
-use crate::local::local;
+use crate::interpreter::events::{self, CALL, Callback, PY_START, Tool, VectorCall};
 use crate::peek::Sure;
-use crate::{arch, connection, python};
-
-/// 0 to 2 belong to debuggers, coverage and cProfile.
-const TOOL_IDS: [c_int; 2] = [3, 4];
-const PY_START: c_int = 1 << 0;
-const CALL: c_int = 1 << 4;
-
-type VectorCall = unsafe extern "C" fn(Object, *const Object, usize, Object) -> Object;
+use crate::{connection, python};
 
 /// The counter that was last used for a code object and an instruction. The GIL guards it.
 #[repr(align(32))]
@@ -35,80 +26,29 @@ struct Recent {
 
 // SAFETY: every field is an atomic, and no code object lies at address zero.
 static RECENT: [Recent; 1 << 12] = unsafe { core::mem::zeroed() };
-/// The interpreter whose frame evaluator is the agent's, or zero.
-static EVALUATED: AtomicUsize = AtomicUsize::new(0);
 
 pub fn start() {
     // SAFETY: the GIL is held, and the agent's evaluator passes each frame on.
     let install = || unsafe {
-        if python::symbols().minor_version() > 11 {
-            return monitor();
-        }
-        let (interpreter, plain) = (cpython::INTERPRETER.known()?(), cpython::EVALUATE.known()?);
-        (cpython::GET_EVALUATOR.known()?(interpreter) == plain as usize).then_some(())?;
-        cpython::SET_EVALUATOR.known()?(interpreter, evaluate);
-        EVALUATED.store(interpreter, Relaxed);
-        Some(())
+        if python::symbols().minor_version() > 11 { monitor() } else { events::wrap_evaluator(evaluate) }
     };
     flags::or_note(install(), Shortfall::Calls);
-}
-
-/// Notices that the program has put an evaluator of its own in place, which may end the counting.
-///
-/// # Safety
-/// The GIL must be held.
-pub unsafe fn check_evaluator() {
-    let interpreter = EVALUATED.load(Relaxed);
-    // SAFETY: the main interpreter is a static, and this only reads one of its fields.
-    let current =
-        cpython::GET_EVALUATOR.known().filter(|_| interpreter != 0).map(|get| unsafe { get(interpreter) });
-    if current.is_some_and(|current| current != evaluate as cpython::Evaluate as usize)
-        && cpython::is_initialized()
-    {
-        connection::note(Shortfall::Calls);
-    }
 }
 
 /// # Safety
 /// The GIL must be held.
 unsafe fn monitor() -> Option<()> {
-    /// `PyMethodDef`, for `METH_FASTCALL`.
-    #[repr(C)]
-    struct Method(*const c_char, VectorCall, c_int, usize);
-    // SAFETY: it is never changed.
-    unsafe impl Sync for Method {}
-    static ON_EVENT: Method = Method(c"tare".as_ptr(), on_event::<false>, 0x80, 0);
-    /// Where a builtin function keeps its `vectorcall`.
-    const VECTORCALL: u64 = 48;
-    let python = python::interpreter()?;
-    let quickest: VectorCall = if python.is_free_threaded() { on_event::<false> } else { on_event::<true> };
-
-    // SAFETY: each format matches its arguments. The callback reads only
-    // arguments that both calling conventions pass alike, and calling it directly saves a layer.
+    static ON_EVENT: Callback = Callback::new(on_event::<false>);
+    let quickest: VectorCall =
+        if python::interpreter()?.is_free_threaded() { on_event::<false> } else { on_event::<true> };
+    // SAFETY: the caller vouches for the GIL.
     unsafe {
-        let (call, new_function) = (cpython::CALL_METHOD.known()?, cpython::NEW_FUNCTION.known()?);
-        let (clear_error, from_sys) = (cpython::CLEAR_ERROR.known()?, cpython::FROM_SYS.known()?);
-        (cpython::NONE.load(Relaxed) != 0).then_some(())?;
-        let checked = |result: Object| {
-            clear_error();
-            Some(result).filter(|result| !result.is_null())
-        };
-        let monitoring = checked(from_sys(c"monitoring".as_ptr()))?;
-        let claim = |&id: &c_int| {
-            checked(call(monitoring, c"use_tool_id".as_ptr(), c"is".as_ptr(), id, c"tare".as_ptr())).is_some()
-        };
-        let id = TOOL_IDS.into_iter().find(claim)?;
-        for event in [PY_START, CALL] {
-            let callback =
-                checked(new_function((&raw const ON_EVENT).cast(), null_mut(), null_mut(), null_mut()))?;
-            ((python.shifted(callback as u64) + VECTORCALL) as *mut VectorCall).write(quickest);
-            checked(call(monitoring, c"register_callback".as_ptr(), c"iiN".as_ptr(), id, event, callback))?;
-        }
-        checked(call(monitoring, c"set_events".as_ptr(), c"ii".as_ptr(), id, PY_START | CALL)).map(drop)
+        let tool = Tool::claim()?;
+        [PY_START, CALL].into_iter().try_for_each(|event| tool.register(event, &ON_EVENT, quickest))?;
+        tool.watch_all(PY_START | CALL)
     }
 }
 
-/// `None` is immortal wherever `sys.monitoring` exists, so it needs no new reference.
 unsafe extern "C" fn on_event<const HAS_GIL: bool>(
     _: Object,
     arguments: *const Object,
@@ -138,10 +78,9 @@ unsafe extern "C" fn on_event<const HAS_GIL: bool>(
 }
 
 unsafe extern "C" fn evaluate(thread: *mut c_void, frame: u64, is_throwing: c_int) -> Object {
-    let stack = local().stack.get();
-    // SAFETY: the GIL is held, the frame and its code are live, and `start` found both functions.
+    // SAFETY: the GIL is held, and the frame and its code are live.
     unsafe {
-        let (mut live, plain) = (Sure::new(), cpython::EVALUATE.known().unwrap_unchecked());
+        let mut live = Sure::new();
         // A generator that resumes has run its first instruction already.
         if let Some(python) = python::interpreter()
             && let Some(code) = python.code_of(&mut live, frame)
@@ -149,12 +88,7 @@ unsafe extern "C" fn evaluate(thread: *mut c_void, frame: u64, is_throwing: c_in
         {
             count(code, WHOLE_FUNCTION);
         }
-        // With an evaluator in place each Python call takes C stack, which deep recursion would overflow.
-        if stack.depth(arch::stack_pointer()).is_none_or(|depth| depth > stack.size / 4 * 3) {
-            cpython::SET_EVALUATOR.known().unwrap_unchecked()(EVALUATED.load(Relaxed), plain);
-            connection::note(Shortfall::Calls);
-        }
-        plain(thread, frame, is_throwing)
+        events::plain_evaluator(|| connection::note(Shortfall::Calls))(thread, frame, is_throwing)
     }
 }
 

@@ -12,7 +12,6 @@ mod calls;
 mod codes;
 #[cfg(feature = "copies")]
 mod copies;
-mod cpython;
 mod files;
 mod fills;
 mod flags;
@@ -45,6 +44,7 @@ pub use fills::fill_row;
 pub use heap::is_pythons;
 use tare_wire::session::{COUNT_MEMORY, EVERY_ALLOCATION, Session};
 
+use crate::interpreter::cpython;
 use crate::loader::{self, Find};
 use crate::peek::Peek;
 use crate::{python, workspace};

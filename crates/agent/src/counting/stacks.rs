@@ -123,7 +123,7 @@ fn quick_key(python: &Interpreter, state: u64, stack: Range<u64>) -> Option<u64>
 }
 
 fn python_row(
-    Workspace { peek, frames, buffer }: &mut Workspace,
+    Workspace { peek, frames, buffer, .. }: &mut Workspace,
     python: &Interpreter,
     state: u64,
     stack: Range<u64>,

@@ -26,6 +26,8 @@ pub enum Event {
     Image(ImageId, ImageEvent),
     /// The next label, before any event names it.
     Label(Label),
+    /// A better name, which another label may have too.
+    Renamed(LabelId, String),
     /// A part of a region's wall time.
     RegionTime(Piece),
     /// Entries that were counted by their length, and ended within `when`.
@@ -91,6 +93,8 @@ pub enum ImageEvent {
     },
     /// It comes after the samples, waits and queueing that fell within it.
     Entry(TimedEntry),
+    /// It comes after its samples.
+    Request(EndedRequest),
     /// What a thread that began in `function` ran between its last sample, which comes first, and its end.
     Tail {
         tid: u32,
@@ -162,13 +166,26 @@ pub struct TimedEntry {
     pub is_among_brief: bool,
 }
 
+pub struct EndedRequest {
+    pub label: LabelId,
+    pub serial: u64,
+    pub tid: u32,
+    pub when: Range<u64>,
+}
+
 /// For a dump, what the events do not say of an image.
 pub struct Seen {
     pub image: ImageId,
     pub is_stopped: bool,
-    pub threads: Vec<(u32, ThreadState)>,
+    pub threads: Vec<(u32, ThreadState, Vec<LabelId>)>,
     pub gil_holder: Option<u32>,
-    pub tasks: Vec<(String, Vec<Frame>)>,
+    pub tasks: Vec<SeenTask>,
+}
+
+pub struct SeenTask {
+    pub name: String,
+    pub frames: Vec<Frame>,
+    pub labels: Vec<LabelId>,
 }
 
 #[derive(Clone, Default)]

@@ -12,6 +12,8 @@ pub struct Sample {
     pub stack: Stack,
     /// At most one for each key.
     pub labels: Vec<LabelId>,
+    /// The number of its request, where requests are counted.
+    pub serial: Option<u64>,
     pub when: Range<u64>,
     pub cost: Cost,
 }
@@ -36,7 +38,7 @@ pub enum Stack {
 
 impl Sample {
     pub fn new(track: Track, stack: Stack, when: Range<u64>, cost: Cost) -> Self {
-        Self { track, stack, labels: Vec::new(), when, cost }
+        Self { track, stack, labels: Vec::new(), serial: None, when, cost }
     }
 
     /// A running thread, which stands for the CPU time that it has used up to this moment.
@@ -90,4 +92,6 @@ pub struct Place {
     pub stack_bytes: u64,
     /// Innermost first.
     pub frames: Vec<Frame>,
+    /// The bytes of its `Notes`, from which the reader makes labels.
+    pub notes: Vec<u8>,
 }

@@ -4,6 +4,7 @@ pub mod memory;
 pub mod names;
 pub mod pacing;
 pub mod regions;
+pub mod requests;
 pub mod tasks;
 pub mod threads;
 

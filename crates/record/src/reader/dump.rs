@@ -42,7 +42,7 @@ pub fn dump(pid: u32, may_stop: bool, sender: SyncSender<Vec<Event>>) -> (Vec<Se
             image: target.image,
             is_stopped: stat(target.pid).is_some_and(|stat| stat.state == 'T'),
             gil_holder: target.gil_holder(&threads),
-            threads,
+            threads: threads.into_iter().map(|(tid, state)| (tid, state, target.labels_of(tid))).collect(),
             tasks: target.list_tasks(&mut reader.outbox),
         }
     });

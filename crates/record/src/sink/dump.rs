@@ -1,11 +1,18 @@
 //! Names the stacks of a dump.
 
-use tare_core::model::{Dump, DumpedProcess, DumpedTask, DumpedThread, Note, ThreadState};
+use tare_core::model::{
+    Dump, DumpedProcess, DumpedTask, DumpedThread, LabelId, Note, Profile, REQUEST, STATEMENT, ThreadState,
+};
 use tare_core::secrets::Mask;
 
 use super::Sink;
 use super::warnings::of_attaching;
-use crate::event::{Event, ImageEvent, Outside, Sample, Seen, Stack, Track};
+use crate::event::{Event, ImageEvent, Outside, Sample, Seen, SeenTask, Stack, Track};
+
+fn names(profile: &Profile, labels: &[LabelId]) -> [Option<String>; 2] {
+    let labels = || labels.iter().map(|&id| &profile.labels[id as usize]);
+    [REQUEST, STATEMENT].map(|key| labels().find(|label| label.key == key).map(|label| label.name.clone()))
+}
 
 impl Sink {
     pub fn dump(mut self, events: impl Iterator<Item = Event>, images: Vec<Seen>, outside: Outside) -> Dump {
@@ -28,14 +35,14 @@ impl Sink {
         for Seen { image, is_stopped, threads, gil_holder, tasks } in images {
             let Some(image) = self.images.get_mut(&image).filter(|_| !threads.is_empty()) else { continue };
             image.resolver.take_turn(&mut self.common.tables);
-            let task = |(name, frames): (String, Vec<_>)| DumpedTask {
-                name,
-                stack: image.resolver.frames(&mut self.common.tables, &frames, &[]),
-                request: None,
-                statement: None,
+            let task = |SeenTask { name, frames, labels }| {
+                let stack = image.resolver.frames(&mut self.common.tables, &frames, &[]);
+                let [request, statement] = names(&self.common.tables.builder.profile, &labels);
+                DumpedTask { name, stack, request, statement }
             };
             let tasks = tasks.into_iter().map(task).collect();
-            let thread = |(tid, state)| {
+            let thread = |(tid, state, labels): (_, _, Vec<_>)| {
+                let [request, statement] = names(&self.common.tables.builder.profile, &labels);
                 let thread = image.threads.get(&tid);
                 DumpedThread {
                     tid,
@@ -43,8 +50,8 @@ impl Sink {
                     state,
                     holds_gil: gil_holder == Some(tid),
                     stack: thread.and_then(|thread| thread.parked_at),
-                    request: None,
-                    statement: None,
+                    request,
+                    statement,
                 }
             };
             let threads = threads.into_iter().map(thread).collect();

@@ -44,13 +44,35 @@ impl Entries {
         builder.add_entries_at(group, start_ns..start_ns);
 
         let entry = Entry { region, thread, start_ns, duration_ns, queued_ns, ..Entry::default() };
-        let alike = self.slowest.entry((entry.busy_ns().max(1).ilog2(), region)).or_default();
-        let rank = alike.partition_point(|longer| longer.busy_ns() >= entry.busy_ns());
-        if rank < self.most_alike {
+        self.keep(entry.busy_ns().max(1).ilog2(), entry, |entry| {
             let profile = &builder.profile;
             let labels = |set| profile.labels_in(set).iter().flat_map(|&label| profile.around(label));
-            let spent = history.spent(&timed.when, |set| labels(set).any(|label| label == region));
-            alike.insert(rank, Entry { spent, ..entry });
+            Entry {
+                spent: history.spent(&timed.when, |set| labels(set).any(|label| label == region)),
+                ..entry
+            }
+        });
+    }
+
+    /// Of each name, the longest are kept.
+    pub fn add_request(&mut self, builder: &mut ProfileBuilder, entry: Entry) {
+        let Entry { region, start_ns, duration_ns, .. } = entry;
+        let group = EntryGroup {
+            region,
+            count: 1,
+            total_ns: duration_ns,
+            longest_ns: duration_ns,
+            ..EntryGroup::default()
+        };
+        builder.add_entries_at(group, start_ns..start_ns);
+        self.keep(u32::MAX, entry, |entry| entry);
+    }
+
+    fn keep(&mut self, order: u32, entry: Entry, explain: impl FnOnce(Entry) -> Entry) {
+        let alike = self.slowest.entry((order, entry.region)).or_default();
+        let rank = alike.partition_point(|longer| longer.busy_ns() >= entry.busy_ns());
+        if rank < self.most_alike {
+            alike.insert(rank, explain(entry));
             self.kept += usize::from(alike.len() <= self.most_alike);
             alike.truncate(self.most_alike);
         }

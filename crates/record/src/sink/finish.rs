@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tare_core::model::{Function, Io, Memory, Metric, Omit, Profile, ProfileBuilder, UNKNOWN_CODE};
+use tare_core::model::{Function, Io, Memory, Metric, Omit, Profile, ProfileBuilder, REQUEST, UNKNOWN_CODE};
 use tare_core::secrets::Mask;
 use tare_wire::session;
 use tare_wire::shared::Shortfall;
@@ -25,6 +25,15 @@ pub struct Ending {
     pub io: Option<Io>,
     /// The text of files that are not on disk.
     pub sources: BTreeMap<String, String>,
+}
+
+fn count_requests(profile: &mut Profile) {
+    profile.measured.set([Metric::Executions], true);
+    profile.labels.iter_mut().filter(|label| label.key == REQUEST).for_each(|label| label.calls = Some(0));
+    for group in &profile.entries {
+        let label = &mut profile.labels[group.region as usize];
+        label.calls.iter_mut().filter(|_| label.key == REQUEST).for_each(|calls| *calls += group.count);
+    }
 }
 
 impl Sink {
@@ -104,6 +113,12 @@ impl Sink {
         }
         profile.slowest = self.common.entries.slowest();
         self.fill_regions(&mut profile);
+        if has_agent
+            && self.session.has(session::COUNT_REQUESTS)
+            && !tally.shortfalls.contains(&Shortfall::Requests)
+        {
+            count_requests(&mut profile);
+        }
         profile.recorder_cpu_s = self.progress.recorder_cpu_ns.map(seconds);
         profile.was_attached = tally.outside.is_some();
         profile.overhead = self.overhead(&profile).filter(|_| has_agent);

@@ -102,15 +102,13 @@ impl History {
         entry: &Range<u64>,
         belongs: impl Fn(Option<LabelSetId>) -> bool,
     ) -> Vec<(StackId, u64)> {
-        let mut stacks = FxHashMap::<StackId, u64>::default();
-        for stretch in self.places.touching(entry).filter(|stretch| belongs(stretch.what.1)) {
+        fewer(self.places.touching(entry).filter(|stretch| belongs(stretch.what.1)).map(|stretch| {
             let inside_ns = stretch.end_ns.min(entry.end).saturating_sub(stretch.start_ns.max(entry.start));
-            *stacks.entry(stretch.what.0).or_default() +=
-                tare_core::model::part(stretch.amount_ns, inside_ns, stretch.end_ns - stretch.start_ns);
-        }
-        let mut spent: Vec<_> = stacks.into_iter().filter(|&(_, time_ns)| time_ns > 0).collect();
-        spent.sort_unstable();
-        if spent.len() > MOST_STACKS { resampled(&spent) } else { spent }
+            (
+                stretch.what.0,
+                tare_core::model::part(stretch.amount_ns, inside_ns, stretch.end_ns - stretch.start_ns),
+            )
+        }))
     }
 
     pub fn stacks(&self) -> impl Iterator<Item = StackId> {
@@ -120,6 +118,15 @@ impl History {
     pub fn renumber(&mut self, stacks: &[StackId]) {
         self.places.stretches.iter_mut().for_each(|stretch| stretch.what.0 = stacks[stretch.what.0 as usize]);
     }
+}
+
+/// The time of each stack, of which only so many are kept.
+pub fn fewer(times: impl IntoIterator<Item = (StackId, u64)>) -> Vec<(StackId, u64)> {
+    let mut stacks = FxHashMap::<StackId, u64>::default();
+    times.into_iter().for_each(|(stack, time_ns)| *stacks.entry(stack).or_default() += time_ns);
+    let mut spent: Vec<_> = stacks.into_iter().filter(|&(_, time_ns)| time_ns > 0).collect();
+    spent.sort_unstable();
+    if spent.len() > MOST_STACKS { resampled(&spent) } else { spent }
 }
 
 /// Fewer stacks with the same total, in which every line keeps about its share.

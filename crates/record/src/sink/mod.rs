@@ -93,6 +93,7 @@ impl Sink {
         match event {
             Event::Image(id, event) => self.apply_to_image(id, event),
             Event::Label(label) => builder.profile.labels.push(label),
+            Event::Renamed(label, name) => builder.profile.labels[label as usize].name = name,
             Event::RegionTime(piece) => builder.slicer().add(piece),
             Event::Entries { group, when } => builder.add_entries_at(group, when),
             Event::Progress(progress) => {

@@ -84,7 +84,14 @@ impl Run {
 
     fn wait_on(&mut self, time_ns: u64) {
         let (track, when, cost) = (Track::Thread(TID), self.pass(time_ns), Cost::of(Metric::Wait, time_ns));
-        self.send(ImageEvent::Sample(Sample { track, stack: Stack::Parked, labels: vec![STEP], when, cost }));
+        self.send(ImageEvent::Sample(Sample {
+            track,
+            stack: Stack::Parked,
+            labels: vec![STEP],
+            serial: None,
+            when,
+            cost,
+        }));
     }
 
     /// The reader learns of it only at a poll, here some way into the next entry.
@@ -188,7 +195,7 @@ fn a_new_source_and_a_new_label_need_nothing_of_the_sink() {
         let (track, stack) =
             (Track::Named(TrackKind::Device, "queue 0".into()), Stack::Frames(place(&[1, 2]).frames));
         let (when, cost) = (run.pass(10 * MS), Cost::of(Metric::Wait, 10 * MS));
-        run.send(ImageEvent::Sample(Sample { track, stack, labels, when, cost }));
+        run.send(ImageEvent::Sample(Sample { track, stack, labels, serial: None, when, cost }));
     }
     let labels = vec![("request".into(), "GET *".into())];
     let part = select(run.finish(), &Selection { labels, ..Selection::default() }).unwrap();

@@ -242,6 +242,12 @@ fn describe(shortfall: Shortfall) -> Note {
              started a second time, cannot be counted."
                 .to_owned(),
         ),
+        Shortfall::Requests => (
+            "counts_missing",
+            "Requests and statements could not all be counted, so they have only their sampled times. Leave tare a free core, and \
+             the sys.monitoring id 3 or 4; on Python 3.11, install no frame evaluator, as torch.compile does."
+                .to_owned(),
+        ),
         Shortfall::Behind => (
             "counts_missing",
             "tare was stopped or fell behind while the program ran on, so counts are left out. Leave it a free core.".to_owned(),

@@ -1,7 +1,10 @@
 //! Reads a thread's Python frames from outside, and sends each code object before the first frame that has it.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 use tare_sys::memory::Still;
+use tare_wire::python::requests::{Finder, Guide, Hints, Notes, Objects};
 use tare_wire::python::{CODE_HEAD_WORDS, CodeAddresses, Excerpt, Frame, Interpreter, NestingThreads, Text};
 
 use crate::event::{Code, CodeEvent, ImageEvent};
@@ -26,35 +29,44 @@ pub struct KnownCode {
     pub has_met_jit: bool,
     /// Where a stack goes on into the parents of a greenlet.
     pub nesting_threads: NestingThreads,
+    pub guide: Guide,
+    hints: Option<Arc<Hints>>,
+}
+
+/// Frames, innermost first, and the notes on them.
+#[derive(Clone, Default)]
+pub struct Walked {
+    pub frames: Vec<Frame>,
+    pub notes: Vec<u8>,
 }
 
 impl KnownCode {
-    /// Innermost first. `None` if they make no sense.
+    pub fn hints(&mut self) -> Arc<Hints> {
+        Arc::clone(self.hints.get_or_insert_with(|| Arc::new(Hints::new())))
+    }
+
+    /// `None` if the frames make no sense. `is_in_call` says that the thread has let go of the GIL for a call into C.
     pub fn walk(
         &mut self,
         python: Interpreter,
         memory: &mut Still,
-        state: u64,
+        (state, is_in_call): (u64, bool),
         send: &mut impl FnMut(ImageEvent),
-    ) -> Option<Vec<Frame>> {
+    ) -> Option<Walked> {
         let (mut frames, mut codes) = (Box::<Excerpt>::default(), Vec::new());
         python.touch_frames(memory, state, |code| codes.push(code))?;
         memory.fetch(codes, CODE_HEAD_WORDS);
-        let (nesting, mut entry) = (self.nesting_threads, None);
-        let mut visit = |memory: &mut Still, frame, address| {
+        let (nesting, hints, mut notes) = (self.nesting_threads, self.hints(), Notes::default());
+        let mut finder =
+            Finder::new(Objects { python: &python, hints: &hints }, self.guide, &mut notes).thorough();
+        python.walk_nested(memory, state, Some(&nesting), |memory, frame, addresses @ (_, code)| {
             frames.push(frame);
-            self.has_met_jit |= address != 0 && python.is_jitted(memory, address);
-            self.announce_in(python, memory, Some(state), (frame, address), send);
-        };
-        python.walk(memory, state, |memory, frame, address| {
-            entry = frame.stack_address();
-            visit(memory, frame, address);
+            self.has_met_jit |= code != 0 && python.is_jitted(memory, code);
+            self.announce_in(python, memory, Some(state), (frame, code), send);
+            finder.see(memory, frame, addresses);
         })?;
-        if let Some(entry) = entry {
-            python
-                .walk_parents(memory, &nesting, entry, |memory, frame, (_, code)| visit(memory, frame, code));
-        }
-        Some(frames.take().iter().collect())
+        finder.finish_thread(memory, state, is_in_call);
+        Some(Walked { frames: frames.take().iter().collect(), notes: notes.bytes().to_vec() })
     }
 
     pub fn announce(

@@ -4,4 +4,4 @@ pub mod agent;
 pub mod attach;
 mod known_code;
 
-pub use known_code::{Addresses, KnownCode};
+pub use known_code::{Addresses, KnownCode, Walked};

@@ -27,6 +27,11 @@ impl Code {
 }
 
 impl Template {
+    /// It begins on the first line, and all else is on this one.
+    pub(super) fn at_line(line: u32) -> Self {
+        Self { lines: vec![(1, 1), (2, line)], modified_s: None }
+    }
+
     pub fn read(python: Interpreter, pid: u32, key: u64, code: &Code) -> Option<Self> {
         let memory = &mut Still::new(pid);
         let globals = python.dict(memory, Some(code.addresses.globals).filter(|&address| address != 0)?)?;

@@ -13,6 +13,8 @@ pub struct TaskLists {
     pub node: u64,
     pub in_interpreter: u64,
     pub in_thread: u64,
+    /// Where a thread's state has the task that it is running.
+    pub running: u64,
 }
 
 /// All zeros if it has none.
@@ -37,5 +39,5 @@ pub fn task_lists(pid: u32) -> Option<TaskLists> {
         ["_asyncio.", "libpython"].into_iter().flat_map(|name| mappings.executable_and(name, binaries));
     let section = candidates.into_iter().find_map(|(_, binary)| binary.section(".AsyncioDebug"))?;
     let word = |index: usize| section.as_chunks().0.get(index).map(|&bytes| u64::from_ne_bytes(bytes));
-    Some(TaskLists { node: word(6)?, in_interpreter: word(8)?, in_thread: word(12)? })
+    Some(TaskLists { node: word(6)?, in_interpreter: word(8)?, in_thread: word(12)?, running: word(11)? })
 }

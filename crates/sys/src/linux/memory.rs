@@ -97,10 +97,7 @@ impl Still {
     }
 
     pub fn c_string(&mut self, address: u64, most: usize) -> Vec<u8> {
-        (address..u64::MAX)
-            .take(most)
-            .map_while(|address| self.byte(address).filter(|&byte| byte != 0))
-            .collect()
+        self.c_bytes(address).take(most).collect()
     }
 
     /// Reads the first words of many objects at once, which is several times as quick as reading their pages.

@@ -6,3 +6,4 @@ pub mod perf;
 pub mod proc;
 pub mod ptrace;
 pub mod sched;
+pub mod sockets;

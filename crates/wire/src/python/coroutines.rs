@@ -10,7 +10,6 @@ const TYPE_BASE: u16 = 256;
 const FRAME_STACK: u16 = 64;
 const FRAME_LOCALS: u64 = 72;
 const MOST_LOCALS: u16 = 32;
-const CO_COROUTINE: u32 = 0x80;
 const SET_MASK: u16 = 32;
 const SET_TABLE: u16 = 40;
 /// Of a weak reference, and of the objects that `await` makes of an async generator or a wrapped coroutine.
@@ -74,12 +73,28 @@ impl Interpreter {
         Some(memory.narrow_field(self.shifted(code), CODE_FLAGS)? & CO_COROUTINE != 0)
     }
 
+    /// Whether a frame's code is that of a generator of any sort.
+    pub fn is_resumable(&self, memory: &mut impl Memory, frame: u64) -> bool {
+        let flags =
+            self.code_of(memory, frame).and_then(|code| memory.narrow_field(self.shifted(code), CODE_FLAGS));
+        flags.is_some_and(|flags| flags & (CO_GENERATOR | CO_COROUTINE | CO_ASYNC_GENERATOR) != 0)
+    }
+
     /// Visits the address and the code of each frame, innermost first. In a greenlet these are only its own.
     pub fn visit_frames<M: Memory>(
         &self,
         memory: &mut M,
         state: u64,
         mut visit: impl FnMut(&mut M, u64, u64),
+    ) -> Option<()> {
+        self.visit_frames_while(memory, state, |memory, frame, code| (visit(memory, frame, code), true).1)
+    }
+
+    pub fn visit_frames_while<M: Memory>(
+        &self,
+        memory: &mut M,
+        state: u64,
+        mut goes_on: impl FnMut(&mut M, u64, u64) -> bool,
     ) -> Option<()> {
         let mut frame = self.running_frame(memory, state)?;
         for _ in 0..LONGEST_WALK {
@@ -88,7 +103,9 @@ impl Interpreter {
             }
             if !self.is_shim(memory, frame)? {
                 let code = self.code_of(memory, frame)?;
-                visit(memory, frame, code);
+                if !goes_on(memory, frame, code) {
+                    return Some(());
+                }
             }
             frame = memory.field(frame, self.layout.frame_previous)?;
         }

@@ -14,6 +14,7 @@ const STACK_START: u16 = 40;
 const STACK_STOP: u16 = 48;
 const STACK_COPY: u16 = 56;
 const STACK_SAVED: u16 = 64;
+const CONTEXT: u16 = 80;
 const TOP_FRAME: u16 = 88;
 /// In a frame object.
 const FRAME: u16 = 24;
@@ -84,6 +85,11 @@ impl GreenletLayout {
     pub fn top_frame(self, memory: &mut impl Memory, greenlet: u64) -> Option<u64> {
         memory.field(greenlet, self.head + STACK_START).filter(|&start| start != 0)?;
         memory.field(greenlet, self.head + TOP_FRAME).filter(|&frame| frame != 0)
+    }
+
+    /// Its `contextvars` context, while it is suspended.
+    pub fn context(self, memory: &mut impl Memory, greenlet: u64) -> Option<u64> {
+        memory.field(greenlet, self.head + CONTEXT).filter(|&context| context != 0)
     }
 
     /// Where the content of an address is now, which is on the heap for a part of the C stack that was saved.
@@ -213,7 +219,7 @@ impl Interpreter {
 
     /// Goes on where [`Self::walk`] ended, at the [`Frame::Entry`] with the address `entry`, if the thread is in a
     /// greenlet whose parents wait for it.
-    pub fn walk_parents<M: Memory>(
+    fn walk_parents<M: Memory>(
         &self,
         memory: &mut M,
         nesting: &NestingThreads,
@@ -237,22 +243,22 @@ impl Interpreter {
         Some(())
     }
 
-    /// Goes on where [`Self::visit_frames`] ends, likewise.
-    pub fn visit_parent_frames<M: Memory>(
+    /// Like [`Self::walk`], and then through the greenlets that wait for the thread's.
+    #[inline]
+    pub fn walk_nested<M: Memory>(
         &self,
         memory: &mut M,
-        nesting: &NestingThreads,
         state: u64,
-        mut visit: impl FnMut(&mut M, u64, u64),
+        nesting: Option<&NestingThreads>,
+        mut visit: impl FnMut(&mut M, Frame, (u64, u64)),
     ) -> Option<()> {
         let mut entry = None;
-        (nesting.threads[0] != 0).then_some(())?;
-        self.walk(memory, state, |_, frame, _| entry = frame.stack_address())?;
-        self.walk_parents(memory, nesting, entry?, |memory, _, (frame, code)| {
-            if frame != 0 {
-                visit(memory, frame, code);
-            }
-        })
+        self.walk(memory, state, |memory, frame, addresses| {
+            entry = frame.stack_address();
+            visit(memory, frame, addresses);
+        })?;
+        entry.zip(nesting).and_then(|(entry, nesting)| self.walk_parents(memory, nesting, entry, visit));
+        Some(())
     }
 
     /// How many references an object has.

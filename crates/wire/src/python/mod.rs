@@ -7,15 +7,18 @@ mod addresses;
 mod coroutines;
 mod excerpt;
 mod greenlets;
+mod kinds;
 mod layout;
 mod objects;
 mod own_frames;
+pub mod requests;
 mod states;
 
 pub use addresses::CodeAddresses;
 pub use coroutines::Suspended;
 pub use excerpt::Excerpt;
 pub use greenlets::{GreenletLayout, NestingThreads, SharedNestingThreads};
+pub use kinds::Kind;
 use layout::*;
 pub use objects::{CodeContents, Value};
 pub use own_frames::OwnFrame;
@@ -180,12 +183,12 @@ impl Interpreter {
         }
     }
 
-    /// Visits every frame, innermost first, with its code object's address. `None` if they make no sense.
+    /// Visits every frame, innermost first, with its own address and its code object's. `None` if they make no sense.
     pub fn walk<M: Memory>(
         &self,
         memory: &mut M,
         state: u64,
-        mut visit: impl FnMut(&mut M, Frame, u64),
+        mut visit: impl FnMut(&mut M, Frame, (u64, u64)),
     ) -> Option<()> {
         self.walk_state(memory, state, &mut visit)?;
         self.calling_state(memory, state)
@@ -196,7 +199,7 @@ impl Interpreter {
         &self,
         memory: &mut M,
         state: u64,
-        visit: &mut impl FnMut(&mut M, Frame, u64),
+        visit: &mut impl FnMut(&mut M, Frame, (u64, u64)),
     ) -> Option<()> {
         let (mut frame, mut c_frame) = self.innermost(memory, state)?;
         let (mut ends_in_c, mut mark) = (true, 0);
@@ -207,25 +210,25 @@ impl Interpreter {
             is_new(frame, step, &mut mark).then_some(())?;
             ends_in_c = self.is_shim(memory, frame)?;
             if ends_in_c {
-                visit(memory, Frame::Entry { stack_address: frame }, 0);
+                visit(memory, Frame::Entry { stack_address: frame }, (0, 0));
             } else {
                 let code = self.code_of(memory, frame)?;
                 let key = self.code_key(memory, code)?;
                 if !self.is_hidden(memory, code)? {
                     let offset = self.instruction_offset(memory, frame, code)?.max(0) as u32;
-                    visit(memory, Frame::Code { key, offset }, code);
+                    visit(memory, Frame::Code { key, offset }, (frame, code));
                 }
             }
             if let EntryMark::Flag { is_entry, c_frame_previous } = self.layout.entry
                 && memory.narrow_field(frame, is_entry)? as u8 != 0
             {
-                visit(memory, Frame::Entry { stack_address: c_frame }, 0);
+                visit(memory, Frame::Entry { stack_address: c_frame }, (0, 0));
                 c_frame = memory.field(c_frame, c_frame_previous)?;
                 ends_in_c = true;
             }
             frame = memory.field(frame, self.layout.frame_previous)?;
         }
-        visit(memory, Frame::Gap, 0);
+        visit(memory, Frame::Gap, (0, 0));
         Some(())
     }
 

@@ -14,7 +14,8 @@ const MANAGED_DICT: u64 = 1 << 4;
 const IS_INTEGER: u64 = 1 << 24;
 const IS_LIST: u64 = 1 << 25;
 const IS_TUPLE: u64 = 1 << 26;
-const IS_STRING: u64 = 1 << 28;
+pub(super) const IS_BYTES: u64 = 1 << 27;
+pub(super) const IS_STRING: u64 = 1 << 28;
 const IS_DICT: u64 = 1 << 29;
 const DICT_USED: u16 = 16;
 const DICT_KEYS: u16 = 32;
@@ -26,7 +27,7 @@ const ITEMS: u16 = 24;
 const METHOD_SELF: u16 = 24;
 const FUNCTION_CLOSURE: u16 = 72;
 /// Of a cell, and of a float.
-const CONTENT: u16 = 16;
+pub(super) const CONTENT: u16 = 16;
 const MOST_ENTRIES: u64 = 1 << 16;
 const MOST_CHARACTERS: u64 = 1 << 20;
 
@@ -69,6 +70,14 @@ impl Table {
         Some(Self { entries, entry_bytes: 16 + hash_bytes, values, length })
     }
 
+    pub(super) fn has_only_strings(&self) -> bool {
+        self.entry_bytes == 16
+    }
+
+    pub(super) fn key(&self, memory: &mut impl Memory, index: u64) -> Option<u64> {
+        memory.word(self.entries.checked_add(index * self.entry_bytes)?).filter(|&key| key != 0)
+    }
+
     /// The key and the value.
     pub fn entry(&self, memory: &mut impl Memory, index: u64) -> Option<(u64, u64)> {
         let entry = self.entries.checked_add(index * self.entry_bytes)?;
@@ -78,7 +87,7 @@ impl Table {
 }
 
 impl Interpreter {
-    fn flags(&self, memory: &mut impl Memory, object: u64) -> Option<u64> {
+    pub(super) fn flags(&self, memory: &mut impl Memory, object: u64) -> Option<u64> {
         let kind = self.type_of(memory, object)?;
         memory.field(self.shifted(kind), TYPE_FLAGS)
     }
@@ -106,7 +115,7 @@ impl Interpreter {
     }
 
     /// An instance's own attributes, or a module's.
-    fn attributes(&self, memory: &mut impl Memory, object: u64) -> Option<Table> {
+    pub(super) fn attributes(&self, memory: &mut impl Memory, object: u64) -> Option<Table> {
         let kind = self.type_of(memory, object)?;
         let flags = memory.field(self.shifted(kind), TYPE_FLAGS)?;
         if flags & MANAGED_DICT == 0 {

@@ -8,6 +8,7 @@ use crate::shared::MAX_THREADS;
 const MOST_INTERPRETERS: usize = 256;
 /// `bound_gilstate`. A thread has a state in each interpreter that it has entered, and this marks the one that it is in.
 const IS_CURRENT: u32 = 1 << 3;
+const IS_ACTIVE: u32 = 1 << 4;
 
 impl Interpreter {
     /// Whether a futex belongs to the GIL, which is the only one that threads wait on inside `_PyRuntime`.
@@ -18,6 +19,14 @@ impl Interpreter {
     /// Whether the thread with this state has the GIL. It does if that cannot be read.
     pub fn holds_gil(&self, memory: &mut impl Memory, state: u64) -> bool {
         self.gil_holder(memory).is_none_or(|holder| holder == (state, true))
+    }
+
+    /// Whether a thread that runs has let go of the interpreter for a call into C.
+    pub fn is_in_call(&self, memory: &mut impl Memory, state: u64) -> bool {
+        match self.layout.thread_status.filter(|_| self.is_free_threaded()) {
+            Some(status) => memory.narrow_field(state, status).is_some_and(|bits| bits & IS_ACTIVE == 0),
+            None => !self.holds_gil(memory, state),
+        }
     }
 
     /// Whether the thread with this state is collecting garbage. Without a GIL, it says only that some thread is.

@@ -142,7 +142,12 @@ fn totals(profile: &Profile) -> Result<(), String> {
         .fold(profile.lost_samples.unwrap_or(0), u64::saturating_add);
     let times = (profile.slices.iter().flat_map(|slices| &slices.pieces).map(|piece| piece.amount))
         .chain(profile.entries.iter().map(|group| group.total_ns))
-        .chain(profile.slowest.iter().flat_map(|entry| [entry.start_ns, entry.duration_ns, entry.gil_ns, entry.ready_ns]))
+        .chain(
+            profile
+                .slowest
+                .iter()
+                .flat_map(|entry| [entry.start_ns, entry.duration_ns, entry.gil_ns, entry.ready_ns]),
+        )
         .chain(profile.slowest.iter().flat_map(|entry| &entry.spent).map(|spent| spent.1))
         .fold(0, u64::saturating_add);
     if cost.iter().map(|(_, total)| total).chain([calls, times]).any(|total| total > MAX_TOTAL) {

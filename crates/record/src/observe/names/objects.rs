@@ -6,8 +6,15 @@ use tare_wire::python::{Interpreter, Text};
 
 use tare_symbols::code;
 
-const MODULES: [&str; 5] =
-    ["asyncio.tasks", "greenlet._greenlet", "threading", "multiprocessing.process", "linecache"];
+const MODULES: [&str; 7] = [
+    "asyncio.tasks",
+    "greenlet._greenlet",
+    "threading",
+    "multiprocessing.process",
+    "linecache",
+    "_sqlite3",
+    "psycopg2",
+];
 const MOST_CELL_LINES: u64 = 10_000;
 
 #[derive(Default)]
@@ -31,6 +38,11 @@ pub struct Inquiry<'a> {
 impl Objects {
     pub fn inquire(&mut self, python: Interpreter, pid: u32) -> Inquiry<'_> {
         Inquiry { objects: self, python, memory: Still::new(pid), has_listed_threads: false }
+    }
+
+    /// As far as the modules have been searched, which the search for asyncio and greenlet keeps doing.
+    pub fn has_native_drivers(&self) -> bool {
+        ["_sqlite3", "psycopg2"].iter().any(|name| self.modules.contains_key(name))
     }
 
     pub fn forget_thread(&mut self, tid: u32) {
@@ -109,6 +121,10 @@ impl Inquiry<'_> {
         }
         let module = self.module(module)?;
         self.attribute(module, name)
+    }
+
+    pub fn search_modules(&mut self) {
+        self.module("");
     }
 
     /// A program has thousands of modules, so each name is read only once.

@@ -8,12 +8,13 @@ use std::ops::Range;
 
 use rand::Rng;
 use rand::seq::SliceRandom;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use tare_core::model::{Blocker, Cost, Metric, TASKS, TrackKind};
 use tare_wire::python::Frame;
 
 use super::chains::{Chain, Waiter};
 use crate::event::{ImageEvent, Sample, Stack, Track};
+use crate::observe::requests::Tags;
 
 /// In one reading: of the tasks that were never read, of all others together, and of one group at the least.
 const MOST_NEW: usize = 16_384;
@@ -50,9 +51,11 @@ pub struct TaskCounts {
     pub is_server: bool,
     seen: FxHashMap<u64, Seen>,
     first_ns: Option<u64>,
-    counts: FxHashMap<Vec<Frame>, Count>,
+    /// The tasks that threads work for, as of the next reading.
+    pub served: FxHashSet<u64>,
+    counts: FxHashMap<(Vec<Frame>, Tags), Count>,
     /// In nanoseconds.
-    unsent: FxHashMap<Vec<Frame>, Count>,
+    unsent: FxHashMap<(Vec<Frame>, Tags), Count>,
     unsent_span: Range<u64>,
 }
 
@@ -74,38 +77,43 @@ impl TaskCounts {
             self.seen = tasks.iter().filter_map(|task| Some((*task, *self.seen.get(task)?))).collect();
         }
         let share = (MOST_KNOWN / groups.len().max(1)).max(FEWEST_OF_A_GROUP);
+        let (mut chains, mut served) = (Vec::new(), std::mem::take(&mut self.served));
         for (place, mut group) in groups {
             let size = group.len();
             let (drawn, _) = group.partial_shuffle(random, if place.is_some() { share } else { MOST_NEW });
             let weight = size as f64 / drawn.len() as f64;
-            for &task in &*drawn {
-                let chain = read(task);
-                let nowhere = if self.seen.contains_key(&task) { NOWHERE } else { NOT_BEGUN };
-                let (place, name) = chain.as_ref().map_or((nowhere, 0), |chain| {
-                    (
-                        FxBuildHasher.hash_one(&chain.frames),
-                        FxBuildHasher.hash_one((&chain.name, chain.errand)),
-                    )
-                });
-                let now = Seen { place, name, since_ns: now_ns };
-                let seen = self.seen.entry(task).or_insert(now);
-                if (seen.place, seen.name) != (place, name) {
-                    *seen = now;
-                }
-                let Some(chain) = chain else { continue };
-                let first_ns = *self.first_ns.get_or_insert(now_ns);
-                let count = self.counts.entry(chain.frames).or_default();
-                if chain.is_ready {
-                    (count.ready, seen.since_ns) = (count.ready + weight, now_ns);
-                    continue;
-                }
-                count.tasks += weight;
-                let is_wanted =
-                    chain.waiter == Waiter::Task || chain.waiter == Waiter::Loop && !self.is_server;
-                let is_unmoved = !is_wanted && 2 * (now_ns - seen.since_ns) >= now_ns - first_ns;
-                count.unmoved += if is_unmoved { weight } else { 0.0 };
-                count.for_tasks += if chain.awaits_tasks { weight } else { 0.0 };
+            chains.extend(drawn.iter().map(|&task| (task, weight, read(task))));
+        }
+        served.extend(chains.iter().filter_map(|(.., chain)| chain.as_ref()?.parent));
+        for (task, weight, chain) in chains {
+            let nowhere = if self.seen.contains_key(&task) { NOWHERE } else { NOT_BEGUN };
+            let (place, name) = chain.as_ref().map_or((nowhere, 0), |chain| {
+                (FxBuildHasher.hash_one(&chain.frames), FxBuildHasher.hash_one((&chain.name, chain.errand)))
+            });
+            let now = Seen { place, name, since_ns: now_ns };
+            let seen = self.seen.entry(task).or_insert(now);
+            if (seen.place, seen.name) != (place, name) {
+                *seen = now;
             }
+            let Some(mut chain) = chain else { continue };
+            // A request's time is where its work is done, and not also where that is waited for.
+            let is_serving = chain.tags.request.is_some();
+            let has_own_work = chain.is_ready || chain.tags.statement.or(chain.tags.peer).is_some();
+            if !has_own_work && (chain.awaits_tasks || served.contains(&task)) {
+                chain.tags = Tags::default();
+            }
+            let first_ns = *self.first_ns.get_or_insert(now_ns);
+            let count = self.counts.entry((chain.frames, chain.tags)).or_default();
+            if chain.is_ready {
+                (count.ready, seen.since_ns) = (count.ready + weight, now_ns);
+                continue;
+            }
+            count.tasks += weight;
+            let is_wanted =
+                is_serving || chain.waiter == Waiter::Task || chain.waiter == Waiter::Loop && !self.is_server;
+            let is_unmoved = !is_wanted && 2 * (now_ns - seen.since_ns) >= now_ns - first_ns;
+            count.unmoved += if is_unmoved { weight } else { 0.0 };
+            count.for_tasks += if chain.awaits_tasks { weight } else { 0.0 };
         }
     }
 
@@ -113,9 +121,9 @@ impl TaskCounts {
     pub fn bill(&mut self, when: Range<u64>, send: &mut impl FnMut(ImageEvent)) {
         let start_ns = if self.unsent.is_empty() { when.start } else { self.unsent_span.start };
         self.unsent_span = start_ns..when.end;
-        for (frames, count) in &self.counts {
+        for (place, count) in &self.counts {
             let (sum, length_ns) =
-                (self.unsent.entry(frames.clone()).or_default(), (when.end - when.start) as f64);
+                (self.unsent.entry(place.clone()).or_default(), (when.end - when.start) as f64);
             sum.tasks += count.tasks * length_ns;
             sum.unmoved += count.unmoved * length_ns;
             sum.for_tasks += count.for_tasks * length_ns;
@@ -127,7 +135,7 @@ impl TaskCounts {
     }
 
     pub fn flush(&mut self, send: &mut impl FnMut(ImageEvent)) {
-        for (frames, sum) in self.unsent.drain().filter(|(_, sum)| sum.tasks + sum.ready >= 1.0) {
+        for ((frames, tags), sum) in self.unsent.drain().filter(|(_, sum)| sum.tasks + sum.ready >= 1.0) {
             let track = Track::Named(TrackKind::Tasks, TASKS.into());
             if 2.0 * sum.for_tasks > sum.tasks {
                 let stack = Stack::Frames(frames.clone());
@@ -136,12 +144,12 @@ impl TaskCounts {
             let cost = Cost::of(Metric::Await, (sum.tasks as u64).saturating_sub(sum.unmoved as u64))
                 .with(Metric::Unmoved, sum.unmoved as u64)
                 .with(Metric::Ready, sum.ready as u64);
-            send(ImageEvent::Sample(Sample::new(
-                track,
-                Stack::Frames(frames),
-                self.unsent_span.clone(),
-                cost,
-            )));
+            let sample = Sample::new(track, Stack::Frames(frames), self.unsent_span.clone(), cost);
+            send(ImageEvent::Sample(Sample {
+                labels: tags.labels().collect(),
+                serial: tags.serial,
+                ..sample
+            }));
         }
     }
 }

@@ -21,6 +21,8 @@ pub struct TaskList {
     /// Of weak references. From 3.14 on it has only the tasks of classes that are written in Python.
     set: u64,
     lists: Option<TaskLists>,
+    /// For `Guide::tasks`.
+    pub running: u64,
     /// The nodes of the last listing, by their list's head.
     earlier: FxHashMap<u64, Vec<u64>>,
     listings: u32,
@@ -37,7 +39,9 @@ impl TaskList {
         inquiry.global("asyncio.tasks", "_c_register_task")?;
         let set = inquiry.attribute(weak_set, "data")?;
         let lists = (minor >= 14).then(|| task_lists(python.pid)).flatten();
-        Some(Self { set, lists, earlier: FxHashMap::default(), listings: 0 })
+        let running =
+            lists.map(|it| it.running).or_else(|| inquiry.global("asyncio.tasks", "_current_tasks"));
+        Some(Self { set, lists, running: running.unwrap_or(0), earlier: FxHashMap::default(), listings: 0 })
     }
 
     /// Some may have ended, and the program may be changing the lists meanwhile.

@@ -12,13 +12,16 @@ use std::ops::Range;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use tare_sys::memory::Still;
-use tare_wire::python::{Frame, Interpreter};
+use tare_wire::python::Interpreter;
+use tare_wire::python::requests::{self, Fact, Finder, Noted, Notes};
 
 use super::YOUNG_NS;
 use super::names::objects::Objects;
 use crate::clock::aged;
-use crate::event::ImageEvent;
+use crate::event::{ImageEvent, SeenTask};
+use crate::observe::requests::Requests;
 use crate::observe::threads::Observation;
+use crate::outbox::Outbox;
 use crate::source::KnownCode;
 use chains::{Chain, Chains};
 use counts::TaskCounts;
@@ -48,6 +51,8 @@ pub struct Python<'a> {
     pub objects: &'a mut Objects,
     pub code: &'a mut KnownCode,
 }
+
+type Labelling<'a> = (&'a mut Requests, &'a mut Outbox);
 
 pub struct Asyncio {
     list: Option<TaskList>,
@@ -102,6 +107,8 @@ impl Asyncio {
     /// Before a running process's first poll, since a thread may stay in the greenlet that it is found in.
     pub fn catch_up(&mut self, python: &mut Python) {
         if self.polled_ns.is_none() {
+            self.list = TaskList::find(python);
+            python.code.guide.tasks = self.list.as_ref().map_or(0, |list| list.running);
             self.greenlets.search_now(python, FIRST_SEARCH_NS);
             self.greenlets.list(python.interpreter, &mut Still::new(python.pid), 0);
             python.code.nesting_threads = self.greenlets.nesting_threads().unwrap_or_default();
@@ -114,6 +121,7 @@ impl Asyncio {
         python: &mut Python,
         observations: &[Observation],
         since: &Range<u64>,
+        labelling: Labelling,
         send: &mut impl FnMut(ImageEvent),
     ) -> u64 {
         if self.polled_ns.replace(since.end) != Some(since.start) {
@@ -136,7 +144,8 @@ impl Asyncio {
         let search_ns = crate::clock::thread_cpu_ns();
         self.has_run |= self.greenlets.search(python, self.has_run, since.end);
         let before_ns = crate::clock::thread_cpu_ns();
-        let has_read = std::mem::take(&mut self.has_run) && self.read(python, since.end, send).is_some();
+        let has_read = std::mem::take(&mut self.has_run)
+            && self.read(python, observations, since.end, labelling, send).is_some();
         self.counts.bill(std::mem::replace(&mut self.billed_ns, since.end)..since.end, send);
         let cost_ns = crate::clock::thread_cpu_ns().saturating_sub(before_ns);
         if has_read {
@@ -155,14 +164,36 @@ impl Asyncio {
         cost_ns + before_ns.saturating_sub(search_ns)
     }
 
-    fn read(&mut self, python: &mut Python, now_ns: u64, send: &mut impl FnMut(ImageEvent)) -> Option<()> {
+    fn read(
+        &mut self,
+        python: &mut Python,
+        observations: &[Observation],
+        now_ns: u64,
+        mut labelling: Labelling,
+        send: &mut impl FnMut(ImageEvent),
+    ) -> Option<()> {
         self.list = self.list.take().or_else(|| TaskList::find(python));
         let memory = &mut Still::new(python.pid);
         (self.list.is_some() || self.greenlets.is_imported()).then_some(())?;
         let tasks = self.tasks(python, memory, now_ns);
         self.has_tasks |= !tasks.is_empty();
-        let read = |task| read_chain((&mut self.chains, &mut self.greenlets), python, memory, task, send);
+        let has_own = tasks.iter().any(|&task| !self.greenlets.is_listed(task));
+        if has_own && python.code.guide.tasks != 0 {
+            let waiter = |thread: &Observation| match thread.is_running {
+                true => {
+                    let walked =
+                        python.code.walk(python.interpreter, memory, (thread.python_state, false), send)?;
+                    Noted(&walked.notes).number(Fact::Waiter)
+                }
+                false => labelling.0.waiter_of(thread.tid),
+            };
+            self.counts.served.extend(observations.iter().filter_map(waiter));
+        }
+        let readers = &mut (&mut self.chains, &mut self.greenlets);
+        let read = |task| read_chain(readers, python, memory, task, &mut labelling, send);
         self.counts.take(&tasks, now_ns, &mut self.random, read);
+        let list = self.list.as_ref().filter(|_| has_own && labelling.0.has_served);
+        python.code.guide.tasks = list.map_or(0, |list| list.running);
         python.code.nesting_threads = self.greenlets.nesting_threads().unwrap_or_default();
         Some(())
     }
@@ -173,18 +204,23 @@ impl Asyncio {
         tasks
     }
 
-    /// Every suspended task's name and frames.
+    /// Those that are suspended.
     pub fn list(
         &mut self,
         python: &mut Python,
+        mut labelling: Labelling,
         send: &mut impl FnMut(ImageEvent),
-    ) -> Vec<(String, Vec<Frame>)> {
+    ) -> Vec<SeenTask> {
         let memory = &mut Still::new(python.pid);
         self.list = TaskList::find(python);
         self.greenlets.search_now(python, DUMP_SEARCH_NS);
         let tasks = self.tasks(python, memory, 0);
-        let read = |task| read_chain((&mut self.chains, &mut self.greenlets), python, memory, task, send);
-        tasks.into_iter().filter_map(read).map(|chain| (chain.name, chain.frames)).collect()
+        python.code.guide.tasks = self.list.as_ref().map_or(0, |list| list.running);
+        let readers = &mut (&mut self.chains, &mut self.greenlets);
+        let read = |task| read_chain(readers, python, memory, task, &mut labelling, send);
+        let seen =
+            |Chain { name, frames, tags, .. }| SeenTask { name, frames, labels: tags.labels().collect() };
+        tasks.into_iter().filter_map(read).map(seen).collect()
     }
 
     /// Sends all awaiting up to the last poll.
@@ -202,16 +238,37 @@ impl Asyncio {
 
 /// Of a task of either sort. Nothing unless it is suspended.
 fn read_chain(
-    (chains, greenlets): (&mut Chains, &mut Greenlets),
+    (chains, greenlets): &mut (&mut Chains, &mut Greenlets),
     python: &mut Python,
     memory: &mut Still,
     task: u64,
+    (requests, outbox): &mut Labelling,
     send: &mut impl FnMut(ImageEvent),
 ) -> Option<Chain> {
-    if greenlets.is_listed(task) {
-        return greenlets.read(python, memory, task, send);
+    let is_greenlet = greenlets.is_listed(task);
+    let mut chain = match is_greenlet {
+        true => greenlets.read(python, memory, task, send)?,
+        false => chains.read(python, memory, task, send)?,
+    };
+    if !is_greenlet {
+        greenlets.splice(python, memory, &mut chain, send);
     }
-    let mut chain = chains.read(python, memory, task, send)?;
-    greenlets.splice(python, memory, &mut chain, send);
+    let (hints, mut notes) = (python.code.hints(), Notes::default());
+    let known = requests::Objects { python: &python.interpreter, hints: &hints };
+    let mut finder = Finder::new(known, python.code.guide, &mut notes).thorough();
+    chain
+        .frames
+        .iter()
+        .zip(&chain.addresses)
+        .for_each(|(&frame, &addresses)| finder.see(memory, frame, addresses));
+    match () {
+        _ if finder.is_aside => return Some(chain),
+        _ if is_greenlet => {
+            greenlets.context(memory, task).into_iter().for_each(|it| _ = finder.enter(memory, it))
+        }
+        _ => finder.finish_task(memory, task),
+    }
+    chain.parent = Noted(notes.bytes()).number(Fact::Waiter);
+    chain.tags = requests.tags_of_task(&mut chain.frames, notes.bytes(), outbox);
     Some(chain)
 }

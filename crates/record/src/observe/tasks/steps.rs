@@ -154,7 +154,7 @@ fn holds_loop(python: Interpreter, pid: u32, state: u64, step: &Step, greenlets:
     let (memory, mut answer, mut depth) = (&mut Still::new(pid), None, 0);
     let mut entry = None;
     python.touch_frames(memory, state, drop);
-    python.walk(memory, state, |memory, frame, code| {
+    python.walk(memory, state, |memory, frame, (_, code)| {
         entry = frame.stack_address();
         if answer.is_none() && matches!(frame, Frame::Code { .. }) {
             let is_coroutine = python.is_coroutine_code(memory, code) == Some(true);

@@ -28,7 +28,7 @@ pub struct Blockers {
 impl Blockers {
     /// Nothing if it cannot be found out now, or not cheaply enough.
     pub fn of(&mut self, pid: u32, call: &BlockedCall, now_ns: u64) -> Option<Blocker> {
-        let [first, second, _, fourth, ..] = call.arguments;
+        let [first, _, _, fourth, ..] = call.arguments;
         let blocker = match tare_sys::newest_form(call.number.unwrap_or(-1)) {
             libc::SYS_nanosleep
             | libc::SYS_clock_nanosleep
@@ -44,13 +44,7 @@ impl Blockers {
             | libc::SYS_fdatasync
             | libc::SYS_connect => Blocker::Transfer,
             libc::SYS_epoll_pwait | libc::SYS_epoll_pwait2 => self.of_epoll(pid, first as i32, now_ns)?,
-            libc::SYS_ppoll => {
-                let entries = Live(pid).words(first, (second as u32 as usize).min(MOST_DESCRIPTORS));
-                self.of_polled(pid, entries.into_iter().map(|entry| entry as i32).collect(), now_ns)?
-            }
-            libc::SYS_pselect6 => {
-                self.of_polled(pid, selected(pid, first as i32, &call.arguments[1..3]), now_ns)?
-            }
+            libc::SYS_ppoll | libc::SYS_pselect6 => self.of_polled(pid, polled(pid, call), now_ns)?,
             // It goes on with a wait that a stop broke off, and does not say which.
             libc::SYS_restart_syscall => return None,
             _ => Blocker::Other,
@@ -86,6 +80,31 @@ impl Blockers {
         self.epolls.insert(epoll, (listens, now_ns));
         Some(if listens { Blocker::Listener } else { Blocker::Epoll })
     }
+}
+
+/// Of a call that may be a wait for a connection's other end.
+pub fn only_descriptor(pid: u32, call: &BlockedCall, on: Blocker) -> Option<i32> {
+    use libc::*;
+    matches!(on, Blocker::Other | Blocker::Transfer).then_some(())?;
+    #[expect(non_upper_case_globals, reason = "they are the kernel's names")]
+    match tare_sys::newest_form(call.number?) {
+        SYS_read | SYS_readv | SYS_recvfrom | SYS_recvmsg | SYS_write | SYS_writev | SYS_sendto
+        | SYS_sendmsg | SYS_sendfile | SYS_connect => Some(call.arguments[0] as i32),
+        SYS_ppoll | SYS_pselect6 => {
+            let polled = polled(pid, call);
+            polled.first().copied().filter(|&first| polled.iter().all(|&it| it == first))
+        }
+        _ => None,
+    }
+}
+
+fn polled(pid: u32, call: &BlockedCall) -> Vec<i32> {
+    let [first, second, ..] = call.arguments;
+    if call.number.map(tare_sys::newest_form) == Some(libc::SYS_pselect6) {
+        return selected(pid, first as i32, &call.arguments[1..3]);
+    }
+    let entries = Live(pid).words(first, (second as u32 as usize).min(MOST_DESCRIPTORS));
+    entries.into_iter().map(|entry| entry as i32).collect()
 }
 
 fn has_listener(known: &mut FxHashMap<u64, bool>, pid: u32, sockets: &[Socket]) -> bool {

@@ -12,16 +12,17 @@ use rustc_hash::FxHashMap;
 use tare_core::model::{Cost, LabelId, Metric};
 use tare_sys::memory::{Live, Still};
 use tare_sys::{limits, proc};
-use tare_wire::python::{Frame, Interpreter};
+use tare_wire::python::Interpreter;
 use tare_wire::shared::Shared;
 
 use self::blockers::Blockers;
 use self::dormant::Dormant;
 use self::watch::{BlockedCall, Queued, State, ThreadWatch};
 use super::Labels;
+use super::requests::Tags;
 use crate::clock::Clock;
 use crate::event::{ImageEvent, Place, Sample, Stack, Track};
-use crate::source::KnownCode;
+use crate::source::{KnownCode, Walked};
 
 const STACK_COPY_BYTES: u64 = 64 << 10;
 /// Every wake-up is queued for some microseconds, so outside regions those are gathered up to this much.
@@ -81,6 +82,7 @@ struct Thread {
     unexplained: Option<BlockedCall>,
     /// Waiting that has not been sent yet.
     labels: Vec<LabelId>,
+    tags: Tags,
     waited: Range<u64>,
     lead: Lead,
     /// The last poll that saw it waiting. After that only its counters said so.
@@ -113,6 +115,8 @@ pub struct Observation {
     pub is_gil: bool,
     /// Its process has waited for connections.
     pub is_in_server: bool,
+    /// The only descriptor that it waits for, unless that listens. It is given once in a wait.
+    pub descriptor: Option<i32>,
     /// Its CPU time, where the kernel counts that.
     pub ran_ns: Option<u64>,
     /// The id that Python knows it by, and the state in which it last ran Python code, or zero.
@@ -168,6 +172,7 @@ impl Thread {
             waits: 0,
             unexplained: None,
             labels: Vec::new(),
+            tags: Tags::default(),
             waited: 0..0,
             lead: Lead::Owed(0),
             surely_waited_ns: 0,
@@ -186,8 +191,9 @@ impl Thread {
             self.waited.start = when.end;
             let cost =
                 Cost::of(if self.is_gil { Metric::GilWait } else { Metric::Wait }, when.end - when.start);
-            let (track, labels) = (Track::Thread(tid), self.labels.clone());
-            send(ImageEvent::Sample(Sample { track, stack: Stack::Parked, labels, when, cost }));
+            let labels = self.labels.iter().copied().chain(self.tags.labels()).collect();
+            let sample = Sample::new(Track::Thread(tid), Stack::Parked, when, cost);
+            send(ImageEvent::Sample(Sample { labels, serial: self.tags.serial, ..sample }));
         }
     }
 
@@ -290,7 +296,7 @@ impl Waits {
                     thread.is_gil =
                         self.python.zip(futex).is_some_and(|(python, futex)| python.is_gil(futex));
                     let python = |memory: &mut Still| {
-                        let state = (&mut thread.python_state, inner_id);
+                        let state = (&mut thread.python_state, inner_id, !thread.is_gil);
                         python_frames(memory, self.python?, &mut self.code, state, send)
                     };
                     let place = call.and_then(|call| read_place(self.pid, stack_top, call, python));
@@ -299,7 +305,7 @@ impl Waits {
                     thread.unexplained = call.filter(|_| !thread.is_gil);
                     (thread.labels, thread.waited) =
                         (labels.get(&tid).cloned().unwrap_or_default(), since.clone());
-                    thread.surely_waited_ns = since.end;
+                    (thread.surely_waited_ns, thread.tags) = (since.end, Tags::default());
                 }
                 State::StillParked => {
                     if thread.waited.end != since.start {
@@ -314,9 +320,11 @@ impl Waits {
                     thread.unexplained = None;
                 }
             }
-            if let Some(on) = thread.unexplained.and_then(|call| self.blockers.of(self.pid, &call, since.end))
+            let mut descriptor = None;
+            if let Some(call) = thread.unexplained
+                && let Some(on) = self.blockers.of(self.pid, &call, since.end)
             {
-                thread.unexplained = None;
+                (thread.unexplained, descriptor) = (None, blockers::only_descriptor(self.pid, &call, on));
                 send(ImageEvent::Blocked { track: Track::Thread(tid), stack: Stack::Parked, on });
             }
             if state != State::Gone {
@@ -332,6 +340,7 @@ impl Waits {
                     is_first_wait: thread.waits == 1,
                     is_gil: thread.is_gil && !is_running,
                     is_in_server: self.blockers.has_listened,
+                    descriptor,
                     ran_ns: thread.watch.last_counters().map(|counters| counters[0]),
                     inner_id,
                     python_state: if python_state == 0 { thread.python_state } else { python_state },
@@ -375,6 +384,11 @@ impl Waits {
         let (stack, cost) =
             (if is_parked { Stack::Parked } else { Stack::WithGil }, Cost::of(Metric::GilHeld, held_ns));
         Some(ImageEvent::Sample(Sample::new(Track::Thread(tid), stack, since.clone(), cost)))
+    }
+
+    /// Those of the wait that a thread is in.
+    pub fn tags(&mut self, tid: u32) -> Option<&mut Tags> {
+        Some(&mut self.threads.get_mut(&tid)?.tags)
     }
 
     /// Whether a thread has not run since the last poll.
@@ -427,7 +441,7 @@ fn read_place(
     pid: u32,
     stack_top: u64,
     BlockedCall { registers, .. }: BlockedCall,
-    python_frames: impl FnOnce(&mut Still) -> Option<Vec<Frame>>,
+    python_frames: impl FnOnce(&mut Still) -> Option<Walked>,
 ) -> Option<Box<Place>> {
     let depth = stack_top.checked_sub(registers.sp).filter(|&depth| depth < 1 << 30);
     let bytes = depth.unwrap_or(STACK_COPY_BYTES / 2).clamp(8, STACK_COPY_BYTES);
@@ -436,8 +450,8 @@ fn read_place(
     // Each call from C into Python has left a link on the stack.
     let mut memory = Still::new(pid);
     memory.keep(registers.sp & !7, stack.clone());
-    let frames = python_frames(&mut memory).unwrap_or_default();
-    Some(Box::new(Place { registers, stack, stack_bytes: depth.unwrap_or(0), frames }))
+    let Walked { frames, notes } = python_frames(&mut memory).unwrap_or_default();
+    Some(Box::new(Place { registers, stack, stack_bytes: depth.unwrap_or(0), frames, notes }))
 }
 
 /// `state` is the one in which the thread last ran Python code, and is brought up to date.
@@ -445,13 +459,13 @@ fn python_frames(
     memory: &mut Still,
     python: Interpreter,
     code: &mut KnownCode,
-    (state, tid): (&mut u64, u32),
+    (state, tid, is_in_call): (&mut u64, u32, bool),
     send: &mut impl FnMut(ImageEvent),
-) -> Option<Vec<Frame>> {
+) -> Option<Walked> {
     if !python.is_current_state(memory, *state, tid) {
         *state = python.find_state(&mut memory.live, tid).ok()?;
     }
-    code.walk(python, memory, *state, send)
+    code.walk(python, memory, (*state, is_in_call), send)
 }
 
 #[cfg(test)]

@@ -129,7 +129,10 @@ impl Target {
     fn take(&mut self, body: &[u64], tree: &mut RegionTree, outbox: &mut Outbox) {
         let Sampler::Agent(agent) = &mut self.sampler else { return };
         let record = Record::decode(body);
-        if record.as_ref().is_some_and(|record| self.usage.takes(record)) {
+        if record
+            .as_ref()
+            .is_some_and(|record| self.usage.takes(record) || self.requests.takes(record, outbox))
+        {
             return;
         }
         if let Some(Record::Start { cpu_ns, .. }) = record {

@@ -6,17 +6,18 @@ mod attached;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use tare_core::model::REGION;
+use tare_core::model::{LabelId, REGION};
 use tare_sys::memory::Live;
-use tare_wire::python::{Frame, Interpreter};
+use tare_wire::python::Interpreter;
 use tare_wire::shared::Shortfall;
 
 pub use self::agent::Agent;
 use crate::clock::Clock;
-use crate::event::{Description, ImageEvent, ImageId, Outside, Sample, Stack, Tally, Track};
+use crate::event::{Description, ImageEvent, ImageId, Outside, Sample, SeenTask, Stack, Tally, Track};
 use crate::observe::memory::Usage;
 use crate::observe::names::Naming;
 use crate::observe::regions::RegionTree;
+use crate::observe::requests::Requests;
 use crate::observe::tasks::{Asyncio, Python};
 use crate::observe::threads::{Listed, Observation, Waits};
 use crate::observe::{Labels, Round};
@@ -39,6 +40,9 @@ pub struct Target {
     naming: Naming,
     novelty: Novelty,
     asyncio: Asyncio,
+    requests: Requests,
+    /// When the modules are next searched for drivers.
+    drivers_due_ns: u64,
 }
 
 /// Who lists its threads and samples them.
@@ -87,6 +91,8 @@ impl Target {
             naming: Naming::default(),
             novelty: Novelty::default(),
             asyncio: Asyncio::new(clock.now_ns()),
+            requests: Requests::new(image, pid, clock),
+            drivers_due_ns: 0,
         }
     }
 
@@ -129,11 +135,17 @@ impl Target {
             let (objects, code) = (&mut self.naming.objects, &mut self.waits.code);
             self.asyncio.catch_up(&mut Python { pid: self.pid, interpreter, objects, code });
         }
+        self.update_guide(round.since.end);
         let send = &mut |event| events.push(event);
         let observations = self.waits.poll(&self.threads(), has_exited, &round.since, &self.labels, send);
         // What a thread wrote just before it was found waiting must come first: its last tick, or a new library.
         self.drain(tree, outbox);
         self.send(events, outbox);
+        for &Observation { tid, descriptor, .. } in observations.iter().filter(|it| !it.is_running) {
+            if let Some(peer) = self.requests.find_peer(tid, descriptor, round.since.end, outbox) {
+                self.waits.tags(tid).into_iter().for_each(|tags| tags.peer = Some(peer));
+            }
+        }
         match (&mut self.sampler, sampling) {
             (Sampler::Agent(agent), _) => agent.keep_out_of_step(&observations, self.waits.shares_ids, round),
             (_, Some(sampling)) => self.sample(&observations, round, sampling, outbox),
@@ -152,12 +164,27 @@ impl Target {
         }
     }
 
+    /// Tells those who take notes on its stacks what is worth looking for.
+    fn update_guide(&mut self, now_ns: u64) {
+        const SEARCH_NS: u64 = 1_000_000_000;
+        let (Some(python), guide) = (self.waits.python, &mut self.waits.code.guide) else { return };
+        if !guide.has_native_drivers && self.has_run && now_ns >= self.drivers_due_ns {
+            self.drivers_due_ns = now_ns + SEARCH_NS;
+            self.naming.objects.inquire(python, self.pid).search_modules();
+        }
+        guide.has_native_drivers = self.naming.objects.has_native_drivers();
+        if let Sampler::Agent(agent) = &self.sampler {
+            agent.header().guide.store(guide);
+            *guide = agent.header().guide.load();
+        }
+    }
+
     fn follow_tasks(&mut self, observations: &[Observation], round: &mut Round, outbox: &mut Outbox) {
         let Some(interpreter) = self.waits.python else { return };
         let (objects, code, mut events) = (&mut self.naming.objects, &mut self.waits.code, Vec::new());
         let python = &mut Python { pid: self.pid, interpreter, objects, code };
-        round.paced_ns +=
-            self.asyncio.poll(python, observations, &round.since, &mut |event| events.push(event));
+        let (labelling, send) = ((&mut self.requests, &mut *outbox), &mut |event| events.push(event));
+        round.paced_ns += self.asyncio.poll(python, observations, &round.since, labelling, send);
         round.must_keep_up |= self.asyncio.was_held_lately(round.since.end);
         round.has_steps |= self.asyncio.has_stepped_lately(round.since.end);
         round.has_many_tasks |= self.asyncio.has_many_tasks();
@@ -174,13 +201,24 @@ impl Target {
             match &mut event {
                 ImageEvent::Sample(Sample {
                     track: Track::Thread(tid),
-                    stack: Stack::Captured(_),
+                    stack: Stack::Captured(capture),
                     labels,
+                    serial,
                     ..
                 }) => {
                     // A capture has its own region, which is of the very moment.
                     let polled = self.labels.get(tid).into_iter().flatten();
                     labels.extend(polled.filter(|&&label| outbox.key_of(label) != REGION));
+                    let tags = self.requests.see_thread(*tid, &mut capture.place, false, outbox);
+                    labels.extend(tags.labels());
+                    *serial = tags.serial;
+                }
+                ImageEvent::Parked { tid, place: Some(place) } => {
+                    let found = self.requests.see_thread(*tid, place, true, outbox);
+                    self.waits.tags(*tid).into_iter().for_each(|tags| tags.clone_from(&found));
+                }
+                &mut (ImageEvent::Parked { tid, .. } | ImageEvent::ThreadEnded { tid }) => {
+                    self.requests.forget_thread(tid)
                 }
                 &mut ImageEvent::LoopHeld { tid, .. } => {
                     self.waits.flush_thread(tid, &mut |event| outbox.send(self.image, event))
@@ -191,8 +229,13 @@ impl Target {
         }
     }
 
-    /// Every suspended task's name and frames.
-    pub fn list_tasks(&mut self, outbox: &mut Outbox) -> Vec<(String, Vec<Frame>)> {
+    /// As it was last seen.
+    pub fn labels_of(&self, tid: u32) -> Vec<LabelId> {
+        self.requests.tags_of_thread(tid).labels().collect()
+    }
+
+    /// Those that are suspended.
+    pub fn list_tasks(&mut self, outbox: &mut Outbox) -> Vec<SeenTask> {
         let Some(interpreter) = self.waits.python else { return Vec::new() };
         let python = &mut Python {
             pid: self.pid,
@@ -200,7 +243,10 @@ impl Target {
             objects: &mut self.naming.objects,
             code: &mut self.waits.code,
         };
-        self.asyncio.list(python, &mut |event| outbox.send(self.image, event))
+        let mut events = Vec::new();
+        let tasks = self.asyncio.list(python, (&mut self.requests, outbox), &mut |event| events.push(event));
+        self.send(events, outbox);
+        tasks
     }
 
     /// Returns the CPU time since the last reading.
@@ -213,6 +259,7 @@ impl Target {
 
     pub fn flush(&mut self, outbox: &mut Outbox) {
         self.waits.flush(false, &mut |event| outbox.send(self.image, event));
+        self.requests.flush(false, outbox);
     }
 
     /// Also what is otherwise held back, up to the last poll.
@@ -220,6 +267,7 @@ impl Target {
         let mut send = |event| outbox.send(self.image, event);
         self.threads().into_iter().for_each(|thread| self.waits.flush_thread(thread.tid, &mut send));
         self.asyncio.flush(&mut send);
+        self.requests.flush(true, outbox);
     }
 
     pub fn add_to(&self, tally: &mut Tally) {
@@ -246,6 +294,7 @@ impl Target {
         {
             send(ImageEvent::LeftRunning { tid });
         }
+        self.requests.close(outbox);
         self.add_to(tally);
         if let Sampler::Agent(agent) = &mut self.sampler {
             agent.close_regions(self.clock.now_ns(), tree, outbox);

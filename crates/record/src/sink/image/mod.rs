@@ -1,18 +1,22 @@
 //! Takes in the events of one image.
 
 mod loops;
+mod requests;
 mod samples;
 
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use tare_core::analysis::bounds::folding::{OTHER_THREADS, Renumbering};
-use tare_core::model::{self, Blocker, Cost, LabelSetId, ProcessId, StackId, TrackId, TrackKind, Wait};
+use tare_core::model::{
+    self, Blocker, Cost, Entry, LabelSetId, ProcessId, StackId, TrackId, TrackKind, Wait,
+};
 
+use self::requests::OpenRequests;
 use super::Common;
 use super::counts::Counted;
 use super::history::History;
-use crate::event::{Description, ImageEvent, Track};
+use crate::event::{Description, EndedRequest, ImageEvent, Track};
 use crate::resolve::Resolver;
 
 /// A process has a track for as many threads as it runs at once, within these bounds. Further ones share one.
@@ -25,6 +29,7 @@ pub struct Image {
     pub threads: FxHashMap<u32, LiveThread>,
     pub counted: Counted,
     tracks: FxHashMap<Track, TrackId>,
+    requests: OpenRequests,
 }
 
 #[derive(Default)]
@@ -88,6 +93,18 @@ impl Image {
                 let history = self.threads.get(&entry.tid).map_or(&none, |thread| &thread.history);
                 common.entries.add(&mut common.tables.builder, track, history, &entry);
             }
+            ImageEvent::Request(EndedRequest { label: region, serial, tid, when }) => {
+                let (thread, sampled) =
+                    (self.track_id(Track::Thread(tid), common), self.requests.end(serial));
+                let entry = Entry {
+                    region,
+                    thread,
+                    start_ns: when.start,
+                    duration_ns: when.end - when.start,
+                    ..sampled
+                };
+                common.entries.add_request(&mut common.tables.builder, entry);
+            }
             ImageEvent::ThreadNamed { tid, name } => {
                 track_of(tid).into_iter().for_each(|id| profile.tracks[id].name.clone_from(&name));
                 self.threads.entry(tid).or_default().name = name;
@@ -118,7 +135,8 @@ impl Image {
 
     /// The stacks that later events may add to.
     pub fn stacks_in_use(&mut self) -> impl Iterator<Item = StackId> {
-        self.counted.stacks().chain(self.threads.values_mut().flat_map(LiveThread::places).map(|it| *it))
+        let places = self.threads.values_mut().flat_map(LiveThread::places).chain(self.requests.stacks());
+        self.counted.stacks().chain(places.map(|it| *it))
     }
 
     /// Those, and the ones that an entry which is still open may be explained by.
@@ -151,6 +169,7 @@ impl Image {
 
     pub fn renumber(&mut self, stacks: &[StackId]) {
         self.counted.renumber(stacks);
+        self.requests.stacks().for_each(|stack| *stack = stacks[*stack as usize]);
         for thread in self.threads.values_mut() {
             thread.places().for_each(|stack| *stack = stacks[*stack as usize]);
             thread.history.renumber(stacks);

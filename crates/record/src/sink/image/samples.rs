@@ -14,7 +14,7 @@ type At = (Option<StackId>, Option<LabelSetId>);
 impl Image {
     pub(super) fn sample(
         &mut self,
-        Sample { track, stack, labels, mut when, cost }: Sample,
+        Sample { track, stack, labels, serial, mut when, cost }: Sample,
         common: &mut Common,
     ) {
         if let Stack::Captured(capture) = &stack {
@@ -26,10 +26,12 @@ impl Image {
         let labels = common.tables.builder.label_set(labels);
         let stack = match (&track, stack) {
             (&Track::Thread(tid), Stack::Captured(capture)) => {
-                return self.running(common, tid, &capture, labels, when.end, cost[Metric::Cpu]);
+                let stack = self.running(common, tid, &capture, labels, when.end, cost[Metric::Cpu]);
+                return serial.into_iter().for_each(|serial| self.requests.add(serial, stack, &cost));
             }
             (_, stack) => self.resolve(common, &track, &stack),
         };
+        serial.into_iter().for_each(|serial| self.requests.add(serial, stack, &cost));
         if let Track::Thread(tid) = track {
             if let queued_ns @ 1.. = cost[Metric::Queued] {
                 self.threads.entry(tid).or_default().history.queue(when.clone(), queued_ns);
@@ -79,7 +81,7 @@ impl Image {
         labels: Option<LabelSetId>,
         time_ns: u64,
         exact_ns: u64,
-    ) {
+    ) -> Option<StackId> {
         let (resolved, cpu_ns) = (self.resolver.capture(&mut common.tables, capture), exact_ns / 1000 * 1000);
         let (stack, is_own) = (resolved.stack, capture.native == Native::Own);
         let shared_ns =
@@ -104,6 +106,7 @@ impl Image {
             let when = time_ns.saturating_sub(exact_ns / 2)..time_ns;
             self.counted.see_sample(tid, stack, when, capture.fill_row, common);
         }
+        stack
     }
 
     /// The share of a sample's time that the kernel's ticks since the last one had in the kernel.

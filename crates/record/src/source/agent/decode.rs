@@ -49,7 +49,7 @@ pub fn event(
             ImageEvent::NoProfiling { name: text(name), file: text(file), first_line }
         }
         Record::Sample { head, .. } if head.cpu_ns > LONGEST_SAMPLE_NS => return None,
-        Record::Sample { head, frames, stack } => {
+        Record::Sample { head, frames, stack, notes } => {
             let capture = Capture {
                 native: Native::Own,
                 place: Place {
@@ -57,6 +57,7 @@ pub fn event(
                     stack: stack.to_vec(),
                     stack_bytes: head.stack_bytes,
                     frames: frames.iter().collect(),
+                    notes: notes.to_vec(),
                 },
                 fill_row: head.fill_row,
                 is_first: head.is_first,

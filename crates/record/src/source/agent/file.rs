@@ -10,10 +10,13 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsE
 use std::path::{Path, PathBuf};
 
 use rustix::fs::StatVfsMountFlags;
-use tare_wire::session::{AGENT_PREFIX, COUNT_CALLS, COUNT_COPIES, COUNT_IO, COUNT_MEMORY, Session};
+use tare_wire::session::{
+    AGENT_PREFIX, COUNT_CALLS, COUNT_COPIES, COUNT_IO, COUNT_MEMORY, COUNT_REQUESTS, Session,
+};
 
 const SAMPLING: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/sampling.so"));
 const COUNTING: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/counting.so"));
+const REQUESTS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/requests.so"));
 const COPIES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/copies.so"));
 
 /// The agent with the fewest hooks that will do.
@@ -21,6 +24,7 @@ pub fn unpack(session: Session) -> io::Result<PathBuf> {
     let agent = match session {
         _ if session.has(COUNT_COPIES) => COPIES,
         _ if session.has(COUNT_CALLS | COUNT_MEMORY | COUNT_IO) => COUNTING,
+        _ if session.has(COUNT_REQUESTS) => REQUESTS,
         _ => SAMPLING,
     };
     let name = format!("{AGENT_PREFIX}{}.so", &blake3::hash(agent).to_hex()[..16]);

@@ -1,9 +1,10 @@
 //! Reads the Python frames of a thread that runs on meanwhile.
 
 use tare_sys::memory::{Footprint, Still};
-use tare_wire::python::{Frame, Interpreter};
+use tare_wire::python::Interpreter;
 
 use super::Context;
+use crate::source::known_code::Walked;
 
 /// A torn copy is made again at once. Dropping it would favour the stacks that change slowly.
 const TRIES: usize = 8;
@@ -34,8 +35,7 @@ enum Fit {
 }
 
 pub struct PythonStack {
-    /// Innermost first.
-    pub frames: Vec<Frame>,
+    pub walked: Walked,
     pub lacks_gil: bool,
     pub is_collecting: bool,
     /// The address of the instruction that it is at.
@@ -107,10 +107,12 @@ impl FrameReader {
         let python = context.python?;
         let later = std::iter::from_fn(|| self.copy_known(python, tid, inner_id));
         std::iter::once(copy).chain(later).take(TRIES).find_map(|FrameCopy { mut memory, state }| {
+            let lacks_gil = !python.holds_gil(&mut memory, state);
+            let is_in_call = python.is_in_call(&mut memory, state);
             Some(PythonStack {
                 instruction: python.running_instruction(&mut memory, state)?,
-                frames: context.code.walk(python, &mut memory, state, &mut context.send)?,
-                lacks_gil: !python.holds_gil(&mut memory, state),
+                walked: context.code.walk(python, &mut memory, (state, is_in_call), &mut context.send)?,
+                lacks_gil,
                 is_collecting: python.is_collecting(&mut memory, state),
             })
         })

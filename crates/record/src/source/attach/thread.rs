@@ -11,12 +11,12 @@ use tare_sys::perf::StackSampler;
 use tare_sys::proc::is_gone;
 use tare_sys::ptrace::Stop;
 use tare_sys::sched::{Placement, Watch};
-use tare_wire::python::Frame;
 
 use super::Context;
 use super::frames::{FrameCopy, FrameReader, PythonStack};
 use super::periodic::Periodic;
 use crate::event::{Capture, ImageEvent, Native, Place, Sample};
+use crate::source::known_code::Walked;
 
 /// A thread that so many polls in a row saw run, and none caught on a core, is taken where it is.
 const OVERDUE_POLLS: u32 = 128;
@@ -69,7 +69,7 @@ pub struct ThreadSampler {
     pub is_known: bool,
     /// When that sample was taken, if it had the GIL then.
     pub had_gil_ns: Option<u64>,
-    last_frames: Vec<Frame>,
+    last: Walked,
     /// Its CPU time at the last poll.
     ran_ns: u64,
     ran_at_ns: u64,
@@ -273,8 +273,9 @@ impl ThreadSampler {
         self.collect_now(context);
         // On a crowded machine its last sample can be tens of milliseconds back, and is the nearest there is.
         let cpu_ns = self.ran_ns.saturating_sub(self.billed_ns.unwrap_or(0));
-        if cpu_ns > 0 && !self.last_frames.is_empty() && !context.sampling.is_for_dump {
-            let place = Place { frames: std::mem::take(&mut self.last_frames), ..Place::default() };
+        if cpu_ns > 0 && !self.last.frames.is_empty() && !context.sampling.is_for_dump {
+            let Walked { frames, notes } = std::mem::take(&mut self.last);
+            let place = Place { frames, notes, ..Place::default() };
             let lacks_gil = self.had_gil_ns.is_none();
             let capture = Capture { place, lacks_gil, native: Native::Unseen, ..Capture::default() };
             self.bill(capture, self.ran_at_ns, cpu_ns, context);
@@ -313,8 +314,8 @@ impl ThreadSampler {
                 self.streak = (python.instruction, if last == python.instruction { reads + 1 } else { 1 });
                 instruction =
                     Some(python.instruction).filter(|_| !was_stopped && self.streak.1 < LONG_CALL_READS);
-                (capture.place.frames, capture.lacks_gil) = (python.frames, python.lacks_gil);
-                capture.is_collecting = python.is_collecting;
+                Walked { frames: capture.place.frames, notes: capture.place.notes } = python.walked;
+                (capture.lacks_gil, capture.is_collecting) = (python.lacks_gil, python.is_collecting);
             }
             // Its time goes to the next sample.
             None if (1..=PYTHON_RETRIES).contains(&self.python_failures) => return,
@@ -322,7 +323,7 @@ impl ThreadSampler {
             None => capture.python_unreadable = self.python_failures > 0,
         }
         self.had_gil_ns = (!capture.lacks_gil && !capture.place.frames.is_empty()).then_some(time_ns);
-        self.last_frames.clone_from(&capture.place.frames);
+        self.last = Walked { frames: capture.place.frames.clone(), notes: capture.place.notes.clone() };
         self.is_known = snapshot.is_some() || is_forbidden;
         context.outside.forbidden_samples += u64::from(is_forbidden);
         snapshot

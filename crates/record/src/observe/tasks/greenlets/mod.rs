@@ -109,6 +109,11 @@ impl Greenlets {
         self.stacks.read((python, layout), memory, (greenlet, thread), send)
     }
 
+    /// Its `contextvars` context.
+    pub fn context(&self, memory: &mut Still, greenlet: u64) -> Option<u64> {
+        self.heap.as_ref()?.layout?.context(memory, greenlet)
+    }
+
     /// Adds to the chain of one of asyncio's tasks what SQLAlchemy runs in a greenlet for it.
     pub fn splice(
         &mut self,

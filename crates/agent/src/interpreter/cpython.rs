@@ -1,4 +1,4 @@
-//! The few CPython functions that counting needs. The agent must not link to any one Python.
+//! The few CPython functions that the agent calls. The agent must not link to any one Python.
 
 use core::ffi::{c_char, c_int, c_void};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed, Ordering::SeqCst};
@@ -37,6 +37,14 @@ loader::real_functions! {
     pub NEW_FUNCTION = c"PyCMethod_New": fn(*const c_void, Object, Object, Object) -> Object;
     pub CLEAR_ERROR = c"PyErr_Clear": fn();
     pub FROM_SYS = c"PySys_GetObject": fn(*const c_char) -> Object;
+    pub THIS_STATE = c"PyThreadState_Get": fn() -> u64;
+    pub ERROR = c"PyErr_Occurred": fn() -> Object;
+    pub RELEASE = c"Py_DecRef": fn(Object);
+    pub MODULES = c"PyImport_GetModuleDict": fn() -> Object;
+    pub ITEM = c"PyDict_GetItemString": fn(Object, *const c_char) -> Object;
+    pub NEW_BYTES = c"PyBytes_FromStringAndSize": fn(*const c_char, usize) -> Object;
+    pub NEW_VARIABLE = c"PyContextVar_New": fn(*const c_char, Object) -> Object;
+    pub SET_VARIABLE = c"PyContextVar_Set": fn(Object, Object) -> Object;
     GET_ALLOCATOR = c"PyMem_GetAllocator": fn(c_int, *mut c_void);
     pub SET_ALLOCATOR = c"PyMem_SetAllocator": fn(c_int, *const c_void);
     pub GET_ARENA_ALLOCATOR = c"PyObject_GetArenaAllocator": fn(*mut c_void);
