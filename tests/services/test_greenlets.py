@@ -123,6 +123,20 @@ def test_gevent(sh, start, way):
     assert "awaits_unseen" not in warnings(seen) and not found(seen, "mostly_waiting")
 
 
+def test_a_join_is_for_other_tasks_even_if_nothing_runs_meanwhile(sh, start):
+    source = """
+    import gevent
+    def join(target):
+        target.join()  # chained
+    target = gevent.spawn(gevent.sleep, 1.5)
+    for _ in range(10): target = gevent.spawn(join, target)
+    target.join()  # last
+    gevent.spawn(time.sleep, 1).join()  # blocked
+    """
+    record(sh, start, source)
+    assert all("(for other tasks)" in awaiting_row(sh, mark) for mark in ("chained", "last", "blocked"))
+
+
 def test_eventlet(sh, start):
     source = """
     import eventlet

@@ -5,7 +5,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use tare_wire::memory::Memory;
 use tare_wire::python::requests::{Finder, Hints, Objects};
-use tare_wire::python::{CodeAddresses, CodeParts, Frame, Interpreter, Symbols, Text};
+use tare_wire::python::{CodeAddresses, CodeParts, Frame, Interpreter, NestingThreads, Symbols, Text};
 use tare_wire::record::Record;
 use tare_wire::shared::{Shortfall, View};
 
@@ -75,7 +75,7 @@ pub fn walk(
     python.walk_nested(
         peek,
         state,
-        header.nesting_threads.load().as_ref(),
+        NestingThreads::load(&header.nesting_threads).as_ref(),
         |peek, frame, addresses @ (_, code)| {
             frames.push(frame);
             if let Frame::Code { key, .. } = frame {

@@ -54,8 +54,8 @@ pub struct Header {
     /// The process's CPU time when it exited in good order.
     pub final_cpu_ns: AtomicU64,
     pub counting: CountingTotals,
-    /// tare finds them, and the agent's samples then go on into a greenlet's parents.
-    pub nesting_threads: crate::python::SharedNestingThreads,
+    /// Those in which samples go on into a greenlet's parents, as tare has found them.
+    pub nesting_threads: [AtomicU64; 16],
     pub guide: crate::python::requests::SharedGuide,
     opening_cursors: Cursors,
     opening_words: [AtomicU64; OPENING_WORDS],

@@ -1,8 +1,8 @@
 //! Counts one run of a statement. Its text and its stack are sent only the first time.
 
 use tare_wire::mix;
-use tare_wire::python::Frame;
 use tare_wire::python::requests::{Fact, Finder, Noted, Notes, Role, Spot};
+use tare_wire::python::{Frame, NestingThreads};
 use tare_wire::record::Record;
 
 use super::{Hook, give_up};
@@ -31,7 +31,7 @@ impl Hook {
         (!is_counted).then_some(())?;
         let mut serial = self.visit().map(|visit| visit.serial);
         // These lead through memory that only the kernel can read safely.
-        if header.nesting_threads.load().is_some()
+        if NestingThreads::load(&header.nesting_threads).is_some()
             || serial.is_none() && is_in_pool && header.guide.load().tasks != 0
         {
             (key, serial) = workspace::with(|workspace| self.look_further(workspace, serial))??;

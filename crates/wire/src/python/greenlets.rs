@@ -109,13 +109,6 @@ pub struct NestingThreads {
     threads: [u64; Self::MOST],
 }
 
-/// How tare tells the agent. All zeros is an empty one, and a torn one leads nowhere.
-#[repr(C)]
-pub struct SharedNestingThreads {
-    layout: AtomicU64,
-    threads: [AtomicU64; NestingThreads::MOST],
-}
-
 impl NestingThreads {
     const MOST: usize = 15;
 
@@ -129,19 +122,19 @@ impl NestingThreads {
         let part = |shift: u8| ((self.layout >> shift) as u16).min(GreenletLayout::MOST_BYTES);
         GreenletLayout { head: part(16), tail: part(0) }
     }
-}
 
-impl SharedNestingThreads {
-    pub fn store(&self, nesting: &NestingThreads) {
-        self.layout.store(nesting.layout, Relaxed);
-        self.threads.iter().zip(nesting.threads).for_each(|(shared, thread)| shared.store(thread, Relaxed));
+    /// For the agent, to which a torn copy leads nowhere.
+    pub fn store(&self, [layout, threads @ ..]: &[AtomicU64; Self::MOST + 1]) {
+        layout.store(self.layout, Relaxed);
+        threads.iter().zip(self.threads).for_each(|(shared, thread)| shared.store(thread, Relaxed));
     }
 
+    /// Nothing if there are none.
     #[inline]
-    pub fn load(&self) -> Option<NestingThreads> {
-        (self.threads[0].load(Relaxed) != 0).then(|| NestingThreads {
-            layout: self.layout.load(Relaxed),
-            threads: self.threads.each_ref().map(|thread| thread.load(Relaxed)),
+    pub fn load([layout, threads @ ..]: &[AtomicU64; Self::MOST + 1]) -> Option<Self> {
+        (threads[0].load(Relaxed) != 0).then(|| Self {
+            layout: layout.load(Relaxed),
+            threads: threads.each_ref().map(|thread| thread.load(Relaxed)),
         })
     }
 }

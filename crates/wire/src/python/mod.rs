@@ -17,7 +17,7 @@ mod states;
 pub use addresses::CodeAddresses;
 pub use coroutines::Suspended;
 pub use excerpt::Excerpt;
-pub use greenlets::{GreenletLayout, NestingThreads, SharedNestingThreads};
+pub use greenlets::{GreenletLayout, NestingThreads};
 pub use kinds::Kind;
 use layout::*;
 pub use objects::{CodeContents, Value};

@@ -155,7 +155,8 @@ fn holds_loop(python: Interpreter, pid: u32, state: u64, step: &Step, greenlets:
     let mut entry = None;
     python.touch_frames(memory, state, drop);
     python.walk(memory, state, |memory, frame, (_, code)| {
-        entry = frame.stack_address();
+        // From 3.15 on, the thread's state has one more, which is not on the C stack.
+        entry = frame.stack_address().map(|address| entry.unwrap_or(address));
         if answer.is_none() && matches!(frame, Frame::Code { .. }) {
             let is_coroutine = python.is_coroutine_code(memory, code) == Some(true);
             let mut is = |name| python.is_named(memory, code, name);

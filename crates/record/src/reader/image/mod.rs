@@ -189,7 +189,7 @@ impl Target {
         round.has_steps |= self.asyncio.has_stepped_lately(round.since.end);
         round.has_many_tasks |= self.asyncio.has_many_tasks();
         if let Some(agent) = self.agent() {
-            agent.header().nesting_threads.store(&self.waits.code.nesting_threads);
+            self.waits.code.nesting_threads.store(&agent.header().nesting_threads);
         }
         self.send(events, outbox);
     }

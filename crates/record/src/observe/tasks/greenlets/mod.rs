@@ -46,7 +46,7 @@ impl Greenlets {
         let Some(heap) = &mut self.heap else { return false };
         heap.is_stale |= has_run;
         self.has_swept |= heap.search(python.interpreter, now_ns);
-        self.has_swept
+        std::mem::take(&mut self.stacks.has_new_joiners) || self.has_swept
     }
 
     /// Goes through the heap at once, outside the budget, for up to this much CPU time.
@@ -73,8 +73,12 @@ impl Greenlets {
             };
             let known = earlier.remove(&object).filter(|it| (it.main, it.state) == (main, state));
             let mut thread = known.unwrap_or_else(|| Thread::new(main, state));
-            let is_there = |hub: &u64| found.binary_search_by_key(hub, |it| it.greenlet).is_ok();
-            (thread.hub, thread.has_tasks) = (thread.hub.filter(is_there), false);
+            thread.forget(|hub| found.binary_search_by_key(hub, |it| it.greenlet).is_ok());
+            if let Some(running) =
+                python.current_greenlet(memory, state).and_then(|it| layout.object(memory, it))
+            {
+                self.stacks.note_joiners(python, memory, running);
+            }
             left_out.extend(thread.waiting_parents((python, layout), memory, &mut self.stacks.classes));
             left_out.extend(thread.hub);
             self.threads.insert(object, thread);
@@ -85,8 +89,7 @@ impl Greenlets {
         for it in found.iter().filter(|it| it.is_suspended && !left_out.contains(&it.greenlet)) {
             let main = it.relatives.map(|[main, _]| main).or_else(|| layout.object(memory, it.greenlet));
             if let Some((main, thread)) = main.and_then(|main| Some((main, self.threads.get_mut(&main)?))) {
-                thread.has_tasks |= it.greenlet != thread.main;
-                thread.has_children = true;
+                thread.note_suspended(it.greenlet);
                 self.listed.insert(it.greenlet, main);
             }
         }

@@ -22,6 +22,8 @@ pub struct Stacks {
     pub classes: Classes,
     /// By the Python object of a greenlet, that of one whose end it was last seen to wait for.
     joined: FxHashMap<u64, u64>,
+    /// They may have been read before that was known.
+    pub has_new_joiners: bool,
     roles: FxHashMap<u64, Role>,
 }
 
@@ -59,15 +61,14 @@ impl Stacks {
             chain.is_ready =
                 thread.hub.is_some() && python.local(memory, chain.addresses[0].0, waiter).is_some();
         }
-        if class == Class::Linkable {
-            for joiner in self.classes.joiners(python, memory, object) {
-                remember(&mut self.joined, joiner, object);
-                chain.waiter = Waiter::Task;
-            }
+        if self.note_joiners(python, memory, object) {
+            chain.waiter = Waiter::Task;
         }
         if let Some(&target) = self.joined.get(&object) {
             chain.awaits_tasks = self.classes.joiners(python, memory, target).contains(&object);
             if !chain.awaits_tasks {
+                // It may wait for others still.
+                self.has_new_joiners = true;
                 self.joined.remove(&object);
             }
         }
@@ -80,6 +81,18 @@ impl Stacks {
             chain.name = name.unwrap_or_else(|| format!("greenlet {object:#x}"));
         }
         Some(chain)
+    }
+
+    /// Says whether any greenlet waits for the end of the one with this Python object.
+    pub fn note_joiners(&mut self, python: Interpreter, memory: &mut Still, object: u64) -> bool {
+        if self.classes.of(python, memory, object) != Some(Class::Linkable) {
+            return false;
+        }
+        let joiners = self.classes.joiners(python, memory, object);
+        for &joiner in &joiners {
+            self.has_new_joiners |= remember(&mut self.joined, joiner, object).is_none();
+        }
+        !joiners.is_empty()
     }
 
     /// Puts the frames of each greenlet that a task's coroutines wait for where they were called.
@@ -123,11 +136,11 @@ impl Stacks {
     }
 }
 
-fn remember<T>(map: &mut FxHashMap<u64, T>, key: u64, value: T) {
+fn remember<T>(map: &mut FxHashMap<u64, T>, key: u64, value: T) -> Option<T> {
     if map.len() == MOST_REMEMBERED {
         map.clear();
     }
-    map.insert(key, value);
+    map.insert(key, value)
 }
 
 /// A deep stack keeps its inner frames.

@@ -6,6 +6,7 @@ use tare_wire::python::{GreenletLayout, Interpreter};
 use super::classes::{Class, Classes};
 
 const MOST_ANCESTORS: usize = 1024;
+const NOTED_TASKS: usize = 16;
 /// A hub begins within this much C stack of its thread's first Python frame.
 const HUB_BYTES: u64 = 64 << 10;
 
@@ -16,15 +17,28 @@ pub struct Thread {
     pub hub: Option<u64>,
     /// It has been seen with another greenlet than the main one.
     pub has_children: bool,
-    /// The last listing found a suspended one besides those two.
-    pub has_tasks: bool,
+    /// A few of the suspended ones of the last listing, besides those two.
+    tasks: Vec<u64>,
     /// The references to the main greenlet that were not from known greenlets, after the last sweep.
     pub other_references: i64,
 }
 
 impl Thread {
     pub fn new(main: u64, state: u64) -> Self {
-        Self { main, state, hub: None, has_children: false, has_tasks: false, other_references: 0 }
+        Self { main, state, hub: None, has_children: false, tasks: Vec::new(), other_references: 0 }
+    }
+
+    /// For a new listing.
+    pub fn forget(&mut self, is_there: impl Fn(&u64) -> bool) {
+        self.hub = self.hub.filter(is_there);
+        self.tasks.clear();
+    }
+
+    pub fn note_suspended(&mut self, greenlet: u64) {
+        self.has_children = true;
+        if greenlet != self.main && self.tasks.len() < NOTED_TASKS {
+            self.tasks.push(greenlet);
+        }
     }
 
     /// Notes the hub, if that is the greenlet that runs or one of its ancestors. Returns the ancestors up to there.
@@ -75,7 +89,8 @@ impl Thread {
             // A script that has done with its greenlets holds nothing up.
             true => {
                 let is_near = |top: u64| top.abs_diff(entry) < HUB_BYTES;
-                self.has_tasks && layout.stack_top(memory, hub).is_some_and(is_near)
+                layout.stack_top(memory, hub).is_some_and(is_near)
+                    && self.tasks.iter().any(|&task| layout.top_frame(memory, task).is_some())
             }
             false => current != hub && python.has_begun_at(memory, layout, current, entry),
         }
