@@ -4,13 +4,14 @@ Needs tare, py-spy, austin, `cc`, and the three frameworks with gunicorn and uvi
 """
 
 import contextlib
+import itertools
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -34,6 +35,11 @@ PEERS: dict[str, tuple[Command, str]] = {
     "austin": (["austin", "-C", "-i", "1ms", "-o", "out", "-p"], sys.executable),
     "Tachyon": ([*TACHYON, "-a", "--subprocesses"], PYTHON_315),
 }
+# It exports nothing, which is the kindest setting.
+OPENTELEMETRY = [
+    "opentelemetry-instrument",
+    *(f"--{it}_exporter=none" for it in ("traces", "metrics", "logs")),
+]
 CLIENTS = 16
 # tare's pace has settled by then.
 SETTLING_S = 20
@@ -90,16 +96,29 @@ def spawned(command: Command, group: int = 0) -> Iterator[int]:
 
 @contextlib.contextmanager
 def serving(service: str, tool: str | None) -> Iterator[Server]:
-    """`tool` is `run`, `attach`, a peer, or none."""
+    """`tool` is `run`, `--requests`, `attach`, OpenTelemetry, a peer, or none."""
     if not Path("load").exists():
         run(["cc", "-O2", "-o", "load", PROGRAMS / "load.c"])
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    tare = ["tare", tool or "", "-q", "-o", f"{port}.tare"]
-    attach, python = PEERS.get(tool or "", (tare if tool == "attach" else [], sys.executable))
-    command = ["env", f"PYTHONPATH={PROGRAMS}", python, "-B", "-m", *SERVICES[service].format(port).split()]
+    saving = ["-q", "-o", f"{port}.tare"]
+    attach, python = PEERS.get(
+        tool or "", (["tare", "attach", *saving] if tool == "attach" else [], sys.executable)
+    )
+    launchers = {"run": ["tare", "run", *saving], "--requests": ["tare", "run", "--requests", *saving]}
+    launcher = OPENTELEMETRY if tool == "OpenTelemetry" else launchers.get(tool or "", [])
+    command = [
+        "env",
+        f"PYTHONPATH={PROGRAMS}",
+        "DJANGO_SETTINGS_MODULE=django_settings",
+        *launcher,
+        python,
+        "-B",
+        "-m",
+        *SERVICES[service].format(port).split(),
+    ]
     with contextlib.ExitStack() as stack:
-        pid = stack.enter_context(spawned([*tare, *command] if tool == "run" else command))
+        pid = stack.enter_context(spawned(command))
         deadline = time.monotonic() + 30
         while not run(["./load", str(port), "1", "0"], check=False):
             if time.monotonic() > deadline:
@@ -138,25 +157,32 @@ def process(quick: bool) -> None:
     table(["Printed cost of the whole recording; the kernel's count for tare", "`run`", "`attach`"], costs)
 
 
+def take_turns(service: str, tools: Sequence[str], quick: bool) -> list[dict[str, list[float]]]:
+    """Each tool's answers per second in each round, and its CPU time for an answer.
+
+    Copies of the service take brief turns. Copies differ a little, so each round averages three.
+    """
+    with contextlib.ExitStack() as stack:
+        turns = {}
+        for tool, copy in itertools.product(tools, range(3)):
+            server = stack.enter_context(serving(service, None if tool == "plain" else tool))
+            os.killpg(server.group, signal.SIGSTOP)
+            turns[f"{tool} {copy}"] = partial(server.take_turn, 0.25)
+        rounds(0 if quick else SETTLING_S // 3, turns)
+        runs = rounds(1 if quick else 25, turns)
+
+    def mean(tool: str, field: int) -> list[float]:
+        copies = (values for name, values in runs.items() if name.startswith(tool))
+        return [fmean(turn[field] for turn in turns) for turns in zip(*copies, strict=True)]
+
+    return [{tool: mean(tool, field) for tool in tools} for field in (0, 1)]
+
+
 def throughput(quick: bool) -> None:
-    """Copies of a service take brief turns. Copies differ a little, so each round averages three."""
     rows = []
     for service in SERVICES:
-        with contextlib.ExitStack() as stack:
-            servers = {}
-            for name in (f"{tool} {copy}" for tool in ("plain", "run", "attach") for copy in range(3)):
-                tool = name.split()[0]
-                servers[name] = stack.enter_context(serving(service, None if tool == "plain" else tool))
-                os.killpg(servers[name].group, signal.SIGSTOP)
-            turns = {name: partial(server.take_turn, 0.25) for name, server in servers.items()}
-            rounds(0 if quick else SETTLING_S // 3, turns)
-            runs = rounds(1 if quick else 25, turns)
-
-        def mean(tool: str, field: int, runs: dict[str, list[tuple[float, float]]] = runs) -> list[float]:
-            copies = (values for name, values in runs.items() if name.startswith(tool))
-            return [fmean(turn[field] for turn in turns) for turns in zip(*copies, strict=True)]
-
-        cells = (ratios(mean(tool, it), mean("plain", it)) for it in (0, 1) for tool in ("run", "attach"))
+        figures = take_turns(service, ("plain", "run", "attach"), quick)
+        cells = (ratios(it[tool], it["plain"]) for it in figures for tool in ("run", "attach"))
         rows.append([service, *(figure(values, 3, "×") for values in cells)])
     table(
         ["Service", "Throughput, `run`", "`attach`", "Its CPU time for a request, `run`", "`attach`"],

@@ -1,4 +1,4 @@
-//! The walker of CPython's frames, for each version, over memory that holds anything.
+//! The walker of CPython's frames and the finder of their requests, for each version, over memory that holds anything.
 
 #![no_main]
 
@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use arbitrary::Unstructured;
 use tare_wire::memory::Memory;
+use tare_wire::python::requests::{Finder, Guide, Hints, Notes, Objects};
 use tare_wire::python::{Excerpt, Frame, Interpreter, Symbols};
 
 const RUNTIME: u64 = 0x1_0000;
@@ -70,7 +71,14 @@ fn walk<const MINOR: u64>(input: &[u8], holds_still: bool) {
 
     let state = interpreter.find_state(memory, TID).unwrap_or(4096);
     let mut frames = Vec::new();
-    _ = interpreter.walk(memory, state, |memory, frame, (_, code)| {
+    let (hints, mut notes) = (Hints::new(), Notes::default());
+    let guide = Guide { has_native_drivers: true, tasks: 4096, variable: 8192 };
+    let objects = Objects { python: &interpreter, hints: &hints };
+    let mut finder = Finder::new(objects, guide, &mut notes).thorough();
+    _ = interpreter.walk(memory, state, |memory, frame, addresses @ (_, code)| {
+        if frames.len() < 16 {
+            finder.see(memory, frame, addresses);
+        }
         assert_eq!(Frame::from_words(frame.to_words()), Some(frame));
         if let Frame::Code { .. } = frame
             && frames.len() < 16
@@ -82,6 +90,8 @@ fn walk<const MINOR: u64>(input: &[u8], holds_still: bool) {
         }
         frames.push(frame);
     });
+    finder.finish_thread(memory, state, true);
+    Finder::new(objects, guide, &mut notes).finish_task(memory, state);
     let mut excerpt = Excerpt::default();
     frames.iter().for_each(|&frame| excerpt.push(frame));
     assert_eq!(excerpt.take().iter().count(), frames.len().min(Excerpt::MAX_FRAMES));

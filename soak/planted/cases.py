@@ -10,8 +10,8 @@ from soak.program import INSTALLED, Needs
 SOURCES = Path(__file__).resolve().parent / "programs"
 PYTHON = Needs(
     conda="python=3.12",
-    pip="aiohttp django duckdb fastapi flask gunicorn jinja2 joblib numpy pandas pillow polars pydantic "
-    "pyyaml redis requests scikit-learn sqlalchemy urllib3 uvicorn",
+    pip="aiohttp django duckdb fastapi flask gevent gunicorn jinja2 joblib numpy pandas pillow polars "
+    "pydantic pyyaml redis requests scikit-learn sqlalchemy urllib3 uvicorn",
 )
 TORCH = Needs(conda="pytorch-cpu")
 # Its build for 3.13 cannot load the standard library's extensions.
@@ -62,6 +62,11 @@ def gunicorn(name: str, options: str, requests: int) -> Case:
     return Case(name, f"{name}.py", command, (PYTHON,), requests=requests)
 
 
+def uvicorn(name: str, requests: int) -> Case:
+    command = f"{quoted(BIN)}/uvicorn --host 127.0.0.1 --port $PORT {name}:app"
+    return Case(name, f"{name}.py", command, (PYTHON,), measure=None, requests=requests)
+
+
 def cxx(name: str, measure: str | None = "cpu_s", flags: str = "") -> Case:
     build = f"g++ -std=c++17 -O2 -g -pthread {quoted(SOURCES)}/{name}.cc -o {name}"
     return Case(name, f"{name}.cc", f"./{name}", (Needs("build-essential"),), measure, flags, build=build)
@@ -105,6 +110,15 @@ CASES = [
     gunicorn("flask_app", "--workers 2", 300),
     replace(gunicorn("flask_leak", "", 300), measure=None, flags="--leaks"),
     gunicorn("django_app", "", 200),
+    replace(gunicorn("django_app", "", 200), name="django_repeated", measure=None, flags="--requests"),
+    replace(
+        gunicorn("django_template", "", 200),
+        source="templates/invoices.html",
+        measure=None,
+        flags="--requests",
+    ),
+    replace(uvicorn("fastapi_cache", 200), flags="--requests"),
+    script("gevent_calls", "await_s"),
     Case(
         "flask_uwsgi",
         "flask_app.py",
@@ -113,14 +127,7 @@ CASES = [
         (UWSGI,),
         requests=300,
     ),
-    Case(
-        "fastapi_app",
-        "fastapi_app.py",
-        f"{quoted(BIN)}/uvicorn --host 127.0.0.1 --port $PORT fastapi_app:app",
-        (PYTHON,),
-        measure=None,
-        requests=24,
-    ),
+    uvicorn("fastapi_app", 24),
     script("torch_convolution", needs=TORCH),
     script("torch_loader", needs=TORCH),
     script("torch_leak", None, "--leaks", TORCH),

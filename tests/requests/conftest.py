@@ -18,7 +18,9 @@ def database(kind, ready, *options):
     # A socket's path must be short.
     with tempfile.TemporaryDirectory() as folder, open(log := Path(folder, "log"), "w") as output:
         words = [script, kind, str(port), *options]
-        with subprocess.Popen(words, cwd=folder, stdout=output, stderr=output, start_new_session=True) as server:
+        with subprocess.Popen(
+            words, cwd=folder, stdout=output, stderr=output, start_new_session=True
+        ) as server:
             try:
                 until(lambda: ready in log.read_text() or server.poll() is not None, 120)
                 assert server.poll() is None, log.read_text()

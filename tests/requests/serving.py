@@ -40,7 +40,7 @@ def peers(seen):
 
 
 def roughly(seconds):
-    """For sampled waits, which also last longer on a crowded machine. The benchmarks hold them to their targets."""
+    """For sampled waits, which last longer on a crowded machine. The benchmarks are stricter."""
     return pytest.approx(seconds, rel=0.45)
 
 
@@ -64,7 +64,7 @@ def listens(port):
 
 @contextlib.contextmanager
 def server(sh, command, *flags, env=None):
-    """Yields the port and the process. With flags it is under `tare run`, which has saved its profile afterwards."""
+    """Yields the port and the process. With flags it is under `tare run`."""
     port = free_port()
     words = [sys.executable, *command.format(port=port).split()]
     words = ["tare", "run", "-o", "out.tare", *flags, "--", *words] if flags else words

@@ -58,7 +58,9 @@ BOTH = pytest.mark.parametrize("flags", [[], ["--requests"]], ids=["sampled", "c
 @pytest.mark.parametrize("driver", DRIVERS)
 def test_postgresql(sh, postgres, driver, flags):
     tag, (connect, execute) = f"t{abs(hash(sh.folder))}", DRIVERS[driver]
-    _, seen = sh.profile_python(program(driver.split()[0], connect, execute.replace("TAG", tag), postgres.port), flags=flags)
+    _, seen = sh.profile_python(
+        program(driver.split()[0], connect, execute.replace("TAG", tag), postgres.port), flags=flags
+    )
     check(sh, seen, f"select pg_sleep(?) as {tag}", flags)
     assert postgres.log.read_text().count(tag) == 24
     assert peers(seen)[f"127.0.0.1:{postgres.port}"] == roughly(1.2)
@@ -76,7 +78,9 @@ def test_pymysql(sh, mysql, flags):
 @BOTH
 def test_aiosqlite(sh, flags):
     connect = "await aiosqlite.connect(':memory:'); await db.create_function('nap', 1, time.sleep)"
-    _, seen = sh.profile_python(program("aiosqlite, time", connect, "await db.execute('select nap(0.05)')"), flags=flags)
+    _, seen = sh.profile_python(
+        program("aiosqlite, time", connect, "await db.execute('select nap(0.05)')"), flags=flags
+    )
     check(sh, seen, "select nap(?)", flags)
 
 
@@ -87,13 +91,17 @@ def test_a_commit_has_time_and_a_unix_socket_its_path(sh, postgres):
         for driver in (psycopg, psycopg2):
             db = driver.connect(host="{postgres.folder}", port={postgres.port}, user="postgres")
             cursor = db.cursor()
-            cursor.execute("create temp table t (a int); create function pg_temp.nap() returns trigger language plpgsql "
-                "as 'begin perform pg_sleep(0.5); return null; end'; create constraint trigger nap after insert on t "
-                "initially deferred for each row execute function pg_temp.nap(); insert into t values (1)")
+            cursor.execute("create temp table t (a int); create function pg_temp.nap() returns trigger "
+                "language plpgsql as 'begin perform pg_sleep(0.5); return null; end'; "
+                "create constraint trigger nap after insert on t initially deferred for each row "
+                "execute function pg_temp.nap(); insert into t values (1)")
             db.commit()  # commit
     """
     _, seen = sh.profile_python(source)
-    assert (query(seen, "COMMIT")["line"], query(seen, "COMMIT")["total_s"]) == (marked(sh, "commit"), roughly(1))
+    assert (query(seen, "COMMIT")["line"], query(seen, "COMMIT")["total_s"]) == (
+        marked(sh, "commit"),
+        roughly(1),
+    )
     assert peers(seen) == {f"{postgres.folder}/.s.PGSQL.{postgres.port}": roughly(1)}
 
 
@@ -116,9 +124,11 @@ CLIENTS = {
     "uvloop.run(main(httpx.AsyncClient(trust_env=False)))",
     "aiohttp": "import aiohttp, uvloop\nasync def main():\n async with aiohttp.ClientSession() as client:\n"
     "  for _ in range(25): await client.get(URL)\nuvloop.run(main())",
-    "streams": "async def main():\n for _ in range(25):\n  reader, writer = await asyncio.open_connection('127.0.0.1', PORT)\n"
+    "streams": "async def main():\n for _ in range(25):\n"
+    "  reader, writer = await asyncio.open_connection('127.0.0.1', PORT)\n"
     "  writer.write(b'GET / HTTP/1.0\\r\\n\\r\\n'); await reader.read()\nasyncio.run(main())",
-    "sock_recv": "async def main(loop):\n for _ in range(25):\n  it = socket.create_connection(('127.0.0.1', PORT))\n"
+    "sock_recv": "async def main(loop):\n for _ in range(25):\n"
+    "  it = socket.create_connection(('127.0.0.1', PORT))\n"
     "  it.send(b'GET / HTTP/1.0\\r\\n\\r\\n'); it.setblocking(False); await loop().sock_recv(it, 1)\n"
     "asyncio.run(main(asyncio.get_running_loop))",
 }
@@ -126,7 +136,9 @@ CLIENTS = {
 
 @pytest.mark.parametrize("client", CLIENTS)
 def test_http_clients_with_a_connection_for_each_call(sh, client):
-    source = f"{BACKEND}try:\n{textwrap.indent(CLIENTS[client], '    ')}\nfinally: os.kill(child, signal.SIGKILL)"
+    source = (
+        f"{BACKEND}try:\n{textwrap.indent(CLIENTS[client], '    ')}\nfinally: os.kill(child, signal.SIGKILL)"
+    )
     done, seen = sh.profile_python(source, env={"no_proxy": "*"})
     assert peers(seen)[f"127.0.0.1:{int(done.stdout)}"] == roughly(1)
 

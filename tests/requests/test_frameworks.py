@@ -56,7 +56,13 @@ def test_flask(sh, command, how):
     sh.write("s.py", FLASK)
     sh.write("uwsgi.py", "import pyuwsgi; pyuwsgi.run()")
     with recorded(sh, command, how) as port:
-        assert set(load(port, [it for name in "abcdefghijklmnopqrst" for it in (f"/users/{name}", "/work", "/stream")], 2)) == {200}
+        assert set(
+            load(
+                port,
+                [it for name in "abcdefghijklmnopqrst" for it in (f"/users/{name}", "/work", "/stream")],
+                2,
+            )
+        ) == {200}
     seen = sh.report("out.tare")
     rows = requests(seen)
     assert set(rows) == {"GET /users/<name>", "GET /work", "GET /stream"}
@@ -69,9 +75,14 @@ def test_flask(sh, command, how):
 
 @pytest.mark.few_pythons
 def test_flask_on_each_python(sh, python):
-    source = FLASK + "\n    from served import call_wsgi\n    for name in 'abcde': call_wsgi(app, f'/users/{name}')"
+    source = (
+        FLASK
+        + "\n    from served import call_wsgi\n    for name in 'abcde': call_wsgi(app, f'/users/{name}')"
+    )
     env = {"PYTHONPATH": f"{sh.environment()['PYTHONPATH']}:{sysconfig.get_path('purelib')}"}
-    assert counts(sh.profile_python(source, python, flags=["--requests"], env=env)[1]) == {"GET /users/<name>": (5, 5)}
+    assert counts(sh.profile_python(source, python, flags=["--requests"], env=env)[1]) == {
+        "GET /users/<name>": (5, 5)
+    }
 
 
 FASTAPI = """
@@ -105,10 +116,16 @@ FASTAPI = """
 def test_fastapi_and_starlette(sh, loop, how):
     sh.write("s.py", FASTAPI)
     with recorded(sh, UVICORN + f"--loop {loop} s:app", how) as port:
-        paths = [it for name in "abcdefghijklmnopqrst" for it in (f"/api/wait/{name}", "/work", f"/shop/items/{name}")]
+        paths = [
+            it
+            for name in "abcdefghijklmnopqrst"
+            for it in (f"/api/wait/{name}", "/work", f"/shop/items/{name}")
+        ]
         assert set(load(port, paths, 1)) == {200}
     seen = sh.report("out.tare")
-    wait, work, item = (requests(seen)[f"GET {it}"] for it in ("/api/wait/{name}", "/work", "/shop/items/{name}"))
+    wait, work, item = (
+        requests(seen)[f"GET {it}"] for it in ("/api/wait/{name}", "/work", "/shop/items/{name}")
+    )
     assert len(seen["requests"]) == 3 and wait["cpu_s"] < 0.2 and item["wait_s"] < 0.3
     assert [wait["wait_s"], work["wait_s"], work["cpu_s"], item["cpu_s"]] == roughly([1.6, 1.0, 0.42, 0.42])
     assert how != "--requests" or set(counts(seen).values()) == {(20, 0)}
@@ -128,8 +145,8 @@ DJANGO = """
     settings.configure(
         ROOT_URLCONF=__name__, ALLOWED_HOSTS=["*"], MIDDLEWARE=["s.middleware"],
         TEMPLATES=[{"BACKEND": "django.template.backends.django.DjangoTemplates", "DIRS": [os.getcwd()]}],
-        DATABASES={"default": {"ENGINE": "django.db.backends.postgresql", "NAME": "postgres", "USER": "postgres",
-                               "HOST": "127.0.0.1", "PORT": os.environ["PORT"]}},
+        DATABASES={"default": {"ENGINE": "django.db.backends.postgresql", "NAME": "postgres",
+                               "USER": "postgres", "HOST": "127.0.0.1", "PORT": os.environ["PORT"]}},
     )
     django.setup()
     class Order(models.Model):
@@ -146,7 +163,8 @@ DJANGO = """
     def report(request, year):
         connection.cursor().execute("select pg_sleep(%s)", [float(request.GET.get("s", 0.08))])  # slow
         return HttpResponse()
-    urlpatterns = [path("shop/", include([path("orders/<slug:name>", orders)])), re_path(r"^report/(?P<year>[0-9]{4})/$", report)]
+    urlpatterns = [path("shop/", include([path("orders/<slug:name>", orders)]))]
+    urlpatterns += [re_path(r"^report/(?P<year>[0-9]{4})/$", report)]
     wsgi, asgi = get_wsgi_application(), get_asgi_application()
 """
 PAGE = "{% for order in orders %}\n{{ order.earlier.id }}\n{{ order.total }}\n{% endfor %}\n"
@@ -162,7 +180,9 @@ def write_django(sh, postgres):
 @pytest.mark.parametrize("command", [GUNICORN + "--threads 2 s:wsgi", "asgi.py {port}"], ids=["wsgi", "asgi"])
 def test_django_on_postgresql(sh, postgres, command, how):
     env = write_django(sh, postgres)
-    sh.write("asgi.py", "import s, sys, uvicorn; uvicorn.run(s.asgi, port=int(sys.argv[1]), log_level='warning')")
+    sh.write(
+        "asgi.py", "import s, sys, uvicorn; uvicorn.run(s.asgi, port=int(sys.argv[1]), log_level='warning')"
+    )
     with recorded(sh, command, how, env) as port:
         paths = [it for name in "abcdefghijklmnopqrst" for it in (f"/shop/orders/{name}", "/report/2020/")]
         assert set(load(port, paths, 1)) == {200}
@@ -185,7 +205,9 @@ def test_dump_names_the_request_and_the_statement(sh, postgres):
     env = write_django(sh, postgres)
     with server(sh, GUNICORN + "s:wsgi", env=env) as (port, process), ThreadPoolExecutor() as pool:
         pool.submit(get, port, "/report/2020/?s=3")
-        [thread] = until(lambda: [it for it in dump(sh, process.pid)["threads"] if "sleep" in (it["statement"] or "")])
+        [thread] = until(
+            lambda: [it for it in dump(sh, process.pid)["threads"] if "sleep" in (it["statement"] or "")]
+        )
     assert (thread["request"], thread["statement"]) == ("GET /report/<year>/", "select pg_sleep(?)")
 
 
@@ -215,11 +237,25 @@ def test_celery_tasks(sh, redis, flags):
             time.sleep(0.1)
         """,
     )
-    worker = "-m celery -A s worker --concurrency 2 --without-mingle --without-gossip".split()
+    worker = [
+        "-m",
+        "celery",
+        "-A",
+        "s",
+        "worker",
+        "--concurrency",
+        "2",
+        "--without-mingle",
+        "--without-gossip",
+    ]
     words = ["tare", "run", "-q", "-o", "out.tare", *flags, sys.executable, *worker]
     with subprocess.Popen(words, cwd=sh.folder, env=sh.environment(), start_new_session=True) as process:
         try:
-            sh.check(sys.executable, "-c", "import s; [it.get(60) for it in [s.send_mail.delay() for _ in range(12)]]")
+            sh.check(
+                sys.executable,
+                "-c",
+                "import s; [it.get(60) for it in [s.send_mail.delay() for _ in range(12)]]",
+            )
         finally:
             process.send_signal(signal.SIGTERM)
     [row] = sh.report("out.tare")["requests"]

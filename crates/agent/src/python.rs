@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use tare_wire::memory::Memory;
-use tare_wire::python::requests::{Finder, Hints, Objects};
+use tare_wire::python::requests::{Finder, Guide, Hints, Objects};
 use tare_wire::python::{CodeAddresses, CodeParts, Frame, Interpreter, NestingThreads, Symbols, Text};
 use tare_wire::record::Record;
 use tare_wire::shared::{Shortfall, View};
@@ -71,7 +71,7 @@ pub fn walk(
     state: u64,
 ) -> Option<()> {
     let (objects @ Objects { python, .. }, header) = (objects()?, &view.shared.header);
-    let mut finder = Finder::new(objects, header.guide.load(), notes);
+    let mut finder = Finder::new(objects, Guide::load(&header.guide), notes);
     python.walk_nested(
         peek,
         state,

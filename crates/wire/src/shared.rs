@@ -56,7 +56,8 @@ pub struct Header {
     pub counting: CountingTotals,
     /// Those in which samples go on into a greenlet's parents, as tare has found them.
     pub nesting_threads: [AtomicU64; 16],
-    pub guide: crate::python::requests::SharedGuide,
+    /// What is worth looking for in a sample, for its request.
+    pub guide: [AtomicU64; 3],
     opening_cursors: Cursors,
     opening_words: [AtomicU64; OPENING_WORDS],
 }

@@ -1,7 +1,7 @@
 //! Counts one run of a statement. Its text and its stack are sent only the first time.
 
 use tare_wire::mix;
-use tare_wire::python::requests::{Fact, Finder, Noted, Notes, Role, Spot};
+use tare_wire::python::requests::{Fact, Finder, Guide, Noted, Notes, Role, Spot};
 use tare_wire::python::{Frame, NestingThreads};
 use tare_wire::record::Record;
 
@@ -15,7 +15,7 @@ impl Hook {
     pub(super) fn count_statement(&mut self, note: impl FnOnce(&mut Finder, &mut Sure)) -> Option<()> {
         let (objects, header) = (self.objects, &self.view.shared.header);
         let (mut notes, mut key, mut is_in_pool, mut is_counted) = (Notes::default(), 0, false, false);
-        let mut finder = Finder::new(objects, header.guide.load(), &mut notes);
+        let mut finder = Finder::new(objects, Guide::load(&header.guide), &mut notes);
         note(&mut finder, &mut self.memory);
         objects.python.walk(&mut self.memory, self.state, |memory, frame, (address, code)| {
             let Frame::Code { key: code_key, offset } = frame else { return };
@@ -32,7 +32,7 @@ impl Hook {
         let mut serial = self.visit().map(|visit| visit.serial);
         // These lead through memory that only the kernel can read safely.
         if NestingThreads::load(&header.nesting_threads).is_some()
-            || serial.is_none() && is_in_pool && header.guide.load().tasks != 0
+            || serial.is_none() && is_in_pool && Guide::load(&header.guide).tasks != 0
         {
             (key, serial) = workspace::with(|workspace| self.look_further(workspace, serial))??;
         }

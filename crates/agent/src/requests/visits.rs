@@ -28,7 +28,7 @@ pub unsafe fn make_variable() -> Option<()> {
 pub fn after_fork_in_child() {
     connection::view()
         .into_iter()
-        .for_each(|view| view.shared.header.guide.variable.store(VARIABLE.load(Relaxed), Relaxed));
+        .for_each(|view| Guide::store_variable(&view.shared.header.guide, VARIABLE.load(Relaxed)));
 }
 
 /// # Safety

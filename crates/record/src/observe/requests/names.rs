@@ -121,7 +121,8 @@ fn matches(route: &str, path: &str) -> bool {
         }
         let is_number = || segment == ID || segment.bytes().all(|it| it.is_ascii_digit());
         let wants_number = part.starts_with("<int:") && part.ends_with('>') || part.ends_with(":int}");
-        if part != segment && !(is_variable(part) && !segment.is_empty() && (!wants_number || is_number())) {
+        let fills = is_variable(part) && !segment.is_empty() && (!wants_number || is_number());
+        if part != segment && !fills {
             return false;
         }
     }

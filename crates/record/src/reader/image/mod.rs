@@ -9,6 +9,7 @@ use rustc_hash::FxHashSet;
 use tare_core::model::{LabelId, REGION};
 use tare_sys::memory::Live;
 use tare_wire::python::Interpreter;
+use tare_wire::python::requests::Guide;
 use tare_wire::shared::Shortfall;
 
 pub use self::agent::Agent;
@@ -174,8 +175,8 @@ impl Target {
         }
         guide.has_native_drivers = self.naming.objects.has_native_drivers();
         if let Sampler::Agent(agent) = &self.sampler {
-            agent.header().guide.store(guide);
-            *guide = agent.header().guide.load();
+            guide.store(&agent.header().guide);
+            *guide = Guide::load(&agent.header().guide);
         }
     }
 
