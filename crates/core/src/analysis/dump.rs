@@ -45,6 +45,8 @@ pub fn idle_threads(Dump { code, processes }: &Dump) -> FxHashSet<(ProcessId, u3
     let mut profile = builder.finish();
     billing::judge_waits(&mut profile);
     let is_idle = |wait: &Option<&Wait>| wait.and_then(|wait| wait.role).is_some_and(|role| role.is_idle());
-    let judged = dumped().zip(profile.waits_of_activities());
+    let judged = dumped()
+        .zip(profile.waits_of_activities())
+        .filter(|((_, it), _)| it.request.is_none() && it.statement.is_none());
     judged.filter(|(_, wait)| is_idle(wait)).map(|((process, thread), _)| (process, thread.tid)).collect()
 }

@@ -13,8 +13,9 @@ use super::style::wrap;
 use super::{Style, json, safe, text};
 use crate::analysis::{Place, dump::idle_threads};
 use crate::model::{Dump, DumpedProcess, DumpedThread, Language, Note, Profile, ThreadState};
-use crate::wording::shorten;
+
 use crate::wording::units::{and_more, counted};
+use crate::wording::{brief_statement, shorten};
 
 /// Of a group of threads or tasks.
 const MOST_NAMES: usize = 8;
@@ -24,31 +25,47 @@ pub fn text(dump: &Dump, all_frames: bool, style: Style) -> String {
     let (mut sections, idle) = (Vec::new(), idle_threads(dump));
     for process in &dump.processes {
         let keep = if all_frames { Keep::All } else { program_of(&dump.code, process) };
-        let section = |head: String, stack| {
+        let section = |head: String, stack, serving: String| {
             let head = style.bold(&wrap(&safe::terminal(&head), style.width, "  "));
-            format!("{head}\n{}\n", frames::rows(&dump.code, stack, keep, style).join("\n"))
+            format!("{head}\n{serving}{}\n", frames::rows(&dump.code, stack, keep, style).join("\n"))
         };
         let state = |thread: &DumpedThread| state(thread, idle.contains(&(process.id, thread.tid)));
         sections.push(style.bold(&title(&dump.code, process, style.width)) + "\n");
-        let mut threads = groups(&process.threads, |thread| (state(thread), thread.stack));
+        let mut threads =
+            groups(&process.threads, |it| (state(it), it.stack, it.request.clone(), it.statement.clone()));
         // What a hang turns on comes last, where it stays in view.
         threads.sort_by_key(|group| {
             (group[0].holds_gil, state(group[0]) != IDLE, std::cmp::Reverse(group.len()))
         });
-        let mut tasks = groups(&process.tasks, |task| task.stack);
+        let mut tasks =
+            groups(&process.tasks, |task| (task.stack, task.request.clone(), task.statement.clone()));
         tasks.sort_by_key(|group| std::cmp::Reverse(group.len()));
         for group in tasks {
             let head = heading("task", group.iter().map(|task| task.name.clone()), "awaiting");
-            sections.push(section(head, group[0].stack));
+            sections.push(section(
+                head,
+                group[0].stack,
+                serving(&group[0].request, &group[0].statement, style),
+            ));
         }
         for group in threads {
             let names = group.iter().map(|thread| format!("{} ({})", shorten(&thread.name, 60), thread.tid));
-            sections.push(section(heading("thread", names, state(group[0])), group[0].stack));
+            let serving = serving(&group[0].request, &group[0].statement, style);
+            sections.push(section(heading("thread", names, state(group[0])), group[0].stack, serving));
         }
     }
     let warnings: Vec<_> = dump.code.warnings.iter().cloned().map(Block::Warning).collect();
     sections.extend((!warnings.is_empty()).then(|| text::render(&[warnings], style)));
     sections.join("\n")
+}
+
+/// A line for each that is there.
+fn serving(request: &Option<String>, statement: &Option<String>, style: Style) -> String {
+    let line = |(key, name): (&str, &Option<String>)| {
+        let text = format!("{key}: {}", brief_statement(&safe::terminal(name.as_ref()?), 3 * style.width));
+        Some(format!("  {}\n", wrap(&text, style.width.saturating_sub(2), "    ")))
+    };
+    [("Request", request), ("Statement", statement)].into_iter().filter_map(line).collect()
 }
 
 /// Those with equal keys, in the order in which each first came.
@@ -120,6 +137,8 @@ struct ThreadJson<'a> {
     state: ThreadState,
     is_idle: bool,
     holds_gil: bool,
+    request: Option<&'a str>,
+    statement: Option<&'a str>,
     frames: Vec<FrameJson<'a>>,
 }
 
@@ -127,6 +146,8 @@ struct ThreadJson<'a> {
 struct TaskJson<'a> {
     pid: Option<u32>,
     name: &'a str,
+    request: Option<&'a str>,
+    statement: Option<&'a str>,
     frames: Vec<FrameJson<'a>>,
 }
 
@@ -149,19 +170,25 @@ pub fn json(dump: &Dump) -> String {
         let (pid, frames) =
             (code.processes[process.id as usize].pid, |stack| code.frames(stack).map(frame).collect());
         content.threads.extend(process.threads.iter().map(
-            |&DumpedThread { tid, ref name, state, holds_gil, stack, .. }| ThreadJson {
-                pid,
-                tid,
-                name,
-                state,
-                is_idle: idle.contains(&(process.id, tid)),
-                holds_gil,
-                frames: frames(stack),
+            |&DumpedThread { tid, ref name, state, holds_gil, stack, ref request, ref statement }| {
+                ThreadJson {
+                    pid,
+                    tid,
+                    name,
+                    state,
+                    is_idle: idle.contains(&(process.id, tid)),
+                    holds_gil,
+                    request: request.as_deref(),
+                    statement: statement.as_deref(),
+                    frames: frames(stack),
+                }
             },
         ));
         content.tasks.extend(process.tasks.iter().map(|task| TaskJson {
             pid,
             name: &task.name,
+            request: task.request.as_deref(),
+            statement: task.statement.as_deref(),
             frames: frames(task.stack),
         }));
     }
