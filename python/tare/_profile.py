@@ -12,7 +12,7 @@ from tare._recorder import Recorder
 
 TextFormat = Literal["text", "markdown", "json", "html", "speedscope", "firefox", "folded"]
 Format = TextFormat | Literal["pstats", "pprof", "tare"]
-View = Literal["lines", "functions", "tree", "threads", "imports", "source"]
+View = Literal["lines", "functions", "tree", "threads", "imports", "source", "requests"]
 Measure = Literal["cpu", "wall", "wait", "memory"]
 StrPath = str | os.PathLike[str]
 
@@ -56,14 +56,15 @@ class Profile:
         to_s: float | None = None,
         region: str | None = None,
         thread: str | None = None,
+        request: str | None = None,
     ) -> "Profile":
-        """A part of this profile, as `tare report --from --to --region --thread` shows it.
+        """A part of this profile, as `tare report --from --to --region --thread --request` shows it.
 
         Seconds count from the start, or from the end if negative. What has no time of its own, such as call
-        counts, is missing in the result. Raises `ValueError` if there is no such window, region or thread.
+        counts, is missing in the result. Raises `ValueError` if there is no such window, region, thread or request.
         """
         part = Profile()
-        part._saved = self._result().select(from_s, to_s, region, thread)
+        part._saved = self._result().select(from_s, to_s, region, thread, request)
         return part
 
     def own(self, *globs: str) -> "Profile":

@@ -5,8 +5,9 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow, bail};
 use tare_core::analysis::Part;
-use tare_core::model::Profile;
+
 use tare_core::model::saved::{Kind, Saved};
+use tare_core::model::{Profile, REQUEST};
 use tare_core::report::Format;
 use tare_store::{self as store, Bound, DEFAULT_FOLDER, Period};
 
@@ -33,6 +34,9 @@ pub struct Args {
     /// Of NEW, leave out what came after this
     #[arg(long, value_name = "WHEN", allow_hyphen_values = true)]
     new_to: Option<Bound>,
+    /// Only the requests with this name, as in 'GET /orders/*'
+    #[arg(long, value_name = "GLOB")]
+    request: Option<String>,
     /// [default: what the name given to -o implies, or text]
     #[arg(long, value_parser = output::formats(["text", "markdown", "json", "html"]))]
     format: Option<Format>,
@@ -57,7 +61,8 @@ pub fn main(args: Args) -> Result<ExitCode> {
         (None, _) => newest_two()?,
     };
     let output = Output::new(args.output, args.format, &paths)?;
-    let (mut old, mut new) = (side(&paths[0], periods[0])?, side(&paths[1], periods[1])?);
+    let request = args.request.as_deref();
+    let (mut old, mut new) = (side(&paths[0], periods[0], request)?, side(&paths[1], periods[1], request)?);
     // What either side hides or claims must be so in both, or it would show as a change.
     let hidden = [old.no_profiling.clone(), new.no_profiling.clone()].concat();
     (old.no_profiling, new.no_profiling) = (hidden.clone(), hidden);
@@ -82,10 +87,11 @@ fn newest_two() -> Result<[PathBuf; 2]> {
     }
 }
 
-fn side(path: &Path, period: Period) -> Result<Profile> {
+fn side(path: &Path, period: Period, request: Option<&str>) -> Result<Profile> {
     match open(&[path.to_owned()], period)? {
-        (Saved::Profile(whole), _, ExitCode::SUCCESS) if period.is_all() => Ok(*whole),
-        (Saved::Profile(whole), window, ExitCode::SUCCESS) => {
+        (Saved::Profile(whole), _, ExitCode::SUCCESS) if period.is_all() && request.is_none() => Ok(*whole),
+        (Saved::Profile(whole), mut window, ExitCode::SUCCESS) => {
+            window.labels.extend(request.map(|glob| (REQUEST.to_owned(), glob.to_owned())));
             match (Part { whole: &whole, selections: &[window] }).recorded() {
                 Ok(part) => Ok(part.into_owned()),
                 Err(error) => Err(anyhow!("cannot select from {}: {error}", store::shown(path))),

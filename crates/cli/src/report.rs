@@ -10,8 +10,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use output::{Output, say};
 use tare_core::analysis::Part;
 use tare_core::analysis::select::Selection;
-use tare_core::model::REGION;
+
 use tare_core::model::saved::Saved;
+use tare_core::model::{REGION, REQUEST};
 use tare_core::report::{Format, shown, text};
 use tare_core::secrets::mask;
 use tare_store::{self as store, Bound, DEFAULT_FOLDER, Period};
@@ -41,6 +42,9 @@ pub struct Args {
     /// Only what ran in the regions with this name, or below them; globs work too
     #[arg(long, value_name = "NAME")]
     region: Option<String>,
+    /// Only the requests with this name, as in 'GET /orders/*'
+    #[arg(long, value_name = "GLOB")]
+    request: Option<String>,
     /// Only the samples that have a matching label, such as one of a pprof file's (repeatable)
     #[arg(long, value_name = "KEY=GLOB", value_parser = label)]
     label: Vec<(String, String)>,
@@ -69,7 +73,8 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
     }
     let period = Period { from: args.from, to: args.to };
     let (mut saved, window, status) = open(&args.inputs, period)?;
-    let labels = args.region.map(|name| (REGION.to_owned(), name)).into_iter().chain(args.label).collect();
+    let named = [(REGION, args.region), (REQUEST, args.request)].into_iter();
+    let labels = named.filter_map(|(key, glob)| Some((key.to_owned(), glob?))).chain(args.label).collect();
     let selection = Selection { labels, thread: args.thread, ..window };
     let style = args.shape.applied_to(output.style());
     match &mut saved {
@@ -98,7 +103,9 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
             output.write(&output.format.render(&saved, style)?)?;
         }
         _ if selection != Selection::default() || !period.is_all() => {
-            bail!("--from, --to, --region, --label and --thread apply to profiles, and this is a comparison")
+            bail!(
+                "--from, --to, --region, --request, --label and --thread apply to profiles, and this is a comparison"
+            )
         }
         _ if args.shape != shape::Shape::default() => {
             bail!(

@@ -31,7 +31,7 @@ Examples:
   tare top 4242                  watch a process's hottest lines
   tare top 4242 -o spike.tare    and name the file that is saved on leaving
 
-Keys: 1 to 4 or Tab change the view, + and - the seconds shown, arrows scroll, space pauses, s saves, q saves and leaves.";
+Keys: 1 to 5 or Tab change the view, + and - the seconds shown, arrows scroll, space pauses, s saves, q saves and leaves.";
 
 #[derive(clap::Args)]
 pub struct Args {

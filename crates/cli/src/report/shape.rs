@@ -14,8 +14,8 @@ use super::output::say;
 pub struct Shape {
     #[command(flatten)]
     pub lines: Lines,
-    /// The main table: your lines, self and total time by function, the call tree, the threads, the imports, or
-    /// your hot functions in full
+    /// The main table: your lines, self and total time by function, the call tree, the threads, the imports,
+    /// your hot functions in full, or all requests, statements and peers
     #[arg(long, default_value = "lines", value_parser = views())]
     pub view: View,
     /// What the tables rank by; wall is running, waiting and awaiting together [default: cpu or wait, whichever is larger]

@@ -13,11 +13,12 @@ use tare_core::report::live::{Live, Row};
 use tare_core::report::{View, safe};
 use tare_core::wording::units::{bytes, three_digits};
 
-const VIEWS: [(&str, View); 4] = [
+const VIEWS: [(&str, View); 5] = [
     ("1 Lines", View::Lines),
     ("2 Functions", View::Functions),
     ("3 Tree", View::Tree),
     ("4 Threads", View::Threads),
+    ("5 Requests", View::Requests),
 ];
 const WINDOWS_S: [u32; 6] = [1, 2, 5, 15, 60, 300];
 /// Below these the charts give way, and then the rest of the frame.
@@ -51,7 +52,7 @@ impl Screen {
         let view = self.view;
         self.notice = None;
         match key {
-            KeyCode::Char(digit @ '1'..='4') => self.view = digit as usize - '1' as usize,
+            KeyCode::Char(digit @ '1'..='5') => self.view = digit as usize - '1' as usize,
             KeyCode::Tab | KeyCode::Right => self.view = (view + 1) % VIEWS.len(),
             KeyCode::BackTab | KeyCode::Left => self.view = (view + VIEWS.len() - 1) % VIEWS.len(),
             KeyCode::Char('+' | '=') => self.window = (self.window + 1).min(WINDOWS_S.len() - 1),
@@ -92,7 +93,7 @@ impl Screen {
         let resident = |moment: &Moment| moment.anonymous_bytes + moment.file_bytes;
         let label = timeline.last().map(|moment| format!("{} resident", bytes(resident(moment))));
         chart(frame, memory, label.unwrap_or_default(), timeline, resident);
-        let padding = if whole.width < 50 { "" } else { " " };
+        let padding = if whole.width < 64 { "" } else { " " };
         frame.render_widget(
             Tabs::new(VIEWS.map(|view| view.0)).select(self.view).padding(padding, padding),
             tabs,

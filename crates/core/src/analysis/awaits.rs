@@ -57,12 +57,15 @@ pub fn ranked(summary: &Summary) -> Vec<Await> {
         .collect();
     // By line: the time awaiting tasks, and that awaiting items.
     let mut parts = FxHashMap::<usize, ([u64; 2], FunctionId)>::default();
+    let mut served = FxHashMap::<usize, u64>::default();
     for (row, chain) in
         profile.activities.iter().zip(&chains).filter_map(|(row, it)| Some((row, it.as_ref()?)))
     {
         let (times, _) = parts.entry(chain.line).or_insert(([0; 2], chain.root));
         times[0] += u64::from(chain.is_for_tasks) * row.cost[Metric::Await];
         times[1] += u64::from(chain.is_for_item) * row.cost[Metric::Await];
+        *served.entry(chain.line).or_default() +=
+            u64::from(profile.is_serving(row)) * row.cost[Metric::Await];
     }
     let mut kinds: FxHashMap<usize, Kind> = (parts.iter())
         .map(|(&line, &([for_tasks, for_items], _))| {
@@ -70,6 +73,7 @@ pub fn ranked(summary: &Summary) -> Vec<Await> {
             let is_most = |part_ns: u64| part_ns > cost[Metric::Await] / 2;
             match () {
                 _ if is_most(for_tasks) => (line, Kind::Tasks),
+                _ if is_most(served[&line]) => (line, Kind::Result),
                 _ if is_most(for_items) || is_most(cost[Metric::Unmoved]) => (line, Kind::IdleOrStuck),
                 _ => (line, Kind::Result),
             }

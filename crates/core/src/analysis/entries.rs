@@ -54,6 +54,10 @@ impl Durations<'_> {
         self.groups.iter().map(|group| group.longest_ns).max().map(seconds)
     }
 
+    pub fn total_ns(&self) -> u64 {
+        self.groups.iter().map(|group| group.total_ns).sum()
+    }
+
     fn timed(&self) -> u64 {
         self.groups.iter().map(|group| group.count).sum()
     }
@@ -77,8 +81,8 @@ impl Durations<'_> {
         let busy_ns = |group: &&EntryGroup| group.total_ns.saturating_sub(group.queued_ns);
         let untimed = entries - self.timed();
         let open_ns = (self.region.total_s.max(self.region.active_s) * 1e9) as u64;
-        let timed_ns: u64 = self.groups.iter().map(|group| group.total_ns).sum();
-        let untimed_ns = if untimed > 0 { open_ns.saturating_sub(timed_ns) } else { 0 };
+
+        let untimed_ns = if untimed > 0 { open_ns.saturating_sub(self.total_ns()) } else { 0 };
         let median = self.quantile(0.5, EntryGroup::mean_busy_ns);
         let usual_ns = median.or(untimed_ns.checked_div(untimed)).filter(|&usual_ns| usual_ns > 0)?;
         let slow = || self.groups.iter().filter(|group| is_slow(group, usual_ns));
@@ -97,7 +101,8 @@ fn is_slow(group: &EntryGroup, usual_ns: u64) -> bool {
 
 /// The regions that have slow entries.
 pub fn slow(profile: &Profile) -> Vec<Slow> {
-    (0..).zip(durations(profile)).filter_map(|(id, durations)| durations.slow(id)).collect()
+    let regions = (0..).zip(durations(profile)).filter(|(_, it)| it.region.is_region());
+    regions.filter_map(|(id, durations)| durations.slow(id)).collect()
 }
 
 impl Slow {

@@ -12,10 +12,10 @@ pub struct Finding {
     /// The line that it names.
     pub file: Option<String>,
     pub line: Option<u32>,
-    /// The region whose slow entries it is about.
+    /// The region or the request whose slow entries it is about.
     #[serde(skip)]
     pub region: Option<LabelId>,
-    /// The share of the wall time that acting on it could save, by which findings are ordered.
+    /// The share of the wall time, or of a server's requests' time, that acting on it could save, by which findings are ordered.
     #[serde(skip)]
     pub saving: f64,
 }

@@ -25,6 +25,16 @@ pub enum Kind {
     Regex,
     /// Its calls take whole arrays or many rows, at little more than the cost of one element.
     Batches,
+    /// It hands requests on to the application, so whatever called it is on the stack of them all.
+    Dispatch,
+    /// A web server or framework, whose lines say less about a request than an application's do.
+    Framework,
+    /// A database's driver, or a layer above one.
+    Database,
+    /// It loads related rows one by one, unless it is told otherwise.
+    Orm,
+    /// It lends connections or threads, and makes callers wait when all are taken.
+    Pool,
 }
 
 /// What shows that a function belongs to a library.
@@ -37,6 +47,8 @@ enum Sign {
     Package(&'static str),
     /// A package with its parts, such as `rayon` and `rayon_core`.
     Family(&'static str),
+    /// Packages by their folders, which still tell once billing has made one the user's.
+    Installed(&'static [&'static str]),
     /// A module of Python's standard library, by a part of its path; and a built-in, by the start of its name.
     Standard(&'static str),
     BuiltIn(&'static str),
@@ -108,6 +120,32 @@ const LIBRARIES: &[Library] = &[
     row("Polars", Kind::Batches, &[Package("polars")]),
     row("PyTorch", Kind::Batches, &[Package("torch")]),
     row("DuckDB", Kind::Batches, &[Package("duckdb"), Package("_duckdb")]),
+
+    row("gunicorn", Kind::Dispatch, &[PathPart("/gunicorn/workers/")]),
+    row("uvicorn", Kind::Dispatch, &[PathPart("/uvicorn/server.py"), NameStart("RequestResponseCycle.run_asgi")]),
+    row("socketserver", Kind::Dispatch, &[NameStart("BaseServer.finish_request")]),
+    row("asyncio", Kind::Dispatch, &[NameStart("BaseEventLoop._run_once")]),
+    row("Django", Kind::Dispatch, &[PathPart("/django/core/handlers/base.py"), PathPart("/django/core/handlers/exception.py")]),
+    row("Flask", Kind::Dispatch, &[NameStart("Flask.wsgi_app")]),
+    row("Starlette", Kind::Dispatch, &[PathPart("/starlette/middleware/exceptions.py")]),
+    row("Celery", Kind::Dispatch, &[PathPart("/celery/app/trace.py")]),
+
+    row("WSGI", Kind::Framework, &[Installed(&["django", "rest_framework", "flask", "werkzeug", "gunicorn", "gevent"])]),
+    row("ASGI", Kind::Framework, &[Installed(&["fastapi", "starlette", "uvicorn", "asgiref", "anyio"])]),
+    row("Celery", Kind::Framework, &[Installed(&["celery", "billiard"])]),
+
+    row("drivers", Kind::Database, &[Installed(&["psycopg", "psycopg2", "psycopg_pool", "asyncpg", "pymysql", "aiosqlite"])]),
+    row("ORMs", Kind::Database, &[Installed(&["sqlalchemy"]), PathPart("/django/db/")]),
+    row("Django", Kind::Orm, &[PathPart("/django/db/models/")]),
+    row("SQLAlchemy", Kind::Orm, &[PathPart("/sqlalchemy/orm/")]),
+
+    row("SQLAlchemy", Kind::Pool, &[PathPart("/sqlalchemy/util/queue.py")]),
+    row("psycopg", Kind::Pool, &[Installed(&["psycopg_pool"])]),
+    row("asyncpg", Kind::Pool, &[NameStart("Pool._acquire")]),
+    row("Redis", Kind::Pool, &[NameStart("BlockingConnectionPool.get_connection")]),
+    row("urllib3", Kind::Pool, &[NameStart("HTTPConnectionPool._get_conn")]),
+    row("HTTPX", Kind::Pool, &[NameStart("PoolRequest.wait_for_connection"), NameStart("AsyncPoolRequest.wait_for_connection")]),
+    row("AnyIO", Kind::Pool, &[NameStart("CapacityLimiter.acquire")]),
 ];
 
 impl Library {
@@ -126,6 +164,10 @@ impl Sign {
             NameStart(start) => function.name.starts_with(start),
             Standard(part) => function.home == Home::Standard && PathPart(part).marks(function),
             BuiltIn(start) => function.is_built_in() && function.name.starts_with(start),
+            Installed(names) => {
+                let home = function.file.as_deref().and_then(Home::package_of);
+                matches!(home, Some(Home::Package(name)) if names.contains(&&*name))
+            }
             Package(name) => package == name,
             Family(name) => package.split('_').next() == Some(name),
         }

@@ -3,6 +3,7 @@
 use super::Place;
 use super::inside::{Below, Facts};
 use super::lines::{Line, Lines};
+use super::requests::Requests;
 use super::stages::{self, RegionRow};
 use super::tables::{self, FunctionRow};
 use super::tree::{Cost, Tree};
@@ -18,6 +19,7 @@ pub struct Summary<'a> {
     line_of_stack: Vec<Option<usize>>,
     facts: Vec<Facts>,
     pub regions: Vec<RegionRow<'a>>,
+    pub requests: Requests<'a>,
 }
 
 impl<'a> Summary<'a> {
@@ -32,8 +34,16 @@ impl<'a> Summary<'a> {
             line_of_stack: of_stack,
             facts,
             regions: stages::rows(profile),
+            requests: Requests::of(profile),
             tree,
         }
+    }
+
+    /// Whether the program mostly serves requests, so that its clients and not its work set the wall time.
+    pub fn is_serving(&self) -> bool {
+        let cpu_ns = self.requests.rows.iter().map(|row| row.cpu_ns).fold(0, u64::saturating_add);
+        let time_s = super::tree::seconds(self.requests.total_ns());
+        cpu_ns > self.tree.all[Metric::Cpu] / 2 || time_s > self.profile.wall_s.unwrap_or(f64::INFINITY) / 3.0
     }
 
     /// The row of [`lines`](Self::lines) that pays for a stack, unless that line has no cost at all.

@@ -66,6 +66,11 @@ impl Profile {
         self.labels_in(activity.labels).iter().copied().find(|&id| self.labels[id as usize].key == key)
     }
 
+    /// Whether it is within a request or a statement, where no time is idle.
+    pub fn is_serving(&self, activity: &Activity) -> bool {
+        [REQUEST, STATEMENT].iter().any(|key| self.label_of(activity, key).is_some())
+    }
+
     /// The activities that have a label with this key, each with that label.
     pub fn by_label<'a>(&'a self, key: &'a str) -> impl Iterator<Item = (LabelId, &'a Activity)> {
         self.activities.iter().filter_map(move |activity| Some((self.label_of(activity, key)?, activity)))

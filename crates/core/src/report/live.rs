@@ -34,7 +34,7 @@ impl Live {
             minor_rows: (height / 8).max(2),
             ..Room::screen(style.width)
         };
-        let Outline { lines, details, mut notes, .. } = Outline::of(&summary, room.with(layout));
+        let Outline { requests, lines, details, mut notes, .. } = Outline::of(&summary, room.with(layout));
 
         // A short window always has few samples, and growth shows only over the whole.
         notes.retain(|note| match note {
@@ -43,13 +43,14 @@ impl Live {
             _ => true,
         });
         notes.extend(memory::growing_resident(whole).map(Block::Finding));
-        let lines = if lines.is_empty() {
+        let lines = if lines.is_empty() && requests.is_empty() {
             vec![Block::Text("Nothing has run in this time.".to_owned())]
         } else {
             lines
         };
         let details = details.into_iter().filter(|(heading, _)| *heading != MEMORY).map(|(_, blocks)| blocks);
-        let sections = [lines].into_iter().chain(details.chain([notes]).filter(|_| view == View::Lines));
+        let first = requests.into_iter().map(|table| vec![table]).chain([lines]);
+        let sections = first.chain(details.chain([notes]).filter(|_| view == View::Lines));
         let mut rows = Vec::new();
         for blocks in sections.filter(|blocks| !blocks.is_empty()) {
             for block in blocks {

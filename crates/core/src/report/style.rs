@@ -32,16 +32,18 @@ pub enum View {
     Threads,
     Imports,
     Source,
+    Requests,
 }
 
 impl View {
-    pub const NAMED: [(&str, Self); 6] = [
+    pub const NAMED: [(&str, Self); 7] = [
         ("lines", Self::Lines),
         ("functions", Self::Functions),
         ("tree", Self::Tree),
         ("threads", Self::Threads),
         ("imports", Self::Imports),
         ("source", Self::Source),
+        ("requests", Self::Requests),
     ];
 
     pub fn named(name: &str) -> Option<Self> {

@@ -29,6 +29,8 @@ pub(super) enum Subject {
     Region(LabelId),
     /// A file, and a line in it.
     Line(String, u32),
+    /// With its line, if it has one.
+    Request(LabelId, Option<(String, u32)>),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -74,6 +76,17 @@ impl Table {
             place.file.zip(place.line).map(|(file, line)| Subject::Line(file.to_owned(), line)),
             cells,
         );
+    }
+
+    /// Adds a row that belongs to a request, which a page can select.
+    pub(super) fn request_row<S: Into<String>>(
+        &mut self,
+        request: Option<LabelId>,
+        place: Place,
+        cells: impl IntoIterator<Item = S>,
+    ) {
+        let Some(request) = request else { return self.place_row(place, cells) };
+        self.row_about(Some(Subject::Request(request, place.file.map(str::to_owned).zip(place.line))), cells);
     }
 
     pub(super) fn headings(&self) -> impl Iterator<Item = (&String, &Align)> {

@@ -6,9 +6,9 @@ use pyo3::prelude::*;
 use tare_core::analysis::merge::Merger;
 use tare_core::analysis::select::{self, Selection};
 use tare_core::analysis::{Measure, Part};
-use tare_core::model::REGION;
 use tare_core::model::saved::{self, Kind, Saved};
 use tare_core::model::{Note, Profile};
+use tare_core::model::{REGION, REQUEST};
 use tare_core::report::{Format, Layout, Style, View, html, text};
 use tare_core::secrets::Mask;
 use tare_store::{self as store, Destination};
@@ -76,9 +76,11 @@ impl SavedProfile {
         to_s: Option<f64>,
         region: Option<String>,
         thread: Option<String>,
+        request: Option<String>,
     ) -> PyResult<Self> {
         guarded(py, || {
-            let labels = Vec::from_iter(region.map(|name| (REGION.to_owned(), name)));
+            let named = [(REGION, region), (REQUEST, request)].into_iter();
+            let labels = named.filter_map(|(key, glob)| Some((key.to_owned(), glob?))).collect();
             let mut selected = Self(self.0.clone(), self.1.clone());
             selected.1.push(Selection { from_s, to_s, labels, thread });
             selected.part().billed().map_err(unselected)?;

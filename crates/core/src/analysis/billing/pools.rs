@@ -154,7 +154,10 @@ impl<'a> Finder<'a> {
     /// The parts of a piece that have a host.
     fn parts(&mut self, profile: &Profile, piece: &Piece) -> BTreeMap<ActivityId, Piece> {
         let (activity, mut parts) = (&profile.activities[piece.row as usize], BTreeMap::<_, Piece>::new());
-        let Some(context) = self.contexts.at(activity).filter(|context| context.call.is_none()) else {
+        // A thread that serves a request works for that, whoever else is in the same library.
+        let is_free = !profile.is_serving(activity);
+        let Some(context) = self.contexts.at(activity).filter(|context| context.call.is_none() && is_free)
+        else {
             return parts;
         };
         let worker = Worker {

@@ -166,7 +166,7 @@ impl Evidence<'_> {
         let share = self.share(self.time_ns);
         let at_most = 1.0 + self.summary.margin(share).unwrap_or(0.0).min((1.0 - share) / 2.0) / share;
         let saving = (gain::saving(self.summary, is_removed) * at_most).min(1.0);
-        let message = format!("{facts} {}", gain::sentence(remedy, saving));
+        let message = format!("{facts} {}", gain::sentence(self.summary, remedy, saving));
         Finding::new(code, message, self.summary.users_place(self.line.site)).saving(saving)
     }
 }

@@ -96,7 +96,11 @@ pub fn many_small_calls(summary: &Summary) -> Option<Finding> {
             "Many small calls: {subject} pays {} {} times. {}",
             seconds(cost.cpu_s() / calls as f64),
             count(calls),
-            gain::sentence(if can_batch { "Batching or removing them" } else { "Removing them" }, saving),
+            gain::sentence(
+                summary,
+                if can_batch { "Batching or removing them" } else { "Removing them" },
+                saving
+            ),
         );
         Some(Finding::new("many_small_calls", message, named).saving(saving))
     })
@@ -152,7 +156,7 @@ pub fn heavy_copies(summary: &Summary) -> Option<Finding> {
         "Heavy copies: {subject} copies at least {} in {}. {}",
         bytes(cost[Metric::Copied]),
         seconds(cost.cpu_s()),
-        gain::sentence(remedy, saving),
+        gain::sentence(summary, remedy, saving),
     );
     Some(Finding::new("heavy_copies", message, summary.users_place(line.site)).saving(saving))
 }
@@ -188,7 +192,7 @@ pub fn small_reads(summary: &Summary) -> Option<Finding> {
         summary.place_by(line, Metric::Reads),
         count(io.reads),
         bytes(io.read_bytes / io.reads),
-        gain::sentence("Buffering or reading larger blocks", saving),
+        gain::sentence(summary, "Buffering or reading larger blocks", saving),
     );
     Some(Finding::new("small_reads", message, summary.users_place(line.site)).saving(saving))
 }

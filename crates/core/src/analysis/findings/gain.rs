@@ -4,10 +4,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::awaits::{self, Kind};
 use crate::analysis::billing::SPINNING;
+use crate::analysis::requests::own_ns;
 use crate::analysis::steps::Steps;
 use crate::analysis::{Summary, tree};
-use crate::model::{Cost, Metric, StackId, TrackId, WaitRole};
-use crate::wording::units::times;
+use crate::model::{Activity, Cost, Metric, REQUEST, StackId, TrackId, WaitRole};
+use crate::wording::units::{percent, times};
 
 /// A smaller gain gets no figure.
 pub const LEAST_GAIN: f64 = 1.1;
@@ -22,8 +23,12 @@ pub fn at_most(share: f64) -> String {
 }
 
 /// `remedy` starts the sentence.
-pub fn sentence(remedy: &str, saving: f64) -> String {
+pub fn sentence(summary: &Summary, remedy: &str, saving: f64) -> String {
     match (1.0 - saving) * LEAST_GAIN > 1.0 {
+        true if summary.is_serving() => format!("{remedy} would hardly shorten the requests."),
+        false if summary.is_serving() => {
+            format!("{remedy} could save {} of the requests' time.", percent(saving))
+        }
         true => format!("{remedy} would hardly shorten the run."),
         false => format!("{remedy} {}.", at_most(saving)),
     }
@@ -52,8 +57,21 @@ pub fn saving_with_waits(summary: &Summary, is_removed: impl Fn(StackId) -> bool
     without(summary, &[Metric::Cpu, Metric::Wait], is_removed)
 }
 
+/// A server runs for as long as it is left to, so what counts is its requests' time. Their waiting for the GIL and the loop
+/// shrinks with the work that they wait for.
+fn of_requests(summary: &Summary, metrics: &[Metric], is_removed: impl Fn(StackId) -> bool) -> f64 {
+    let rows = || summary.profile.by_label(REQUEST).map(|(_, row)| row);
+    let removed =
+        |row: &Activity| metrics.iter().map(|&metric| row.cost.exclusive(metric) as f64).sum::<f64>();
+    let removed_ns: f64 = rows().filter(|row| row.stack.is_some_and(&is_removed)).map(removed).sum();
+    removed_ns / rows().map(|row| own_ns(&row.cost) as f64).sum::<f64>().max(1.0)
+}
+
 /// In each step the run shrinks by what is removed, but to no less than what any one thread has left to do.
 fn without(summary: &Summary, metrics: &[Metric], is_removed: impl Fn(StackId) -> bool) -> f64 {
+    if summary.is_serving() {
+        return of_requests(summary, metrics, is_removed);
+    }
     let profile = summary.profile;
     let (waits, spins) =
         (profile.waits_of_activities(), tree::under(profile, |function| function.name == SPINNING));

@@ -45,7 +45,7 @@ pub fn kernel_time(summary: &Summary) -> Option<Finding> {
     let saving = in_kernel * gain::saving(summary, |id| line.stacks.binary_search(&id).is_ok());
     // Other time in the kernel may be the price of the work itself.
     let advice = refilled.map(|(fresh, peak)| {
-        let remedy = gain::sentence("Reusing buffers", saving);
+        let remedy = gain::sentence(summary, "Reusing buffers", saving);
         format!(
             " The program takes {} of fresh memory, and never holds over {}. {remedy}",
             bytes(fresh),

@@ -9,6 +9,7 @@ mod gain;
 mod kernel;
 mod pauses;
 mod ranks;
+mod requests;
 mod spinning;
 mod waits;
 
@@ -40,6 +41,8 @@ impl Summary<'_> {
             region_too_small,
         ];
         let mut findings: Vec<_> = (entries::slow_entries(self).into_iter())
+            .chain(requests::repeated_query(self))
+            .chain(requests::slow_requests(self))
             .chain(event_loop::loop_blocked(self))
             .chain(causes::findings(self))
             .chain(rules.into_iter().filter_map(|rule| rule(self)))

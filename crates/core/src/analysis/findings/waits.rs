@@ -7,7 +7,7 @@ use super::{Finding, blame};
 use crate::analysis::lines::Line;
 use crate::analysis::tree::seconds as to_seconds;
 use crate::analysis::{Summary, threads};
-use crate::model::{Cost, Metric, Note, WaitRole};
+use crate::model::{Cost, Metric, Note, REQUEST, WaitRole};
 use crate::wording::units::{percent, seconds, times};
 
 /// Shorter waits are start-up and noise.
@@ -18,7 +18,9 @@ const LEAST_RUN_S: f64 = 0.004;
 const CONTENDED: f64 = 0.25;
 
 pub fn mostly_waiting(summary: &Summary) -> Option<Finding> {
-    let profile = Some(summary.profile).filter(|_| workers_left_out(summary).is_none())?;
+    // A server's clients set its pace, and the table of requests has its waits.
+    let profile =
+        Some(summary.profile).filter(|_| workers_left_out(summary).is_none() && !summary.is_serving())?;
     // A label covers only a part of the run, and only of a region is it known how much.
     let wall_s = match profile.selected.labels.is_empty() {
         true => profile.wall_s,
@@ -85,7 +87,10 @@ pub fn mostly_waiting(summary: &Summary) -> Option<Finding> {
 
 /// What such a wait could gain depends on the work that the selection does not have.
 pub fn workers_left_out(summary: &Summary) -> Option<Note> {
-    let (profile, all) = (Some(summary.profile).filter(|it| it.selected.lacks_tracks())?, &summary.tree.all);
+    let (profile, all) = (
+        Some(summary.profile).filter(|it| it.selected.lacks_tracks() && !summary.is_serving())?,
+        &summary.tree.all,
+    );
     let rows = profile.activities.iter().zip(profile.waits_of_activities());
     let for_others = rows.filter(|(_, wait)| wait.is_some_and(|wait| wait.role == Some(WaitRole::ForOthers)));
     let waited_s = to_seconds(for_others.map(|(row, _)| row.cost.exclusive(Metric::Wait)).sum());
@@ -137,7 +142,12 @@ pub fn gil_contention(summary: &Summary) -> Option<Finding> {
         return None;
     }
     let speedup = speedup_without_gil(summary, &threads, gil_s, cores);
+    let turn_ns: u64 = profile.by_label(REQUEST).map(|(_, row)| row.cost[Metric::GilWait]).sum();
     let remedy = match speedup {
+        _ if summary.is_serving() => {
+            let share = turn_ns as f64 / summary.requests.sampled_ns().max(1) as f64;
+            format!("could save at most {} of the requests' time", percent(share))
+        }
         speedup if speedup < LEAST_GAIN => "ends those waits, but hardly shortens the run".to_owned(),
         speedup => format!("gains at most {}", times(speedup)),
     };

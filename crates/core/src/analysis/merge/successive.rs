@@ -164,7 +164,10 @@ impl Joiner {
             let (before, measured) = (all.memory, all.measured);
             add_figures(all, one);
             all.exit_code = one.exit_code;
+            // The counts of some files beside the times of all would be wrong.
+            let is_counted = all.measured.has(Metric::Executions);
             all.measured = measured.iter().chain(one.measured.iter()).collect();
+            all.measured.set([Metric::Executions], is_counted);
             all.memory = Memory {
                 peak_anonymous_bytes: before.peak_anonymous_bytes.max(one.memory.peak_anonymous_bytes),
                 peak_file_bytes: before.peak_file_bytes.max(one.memory.peak_file_bytes),

@@ -10,7 +10,7 @@ pub use self::regions::all_timed;
 use super::labels;
 use super::place::name;
 use super::tree::seconds as to_seconds;
-use crate::model::{Cost, Metric, Omit, Profile, REGION, Selected, Series, Track};
+use crate::model::{Cost, Label, Metric, Omit, Profile, REGION, REQUEST, Selected, Series, Track};
 use crate::wording::units::seconds;
 
 /// What the user asks for. Negative seconds count from the end.
@@ -39,6 +39,10 @@ pub enum Error {
     Empty(f64, f64),
     #[error("it has no regions; mark some with tare.region")]
     NoRegions,
+    #[error(
+        "it has no requests; they are those that a WSGI or ASGI application or Celery served while tare recorded it"
+    )]
+    NoRequests,
     #[error("it has no label with the key {0:?}; its keys are {1}")]
     NoSuchKey(String, String),
     #[error("it has no {key} {glob:?}; its {key}s are {names}")]
@@ -62,11 +66,21 @@ pub fn select(mut profile: Profile, selection: &Selection) -> Result<Profile, Er
     let has_window = selection.from_s.is_some() || selection.to_s.is_some();
     let window = has_window.then(|| window::resolve(&profile, selection)).transpose()?;
 
-    // Regions were timed over all threads and all other labels, and their entries know only their thread.
+    // Entries were timed over all labels of other keys, and know at most their thread.
     let has_other_labels = labels.iter().any(|(key, _)| *key != REGION);
-    if has_other_labels {
-        profile.entries.iter_mut().for_each(|group| group.count = 0);
-        profile.slowest.clear();
+    let is_cut = |label: &Label| {
+        labels.iter().any(|(key, _)| *key != label.key) || label.key == REQUEST && threads.is_some()
+    };
+    let are_cut: Vec<bool> = profile.labels.iter().map(is_cut).collect();
+    profile
+        .entries
+        .iter_mut()
+        .filter(|group| are_cut[group.region as usize])
+        .for_each(|group| group.count = 0);
+    profile.slowest.retain(|entry| !are_cut[entry.region as usize]);
+    for (label, _) in profile.labels.iter_mut().zip(are_cut).filter(|(label, is)| *is && label.key == REQUEST)
+    {
+        label.calls = None;
     }
     let is_all_timed = regions::all_timed(&profile, threads.is_some());
     let has_memory = window.is_some() && threads.is_none() && labels.is_empty();
@@ -117,6 +131,7 @@ fn matching_labels(profile: &Profile, key: &str, glob: &str) -> Result<Vec<bool>
         }
         Some(_) => Err(Error::NoSuchLabel { key: name(key), glob: name(glob), names: listed(names()) }),
         None if key == REGION => Err(Error::NoRegions),
+        None if key == REQUEST => Err(Error::NoRequests),
         None => {
             Err(Error::NoSuchKey(name(key), listed(profile.labels.iter().map(|label| label.key.clone()))))
         }

@@ -27,7 +27,7 @@ pub fn firefox(profile: &Profile) -> String {
     for (&thread, stretches) in threads.iter().zip(&stretches) {
         writer.samples(thread, stretches, interval_ns);
     }
-    for entry in &profile.slowest {
+    for entry in profile.slowest.iter().filter(|entry| profile.labels[entry.region as usize].is_region()) {
         let name = writer.out.intern_string(&safe::terminal(&profile.labels[entry.region as usize].name));
         let timing = fx::MarkerTiming::Interval(at(entry.start_ns), at(entry.end_ns()));
         writer.out.add_marker(threads[entry.thread as usize], timing, RegionEntry(name, writer.region));

@@ -11,7 +11,7 @@ use crate::wording::units::{bytes, seconds};
 
 pub fn profile(profile: &Profile, layout: Layout) -> String {
     let summary = Summary::of(profile);
-    let Outline { header, lines, pipelines, details, notes, .. } =
+    let Outline { header, requests, lines, pipelines, details, notes, .. } =
         Outline::of(&summary, Room::PAGE.with(layout));
     let has_timeline = timeline::slices(profile).is_some();
     let mut blocks = overview(&header);
@@ -21,6 +21,7 @@ pub fn profile(profile: &Profile, layout: Layout) -> String {
         let links = region.map(|region| timeline::links(profile, region));
         blocks.extend(links.filter(|links| !links.is_empty()).map(Block::Moments));
     }
+    blocks.extend(requests.into_iter().map(Block::from));
     blocks.extend(lines.into_iter().map(Block::from));
     blocks.extend(has_timeline.then_some(Block::Timeline));
     blocks.push(Block::Explorer(Explorer::Profile));
@@ -45,9 +46,10 @@ pub fn profile(profile: &Profile, layout: Layout) -> String {
 
 /// For a notebook: the outline alone, with no script or style sheet.
 pub fn profile_cell(profile: &Profile) -> String {
-    let Outline { header, lines, pipelines, details, notes, .. } =
+    let Outline { header, requests, lines, pipelines, details, notes, .. } =
         Outline::of(&Summary::of(profile), Room::CELL);
-    let sections = [notes, lines].into_iter().chain(pipelines).chain(details.into_iter().map(|part| part.1));
+    let sections =
+        [notes, requests, lines].into_iter().chain(pipelines).chain(details.into_iter().map(|part| part.1));
     let mut blocks = overview(&header);
     blocks.extend(sections.flatten().map(Block::from));
     page::cell(&blocks)

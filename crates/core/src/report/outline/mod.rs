@@ -9,6 +9,7 @@ mod header;
 mod labels;
 mod lead;
 mod memory;
+mod requests;
 mod resources;
 mod source;
 mod stages;
@@ -86,6 +87,8 @@ type Detail = (&'static str, Vec<Block>);
 /// The parts of a profile's report. Those with nothing to say are empty.
 pub struct Outline {
     pub header: Header,
+    /// The tables of requests, statements and peers, where they lead.
+    pub requests: Vec<Block>,
     pub lines: Vec<Block>,
     pub pipelines: Vec<Vec<Block>>,
     pub details: Vec<Detail>,
@@ -119,6 +122,7 @@ impl Outline {
         if let Some(lines) = text {
             return Self {
                 header,
+                requests: Vec::new(),
                 lines,
                 pipelines: Vec::new(),
                 details: Vec::new(),
@@ -126,6 +130,35 @@ impl Outline {
                 deeper: None,
             };
         }
+
+        let mut requests = requests::tables(summary, room);
+        if room.layout.view == View::Requests {
+            let none = || Block::Text("No request, statement or peer was seen.".to_owned());
+            let (lines, notes) = (Vec::from_iter(requests.is_empty().then(none)), summary.findings());
+            let notes = notes.into_iter().map(Block::Finding).chain(warnings).collect();
+            return Self {
+                header,
+                requests,
+                lines,
+                pipelines: Vec::new(),
+                details: Vec::new(),
+                notes,
+                deeper: None,
+            };
+        }
+        // What the user asks for comes first, and a page has room for both.
+        let is_usual = room.layout.view == View::Lines && asked.is_none();
+        let requests_lead = !summary.requests.rows.is_empty() && (is_usual || room.scrolling_rows > 0);
+        let later = if requests_lead || room.layout.view != View::Lines {
+            Vec::new()
+        } else {
+            std::mem::take(&mut requests)
+        };
+        requests.retain(|_| requests_lead);
+        let room = match is_usual && summary.is_serving() && room.layout.rows.is_none() {
+            true => Room { rows: (room.rows / 2).max(room.minor_rows), ..room },
+            false => room,
+        };
 
         let (pipelines, findings, lead) =
             (stages::pipelines(summary, room), summary.findings(), asked.unwrap_or(larger));
@@ -138,6 +171,7 @@ impl Outline {
             ("Native code", time::native(summary, room)),
             (WAITING, waiting::table(summary, room_of(Measure::Wait))),
             (AWAITING, awaiting::table(summary, room_of(Measure::Wait))),
+            (if summary.requests.rows.is_empty() { "Statements and peers" } else { "Requests" }, later),
             (MEMORY, memory::memory(summary, &findings, room_of(Measure::Memory))),
             ("I/O", resources::io(summary, room)),
             ("Labels", labels::table(summary, room)),
@@ -165,14 +199,15 @@ impl Outline {
         };
         let deeper = is_by_line.then(|| lead::deeper(summary, lead, &findings)).flatten();
         let notes = findings.into_iter().map(Block::Finding).chain(warnings).collect();
-        Self { header, lines, pipelines, details, notes, deeper }
+        Self { header, requests, lines, pipelines, details, notes, deeper }
     }
 
     /// The sections in the order for a terminal, where what comes last stays in view.
     pub fn sections(self, room: Room) -> Vec<Vec<Block>> {
-        let Self { header, lines, pipelines, details, notes, .. } = self;
+        let Self { header, requests, lines, pipelines, details, notes, .. } = self;
         let details = details.into_iter().map(|(_, blocks)| blocks);
-        [header.blocks(room), lines].into_iter().chain(pipelines).chain(details).chain([notes]).collect()
+        let first = [header.blocks(room)].into_iter().chain(requests.into_iter().map(|table| vec![table]));
+        first.chain([lines]).chain(pipelines).chain(details).chain([notes]).collect()
     }
 }
 

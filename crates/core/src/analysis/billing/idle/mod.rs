@@ -46,7 +46,8 @@ pub fn judge(recorded: &mut Profile) {
 /// Moves the time of the waits that were judged idle to [`Metric::Idle`].
 pub fn set_aside(profile: &mut Profile) {
     let is_idle = |wait: Option<&Wait>| wait.and_then(|wait| wait.role).is_some_and(WaitRole::is_idle);
-    let is_idle: Vec<bool> = profile.waits_of_activities().into_iter().map(is_idle).collect();
+    let rows = profile.activities.iter().zip(profile.waits_of_activities());
+    let is_idle: Vec<bool> = rows.map(|(row, wait)| is_idle(wait) && !profile.is_serving(row)).collect();
     for (activity, _) in profile.activities.iter_mut().zip(&is_idle).filter(|(_, is_idle)| **is_idle) {
         let idle = Cost::of(Metric::Idle, activity.cost[Metric::Wait]);
         Metric::WAITING.into_iter().for_each(|metric| activity.cost[metric] = 0);

@@ -1,8 +1,11 @@
 //! The JSON reports. What was not measured is `null`.
 
+mod requests;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use self::requests::ServiceJson;
 use crate::analysis::diff::{Diff, NOT_SAMPLED};
 use crate::analysis::labels::{self, LabelRow};
 use crate::analysis::lines::Line;
@@ -50,6 +53,8 @@ struct ProfileJson<'a> {
     processes: Vec<ProcessJson<'a>>,
     regions: &'a [RegionRow<'a>],
     labels: Vec<LabelRow<'a>>,
+    #[serde(flatten)]
+    service: ServiceJson<'a>,
     files: Option<Vec<FileJson<'a>>>,
     unattributed_io: Option<Value>,
     functions: &'a [FunctionRow<'a>],
@@ -143,6 +148,7 @@ pub fn profile(profile: &Profile, billed: &Profile) -> String {
         processes: processes.collect(),
         regions: &summary.regions,
         labels: labels::rows(billed),
+        service: ServiceJson::of(&summary),
         files: profile.measured.has(Metric::Reads).then(|| files.collect()),
         // The kernel does not count seeks.
         unattributed_io: profile.unattributed_io.map(|io| joined(json!(io), json!({ "seeks": null }))),
@@ -191,7 +197,9 @@ fn lines<'a>(summary: &Summary<'a>) -> Vec<LineJson<'a>> {
     let unattributed = profile.memory.unattributed_bytes.filter(|&bytes| bytes > 0);
     let unattributed =
         unattributed.map(|bytes| rest("[unattributed]", Cost::of(Metric::PeakResident, bytes)));
-    let has_cost = |line: &Line| line.cost.iter().any(|(metric, _)| metric != Metric::Queued);
+    let has_cost = |line: &Line| {
+        line.cost.iter().any(|(metric, _)| ![Metric::Queued, Metric::Executions].contains(&metric))
+    };
     let rows = summary.lines.iter().zip(memory::growth(summary)).filter(|(line, _)| has_cost(line));
     let mut rows: Vec<_> =
         rows.map(|(line, growth)| row(line, growth)).chain(unsampled).chain(unattributed).collect();
