@@ -63,7 +63,12 @@ class SavedProfile:
     @staticmethod
     def open(paths: Sequence[str | os.PathLike[str]]) -> SavedProfile: ...
     def select(
-        self, from_s: float | None, to_s: float | None, region: str | None, thread: str | None, request: str | None
+        self,
+        from_s: float | None,
+        to_s: float | None,
+        region: str | None,
+        thread: str | None,
+        request: str | None,
     ) -> SavedProfile: ...
     def render(
         self, format: str, width: int, shape: tuple[str, str | None, str | None], rows: int | None

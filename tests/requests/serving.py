@@ -1,5 +1,6 @@
 """Runs programs and servers under tare, and looks their requests up."""
 
+import collections
 import contextlib
 import http.client
 import os
@@ -7,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -44,6 +46,11 @@ def roughly(seconds):
     return pytest.approx(seconds, rel=0.45)
 
 
+def is_between(least_s, seen_s, most_s):
+    """For a time that is sampled. The bounds are what the program asks for, and what its client measures."""
+    return 0.55 * least_s < seen_s < 1.45 * most_s
+
+
 def get(port, path):
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, 60)) as connection:
         connection.request("GET", path)
@@ -53,8 +60,18 @@ def get(port, path):
 
 
 def load(port, paths, clients=3):
+    """Returns the seconds that the paths took, by their first segment."""
+
+    def timed(path):
+        start = time.monotonic()
+        assert get(port, path) == 200
+        return time.monotonic() - start
+
+    took_s = collections.Counter()
     with ThreadPoolExecutor(clients) as pool:
-        return list(pool.map(lambda path: get(port, path), paths))
+        for path, seconds in zip(paths, pool.map(timed, paths), strict=True):
+            took_s[path.split("/")[1]] += seconds
+    return took_s
 
 
 def listens(port):
@@ -88,7 +105,7 @@ def recorded(sh, command, how, env=None):
         if how != "attach":
             yield port
             return
-        with begin(sh, process.pid, "-q") as recorder:
+        with begin(sh, process.pid) as recorder:
             try:
                 yield port
             finally:

@@ -4,7 +4,7 @@ import gzip
 import json
 
 import pytest
-from serving import counts, marked, query, requests, roughly
+from serving import counts, is_between, marked, query, requests, roughly
 
 EXACT = ["--requests"]
 BOTH = pytest.mark.parametrize("flags", [[], EXACT], ids=["sampled", "counted"])
@@ -48,7 +48,7 @@ def test_wsgi_requests_and_sqlite_statements(sh, python, flags):
     )
     for mark, text in [
         ("scan", "count(*) from item where name like ?"),
-        ("fetch", "select i "),
+        ("fetch", "select i from"),
         ("loop", "select name"),
     ]:
         row = query(seen, text)
@@ -65,14 +65,14 @@ def test_wsgi_requests_and_sqlite_statements(sh, python, flags):
 
 
 CHILDREN = """
-    import asyncio, concurrent.futures, sqlite3, time
+    import asyncio, json, sqlite3, time
     from served import call_asgi
     from spend import spend
     db = sqlite3.connect(":memory:", check_same_thread=False)
     def work():
-        db.execute("select 1")
         spend(0.02)
         time.sleep(0.05)
+        db.execute("select 1")
     async def child():
         db.execute("select 1")
         spend(0.02)
@@ -94,22 +94,25 @@ CHILDREN = """
         await WAYS.get(scope["path"][1:], lambda: asyncio.sleep(0.3))()
     async def main():
         await asyncio.gather(call_asgi(application, "/first"), call_asgi(application, "", "lifespan"))
-        for _ in range(8):
-            for way in WAYS:
-                await asyncio.create_task(call_asgi(application, f"/{way}"))
+        took_s = dict.fromkeys(WAYS, 0)
+        for way in [*WAYS] * 8:
+            took_s[way] -= time.monotonic()
+            await asyncio.create_task(call_asgi(application, f"/{way}"))
+            took_s[way] += time.monotonic()
+        print(json.dumps(took_s))
     asyncio.run(main())
 """
 
 
 @BOTH
 def test_a_request_keeps_its_name_in_its_tasks_and_threads(sh, python, flags):
-    _, seen = sh.profile_python(CHILDREN, python, flags=flags)
+    done, seen = sh.profile_python(CHILDREN, python, flags=flags)
     rows = requests(seen)
     assert len(rows) == 9 and rows.pop("GET /first")["cpu_s"] < 0.05
     assert {name: row["cpu_s"] for name, row in rows.items()} == dict.fromkeys(rows, sh.about(0.16, 0.08))
     # A parent's wait for its child is not counted again.
-    assert sum(row["wait_s"] for row in rows.values()) == pytest.approx(3.2, rel=0.3)
-    assert min(row["wait_s"] for row in rows.values()) > 0.1
+    for way, took_s in json.loads(done.stdout).items():
+        assert is_between(0.4, rows[f"GET /{way}"]["wait_s"] + 0.16, took_s), way
     if flags:
         assert counts(seen) == dict.fromkeys(rows, (8, 8)) | {"GET /first": (1, 0)}
 

@@ -19,7 +19,8 @@ DRIVERS = {
         f"db.execute(sqlalchemy.text('{SLOW}'))",
     ),
     "sqlalchemy.ext.asyncio asyncpg": (
-        "await sqlalchemy.ext.asyncio.create_async_engine(f'postgresql+asyncpg://postgres@127.0.0.1:{PORT}').connect()",
+        "await sqlalchemy.ext.asyncio.create_async_engine(f'postgresql+asyncpg://postgres@127.0.0.1:{PORT}', "
+        "isolation_level='AUTOCOMMIT').connect()",
         f"await db.execute(sqlalchemy.text('{SLOW}'))",
     ),
 }

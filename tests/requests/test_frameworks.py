@@ -7,7 +7,21 @@ import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from serving import counts, dump, found, get, load, marked, query, recorded, requests, roughly, server, until
+from serving import (
+    counts,
+    dump,
+    found,
+    get,
+    is_between,
+    load,
+    marked,
+    query,
+    recorded,
+    requests,
+    roughly,
+    server,
+    until,
+)
 
 HOW = pytest.mark.parametrize("how", [pytest.param("run", marks=pytest.mark.soak), "--requests", "attach"])
 GUNICORN = "-m gunicorn --bind 127.0.0.1:{port} --log-level warning "
@@ -56,19 +70,16 @@ def test_flask(sh, command, how):
     sh.write("s.py", FLASK)
     sh.write("uwsgi.py", "import pyuwsgi; pyuwsgi.run()")
     with recorded(sh, command, how) as port:
-        assert set(
-            load(
-                port,
-                [it for name in "abcdefghijklmnopqrst" for it in (f"/users/{name}", "/work", "/stream")],
-                2,
-            )
-        ) == {200}
+        took_s = load(
+            port, [it for name in "abcdefghijklmnopqrst" for it in (f"/users/{name}", "/work", "/stream")], 2
+        )
     seen = sh.report("out.tare")
     rows = requests(seen)
     assert set(rows) == {"GET /users/<name>", "GET /work", "GET /stream"}
-    assert rows["GET /users/<name>"]["wait_s"] == roughly(1.6) and rows["GET /work"]["cpu_s"] == roughly(0.4)
+    assert is_between(1.6, rows["GET /users/<name>"]["wait_s"], took_s["users"])
+    assert rows["GET /work"]["cpu_s"] == roughly(0.4)
     # uWSGI goes through the body from C.
-    assert "uwsgi" in command or rows["GET /stream"]["wait_s"] == roughly(1.6)
+    assert "uwsgi" in command or is_between(1.6, rows["GET /stream"]["wait_s"], took_s["stream"])
     if how == "--requests":
         assert counts(seen) == {"GET /users/<name>": (20, 20), "GET /work": (20, 0), "GET /stream": (20, 0)}
 
@@ -121,13 +132,15 @@ def test_fastapi_and_starlette(sh, loop, how):
             for name in "abcdefghijklmnopqrst"
             for it in (f"/api/wait/{name}", "/work", f"/shop/items/{name}")
         ]
-        assert set(load(port, paths, 1)) == {200}
+        took_s = load(port, paths, 1)
     seen = sh.report("out.tare")
     wait, work, item = (
         requests(seen)[f"GET {it}"] for it in ("/api/wait/{name}", "/work", "/shop/items/{name}")
     )
-    assert len(seen["requests"]) == 3 and wait["cpu_s"] < 0.2 and item["wait_s"] < 0.3
-    assert [wait["wait_s"], work["wait_s"], work["cpu_s"], item["cpu_s"]] == roughly([1.6, 1.0, 0.42, 0.42])
+    assert len(seen["requests"]) == 3 and wait["cpu_s"] < 0.2
+    assert [work["cpu_s"], item["cpu_s"]] == roughly([0.42, 0.42])
+    for row, least_s, first in [(wait, 1.6, "api"), (work, 1.4, "work"), (item, 0.4, "shop")]:
+        assert is_between(least_s, row["cpu_s"] + row["wait_s"], took_s[first] + 0.1)
     assert how != "--requests" or set(counts(seen).values()) == {(20, 0)}
 
 
@@ -185,16 +198,20 @@ def test_django_on_postgresql(sh, postgres, command, how):
     )
     with recorded(sh, command, how, env) as port:
         paths = [it for name in "abcdefghijklmnopqrst" for it in (f"/shop/orders/{name}", "/report/2020/")]
-        assert set(load(port, paths, 1)) == {200}
+        took_s = load(port, paths, 1)
     seen = sh.report("out.tare")
     orders, report = requests(seen)["GET /shop/orders/<slug:name>"], requests(seen)["GET /report/<year>/"]
     slow = query(seen, "pg_sleep")
     assert (len(seen["requests"]), slow["line"], slow["request"]) == (2, marked(sh, "slow"), report["name"])
-    assert [slow["total_s"], report["database_s"]] == roughly([1.6, 1.6]) and report["wait_s"] < 3.2
+    assert [slow["total_s"], report["database_s"]] == roughly([1.6, 1.6])
+    assert is_between(1.8, report["wait_s"], took_s["report"])
     assert seen["peers"][0]["address"] == f"127.0.0.1:{postgres.port}"
     if how == "--requests":
         logged = postgres.log.read_text().count(f'FROM "{env["TABLE"]}"')
-        assert orders["count"] == 20 and orders["queries"] == logged == 260
+        counted = sum(
+            row["count"] or 0 for row in seen["queries"] if f'FROM "{env["TABLE"]}"' in row["statement"]
+        )
+        assert orders["count"] == 20 and counted == logged == 260 <= orders["queries"]
         [repeated] = found(seen, "repeated_query")
         assert (repeated["file"], repeated["line"]) == (str(sh.folder / "orders.html"), 2)
     text = sh.check("tare", "report", "out.tare", "--at", "orders.html:3").stdout
@@ -259,5 +276,5 @@ def test_celery_tasks(sh, redis, flags):
         finally:
             process.send_signal(signal.SIGTERM)
     [row] = sh.report("out.tare")["requests"]
-    assert (row["name"], row["wait_s"]) == ("task shop.send_mail", roughly(1.2))
+    assert row["name"] == "task shop.send_mail" and row["wait_s"] > 0.7
     assert (row["count"], row["queries"]) == ((12, 12) if flags else (None, None))

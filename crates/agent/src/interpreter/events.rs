@@ -15,7 +15,11 @@ const TOOL_IDS: [c_int; 2] = [3, 4];
 pub const PY_START: c_int = 1 << 0;
 pub const PY_RETURN: c_int = 1 << 2;
 pub const CALL: c_int = 1 << 4;
-pub const PY_UNWIND: c_int = 1 << 12;
+
+/// `PY_UNWIND`, before which 3.14 has one more event.
+pub fn unwind() -> c_int {
+    1 << if python::symbols().minor_version() >= 14 { 13 } else { 12 }
+}
 
 pub type VectorCall = unsafe extern "C" fn(Object, *const Object, usize, Object) -> Object;
 

@@ -1,8 +1,8 @@
 //! Hears of the statements of drivers that are written in C, by standing in for a few functions in their tables of methods.
 
 use core::ffi::CStr;
-use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicU64, AtomicUsize};
 
 use tare_wire::memory::Memory;
 
@@ -23,18 +23,25 @@ const TAKES_CLASS: u32 = 0x200;
 type Method = unsafe extern "C" fn(usize, usize, usize, usize, usize) -> Object;
 
 /// Each function that was replaced, and its flags.
-static REAL: [(AtomicUsize, AtomicUsize); 5] = [const { (AtomicUsize::new(0), AtomicUsize::new(0)) }; _];
+static REAL: [(AtomicUsize, AtomicUsize); 8] = [const { (AtomicUsize::new(0), AtomicUsize::new(0)) }; _];
+
+const FIRST_OF_CONNECTIONS: usize = 5;
+/// The last call of a connection's method. Some releases pass it on to the cursor's.
+static LAST_OF_CONNECTION: AtomicU64 = AtomicU64::new(0);
 
 /// # Safety
 /// The GIL must be held.
 pub unsafe fn hook_new() {
-    // SAFETY: the caller vouches for the GIL. `sqlite3`'s connections pass their statements to these.
+    // SAFETY: the caller vouches for the GIL.
     unsafe {
         hook::<0>(c"_sqlite3", c"Cursor", b"execute");
         hook::<1>(c"_sqlite3", c"Cursor", b"executemany");
         hook::<2>(c"_sqlite3", c"Cursor", b"executescript");
         hook::<3>(c"psycopg2._psycopg", c"cursor", b"execute");
         hook::<4>(c"psycopg2._psycopg", c"cursor", b"executemany");
+        hook::<5>(c"_sqlite3", c"Connection", b"execute");
+        hook::<6>(c"_sqlite3", c"Connection", b"executemany");
+        hook::<7>(c"_sqlite3", c"Connection", b"executescript");
     }
 }
 
@@ -66,7 +73,7 @@ unsafe fn hook<const N: usize>(module: &CStr, class: &CStr, name: &[u8]) -> Opti
 unsafe extern "C" fn stand_in<const N: usize>(a: usize, b: usize, c: usize, d: usize, e: usize) -> Object {
     // SAFETY: Python has called this in place of that function, which ignores the arguments that it does not have.
     unsafe {
-        count(REAL[N].1.load(Relaxed) as u32, b as u64, c);
+        count(REAL[N].1.load(Relaxed) as u32, b as u64, c, N >= FIRST_OF_CONNECTIONS);
         core::mem::transmute::<usize, Method>(REAL[N].0.load(Relaxed))(a, b, c, d, e)
     }
 }
@@ -74,7 +81,7 @@ unsafe extern "C" fn stand_in<const N: usize>(a: usize, b: usize, c: usize, d: u
 /// # Safety
 /// The GIL must be held, and the arguments must be a method's with these flags.
 #[inline(never)]
-unsafe fn count(flags: u32, arguments: u64, length: usize) -> Option<()> {
+unsafe fn count(flags: u32, arguments: u64, length: usize, is_connections: bool) -> Option<()> {
     // SAFETY: the caller vouches for the GIL.
     let mut hook = unsafe { super::context() }?;
     let first = match flags & (TAKES_TUPLE | TAKES_ONE | TAKES_ARRAY | TAKES_CLASS) {
@@ -83,5 +90,12 @@ unsafe fn count(flags: u32, arguments: u64, length: usize) -> Option<()> {
         TAKES_ARRAY if length > 0 => hook.memory.word(arguments),
         _ => None,
     };
-    hook.count_statement(|finder, memory| finder.note_argument(memory, first.unwrap_or(0)))
+    let first = first.unwrap_or(0);
+    let call = tare_wire::mix(
+        hook.objects.python.running_instruction(&mut hook.memory, hook.state).unwrap_or(0),
+        first,
+    );
+    (LAST_OF_CONNECTION.swap(if is_connections { call } else { 0 }, Relaxed) != call || is_connections)
+        .then_some(())?;
+    hook.count_statement(|finder, memory| finder.note_argument(memory, first))
 }

@@ -16,7 +16,7 @@ use tare_wire::python::requests::{Objects, Role};
 use tare_wire::shared::{Shortfall, View};
 
 use crate::interpreter::cpython::{self, Object};
-use crate::interpreter::events::{self, Callback, PY_RETURN, PY_START, PY_UNWIND, Tool};
+use crate::interpreter::events::{self, Callback, PY_RETURN, PY_START, Tool};
 use crate::loader::Find;
 use crate::peek::Sure;
 use crate::{connection, interpreter, python};
@@ -151,10 +151,10 @@ unsafe fn listen() -> Option<()> {
         let tool = Tool::claim()?;
         tool.register(PY_START, &ON_START, on_start)?;
         tool.register(PY_RETURN, &ON_END, on_end)?;
-        tool.register(PY_UNWIND, &ON_END, on_end)?;
+        tool.register(events::unwind(), &ON_END, on_end)?;
         TOOL.call_once(|| tool);
         // It cannot be asked for by the code object, and costs only where an exception leaves a frame.
-        tool.watch_all(PY_UNWIND)
+        tool.watch_all(events::unwind())
     }
 }
 

@@ -84,7 +84,7 @@ impl Kind {
 }
 
 impl Interpreter {
-    /// Whether an object is a cursor class of a driver that is written in C, and none that Python code has derived from one.
+    /// Whether an object is a class of a driver that is written in C, and none that Python code has derived from one.
     pub fn is_native_driver(&self, memory: &mut impl Memory, class: u64) -> bool {
         const IS_CLASS: u64 = 1 << 31;
         let is_class = self.flags(memory, class).is_some_and(|flags| flags & IS_CLASS != 0);

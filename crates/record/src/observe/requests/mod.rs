@@ -54,8 +54,8 @@ impl Tags {
 #[derive(Default)]
 struct Thread {
     tags: Tags,
-    /// The task that it works for.
-    waiter: Option<u64>,
+    /// The tasks that it works for.
+    waiters: Vec<u64>,
     place: u64,
     /// The descriptor that it waits for, since when, and whether its peer has been asked for.
     socket: Option<(i32, u64, bool)>,
@@ -140,8 +140,8 @@ impl Requests {
         thread.tags.clone_from(&tags);
         if is_parked {
             let place_key = FxBuildHasher.hash_one((&place.frames, place.registers.ip, place.stack_bytes));
-            (thread.waiter, thread.place, thread.socket) =
-                (Noted(&place.notes).number(Fact::Waiter), place_key, None);
+            (thread.waiters, thread.place, thread.socket) =
+                (Noted(&place.notes).numbers(Fact::Waiter).collect(), place_key, None);
         }
         tags
     }
@@ -155,8 +155,8 @@ impl Requests {
     }
 
     /// Of a thread that is parked.
-    pub fn waiter_of(&self, tid: u32) -> Option<u64> {
-        self.threads.get(&tid)?.waiter
+    pub fn waiters_of(&self, tid: u32) -> Option<Vec<u64>> {
+        Some(self.threads.get(&tid)?.waiters.clone())
     }
 
     /// For each poll of a thread that is parked. `descriptor` is given once. Returns a label that its wait has gained.

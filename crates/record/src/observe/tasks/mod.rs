@@ -179,15 +179,15 @@ impl Asyncio {
         self.has_tasks |= !tasks.is_empty();
         let has_own = tasks.iter().any(|&task| !self.greenlets.is_listed(task));
         if has_own && python.code.guide.tasks != 0 {
-            let waiter = |thread: &Observation| match thread.is_running {
+            let waiters = |thread: &Observation| match thread.is_running {
                 true => {
                     let walked =
                         python.code.walk(python.interpreter, memory, (thread.python_state, false), send)?;
-                    Noted(&walked.notes).number(Fact::Waiter)
+                    Some(Noted(&walked.notes).numbers(Fact::Waiter).collect())
                 }
-                false => labelling.0.waiter_of(thread.tid),
+                false => labelling.0.waiters_of(thread.tid),
             };
-            self.counts.served.extend(observations.iter().filter_map(waiter));
+            self.counts.served.extend(observations.iter().filter_map(waiters).flatten());
         }
         let readers = &mut (&mut self.chains, &mut self.greenlets);
         let read = |task| read_chain(readers, python, memory, task, &mut labelling, send);

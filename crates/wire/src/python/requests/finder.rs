@@ -15,6 +15,7 @@ use crate::memory::Memory;
 const MOST_READ: u64 = 16 << 10;
 /// From a task to the one that serves the request.
 const MOST_PARENTS: usize = 8;
+const MOST_FUTURES: usize = 4;
 const SOCKET_DESCRIPTOR: u16 = 16;
 /// What a statement is called that is an object, and no text.
 const COMPOSED: &str = "[composed SQL]";
@@ -30,8 +31,8 @@ pub struct Finder<'a> {
     innermost: Spot,
     outermost_coroutine: Option<u64>,
     has_generator: bool,
-    /// The one that a pool's thread is to complete.
-    future: Option<u64>,
+    /// Those that a pool's thread is to complete, innermost first. asgiref runs one job within another.
+    futures: [Option<u64>; MOST_FUTURES],
     pub is_aside: bool,
 }
 
@@ -47,7 +48,7 @@ impl<'a> Finder<'a> {
             innermost: Spot::default(),
             outermost_coroutine: None,
             has_generator: false,
-            future: None,
+            futures: [None; _],
             is_aside: false,
         }
     }
@@ -72,12 +73,10 @@ impl<'a> Finder<'a> {
         if self.depth == 0 {
             self.innermost = spot;
         }
-        if !self.has_route() {
-            let flags = memory.narrow_field(self.objects.python.shifted(spot.code), CODE_FLAGS).unwrap_or(0);
-            self.has_generator |= flags & CO_GENERATOR != 0;
-            self.outermost_coroutine =
-                (flags & CO_COROUTINE != 0).then_some(spot.frame).or(self.outermost_coroutine);
-        }
+        let flags = memory.narrow_field(self.objects.python.shifted(code), CODE_FLAGS).unwrap_or(0);
+        self.has_generator |= flags & CO_GENERATOR != 0;
+        self.outermost_coroutine =
+            (flags & CO_COROUTINE != 0).then_some(address).or(self.outermost_coroutine);
         if let Some(it) = self.objects.acquaintance(memory, spot.code, spot.key) {
             self.read(memory, spot, it);
         }
@@ -91,7 +90,7 @@ impl<'a> Finder<'a> {
 
     pub fn read(&mut self, memory: &mut impl Memory, spot: Spot, it: Acquaintance) {
         match it.role() {
-            Role::Aside => self.is_aside = true,
+            Role::Aside => self.is_aside |= self.futures[0].is_none(),
             Role::Server if !self.has_generator => return,
             Role::Database if !it.known.tells(Fact::Statement) => {
                 _ = self.notes.put(Fact::Statement, *b"COMMIT")
@@ -104,7 +103,7 @@ impl<'a> Finder<'a> {
                 Fact::Route | Fact::RouteEnd => !self.has_route(),
                 Fact::Host | Fact::Port | Fact::Descriptor => self.is_thorough,
                 Fact::Template => self.notes.has(Fact::TemplateLine),
-                Fact::Future => self.guide.tasks != 0 && self.future.is_none(),
+                Fact::Future => self.guide.tasks != 0,
                 _ => true,
             };
             if is_wanted
@@ -117,9 +116,9 @@ impl<'a> Finder<'a> {
     }
 
     fn note(&mut self, memory: &mut impl Memory, fact: Fact, object: u64, dialect: Dialect) -> Option<()> {
-        let Self { objects, notes, depth, future, .. } = self;
+        let Self { objects, notes, depth, futures, .. } = self;
         match fact {
-            Fact::Future => future.replace(object).map(drop),
+            Fact::Future => futures.iter_mut().find(|it| it.is_none()).map(|it| *it = Some(object)),
             Fact::Descriptor if objects.kind(memory, object)? == Kind::Socket => notes.put_number(
                 fact,
                 memory.narrow_field(objects.python.shifted(object), SOCKET_DESCRIPTOR)?.into(),
@@ -164,17 +163,21 @@ impl<'a> Finder<'a> {
         {
             self.enter(memory, context);
         }
-        let waiter = match (self.future, self.outermost_coroutine) {
-            (Some(future), _) => objects.waiting_task(memory, future),
-            (_, Some(frame)) if guide.tasks != 0 && (self.is_thorough || !self.has_request()) => {
-                let task = objects.running_task(memory, state, guide.tasks, frame);
-                task.and_then(|task| objects.waiting_task(memory, task))
-            }
-            _ => None,
-        };
-        if let Some(waiter) = waiter {
-            self.notes.put_number(Fact::Waiter, waiter);
-            self.climb(memory, waiter);
+        let seeks_task =
+            guide.tasks != 0 && self.futures[0].is_none() && (self.is_thorough || !self.has_request());
+        if let Some(frame) = self.outermost_coroutine.filter(|_| seeks_task) {
+            self.futures[0] = objects.running_task(memory, state, guide.tasks, frame);
+        }
+        let waiters = self.futures.map(|future| objects.waiting_task(memory, future?));
+        let waiters = waiters.into_iter().flatten();
+        // It waits for a task that has the request's name.
+        if self.is_aside && (waiters.clone().next().is_some() || self.notes.has(Fact::Serial)) {
+            self.notes.clear();
+        } else {
+            waiters.clone().for_each(|waiter| _ = self.climb(memory, waiter));
+        }
+        if waiters.clone().next().is_some() {
+            self.notes.put(Fact::Waiter, waiters.flat_map(u64::to_le_bytes));
         }
     }
 

@@ -1,7 +1,7 @@
 //! The functions whose frames tell what a thread or a task is a part of, as data. Each has a test on the real library.
 //!
-//! A path starts at a variable, or with `$` at the application's first argument. It goes on by `.attribute`, `[key]`
-//! and `[index]`. Of several paths to one fact, the first that leads to a text or a number counts.
+//! A path starts at a variable, or with `$` at the application's first argument. It goes on by `.attribute`, `[key]`,
+//! `[index]`, and `>variable` of a generator. Of several paths to one fact, the first that leads to a text or a number counts.
 
 use super::Fact::{self, *};
 
@@ -19,7 +19,7 @@ pub enum Role {
     Pool,
     /// The thread in which a driver has its statements run by another.
     DriversThread,
-    /// It runs beside the request, which does not wait for it.
+    /// It runs beside the request's work, or waits for that.
     Aside,
     Other,
 }
@@ -110,7 +110,7 @@ const DJANGO: &[(Fact, &str)] =
 
 #[rustfmt::skip]
 #[cfg_attr(panic = "abort", unsafe(link_section = ".known"))]
-pub(super) static KNOWN: [Known; 40] = [
+pub(super) static KNOWN: [Known; 43] = [
     row(Role::Application, "", &[], &[(Method, "$[REQUEST_METHOD]"), (Path, "$[PATH_INFO]")]),
     row(Role::Application, "", &[], &[
         (Method, "$[method]"), (Path, "$[path]"),
@@ -129,7 +129,9 @@ pub(super) static KNOWN: [Known; 40] = [
         (Route, "request.resolver_match.route"), (Method, "scope[method]"), (Path, "scope[path]"),
     ]),
     // Under ASGI these may be all that a task or a thread has of the request.
-    row(Role::Other, "django/core/handlers/base.py", &["BaseHandler.get_response_async", "BaseHandler._get_response"], DJANGO),
+    row(Role::Other, "django/core/handlers/base.py", &[
+        "BaseHandler.get_response_async", "BaseHandler._get_response_async", "BaseHandler._get_response",
+    ], DJANGO),
 
     row(Role::Server, "gunicorn/workers/sync.py", &["SyncWorker.handle_request"], ENVIRON),
     row(Role::Server, "gunicorn/workers/gthread.py", &["ThreadWorker.handle_request"], ENVIRON),
@@ -138,6 +140,7 @@ pub(super) static KNOWN: [Known; 40] = [
     row(Role::Server, "wsgiref/handlers.py", &["BaseHandler.finish_response"], OWN_ENVIRON),
     row(Role::Server, "_impl.py", &["RequestResponseCycle.run_asgi"], &[]),
     row(Role::Aside, "django/core/handlers/asgi.py", &["ASGIHandler.listen_for_disconnect"], &[]),
+    row(Role::Aside, "asgiref/current_thread_executor.py", &["CurrentThreadExecutor.run_until_future"], &[]),
     row(Role::Aside, "starlette/responses.py", &["StreamingResponse.listen_for_disconnect"], &[]),
 
     row(Role::Pool, "concurrent/futures/thread.py", &["_WorkItem.run"], &[(Future, "self.future")]),
@@ -147,6 +150,9 @@ pub(super) static KNOWN: [Known; 40] = [
 
     row(Role::Driver, "psycopg/cursor.py", &["Cursor.execute", "Cursor.executemany"], PSYCOPG_QUERY),
     row(Role::Driver, "psycopg/cursor_async.py", &["AsyncCursor.execute", "AsyncCursor.executemany"], PSYCOPG_QUERY),
+    // A cursor has the text of a composed statement only once that has run.
+    row(Role::Database, "psycopg/connection.py", &["Connection.wait"], &[(Statement, "gen>pgq.query")]),
+    row(Role::Database, "psycopg/connection_async.py", &["AsyncConnection.wait"], &[(Statement, "gen>pgq.query")]),
     row(Role::Database, "psycopg/connection.py", &["Connection.commit"], &[]),
     row(Role::Database, "psycopg/connection_async.py", &["AsyncConnection.commit"], &[]),
     row(Role::Driver, "asyncpg/connection.py", &[

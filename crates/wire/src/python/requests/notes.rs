@@ -28,7 +28,7 @@ pub enum Fact {
     Descriptor,
     /// The number of the request in its process, where requests are counted.
     Serial,
-    /// The task that waits for this work.
+    /// The tasks that wait for this work.
     Waiter,
     /// The one that a pool's thread is to complete. It is followed, and never noted.
     Future,
@@ -98,7 +98,11 @@ impl<'a> Noted<'a> {
         }
     }
 
+    pub fn numbers(self, fact: Fact) -> impl Iterator<Item = u64> + use<'a> {
+        self.get(fact).unwrap_or_default().as_chunks().0.iter().map(|&bytes| u64::from_le_bytes(bytes))
+    }
+
     pub fn number(self, fact: Fact) -> Option<u64> {
-        Some(u64::from_le_bytes(self.get(fact)?.try_into().ok()?))
+        self.numbers(fact).next()
     }
 }

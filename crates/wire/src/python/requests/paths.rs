@@ -5,7 +5,7 @@
 
 use super::super::layout::*;
 use super::super::objects::{CONTENT, IS_BYTES, IS_STRING, Table};
-use super::super::{Interpreter, Kind, Text};
+use super::super::{Frame, Interpreter, Kind, Suspended, Text};
 use super::Hints;
 use crate::memory::Memory;
 
@@ -58,7 +58,7 @@ impl Objects<'_> {
         first: u16,
         path: &'static str,
     ) -> Option<u64> {
-        let (name, rest) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
+        let (name, rest) = path.split_at(path.find(['.', '[', '>']).unwrap_or(path.len()));
         let search = || {
             let names = memory.field(self.python.shifted(spot.code), CODE_VARIABLES)?;
             let count = self.python.variable_count(memory, spot.code)?.min(MOST_VARIABLES.into()) as u16;
@@ -83,16 +83,27 @@ impl Objects<'_> {
             let name;
             (name, path) = match sign {
                 "[" => rest.split_once(']')?,
-                _ => rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len())),
+                _ => rest.split_at(rest.find(['.', '[', '>']).unwrap_or(rest.len())),
             };
             object = match (sign, name.as_bytes()) {
                 ("[", &[digit @ b'0'..=b'9']) => self.python.element(memory, object, (digit - b'0').into()),
+                (">", _) => self.in_generator(memory, object, name),
                 ("[", _) => self.python.dict(memory, object).and_then(|table| self.item(memory, table, name)),
                 _ => self.attribute(memory, object, name),
             }
             .filter(|&object| object != 0)?;
         }
         Some(object)
+    }
+
+    fn in_generator(self, memory: &mut impl Memory, generator: u64, name: &'static str) -> Option<u64> {
+        (self.kind(memory, generator)? == Kind::Generator).then_some(())?;
+        let Suspended { frame: Frame::Code { key, .. }, address, code, .. } =
+            self.python.suspended(memory, generator)?
+        else {
+            return None;
+        };
+        self.at(memory, Spot { frame: address, code, key }, 0, name)
     }
 
     fn attribute(self, memory: &mut impl Memory, object: u64, name: &'static str) -> Option<u64> {
