@@ -2,12 +2,14 @@
 
 mod matching;
 mod others;
+mod requests;
 mod rows;
 
 use std::collections::BTreeMap;
 
 pub use matching::functions as matching_functions;
 pub use others::{Amounts, Others, Shift};
+pub use requests::{RequestChange, RequestSide, RequestUnit};
 use rows::Row;
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +42,8 @@ pub struct Diff {
     pub lines: Vec<Change>,
     /// The same by innermost Python site, whoever wrote it.
     pub changes: Vec<Change>,
+    pub requests_unit: Option<RequestUnit>,
+    pub requests: Vec<RequestChange>,
     pub warnings: Vec<Note>,
 }
 
@@ -163,7 +167,8 @@ pub fn scaled(profiles: [&Profile; 2], factors: [f64; 2]) -> Diff {
         peak_bytes: scale.profile.memory.peak_anonymous_bytes,
         total: scale.amount(&scale.all),
     });
-    Diff { unit, old, new, lines, changes, warnings: warnings(billed, unit) }
+    let (requests_unit, requests) = requests::changes(billed);
+    Diff { unit, old, new, lines, changes, requests_unit, requests, warnings: warnings(billed, unit) }
 }
 
 fn changes(rows: &[Vec<Row>; 2], are_lines: bool, scales: &[Scale; 2]) -> Vec<Change> {

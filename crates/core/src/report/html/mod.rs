@@ -12,6 +12,7 @@ mod pack;
 mod page;
 mod plot;
 mod profile;
+mod requests;
 mod scale;
 mod suite;
 mod switches;

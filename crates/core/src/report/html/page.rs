@@ -27,6 +27,8 @@ pub enum Block {
     /// Text that is left out while a range of time is selected.
     WholeRunText(String),
     Timeline,
+    /// The histogram of requests' lengths, which the page's script fills.
+    Latency,
     Plots(Vec<Plot>),
     Explorer(Explorer),
 }
@@ -56,6 +58,7 @@ const PROFILE: &str = scripts!(
     "calls",
     "pieces",
     "regions",
+    "requests",
     "track",
     "memory",
     "tracks",

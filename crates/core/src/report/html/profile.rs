@@ -2,7 +2,7 @@
 
 use super::page::{self, Block, Explorer};
 use super::plot::{Axis, Plot};
-use super::{switches, timeline};
+use super::{requests, switches, timeline};
 use crate::analysis::Summary;
 use crate::model::{Moment, Profile};
 use crate::report::Layout;
@@ -18,10 +18,17 @@ pub fn profile(profile: &Profile, layout: Layout) -> String {
     for note in notes {
         let region = if let outline::Block::Finding(finding) = &note { finding.region } else { None };
         blocks.push(note.into());
-        let links = region.map(|region| timeline::links(profile, region));
+        let links = region.map(|id| match profile.labels[id as usize].is_region() {
+            true => timeline::links(profile, id),
+            false => requests::slow_links(profile, id),
+        });
         blocks.extend(links.filter(|links| !links.is_empty()).map(Block::Moments));
     }
-    blocks.extend(requests.into_iter().map(Block::from));
+    if !requests.is_empty() {
+        let mut tables = requests.into_iter().map(Block::from);
+        blocks.extend([Block::WholeRunHeading("Requests")].into_iter().chain(tables.next()));
+        blocks.extend([Block::Latency].into_iter().chain(tables));
+    }
     blocks.extend(lines.into_iter().map(Block::from));
     blocks.extend(has_timeline.then_some(Block::Timeline));
     blocks.push(Block::Explorer(Explorer::Profile));

@@ -1,4 +1,4 @@
-//! What a profile's flame graph can be switched between: measures, processes, threads and regions.
+//! What a profile's flame graph can be switched between: measures, processes, threads, regions and requests.
 
 use std::borrow::Cow;
 
@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::call_tree::CallTree;
 use super::pack::Pack;
 use super::plot::shorten;
-use super::{memory, timeline};
+use super::{memory, requests, timeline};
 use crate::analysis::{Summary, awaits, select};
-use crate::model::{Metric, Process, ProcessId, Profile, REGION, Track};
+use crate::model::{Metric, Process, ProcessId, Profile, REGION, REQUEST, Track};
 use crate::report::outline::brief_command;
 use crate::report::safe;
 use crate::wording::units;
@@ -112,6 +112,7 @@ pub fn data(summary: &Summary) -> String {
         "held": held,
         "awaitRanks": awaits::ranked(summary).iter().map(rank).collect::<Vec<_>>(),
         "regions": regions.collect::<Vec<_>>(),
+        "requests": requests::data(summary),
         "metrics": metrics,
         "unmeasured": unmeasured.iter().filter(|(has, _)| !has).map(|(_, label)| label).collect::<Vec<_>>(),
         "processes": profile.processes.iter().map(process_label).collect::<Vec<_>>(),
@@ -122,10 +123,9 @@ pub fn data(summary: &Summary) -> String {
 /// Packs the measures of time, and describes them. `order` lists the activities as they are packed.
 fn timed(profile: &Profile, order: &[usize], pack: &mut Pack) -> Vec<Value> {
     let (measured, rows) = (profile.measured, || order.iter().map(|&row| &profile.activities[row]));
-    pack.column(
-        "samples.regions",
-        rows().map(|row| profile.label_of(row, REGION).map_or(0, |id| u64::from(id) + 1)),
-    );
+    for (name, key) in [("samples.regions", REGION), ("samples.requests", REQUEST)] {
+        pack.column(name, rows().map(|row| profile.label_of(row, key).map_or(0, |id| u64::from(id) + 1)));
+    }
     let main = match (measured.has(Metric::Cpu), &profile.imported_from) {
         (true, Some(_)) => Some(TIME),
         (true, None) => Some(CPU),
@@ -146,6 +146,10 @@ fn timed(profile: &Profile, order: &[usize], pack: &mut Pack) -> Vec<Value> {
     if timeline::slices(profile).is_some() && measured.has(Metric::Wait) {
         let both = Measure { label: "Running and waiting", ..NOT_RUNNING[0] };
         described.push(both.describe("samples", series(&[Metric::Cpu, Metric::Wait])));
+        let all =
+            measure(requests::WITH_AWAITS, Metric::Await, "nanoseconds", "Summed over threads and tasks.");
+        let all = all.describe("samples", series(&[Metric::Cpu, Metric::Wait, Metric::Await]));
+        described.extend(requests::has_awaits(profile).then_some(all));
     }
     described
 }

@@ -115,13 +115,17 @@ fn longest(profile: &Profile, slow: Slow, most: usize) -> Vec<&Entry> {
 }
 
 /// Selects all that the entry's thread did in the slices that it touches. `script/address.js` reads it.
-fn address(slices: &Slices, entry: &Entry) -> String {
+pub fn address(slices: &Slices, entry: &Entry) -> String {
+    format!("{}&thread={}&measure=Running+and+waiting", range(slices, entry), entry.thread)
+}
+
+pub fn range(slices: &Slices, entry: &Entry) -> String {
     let width_ns = slices.width_ns;
     let from_s = seconds(entry.start_ns / width_ns * width_ns);
     let to_s = seconds(entry.end_ns().div_ceil(width_ns).saturating_mul(width_ns));
-    format!("#from={from_s}&to={to_s}&thread={}&measure=Running+and+waiting", entry.thread)
+    format!("#from={from_s}&to={to_s}")
 }
 
-fn label(entry: &Entry) -> String {
+pub fn label(entry: &Entry) -> String {
     format!("{} at {:.3} s", units::seconds(seconds(entry.duration_ns)), seconds(entry.start_ns))
 }

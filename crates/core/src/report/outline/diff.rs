@@ -1,11 +1,11 @@
 //! The lines that account for a difference.
 
 use super::header::brief_command;
-use super::{Block, Entry, Inside, Room, UNATTRIBUTED, labelled, places};
+use super::{Block, Entry, Inside, Room, UNATTRIBUTED, figures_then, labelled, places};
 use crate::analysis::Place;
-use crate::analysis::diff::{Amounts, Change, Diff, Shift, Side, Unit, worth_showing};
+use crate::analysis::diff::{Amounts, Change, Diff, RequestUnit, Shift, Side, Unit, worth_showing};
 use crate::model::comparison::HotLine;
-use crate::wording::units::{bytes, count, counted, percent, seconds, times};
+use crate::wording::units::{bytes, count, counted, or_missing, percent, seconds, times};
 
 const HEADINGS: [&str; 3] = ["change", "old", "new"];
 /// Without figures by line, a peak is worth a word if it moved by this part and by this much.
@@ -82,7 +82,47 @@ pub fn diff_sections(diff: &Diff, room: Room) -> Vec<Section> {
         );
     }
     timed.sort_by(|left, right| right.0.total_cmp(&left.0));
-    timed.into_iter().map(|(_, section)| section).chain(memory(diff, room)).collect()
+    let timed = timed.into_iter().map(|(_, section)| section);
+    requests(diff, room).into_iter().chain(timed).chain(memory(diff, room)).collect()
+}
+
+fn requests(diff: &Diff, room: Room) -> Option<Section> {
+    let is_counted = diff.requests_unit? == RequestUnit::SecondsPerRequest;
+    let (title, spell, remark): (_, Spelling, _) = match is_counted {
+        true => (
+            "Time per request served",
+            seconds,
+            "The figures below are totals, which also grow with the load.",
+        ),
+        false => (
+            "Shares of the requests' time",
+            percent,
+            "Record both with --requests to compare them per request served.",
+        ),
+    };
+    let mut table =
+        figures_then(&["change", "old", "new", "queries"][..3 + usize::from(is_counted)], "request");
+    let rows = room.layout.rows.unwrap_or(room.listed(room.rows / 2));
+    let (shown, rest) = diff.requests.split_at(rows.min(diff.requests.len()));
+    for change in shown {
+        let sides = [change.old, change.new];
+        // A name that a side never served has no share there, and no known time.
+        let [old, new] = sides.map(|side| side.map(|it| it.time).or((!is_counted).then_some(0.0)));
+        let queries = sides.map(|side| or_missing(side.and_then(|it| it.queries_per_request), mean_count));
+        let figures = [or_missing(old.zip(new), |(old, new)| signed(spell, new - old))];
+        let figures = figures.into_iter().chain([old, new].map(|time| or_missing(time, spell)));
+        let place = Place { file: change.file.as_deref(), line: change.line, ..Place::default() };
+        let name = place.location().map_or(change.name.clone(), |at| format!("{}  {at}", change.name));
+        table.row(figures.chain(is_counted.then(|| queries.join(" → "))).chain([name]));
+    }
+    let more =
+        (!rest.is_empty()).then(|| format!("{} changed less. ", counted(rest.len() as u64, "other name")));
+    let blocks = vec![Block::Table(table), Block::Text(more.unwrap_or_default() + remark)];
+    Some(Section { title: title.to_owned(), blocks })
+}
+
+fn mean_count(mean: f64) -> String {
+    format!("{}", (mean * 10.0).round() / 10.0)
 }
 
 fn memory(diff: &Diff, room: Room) -> Option<Section> {

@@ -18,6 +18,8 @@ const LEAST_NOTABLE_NS: u64 = 20_000_000;
 const MAJOR: f64 = 0.1;
 /// From this width on, each text has a column.
 const WIDE: usize = 160;
+/// Headings give way before names do.
+const BRIEF: [(&str, &str); 3] = [("requests", "count"), ("database", "SQL"), ("other waits", "waits")];
 
 /// How many rows a table has, and whether even the smallest may have one.
 fn limit(room: Room, usual: usize) -> (usize, bool) {
@@ -111,10 +113,16 @@ fn requests(summary: &Summary, room: Room) -> Option<Block> {
             );
         cells.zip(columns).filter(|(_, column)| column.1).map(|(cell, _)| cell).collect::<Vec<_>>()
     };
-    let headings: Vec<_> = columns.iter().filter(|column| column.1).map(|column| column.0).collect();
+    let mut headings: Vec<_> = columns.iter().filter(|column| column.1).map(|column| column.0).collect();
     let cells: Vec<_> = shown.iter().map(figures).collect();
     let others = (!rest.is_empty()).then(|| figures(&together(rest)));
-    let width = room_after(&headings, cells.iter().chain(&others), room);
+    let room_left = |headings: &[&str]| room_after(headings, cells.iter().chain(&others), room);
+    if shown.iter().any(|row| row.name.width() > room_left(&headings)) {
+        headings
+            .iter_mut()
+            .for_each(|it| *it = BRIEF.iter().find(|pair| pair.0 == *it).map_or(it, |pair| pair.1));
+    }
+    let width = room_left(&headings);
 
     let row = |(request, figures): (&Request, Vec<String>)| {
         let (name, place) =
@@ -175,7 +183,7 @@ fn statements(summary: &Summary, (shown, rest): (&[Query], &[Query]), room: Room
         let (statement, place) =
             (safe::terminal(query.statement), query.site.map(|site| summary.place(Some(site))));
         let request = query.request.map(|id| safe::terminal(&summary.profile.labels[id as usize].name));
-        let request = request.map(|name| shorten_middle(&name, width / 2));
+        let request = request.map(|name| shorten_middle(&name, width * 2 / 3));
         let texts = if is_wide {
             let texts = [brief_statement(&statement, width), described(place, width / 3)];
             texts.into_iter().chain(has_requests.then(|| request.unwrap_or_default())).collect()

@@ -1,5 +1,7 @@
 // The page of a profile: ties the timeline and the switches to the flame graph and the tables.
 
+const SWITCHES = ["process", "thread", "region", "request"];
+
 const data = await unpack();
 const frames = readFrames(data);
 const { "node.site": siteOf, "node.climb": climbs, "site.function": functionOf } = data.columns;
@@ -11,6 +13,7 @@ const detail = new Detail(sites);
 const times = data.timeline && new Times(data);
 const timeline = times && new Timeline(data, times, { changed: update, settled: remember });
 const regionTables = times && new RegionTables(data, times);
+const requestPanel = byId("latency") && new RequestPanel(data, times);
 let metric, view, graph, listedProcess;
 /** The target that the detail shows, and the link outside it that was last followed. */
 let opened, opener;
@@ -59,7 +62,7 @@ function closeTarget() {
 function measuresOf(target) {
   const [range, isInside] = [timeline?.range, new Uint8Array(tree.size)];
   for (const node of detail.nodesOf(target)) isInside.fill(1, node, tree.end[node]);
-  const isByThread = byId("thread").value || byId("region").value;
+  const isByThread = ["thread", "region", "request"].some((id) => byId(id).value);
   const sum = (metric) => {
     if (metric.table === "calls" || (range && !metric.series) || (isByThread && metric.table !== "samples")) return 0;
     const own = weigh(data, metric.table, amounts(metric, range), tree.size, rowFilter(metric.table));
@@ -89,13 +92,13 @@ function showOpened() {
 
 /** Which rows pass the switches. Their owners are threads for samples, and else processes plus one. */
 function rowFilter(table) {
-  const [process, thread, region] = ["process", "thread", "region"].map((id) => Number(byId(id).value || -1));
-  const { [`${table}.owners`]: owners, "samples.regions": regions } = data.columns;
-  if (process < 0 && thread < 0 && region < 0) return null;
+  const [process, thread, region, request] = SWITCHES.map((id) => Number(byId(id).value || -1));
+  const { [`${table}.owners`]: owners, "samples.regions": regions, "samples.requests": requests } = data.columns;
+  if (process < 0 && thread < 0 && region < 0 && request < 0) return null;
   if (table !== "samples") return (row) => owners[row] === process + 1;
   const isOwned = data.threads.map(([owner], id) => (thread < 0 ? process < 0 || owner === process : id === thread));
   const isInside = regionsWithin(data.regions, region);
-  return (row) => isOwned[owners[row]] && (region < 0 || isInside[regions[row]]);
+  return (row) => isOwned[owners[row]] && (region < 0 || isInside[regions[row]]) && (request < 0 || requests[row] === request + 1);
 }
 
 /** For each row of the metric's table, what lies in the range. */
@@ -111,7 +114,7 @@ function settleSwitches(range) {
   data.metrics.forEach(({ series }, index) => (byId("metric").options[index].disabled = Boolean(range) && !series));
   if (byId("metric").selectedOptions[0].disabled) byId("metric").value = Math.max(0, data.metrics.findIndex(({ series }) => series));
   const { table } = data.metrics[byId("metric").value];
-  for (const id of ["process", "thread", "region"]) {
+  for (const id of SWITCHES) {
     byId(id).disabled = id === "process" ? table === "calls" : table !== "samples";
     if (byId(id).disabled) byId(id).value = "";
   }
@@ -138,6 +141,7 @@ function update() {
   functionPanel.update(view, metric === previous ? undefined : byCalls ? "Calls" : "Total");
   linePanel.update(view, byCalls, metric.label === "Awaiting");
   regionTables?.show(range);
+  requestPanel?.show(range);
   byId("of-all")?.toggleAttribute("hidden", !byId("process").value && !byId("thread").value);
   showOpened();
   search.refresh();
@@ -156,10 +160,10 @@ function remember() {
 }
 
 function addressFields() {
-  const [process, thread, region] = ["process", "thread", "region"].map((id) => byId(id).value);
+  const [process, thread, region, request] = SWITCHES.map((id) => byId(id).value);
   const measure = metric === data.metrics[usualMetric] ? "" : metric.label;
   const [[from, to], zoom] = [timeline?.range ?? [], timeline?.zoom?.join("_")];
-  return { from, to, zoom, process, thread, region, measure, native: byId("native").checked ? "" : 0, ...sites.fields(opened) };
+  return { from, to, zoom, process, thread, region, request, measure, native: byId("native").checked ? "" : 0, ...sites.fields(opened) };
 }
 
 function recall(address) {
@@ -170,7 +174,7 @@ function recall(address) {
   };
   set("process");
   listThreads();
-  ["thread", "region"].forEach(set);
+  ["thread", "region", "request"].forEach(set);
   const index = data.metrics.findIndex(({ label }) => label === address.measure);
   byId("metric").value = index < 0 ? usualMetric : index;
   byId("native").checked = address.native !== "0" || byId("native").parentElement.hidden;
@@ -204,12 +208,19 @@ fill(byId("process"), "All processes", data.processes.map((label, index) => [lab
 const isRegion = ([label]) => data.regions[label][1] !== null;
 const regionOption = ([region, depth]) => [indented(data.regions[region][1], depth), region];
 fill(byId("region"), "Whole program", regionOrder(data.regions).filter(isRegion).map(regionOption));
+fill(byId("request"), "All requests and the rest", data.requests.map(([id, name]) => [name, id]));
+byId("request").hidden = !data.requests.length;
 byId("process").hidden = data.processes.length < 2;
 byId("thread").hidden = data.threads.length < 2;
 byId("region").hidden = !data.columns["samples.regions"].some(Boolean);
 byId("native").parentElement.hidden = !["python", "native"].every((kind) => frames.some((f) => f.kind === kind));
 
-for (const id of ["metric", "process", "thread", "region"]) {
+// A request's time is seldom all on the CPU, so choosing one leaves the usual measure for that which has it all.
+byId("request").addEventListener("change", () => {
+  const whole = data.metrics.findLastIndex(({ label }) => label.startsWith("Running"));
+  if (byId("request").value && metric === data.metrics[usualMetric] && whole >= 0) byId("metric").value = whole;
+});
+for (const id of ["metric", ...SWITCHES]) {
   for (const listener of [update, remember]) byId(id).addEventListener("change", listener);
 }
 for (const id of ["invert", "native"]) {
