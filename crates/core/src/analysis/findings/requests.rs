@@ -46,13 +46,12 @@ pub fn repeated_query(summary: &Summary) -> Vec<Finding> {
         let is_query = query.statement != OTHER_VALUES && !CONTROL.contains(&&*verb(query.statement));
         is_query.then_some((query, request, runs as f64 / served as f64))
     });
+    let mut findings: Vec<_> =
+        repeated.map(|(query, request, each)| repeated_finding(summary, query, request, each)).collect();
+    findings.sort_by(|left, right| right.saving.total_cmp(&left.saving));
     // A line that several endpoints share has one cure.
     let mut told = FxHashSet::default();
-    let new =
-        repeated.filter(|(query, ..)| told.insert(query.site.map(|it| requests.blame.line_of_site(it))));
-    new.take(MOST_FINDINGS)
-        .map(|(query, request, each)| repeated_finding(summary, query, request, each))
-        .collect()
+    findings.into_iter().filter(|it| told.insert((it.file.clone(), it.line))).take(MOST_FINDINGS).collect()
 }
 
 fn repeated_finding(summary: &Summary, query: &Query, request: &Request, each: f64) -> Finding {
@@ -128,7 +127,7 @@ fn slow_finding(summary: &Summary, slow: &Slow, causes: &[(Cause, f64)]) -> Opti
     let ((first, place), share) = told.first()?;
     let second =
         told.get(1).map(|((second, _), share)| format!(", and {share} {second}")).unwrap_or_default();
-    let (take, they_spend) = if slow.count == 1 { ("takes", "It spends") } else { ("take", "They spend") };
+    let (take, they_spend) = if slow.count == 1 { ("takes", "It spends") } else { ("average", "They spend") };
     let message = format!(
         "Slow requests: {} of {} {} {take} {}, against a median of {}. {they_spend} {share} of the extra time {first}{second}.",
         count(slow.count),

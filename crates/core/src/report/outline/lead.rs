@@ -41,6 +41,10 @@ pub fn deeper(summary: &Summary, lead: Measure, findings: &[Finding]) -> Option<
     if let Some(leak) = leak.filter(|_| Measure::Memory.lack(summary.profile).is_none()) {
         return at(Place { file: leak.file.as_deref(), line: leak.line, ..Place::default() }, Some("memory"));
     }
+    let served = summary.requests.rows.first().filter(|_| summary.is_serving() && lead != Measure::Memory);
+    if let Some(place) = summary.users_place(served.and_then(|request| request.site)) {
+        return at(place, None);
+    }
     let amounts = amounts(summary, lead);
     let yours =
         summary.lines.iter().zip(amounts).filter(|&(line, amount)| summary.is_users_line(line) && amount > 0);

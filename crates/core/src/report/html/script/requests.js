@@ -39,7 +39,8 @@ class RequestPanel {
     const chosen = this.select.value;
     for (const row of this.rows) row.querySelector("button.request")?.setAttribute("aria-pressed", row.dataset.request === chosen);
     for (const row of document.querySelectorAll("tbody:has(> [data-statement]) > tr")) {
-      row.hidden = Boolean(chosen) && row.dataset.request !== chosen;
+      // The search has its own use for `hidden`.
+      row.classList.toggle("of-another", Boolean(chosen) && row.dataset.request !== chosen);
     }
     byId("latency").hidden = !this.groups.length;
     if (!this.groups.length) return;
