@@ -18,6 +18,7 @@ def at(file, line, function="view"):
     return file if file.startswith("/") else f"/app/{file}", line, function
 
 
+VIEW = at("views.py", 31)
 SERVER = at(f"{SITE}/gunicorn/workers/sync.py", 9, "SyncWorker.handle")
 ORM = at(f"{SITE}/django/db/models/query.py", 90, "QuerySet.get")
 
@@ -68,7 +69,7 @@ class Service:
         return key[1]
 
     def serve(self, name, *steps):
-        """Each step is the frames below the server, a length, a metric and any further keywords of `spend`."""
+        """Each step is the frames below the server, a length, a metric and any keywords of `spend`."""
         start, label = self.now, self.label("request", name)
         entry = {"region": label, "thread": 0, "start_ns": start * MS, "queued_ns": 0, "spent": []}
         for frames, ms, metric, *more in steps:
@@ -119,12 +120,12 @@ class Service:
         return name
 
 
-def query(ms, runs, statement=CUSTOMER, frames=(at("views.py", 31), ORM)):
+def query(ms, runs, statement=CUSTOMER, frames=(VIEW, ORM)):
     return frames, ms, "wait_ns", {"statement": statement, "peer": DATABASE, "runs": runs}
 
 
 def shop(is_counted=True, turns=20, runs=30):
-    """An order takes 10 ms of CPU time, 2 ms for each query, and waits for 30 ms. A search computes for 25 ms."""
+    """An order computes for 10 ms, waits for 30, and takes 2 for each query. A search computes for 25."""
     service = Service(is_counted)
     for _ in range(turns):
         rendering = [at("views.py", 35)]

@@ -61,7 +61,7 @@ class Profile:
         """A part of this profile, as `tare report --from --to --region --thread --request` shows it.
 
         Seconds count from the start, or from the end if negative. What has no time of its own, such as call
-        counts, is missing in the result. Raises `ValueError` if there is no such window, region, thread or request.
+        counts, is missing in the result. Raises `ValueError` if the profile has no such part.
         """
         part = Profile()
         part._saved = self._result().select(from_s, to_s, region, thread, request)

@@ -68,7 +68,9 @@ def test_labels_of_any_key_group_and_select(sh):
     assert times() == {step: (2, 1), train: (1, 0), save: (0, 1)}
     assert times("--label", "request=GET *") == {step: (1, 0), train: (1, 0)}
     assert times("--label", "request=POST /save", "--region", "step") == {step: (0, 1), save: (0, 1)}
-    assert "1.00 s request=GET /train" in " ".join(sh.check("tare", "report", "profile.tare").stdout.split())
+    other = (SAMPLES / "profile-v3.json").read_text().replace('"request"', '"tenant"')
+    (sh.folder / "other.tare").write_bytes(gzip.compress(other.encode()))
+    assert "1.00 s tenant=GET /train" in " ".join(sh.check("tare", "report", "other.tare").stdout.split())
     # The file does not say which of a region's entries the request had.
     [region] = sh.report("profile.tare", "--label", "request=GET *")["regions"]
     assert (region["total_s"], region["calls"], region["p50_s"]) == (1, None, None)

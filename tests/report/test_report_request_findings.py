@@ -2,9 +2,8 @@
 
 import pytest
 from made_profile import codes, message
-from made_service import ORDERS, ORM, SITE, Service, at, query, shop, with_slow_ones
+from made_service import ORDERS, ORM, SITE, VIEW, Service, at, query, shop, with_slow_ones
 
-VIEW = at("views.py", 31)
 ALCHEMY = at(f"{SITE}/sqlalchemy/orm/strategies.py", 9, "load")
 
 

@@ -115,6 +115,8 @@ def test_an_installed_application_has_its_own_lines(sh, launcher):
     service.spend(frames, 500, "wait_ns", request=ORDERS, statement=CUSTOMER)
     seen = sh.report(service.save(sh))
     assert {(row["file"], row["line"]) for row in seen["requests"] + seen["queries"]} == {view[:2]}
+    assert "--at views.py:77" in text(sh, "report", "made.tare")
+    assert "views.py:77" in text(sh, "report", "made.tare", "--at", "views.py:77")
 
 
 def test_counts_survive_selecting_and_merging(sh):

@@ -86,6 +86,21 @@ def test_text_folds_library_frames_and_keeps_arguments_that_fit(sh, start):
     )
 
 
+def test_threads_at_one_line_are_told_apart_by_their_requests(sh, start):
+    script = """
+        import threading, time
+        def app(environ, start_response): time.sleep(100)
+        for path in ("/orders", "/stock"):
+            threading.Thread(target=app, args=({"REQUEST_METHOD": "GET", "PATH_INFO": path}, print)).start()
+        print("ready")
+    """
+    process = start(sys.executable, sh.write("s.py", script))
+    served = {None, "GET /orders", "GET /stock"}
+    until(lambda: {thread["request"] for thread in dump(sh, process.pid)["threads"]} == served)
+    lines = sh.check("tare", "dump", process.pid).stdout.splitlines()
+    assert {"  Request: GET /orders", "  Request: GET /stock"} <= set(lines)
+
+
 def test_a_running_thread_has_its_stack(sh, start):
     script = "import zlib\nprint('ready')\nwhile True: zlib.compress(bytes(10_000_000))"
     process = start(sys.executable, sh.write("s.py", script))

@@ -28,6 +28,7 @@ pub fn profile(profile: &Profile, layout: Layout) -> String {
         let mut tables = requests.into_iter().map(Block::from);
         blocks.extend([Block::WholeRunHeading("Requests")].into_iter().chain(tables.next()));
         blocks.extend([Block::Latency].into_iter().chain(tables));
+        blocks.extend((!lines.is_empty()).then_some(Block::WholeRunHeading("All code")));
     }
     blocks.extend(lines.into_iter().map(Block::from));
     blocks.extend(has_timeline.then_some(Block::Timeline));

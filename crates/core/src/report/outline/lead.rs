@@ -42,8 +42,8 @@ pub fn deeper(summary: &Summary, lead: Measure, findings: &[Finding]) -> Option<
         return at(Place { file: leak.file.as_deref(), line: leak.line, ..Place::default() }, Some("memory"));
     }
     let served = summary.requests.rows.first().filter(|_| summary.is_serving() && lead != Measure::Memory);
-    if let Some(place) = summary.users_place(served.and_then(|request| request.site)) {
-        return at(place, None);
+    if let Some(site) = served.and_then(|request| request.site) {
+        return at(summary.place(Some(site)), None);
     }
     let amounts = amounts(summary, lead);
     let yours =

@@ -16,6 +16,8 @@ const NOTABLE: f64 = 0.02;
 const LEAST_NOTABLE_NS: u64 = 20_000_000;
 /// With this share, a request's line gets a row of its own where it does not fit beside the name.
 const MAJOR: f64 = 0.1;
+/// Of an expression, in columns.
+const LEAST_TEXT: usize = 16;
 /// From this width on, each text has a column.
 const WIDE: usize = 160;
 /// Headings give way before names do.
@@ -183,13 +185,17 @@ fn statements(summary: &Summary, (shown, rest): (&[Query], &[Query]), room: Room
         let (statement, place) =
             (safe::terminal(query.statement), query.site.map(|site| summary.place(Some(site))));
         let request = query.request.map(|id| safe::terminal(&summary.profile.labels[id as usize].name));
-        let request = request.map(|name| shorten_middle(&name, width * 2 / 3));
+        let at = place.map(|place| shorten_middle(&located(place), width / 2)).unwrap_or_default();
+        let request = request.map(|name| shorten_middle(&name, width.saturating_sub(at.width() + 4)));
         let texts = if is_wide {
             let texts = [brief_statement(&statement, width), described(place, width / 3)];
             texts.into_iter().chain(has_requests.then(|| request.unwrap_or_default())).collect()
         } else {
             let request = request.map(|name| format!("  {name}")).unwrap_or_default();
-            let below = format!("  {}{request}", described(place, width.saturating_sub(2 + request.width())));
+            let left = width.saturating_sub(2 + request.width());
+            // The statement says what the line does, so its text is the first to go.
+            let at = if left >= 2 * at.width().max(LEAST_TEXT) { described(place, left) } else { at };
+            let below = format!("  {at}{request}");
             [brief_statement(&statement, width)].into_iter().chain((below != "  ").then_some(below)).collect()
         };
         Row { figures, texts, request: query.request, place }
