@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use tare_core::analysis::Part;
-
+use tare_core::model::heap::Heap;
 use tare_core::model::saved::{Kind, Saved};
 use tare_core::model::{Profile, REQUEST};
 use tare_core::report::Format;
@@ -17,8 +17,8 @@ use crate::report::shape::{Lines, Shape};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A profile in any format that `tare report` reads, or a folder of them
-    /// [default: the two newest profiles in .tare/]
+    /// A profile in any format that `tare report` reads, a folder of them, or a result of `tare heap`
+    /// [default: the two newest profiles or heaps in .tare/]
     old: Option<PathBuf>,
     /// The same after the change [default with windows: OLD]
     new: Option<PathBuf>,
@@ -61,6 +61,16 @@ pub fn main(args: Args) -> Result<ExitCode> {
         (None, _) => newest_two()?,
     };
     let output = Output::new(args.output, args.format, &paths)?;
+    if paths.iter().any(|path| is_heap(path)) {
+        let shape = Shape { lines: args.lines, ..Shape::default() };
+        ensure!(
+            periods.iter().all(Period::is_all) && args.request.is_none() && shape.has_only_rows(),
+            "results of `tare heap` take only --rows, --format and -o"
+        );
+        let (old, new) = (heap(&paths[0])?, heap(&paths[1])?);
+        output.write(output.format.heap_diff(&old, &new, shape.applied_to(output.style()))?.as_bytes())?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let request = args.request.as_deref();
     let (mut old, mut new) = (side(&paths[0], periods[0], request)?, side(&paths[1], periods[1], request)?);
     // What either side hides or claims must be so in both, or it would show as a change.
@@ -76,6 +86,13 @@ pub fn main(args: Args) -> Result<ExitCode> {
 
 fn newest_two() -> Result<[PathBuf; 2]> {
     let saved = store::newest(Path::new(DEFAULT_FOLDER))?;
+    // Heaps count only where the two newest results are both heaps.
+    if let [new, old, ..] = &saved[..]
+        && is_heap(new)
+        && is_heap(old)
+    {
+        return Ok([old.clone(), new.clone()]);
+    }
     // An unreadable file is kept, so that it is reported instead of passed over.
     let mut profiles =
         saved.into_iter().filter(|path| !store::kind(path).is_ok_and(|kind| kind != Kind::Profile));
@@ -83,6 +100,21 @@ fn newest_two() -> Result<[PathBuf; 2]> {
         (Some(new), Some(old)) => Ok([old, new]),
         _ => bail!(
             "{DEFAULT_FOLDER}/ holds fewer than two profiles; name OLD and NEW, or use `tare run` twice"
+        ),
+    }
+}
+
+/// A pipe can be read only once, so its kind is not asked for.
+fn is_heap(path: &Path) -> bool {
+    path.is_file() && store::kind(path).is_ok_and(|kind| kind == Kind::Heap)
+}
+
+fn heap(path: &Path) -> Result<Box<Heap>> {
+    match open(&[path.to_owned()], Period::default())?.0 {
+        Saved::Heap(heap) => Ok(heap),
+        _ => bail!(
+            "{} holds no heap, and the other file does; give two results of `tare heap`",
+            store::shown(path)
         ),
     }
 }

@@ -9,6 +9,7 @@ mod compare;
 mod continuous;
 mod diff;
 mod dump;
+mod heap;
 mod history;
 mod quantities;
 mod report;
@@ -33,6 +34,7 @@ Examples:
   tare scale -L k 2,4,8 './app {k}'      which line grows fastest with the input?
   tare attach 4242 --duration 30         where does a running service spend its time?
   tare dump 4242                         where does it hang?
+  tare heap 4242                         what keeps its memory?
   tare compare old.py:load new.py:load   is the new one faster, with the same output?
   tare compare --rev main --rev . ./app  is the working tree faster than main?
   tare check                             did my change slow any of the project's benchmarks?
@@ -79,6 +81,9 @@ enum Command {
     /// Show where each thread and asyncio task of a process is, now
     #[command(after_help = dump::EXAMPLES)]
     Dump(dump::Args),
+    /// Show what is in a running Python's memory, and which names keep it alive
+    #[command(after_help = heap::EXAMPLES)]
+    Heap(heap::Args),
     /// Watch a running process's hottest lines, live
     #[command(after_help = top::EXAMPLES)]
     Top(top::Args),
@@ -97,7 +102,7 @@ enum Command {
     /// Show a saved result, or convert it
     #[command(after_help = REPORT_EXAMPLES)]
     Report(report::Args),
-    /// Show which of your lines account for the difference between two profiles
+    /// Show which of your lines account for the difference between two profiles, or what grew between two heaps
     #[command(after_help = DIFF_EXAMPLES)]
     Diff(diff::Args),
     /// Print tare.h, which marks regions in C and C++
@@ -114,7 +119,7 @@ const FAILED: u8 = 2;
 pub fn main() -> ExitCode {
     let is_recording = std::env::args_os()
         .nth(1)
-        .is_some_and(|word| ["run", "attach", "dump", "top"].iter().any(|it| word == *it));
+        .is_some_and(|word| ["run", "attach", "dump", "heap", "top"].iter().any(|it| word == *it));
     let code = if is_recording { run::FAILED } else { FAILED };
     allocator::EXIT_CODE.store(code, std::sync::atomic::Ordering::Relaxed);
     let failed = ExitCode::from(code);
@@ -134,6 +139,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => Ok(run::main(args)),
         Command::Attach(args) => attach::main(args),
         Command::Dump(args) => dump::main(args),
+        Command::Heap(args) => heap::main(args),
         Command::Top(args) => top::main(args),
         Command::Scale(args) => scale::main(args),
         Command::Compare(args) => compare::main(args),

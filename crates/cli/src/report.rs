@@ -102,6 +102,13 @@ pub fn main(mut args: Args) -> Result<ExitCode> {
             );
             output.write(&output.format.render(&saved, style)?)?;
         }
+        Saved::Heap(_) => {
+            ensure!(
+                selection == Selection::default() && period.is_all() && args.shape.has_only_rows(),
+                "a result of `tare heap` takes only --rows, --format and -o"
+            );
+            output.write(&output.format.render(&saved, style)?)?;
+        }
         _ if selection != Selection::default() || !period.is_all() => {
             bail!(
                 "--from, --to, --region, --request, --label and --thread apply to profiles, and this is a comparison"

@@ -171,8 +171,13 @@ fn record(args: &Args) -> Result<Option<i32>> {
         checkpoint,
         ..Options::default()
     };
+    // Its reads would count as the program's.
+    let watch = (args.leaks && !counting.io).then(tare_heap::Watch::start).and_then(Result::ok);
     let (profile, work) = launcher.run(&args.command, Streams::Inherited(input.flatten()), options)?;
     let mut profile = describe(profile);
+    if let Some((watch, started_unix_s)) = watch.zip(profile.started_unix_s) {
+        profile.holder_gains = watch.finish(started_unix_s);
+    }
     let mut interruption = None;
     if let Some(replay) = replay {
         // What came during the timed run was the program's to answer. The counting run's answer is not seen.

@@ -38,6 +38,10 @@ impl Process {
         Ok(Self { pid, may_stop })
     }
 
+    pub fn pid(self) -> u32 {
+        self.pid
+    }
+
     pub fn record(self, checkpoint: Option<Checkpoint>) -> Result<Attachment, Error> {
         let reader = |sender| Ok(Reader::attach(self.pid, self.may_stop, sender));
         Ok(Attachment(Pipeline::start(Session::default(), LONG_POLL_NS, checkpoint, reader)?))

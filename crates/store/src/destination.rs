@@ -178,6 +178,7 @@ fn unique_name(kind: Kind) -> String {
         Kind::Comparisons => "comparison",
         Kind::Suite => "suite",
         Kind::Scale => "scale",
+        Kind::Heap => "heap",
     };
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     format!("{label}-{}-{:08x}.tare", now.as_millis(), random())

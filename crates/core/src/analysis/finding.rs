@@ -12,6 +12,8 @@ pub struct Finding {
     /// The line that it names.
     pub file: Option<String>,
     pub line: Option<u32>,
+    /// For growing memory, the path of names that keeps it.
+    pub held_by: Option<String>,
     /// The region or the request whose slow entries it is about.
     #[serde(skip)]
     pub region: Option<LabelId>,
@@ -27,6 +29,7 @@ impl Finding {
             note: Note::new(code, message),
             file: file.map(str::to_owned),
             line,
+            held_by: None,
             region: None,
             saving: 0.0,
         }

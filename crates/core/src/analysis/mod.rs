@@ -15,6 +15,7 @@ pub mod entries;
 mod finding;
 mod findings;
 pub mod globs;
+pub mod heap;
 pub mod history;
 pub mod imports;
 pub mod inside;

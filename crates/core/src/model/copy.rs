@@ -50,6 +50,7 @@ impl ProfileBuilder {
         Self::new(Profile {
             files: from.files.clone(),
             timeline: from.timeline.clone(),
+            holder_gains: from.holder_gains.clone(),
             sources: from.sources.clone(),
             no_profiling: from.no_profiling.clone(),
             warnings: from.warnings.clone(),

@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::comparison::*;
+use super::heap::{Amount, Heap, HolderGain, Place, ProcessHeap, Reading, TypeAmount};
 use super::history::{Track as BenchmarkHistory, *};
 use super::resource::Resources;
 use super::saved::Saved;
@@ -58,14 +59,14 @@ without_text!(
     Window
 );
 without_text!(MemoryRun, Run, super::scale::Extent, super::scale::Layer);
-without_text!(Doubt, Estimate, Point, usize);
+without_text!(Amount, Doubt, Estimate, Point, usize);
 without_text!(Batch, Kind, Order, Output, Ratio, Resources, Status, TimeUnit, Verdict);
 
 fields! {
     Profile {
         command imported_from started_unix_s exit_code partial agent_loaded was_attached is_continuous zone at has_rare_calls selected wall_s gaps
         cpu_s page_faults lost_samples overhead recorder_cpu_s measured processes tracks functions sites stacks activities waits usage
-        files unattributed_io memory holdings labels label_sets entries slowest slices timeline no_profiling own warnings; sources
+        files unattributed_io memory holdings holder_gains labels label_sets entries slowest slices timeline no_profiling own warnings; sources
     } by sources,
     Selected { window labels threads },
     Process { host pid parent_pid rank command role cpu_s cores count },
@@ -118,6 +119,13 @@ fields! {
     ScaledLine { spot cpu_ns start_up_ns peak_bytes portions },
     Portion { spot extent layer depth cpu_ns },
     Spot { function file line language; expression } by spot,
+
+    Heap { command processes warnings },
+    ProcessHeap { pid earlier reading },
+    Reading { started_unix_s took_s resident_bytes untouched_bytes total torn_objects places garbage types },
+    Place { parent dominator step type_name count held also },
+    TypeAmount { name amount },
+    HolderGain { path from_s to_s bytes },
 }
 
 impl Mask for super::scale::Amounts {
@@ -158,6 +166,7 @@ impl Mask for Saved {
             Self::Comparisons(results) => results.mask(),
             Self::Suite(result) => result.mask(),
             Self::Scale(result) => result.mask(),
+            Self::Heap(heap) => heap.mask(),
         }
     }
 }

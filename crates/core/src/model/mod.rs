@@ -7,6 +7,7 @@ mod copy;
 mod cost;
 mod dump;
 mod entry;
+pub mod heap;
 pub mod history;
 mod holdings;
 mod label;

@@ -7,6 +7,7 @@ use jiff::tz::TimeZone;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::heap::HolderGain;
 use super::{
     Cost, Entry, EntryGroup, Function, FunctionId, Holdings, Io, Label, LabelId, LabelSetId, Measured, Note,
     Site, SiteId, Slices, Stack, StackId, Wait,
@@ -76,6 +77,9 @@ pub struct Profile {
     pub unattributed_io: Option<Io>,
     pub memory: Memory,
     pub holdings: Option<Holdings>,
+    /// Under `--leaks`, the largest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub holder_gains: Vec<HolderGain>,
     #[serde(alias = "regions")]
     pub labels: Vec<Label>,
     /// The labels that activities have together: at most one for each key.

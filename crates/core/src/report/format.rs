@@ -4,11 +4,13 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::outline::{self, Block, Room};
-use super::{Layout, Style, comparison, export, html, json, markdown, scale, suite, text};
+use super::{Layout, Style, comparison, export, heap, html, json, markdown, scale, suite, text};
+use crate::analysis::heap::Survey;
 use crate::analysis::opened::Opened;
 use crate::analysis::scale::Outlook;
 use crate::analysis::{Measure, Part, Summary, diff, prepare, select};
 use crate::model::comparison::Comparisons;
+use crate::model::heap::Heap;
 use crate::model::saved::{self, Kind, Saved};
 use crate::model::scale::Scale;
 use crate::model::suite::Suite;
@@ -71,6 +73,7 @@ impl Format {
             (_, Kind::Comparisons) => Err(FormatError::Unfit("a comparison", self)),
             (_, Kind::Suite) => Err(FormatError::Unfit("a check or a search", self)),
             (_, Kind::Scale) => Err(FormatError::Unfit("a result of `tare scale`", self)),
+            (_, Kind::Heap) => Err(FormatError::Unfit("a heap", self)),
         }
     }
 
@@ -84,6 +87,8 @@ impl Format {
             Saved::Comparisons(results) => self.comparisons(results, style),
             Saved::Suite(result) => self.suite(result, style),
             Saved::Scale(result) => self.scale(result, style),
+            Saved::Heap(heap) if self == Self::Tare => Ok(saved::encode(&**heap)),
+            Saved::Heap(heap) => self.heap(&Survey::of(heap), style).map(Vec::from),
         }
     }
 
@@ -166,6 +171,19 @@ impl Format {
             Self::Html => html::scale(&outlook(), document).into(),
             _ => saved::encode(result),
         })
+    }
+
+    pub fn heap_diff(self, old: &Heap, new: &Heap, style: Style) -> Result<String, FormatError> {
+        self.heap(&Survey::between(old, new), style)
+    }
+
+    fn heap(self, survey: &Survey, style: Style) -> Result<String, FormatError> {
+        match self {
+            Self::Text | Self::Markdown => Ok(self.lay_out(style, |room| heap::outline(survey, room).into())),
+            Self::Json => Ok(heap::json(survey)),
+            Self::Html => Ok(html::heap(survey, Room { rows: 200, ..Room::DOCUMENT }.with(style.layout))),
+            _ => Err(FormatError::Unfit("a heap", self)),
+        }
     }
 
     fn comparisons(self, results: &Comparisons, style: Style) -> Result<Vec<u8>, FormatError> {

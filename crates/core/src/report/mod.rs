@@ -6,6 +6,7 @@ pub mod comparison;
 pub mod dump;
 pub mod export;
 mod format;
+mod heap;
 pub mod html;
 pub mod json;
 pub mod live;

@@ -8,7 +8,7 @@ mod coroutines;
 mod excerpt;
 mod greenlets;
 mod kinds;
-mod layout;
+pub mod layout;
 mod objects;
 mod own_frames;
 pub mod requests;

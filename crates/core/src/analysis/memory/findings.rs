@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::mem::take;
 
-use super::keeping_place;
 use super::rises::{self, RESIDENT_BYTES, RESIDENT_SHARE, Resident};
 use super::trend::{Onset, Rise};
+use super::{held_by, keeping_place};
 use crate::analysis::lines::Line;
 use crate::analysis::{Finding, Place, Summary};
 use crate::model::{Metric, Profile};
@@ -134,11 +134,13 @@ fn growing_lines(summary: &Summary, resident: Option<&Resident>) -> Vec<Finding>
             (_, count) => (format!("With the {count} lines that grow,"), lines_rate),
         };
     let mut outlook = outlook(summary.profile, &opening, rate);
-    let finding = |leak: &Leak| {
+    let holders = held_by::of_lines(summary, &leaks.iter().map(|leak| leak.line).collect::<Vec<_>>());
+    let finding = |(leak, holder): (&Leak, Option<&str>)| {
         let line = &summary.lines[leak.line];
         let (place, outlook) = (keeping_place(summary, line), take(&mut outlook));
         let gain = gain(leak.bytes_per_s, &leak.rise);
-        let maker = maker(summary, line, place);
+        let maker = maker(summary, line, place)
+            + &holder.map(|path| format!(" It is held by {path}.")).unwrap_or_default();
         let message = match leak.rise.unseen_points {
             0 => format!("Memory growth: {place} keeps {gain}.{maker}{outlook}"),
             _ => format!(
@@ -147,10 +149,13 @@ fn growing_lines(summary: &Summary, resident: Option<&Resident>) -> Vec<Finding>
                 seconds(leak.unseen_s)
             ),
         };
-        Finding::new(CODE, message, summary.users_place(line.site))
+        Finding {
+            held_by: holder.map(str::to_owned),
+            ..Finding::new(CODE, message, summary.users_place(line.site))
+        }
     };
-    let is_major = |leak: &&Leak| leak.bytes_per_s >= MINOR_RATE * leaks[0].bytes_per_s;
-    leaks.iter().take(MOST_LINES).filter(is_major).map(finding).collect()
+    let is_major = |(leak, _): &(&Leak, _)| leak.bytes_per_s >= MINOR_RATE * leaks[0].bytes_per_s;
+    leaks.iter().zip(holders).take(MOST_LINES).filter(is_major).map(finding).collect()
 }
 
 /// The call that allocates it, where the line's brief text hides that, and the library's place in which it does.

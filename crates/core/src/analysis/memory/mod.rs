@@ -4,6 +4,7 @@ mod course;
 mod doubling;
 mod findings;
 mod grid;
+mod held_by;
 mod rises;
 mod trend;
 

@@ -20,6 +20,7 @@ use self::columns::Columns;
 pub use self::segment::Segment;
 use super::Profile;
 use super::comparison::Comparisons;
+use super::heap::Heap;
 use super::scale::Scale;
 use super::suite::Suite;
 use crate::gzip::{self, MAX_RATIO};
@@ -38,6 +39,7 @@ pub enum Kind {
     /// The result of `tare check` or `tare bisect`.
     Suite,
     Scale,
+    Heap,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +48,7 @@ pub enum Saved {
     Comparisons(Box<Comparisons>),
     Suite(Box<Suite>),
     Scale(Box<Scale>),
+    Heap(Box<Heap>),
 }
 
 /// What a file can hold.
@@ -103,6 +106,18 @@ impl Document for Scale {
 
     fn into_saved(self) -> Saved {
         Saved::Scale(Box::new(self))
+    }
+}
+
+impl Document for Heap {
+    const KIND: Kind = Kind::Heap;
+
+    fn check(&self) -> Result<(), String> {
+        self.validate()
+    }
+
+    fn into_saved(self) -> Saved {
+        Saved::Heap(Box::new(self))
     }
 }
 
@@ -208,6 +223,7 @@ pub fn decode(bytes: &[u8]) -> Result<Saved, Error> {
         Kind::Comparisons => parse::<Comparisons, _>(&json).map(Saved::Comparisons),
         Kind::Suite => parse::<Suite, _>(&json).map(Saved::Suite),
         Kind::Scale => parse::<Scale, _>(&json).map(Saved::Scale),
+        Kind::Heap => parse::<Heap, _>(&json).map(Saved::Heap),
     }
 }
 

@@ -6,6 +6,7 @@
 mod call_tree;
 mod comparison;
 mod diff;
+mod heap;
 mod history;
 mod memory;
 mod pack;
@@ -17,9 +18,11 @@ mod scale;
 mod suite;
 mod switches;
 mod timeline;
+mod treemap;
 
 pub use comparison::{comparison, comparison_cell};
 pub use diff::diff;
+pub(super) use heap::heap;
 pub use profile::{profile, profile_cell};
 pub(super) use scale::scale;
 pub use suite::suite;

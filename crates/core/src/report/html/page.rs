@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use askama::Template;
 
 use super::plot::{Mark, Plot};
+use super::treemap::Tile;
 use crate::analysis::Finding;
 use crate::model::Note;
 use crate::report::table::Subject;
@@ -30,6 +31,7 @@ pub enum Block {
     /// The histogram of requests' lengths, which the page's script fills.
     Latency,
     Plots(Vec<Plot>),
+    Treemap(Vec<Tile>),
     Explorer(Explorer),
 }
 
@@ -70,6 +72,7 @@ const PAGE_STYLE: &str = include_str!("style/page.css");
 const EXPLORER_STYLE: &str = include_str!("style/explorer.css");
 const DETAIL_STYLE: &str = include_str!("style/detail.css");
 const TIMELINE_STYLE: &str = include_str!("style/timeline.css");
+const TREEMAP_STYLE: &str = include_str!("style/treemap.css");
 
 #[derive(Template)]
 #[template(path = "page.html")]
@@ -94,6 +97,9 @@ pub fn page(title: &str, blocks: &[Block], data: Option<String>) -> String {
     let explorer =
         blocks.iter().find_map(|block| if let Block::Explorer(kind) = block { Some(kind) } else { None });
     let (style, script) = match explorer {
+        None if blocks.iter().any(|block| matches!(block, Block::Treemap(_))) => {
+            ([PAGE_STYLE, TREEMAP_STYLE].concat(), THEME.to_owned())
+        }
         None => (PAGE_STYLE.to_owned(), THEME.to_owned()),
         Some(Explorer::Profile) => (
             [PAGE_STYLE, EXPLORER_STYLE, DETAIL_STYLE, TIMELINE_STYLE].concat(),

@@ -1,0 +1,283 @@
+//! Follows references from the modules, then from the threads' frames, and at last from what nothing known refers to.
+//!
+//! Each of those three is a *tier*. An object belongs to the first tier that reaches it, so a global does not lose its bytes to
+//! a local variable that also has it, nor to garbage.
+
+mod buffers;
+mod containers;
+mod frames;
+mod header;
+mod instances;
+mod names;
+mod roots;
+mod strays;
+mod torch;
+mod types;
+
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use tare_wire::python::layout::Layout;
+use tare_wire::python::{Interpreter, Symbols};
+
+use self::containers::Keys;
+use self::names::Names;
+use self::types::Types;
+use crate::graph::{Graph, Interner, Label, Node, ROOT, References, Shape};
+use crate::slots::{Slot, Slots};
+use crate::source::{PAGE, Pages, Source};
+use crate::{Progress, Stop};
+
+/// So many objects are read in the order of their addresses. With more, they would be read too long after their referrers.
+const BATCH: usize = 1 << 18;
+/// After so many objects, the cache is emptied and progress is told.
+const ROUND: usize = 1 << 15;
+const MOST_PAGES_AHEAD: u64 = 16;
+const REFERENCES_PER_OBJECT: usize = 6;
+/// No process has an address above it, so sums of one and an offset do not overflow.
+const HIGHEST: u64 = 1 << 56;
+/// Allocators hand out multiples of it.
+const ALIGNMENT: u64 = 16;
+
+/// What only an object's referrer knows of it.
+#[derive(Clone, Copy)]
+enum Role {
+    /// A dictionary whose keys are names.
+    Namespace(Keys),
+    /// One of PyTorch's C++ objects.
+    Native(torch::Class),
+}
+
+struct Walk<'a> {
+    memory: Pages<'a>,
+    python: Interpreter,
+    layout: Layout,
+    minor: u8,
+    types: Types,
+    names: Names,
+    classes: FxHashMap<u64, Option<torch::Class>>,
+    slots: Slots,
+    pending: Vec<Slot>,
+    /// These are read right after their referrer.
+    with_roles: Vec<(Slot, Role)>,
+    /// The starts of the buffers that were counted, and the large ones in full.
+    buffers: FxHashSet<u64>,
+    large_buffers: Vec<Range<u64>>,
+
+    /// By node. The references' targets are slots until all is read.
+    slot_of: Vec<Slot>,
+    shape_of: Vec<u32>,
+    references: References,
+    labels: Vec<Label>,
+    shapes: Interner<Shape>,
+    roots: Vec<(Slot, Label)>,
+    /// The first node of each tier.
+    tiers: Vec<Node>,
+    /// The reference counts of the last tier's nodes, once that has begun.
+    counts: Option<Vec<u32>>,
+    partly_read: u64,
+
+    most_objects: usize,
+    progress: Progress<'a>,
+}
+
+/// Also returns how much of the buffers is not resident.
+pub fn read(
+    source: &mut dyn Source,
+    symbols: Symbols,
+    most_objects: usize,
+    progress: Progress,
+) -> Result<(Graph, u64), Stop> {
+    let mut memory = Pages::new(source);
+    let python = Interpreter::inspect(symbols, &mut memory).ok_or(Stop::UnknownLayout)?;
+    let layout =
+        Layout::of(symbols.minor_version(), symbols.runtime, &mut memory).ok_or(Stop::UnknownLayout)?;
+    let mut walk = Walk {
+        types: Types::new(&python, &mut memory).ok_or(Stop::UnknownLayout)?,
+        memory,
+        python,
+        layout,
+        minor: symbols.minor_version(),
+        names: Names::new(),
+        classes: FxHashMap::default(),
+        slots: Slots::new(),
+        pending: Vec::new(),
+        with_roles: Vec::new(),
+        buffers: FxHashSet::default(),
+        large_buffers: Vec::new(),
+        slot_of: vec![0],
+        shape_of: vec![0],
+        references: References { ends: vec![0], ..References::default() },
+        labels: Vec::new(),
+        shapes: Interner::starting_with(Shape::default()),
+        roots: Vec::new(),
+        tiers: Vec::new(),
+        counts: None,
+        partly_read: 0,
+        most_objects: most_objects.min(u32::MAX as usize / (2 * REFERENCES_PER_OBJECT)),
+        progress,
+    };
+    for find_roots in [Walk::modules, Walk::threads, Walk::strays] {
+        walk.tiers.push(walk.slot_of.len() as Node);
+        walk.memory.forget_all();
+        find_roots(&mut walk)?;
+        walk.drain()?;
+    }
+    let untouched_bytes = walk.untouched_bytes();
+    Ok((walk.into_graph(), untouched_bytes))
+}
+
+fn is_pointer(word: u64) -> bool {
+    word.is_multiple_of(8) && (PAGE..HIGHEST).contains(&word)
+}
+
+impl Walk<'_> {
+    /// Adds a reference from the object that is being read, to what must be an object.
+    #[inline]
+    fn link(&mut self, address: u64, label: Label) {
+        if let Some(slot) = self.link_unread(address, label) {
+            self.pending.push(slot);
+        }
+    }
+
+    fn link_as(&mut self, address: u64, label: Label, role: Role) {
+        if let Some(slot) = self.link_unread(address, label) {
+            self.with_roles.push((slot, role));
+        }
+    }
+
+    /// Returns the target's slot if this is the first reference to it.
+    #[inline]
+    fn link_unread(&mut self, address: u64, label: Label) -> Option<Slot> {
+        (is_pointer(address) && !self.has_too_many_references()).then_some(())?;
+        let (slot, is_new) = self.slots.take(address)?;
+        self.references.targets.push(slot);
+        self.labels.push(label);
+        is_new.then_some(slot)
+    }
+
+    /// The same for a word that may be anything. Says whether it leads to an object.
+    fn link_if_object(&mut self, word: u64, label: Label) -> bool {
+        let is_object = is_pointer(word)
+            && (self.slots.is_taken(word) || self.memory.source.is_data(word) && self.header(word).is_some());
+        is_object.then(|| self.link(word, label)).is_some()
+    }
+
+    #[inline]
+    fn has_too_many_references(&self) -> bool {
+        self.labels.len() >= REFERENCES_PER_OBJECT * self.most_objects
+    }
+
+    /// Makes roots of the references that were added since the last object.
+    fn take_roots(&mut self) {
+        let first = self.references.ends.last().map_or(0, |&end| end as usize);
+        self.roots.extend(self.references.targets.drain(first..).zip(self.labels.drain(first..)));
+    }
+
+    fn drain(&mut self) -> Result<(), Stop> {
+        let mut batch = Vec::new();
+        while !self.pending.is_empty() {
+            batch.clear();
+            batch.extend(self.pending.drain(self.pending.len().saturating_sub(BATCH)..));
+            batch.sort_unstable();
+            let (waiting, mut fetched) = (self.pending.len(), 0..0);
+            for (index, &slot) in batch.iter().enumerate() {
+                if !fetched.contains(&(self.slots.address(slot) / PAGE)) {
+                    fetched = self.run_of_pages(&batch[index..]);
+                    self.memory.fetch(fetched.clone());
+                }
+                self.visit(slot, None)?;
+                while let Some((slot, role)) = self.with_roles.pop() {
+                    self.visit(slot, Some(role))?;
+                }
+            }
+            // So that each batch of a shuffled list's items takes only its own part of the pages.
+            if self.pending.len() > waiting + BATCH {
+                self.pending[waiting..].sort_unstable();
+            }
+        }
+        self.check()
+    }
+
+    /// The pages of the first objects, as far as each follows the last.
+    fn run_of_pages(&self, slots: &[Slot]) -> Range<u64> {
+        let mut pages = slots.iter().map(|&slot| self.slots.address(slot) / PAGE);
+        let first = pages.next().unwrap_or(0);
+        let mut end = first + 1;
+        for page in pages {
+            if page > end || page < first || page >= first + MOST_PAGES_AHEAD {
+                break;
+            }
+            end = page + 1;
+        }
+        first..end
+    }
+
+    fn visit(&mut self, slot: Slot, role: Option<Role>) -> Result<(), Stop> {
+        let address = self.slots.address(slot);
+        let (shape, count) = match role {
+            Some(Role::Native(class)) => (self.native(address, class), 0),
+            Some(Role::Namespace(keys)) => self.object(address, keys).unwrap_or_default(),
+            None => self.object(address, Keys::Data).unwrap_or_default(),
+        };
+        self.slot_of.push(slot);
+        self.shape_of.push(self.shapes.number(shape));
+        self.references.ends.push(self.labels.len() as u32);
+        if let Some(counts) = &mut self.counts {
+            counts.push(count);
+        }
+        if self.slot_of.len().is_multiple_of(ROUND) {
+            self.memory.forget_all();
+            self.memory.source.refresh();
+            self.check()?;
+        }
+        Ok(())
+    }
+
+    fn check(&mut self) -> Result<(), Stop> {
+        let objects = self.slot_of.len() + self.pending.len();
+        if objects > self.most_objects || self.has_too_many_references() || self.slots.is_full {
+            return Err(Stop::TooLarge);
+        }
+        if (self.progress)(self.slot_of.len() as u64 - 1) { Ok(()) } else { Err(Stop::Cancelled) }
+    }
+
+    fn into_graph(self) -> Graph {
+        let Self { slots, slot_of, mut references, mut labels, tiers, roots, pending, mut names, .. } = self;
+        drop(pending);
+        let (rank, mut nodes) = (slots.into_ranks(), vec![ROOT; slot_of.len()]);
+        (0..).zip(slot_of).skip(1).for_each(|(node, slot)| nodes[rank(slot)] = node);
+        let (mut read, mut written) = (0, 0);
+        for (node, end) in (0..).zip(&mut references.ends).skip(1) {
+            let first_of_tier = tiers.iter().copied().rfind(|&first| first <= node).unwrap_or(ROOT);
+            for at in read..*end as usize {
+                let target = nodes[rank(references.targets[at])];
+                if target >= first_of_tier {
+                    (references.targets[written], labels[written]) = (target, labels[at]);
+                    written += 1;
+                }
+            }
+            read = std::mem::replace(end, written as u32) as usize;
+        }
+        references.targets.truncate(written);
+        labels.truncate(written);
+        references.first_of_root = written as u32;
+        let (shape_of, shapes, type_names) = (self.shape_of, self.shapes.values, self.types.names.values);
+        let mut graph = Graph {
+            references,
+            labels,
+            shape_of,
+            shapes,
+            type_names,
+            steps: Vec::new(),
+            partly_read: self.partly_read,
+        };
+        let known = roots.into_iter().map(|(slot, label)| (nodes[rank(slot)], label));
+        let unknown = strays::held_from_outside(&graph, &self.counts.unwrap_or_default(), &mut names);
+        for (node, label) in known.chain(unknown) {
+            graph.references.targets.push(node);
+            graph.labels.push(label);
+        }
+        Graph { steps: names.into_steps(), ..graph }
+    }
+}

@@ -1,0 +1,198 @@
+//! Names each object by its shortest path, and adds up those that have the same path, type and dominator.
+
+use std::cmp::Reverse;
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+use tare_core::model::heap::{Amount, Place, Reading, TypeAmount};
+
+use crate::graph::{Graph, Label, NO_TYPE, NONE, Node, ROOT};
+
+/// What lies deeper, or comes later, is added to the place that refers to it.
+const DEEPEST: u8 = 40;
+const MOST_PLACES: usize = 1 << 19;
+/// A place is saved if it dominates this part of the heap, and so many bytes.
+const SAVED_PART: u64 = 20_000;
+const SAVED_BYTES: u64 = 16 << 10;
+const SAVED_TYPES: usize = 10_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Key {
+    parent: u32,
+    label: Label,
+    type_name: u32,
+    dominator: u32,
+}
+
+struct Sum {
+    key: Key,
+    depth: u8,
+    count: u64,
+    held: Amount,
+    /// Another place that refers to its objects, or the last that was found not to count as one.
+    other: Result<(u32, Label), u32>,
+}
+
+struct Places<'a> {
+    graph: &'a Graph,
+    /// The first is the root's.
+    sums: Vec<Sum>,
+    /// Each with whether the place has that key itself.
+    by_key: FxHashMap<Key, (u32, bool)>,
+    of_node: Vec<u32>,
+}
+
+pub fn sum_up(graph: &Graph, dominators: &[Node]) -> Reading {
+    let key = Key { parent: 0, label: Label::UNNAMED, type_name: NO_TYPE, dominator: 0 };
+    let (sums, of_node) = (vec![Sum::new(key, 0)], vec![NONE; dominators.len()]);
+    let mut places = Places { graph, sums, by_key: FxHashMap::default(), of_node };
+    places.name_all(dominators);
+    let [mut live, mut garbage] = [(); 2].map(|()| vec![Amount::default(); graph.type_names.len()]);
+    for node in 1..dominators.len() {
+        let (shape, table) =
+            (graph.shape(node as Node), if dominators[node] == NONE { &mut garbage } else { &mut live });
+        table[shape.type_name as usize] += Amount { objects: 1, bytes: shape.bytes };
+    }
+    live.iter_mut().zip(&garbage).for_each(|(all, &garbage)| *all += garbage);
+    let total: Amount = live[1..].iter().copied().sum();
+    Reading {
+        total,
+        torn_objects: live[NO_TYPE as usize].objects + graph.partly_read,
+        places: places.saved((total.bytes / SAVED_PART).max(SAVED_BYTES)),
+        types: largest_types(graph, &live),
+        garbage: largest_types(graph, &garbage),
+        ..Reading::default()
+    }
+}
+
+fn largest_types(graph: &Graph, amounts: &[Amount]) -> Vec<TypeAmount> {
+    let named = graph.type_names.iter().zip(amounts).skip(1).filter(|(_, amount)| amount.objects > 0);
+    let mut types: Vec<_> = named.map(|(name, &amount)| TypeAmount { name: name.clone(), amount }).collect();
+    types.sort_by_key(|it| Reverse(it.amount.bytes));
+    if types.len() > SAVED_TYPES {
+        let amount = types.drain(SAVED_TYPES..).map(|it| it.amount).sum();
+        types.push(TypeAmount { name: "(other types)".to_owned(), amount });
+    }
+    types
+}
+
+impl Sum {
+    fn new(key: Key, depth: u8) -> Self {
+        Self { key, depth, count: 0, held: Amount::default(), other: Err(key.parent) }
+    }
+}
+
+impl Places<'_> {
+    /// Breadth first. A dominator is on every path to its nodes, so it has its place before them.
+    fn name_all(&mut self, dominators: &[Node]) {
+        let Graph { references, labels, .. } = self.graph;
+        self.of_node[ROOT as usize] = 0;
+        let (mut next, mut put_off) = (VecDeque::from([ROOT]), VecDeque::new());
+        while let Some((node, is_late)) =
+            next.pop_front().map(|node| (node, false)).or_else(|| Some((put_off.pop_front()?, true)))
+        {
+            let (parent, mut has_more) = (self.of_node[node as usize], false);
+            for at in references.range(node) {
+                let (target, label) = (references.targets[at], labels[at]);
+                let place = self.of_node[target as usize];
+                if place != NONE {
+                    self.note_referrer(place, parent, label);
+                } else if label.is_last_resort() && !is_late {
+                    has_more = true;
+                } else {
+                    self.add(target, parent, label, dominators[target as usize]);
+                    next.extend((!references.range(target).is_empty()).then_some(target));
+                }
+            }
+            put_off.extend(has_more.then_some(node));
+        }
+    }
+
+    fn add(&mut self, node: Node, parent: u32, label: Label, dominator: Node) {
+        let shape = self.graph.shape(node);
+        if shape.type_name == NO_TYPE {
+            return;
+        }
+        let key =
+            Key { parent, label, type_name: shape.type_name, dominator: self.of_node[dominator as usize] };
+        let (place, is_exact) = self.by_key.get(&key).copied().unwrap_or_else(|| self.place_for(key));
+        self.of_node[node as usize] = place;
+        let sum = &mut self.sums[place as usize];
+        sum.count += u64::from(is_exact);
+        sum.held += Amount { objects: 1, bytes: shape.bytes };
+    }
+
+    fn place_for(&mut self, key: Key) -> (u32, bool) {
+        let depth = if key.label.is_beginning() { 1 } else { self.sums[key.parent as usize].depth + 1 };
+        if key.parent != 0 && (depth > DEEPEST || self.by_key.len() >= MOST_PLACES) {
+            return (key.parent, false);
+        }
+        // A list or a tree repeats its steps, as in `head.next.next`.
+        let repeats = |&place: &u32| {
+            let earlier = self.sums[place as usize].key;
+            (earlier.label, earlier.type_name) == (key.label, key.type_name)
+        };
+        let is_name = key.label.step() >= Label::STEPS.len() && !key.label.is_beginning();
+        let earlier = self.path(key.parent).find(repeats).filter(|_| is_name);
+        let found = earlier.map_or((self.sums.len() as u32, true), |place| (place, false));
+        self.sums.extend(found.1.then(|| Sum::new(key, depth)));
+        self.by_key.insert(key, found);
+        found
+    }
+
+    fn parent(&self, place: u32) -> Option<u32> {
+        let key = self.sums[place as usize].key;
+        (key.parent != 0 && !key.label.is_beginning()).then_some(key.parent)
+    }
+
+    /// From the place back to the beginning of its path.
+    fn path(&self, place: u32) -> impl Iterator<Item = u32> {
+        std::iter::successors(Some(place), |&place| self.parent(place))
+    }
+
+    fn note_referrer(&mut self, place: u32, referrer: u32, label: Label) {
+        let Sum { key, other, .. } = self.sums[place as usize];
+        if key.dominator != key.parent
+            && other.is_err_and(|tried| tried != referrer)
+            && referrer != key.parent
+        {
+            let leads_back = self.path(referrer).any(|it| it == place);
+            self.sums[place as usize].other = if leads_back { Err(referrer) } else { Ok((referrer, label)) };
+        }
+    }
+
+    fn text(&self, place: u32, last: Label) -> String {
+        let before = self.path(place).filter(|_| !last.is_beginning());
+        let labels: Vec<_> =
+            [last].into_iter().chain(before.map(|it| self.sums[it as usize].key.label)).collect();
+        labels.iter().rev().map(|label| self.graph.steps[label.step()].as_str()).collect()
+    }
+
+    /// The large places and those on the way to them. A small one is added to its dominator, or else to its parent.
+    fn saved(mut self, least_bytes: u64) -> Vec<Place> {
+        let mut is_saved = vec![false; self.sums.len()];
+        for place in (1..self.sums.len()).rev() {
+            let Sum { key, held, .. } = self.sums[place];
+            is_saved[place] |= held.bytes >= least_bytes || key.parent == 0;
+            if is_saved[place] {
+                is_saved[key.parent as usize] = true;
+            } else {
+                self.sums[if key.dominator == 0 { key.parent } else { key.dominator } as usize].held += held;
+            }
+        }
+        let (mut numbers, mut places) = (vec![None; self.sums.len()], Vec::new());
+        for (place, sum) in self.sums.iter().enumerate().skip(1).filter(|(place, _)| is_saved[*place]) {
+            numbers[place] = Some(places.len() as u32);
+            places.push(Place {
+                parent: self.parent(place as u32).and_then(|parent| numbers[parent as usize]),
+                dominator: numbers[sum.key.dominator as usize],
+                step: self.graph.steps[sum.key.label.step()].clone(),
+                type_name: self.graph.type_names[sum.key.type_name as usize].clone(),
+                count: sum.count,
+                held: sum.held,
+                also: sum.other.ok().map(|(referrer, label)| self.text(referrer, label)),
+            });
+        }
+        places
+    }
+}
