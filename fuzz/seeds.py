@@ -3,6 +3,7 @@
 import cProfile
 import gzip
 import json
+import random
 import runpy
 import struct
 import subprocess
@@ -84,6 +85,7 @@ def seeds() -> Iterator[tuple[str, bytes]]:
     for code in (files.__code__, outputs.__code__, json.dumps.__code__):
         yield "line_table", struct.pack("<BI", 1, code.co_firstlineno) + code.co_linetable
     for kind in range(32):
+        yield "objects", random.Random(kind).randbytes(4000)
         yield "records", struct.pack("<24Q", kind, *[1] * 23)
 
 

@@ -35,6 +35,9 @@ pub fn read_and_report(bytes: &[u8]) {
     if let (1, Saved::Profile(profile)) = (turn, &result) {
         _ = format.diff(profile, profile, style);
     }
+    if let (1, Saved::Heap(heap)) = (turn, &result) {
+        _ = format.heap_diff(heap, heap, style);
+    }
     match (format, format.render(&result, style)) {
         (Format::Tare, Ok(file)) => drop(saved::decode(&file).expect("tare reads what it saves")),
         (Format::Json | Format::Speedscope, Ok(text)) => {

@@ -146,7 +146,7 @@ impl Reader<'_> {
                 }
                 !self.is_told_to_end.load(Relaxed)
             };
-            match process.read_heap(&mut progress) {
+            match process.read_heap(earlier.as_ref(), &mut progress) {
                 Ok(reading) => done.push((process, ProcessHeap { pid, earlier, reading })),
                 Err(error) => self.failures.push((pid, error)),
             }

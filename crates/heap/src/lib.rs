@@ -4,7 +4,10 @@
 //! other alive, and `places` names them by their paths. Nothing holds still meanwhile, so no word is trusted unchecked.
 
 mod dominators;
+mod familiar;
 mod graph;
+#[cfg(any(test, feature = "made"))]
+pub mod made;
 mod objects;
 mod places;
 mod process;
@@ -29,14 +32,16 @@ pub enum Stop {
 /// Gets the number of objects so far, now and then. It returns whether to go on.
 pub type Progress<'a> = &'a mut dyn FnMut(u64) -> bool;
 
-/// Leaves out what only the kernel knows: the moment and the resident memory.
+/// Leaves out what only the kernel knows: the moment and the resident memory. Objects keep the names that an
+/// `earlier` reading has for them.
 pub fn read(
     source: &mut dyn Source,
     symbols: Symbols,
     most_objects: usize,
+    earlier: Option<&Reading>,
     progress: Progress,
 ) -> Result<Reading, Stop> {
     let (graph, untouched_bytes) = objects::read(source, symbols, most_objects, progress)?;
     let dominators = dominators::immediate(&graph.references);
-    Ok(Reading { untouched_bytes, ..places::sum_up(&graph, &dominators) })
+    Ok(Reading { untouched_bytes, ..places::sum_up(&graph, &dominators, earlier) })
 }

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use tare_core::model::heap::{Amount, Place, Reading, TypeAmount};
 
+use crate::familiar::{Familiar, PathId};
 use crate::graph::{Graph, Label, NO_TYPE, NONE, Node, ROOT};
 
 /// What lies deeper, or comes later, is added to the place that refers to it.
@@ -27,6 +28,7 @@ struct Key {
 struct Sum {
     key: Key,
     depth: u8,
+    familiar: Option<PathId>,
     count: u64,
     held: Amount,
     /// Another place that refers to its objects, or the last that was found not to count as one.
@@ -35,6 +37,7 @@ struct Sum {
 
 struct Places<'a> {
     graph: &'a Graph,
+    familiar: Option<Familiar>,
     /// The first is the root's.
     sums: Vec<Sum>,
     /// Each with whether the place has that key itself.
@@ -42,10 +45,11 @@ struct Places<'a> {
     of_node: Vec<u32>,
 }
 
-pub fn sum_up(graph: &Graph, dominators: &[Node]) -> Reading {
+pub fn sum_up(graph: &Graph, dominators: &[Node], earlier: Option<&Reading>) -> Reading {
     let key = Key { parent: 0, label: Label::UNNAMED, type_name: NO_TYPE, dominator: 0 };
-    let (sums, of_node) = (vec![Sum::new(key, 0)], vec![NONE; dominators.len()]);
-    let mut places = Places { graph, sums, by_key: FxHashMap::default(), of_node };
+    let (sums, of_node) = (vec![Sum::new(key, 0, None)], vec![NONE; dominators.len()]);
+    let familiar = earlier.map(|earlier| Familiar::new(earlier, &graph.steps));
+    let mut places = Places { graph, familiar, sums, by_key: FxHashMap::default(), of_node };
     places.name_all(dominators);
     let [mut live, mut garbage] = [(); 2].map(|()| vec![Amount::default(); graph.type_names.len()]);
     for node in 1..dominators.len() {
@@ -77,8 +81,8 @@ fn largest_types(graph: &Graph, amounts: &[Amount]) -> Vec<TypeAmount> {
 }
 
 impl Sum {
-    fn new(key: Key, depth: u8) -> Self {
-        Self { key, depth, count: 0, held: Amount::default(), other: Err(key.parent) }
+    fn new(key: Key, depth: u8, familiar: Option<PathId>) -> Self {
+        Self { key, depth, familiar, count: 0, held: Amount::default(), other: Err(key.parent) }
     }
 }
 
@@ -87,24 +91,35 @@ impl Places<'_> {
     fn name_all(&mut self, dominators: &[Node]) {
         let Graph { references, labels, .. } = self.graph;
         self.of_node[ROOT as usize] = 0;
-        let (mut next, mut put_off) = (VecDeque::from([ROOT]), VecDeque::new());
-        while let Some((node, is_late)) =
-            next.pop_front().map(|node| (node, false)).or_else(|| Some((put_off.pop_front()?, true)))
+        // A node waits in the queue of the best kind of reference that it has not followed yet.
+        let mut queues = [VecDeque::from([ROOT]), VecDeque::new(), VecDeque::new()];
+        while let Some((turn, node)) =
+            (0..).zip(&mut queues).find_map(|(turn, it)| Some((turn, it.pop_front()?)))
         {
-            let (parent, mut has_more) = (self.of_node[node as usize], false);
+            let (parent, mut next_turn) = (self.of_node[node as usize], usize::MAX);
             for at in references.range(node) {
                 let (target, label) = (references.targets[at], labels[at]);
                 let place = self.of_node[target as usize];
                 if place != NONE {
                     self.note_referrer(place, parent, label);
-                } else if label.is_last_resort() && !is_late {
-                    has_more = true;
+                } else if let Some(later) = Some(self.turn(parent, label)).filter(|&it| it > turn) {
+                    next_turn = next_turn.min(later);
                 } else {
                     self.add(target, parent, label, dominators[target as usize]);
-                    next.extend((!references.range(target).is_empty()).then_some(target));
+                    queues[0].extend((!references.range(target).is_empty()).then_some(target));
                 }
             }
-            put_off.extend(has_more.then_some(node));
+            queues.get_mut(next_turn).into_iter().for_each(|queue| queue.push_back(node));
+        }
+    }
+
+    /// References on familiar paths come first, and those that are a last resort last.
+    #[inline]
+    fn turn(&self, parent: u32, label: Label) -> usize {
+        match &self.familiar {
+            Some(familiar) if familiar.follow(self.sums[parent as usize].familiar, label).is_some() => 0,
+            _ if label.is_last_resort() => 2,
+            familiar => usize::from(familiar.is_some()),
         }
     }
 
@@ -135,7 +150,11 @@ impl Places<'_> {
         let is_name = key.label.step() >= Label::STEPS.len() && !key.label.is_beginning();
         let earlier = self.path(key.parent).find(repeats).filter(|_| is_name);
         let found = earlier.map_or((self.sums.len() as u32, true), |place| (place, false));
-        self.sums.extend(found.1.then(|| Sum::new(key, depth)));
+        let familiar = self
+            .familiar
+            .as_ref()
+            .and_then(|it| it.follow(self.sums[key.parent as usize].familiar, key.label));
+        self.sums.extend(found.1.then(|| Sum::new(key, depth, familiar)));
         self.by_key.insert(key, found);
         found
     }

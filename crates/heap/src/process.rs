@@ -115,13 +115,13 @@ impl Process {
         String::from_utf8_lossy(&line).trim_end_matches('\0').split('\0').map(str::to_owned).collect()
     }
 
-    pub fn read_heap(&mut self, progress: Progress) -> Result<Reading, Error> {
+    pub fn read_heap(&mut self, earlier: Option<&Reading>, progress: Progress) -> Result<Reading, Error> {
         let (start, now) = (Instant::now(), SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
         let resident = resident_bytes(self.pid).ok_or(Error::Ended)?;
         let (symbols, most_objects) = (self.symbols, self.room_bytes(resident) / BYTES_PER_OBJECT);
         self.next_refresh = start;
         self.refresh();
-        let reading = crate::read(self, symbols, most_objects as usize, progress);
+        let reading = crate::read(self, symbols, most_objects as usize, earlier, progress);
         // The file stays with the program that it was opened for, and is empty once that is gone.
         Pages::new(self).word(symbols.code_type).ok_or(Error::Ended)?;
         match reading {

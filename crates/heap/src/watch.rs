@@ -92,7 +92,10 @@ impl Watched {
         let now = resident_bytes(pid)?;
         (now >= *self.resident_bytes.get_or_insert(now) + GAIN_BYTES).then_some(())?;
         self.resident_bytes = Some(now);
-        let reading = Process::open(pid, LIMIT).ok()?.read_heap(&mut |_| !is_over.load(Relaxed)).ok()?;
+        let reading = Process::open(pid, LIMIT)
+            .ok()?
+            .read_heap(self.readings.last(), &mut |_| !is_over.load(Relaxed))
+            .ok()?;
         let oldest_s = reading.started_unix_s - age.as_secs_f64() * 2.0 / 3.0;
         let old = self.readings.iter().take_while(|it| it.started_unix_s < oldest_s).count();
         self.readings.drain(..old.saturating_sub(1));

@@ -3,13 +3,13 @@
 use tare_wire::memory::Memory;
 use tare_wire::python::layout::OBJECT_SIZE;
 
-use super::{ALIGNMENT, HIGHEST, Walk, is_pointer};
+use super::{HIGHEST, Walk};
 use crate::graph::Label;
 use crate::source::PAGE;
 
 /// From this size on, a buffer's end is checked, it is not searched for objects, and its pages may be untouched.
-const LARGE_BYTES: u64 = 128 << 10;
-const LARGEST_BYTES: u64 = 1 << 42;
+pub const LARGE_BYTES: u64 = 128 << 10;
+pub const LARGEST_BYTES: u64 = 1 << 42;
 const BYTE_ARRAY_CAPACITY: u16 = 24;
 const BYTE_ARRAY_DATA: u16 = 32;
 /// From 3.15 on.
@@ -26,11 +26,8 @@ const NUMPY_FLAGS: u16 = 64;
 const NUMPY_DTYPE_KIND: u16 = 24;
 const NUMPY_OWNS_DATA: u64 = 4;
 const NUMPY_MOST_DIMENSIONS: u32 = 64;
-/// In the word before a block of glibc's: the block before it is in use; it is a mapping of its own.
-const FOLLOWS_USED: u64 = 1;
-const IS_MAPPING: u64 = 2;
-/// Python's own allocator has the smaller ones, and puts no size before them.
-const SMALLEST_UNKNOWN_BLOCK: u64 = 528;
+/// Smaller ones are not checked for a second owner.
+const SMALLEST_SHARED: u64 = 512;
 
 impl Walk<'_> {
     /// A size that a torn read gave would outweigh all others, so a large one must end in memory that is there.
@@ -58,7 +55,7 @@ impl Walk<'_> {
     pub(super) fn buffer(&mut self, start: u64, bytes: u64) -> u64 {
         let is_counted = start != 0
             && self.checked_size(start, bytes).is_some()
-            && (bytes < SMALLEST_UNKNOWN_BLOCK || self.buffers.insert(start));
+            && (bytes < SMALLEST_SHARED || self.buffers.insert(start));
         if is_counted {
             self.note_large(start, bytes);
         }
@@ -113,41 +110,5 @@ impl Walk<'_> {
             self.items(object, start, items.min(extent / 8))?;
         }
         Some(own + bytes)
-    }
-
-    /// The usable size of the block of glibc's allocator that begins here, if the words around it say that one does.
-    pub(super) fn allocated_bytes(&mut self, start: u64) -> Option<u64> {
-        (is_pointer(start) && start.is_multiple_of(ALIGNMENT) && self.memory.source.is_data(start - 8))
-            .then_some(())?;
-        let word = self.memory.word(start - 8)?;
-        let size =
-            Some(word & !7).filter(|size| (32..LARGEST_BYTES).contains(size) && size % ALIGNMENT == 0)?;
-        self.memory.source.is_data(start + size - 24).then_some(())?;
-        if word & IS_MAPPING != 0 {
-            return (start % PAGE == 16 && size % PAGE == 0 && self.memory.word(start - 16)? == 0)
-                .then_some(size - 16);
-        }
-        let next = self.memory.word(start + size - 8)?;
-        (next & FOLLOWS_USED != 0 && next & 8 == 0 && (16..1 << 32).contains(&next)).then_some(size - 8)
-    }
-
-    /// For a word of a C type that leads to no object. If the type takes part in collections, its block may refer to some.
-    pub(super) fn unknown_block(&mut self, word: u64, may_refer: bool) -> Option<u64> {
-        let bytes = self.allocated_bytes(word).filter(|&bytes| bytes >= SMALLEST_UNKNOWN_BLOCK)?;
-        let bytes = Some(self.buffer(word, bytes)).filter(|&bytes| bytes > 0)?;
-        if may_refer {
-            // Pages that were never written hold no references, and reading would map them.
-            let all = word..word + bytes;
-            let runs = if bytes < LARGE_BYTES { vec![all] } else { self.memory.source.resident(all) };
-            runs.into_iter().for_each(|run| self.link_objects_in(run.start, (run.end - run.start) / 8));
-        }
-        Some(bytes)
-    }
-
-    pub(super) fn link_objects_in(&mut self, start: u64, words: u64) {
-        for address in (0..words).map(|index| start + 8 * index) {
-            let Some(word) = self.memory.word(address) else { break };
-            self.link_if_object(word, Label::UNKNOWN);
-        }
     }
 }

@@ -3,6 +3,7 @@
 //! Each of those three is a *tier*. An object belongs to the first tier that reaches it, so a global does not lose its bytes to
 //! a local variable that also has it, nor to garbage.
 
+mod blocks;
 mod buffers;
 mod containers;
 mod frames;
@@ -70,7 +71,8 @@ struct Walk<'a> {
     references: References,
     labels: Vec<Label>,
     shapes: Interner<Shape>,
-    roots: Vec<(Slot, Label)>,
+    /// Each with the first node of its tier.
+    roots: Vec<(Slot, Label, Node)>,
     /// The first node of each tier.
     tiers: Vec<Node>,
     /// The reference counts of the last tier's nodes, once that has begun.
@@ -171,7 +173,9 @@ impl Walk<'_> {
     /// Makes roots of the references that were added since the last object.
     fn take_roots(&mut self) {
         let first = self.references.ends.last().map_or(0, |&end| end as usize);
-        self.roots.extend(self.references.targets.drain(first..).zip(self.labels.drain(first..)));
+        let (found, tier) =
+            (self.references.targets.drain(first..).zip(self.labels.drain(first..)), self.tiers.last());
+        self.roots.extend(found.map(|(slot, label)| (slot, label, tier.copied().unwrap_or(ROOT))));
     }
 
     fn drain(&mut self) -> Result<(), Stop> {
@@ -272,7 +276,9 @@ impl Walk<'_> {
             steps: Vec::new(),
             partly_read: self.partly_read,
         };
-        let known = roots.into_iter().map(|(slot, label)| (nodes[rank(slot)], label));
+        let known = roots.into_iter().filter_map(|(slot, label, first_of_tier)| {
+            Some((nodes[rank(slot)], label)).filter(|root| root.0 >= first_of_tier)
+        });
         let unknown = strays::held_from_outside(&graph, &self.counts.unwrap_or_default(), &mut names);
         for (node, label) in known.chain(unknown) {
             graph.references.targets.push(node);

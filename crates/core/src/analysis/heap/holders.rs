@@ -23,7 +23,8 @@ pub fn of<'a>(readings: &[(usize, &'a Reading)]) -> Vec<Holder<'a>> {
         for (index, (place, &row)) in reading.places.iter().zip(rows).enumerate() {
             let holder = holders.entry(row).or_default();
             holder.add(side, &place.type_name, place.held);
-            let is_top = row.0 != Kind::Rest && of_place[index] == row.1 && !place.step.is_empty();
+            let is_top = of_place[index] == row.1
+                && (row.0 == Kind::Shared || row.0 == Kind::Path && !place.step.is_empty());
             if is_top && largest.get(&row).is_none_or(|&bytes| bytes < tree.bytes[index]) {
                 largest.insert(row, tree.bytes[index]);
                 (holder.type_name, holder.item_type) = tree.types(index);
