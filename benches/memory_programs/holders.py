@@ -49,11 +49,11 @@ SHAPES: dict[str, Callable[[int], object]] = {
 
 
 def serve() -> None:
-    """As fast as it can. A ring has all its items replaced, again and again."""
+    """Requests of about 0.1 ms, without a pause. A ring has an item replaced by each."""
     global turns
     recent = HELD if isinstance(HELD, collections.deque) else collections.deque(maxlen=2000)
     while True:
-        recent.append(Session(turns))
+        recent.append(Session(turns + len(sorted(str({n: [n / 3] for n in range(100)})))))
         turns += 1
 
 

@@ -133,6 +133,7 @@ def test_each_kind_of_holder_is_named_with_its_bytes(sh, run, python):
     assert sessions["count"] == 220 + 230 + 380 + 390 and sessions["count_change"] is None
     in_objects = sum(row["bytes"] for row in seen["holders"] if row["kind"] != "unexplained")
     assert in_objects == seen["bytes"] == sum(row["bytes"] for row in seen["types"])
+    assert not seen["warnings"]
     assert "tare" not in re.sub(r"/.*/", "", Path(f"/proc/{process.pid}/maps").read_text())
 
 
@@ -211,7 +212,10 @@ def test_an_array_counts_once_and_untouched_pages_are_told(sh, run):
         SLICE, RESERVED = np.ones(600_000)[::1000], np.empty(8 << 20)
         BOXES = np.array([blob(10_000 + n % 2) for n in range(300)], object)
     """
-    seen = heap(sh, run(source))
+    process = run(source)
+    resident_kib = int(status(process.pid, "RssAnon"))
+    seen = heap(sh, process)
+    assert int(status(process.pid, "RssAnon")) < resident_kib + 16_000
     truth = {"GRID": 4_000_000, "SLICE": 4_800_000, "RESERVED": 64 * MIB, "BOXES": 3_000_000}
     assert {name: held(seen)[f"__main__.{name}"] for name in truth} == pytest.approx(truth, rel=0.02)
     assert "__main__.views" not in held(seen) and seen["untouched_bytes"] > 56 * MIB
@@ -232,6 +236,24 @@ def test_what_native_code_holds_is_no_garbage(sh, run, python):
     assert sizes["<__main__.Leaked>.body"] == pytest.approx(5_000_000, rel=0.01)
     assert sizes["(garbage in cycles)"] < MIB and sizes["(resident, but in no object)"] > 98 * MIB
     assert "Most of the memory is in no object" in sh.check("tare", "report").stdout
+
+
+@pytest.mark.few_pythons
+def test_references_to_what_has_gone_are_counted_and_told(sh, run, python):
+    """It plants what a reader meets in a busy program: an address that is used again, and one that holds no object."""
+    source = """
+        import ctypes, gc
+        gc.disable()
+        ITEMS, nothing = [blob() for _ in range(300)], ctypes.create_string_buffer(8000)
+        for n in range(100): ctypes.pythonapi.Py_DecRef(ctypes.py_object(ITEMS.append(ITEMS[n]) or ITEMS[n]))
+        ITEMS += [None] * 50
+        place = ctypes.c_void_p.from_address(id(ITEMS) + object.__basicsize__ + 8).value
+        for n in range(50): ctypes.c_void_p.from_address(place + 8 * (400 + n)).value = ctypes.addressof(nothing) + 64 * n
+    """
+    seen = heap(sh, run(source, python))
+    assert (held(seen, "objects")["__main__.ITEMS"], held(seen, "torn_objects")["__main__.ITEMS"]) == (301, 150)
+    [warning] = seen["warnings"]
+    assert warning["code"] == "heap_torn" and "__main__.ITEMS" in warning["message"] and seen["torn_objects"] >= 150
 
 
 def test_duration_puts_growth_first_and_a_new_alias_is_none(sh, run, start):

@@ -1,37 +1,27 @@
-//! The paths of an earlier reading. An object keeps its name from there even if it now has a shorter one, since a new name
+//! The paths of the last reading. An object keeps its name from there even if it now has a shorter one, since a new name
 //! would read as growth.
 
-use rustc_hash::FxHashMap;
-use tare_core::model::heap::Reading;
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use crate::graph::Label;
 
-pub type PathId = u32;
-pub const EMPTY_PATH: PathId = 0;
+/// The hashes of all paths, the small ones too. It is empty before the first reading.
+#[derive(Default)]
+pub struct Familiar(pub(crate) FxHashSet<u64>);
 
-pub struct Familiar {
-    /// For each step of the graph, the number of its text.
-    steps: Vec<Option<u32>>,
-    longer: FxHashMap<(PathId, u32), PathId>,
-}
+/// Those of a graph's steps.
+pub struct StepHashes(Vec<u64>);
 
-impl Familiar {
-    pub fn new(earlier: &Reading, steps: &[String]) -> Self {
-        let (mut texts, mut longer, mut of_place) = (FxHashMap::default(), FxHashMap::default(), Vec::new());
-        for place in &earlier.places {
-            let parent = place.parent.map_or(EMPTY_PATH, |parent| of_place[parent as usize]);
-            let (next_text, next_path) = (texts.len() as u32, longer.len() as PathId + 1);
-            let text = *texts.entry(place.step.as_str()).or_insert(next_text);
-            of_place.push(*longer.entry((parent, text)).or_insert(next_path));
-        }
-        Self { steps: steps.iter().map(|step| texts.get(step.as_str()).copied()).collect(), longer }
+impl StepHashes {
+    pub fn of(steps: &[String]) -> Self {
+        Self(steps.iter().map(|step| FxBuildHasher.hash_one(step)).collect())
     }
 
-    /// The path that this reference makes of that one, if both were there.
+    /// The hash of the path that this reference makes of that one.
     #[inline]
-    pub fn follow(&self, path: Option<PathId>, label: Label) -> Option<PathId> {
-        self.longer
-            .get(&(if label.is_beginning() { EMPTY_PATH } else { path? }, self.steps[label.step()]?))
-            .copied()
+    pub fn extend(&self, path: u64, label: Label) -> u64 {
+        FxBuildHasher.hash_one((if label.is_beginning() { 0 } else { path }, self.0[label.step()]))
     }
 }

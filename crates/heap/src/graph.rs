@@ -78,11 +78,13 @@ impl References {
     }
 }
 
-/// Few objects differ in both, so each keeps only the number of its pair.
+/// Many objects have the same, so each keeps only its number.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Shape {
     pub type_name: u32,
     pub bytes: u64,
+    /// Its count says that there is one reference to it.
+    pub is_sole: bool,
 }
 
 pub struct Graph {

@@ -15,6 +15,7 @@ mod slots;
 mod source;
 mod watch;
 
+pub use familiar::Familiar;
 pub use process::{Error, Limit, Process, family};
 pub use source::Source;
 use tare_core::model::heap::Reading;
@@ -32,16 +33,15 @@ pub enum Stop {
 /// Gets the number of objects so far, now and then. It returns whether to go on.
 pub type Progress<'a> = &'a mut dyn FnMut(u64) -> bool;
 
-/// Leaves out what only the kernel knows: the moment and the resident memory. Objects keep the names that an
-/// `earlier` reading has for them.
+/// Leaves out what only the kernel knows: the moment and the resident memory.
 pub fn read(
     source: &mut dyn Source,
     symbols: Symbols,
     most_objects: usize,
-    earlier: Option<&Reading>,
+    familiar: &mut Familiar,
     progress: Progress,
 ) -> Result<Reading, Stop> {
     let (graph, untouched_bytes) = objects::read(source, symbols, most_objects, progress)?;
     let dominators = dominators::immediate(&graph.references);
-    Ok(Reading { untouched_bytes, ..places::sum_up(&graph, &dominators, earlier) })
+    Ok(Reading { untouched_bytes, ..places::sum_up(&graph, &dominators, familiar) })
 }

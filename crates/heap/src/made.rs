@@ -11,8 +11,8 @@ use tare_core::report::{Format, Style};
 use tare_wire::python::Symbols;
 use tare_wire::python::layout::Layout;
 
-use crate::Source;
 use crate::source::Pages;
+use crate::{Familiar, Source};
 
 const START: u64 = 0x10_0000;
 const INTERPRETER: u64 = START + 0x400;
@@ -170,8 +170,9 @@ fn make(bytes: &[u8]) -> Option<(Made, Symbols)> {
 /// Reads that memory twice, and panics unless each byte is counted once and can be reported. Returns the second reading.
 pub fn read_and_check(bytes: &[u8]) -> Option<Reading> {
     let (mut made, symbols) = make(bytes)?;
-    let earlier = crate::read(&mut made, symbols, MOST_OBJECTS, None, &mut |_| true).ok();
-    let reading = crate::read(&mut made, symbols, MOST_OBJECTS, earlier.as_ref(), &mut |_| true).ok()?;
+    let familiar = &mut Familiar::default();
+    let earlier = crate::read(&mut made, symbols, MOST_OBJECTS, familiar, &mut |_| true).ok();
+    let reading = crate::read(&mut made, symbols, MOST_OBJECTS, familiar, &mut |_| true).ok()?;
     let in_places = reading.places.iter().map(|place| place.held);
     assert_eq!(in_places.chain(reading.garbage.iter().map(|it| it.amount)).sum::<Amount>(), reading.total);
     assert_eq!(reading.types.iter().map(|it| it.amount).sum::<Amount>(), reading.total);

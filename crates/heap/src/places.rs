@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 use tare_core::model::heap::{Amount, Place, Reading, TypeAmount};
 
-use crate::familiar::{Familiar, PathId};
+use crate::familiar::{Familiar, StepHashes};
 use crate::graph::{Graph, Label, NO_TYPE, NONE, Node, ROOT};
 
 /// What lies deeper, or comes later, is added to the place that refers to it.
@@ -16,6 +16,8 @@ const MOST_PLACES: usize = 1 << 19;
 const SAVED_PART: u64 = 20_000;
 const SAVED_BYTES: u64 = 16 << 10;
 const SAVED_TYPES: usize = 10_000;
+/// In place of the place of a node that was no object any more.
+const GONE: u32 = NONE - 1;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
@@ -28,16 +30,18 @@ struct Key {
 struct Sum {
     key: Key,
     depth: u8,
-    familiar: Option<PathId>,
+    path_hash: u64,
     count: u64,
     held: Amount,
+    torn: u64,
     /// Another place that refers to its objects, or the last that was found not to count as one.
     other: Result<(u32, Label), u32>,
 }
 
 struct Places<'a> {
     graph: &'a Graph,
-    familiar: Option<Familiar>,
+    familiar: &'a Familiar,
+    hashes: StepHashes,
     /// The first is the root's.
     sums: Vec<Sum>,
     /// Each with whether the place has that key itself.
@@ -45,12 +49,13 @@ struct Places<'a> {
     of_node: Vec<u32>,
 }
 
-pub fn sum_up(graph: &Graph, dominators: &[Node], earlier: Option<&Reading>) -> Reading {
+pub fn sum_up(graph: &Graph, dominators: &[Node], familiar: &mut Familiar) -> Reading {
     let key = Key { parent: 0, label: Label::UNNAMED, type_name: NO_TYPE, dominator: 0 };
-    let (sums, of_node) = (vec![Sum::new(key, 0, None)], vec![NONE; dominators.len()]);
-    let familiar = earlier.map(|earlier| Familiar::new(earlier, &graph.steps));
-    let mut places = Places { graph, familiar, sums, by_key: FxHashMap::default(), of_node };
+    let (sums, of_node) = (vec![Sum::new(key, 0, 0)], vec![NONE; dominators.len()]);
+    let hashes = StepHashes::of(&graph.steps);
+    let mut places = Places { graph, familiar, hashes, sums, by_key: FxHashMap::default(), of_node };
     places.name_all(dominators);
+    let reused = places.count_reused();
     let [mut live, mut garbage] = [(); 2].map(|()| vec![Amount::default(); graph.type_names.len()]);
     for node in 1..dominators.len() {
         let (shape, table) =
@@ -59,14 +64,17 @@ pub fn sum_up(graph: &Graph, dominators: &[Node], earlier: Option<&Reading>) -> 
     }
     live.iter_mut().zip(&garbage).for_each(|(all, &garbage)| *all += garbage);
     let total: Amount = live[1..].iter().copied().sum();
-    Reading {
+    let paths = places.by_key.keys().map(|key| places.path_hash(key.parent, key.label)).collect();
+    let reading = Reading {
         total,
-        torn_objects: live[NO_TYPE as usize].objects + graph.partly_read,
+        torn_objects: live[NO_TYPE as usize].objects + graph.partly_read + reused,
         places: places.saved((total.bytes / SAVED_PART).max(SAVED_BYTES)),
         types: largest_types(graph, &live),
         garbage: largest_types(graph, &garbage),
         ..Reading::default()
-    }
+    };
+    familiar.0 = paths;
+    reading
 }
 
 fn largest_types(graph: &Graph, amounts: &[Amount]) -> Vec<TypeAmount> {
@@ -81,8 +89,8 @@ fn largest_types(graph: &Graph, amounts: &[Amount]) -> Vec<TypeAmount> {
 }
 
 impl Sum {
-    fn new(key: Key, depth: u8, familiar: Option<PathId>) -> Self {
-        Self { key, depth, familiar, count: 0, held: Amount::default(), other: Err(key.parent) }
+    fn new(key: Key, depth: u8, path_hash: u64) -> Self {
+        Self { key, depth, path_hash, count: 0, torn: 0, held: Amount::default(), other: Err(key.parent) }
     }
 }
 
@@ -92,7 +100,7 @@ impl Places<'_> {
         let Graph { references, labels, .. } = self.graph;
         self.of_node[ROOT as usize] = 0;
         // A node waits in the queue of the best kind of reference that it has not followed yet.
-        let mut queues = [VecDeque::from([ROOT]), VecDeque::new(), VecDeque::new()];
+        let mut queues = [VecDeque::from([ROOT]), VecDeque::new(), VecDeque::new(), VecDeque::new()];
         while let Some((turn, node)) =
             (0..).zip(&mut queues).find_map(|(turn, it)| Some((turn, it.pop_front()?)))
         {
@@ -100,7 +108,9 @@ impl Places<'_> {
             for at in references.range(node) {
                 let (target, label) = (references.targets[at], labels[at]);
                 let place = self.of_node[target as usize];
-                if place != NONE {
+                if place == GONE {
+                    continue;
+                } else if place != NONE {
                     self.note_referrer(place, parent, label);
                 } else if let Some(later) = Some(self.turn(parent, label)).filter(|&it| it > turn) {
                     next_turn = next_turn.min(later);
@@ -113,19 +123,40 @@ impl Places<'_> {
         }
     }
 
-    /// References on familiar paths come first, and those that are a last resort last.
+    /// A second reference to an object that has only one was to another at the same address, which is lost.
+    fn count_reused(&mut self) -> u64 {
+        let Graph { references, labels, .. } = self.graph;
+        let (mut seen, mut count) = (vec![0u64; self.of_node.len().div_ceil(64)], 0);
+        for (node, &place) in (0..).zip(&self.of_node).skip(1).filter(|(_, place)| **place < GONE) {
+            for at in references.range(node).filter(|&at| !labels[at].is_last_resort()) {
+                let target = references.targets[at];
+                let (mask, bit) = (&mut seen[target as usize / 64], 1 << (target % 64));
+                if *mask & bit != 0 && self.graph.shape(target).is_sole {
+                    self.sums[place as usize].torn += 1;
+                    count += 1;
+                }
+                *mask |= bit;
+            }
+        }
+        count
+    }
+
+    /// References on familiar paths come first, and of either kind those that are a last resort come last.
     #[inline]
     fn turn(&self, parent: u32, label: Label) -> usize {
-        match &self.familiar {
-            Some(familiar) if familiar.follow(self.sums[parent as usize].familiar, label).is_some() => 0,
-            _ if label.is_last_resort() => 2,
-            familiar => usize::from(familiar.is_some()),
-        }
+        let is_new = !self.familiar.0.is_empty() && !self.familiar.0.contains(&self.path_hash(parent, label));
+        2 * usize::from(is_new) + usize::from(label.is_last_resort())
+    }
+
+    fn path_hash(&self, parent: u32, label: Label) -> u64 {
+        self.hashes.extend(self.sums[parent as usize].path_hash, label)
     }
 
     fn add(&mut self, node: Node, parent: u32, label: Label, dominator: Node) {
         let shape = self.graph.shape(node);
         if shape.type_name == NO_TYPE {
+            self.of_node[node as usize] = GONE;
+            self.sums[parent as usize].torn += 1;
             return;
         }
         let key =
@@ -150,11 +181,8 @@ impl Places<'_> {
         let is_name = key.label.step() >= Label::STEPS.len() && !key.label.is_beginning();
         let earlier = self.path(key.parent).find(repeats).filter(|_| is_name);
         let found = earlier.map_or((self.sums.len() as u32, true), |place| (place, false));
-        let familiar = self
-            .familiar
-            .as_ref()
-            .and_then(|it| it.follow(self.sums[key.parent as usize].familiar, key.label));
-        self.sums.extend(found.1.then(|| Sum::new(key, depth, familiar)));
+        let path_hash = self.path_hash(key.parent, key.label);
+        self.sums.extend(found.1.then(|| Sum::new(key, depth, path_hash)));
         self.by_key.insert(key, found);
         found
     }
@@ -191,12 +219,15 @@ impl Places<'_> {
     fn saved(mut self, least_bytes: u64) -> Vec<Place> {
         let mut is_saved = vec![false; self.sums.len()];
         for place in (1..self.sums.len()).rev() {
-            let Sum { key, held, .. } = self.sums[place];
+            let Sum { key, held, torn, .. } = self.sums[place];
             is_saved[place] |= held.bytes >= least_bytes || key.parent == 0;
             if is_saved[place] {
                 is_saved[key.parent as usize] = true;
             } else {
-                self.sums[if key.dominator == 0 { key.parent } else { key.dominator } as usize].held += held;
+                let keeper =
+                    &mut self.sums[if key.dominator == 0 { key.parent } else { key.dominator } as usize];
+                keeper.held += held;
+                keeper.torn += torn;
             }
         }
         let (mut numbers, mut places) = (vec![None; self.sums.len()], Vec::new());
@@ -209,6 +240,7 @@ impl Places<'_> {
                 type_name: self.graph.type_names[sum.key.type_name as usize].clone(),
                 count: sum.count,
                 held: sum.held,
+                torn_objects: sum.torn,
                 also: sum.other.ok().map(|(referrer, label)| self.text(referrer, label)),
             });
         }

@@ -14,11 +14,11 @@ use tare_symbols::native::{interpreter, maps};
 use tare_sys::pages::{PageMap, page_bytes};
 use tare_sys::{limits, proc};
 use tare_wire::memory::Memory;
-use tare_wire::python::Symbols;
+use tare_wire::python::{Interpreter, Symbols};
 use zerocopy::IntoBytes;
 
 use crate::source::{Pages, Source};
-use crate::{Progress, Stop};
+use crate::{Familiar, Progress, Stop};
 
 /// The most that tare needs for an object and its references.
 const BYTES_PER_OBJECT: u64 = 80;
@@ -60,6 +60,7 @@ pub enum Error {
 pub struct Process {
     pub pid: u32,
     symbols: Symbols,
+    familiar: Familiar,
     /// `process_vm_readv` pins pages, and for that the kernel copies each that a worker shares with its master. Reading
     /// this file does not.
     memory: File,
@@ -98,13 +99,16 @@ impl Process {
     pub fn open(pid: u32, Limit(limit): Limit) -> Result<Self, Error> {
         let memory = File::open(format!("/proc/{pid}/mem"))
             .map_err(|error| if proc::is_gone(&error) { Error::Ended } else { Error::Closed(error) })?;
-        let (symbols, data, anonymous, forbidden) = Default::default();
+        let (symbols, familiar, data, anonymous, forbidden) = Default::default();
         let (pages, next_refresh) = (PageMap::open(pid), Instant::now());
-        let mut process = Self { pid, symbols, memory, pages, data, anonymous, forbidden, next_refresh };
+        let mut process =
+            Self { pid, symbols, familiar, memory, pages, data, anonymous, forbidden, next_refresh };
         process.symbols = interpreter::symbols(pid, &mut Pages::new(&mut process));
+        let python = Interpreter::inspect(process.symbols, &mut Pages::new(&mut process));
         match resident_bytes(pid) {
             None => Err(Error::Ended),
             _ if process.symbols.code_type == 0 => Err(Error::NoPython),
+            _ if python.is_none() => Err(Error::UnknownPython),
             Some(resident) if resident > limit => Err(Error::PastLimit(resident, limit)),
             Some(_) => Ok(process),
         }
@@ -115,20 +119,22 @@ impl Process {
         String::from_utf8_lossy(&line).trim_end_matches('\0').split('\0').map(str::to_owned).collect()
     }
 
-    pub fn read_heap(&mut self, earlier: Option<&Reading>, progress: Progress) -> Result<Reading, Error> {
+    pub fn read_heap(&mut self, progress: Progress) -> Result<Reading, Error> {
         let (start, now) = (Instant::now(), SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default());
         let resident = resident_bytes(self.pid).ok_or(Error::Ended)?;
         let (symbols, most_objects) = (self.symbols, self.room_bytes(resident) / BYTES_PER_OBJECT);
         self.next_refresh = start;
         self.refresh();
-        let reading = crate::read(self, symbols, most_objects as usize, earlier, progress);
+        let mut familiar = std::mem::take(&mut self.familiar);
+        let reading = crate::read(self, symbols, most_objects as usize, &mut familiar, progress);
+        self.familiar = familiar;
         // The file stays with the program that it was opened for, and is empty once that is gone.
         Pages::new(self).word(symbols.code_type).ok_or(Error::Ended)?;
         match reading {
             Ok(reading) => Ok(Reading {
                 started_unix_s: now.as_secs_f64(),
                 took_s: start.elapsed().as_secs_f64(),
-                resident_bytes: self.pages.is_some().then_some(resident),
+                resident_bytes: resident_bytes(self.pid).filter(|_| self.pages.is_some()),
                 ..reading
             }),
             Err(Stop::UnknownLayout) => Err(Error::UnknownPython),

@@ -6,14 +6,14 @@ const CHUNK_BYTES: u64 = 1 << 16;
 const CHUNK_SLOTS: u32 = (CHUNK_BYTES / 8) as u32;
 const CHUNK_MASKS: usize = CHUNK_SLOTS as usize / 64;
 const MOST_CHUNKS: usize = (u32::MAX / CHUNK_SLOTS) as usize;
-const RECENT: usize = 256;
+const RECENT: usize = 1 << 14;
 
 /// Slots of one chunk are in the order of their addresses.
 pub type Slot = u32;
 
 pub struct Slots {
     numbers: FxHashMap<u64, u32>,
-    recent: [(u64, u32); RECENT],
+    recent: Vec<(u64, u32)>,
     starts: Vec<u64>,
     taken: Vec<u64>,
     /// The objects are spread over more memory than the numbers cover.
@@ -23,7 +23,7 @@ pub struct Slots {
 impl Slots {
     pub fn new() -> Self {
         let (numbers, starts, taken) = Default::default();
-        Self { numbers, recent: [(u64::MAX, 0); RECENT], starts, taken, is_full: false }
+        Self { numbers, recent: vec![(u64::MAX, 0); RECENT], starts, taken, is_full: false }
     }
 
     #[inline]

@@ -26,6 +26,7 @@ const MOST_HOLDERS: usize = 16;
 #[derive(Default)]
 struct Watched {
     resident_bytes: Option<u64>,
+    process: Option<Process>,
     /// Those of the last two thirds of the run, and one before.
     readings: Vec<Reading>,
 }
@@ -92,10 +93,11 @@ impl Watched {
         let now = resident_bytes(pid)?;
         (now >= *self.resident_bytes.get_or_insert(now) + GAIN_BYTES).then_some(())?;
         self.resident_bytes = Some(now);
-        let reading = Process::open(pid, LIMIT)
-            .ok()?
-            .read_heap(self.readings.last(), &mut |_| !is_over.load(Relaxed))
-            .ok()?;
+        (now <= LIMIT.0).then_some(())?;
+        // One that fails is opened anew, since it may have become another program.
+        let mut process = self.process.take().or_else(|| Process::open(pid, LIMIT).ok())?;
+        let reading = process.read_heap(&mut |_| !is_over.load(Relaxed)).ok()?;
+        self.process = Some(process);
         let oldest_s = reading.started_unix_s - age.as_secs_f64() * 2.0 / 3.0;
         let old = self.readings.iter().take_while(|it| it.started_unix_s < oldest_s).count();
         self.readings.drain(..old.saturating_sub(1));

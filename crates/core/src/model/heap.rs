@@ -73,6 +73,8 @@ pub struct Place {
     pub count: u64,
     /// Those objects, and what they keep in places that were too small to save.
     pub held: Amount,
+    /// What they referred to, and was gone before it could be read.
+    pub torn_objects: u64,
     /// Another path to some of them.
     pub also: Option<String>,
 }

@@ -123,7 +123,7 @@ fields! {
     Heap { command processes warnings },
     ProcessHeap { pid earlier reading },
     Reading { started_unix_s took_s resident_bytes untouched_bytes total torn_objects places garbage types },
-    Place { parent dominator step type_name count held also },
+    Place { parent dominator step type_name count held torn_objects also },
     TypeAmount { name amount },
     HolderGain { path from_s to_s bytes },
 }

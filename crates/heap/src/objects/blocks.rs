@@ -32,7 +32,7 @@ impl Walk<'_> {
 
     /// The size of the block of mimalloc that begins here.
     fn mimalloc_bytes(&mut self, start: u64) -> Option<u64> {
-        (self.python.is_free_threaded() && is_pointer(start)).then_some(())?;
+        (self.is_free_threaded && is_pointer(start)).then_some(())?;
         // The first object is a module, and so is in a segment.
         let known = self.slots.address(*self.slot_of.get(1)?);
         (self.segment_secret(start)? == self.segment_secret(known)?).then_some(())?;

@@ -29,7 +29,7 @@ impl Walk<'_> {
     /// A freed object has none, or a link of its allocator in its place.
     #[inline]
     pub(super) fn reference_count(&mut self, object: u64) -> Option<u32> {
-        if !self.python.is_free_threaded() {
+        if !self.is_free_threaded {
             return self.memory.word(object).and_then(|word| self.count_in(word));
         }
         let (bits, shared) = (self.memory.field(object, 8)?, self.memory.field(object, 16)? as i64 >> 2);

@@ -30,7 +30,11 @@ impl Walk<'_> {
             self.partly_read += 1;
             kind.basic_size
         });
-        Some((Shape { type_name: kind.name, bytes }, count))
+        // A cell is also linked straight from its function, and the table of interned strings does not count.
+        let is_sole = count == 1
+            && kind.family != Family::Cell
+            && (kind.family != Family::Text || self.string_state(object).is_some_and(|state| state & 3 == 0));
+        Some((Shape { type_name: kind.name, bytes, is_sole }, count))
     }
 
     fn contents(&mut self, object: u64, kind: &Type, keys: Keys) -> Option<u64> {
@@ -52,7 +56,7 @@ impl Walk<'_> {
         if self.counts.is_some() && kind.flags & IS_HEAP_TYPE != 0 {
             self.link(kind.address, Label::UNKNOWN);
         }
-        let has_links = kind.flags & IS_COLLECTED != 0 && !self.python.is_free_threaded();
+        let has_links = kind.flags & IS_COLLECTED != 0 && !self.is_free_threaded;
         let is_managed = kind.flags & (MANAGED_DICT | MANAGED_WEAK_LIST) != 0;
         Some(bytes + 16 * (u64::from(has_links) + u64::from(is_managed)))
     }
@@ -151,7 +155,7 @@ impl Walk<'_> {
             self.link_as(dict, Label::UNNAMED, role);
             return None;
         }
-        let dict = self.memory.word(object - if self.python.is_free_threaded() { 8 } else { 24 })?;
+        let dict = self.memory.word(object - if self.is_free_threaded { 8 } else { 24 })?;
         self.link_as(dict, Label::UNNAMED, role);
         let values = match self.minor {
             11 if dict == 0 => self.memory.word(object - 32)?,

@@ -84,7 +84,7 @@ impl Walk<'_> {
     /// Of a string: its state, with the bits where a build with the GIL has them.
     pub(super) fn string_state(&mut self, string: u64) -> Option<u32> {
         let state = self.field(string, STRING_STATE)? as u32;
-        Some(if self.python.is_free_threaded() { state >> 6 & !3 | state & 3 } else { state })
+        Some(if self.is_free_threaded { state >> 6 & !3 | state & 3 } else { state })
     }
 
     /// The compiler interns names, so a key that is not interned came from data.

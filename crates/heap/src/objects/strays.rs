@@ -74,7 +74,7 @@ impl Walk<'_> {
     fn stray(&mut self, at: u64, header: &[u64]) -> Option<u64> {
         let &[first, second, third, kind] = header else { return None };
         is_pointer(kind).then_some(())?;
-        let is_free_threaded = self.python.is_free_threaded();
+        let is_free_threaded = self.is_free_threaded;
         let (object, is_tracked) = if is_free_threaded {
             (second & IS_TRACKED != 0 && second & UNUSED_BITS == 0 && first % 8 == 0).then_some((at, true))?
         } else {

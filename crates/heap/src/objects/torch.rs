@@ -61,7 +61,7 @@ impl Walk<'_> {
         let size = self.allocated_bytes(object).or_else(|| Some(self.allocated_bytes(object - 16)? - 16));
         let size = size.filter(|&size| size <= MOST_BYTES).unwrap_or(LEAST_BYTES);
         let owned = if class.is_storage { self.storage(object) } else { self.search_native(object, size) };
-        Shape { type_name: class.name, bytes: size + 8 + owned.unwrap_or(0) }
+        Shape { type_name: class.name, bytes: size + 8 + owned.unwrap_or(0), is_sole: false }
     }
 
     /// Only what is on the CPU.

@@ -108,7 +108,6 @@ impl Family {
 }
 
 /// Offsets are from the very start of an instance.
-#[derive(Clone)]
 pub struct Type {
     pub address: u64,
     pub name: u32,
@@ -118,15 +117,15 @@ pub struct Type {
     pub item_size: u64,
     pub dict_offset: i64,
     /// Slots and other fields that are declared to hold an object.
-    pub members: Rc<[(u16, Label)]>,
+    pub members: Vec<(u16, Label)>,
     /// The words of which nothing is known.
-    pub unknown: Rc<[u16]>,
+    pub unknown: Vec<u16>,
 }
 
 pub struct Types {
     /// The address of `type`.
     root: u64,
-    pub all: Vec<Type>,
+    pub all: Vec<Rc<Type>>,
     by_address: FxHashMap<u64, usize>,
     pub names: Interner<String>,
 }
@@ -145,7 +144,7 @@ impl Walk<'_> {
         self.types.by_address.get(&address).copied().or_else(|| {
             let kind = self.learn_type(address)?;
             self.types.by_address.insert(address, self.types.all.len());
-            self.types.all.push(kind);
+            self.types.all.push(Rc::new(kind));
             Some(self.types.all.len() - 1)
         })
     }
@@ -193,7 +192,7 @@ impl Walk<'_> {
             self.add_members(base, &mut unknown, &mut members);
         }
         let name = self.type_name(address)?;
-        let (name, members, unknown) = (self.types.names.number(name), members.into(), unknown.into());
+        let name = self.types.names.number(name);
         Some(Type { address, name, family, flags, basic_size, item_size, dict_offset, members, unknown })
     }
 

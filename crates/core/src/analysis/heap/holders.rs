@@ -23,6 +23,7 @@ pub fn of<'a>(readings: &[(usize, &'a Reading)]) -> Vec<Holder<'a>> {
         for (index, (place, &row)) in reading.places.iter().zip(rows).enumerate() {
             let holder = holders.entry(row).or_default();
             holder.add(side, &place.type_name, place.held);
+            holder.torn_objects[side] = holder.torn_objects[side].saturating_add(place.torn_objects);
             let is_top = of_place[index] == row.1
                 && (row.0 == Kind::Shared || row.0 == Kind::Path && !place.step.is_empty());
             if is_top && largest.get(&row).is_none_or(|&bytes| bytes < tree.bytes[index]) {

@@ -10,12 +10,13 @@ use serde::Serialize;
 
 use crate::model::Note;
 use crate::model::heap::{Amount, Heap, Reading};
-use crate::wording::units::{count, percent};
+use crate::wording::units::count;
 
 const OLD: usize = 0;
 const NEW: usize = 1;
-/// More torn objects than this part get a warning.
-const TORN_SHARE: f64 = 0.01;
+/// A holder gets a warning for so many torn objects, if they are this part of those that were read.
+const FEWEST_TORN: u64 = 20;
+const TORN_PART: u64 = 50;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -64,6 +65,7 @@ pub struct Holder<'a> {
     pub item_type: Option<&'a str>,
     pub also: Option<&'a str>,
     pub amounts: Amounts,
+    pub torn_objects: [u64; 2],
     /// What it holds now. Small things count for the type that holds them.
     pub by_type: BTreeMap<&'a str, u64>,
 }
@@ -161,15 +163,19 @@ impl<'a> Survey<'a> {
         Some(start(NEW)? - start(OLD)?)
     }
 
+    /// Of the holders that lost a notable part of their objects, on either side, it names the one that lost the most.
     fn torn_warning(&self) -> Option<Note> {
-        let share = |reading: &Reading| reading.torn_objects as f64 / reading.total.objects.max(1) as f64;
-        let (_, worst) =
-            self.readings.iter().max_by(|left, right| share(left.1).total_cmp(&share(right.1)))?;
+        let named = self.holders.iter().filter(|holder| holder.kind <= Kind::Shared);
+        let sides = named.flat_map(|it| {
+            [OLD, NEW].map(|side| (it.torn_objects[side], it.amounts.0[side].objects, &it.path))
+        });
+        let (torn, _, path) =
+            sides.filter(|&(torn, read, _)| torn >= FEWEST_TORN.max(read / TORN_PART)).max()?;
         let message = format!(
-            "{} objects ({}) changed before they could be read, so their holders may be larger. Read it again in a quieter moment.",
-            count(worst.torn_objects),
-            percent(share(worst))
+            "{path} changed faster than it could be read. {} of its objects were skipped, so it holds more than is shown. \
+             Read it again in a quieter moment.",
+            count(torn)
         );
-        (share(worst) > TORN_SHARE).then(|| Note::new("heap_torn", message))
+        Some(Note::new("heap_torn", message))
     }
 }

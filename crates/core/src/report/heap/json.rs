@@ -19,6 +19,7 @@ pub fn json(survey: &Survey) -> String {
             "also_held_by": holder.also,
             "bytes": amounts.now().bytes,
             "objects": has_objects.then_some(amounts.now().objects),
+            "torn_objects": has_objects.then_some(holder.torn_objects[1]),
             "bytes_change": change(amounts.bytes_change()),
             "objects_change": change(amounts.objects_change()).filter(|_| has_objects),
         })
