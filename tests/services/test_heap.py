@@ -16,6 +16,7 @@ WAIT = "\nprint('ready'); input()\n"
 
 PLANTED = """
     import array, asyncio, collections, contextvars, dataclasses, functools, gc, io, queue, threading, time
+    from xml.etree import ElementTree
     class Session:
         def __init__(self): self.body = blob()
     class Registry:
@@ -56,6 +57,7 @@ PLANTED = """
     PARTIAL, BIG = functools.partial(print, blob(3_600_000)), (1 << 30 * 925_000,)
     by_id = {n: Session() for n in range(380)}
     by_age = list(by_id.values())
+    TREE = ElementTree.fromstring("<a>" + f"<b>{0:>10000}</b>" * 400 + "</a>")
     gc.collect(); gc.disable()
     for _ in range(390):
         lost = Session(); lost.me = lost
@@ -88,6 +90,7 @@ TRUTH = {
     "__main__.BIG": 370,
     "__main__.by_id[*]": 380,
     "(garbage in cycles)": 390,
+    "__main__.TREE": 400,
 }
 
 
@@ -234,7 +237,7 @@ def test_what_native_code_holds_is_no_garbage(sh, run, python):
     process = run(source, python)
     sizes = held(heap(sh, process))
     assert sizes["<__main__.Leaked>.body"] == pytest.approx(5_000_000, rel=0.01)
-    assert sizes["(garbage in cycles)"] < MIB and sizes["(resident, but in no object)"] > 98 * MIB
+    assert sizes["(garbage in cycles)"] < MIB and sizes["(resident, in no object)"] > 98 * MIB
     assert "Most of the memory is in no object" in sh.check("tare", "report").stdout
 
 

@@ -10,8 +10,12 @@ use crate::source::PAGE;
 /// In the word before a block of glibc's: the block before it is in use; it is a mapping of its own.
 const FOLLOWS_USED: u64 = 1;
 const IS_MAPPING: u64 = 2;
-/// Python's own allocator has the smaller ones, and puts no size before them.
-const SMALLEST_UNKNOWN_BLOCK: u64 = 528;
+/// Python's own allocator keeps the blocks up to this size in pools. A pool's header gives the last offset at which one fits.
+const SMALL_BYTES: u64 = 512;
+const POOL_BYTES: u64 = 16 << 10;
+const POOL_HEADER_BYTES: u64 = 48;
+const POOL_SIZE_CLASS: u16 = 36;
+const POOL_LAST_OFFSET: u16 = 44;
 
 /// mimalloc, the allocator of a free-threaded Python, divides segments into slices. Each segment begins with their records.
 const SEGMENT_BYTES: u64 = 32 << 20;
@@ -32,7 +36,6 @@ impl Walk<'_> {
 
     /// The size of the block of mimalloc that begins here.
     fn mimalloc_bytes(&mut self, start: u64) -> Option<u64> {
-        (self.is_free_threaded && is_pointer(start)).then_some(())?;
         // The first object is a module, and so is in a segment.
         let known = self.slots.address(*self.slot_of.get(1)?);
         (self.segment_secret(start)? == self.segment_secret(known)?).then_some(())?;
@@ -60,14 +63,33 @@ impl Walk<'_> {
         (next & FOLLOWS_USED != 0 && next & 8 == 0 && (16..1 << 32).contains(&next)).then_some(size - 8)
     }
 
-    /// For a word of a C type that leads to no object. If the type takes part in collections, its block may refer to some.
-    pub(super) fn unknown_block(&mut self, word: u64, may_refer: bool) -> Option<u64> {
-        let bytes = self
-            .mimalloc_bytes(word)
-            .or_else(|| self.allocated_bytes(word))
-            .filter(|&bytes| bytes >= SMALLEST_UNKNOWN_BLOCK)?;
+    /// The size of the block in one of Python's pools that begins here.
+    fn pooled_bytes(&mut self, start: u64) -> Option<u64> {
+        let pool = Some(start & !(POOL_BYTES - 1)).filter(|&it| self.memory.source.is_data(it))?;
+        let size = (u64::from(self.memory.narrow_field(pool, POOL_SIZE_CLASS)?) + 1) * ALIGNMENT;
+        let last = u64::from(self.memory.narrow_field(pool, POOL_LAST_OFFSET)?);
+        let offset = (start - pool).checked_sub(POOL_HEADER_BYTES)?;
+        (size <= SMALL_BYTES && last + size == POOL_BYTES && offset.is_multiple_of(size)).then_some(size)
+    }
+
+    /// For a word of a C type that leads to no object. If the type takes part in collections, its block may refer to some,
+    /// and a small one may be a structure that leads on, so many `levels` deep.
+    pub(super) fn unknown_block(&mut self, word: u64, levels: u8) -> Option<u64> {
+        (is_pointer(word) && word.is_multiple_of(ALIGNMENT) && self.memory.source.is_data(word))
+            .then_some(())?;
+        let pooled = if self.is_free_threaded { self.mimalloc_bytes(word) } else { self.pooled_bytes(word) };
+        let bytes = pooled.or_else(|| self.allocated_bytes(word).filter(|&bytes| bytes > SMALL_BYTES))?;
+        if bytes <= SMALL_BYTES {
+            (levels > 0 && self.buffers.insert(word)).then_some(())?;
+            let further = |address: u64| {
+                let word =
+                    self.memory.word(address).filter(|&word| !self.link_if_object(word, Label::UNKNOWN))?;
+                self.unknown_block(word, levels - 1)
+            };
+            return Some(bytes + (word..word + bytes).step_by(8).filter_map(further).sum::<u64>());
+        }
         let bytes = Some(self.buffer(word, bytes)).filter(|&bytes| bytes > 0)?;
-        if may_refer {
+        if levels > 0 {
             // Pages that were never written hold no references, and reading would map them.
             let all = word..word + bytes;
             let runs = if bytes < LARGE_BYTES { vec![all] } else { self.memory.source.resident(all) };

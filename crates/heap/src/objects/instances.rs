@@ -48,7 +48,8 @@ impl Walk<'_> {
             // An instance may be shorter than its type says, as a time without a zone is.
             let word = self.memory.field(object, offset).unwrap_or(0);
             if !self.link_if_object(word, Label::UNKNOWN) && kind.family == Family::Other {
-                bytes += self.unknown_block(word, kind.flags & IS_COLLECTED != 0).unwrap_or(0);
+                bytes +=
+                    self.unknown_block(word, if kind.flags & IS_COLLECTED == 0 { 0 } else { 2 }).unwrap_or(0);
             }
         }
         bytes += self.attributes(object, kind, inline).unwrap_or(0);

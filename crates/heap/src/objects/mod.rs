@@ -3,6 +3,7 @@
 //! Each of those three is a *tier*. An object belongs to the first tier that reaches it, so a global does not lose its bytes to
 //! a local variable that also has it, nor to garbage.
 
+mod assemble;
 mod blocks;
 mod buffers;
 mod containers;
@@ -246,46 +247,5 @@ impl Walk<'_> {
             return Err(Stop::TooLarge);
         }
         if (self.progress)(self.slot_of.len() as u64 - 1) { Ok(()) } else { Err(Stop::Cancelled) }
-    }
-
-    fn into_graph(self) -> Graph {
-        let Self { slots, slot_of, mut references, mut labels, tiers, roots, pending, mut names, .. } = self;
-        drop(pending);
-        let (rank, mut nodes) = (slots.into_ranks(), vec![ROOT; slot_of.len()]);
-        (0..).zip(slot_of).skip(1).for_each(|(node, slot)| nodes[rank(slot)] = node);
-        let (mut read, mut written) = (0, 0);
-        for (node, end) in (0..).zip(&mut references.ends).skip(1) {
-            let first_of_tier = tiers.iter().copied().rfind(|&first| first <= node).unwrap_or(ROOT);
-            for at in read..*end as usize {
-                let target = nodes[rank(references.targets[at])];
-                if target >= first_of_tier {
-                    (references.targets[written], labels[written]) = (target, labels[at]);
-                    written += 1;
-                }
-            }
-            read = std::mem::replace(end, written as u32) as usize;
-        }
-        references.targets.truncate(written);
-        labels.truncate(written);
-        references.first_of_root = written as u32;
-        let (shape_of, shapes, type_names) = (self.shape_of, self.shapes.values, self.types.names.values);
-        let mut graph = Graph {
-            references,
-            labels,
-            shape_of,
-            shapes,
-            type_names,
-            steps: Vec::new(),
-            partly_read: self.partly_read,
-        };
-        let known = roots.into_iter().filter_map(|(slot, label, first_of_tier)| {
-            Some((nodes[rank(slot)], label)).filter(|root| root.0 >= first_of_tier)
-        });
-        let unknown = strays::held_from_outside(&graph, &self.counts.unwrap_or_default(), &mut names);
-        for (node, label) in known.chain(unknown) {
-            graph.references.targets.push(node);
-            graph.labels.push(label);
-        }
-        Graph { steps: names.into_steps(), ..graph }
     }
 }

@@ -113,11 +113,11 @@ impl<'a> Survey<'a> {
         let mut survey = Self { heap, readings, holders, types, warnings };
         if let Some([old, new]) = survey.unexplained_bytes() {
             let amounts = Amounts([old, new].map(|bytes| Amount { bytes, objects: 0 }));
-            let path = "(resident, but in no object)".to_owned();
+            let path = "(resident, in no object)".to_owned();
             survey.holders.push(Holder { kind: Kind::Unexplained, path, amounts, ..Holder::default() });
         }
         // With one side, all of it is a change.
-        let order = |amounts: Amounts| Reverse((amounts.bytes_change(), amounts.now().bytes));
+        let order = |amounts: Amounts| Reverse((amounts.bytes_change().max(0), amounts.now().bytes));
         survey.holders.sort_by_key(|it| (it.kind.max(Kind::Garbage), order(it.amounts)));
         survey.types.sort_by_key(|it| order(it.1));
         survey.warnings.extend(survey.torn_warning());

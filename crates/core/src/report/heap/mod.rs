@@ -4,18 +4,23 @@ mod json;
 
 use std::cmp::Reverse;
 
+use unicode_width::UnicodeWidthStr;
+
 pub use self::json::json;
 use super::Align::{Left, Right};
 use super::Table;
 use super::outline::{Block, Room, brief_command};
 use crate::analysis::heap::{Amounts, Holder, Kind, Survey};
 use crate::model::heap::{Amount, ProcessHeap};
-use crate::wording::shorten_middle;
 use crate::wording::units::{MISSING, bytes, count, counted, or_missing, seconds};
+use crate::wording::{shorten, shorten_middle};
 
 /// Less resident memory outside of objects than this is usual: the interpreter's own, and what allocators keep free.
 const NOTABLE_BYTES: u64 = 64 << 20;
+/// In columns. A figure's include the gaps.
+const FIGURE_WIDTH: usize = 11;
 const NARROWEST_PATH: usize = 24;
+const NARROWEST_CONTENTS: usize = 15;
 
 pub fn title(survey: &Survey, room: Room) -> String {
     let command = brief_command(&survey.heap.command, room.width.saturating_sub(8));
@@ -141,12 +146,19 @@ fn holders(survey: &Survey, room: Room) -> Table {
         Kind::Garbage | Kind::Unexplained => true,
     };
     let (shown, cut): (Vec<_>, Vec<_>) = survey.holders.iter().zip(is_chosen).partition(is_shown);
-    // A path's end says the most, and its type gives way first.
-    let path_width =
-        room.width.saturating_sub(if survey.has_changes() { 50 } else { 38 }).max(NARROWEST_PATH);
+    // A path's end says the most, and what it contains gives way first.
+    let text_width = room.width.saturating_sub(FIGURE_WIDTH * (2 + usize::from(survey.has_changes())));
+    let path = |it: &Holder| {
+        shorten_middle(&it.path, text_width.saturating_sub(NARROWEST_CONTENTS).max(NARROWEST_PATH))
+    };
+    let widest_path = shown.iter().map(|it| path(it.0).width()).max().unwrap_or(0);
     let row = |holder: &Holder| {
         let also = holder.also.filter(|_| holder.kind == Kind::Shared).map(|also| format!(" with {also}"));
-        let cells = [shorten_middle(&holder.path, path_width), contents(holder) + &also.unwrap_or_default()];
+        let contents = contents(holder) + &also.unwrap_or_default();
+        let cells = [
+            path(holder),
+            shorten(&contents, text_width.saturating_sub(widest_path).max(NARROWEST_CONTENTS)),
+        ];
         (holder.amounts, holder.kind != Kind::Unexplained, cells)
     };
     let (named, last): (Vec<_>, Vec<_>) = shown.iter().map(|it| row(it.0)).partition(|row| row.1);
