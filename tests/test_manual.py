@@ -103,7 +103,19 @@ def test_links_lead_somewhere():
 
 @pytest.mark.parametrize(
     "words",
-    [["run"], ["attach"], ["dump"], ["heap"], ["top"], ["scale"], ["compare"], ["bench"], ["report"], ["diff"], []],
+    [
+        ["run"],
+        ["attach"],
+        ["dump"],
+        ["heap"],
+        ["top"],
+        ["scale"],
+        ["compare"],
+        ["bench"],
+        ["report"],
+        ["diff"],
+        [],
+    ],
 )
 def test_help_has_examples(sh, words):
     assert "Examples:" in sh.check("tare", *words, "--help").stdout

@@ -28,7 +28,7 @@ class Session:
 
 
 def tangle(objects: int) -> Link:
-    """The worst for reading and for dominators: one long chain in random order, with random references across."""
+    """The worst case: one long chain in random order, with random references across."""
     links = [Link() for _ in range(objects // 2)]
     random.seed(1)
     random.shuffle(links)

@@ -18,9 +18,13 @@ def test_tiles_fill_the_treemap_in_proportion(sh, show):
     tiles = {
         tile.locator(".name").text_content(): tile.bounding_box() for tile in tab.locator(".treemap li").all()
     }
-    shares = {name: box["width"] * box["height"] / whole["width"] / whole["height"] for name, box in tiles.items()}
+    shares = {
+        name: box["width"] * box["height"] / whole["width"] / whole["height"] for name, box in tiles.items()
+    }
     assert shares == pytest.approx({path: size / 80e6 for path, size in sizes.items()}, abs=0.003)
     for name, box in (tile for tile in tiles.items() if shares[tile[0]] > 0.01):
         point = [box["x"] + box["width"] / 2, box["y"] + box["height"] / 2]
-        assert tab.evaluate("([x, y]) => document.elementFromPoint(x, y).closest('li').title", point).startswith(name)
+        assert tab.evaluate(
+            "([x, y]) => document.elementFromPoint(x, y).closest('li').title", point
+        ).startswith(name)
     assert tab.locator(".grown .name").all_text_contents() == ["shop.REGISTRY.sessions"]

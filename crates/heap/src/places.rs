@@ -57,9 +57,8 @@ pub fn sum_up(graph: &Graph, dominators: &[Node], familiar: &mut Familiar) -> Re
     places.name_all(dominators);
     let reused = places.count_reused();
     let [mut live, mut garbage] = [(); 2].map(|()| vec![Amount::default(); graph.type_names.len()]);
-    for node in 1..dominators.len() {
-        let (shape, table) =
-            (graph.shape(node as Node), if dominators[node] == NONE { &mut garbage } else { &mut live });
+    for (node, &dominator) in (0..).zip(dominators).skip(1) {
+        let (shape, table) = (graph.shape(node), if dominator == NONE { &mut garbage } else { &mut live });
         table[shape.type_name as usize] += Amount { objects: 1, bytes: shape.bytes };
     }
     live.iter_mut().zip(&garbage).for_each(|(all, &garbage)| *all += garbage);

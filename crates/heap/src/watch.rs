@@ -19,7 +19,8 @@ const PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(6
 const REST_FACTOR: u32 = 20;
 /// A process is read again once it has gained this much.
 const GAIN_BYTES: u64 = 512 << 10;
-const LIMIT: Limit = Limit(8 << 30);
+/// tare may share the program's limit on memory, so it gives up on a larger heap.
+const MOST_OBJECTS: u64 = 20_000_000;
 const MOST_PROCESSES: usize = 64;
 const MOST_HOLDERS: usize = 16;
 
@@ -93,10 +94,10 @@ impl Watched {
         let now = resident_bytes(pid)?;
         (now >= *self.resident_bytes.get_or_insert(now) + GAIN_BYTES).then_some(())?;
         self.resident_bytes = Some(now);
-        (now <= LIMIT.0).then_some(())?;
         // One that fails is opened anew, since it may have become another program.
-        let mut process = self.process.take().or_else(|| Process::open(pid, LIMIT).ok())?;
-        let reading = process.read_heap(&mut |_| !is_over.load(Relaxed)).ok()?;
+        let mut process = self.process.take().or_else(|| Process::open(pid, Limit::DEFAULT).ok())?;
+        let reading =
+            process.read_heap(&mut |objects| objects <= MOST_OBJECTS && !is_over.load(Relaxed)).ok()?;
         self.process = Some(process);
         let oldest_s = reading.started_unix_s - age.as_secs_f64() * 2.0 / 3.0;
         let old = self.readings.iter().take_while(|it| it.started_unix_s < oldest_s).count();
