@@ -1,33 +1,20 @@
 //! The heap. Where memory runs out, as under `ulimit -v`, it ends with a clear error: Rust would abort with a backtrace.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 const MESSAGE: &[u8] = b"tare: out of memory; raise the limit (`ulimit -v`), or use a smaller profile\n";
 
 pub static EXIT_CODE: AtomicU8 = AtomicU8::new(crate::FAILED);
 
-/// Blocks from this size on get huge pages, once [`use_huge_pages_for_tables`] is called.
-const TABLE_BYTES: usize = 4 << 20;
-static HAS_HUGE_TABLES: AtomicBool = AtomicBool::new(false);
-
 pub struct Checked;
 
-fn checked(block: *mut u8, size: usize) -> *mut u8 {
+fn checked(block: *mut u8) -> *mut u8 {
     if block.is_null() {
         // SAFETY: the message is readable for its length, and neither call allocates.
         unsafe {
             libc::write(libc::STDERR_FILENO, MESSAGE.as_ptr().cast(), MESSAGE.len());
             libc::_exit(EXIT_CODE.load(Relaxed).into());
-        }
-    }
-    if size >= TABLE_BYTES && HAS_HUGE_TABLES.load(Relaxed) {
-        // The advice covers the block's whole mapping, since a split one could only grow by being copied.
-        let before = block.addr() % rustix::param::page_size();
-        // SAFETY: the block is the allocator's, and the advice keeps the contents of the pages.
-        unsafe {
-            let length = before + libc::malloc_usable_size(block.cast());
-            libc::madvise(block.wrapping_sub(before).cast(), length, libc::MADV_HUGEPAGE);
         }
     }
     block
@@ -37,30 +24,23 @@ fn checked(block: *mut u8, size: usize) -> *mut u8 {
 unsafe impl GlobalAlloc for Checked {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the same contract.
-        checked(unsafe { System.alloc(layout) }, layout.size())
+        checked(unsafe { System.alloc(layout) })
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the same contract.
-        checked(unsafe { System.alloc_zeroed(layout) }, layout.size())
+        checked(unsafe { System.alloc_zeroed(layout) })
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller keeps the same contract.
-        checked(unsafe { System.realloc(block, layout, size) }, size)
+        checked(unsafe { System.realloc(block, layout, size) })
     }
 
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: the caller keeps the same contract.
         unsafe { System.dealloc(block, layout) }
     }
-}
-
-/// For work that looks things up all over tables of many megabytes, which small pages make much slower.
-pub fn use_huge_pages_for_tables() {
-    // SAFETY: the setting only changes where blocks come from.
-    unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, TABLE_BYTES as i32) };
-    HAS_HUGE_TABLES.store(true, Relaxed);
 }
 
 /// Has all threads share one heap whose first megabytes are huge pages, which saves an eighth of a short recording's cost.

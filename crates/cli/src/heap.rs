@@ -73,7 +73,6 @@ pub fn main(args: Args) -> Result<ExitCode> {
     let destination = Destination::resolve(args.output.as_deref(), Kind::Heap)?;
     let output = Output::new(None, Some(args.format), &[])?;
 
-    crate::allocator::use_huge_pages_for_tables();
     let is_told_to_end = crate::attach::told_to_end()?;
     let mut reader = Reader { is_told_to_end: &is_told_to_end, failures };
     let (processes, warnings) = reader.read(readable, args.duration)?;
