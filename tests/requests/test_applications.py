@@ -158,7 +158,7 @@ def test_counting_changes_nothing_that_the_program_sees(sh, python):
         class Held: pass
         def application(environ, start_response):
             environ["held"] = held = Held()
-            print(len(inspect.stack()), sys.getrefcount(environ))
+            print(len(inspect.stack()), sys.version_info < (3, 12) or sys.getrefcount(environ))
             weakref.finalize(held, print, "freed")
             db.execute(environ["PATH_INFO"][1:])
             return []

@@ -101,7 +101,8 @@ pub(super) const ASGI: usize = 1;
 
 const QUERY: &[(Fact, &str)] = &[(Statement, "query")];
 const OWN_QUERY: &[(Fact, &str)] = &[(Statement, "self._query")];
-const PSYCOPG_QUERY: &[(Fact, &str)] = &[(Statement, "query"), (Statement, "self._query.query")];
+const PSYCOPG_QUERY: &[(Fact, &str)] =
+    &[(Statement, "pgq.query"), (Statement, "query"), (Statement, "self._query.query")];
 const ENVIRON: &[(Fact, &str)] = &[(Method, "environ[REQUEST_METHOD]"), (Path, "environ[PATH_INFO]")];
 const OWN_ENVIRON: &[(Fact, &str)] =
     &[(Method, "self.environ[REQUEST_METHOD]"), (Path, "self.environ[PATH_INFO]")];
@@ -110,7 +111,7 @@ const DJANGO: &[(Fact, &str)] =
 
 #[rustfmt::skip]
 #[cfg_attr(panic = "abort", unsafe(link_section = ".known"))]
-pub(super) static KNOWN: [Known; 43] = [
+pub(super) static KNOWN: [Known; 44] = [
     row(Role::Application, "", &[], &[(Method, "$[REQUEST_METHOD]"), (Path, "$[PATH_INFO]")]),
     row(Role::Application, "", &[], &[
         (Method, "$[method]"), (Path, "$[path]"),
@@ -148,9 +149,10 @@ pub(super) static KNOWN: [Known; 43] = [
     row(Role::Pool, "anyio/_backends/_asyncio.py", &["WorkerThread.run", "WorkerThread._run_job"], &[(Future, "future")]),
     row(Role::DriversThread, "aiosqlite/core.py", &["Connection.run", "_connection_worker_thread"], &[]),
 
-    row(Role::Driver, "psycopg/cursor.py", &["Cursor.execute", "Cursor.executemany"], PSYCOPG_QUERY),
-    row(Role::Driver, "psycopg/cursor_async.py", &["AsyncCursor.execute", "AsyncCursor.executemany"], PSYCOPG_QUERY),
-    // A cursor has the text of a composed statement only once that has run.
+    row(Role::Driver, "psycopg/cursor.py", &["BaseCursor._execute_gen", "Cursor.executemany"], PSYCOPG_QUERY),
+    row(Role::Driver, "psycopg/_cursor_base.py", &["BaseCursor._execute_gen"], PSYCOPG_QUERY),
+    row(Role::Driver, "psycopg/cursor_async.py", &["AsyncCursor.executemany"], PSYCOPG_QUERY),
+    // While the server works, that generator is suspended.
     row(Role::Database, "psycopg/connection.py", &["Connection.wait"], &[(Statement, "gen>pgq.query")]),
     row(Role::Database, "psycopg/connection_async.py", &["AsyncConnection.wait"], &[(Statement, "gen>pgq.query")]),
     row(Role::Database, "psycopg/connection.py", &["Connection.commit"], &[]),
