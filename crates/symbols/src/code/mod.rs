@@ -33,7 +33,8 @@ impl Code {
 
     /// One line of a template that is interpreted, as Django's are.
     pub fn of_template(file: String, line: u32) -> Self {
-        let (name, template) = ("render".to_owned(), Some(Template::at_line(line)));
+        let (name, template) =
+            (file.rsplit('/').next().unwrap_or_default().to_owned(), Some(Template::at_line(line)));
         // One instruction, on the second line.
         let positions = vec![0x80 | 13 << 3, 2];
         Self { name, file, first_line: 1, addresses: CodeAddresses::default(), template, positions }

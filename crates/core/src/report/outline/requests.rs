@@ -14,6 +14,7 @@ use crate::wording::{brief_statement, shorten_middle};
 /// Of the requests' time, or without them of the wall time.
 const NOTABLE: f64 = 0.02;
 const LEAST_NOTABLE_NS: u64 = 20_000_000;
+const FEWEST_STATEMENTS: usize = 2;
 /// With this share, a request's line gets a row of its own where it does not fit beside the name.
 const MAJOR: f64 = 0.1;
 /// Of an expression, in columns.
@@ -44,7 +45,12 @@ pub fn tables(summary: &Summary, room: Room) -> Vec<Block> {
         |times: &mut dyn Iterator<Item = u64>| times.take(rows).take_while(|&ns| ns >= least_ns).count();
 
     let (queries, peers) = (&summary.requests.queries, peers::rows(summary));
-    let queries = queries.split_at(shown(&mut queries.iter().map(|query| query.time_ns)));
+    // A real application spreads its database's time over dozens of statements, and the first are still asked for.
+    let database_ns = queries.iter().map(|query| query.time_ns).fold(0, u64::saturating_add);
+    let fewest = if summary.is_serving() && database_ns >= notable_ns { FEWEST_STATEMENTS } else { 0 };
+    let times = || queries.iter().map(|query| query.time_ns);
+    let queries = queries
+        .split_at(shown(&mut times()).max(times().take(fewest.min(rows)).filter(|&ns| ns > 0).count()));
     let peers = peers.split_at(shown(&mut peers.iter().map(|peer| peer.wait_ns)));
     let tables = [requests(summary, room), statements(summary, queries, room), of_peers(peers, least_ns)];
     tables.into_iter().flatten().collect()

@@ -20,6 +20,8 @@ pub struct Names {
     unrouted: FxHashMap<LabelId, (String, String)>,
     /// Routes that ASGI applications have below a prefix.
     mounted: FxHashSet<String>,
+    /// By a path without its ids, its route, where that is a regular expression which [`matches`] cannot follow.
+    irregular: FxHashMap<String, String>,
 }
 
 impl Names {
@@ -62,7 +64,13 @@ impl Names {
             self.learn(&route, outbox);
             self.routes.insert(declared.to_owned(), route);
         }
-        self.routes.get(declared).cloned()
+        let route = self.routes.get(declared)?.clone();
+        if route.contains(['(', '?']) && !matches(&route, path) && self.irregular.len() < ROUTES.most {
+            let path = without_ids(path);
+            self.rename(&route, |unrouted| unrouted == path, outbox);
+            self.irregular.insert(path, route.clone());
+        }
+        Some(route)
     }
 
     /// Nothing if it is only the prefix, as that of a mount is.
@@ -76,7 +84,11 @@ impl Names {
     }
 
     fn learn(&mut self, route: &str, outbox: &mut Outbox) {
-        for (label, (method, _)) in self.unrouted.extract_if(|_, (_, path)| matches(route, path)) {
+        self.rename(route, |path| matches(route, path), outbox);
+    }
+
+    fn rename(&mut self, route: &str, has_it: impl Fn(&str) -> bool, outbox: &mut Outbox) {
+        for (label, (method, _)) in self.unrouted.extract_if(|_, (_, path)| has_it(path)) {
             outbox.rename(label, format!("{method} {route}"));
         }
     }
@@ -84,7 +96,10 @@ impl Names {
     fn likeliest(&self, path: &str) -> Option<String> {
         let routes = self.routes.values().chain(&self.mounted).filter(|route| matches(route, path));
         let literal = |route: &&String| route.split('/').filter(|part| !is_variable(part)).count();
-        routes.max_by_key(|route| (literal(route), *route)).cloned()
+        routes
+            .max_by_key(|route| (literal(route), *route))
+            .or_else(|| self.irregular.get(&without_ids(path)))
+            .cloned()
     }
 }
 
@@ -216,6 +231,12 @@ mod tests {
                 .chain(["GET /nowhere".into()])
                 .collect::<Vec<_>>()
         );
+    }
+
+    #[test]
+    fn a_route_that_takes_any_path_gets_the_time_before_routing_too() {
+        let routes = [None, Some((Fact::Route, r"^((?:\w+/)*)$")), None];
+        assert_eq!(names(routes.map(|route| ("/a/b/7/".to_owned(), route))), [r"GET /((?:\w+/)*)"; 3]);
     }
 
     #[test]
