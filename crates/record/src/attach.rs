@@ -43,16 +43,20 @@ impl Process {
         Ok(Attachment(Pipeline::start(Session::default(), LONG_POLL_NS, checkpoint, reader)?))
     }
 
-    pub fn dump(self) -> Result<Dump, Error> {
+    pub fn dump(self, with_locals: bool) -> Result<Dump, Error> {
         const MOST_BATCHES: usize = 4096;
         let (sender, batches) = mpsc::sync_channel(MOST_BATCHES);
         // The kernel lets go of whatever a thread still traces when it ends.
-        let reader = std::thread::Builder::new().spawn(move || dump(self.pid, self.may_stop, sender))?;
+        let reader =
+            std::thread::Builder::new().spawn(move || dump(self.pid, self.may_stop, with_locals, sender))?;
         let events: Vec<_> = batches.iter().flatten().collect();
-        let (images, outside) =
+        let (images, deadlocks, outside) =
             reader.join().map_err(|_| io::Error::other("a fault in tare; please report it"))?;
-        let dump =
-            Sink::new(Session::default(), LONG_POLL_NS, None).dump(events.into_iter(), images, outside);
+        let dump = Sink::new(Session::default(), LONG_POLL_NS, None).dump(
+            events.into_iter(),
+            (images, deadlocks),
+            outside,
+        );
         if dump.processes.is_empty() { Err(Error::Refused(self.pid, Refusal::Ended)) } else { Ok(dump) }
     }
 }

@@ -4,7 +4,7 @@ mod arch;
 mod linux;
 
 pub use arch::{CALLEE_SAVED, LINK_BYTES, newest_form};
-pub use linux::{descriptors, limits, memory, pages, perf, proc, ptrace, sched, sockets};
+pub use linux::{descriptors, holders, limits, memory, pages, perf, proc, ptrace, sched, sockets};
 use tare_wire::record::Registers;
 
 /// A thread's registers and native stack at one instant.

@@ -9,7 +9,7 @@ use crate::model::{
 };
 
 /// The process and the id of those that would be idle in a recording in which nothing moved.
-pub fn idle_threads(Dump { code, processes }: &Dump) -> FxHashSet<(ProcessId, u32)> {
+pub fn idle_threads(Dump { code, processes, .. }: &Dump) -> FxHashSet<(ProcessId, u32)> {
     const LENGTH_NS: u64 = 1_000_000_000;
     let blockers: FxHashMap<_, _> = code.waits.iter().map(|wait| (wait.stack, wait.on)).collect();
     let mut builder = ProfileBuilder::new(Profile {

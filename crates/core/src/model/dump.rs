@@ -2,12 +2,14 @@
 
 use serde::Serialize;
 
-use super::{ProcessId, Profile, StackId};
+use super::{Locals, ProcessId, Profile, StackId, WaitsFor};
 
 pub struct Dump {
     /// The processes, stacks and warnings, without any cost.
     pub code: Profile,
     pub processes: Vec<DumpedProcess>,
+    /// The ids of each cycle's threads, of which each waits for the next.
+    pub deadlocks: Vec<Vec<u32>>,
 }
 
 pub struct DumpedProcess {
@@ -16,6 +18,8 @@ pub struct DumpedProcess {
     pub is_stopped: bool,
     pub threads: Vec<DumpedThread>,
     pub tasks: Vec<DumpedTask>,
+    /// The same of its tasks, by their places.
+    pub task_deadlocks: Vec<Vec<usize>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -34,6 +38,8 @@ pub struct DumpedThread {
     pub stack: Option<StackId>,
     pub request: Option<String>,
     pub statement: Option<String>,
+    pub waits_for: Option<WaitsFor>,
+    pub locals: Vec<Locals>,
 }
 
 pub struct DumpedTask {
@@ -41,4 +47,6 @@ pub struct DumpedTask {
     pub stack: Option<StackId>,
     pub request: Option<String>,
     pub statement: Option<String>,
+    pub waits_for: Option<WaitsFor>,
+    pub locals: Vec<Locals>,
 }

@@ -41,6 +41,7 @@ macro_rules! fields {
 }
 
 without_text!(bool, i32, u32, u64, f64, (u32, u64));
+without_text!(WaitKind);
 without_text!(
     EntryGroup,
     Io,
@@ -84,10 +85,13 @@ fields! {
     Slices { width_ns pieces },
     Note { code message },
 
-    Dump { code processes },
-    DumpedProcess { id is_stopped threads tasks },
-    DumpedThread { tid name state holds_gil stack request statement },
-    DumpedTask { name stack request statement },
+    Dump { code processes deadlocks },
+    DumpedProcess { id is_stopped threads tasks task_deadlocks },
+    DumpedThread { tid name state holds_gil stack request statement waits_for locals },
+    DumpedTask { name stack request statement waits_for locals },
+    WaitsFor { kind detail holder_pid holder_tid holder_task taken_at is_endless },
+    Locals { depth variables },
+    Variable { name value },
 
     Comparisons { kind started_unix_s machine comparisons },
     Machine {

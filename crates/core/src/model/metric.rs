@@ -50,6 +50,10 @@ metrics! {
     System: "system_ms", Count;
     /// The time that other threads waited for the GIL while this stack held it.
     GilHeld: "gil_held_ns", Nanoseconds;
+    /// The same for a lock whose holder is known.
+    LockHeld: "lock_held_ns", Nanoseconds;
+    /// The time that a thread waited here in a cycle of threads that wait for each other.
+    Deadlocked: "deadlocked_ns", Nanoseconds;
     /// The time that asyncio's tasks were suspended, summed over tasks.
     Await: "await_ns", Nanoseconds;
     /// Of tasks that had stayed at that place for half of the time in which their process had had tasks.
@@ -79,6 +83,7 @@ metrics! {
 impl Metric {
     // Those that are measured together.
     pub const WAITING: [Self; 2] = [Self::Wait, Self::GilWait];
+    pub const LOCKS: [Self; 2] = [Self::LockHeld, Self::Deadlocked];
     pub const ASYNCIO: [Self; 6] =
         [Self::Await, Self::Unmoved, Self::Ready, Self::LoopHeld, Self::LoopBlocked, Self::LongSteps];
     pub const MEMORY: [Self; 3] = [Self::Allocated, Self::PeakResident, Self::Copied];

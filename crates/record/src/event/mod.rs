@@ -2,6 +2,7 @@
 //! the profile's numbers.
 
 mod counts;
+mod dump;
 mod sample;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -16,6 +17,7 @@ use tare_wire::python::{Frame, Symbols};
 use tare_wire::shared::Shortfall;
 
 pub use self::counts::*;
+pub use self::dump::*;
 pub use self::sample::*;
 pub use tare_symbols::code::Code;
 
@@ -180,12 +182,20 @@ pub struct Seen {
     pub threads: Vec<(u32, ThreadState, Vec<LabelId>)>,
     pub gil_holder: Option<u32>,
     pub tasks: Vec<SeenTask>,
+    pub waits: SeenWaits,
+    pub locals: SeenLocals,
 }
 
 pub struct SeenTask {
     pub name: String,
     pub frames: Vec<Frame>,
     pub labels: Vec<LabelId>,
+    pub address: u64,
+    /// For each frame, its own and its code object's.
+    pub addresses: Vec<(u64, u64)>,
+    /// What it awaits, or zero, and whether that is done.
+    pub future: u64,
+    pub is_ready: bool,
 }
 
 #[derive(Clone, Default)]

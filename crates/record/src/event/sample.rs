@@ -33,6 +33,8 @@ pub enum Stack {
     Parked,
     /// Where the thread was last captured with the GIL, or else where it will be next.
     WithGil,
+    /// Where the thread was last captured.
+    Sampled,
     Unknown,
 }
 

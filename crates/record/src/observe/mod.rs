@@ -1,5 +1,8 @@
 //! Reads from outside what holds still in a process, whichever source samples it.
 
+pub mod frames;
+pub mod locals;
+pub mod locks;
 pub mod memory;
 pub mod names;
 pub mod pacing;

@@ -3,6 +3,7 @@
 mod counts;
 mod cutting;
 mod dump;
+mod dump_details;
 mod entries;
 mod finish;
 mod history;

@@ -1,4 +1,5 @@
 pub mod descriptors;
+pub mod holders;
 pub mod limits;
 pub mod memory;
 pub mod pages;

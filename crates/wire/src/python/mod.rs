@@ -4,11 +4,13 @@
 //! every frame must lead to a real code object.
 
 mod addresses;
+mod contents;
 mod coroutines;
 mod excerpt;
 mod greenlets;
 mod kinds;
 mod layout;
+mod locks;
 mod objects;
 mod own_frames;
 pub mod requests;
@@ -20,6 +22,7 @@ pub use excerpt::Excerpt;
 pub use greenlets::{GreenletLayout, NestingThreads};
 pub use kinds::Kind;
 use layout::*;
+pub use locks::WithBlock;
 pub use objects::{CodeContents, Value};
 pub use own_frames::OwnFrame;
 pub use states::State;

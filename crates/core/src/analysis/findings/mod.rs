@@ -7,6 +7,7 @@ mod entries;
 mod event_loop;
 mod gain;
 mod kernel;
+mod locks;
 mod pauses;
 mod ranks;
 mod spinning;
@@ -36,6 +37,8 @@ impl Summary<'_> {
             kernel::kernel_time,
             waits::mostly_waiting,
             waits::gil_contention,
+            locks::lock_contention,
+            locks::deadlock,
             spinning::spinning_threads,
             region_too_small,
         ];

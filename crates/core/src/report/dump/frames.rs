@@ -3,7 +3,7 @@
 use unicode_width::UnicodeWidthStr;
 
 use crate::analysis::{Origin, Place};
-use crate::model::{Function, Home, Language, Profile, SiteId, StackId};
+use crate::model::{Function, Home, Language, Locals, Profile, SiteId, StackId, Variable};
 use crate::report::{Style, safe};
 use crate::wording::units::{and_more, counted};
 use crate::wording::{function_name, shorten, shorten_middle};
@@ -23,32 +23,57 @@ pub enum Keep {
     Packages,
 }
 
+impl Keep {
+    fn is_program(self, function: &Function) -> bool {
+        match self {
+            Self::All => true,
+            Self::Yours => function.is_yours(),
+            Self::Packages => function.origin() == Origin::User,
+        }
+    }
+}
+
 /// Innermost first.
-pub fn rows(code: &Profile, stack: Option<StackId>, keep: Keep, style: Style) -> Vec<String> {
+pub fn rows(
+    code: &Profile,
+    (stack, locals): (Option<StackId>, &[Locals]),
+    keep: Keep,
+    style: Style,
+) -> Vec<String> {
     let sites: Vec<_> = code.frames(stack).collect();
     let functions: Vec<_> = sites.iter().map(|&site| code.function_of(site)).collect();
     let frames: Vec<_> = sites.iter().copied().zip(kept(&functions, keep)).collect();
-    let mut rows = Vec::new();
+    let (mut rows, mut depth) = (Vec::new(), 0);
     for run in frames.chunk_by(|left, right| if left.1 { left == right } else { !right.1 }) {
         let (site, is_kept) = run[0];
         if is_kept || run.len() == 1 {
-            rows.extend(std::iter::repeat_n(frame(code, site, style), run.len().min(MOST_REPEATS)));
+            for at in depth..depth + run.len().min(MOST_REPEATS) {
+                rows.push(frame(code, site, style));
+                // A library's would bury the program's.
+                let shown = variables(locals, at).filter(|_| keep.is_program(functions[at]));
+                rows.extend(shown.into_iter().flatten().map(|it| variable(it, style)));
+            }
             let more = run.len().saturating_sub(MOST_REPEATS) as u64;
             rows.extend((more > 0).then(|| format!("    … and {} more", counted(more, "time"))));
         } else {
             rows.push(folded(run.iter().map(|frame| code.function_of(frame.0)), style));
         }
+        depth += run.len();
     }
     rows.extend(sites.is_empty().then(|| format!("    {}", Place::UNKNOWN)));
     rows
 }
 
+pub fn variables(locals: &[Locals], depth: usize) -> Option<&[Variable]> {
+    Some(&locals[locals.binary_search_by_key(&depth, |it| it.depth).ok()?].variables)
+}
+
+fn variable(Variable { name, value }: &Variable, style: Style) -> String {
+    shorten(&safe::terminal(&format!("        {name} = {value}")), style.width)
+}
+
 fn kept(functions: &[&Function], keep: Keep) -> Vec<bool> {
-    let is_program = |function: &Function| match keep {
-        Keep::All => true,
-        Keep::Yours => function.is_yours(),
-        Keep::Packages => function.origin() == Origin::User,
-    };
+    let is_program = |function: &Function| keep.is_program(function);
     // With each frame of the program goes the one that it called.
     let mut kept: Vec<_> = (0..functions.len())
         .map(|at| {

@@ -1,6 +1,7 @@
 //! A dump, as text and as JSON.
 
 mod frames;
+mod holders;
 
 use std::hash::Hash;
 
@@ -8,11 +9,14 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use self::frames::Keep;
+use self::holders::{Holders, WaitsForJson};
 use super::outline::{Block, brief_command};
 use super::style::wrap;
 use super::{Style, json, safe, text};
 use crate::analysis::{Place, dump::idle_threads};
-use crate::model::{Dump, DumpedProcess, DumpedThread, Language, Note, Profile, ThreadState};
+use crate::model::{
+    Dump, DumpedProcess, DumpedThread, Language, Locals, Note, Profile, StackId, ThreadState, Variable,
+};
 use crate::wording::shorten;
 use crate::wording::units::{and_more, counted};
 
@@ -21,29 +25,38 @@ const MOST_NAMES: usize = 8;
 const IDLE: &str = "idle";
 
 pub fn text(dump: &Dump, all_frames: bool, style: Style) -> String {
-    let (mut sections, idle) = (Vec::new(), idle_threads(dump));
+    let holders = Holders::new(dump, style);
+    let (mut sections, idle) = (holders.deadlocks(), idle_threads(dump));
     for process in &dump.processes {
         let keep = if all_frames { Keep::All } else { program_of(&dump.code, process) };
-        let section = |head: String, stack| {
+        let section = |head: String, stack, waits_for, locals: &[Locals]| {
             let head = style.bold(&wrap(&safe::terminal(&head), style.width, "  "));
-            format!("{head}\n{}\n", frames::rows(&dump.code, stack, keep, style).join("\n"))
+            let rows = frames::rows(&dump.code, (stack, locals), keep, style).join("\n");
+            format!("{head}\n{}{rows}\n", holders.row(waits_for))
         };
         let state = |thread: &DumpedThread| state(thread, idle.contains(&(process.id, thread.tid)));
         sections.push(style.bold(&title(&dump.code, process, style.width)) + "\n");
-        let mut threads = groups(&process.threads, |thread| (state(thread), thread.stack));
+        let mut threads = groups(&process.threads, |thread| {
+            (state(thread), thread.stack, &thread.waits_for, &thread.locals)
+        });
         // What a hang turns on comes last, where it stays in view.
         threads.sort_by_key(|group| {
             (group[0].holds_gil, state(group[0]) != IDLE, std::cmp::Reverse(group.len()))
         });
-        let mut tasks = groups(&process.tasks, |task| task.stack);
+        let mut tasks = groups(&process.tasks, |task| (task.stack, &task.waits_for, &task.locals));
         tasks.sort_by_key(|group| std::cmp::Reverse(group.len()));
         for group in tasks {
             let head = heading("task", group.iter().map(|task| task.name.clone()), "awaiting");
-            sections.push(section(head, group[0].stack));
+            sections.push(section(head, group[0].stack, &group[0].waits_for, &group[0].locals));
         }
         for group in threads {
             let names = group.iter().map(|thread| format!("{} ({})", shorten(&thread.name, 60), thread.tid));
-            sections.push(section(heading("thread", names, state(group[0])), group[0].stack));
+            sections.push(section(
+                heading("thread", names, state(group[0])),
+                group[0].stack,
+                &group[0].waits_for,
+                &group[0].locals,
+            ));
         }
     }
     let warnings: Vec<_> = dump.code.warnings.iter().cloned().map(Block::Warning).collect();
@@ -52,7 +65,7 @@ pub fn text(dump: &Dump, all_frames: bool, style: Style) -> String {
 }
 
 /// Those with equal keys, in the order in which each first came.
-fn groups<T, K: Eq + Hash>(items: &[T], key: impl Fn(&T) -> K) -> Vec<Vec<&T>> {
+fn groups<'a, T, K: Eq + Hash>(items: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<Vec<&'a T>> {
     let (mut places, mut groups) = (FxHashMap::default(), Vec::<Vec<&T>>::new());
     for item in items {
         let at = *places.entry(key(item)).or_insert(groups.len());
@@ -109,6 +122,8 @@ fn program_of(code: &Profile, process: &DumpedProcess) -> Keep {
 struct DumpJson<'a> {
     threads: Vec<ThreadJson<'a>>,
     tasks: Vec<TaskJson<'a>>,
+    deadlocks: &'a [Vec<u32>],
+    task_deadlocks: Vec<Vec<&'a str>>,
     warnings: &'a [Note],
 }
 
@@ -120,6 +135,7 @@ struct ThreadJson<'a> {
     state: ThreadState,
     is_idle: bool,
     holds_gil: bool,
+    waits_for: Option<WaitsForJson<'a>>,
     frames: Vec<FrameJson<'a>>,
 }
 
@@ -127,6 +143,7 @@ struct ThreadJson<'a> {
 struct TaskJson<'a> {
     pid: Option<u32>,
     name: &'a str,
+    waits_for: Option<WaitsForJson<'a>>,
     frames: Vec<FrameJson<'a>>,
 }
 
@@ -136,33 +153,58 @@ struct FrameJson<'a> {
     file: Option<&'a str>,
     line: Option<u32>,
     language: Language,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    locals: Option<LocalsJson<'a>>,
+}
+
+/// In the order of the code, which has the arguments first.
+struct LocalsJson<'a>(&'a [Variable]);
+
+impl Serialize for LocalsJson<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|it| (&it.name, &it.value)))
+    }
+}
+
+fn frames_json<'a>(code: &'a Profile, stack: Option<StackId>, locals: &'a [Locals]) -> Vec<FrameJson<'a>> {
+    let frame = |(depth, site)| {
+        let Place { function, file, line, language, .. } = Place::of(code, Some(site));
+        FrameJson { function, file, line, language, locals: frames::variables(locals, depth).map(LocalsJson) }
+    };
+    code.frames(stack).enumerate().map(frame).collect()
 }
 
 pub fn json(dump: &Dump) -> String {
-    let (Dump { code, processes }, idle) = (dump, idle_threads(dump));
-    let frame = |site| {
-        let Place { function, file, line, language, .. } = Place::of(code, Some(site));
-        FrameJson { function, file, line, language }
+    let (Dump { code, processes, deadlocks }, idle) = (dump, idle_threads(dump));
+    let task_deadlocks = holders::task_deadlocks(dump);
+    let mut content = DumpJson {
+        threads: Vec::new(),
+        tasks: Vec::new(),
+        deadlocks,
+        task_deadlocks,
+        warnings: &code.warnings,
     };
-    let mut content = DumpJson { threads: Vec::new(), tasks: Vec::new(), warnings: &code.warnings };
     for process in processes {
-        let (pid, frames) =
-            (code.processes[process.id as usize].pid, |stack| code.frames(stack).map(frame).collect());
+        let pid = code.processes[process.id as usize].pid;
         content.threads.extend(process.threads.iter().map(
-            |&DumpedThread { tid, ref name, state, holds_gil, stack, .. }| ThreadJson {
-                pid,
-                tid,
-                name,
-                state,
-                is_idle: idle.contains(&(process.id, tid)),
-                holds_gil,
-                frames: frames(stack),
+            |&DumpedThread { tid, ref name, state, holds_gil, stack, ref waits_for, ref locals, .. }| {
+                ThreadJson {
+                    pid,
+                    tid,
+                    name,
+                    state,
+                    is_idle: idle.contains(&(process.id, tid)),
+                    holds_gil,
+                    waits_for: holders::json(code, waits_for),
+                    frames: frames_json(code, stack, locals),
+                }
             },
         ));
         content.tasks.extend(process.tasks.iter().map(|task| TaskJson {
             pid,
             name: &task.name,
-            frames: frames(task.stack),
+            waits_for: holders::json(code, &task.waits_for),
+            frames: frames_json(code, task.stack, &task.locals),
         }));
     }
     json::document("dump", content)

@@ -1,4 +1,4 @@
-//! Where threads were blocked, who held the GIL meanwhile, and what was set aside as idle.
+//! Where threads were blocked, who held the GIL or a lock meanwhile, and what was set aside as idle.
 
 use super::{Block, Entry, Room, callees, labelled, largest, places, time_of};
 use crate::analysis::lines::Line;
@@ -50,18 +50,17 @@ pub fn table(summary: &Summary, room: Room) -> Vec<Block> {
 
     let headings = &["waiting", "for GIL"][..1 + usize::from(has_gil)];
     let table = places(headings, "where", &entries, room);
-    let holders = has_gil.then(|| gil_holders(summary, notable_ns, room)).flatten();
-    [table, holders, idle(summary, notable_ns)].into_iter().flatten().collect()
+    let gil = has_gil.then(|| holders(summary, (Metric::GilHeld, "for GIL"), notable_ns, room)).flatten();
+    let locks = holders(summary, (Metric::LockHeld, "for a lock"), notable_ns, room);
+    [table, gil, locks, idle(summary, notable_ns)].into_iter().flatten().collect()
 }
 
-fn gil_holders(summary: &Summary, notable_ns: u64, room: Room) -> Option<Block> {
-    let holders = summary.lines.iter().filter(|line| line.cost[Metric::GilHeld] >= notable_ns);
-    let entry = |line: &Line| {
-        Entry::at(summary.place_by(line, Metric::GilHeld), vec![time_of(&line.cost, Metric::GilHeld)])
-    };
+fn holders(summary: &Summary, (held, heading): (Metric, &str), notable_ns: u64, room: Room) -> Option<Block> {
+    let holders = summary.lines.iter().filter(|line| line.cost[held] >= notable_ns);
+    let entry = |line: &Line| Entry::at(summary.place_by(line, held), vec![time_of(&line.cost, held)]);
     let entries: Vec<_> =
-        largest(holders, room.minor_rows, |line| line.cost[Metric::GilHeld]).into_iter().map(entry).collect();
-    places(&["for GIL"], "while this line held it", &entries, room)
+        largest(holders, room.minor_rows, |line| line.cost[held]).into_iter().map(entry).collect();
+    places(&[heading], "while this line held it", &entries, room)
 }
 
 /// Only where the user might miss it: on a line of theirs, or where it is what the program mostly does.

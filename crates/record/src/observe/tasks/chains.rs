@@ -23,6 +23,8 @@ pub struct Chain {
     /// Tells it from an earlier task at its address, where the name does not.
     pub errand: u64,
     pub waiter: Waiter,
+    /// What it awaits, or zero.
+    pub future: u64,
     /// It waits for the end of other tasks.
     pub awaits_tasks: bool,
     /// What it awaited is done, and it waits only for its turn in the loop.
@@ -88,6 +90,7 @@ impl Chains {
             name: numbered.or_else(|| objects::text(python, memory, name)).unwrap_or_default(),
             frames,
             addresses,
+            future,
             waiter: if is_native { self.waiter(known, memory, task) } else { Waiter::Nobody },
             is_ready: is_native && (future == 0 || is_done),
             awaits_tasks: matches!(awaited, Some(Kind::NativeTask | Kind::Gathering)),

@@ -217,10 +217,20 @@ impl Asyncio {
         let tasks = self.tasks(python, memory, 0);
         python.code.guide.tasks = self.list.as_ref().map_or(0, |list| list.running);
         let readers = &mut (&mut self.chains, &mut self.greenlets);
-        let read = |task| read_chain(readers, python, memory, task, &mut labelling, send);
-        let seen =
-            |Chain { name, frames, tags, .. }| SeenTask { name, frames, labels: tags.labels().collect() };
-        tasks.into_iter().filter_map(read).map(seen).collect()
+        let read = |address| {
+            let Chain { name, frames, addresses, tags, future, is_ready, .. } =
+                read_chain(readers, python, memory, address, &mut labelling, send)?;
+            Some(SeenTask {
+                name,
+                frames,
+                labels: tags.labels().collect(),
+                address,
+                addresses,
+                future,
+                is_ready,
+            })
+        };
+        tasks.into_iter().filter_map(read).collect()
     }
 
     /// Sends all awaiting up to the last poll.

@@ -98,7 +98,7 @@ pub fn only_descriptor(pid: u32, call: &BlockedCall, on: Blocker) -> Option<i32>
     }
 }
 
-fn polled(pid: u32, call: &BlockedCall) -> Vec<i32> {
+pub fn polled(pid: u32, call: &BlockedCall) -> Vec<i32> {
     let [first, second, ..] = call.arguments;
     if call.number.map(tare_sys::newest_form) == Some(libc::SYS_pselect6) {
         return selected(pid, first as i32, &call.arguments[1..3]);

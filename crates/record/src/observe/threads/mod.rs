@@ -2,6 +2,7 @@
 
 mod blockers;
 mod dormant;
+mod place;
 mod watch;
 
 use std::ops::Range;
@@ -16,15 +17,18 @@ use tare_wire::python::Interpreter;
 use tare_wire::shared::Shared;
 
 use self::blockers::Blockers;
+pub use self::blockers::polled;
 use self::dormant::Dormant;
-use self::watch::{BlockedCall, Queued, State, ThreadWatch};
+pub use self::place::Blocked;
+use self::place::{python_frames, read_place};
+pub use self::watch::BlockedCall;
+use self::watch::{Queued, State, ThreadWatch};
 use super::Labels;
 use super::requests::Tags;
 use crate::clock::Clock;
-use crate::event::{ImageEvent, Place, Sample, Stack, Track};
-use crate::source::{KnownCode, Walked};
+use crate::event::{ImageEvent, Sample, Stack, Track};
+use crate::source::KnownCode;
 
-const STACK_COPY_BYTES: u64 = 64 << 10;
 /// Every wake-up is queued for some microseconds, so outside regions those are gathered up to this much.
 const LEAST_QUEUED_NS: u64 = 2_000_000;
 /// The end of a wait is sent late, since it may yet turn out to have been spent in the queue.
@@ -78,6 +82,8 @@ struct Thread {
     python_state: u64,
     is_gil: bool,
     waits: u8,
+    /// As of when it was last parked.
+    blocked: Option<Blocked>,
     /// The call that it is parked in, until its blocker has been sent.
     unexplained: Option<BlockedCall>,
     /// Waiting that has not been sent yet.
@@ -170,6 +176,7 @@ impl Thread {
             python_state: 0,
             is_gil: false,
             waits: 0,
+            blocked: None,
             unexplained: None,
             labels: Vec::new(),
             tags: Tags::default(),
@@ -301,8 +308,9 @@ impl Waits {
                     };
                     let place = call.and_then(|call| read_place(self.pid, stack_top, call, python));
                     self.was_denied |= place.is_none() && Live(self.pid).is_denied();
-                    send(ImageEvent::Parked { tid, place });
                     thread.unexplained = call.filter(|_| !thread.is_gil);
+                    thread.blocked = thread.unexplained.map(|call| Blocked::new(call, place.as_deref()));
+                    send(ImageEvent::Parked { tid, place });
                     (thread.labels, thread.waited) =
                         (labels.get(&tid).cloned().unwrap_or_default(), since.clone());
                     (thread.surely_waited_ns, thread.tags) = (since.end, Tags::default());
@@ -391,6 +399,14 @@ impl Waits {
         Some(&mut self.threads.get_mut(&tid)?.tags)
     }
 
+    pub fn blocked(&self, tid: u32) -> Option<Blocked> {
+        self.threads.get(&tid)?.blocked
+    }
+
+    pub fn is_listed(&self, tid: u32) -> bool {
+        self.threads.contains_key(&tid)
+    }
+
     /// Whether a thread has not run since the last poll.
     pub fn has_held_still(&self, tid: u32) -> bool {
         self.threads.get(&tid).is_some_and(|thread| thread.watch.counters() == thread.watch.last_counters())
@@ -435,37 +451,6 @@ impl Waits {
             cell.store(tid, Relaxed);
         }
     }
-}
-
-fn read_place(
-    pid: u32,
-    stack_top: u64,
-    BlockedCall { registers, .. }: BlockedCall,
-    python_frames: impl FnOnce(&mut Still) -> Option<Walked>,
-) -> Option<Box<Place>> {
-    let depth = stack_top.checked_sub(registers.sp).filter(|&depth| depth < 1 << 30);
-    let bytes = depth.unwrap_or(STACK_COPY_BYTES / 2).clamp(8, STACK_COPY_BYTES);
-    let stack =
-        Some(Live(pid).words(registers.sp & !7, bytes as usize / 8)).filter(|stack| !stack.is_empty())?;
-    // Each call from C into Python has left a link on the stack.
-    let mut memory = Still::new(pid);
-    memory.keep(registers.sp & !7, stack.clone());
-    let Walked { frames, notes } = python_frames(&mut memory).unwrap_or_default();
-    Some(Box::new(Place { registers, stack, stack_bytes: depth.unwrap_or(0), frames, notes }))
-}
-
-/// `state` is the one in which the thread last ran Python code, and is brought up to date.
-fn python_frames(
-    memory: &mut Still,
-    python: Interpreter,
-    code: &mut KnownCode,
-    (state, tid, is_in_call): (&mut u64, u32, bool),
-    send: &mut impl FnMut(ImageEvent),
-) -> Option<Walked> {
-    if !python.is_current_state(memory, *state, tid) {
-        *state = python.find_state(&mut memory.live, tid).ok()?;
-    }
-    code.walk(python, memory, (*state, is_in_call), send)
 }
 
 #[cfg(test)]

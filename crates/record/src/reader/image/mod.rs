@@ -2,6 +2,7 @@
 
 mod agent;
 mod attached;
+mod holders;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ use tare_wire::shared::Shortfall;
 pub use self::agent::Agent;
 use crate::clock::Clock;
 use crate::event::{Description, ImageEvent, ImageId, Outside, Sample, SeenTask, Stack, Tally, Track};
+use crate::observe::locks::Contention;
 use crate::observe::memory::Usage;
 use crate::observe::names::Naming;
 use crate::observe::regions::RegionTree;
@@ -36,7 +38,9 @@ pub struct Target {
     clock: Clock,
     /// As of the last poll.
     labels: Labels,
+    observations: Vec<Observation>,
     waits: Waits,
+    contention: Contention,
     naming: Naming,
     novelty: Novelty,
     asyncio: Asyncio,
@@ -88,6 +92,8 @@ impl Target {
             clock,
             labels: Labels::default(),
             waits: Waits::new(pid, clock),
+            observations: Vec::new(),
+            contention: Contention::default(),
             naming: Naming::default(),
             novelty: Novelty::default(),
             asyncio: Asyncio::new(clock.now_ns()),
@@ -141,6 +147,7 @@ impl Target {
         // What a thread wrote just before it was found waiting must come first: its last tick, or a new library.
         self.drain(tree, outbox);
         self.send(events, outbox);
+        self.bill_holders(&observations, &round.since, outbox);
         for &Observation { tid, descriptor, .. } in observations.iter().filter(|it| !it.is_running) {
             if let Some(peer) = self.requests.find_peer(tid, descriptor, round.since.end, outbox) {
                 self.waits.tags(tid).into_iter().for_each(|tags| tags.peer = Some(peer));
@@ -162,6 +169,7 @@ impl Target {
             Sampler::Agent(_) => self.note_activities(&observations, round, tree, outbox),
             Sampler::Outside(_) => self.note_observations(observations.len()),
         }
+        self.observations = observations;
     }
 
     /// Tells those who take notes on its stacks what is worth looking for.

@@ -45,13 +45,16 @@ pub struct LiveThread {
     held_gil_at: Option<StackId>,
     unplaced_gil: Option<(Range<u64>, Cost)>,
     /// As of its last sample.
+    ran_at: Option<StackId>,
     ticked_ns: [u64; 2],
 }
 
 impl LiveThread {
     fn places(&mut self) -> impl Iterator<Item = &mut StackId> {
         let sampled_at = self.sampled_at.as_mut().map(|(stack, ..)| stack);
-        [self.parked_at.as_mut(), self.held_gil_at.as_mut(), sampled_at].into_iter().flatten()
+        [self.parked_at.as_mut(), self.held_gil_at.as_mut(), self.ran_at.as_mut(), sampled_at]
+            .into_iter()
+            .flatten()
     }
 }
 

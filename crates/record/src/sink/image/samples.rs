@@ -63,6 +63,7 @@ impl Image {
             Stack::Frames(frames) => self.resolver.frames(&mut common.tables, frames, &[]),
             Stack::Parked => self.live(track)?.parked_at,
             Stack::WithGil => self.live(track)?.held_gil_at,
+            Stack::Sampled => self.live(track)?.ran_at,
             Stack::Unknown => None,
         }
     }
@@ -90,6 +91,7 @@ impl Image {
             (Cost::sampled(1, cpu_ns - shared_ns), time_ns.saturating_sub(cpu_ns - shared_ns)..time_ns);
         let cost = cost.with(Metric::System, self.system_ms(tid, capture, cpu_ns));
         let activity = self.add(common, Track::Thread(tid), (stack, labels), cost, when);
+        self.threads.get_mut(&tid).into_iter().for_each(|thread| thread.ran_at = stack);
         common.has_ticks |= capture.ticked_ns[0] > 0;
         common.clocks[self.process as usize].sampled_ns += cpu_ns;
         if !capture.lacks_gil && !capture.place.frames.is_empty() {

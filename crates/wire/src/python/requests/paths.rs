@@ -42,7 +42,7 @@ impl Objects<'_> {
         Kind::ALL.get(usize::from(self.hints.recall("kind", class, search)?)).copied()
     }
 
-    pub(super) fn variable(self, memory: &mut impl Memory, frame: u64, index: u16) -> Option<u64> {
+    pub fn variable(self, memory: &mut impl Memory, frame: u64, index: u16) -> Option<u64> {
         let object = self.python.local(memory, frame, index)?;
         match self.kind(memory, object)? {
             Kind::Cell => memory.field(self.python.shifted(object), CONTENT).filter(|&content| content != 0),
@@ -51,13 +51,7 @@ impl Objects<'_> {
     }
 
     /// `first` is the place of the variable that `$` stands for.
-    pub(super) fn at(
-        self,
-        memory: &mut impl Memory,
-        spot: Spot,
-        first: u16,
-        path: &'static str,
-    ) -> Option<u64> {
+    pub fn at(self, memory: &mut impl Memory, spot: Spot, first: u16, path: &'static str) -> Option<u64> {
         let (name, rest) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
         let search = || {
             let names = memory.field(self.python.shifted(spot.code), CODE_VARIABLES)?;
@@ -73,12 +67,7 @@ impl Objects<'_> {
         self.follow(memory, object, rest)
     }
 
-    pub(super) fn follow(
-        self,
-        memory: &mut impl Memory,
-        mut object: u64,
-        mut path: &'static str,
-    ) -> Option<u64> {
+    pub fn follow(self, memory: &mut impl Memory, mut object: u64, mut path: &'static str) -> Option<u64> {
         while let Some((sign, rest)) = path.split_at_checked(1) {
             let name;
             (name, path) = match sign {
