@@ -171,18 +171,34 @@ def harm(quick: bool) -> None:
     table(["Tool", "Attaches", "Dumps", "Failed", "Printed", "Bytes lost", "Streams that differ"], rows)
 
 
+HUNDRED_THREADS = {
+    "Idle": "for _ in range(99): t.Thread(target=t.Event().wait).start()",
+    "Behind one holder": """
+lock = t.Lock()
+def want():
+    with lock: time.sleep(3600)
+for _ in range(99): t.Thread(target=want).start()""",
+    "Deadlocked in a ring": """
+locks, all_in = [t.Lock() for _ in range(99)], t.Barrier(99)
+def want(n):
+    with locks[n]: all_in.wait(); locks[n - 1].acquire()
+for n in range(99): t.Thread(target=want, args=(n,)).start()""",
+}
+
+
 def dump(quick: bool) -> None:
-    source = "import threading as t\nfor _ in range(99): t.Thread(target=t.Event().wait).start()\n"
-    source += "print(flush=True); input()"
-    with started([PYTHON, "-c", source]) as process:
-        assert process.stdout
-        process.stdout.readline()
-        commands = {"tare": ["tare", "dump"], "py-spy": ["py-spy", "dump", "--native", "--pid"]}
-        trials = {name: partial(wall_s, [*words, str(process.pid)]) for name, words in commands.items()}
-        times = rounds(1 if quick else 20, trials)
-    cells = [figure(values, 1, " ms", 1000) for values in times.values()]
-    head = ["A dump of 100 threads by tare", "By py-spy, native", "Ratio"]
-    table(head, [[*cells, figure(ratios(*times.values()), 2, "×")]])
+    rows = []
+    for case, threads in HUNDRED_THREADS.items():
+        source = f"import threading as t, time\n{threads}\ntime.sleep(0.5); print(flush=True); input()"
+        with started([PYTHON, "-c", source]) as process:
+            assert process.stdout
+            process.stdout.readline()
+            commands = {"tare": ["tare", "dump"], "py-spy": ["py-spy", "dump", "--native", "--pid"]}
+            trials = {name: partial(wall_s, [*words, str(process.pid)]) for name, words in commands.items()}
+            times = rounds(1 if quick else 20, trials)
+        cells = [figure(values, 1, " ms", 1000) for values in times.values()]
+        rows.append([case, *cells, figure(ratios(*times.values()), 2, "×")])
+    table(["A dump of 100 threads", "By tare", "By py-spy, native", "Ratio"], rows)
 
 
 def tasks(quick: bool) -> None:
