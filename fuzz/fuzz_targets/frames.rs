@@ -86,4 +86,16 @@ fn walk<const MINOR: u64>(input: &[u8], holds_still: bool) {
     frames.iter().for_each(|&frame| excerpt.push(frame));
     assert_eq!(excerpt.take().iter().count(), frames.len().min(Excerpt::MAX_FRAMES));
     _ = interpreter.running_code(memory, state);
+    look_into(&interpreter, memory, state);
+}
+
+/// What a dump reads of locks and variables.
+fn look_into(python: &Interpreter, memory: &mut impl Memory, state: u64) {
+    let [frame, code, object] = [0, 8, 16].map(|at| memory.field(state, at).unwrap_or(4096));
+    let mut blocks = Vec::new();
+    python.visit_with_blocks(memory, code, object as u32 % 256, |block| blocks.push(block));
+    blocks.into_iter().for_each(|block| _ = python.kept_by(memory, frame, block));
+    _ = (python.lock_address(memory, object), python.parked_on(memory, object));
+    _ = (python.joined_at(memory, object), python.integer(memory, object), python.array(memory, object));
+    assert!(python.bytes(memory, object, true, 2048).is_none_or(|bytes| bytes.length <= 2048));
 }

@@ -49,10 +49,15 @@ def test_values_in_short_form(sh, start, python):
     """
     pid = start(python, sh.write("s.py", source)).pid
     [found], _ = variables(sh, pid, "handle")
-    assert found == {f"v{at}": it for at, it in enumerate(values.values())} | {"shared": "5", "inner": "<function>"}
+    assert found == {f"v{at}": it for at, it in enumerate(values.values())} | {
+        "shared": "5",
+        "inner": "<function>",
+    }
     assert not (sh.folder / "ran").exists()
     text = sh.check("tare", "dump", pid, "--locals").stdout
-    assert "shared = 5" in text and "\x1b" not in text and "shared =" not in sh.check("tare", "dump", pid).stdout
+    assert (
+        "shared = 5" in text and "\x1b" not in text and "shared =" not in sh.check("tare", "dump", pid).stdout
+    )
 
 
 def test_secrets_are_masked_by_name_key_and_content(sh, start, python):
@@ -63,14 +68,19 @@ def test_secrets_are_masked_by_name_key_and_content(sh, start, python):
         def wrapper(*args): handle(*args)
         s = "hunter"
         wrapper(
-            s + "0", {"db": {"password": s + "1"}, "port": 5432}, [(b"authorization", (s + "2").encode())],
-            ["--token", s + "3"], "postgres://me:" + s + "4@db/shop", "x" * 55 + " https://me:" + s * 9 + "@db",
+            s + "0", {"db": {"password": s + "1"}, "port": 5432},
+            [(b"authorization", (s + "2").encode())], ["--token", s + "3"],
+            "postgres://me:" + s + "4@db/shop", "x" * 55 + " https://me:" + s * 9 + "@db",
             collections.namedtuple("Login", "user password")("me", s + "5"), [s + "6"], 512,
         )
     """
     [found], everything = variables(sh, start(python, sh.write("s.py", source)).pid, "handle")
     assert "hunter" not in everything
-    assert found["api_key"] == "***" and found["url"] == "'postgres://me:***@db/shop'" and found["tokens"] == "512"
+    assert (
+        found["api_key"] == "***"
+        and found["url"] == "'postgres://me:***@db/shop'"
+        and found["tokens"] == "512"
+    )
     assert "'port': 5432" in found["config"]
 
 

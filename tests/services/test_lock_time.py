@@ -5,7 +5,7 @@ import sys
 import pytest
 from attaching import attach_to_the_end, build, found, marked, own
 
-# The main thread holds the lock for as long as two others wait, so the truth does not depend on who wins a race.
+# The main thread holds the lock for as long as two others wait, so no race decides the truth.
 HOLDS = """
     import sys, threading, time
     lock, waited = threading.{kind}(), []
@@ -32,7 +32,9 @@ def check(sh, profile, waited_s):
     assert sleeps_s + computes_s == pytest.approx(waited_s, rel=0.2)
     assert sleeps_s == pytest.approx(computes_s, rel=0.3) and own(sh, profile, "outside", "lock_held_s") == 0
     [finding] = found(profile, "lock_contention")
-    assert finding["line"] in (marked(sh, "sleeps"), marked(sh, "computes")) and not found(profile, "deadlock")
+    assert finding["line"] in (marked(sh, "sleeps"), marked(sh, "computes")) and not found(
+        profile, "deadlock"
+    )
 
 
 @pytest.mark.parametrize("kind", ["Lock", "RLock"])
@@ -57,12 +59,15 @@ def test_a_native_mutex(sh):
         __attribute__((noinline)) void outside(void) { usleep(300000); __asm__(""); }
         int main(void) {
             pthread_t thread;
-            pthread_mutex_lock(&mutex); pthread_create(&thread, 0, want, 0); inside(); pthread_mutex_unlock(&mutex);
+            pthread_mutex_lock(&mutex); pthread_create(&thread, 0, want, 0);
+            inside(); pthread_mutex_unlock(&mutex);
             outside(); pthread_join(thread, 0);
         }
     """
     _, profile = sh.profile(build(sh, source))
-    [inside], [outside] = ([row for row in profile["lines"] if row["function"] == it] for it in ("inside", "outside"))
+    [inside], [outside] = (
+        [row for row in profile["lines"] if row["function"] == it] for it in ("inside", "outside")
+    )
     assert inside["lock_held_s"] == pytest.approx(inside["wait_s"], rel=0.25) and outside["lock_held_s"] == 0
     assert [note["line"] for note in found(profile, "lock_contention")] == [inside["line"]]
 
@@ -81,7 +86,9 @@ def test_a_deadlock_is_a_finding_unless_it_will_end(sh, python, timeout):
         both.wait(); time.sleep(1.5)
     """
     _, profile = sh.profile_python(source, python)
-    named = [(it["line"], "left" in it["message"], "right" in it["message"]) for it in found(profile, "deadlock")]
+    named = [
+        (it["line"], "left" in it["message"], "right" in it["message"]) for it in found(profile, "deadlock")
+    ]
     assert named == ([(marked(sh, "wanted"), True, True)] if timeout < 0 else [])
     assert bool(found(profile, "lock_contention")) == (timeout > 0)
 

@@ -52,7 +52,8 @@ def test_holders_of_pythons_locks(sh, start, python):
     sh.write("slow.py", "import __main__\n__main__.taken.set()\n__main__.rest()\n")
     source = """
         import queue
-        plain, again, inner, bare, stale = (make() for make in [threading.Lock, threading.RLock] + [threading.Lock] * 3)
+        plain, inner, bare, stale = (threading.Lock() for _ in range(4))
+        again = threading.RLock()
         guarded, sleepy = threading.Condition(threading.Lock()), threading.Condition(threading.Lock())
         taken = threading.Event()
         @contextlib.contextmanager
@@ -84,18 +85,31 @@ def test_holders_of_pythons_locks(sh, start, python):
         for name in "plain again inner guarded bare stale sleepy".split(): spawn(name, want, globals()[name])
         spawn("called", plain.acquire); spawn("joins", threads[owner].join); spawn("imports", load)
         spawn("event", threading.Event().wait); spawn("queue", queue.Queue().get)
+        spawn("simple", lambda: queue.SimpleQueue().get())
         print("ready"); rest()
     """
     pid = start(python, program(sh, source)).pid
-    details = dict.fromkeys(["plain", "inner", "guarded", "bare", "stale", "sleepy", "called"], "threading.Lock")
+    details = dict.fromkeys(
+        ["plain", "inner", "guarded", "bare", "stale", "sleepy", "called"], "threading.Lock"
+    )
     details |= {"again": "RLock", "joins": "thread", "imports": "import of slow", "sleeper": "Condition"}
-    details |= {"event": "threading.Event", "queue": "queue.Queue", "owner": "timer", "former": "timer"}
+    details |= {
+        "event": "threading.Event",
+        "queue": "queue.Queue",
+        "simple": "SimpleQueue",
+        "owner": "timer",
+        "former": "timer",
+    }
     seen, named = settled(sh, pid, details)
     owned = dict.fromkeys(["plain", "again", "inner", "guarded", "called", "joins"], "owner")
     assert holders(named) == owned | {"imports": "load"} and not seen["deadlocks"]
     for name in "plain", "again", "inner":
         assert named[name]["waits_for"]["taken_at"]["line"] == marked(sh, name)
-    assert [named[name]["waits_for"]["kind"] for name in ("plain", "joins", "owner")] == ["lock", "thread", "timer"]
+    assert [named[name]["waits_for"]["kind"] for name in ("plain", "joins", "owner")] == [
+        "lock",
+        "thread",
+        "timer",
+    ]
 
 
 def test_only_endless_cycles_are_deadlocks(sh, start, python):
@@ -116,13 +130,31 @@ def test_only_endless_cycles_are_deadlocks(sh, start, python):
     """
     pid = start(python, program(sh, source)).pid
     details = dict.fromkeys(["right", "timed", "alone", "child"], "threading.Lock")
-    seen, named = settled(sh, pid, details | {"left": "RLock", "patient": "RLock", "parent": "end of a thread"})
+    seen, named = settled(
+        sh, pid, details | {"left": "RLock", "patient": "RLock", "parent": "end of a thread"}
+    )
     assert cycles(seen) == [["alone"], ["child", "parent"], ["left", "right"]]
     assert holders(named)["timed"] == "patient" and holders(named)["patient"] == "timed"
     text = " ".join(sh.check("tare", "dump", pid).stdout.split())
     left, right = (f"{name} ({named[name]['tid']})" for name in ("left", "right"))
     sentence = f"{left} at s.py:{marked(sh, 'wanted')} waits for a threading.RLock, which {right} took at"
-    assert text.startswith("Deadlock:") and f"{sentence} s.py:{marked(sh, 'taken')}" in text.split("Process")[0]
+    assert (
+        text.startswith("Deadlock:") and f"{sentence} s.py:{marked(sh, 'taken')}" in text.split("Process")[0]
+    )
+
+
+def test_the_lock_that_all_imports_share(sh, start, python):
+    source = """
+        import sys
+        taken = threading.Event()
+        class Slow:
+            def find_spec(*_): taken.set(); rest()
+        sys.meta_path.insert(0, Slow())
+        spawn("finder", __import__, "one"); taken.wait(); spawn("other", __import__, "two")
+        print("ready"); rest()
+    """
+    _, named = settled(sh, start(python, program(sh, source)).pid, {"other": "the import lock"})
+    assert holders(named) == {"other": "finder"}
 
 
 def test_an_exit_waits_for_a_thread(sh, start, python):
@@ -145,7 +177,8 @@ def test_tasks_and_their_locks(sh, start, python):
             a, b, c, d, e, f, bare = (asyncio.Lock() for _ in range(7))
             await bare.acquire()
             work = {"left": cross(a, b), "right": cross(b, a), "patient": cross(c, d), "timed": limited(d, c)}
-            work |= {"first": cross(e, f), "second": cross(f, e), "bare": bare.acquire(), "event": asyncio.Event().wait()}
+            work |= {"first": cross(e, f), "second": cross(f, e)}
+            work |= {"bare": bare.acquire(), "event": asyncio.Event().wait()}
             tasks = {name: asyncio.create_task(it, name=name) for name, it in work.items()}
             tasks["behind"] = asyncio.create_task(follow(tasks["left"]), name="behind")
             asyncio.get_running_loop().call_later(0.01, print, "ready")
@@ -223,7 +256,8 @@ def test_rusts_mutex_has_no_owner_whatever_it_guards(sh, start):
 def test_processes_pipes_sockets_and_files(sh, start, lock):
     source = f"""
         import fcntl, socket, subprocess, sys
-        code = "import fcntl, time; f = open('f', 'w'); fcntl.{lock}(f, fcntl.LOCK_EX); print(); time.sleep(600)"
+        code = "import fcntl, time; f = open('f', 'w'); "
+        code += "fcntl.{lock}(f, fcntl.LOCK_EX); print(); time.sleep(600)"
         child = subprocess.Popen([sys.executable, "-c", code], stdout=subprocess.PIPE)
         child.stdout.readline()
         server = socket.create_server(("127.0.0.1", 0))
@@ -237,7 +271,12 @@ def test_processes_pipes_sockets_and_files(sh, start, lock):
     details = {"file": str(sh.folder / "f"), "pipe": "pipe", "process": child, "socket": f"127.0.0.1:{port}"}
     seen, named = settled(sh, process.pid, details)
     found = [(named[name]["waits_for"]["kind"], named[name]["waits_for"]["holder_tid"]) for name in details]
-    assert found == [("file_lock", int(child)), ("pipe", int(child)), ("process", int(child)), ("socket", None)]
+    assert found == [
+        ("file_lock", int(child)),
+        ("pipe", int(child)),
+        ("process", int(child)),
+        ("socket", None),
+    ]
     assert not seen["deadlocks"]
 
 
@@ -250,6 +289,18 @@ def test_a_child_that_fills_its_parents_pipe_is_a_deadlock(sh, start):
     process = start(sys.executable, program(sh, source))
     [cycle] = until(lambda: dump(sh, process.pid)["deadlocks"])
     assert set(cycle) == {process.pid, int(process.first_line)}
+
+
+def test_processes_that_take_turns_are_no_deadlock(sh, start):
+    source = """
+        import os
+        (here, to_here), (there, to_there) = os.pipe(), os.pipe()
+        if os.fork(): os.close(to_here); os.close(there); print("ready"); os.write(to_there, b"x")
+        else: os.close(here); os.close(to_there); here, to_there = there, to_here
+        while True: os.write(to_there, os.read(here, 1))
+    """
+    pid = start(sys.executable, program(sh, source)).pid
+    assert not any(dump(sh, pid)["deadlocks"] for _ in range(20))
 
 
 def test_locks_that_change_hands_are_no_deadlock(sh, start, python):

@@ -15,7 +15,7 @@ use crate::source::attach::ThreadSampler;
 const PATIENCE_NS: u64 = 100_000_000;
 const PAUSE: Duration = Duration::from_micros(500);
 /// A cycle must last this long to be a deadlock.
-const SECOND_LOOK: Duration = Duration::from_millis(50);
+const SECOND_LOOK: Duration = Duration::from_millis(20);
 
 /// Returns the images, the deadlocks of their threads, and what could not be done.
 pub fn dump(
@@ -74,6 +74,8 @@ fn lasting_deadlocks(reader: &mut Reader, seen: &mut [Seen], neighbours: &mut Ne
         return deadlocks;
     }
     std::thread::sleep(SECOND_LOOK);
+    // A thread that has been woken has no counters to show for it until it gets a core.
+    deadlocks.retain(|cycle| cycle.iter().all(|&tid| stat(tid).is_some_and(|it| it.state != 'R')));
     deadlocks.retain(|cycle| cycle.iter().all(|&tid| reader.targets.iter().any(|it| it.has_held_still(tid))));
     for (target, seen) in
         reader.targets.iter_mut().zip(seen).filter(|it| !it.1.waits.task_deadlocks.is_empty())

@@ -70,10 +70,10 @@ impl Sink {
         profile.measured.set([Metric::Cpu, Metric::Samples], true);
         profile.measured.set(Metric::WAITING, has_agent);
         profile.measured.set([Metric::GilHeld], has_agent);
-        profile.measured.set(Metric::LOCKS, has_agent && !tally.waits_unreadable);
         let has_tasks = profile.activities.iter().any(|activity| activity.cost[Metric::Await] > 0);
         let sees_tasks = has_agent && !tally.waits_unreadable && self.common.unsupported_python.is_none();
         profile.measured.set(Metric::ASYNCIO, has_tasks || sees_tasks);
+        profile.measured.set(Metric::LOCKS, sees_tasks);
         profile.measured.set([Metric::System], self.common.has_ticks);
         profile.page_faults = ending.and_then(|ending| ending.page_faults);
         profile.measured.set([Metric::Queued], tally.has_queueing);

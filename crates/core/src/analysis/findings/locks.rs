@@ -30,8 +30,11 @@ pub fn lock_contention(summary: &Summary) -> Option<Finding> {
     }
     // Under the GIL, threads that compute would only wait for that instead.
     let is_blocked = line.cost.exclusive(Metric::Wait) > line.cost[Metric::Cpu];
-    let remedy =
-        if is_blocked { " It waits there itself: if it can, let it do so outside the lock." } else { "" };
+    let remedy = if is_blocked {
+        " The holder waits there too: move that wait out of the lock, if it needs none."
+    } else {
+        ""
+    };
     let message = format!(
         "Lock contention: threads wait {} for locks, {} of it while the holder is at {}.{remedy}",
         seconds(waited_s),

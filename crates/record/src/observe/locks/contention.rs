@@ -5,21 +5,17 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 use tare_core::model::{Cost, Metric};
-use tare_wire::python::Frame;
 
 use super::cycles::cycles;
 use super::native::Futex;
 use super::python::{Held, Known};
+use super::sites::Sites;
 use super::{Awaited, Look, Owner, only};
 use crate::event::{ImageEvent, Sample, Stack, Track};
 use crate::observe::threads::{Blocked, Observation, Waits};
 
 /// Any thread may release a `threading.Lock`, so a briefer cycle may be a passing state.
 const DEADLOCK_NS: u64 = 100_000_000;
-/// A place that has shown no holder so often in a row is looked at ever more rarely, down to once in `RAREST_LOOKS`.
-const EAGER_LOOKS: u32 = 16;
-const RAREST_LOOKS: u32 = 256;
-const MOST_SITES: usize = 1 << 12;
 
 #[derive(Default)]
 pub struct Contention {
@@ -37,26 +33,6 @@ struct Waiter {
     awaited: Option<Awaited>,
     /// Since when it has been in a cycle, and whether that has been billed.
     cycle: Option<(u64, bool)>,
-}
-
-/// How often each Python line has waited in a row for something without a known holder. Idle pools do that all day.
-#[derive(Default)]
-struct Sites(FxHashMap<Frame, u32>);
-
-impl Sites {
-    fn is_due(&mut self, site: Option<Frame>) -> bool {
-        let Some(site) = site else { return true };
-        if self.0.len() > MOST_SITES {
-            self.0.clear();
-        }
-        let misses = self.0.entry(site).or_default();
-        *misses = misses.wrapping_add(1);
-        *misses <= EAGER_LOOKS || misses.is_power_of_two() || misses.is_multiple_of(RAREST_LOOKS)
-    }
-
-    fn note_holder(&mut self, site: Option<Frame>) {
-        site.into_iter().for_each(|site| _ = self.0.remove(&site));
-    }
 }
 
 impl Contention {
@@ -81,13 +57,14 @@ impl Contention {
             let Some(waiter) = waiters.get_mut(&thread.tid) else { continue };
             let site = waiter.blocked.site;
             let is_costly = waiter.awaited.as_ref().is_none_or(|it| it.owner == Owner::Block);
-            if is_costly && !sites.is_due(site) {
+            if is_costly && !sites.is_due(site, since.end) {
                 continue;
             }
             waiter.awaited = waiter.awaited.take().or_else(|| look.awaited(thread, waiter.blocked));
             let Some(&Awaited { address, owner, .. }) =
                 waiter.awaited.as_ref().filter(|it| it.owner != Owner::Nobody)
             else {
+                sites.note_no_lock(site);
                 waiters.remove(&thread.tid);
                 continue;
             };

@@ -7,8 +7,8 @@ mod contention;
 mod cycles;
 mod native;
 mod python;
+mod sites;
 mod snapshot;
-mod tasks;
 
 use std::borrow::Cow;
 use std::sync::Arc;

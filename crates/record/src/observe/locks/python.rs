@@ -22,6 +22,7 @@ enum Role {
     Condition,
     /// Built on conditions or futures, and nobody's.
     Signal,
+    SimpleQueue,
     TaskLock,
     Generator,
     Timeout,
@@ -38,7 +39,7 @@ const CLASSES: [(&str, Role, &str); 19] = [
     ("threading.Semaphore", Role::Signal, "a threading.Semaphore"),
     ("threading.Barrier", Role::Signal, "a threading.Barrier"),
     ("queue.Queue", Role::Signal, "a queue.Queue"),
-    ("_queue.SimpleQueue", Role::Signal, "a queue.SimpleQueue"),
+    ("_queue.SimpleQueue", Role::SimpleQueue, "a queue.SimpleQueue"),
     ("concurrent.futures._base.Future", Role::Signal, "a concurrent.futures.Future"),
     ("asyncio.locks.Lock", Role::TaskLock, "an asyncio.Lock"),
     ("asyncio.locks.Condition", Role::Condition, "an asyncio.Condition"),
@@ -206,17 +207,14 @@ impl Reader<'_> {
         slots.into_iter().find_map(|object| {
             let object = self.unbound(object)?;
             let (role, name) = self.class(object)?;
-            let lock = match role {
-                Role::Signal if name.ends_with("SimpleQueue") => return Some(Awaited::signal(name)),
-                Role::Lock | Role::RLock => {
-                    self.address(object).filter(|&it| it == address).map(|_| object)?
-                }
-                _ => return None,
-            };
-            Some(match self.thread_with(innermost, lock) {
-                Some(tid) => Awaited::join(Owner::Thread(tid)),
-                None if role == Role::RLock => Awaited::lock(name, address, Owner::RLock(lock)),
-                None => Awaited::lock(name, address, Owner::Block),
+            // A simple queue begins as a lock does.
+            matches!(role, Role::Lock | Role::RLock | Role::SimpleQueue).then_some(())?;
+            python.lock_address(self.memory, object).filter(|&it| it == address)?;
+            Some(match (role, self.thread_with(innermost, object)) {
+                (_, Some(tid)) => Awaited::join(Owner::Thread(tid)),
+                (Role::SimpleQueue, _) => Awaited::signal(name),
+                (Role::RLock, _) => Awaited::lock(name, address, Owner::RLock(object)),
+                _ => Awaited::lock(name, address, Owner::Block),
             })
         })
     }

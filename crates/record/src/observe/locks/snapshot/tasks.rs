@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use rustc_hash::FxHashMap;
 use tare_core::model::WaitKind;
 
-use super::cycles::cycles;
-use super::snapshot::{Holder, Snapshot};
+use super::{Holder, Snapshot};
 use crate::event::SeenWait;
 use crate::observe::frames;
+use crate::observe::locks::cycles::cycles;
 
 /// From a task to the outermost that waits for it.
 const MOST_ANCESTORS: usize = 32;

@@ -1,5 +1,7 @@
 //! For a dump, what each thread and task of a process waits for.
 
+mod tasks;
+
 use tare_core::model::{WaitKind, WaitsFor};
 use tare_sys::proc;
 use tare_wire::python::Frame;
@@ -7,21 +9,21 @@ use tare_wire::python::Frame;
 use super::cycles::cycles;
 use super::native::Futex;
 use super::python::{Held, Known};
-use super::{Awaited, Look, Neighbours, Owner, only, tasks};
+use super::{Awaited, Look, Neighbours, Owner, only};
 use crate::event::{ImageEvent, SeenTask, SeenWait, SeenWaits};
 use crate::observe::frames;
 use crate::observe::threads::{Observation, Waits};
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Holder {
+enum Holder {
     Thread(u32),
     /// By its place in the list.
     Task(usize),
 }
 
-pub(super) struct Snapshot<'a> {
-    pub look: Look<'a>,
-    pub tasks: &'a [SeenTask],
+struct Snapshot<'a> {
+    look: Look<'a>,
+    tasks: &'a [SeenTask],
     /// The `with` blocks of all, once someone waits for a lock.
     held: Option<Vec<(Holder, Vec<Held>)>>,
     /// The frames that were named, with their code objects.
@@ -73,7 +75,7 @@ pub fn deadlocks<'a>(all: impl Iterator<Item = &'a SeenWaits>) -> Vec<Vec<u32>> 
 }
 
 impl Snapshot<'_> {
-    pub fn explain(&mut self, awaited: &Awaited) -> (SeenWait, Option<Holder>) {
+    fn explain(&mut self, awaited: &Awaited) -> (SeenWait, Option<Holder>) {
         let recorded = self.look.recorded(awaited.owner).map(|thread| Holder::Thread(thread.tid));
         let block = match awaited.owner {
             Owner::Block => only(self.claims(awaited.address)),
@@ -85,7 +87,7 @@ impl Snapshot<'_> {
         (self.seen(awaited.kind, &awaited.detail, holder, taken_at), holder)
     }
 
-    pub fn seen(
+    fn seen(
         &self,
         kind: WaitKind,
         detail: &str,
