@@ -17,8 +17,8 @@ use crate::analysis::{Place, dump::idle_threads};
 use crate::model::{
     Dump, DumpedProcess, DumpedThread, Language, Locals, Note, Profile, StackId, ThreadState, Variable,
 };
-use crate::wording::shorten;
 use crate::wording::units::{and_more, counted};
+use crate::wording::{brief_statement, shorten};
 
 /// Of a group of threads or tasks.
 const MOST_NAMES: usize = 8;
@@ -29,39 +29,54 @@ pub fn text(dump: &Dump, all_frames: bool, style: Style) -> String {
     let (mut sections, idle) = (holders.deadlocks(), idle_threads(dump));
     for process in &dump.processes {
         let keep = if all_frames { Keep::All } else { program_of(&dump.code, process) };
-        let section = |head: String, stack, waits_for, locals: &[Locals]| {
+        let section = |head: String, stack, serving: String, waits_for, locals: &[Locals]| {
             let head = style.bold(&wrap(&safe::terminal(&head), style.width, "  "));
             let rows = frames::rows(&dump.code, (stack, locals), keep, style).join("\n");
-            format!("{head}\n{}{rows}\n", holders.row(waits_for))
+            format!("{head}\n{serving}{}{rows}\n", holders.row(waits_for))
         };
         let state = |thread: &DumpedThread| state(thread, idle.contains(&(process.id, thread.tid)));
         sections.push(style.bold(&title(&dump.code, process, style.width)) + "\n");
         let mut threads = groups(&process.threads, |thread| {
-            (state(thread), thread.stack, &thread.waits_for, &thread.locals)
+            (
+                state(thread),
+                thread.stack,
+                &thread.request,
+                &thread.statement,
+                &thread.waits_for,
+                &thread.locals,
+            )
         });
         // What a hang turns on comes last, where it stays in view.
         threads.sort_by_key(|group| {
             (group[0].holds_gil, state(group[0]) != IDLE, std::cmp::Reverse(group.len()))
         });
-        let mut tasks = groups(&process.tasks, |task| (task.stack, &task.waits_for, &task.locals));
+        let mut tasks =
+            groups(&process.tasks, |it| (it.stack, &it.request, &it.statement, &it.waits_for, &it.locals));
         tasks.sort_by_key(|group| std::cmp::Reverse(group.len()));
         for group in tasks {
             let head = heading("task", group.iter().map(|task| task.name.clone()), "awaiting");
-            sections.push(section(head, group[0].stack, &group[0].waits_for, &group[0].locals));
+            let serving = serving(&group[0].request, &group[0].statement, style);
+            sections.push(section(head, group[0].stack, serving, &group[0].waits_for, &group[0].locals));
         }
         for group in threads {
             let names = group.iter().map(|thread| format!("{} ({})", shorten(&thread.name, 60), thread.tid));
-            sections.push(section(
-                heading("thread", names, state(group[0])),
-                group[0].stack,
-                &group[0].waits_for,
-                &group[0].locals,
-            ));
+            let head = heading("thread", names, state(group[0]));
+            let serving = serving(&group[0].request, &group[0].statement, style);
+            sections.push(section(head, group[0].stack, serving, &group[0].waits_for, &group[0].locals));
         }
     }
     let warnings: Vec<_> = dump.code.warnings.iter().cloned().map(Block::Warning).collect();
     sections.extend((!warnings.is_empty()).then(|| text::render(&[warnings], style)));
     sections.join("\n")
+}
+
+/// A line for each that is there.
+fn serving(request: &Option<String>, statement: &Option<String>, style: Style) -> String {
+    let line = |(key, name): (&str, &Option<String>)| {
+        let text = format!("{key}: {}", brief_statement(&safe::terminal(name.as_ref()?), 3 * style.width));
+        Some(format!("  {}\n", wrap(&text, style.width.saturating_sub(2), "    ")))
+    };
+    [("Request", request), ("Statement", statement)].into_iter().filter_map(line).collect()
 }
 
 /// Those with equal keys, in the order in which each first came.
@@ -135,6 +150,8 @@ struct ThreadJson<'a> {
     state: ThreadState,
     is_idle: bool,
     holds_gil: bool,
+    request: Option<&'a str>,
+    statement: Option<&'a str>,
     waits_for: Option<WaitsForJson<'a>>,
     frames: Vec<FrameJson<'a>>,
 }
@@ -143,6 +160,8 @@ struct ThreadJson<'a> {
 struct TaskJson<'a> {
     pid: Option<u32>,
     name: &'a str,
+    request: Option<&'a str>,
+    statement: Option<&'a str>,
     waits_for: Option<WaitsForJson<'a>>,
     frames: Vec<FrameJson<'a>>,
 }
@@ -187,7 +206,16 @@ pub fn json(dump: &Dump) -> String {
     for process in processes {
         let pid = code.processes[process.id as usize].pid;
         content.threads.extend(process.threads.iter().map(
-            |&DumpedThread { tid, ref name, state, holds_gil, stack, ref waits_for, ref locals, .. }| {
+            |thread @ &DumpedThread {
+                 tid,
+                 ref name,
+                 state,
+                 holds_gil,
+                 stack,
+                 ref request,
+                 ref statement,
+                 ..
+             }| {
                 ThreadJson {
                     pid,
                     tid,
@@ -195,14 +223,18 @@ pub fn json(dump: &Dump) -> String {
                     state,
                     is_idle: idle.contains(&(process.id, tid)),
                     holds_gil,
-                    waits_for: holders::json(code, waits_for),
-                    frames: frames_json(code, stack, locals),
+                    request: request.as_deref(),
+                    statement: statement.as_deref(),
+                    waits_for: holders::json(code, &thread.waits_for),
+                    frames: frames_json(code, stack, &thread.locals),
                 }
             },
         ));
         content.tasks.extend(process.tasks.iter().map(|task| TaskJson {
             pid,
             name: &task.name,
+            request: task.request.as_deref(),
+            statement: task.statement.as_deref(),
             waits_for: holders::json(code, &task.waits_for),
             frames: frames_json(code, task.stack, &task.locals),
         }));
