@@ -6,7 +6,7 @@ use super::{Finding, gain};
 use crate::analysis::Summary;
 use crate::analysis::lines::Line;
 use crate::analysis::tree::seconds as to_seconds;
-use crate::model::Metric;
+use crate::model::{Blocker, Metric, Wait};
 use crate::wording::shorten;
 use crate::wording::units::{and_more, percent, seconds};
 
@@ -18,14 +18,20 @@ const OF_WORK: f64 = 0.1;
 const MOST_THREADS: usize = 4;
 
 pub fn lock_contention(summary: &Summary) -> Option<Finding> {
-    let all = &summary.tree.all;
-    // A deadlock has a finding of its own.
-    let lines = || summary.lines.iter().filter(|line| line.cost[Metric::Deadlocked] == 0);
-    let waited_s = to_seconds(lines().map(|line| line.cost[Metric::LockHeld]).sum());
-    let line = lines().filter(|line| line.site.is_some()).max_by_key(|line| line.cost[Metric::LockHeld])?;
-    let held_s = to_seconds(line.cost[Metric::LockHeld]);
+    let (profile, all) = (summary.profile, &summary.tree.all);
+    // A holder that waits for another thread once and for good is a hang, and a shorter hold would be no cure.
+    let hangs = |wait: &Wait| {
+        wait.on == Blocker::Futex && wait.visits <= 1 && profile.tracks[wait.track as usize].was_left_running
+    };
+    let rows = profile.activities.iter().zip(profile.waits_of_activities());
+    let rows = rows.filter(|(row, wait)| row.cost[Metric::LockHeld] > 0 && !wait.is_some_and(hangs));
+    let mut lines = summary.by_line(rows.map(|(row, _)| (row.stack, row.cost[Metric::LockHeld])));
+    lines.retain(|(line, _)| line.cost[Metric::Deadlocked] == 0);
+    let waited_s = to_seconds(lines.iter().map(|line| line.1).sum());
+    let (line, held_ns) = lines.into_iter().filter(|line| line.0.site.is_some()).max_by_key(|line| line.1)?;
+    let held_s = to_seconds(held_ns);
     let work_s = all.cpu_s() + all.wait_s();
-    if held_s < LONG_WAIT_S || waited_s < (OF_WALL * summary.profile.wall_s?).max(OF_WORK * work_s) {
+    if held_s < LONG_WAIT_S || waited_s < (OF_WALL * profile.wall_s?).max(OF_WORK * work_s) {
         return None;
     }
     // Under the GIL, threads that compute would only wait for that instead.

@@ -50,7 +50,7 @@ pub fn rows(
             for at in depth..depth + run.len().min(MOST_REPEATS) {
                 rows.push(frame(code, site, style));
                 // A library's would bury the program's.
-                let shown = variables(locals, at).filter(|_| keep.is_program(functions[at]));
+                let shown = variables(locals, at).filter(|_| keep.is_program(code.function_of(site)));
                 rows.extend(shown.into_iter().flatten().map(|it| variable(it, style)));
             }
             let more = run.len().saturating_sub(MOST_REPEATS) as u64;

@@ -148,7 +148,9 @@ impl Target {
         // What a thread wrote just before it was found waiting must come first: its last tick, or a new library.
         self.drain(tree, outbox);
         self.send(events, outbox);
-        self.bill_holders(&observations, &round.since, outbox);
+        if !sampling.as_ref().is_some_and(|sampling| sampling.is_for_dump) {
+            self.bill_holders(&observations, &round.since, outbox);
+        }
         for &Observation { tid, descriptor, .. } in observations.iter().filter(|it| !it.is_running) {
             if let Some(peer) = self.requests.find_peer(tid, descriptor, round.since.end, outbox) {
                 self.waits.tags(tid).into_iter().for_each(|tags| tags.peer = Some(peer));
