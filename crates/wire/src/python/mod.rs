@@ -9,7 +9,7 @@ mod coroutines;
 mod excerpt;
 mod greenlets;
 mod kinds;
-mod layout;
+pub mod layout;
 mod locks;
 mod objects;
 mod own_frames;
