@@ -111,7 +111,7 @@ impl<'a> Look<'a> {
     fn awaited(&mut self, thread: &Observation, Blocked { call, site }: Blocked) -> Option<Awaited> {
         let futex = Futex::of(&call)?;
         match futex.native() {
-            Some(Native::Join(tid)) if self.thread(tid).is_none() => None,
+            Some(Native::Join(_)) if !futex.is_thread_id(self.pid) => None,
             // musl's semaphores look like a robust mutex.
             Some(native) if site.is_none() || native.owner(self.pid).is_some() => {
                 Some(Awaited::native(native))

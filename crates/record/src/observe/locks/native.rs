@@ -1,6 +1,7 @@
 //! Tells glibc's mutexes and joins by their futex calls, and reads the owners that they record.
 
 use tare_sys::memory::Live;
+use tare_wire::python::layout::PTHREAD_IDS;
 
 use crate::observe::threads::BlockedCall;
 
@@ -56,6 +57,12 @@ impl Futex {
             tid @ 1.. => Native::Join(tid),
             0 => return None,
         })
+    }
+
+    /// Whether it is the id in a thread's own structure, which begins with its own address. In a container, ids are
+    /// small enough for any counter to equal one.
+    pub fn is_thread_id(self, pid: u32) -> bool {
+        self.address.checked_sub(PTHREAD_IDS[0].into()).is_some_and(|it| Live(pid).words(it, 1) == [it])
     }
 
     /// Whether other processes may have it.
