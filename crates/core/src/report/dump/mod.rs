@@ -1,6 +1,7 @@
 //! A dump, as text and as JSON.
 
 mod frames;
+mod holders;
 
 use std::hash::Hash;
 
@@ -8,12 +9,14 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use self::frames::Keep;
+use self::holders::{Holders, WaitsForJson};
 use super::outline::{Block, brief_command};
 use super::style::wrap;
 use super::{Style, json, safe, text};
 use crate::analysis::{Place, dump::idle_threads};
-use crate::model::{Dump, DumpedProcess, DumpedThread, Language, Note, Profile, ThreadState};
-
+use crate::model::{
+    Dump, DumpedProcess, DumpedThread, Language, Locals, Note, Profile, StackId, ThreadState, Variable,
+};
 use crate::wording::units::{and_more, counted};
 use crate::wording::{brief_statement, shorten};
 
@@ -22,36 +25,44 @@ const MOST_NAMES: usize = 8;
 const IDLE: &str = "idle";
 
 pub fn text(dump: &Dump, all_frames: bool, style: Style) -> String {
-    let (mut sections, idle) = (Vec::new(), idle_threads(dump));
+    let holders = Holders::new(dump, style);
+    let (mut sections, idle) = (holders.deadlocks(), idle_threads(dump));
     for process in &dump.processes {
         let keep = if all_frames { Keep::All } else { program_of(&dump.code, process) };
-        let section = |head: String, stack, serving: String| {
+        let section = |head: String, stack, serving: String, waits_for, locals: &[Locals]| {
             let head = style.bold(&wrap(&safe::terminal(&head), style.width, "  "));
-            format!("{head}\n{serving}{}\n", frames::rows(&dump.code, stack, keep, style).join("\n"))
+            let rows = frames::rows(&dump.code, (stack, locals), keep, style).join("\n");
+            format!("{head}\n{serving}{}{rows}\n", holders.row(waits_for))
         };
         let state = |thread: &DumpedThread| state(thread, idle.contains(&(process.id, thread.tid)));
         sections.push(style.bold(&title(&dump.code, process, style.width)) + "\n");
-        let mut threads =
-            groups(&process.threads, |it| (state(it), it.stack, it.request.clone(), it.statement.clone()));
+        let mut threads = groups(&process.threads, |thread| {
+            (
+                state(thread),
+                thread.stack,
+                &thread.request,
+                &thread.statement,
+                &thread.waits_for,
+                &thread.locals,
+            )
+        });
         // What a hang turns on comes last, where it stays in view.
         threads.sort_by_key(|group| {
             (group[0].holds_gil, state(group[0]) != IDLE, std::cmp::Reverse(group.len()))
         });
         let mut tasks =
-            groups(&process.tasks, |task| (task.stack, task.request.clone(), task.statement.clone()));
+            groups(&process.tasks, |it| (it.stack, &it.request, &it.statement, &it.waits_for, &it.locals));
         tasks.sort_by_key(|group| std::cmp::Reverse(group.len()));
         for group in tasks {
             let head = heading("task", group.iter().map(|task| task.name.clone()), "awaiting");
-            sections.push(section(
-                head,
-                group[0].stack,
-                serving(&group[0].request, &group[0].statement, style),
-            ));
+            let serving = serving(&group[0].request, &group[0].statement, style);
+            sections.push(section(head, group[0].stack, serving, &group[0].waits_for, &group[0].locals));
         }
         for group in threads {
             let names = group.iter().map(|thread| format!("{} ({})", shorten(&thread.name, 60), thread.tid));
+            let head = heading("thread", names, state(group[0]));
             let serving = serving(&group[0].request, &group[0].statement, style);
-            sections.push(section(heading("thread", names, state(group[0])), group[0].stack, serving));
+            sections.push(section(head, group[0].stack, serving, &group[0].waits_for, &group[0].locals));
         }
     }
     let warnings: Vec<_> = dump.code.warnings.iter().cloned().map(Block::Warning).collect();
@@ -69,7 +80,7 @@ fn serving(request: &Option<String>, statement: &Option<String>, style: Style) -
 }
 
 /// Those with equal keys, in the order in which each first came.
-fn groups<T, K: Eq + Hash>(items: &[T], key: impl Fn(&T) -> K) -> Vec<Vec<&T>> {
+fn groups<'a, T, K: Eq + Hash>(items: &'a [T], key: impl Fn(&'a T) -> K) -> Vec<Vec<&'a T>> {
     let (mut places, mut groups) = (FxHashMap::default(), Vec::<Vec<&T>>::new());
     for item in items {
         let at = *places.entry(key(item)).or_insert(groups.len());
@@ -126,6 +137,8 @@ fn program_of(code: &Profile, process: &DumpedProcess) -> Keep {
 struct DumpJson<'a> {
     threads: Vec<ThreadJson<'a>>,
     tasks: Vec<TaskJson<'a>>,
+    deadlocks: &'a [Vec<u32>],
+    task_deadlocks: Vec<Vec<&'a str>>,
     warnings: &'a [Note],
 }
 
@@ -139,6 +152,7 @@ struct ThreadJson<'a> {
     holds_gil: bool,
     request: Option<&'a str>,
     statement: Option<&'a str>,
+    waits_for: Option<WaitsForJson<'a>>,
     frames: Vec<FrameJson<'a>>,
 }
 
@@ -148,6 +162,7 @@ struct TaskJson<'a> {
     name: &'a str,
     request: Option<&'a str>,
     statement: Option<&'a str>,
+    waits_for: Option<WaitsForJson<'a>>,
     frames: Vec<FrameJson<'a>>,
 }
 
@@ -157,20 +172,50 @@ struct FrameJson<'a> {
     file: Option<&'a str>,
     line: Option<u32>,
     language: Language,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    locals: Option<LocalsJson<'a>>,
+}
+
+/// In the order of the code, which has the arguments first.
+struct LocalsJson<'a>(&'a [Variable]);
+
+impl Serialize for LocalsJson<'_> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|it| (&it.name, &it.value)))
+    }
+}
+
+fn frames_json<'a>(code: &'a Profile, stack: Option<StackId>, locals: &'a [Locals]) -> Vec<FrameJson<'a>> {
+    let frame = |(depth, site)| {
+        let Place { function, file, line, language, .. } = Place::of(code, Some(site));
+        FrameJson { function, file, line, language, locals: frames::variables(locals, depth).map(LocalsJson) }
+    };
+    code.frames(stack).enumerate().map(frame).collect()
 }
 
 pub fn json(dump: &Dump) -> String {
-    let (Dump { code, processes }, idle) = (dump, idle_threads(dump));
-    let frame = |site| {
-        let Place { function, file, line, language, .. } = Place::of(code, Some(site));
-        FrameJson { function, file, line, language }
+    let (Dump { code, processes, deadlocks }, idle) = (dump, idle_threads(dump));
+    let task_deadlocks = holders::task_deadlocks(dump);
+    let mut content = DumpJson {
+        threads: Vec::new(),
+        tasks: Vec::new(),
+        deadlocks,
+        task_deadlocks,
+        warnings: &code.warnings,
     };
-    let mut content = DumpJson { threads: Vec::new(), tasks: Vec::new(), warnings: &code.warnings };
     for process in processes {
-        let (pid, frames) =
-            (code.processes[process.id as usize].pid, |stack| code.frames(stack).map(frame).collect());
+        let pid = code.processes[process.id as usize].pid;
         content.threads.extend(process.threads.iter().map(
-            |&DumpedThread { tid, ref name, state, holds_gil, stack, ref request, ref statement }| {
+            |thread @ &DumpedThread {
+                 tid,
+                 ref name,
+                 state,
+                 holds_gil,
+                 stack,
+                 ref request,
+                 ref statement,
+                 ..
+             }| {
                 ThreadJson {
                     pid,
                     tid,
@@ -180,7 +225,8 @@ pub fn json(dump: &Dump) -> String {
                     holds_gil,
                     request: request.as_deref(),
                     statement: statement.as_deref(),
-                    frames: frames(stack),
+                    waits_for: holders::json(code, &thread.waits_for),
+                    frames: frames_json(code, stack, &thread.locals),
                 }
             },
         ));
@@ -189,7 +235,8 @@ pub fn json(dump: &Dump) -> String {
             name: &task.name,
             request: task.request.as_deref(),
             statement: task.statement.as_deref(),
-            frames: frames(task.stack),
+            waits_for: holders::json(code, &task.waits_for),
+            frames: frames_json(code, task.stack, &task.locals),
         }));
     }
     json::document("dump", content)

@@ -2,6 +2,7 @@
 
 mod agent;
 mod attached;
+mod holders;
 
 use std::sync::Arc;
 
@@ -15,6 +16,7 @@ use tare_wire::shared::Shortfall;
 pub use self::agent::Agent;
 use crate::clock::Clock;
 use crate::event::{Description, ImageEvent, ImageId, Outside, Sample, SeenTask, Stack, Tally, Track};
+use crate::observe::locks::Contention;
 use crate::observe::memory::Usage;
 use crate::observe::names::Naming;
 use crate::observe::regions::RegionTree;
@@ -37,7 +39,9 @@ pub struct Target {
     clock: Clock,
     /// As of the last poll.
     labels: Labels,
+    observations: Vec<Observation>,
     waits: Waits,
+    contention: Contention,
     naming: Naming,
     novelty: Novelty,
     asyncio: Asyncio,
@@ -89,6 +93,8 @@ impl Target {
             clock,
             labels: Labels::default(),
             waits: Waits::new(pid, clock),
+            observations: Vec::new(),
+            contention: Contention::default(),
             naming: Naming::default(),
             novelty: Novelty::default(),
             asyncio: Asyncio::new(clock.now_ns()),
@@ -142,6 +148,9 @@ impl Target {
         // What a thread wrote just before it was found waiting must come first: its last tick, or a new library.
         self.drain(tree, outbox);
         self.send(events, outbox);
+        if !sampling.as_ref().is_some_and(|sampling| sampling.is_for_dump) {
+            self.bill_holders(&observations, &round.since, outbox);
+        }
         for &Observation { tid, descriptor, .. } in observations.iter().filter(|it| !it.is_running) {
             if let Some(peer) = self.requests.find_peer(tid, descriptor, round.since.end, outbox) {
                 self.waits.tags(tid).into_iter().for_each(|tags| tags.peer = Some(peer));
@@ -163,6 +172,7 @@ impl Target {
             Sampler::Agent(_) => self.note_activities(&observations, round, tree, outbox),
             Sampler::Outside(_) => self.note_observations(observations.len()),
         }
+        self.observations = observations;
     }
 
     /// Tells those who take notes on its stacks what is worth looking for.
