@@ -1,6 +1,8 @@
-"""A shop's API with three slow endpoints: one awaits, one blocks, and one makes a query for each row."""
+"""A shop's API with slow endpoints: one awaits, one blocks, one makes a query for each row, and one
+is slow now and then."""
 
 import asyncio
+import functools
 import time
 
 from fastapi import FastAPI
@@ -44,6 +46,18 @@ def render_invoice() -> str:
     """Stands for a call through a client that is not async."""
     time.sleep(0.2)
     return "invoice"
+
+
+@functools.lru_cache(maxsize=1)
+def exchange_rate(second: int) -> float:
+    """Stands for a slow call whose answer is kept for a while."""
+    time.sleep(0.3)
+    return 1.1
+
+
+@app.get("/prices/{cents}")
+def price(cents: int) -> float:
+    return cents * exchange_rate(int(time.monotonic()))
 
 
 @app.get("/stock")

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 
 # One client for each, with its pause between requests in seconds.
-CLIENTS = [("/stock", 0.0)] * 4 + [("/invoice", 0.8), ("/orders", 0.1)]
+CLIENTS = [("/stock", 0.0)] * 4 + [("/invoice", 0.8), ("/orders", 0.1), ("/prices/499", 0.02)]
 START_S = 60
 
 

@@ -184,3 +184,9 @@ def test_paths_and_sql_stay_text(sh):
 def test_requests_are_no_regions_in_an_export(sh):
     threads = json.loads(text(sh, "report", shop().save(sh), "--format", "firefox"))["threads"]
     assert threads and not any(thread["markers"]["length"] for thread in threads)
+
+
+def test_a_server_shows_its_first_statements_though_none_stands_out(sh):
+    service = Service()
+    service.serve("GET /", *(query(50 + number // 99, 1, f"select {number}") for number in range(100)))
+    assert "select 99" in (shown := text(sh, "report", service.save(sh))) and "98 other statements" in shown

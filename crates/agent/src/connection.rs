@@ -105,7 +105,7 @@ pub fn session() -> Session {
 pub fn lane(index: usize) -> Option<&'static Lane> {
     if LANES.0[0].get().is_none() {
         let (view, _, plan) = VIEW.get()?;
-        LANES.0[0].set(core::ptr::from_ref(view.shared).cast::<u8>().cast_mut().wrapping_add(plan.lanes));
+        LANES.0[0].set(view.names.as_ptr().cast::<u8>().cast_mut().wrapping_add(plan.lanes));
     }
     // SAFETY: the window is a lane, for which any bits are valid, and stays mapped.
     LANES.get(index).map(|lane| unsafe { lane.cast().as_ref() })
@@ -255,7 +255,7 @@ fn create_file(bytes: usize) -> Option<Descriptor> {
 }
 
 fn replace(old: &View, plan: &Plan, file: Option<&Descriptor>) -> Option<NonNull<u8>> {
-    let target = NonNull::from_ref(old.shared).cast();
+    let target = NonNull::from_ref(old.names).cast();
     let paused = old.shared.header.paused.load(Relaxed);
     let fill = |base: NonNull<u8>| {
         // SAFETY: the mapping has the right size, and outlives this view.

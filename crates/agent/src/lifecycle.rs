@@ -139,7 +139,7 @@ fn note_start(cost_ns: &AtomicU32, began_ns: u64) {
 fn learn_main_stack() {
     // The kernel keeps at least this much below the stack free of other mappings.
     const GAP: u64 = 64 << 20;
-    if sys::tid() == sys::pid() && local().stack.get().top == 0 {
+    if local().stack.get().top == 0 && sys::tid() == sys::pid() {
         let size = sys::limit(libc::RLIMIT_STACK).min(GAP);
         local().stack.set(StackBounds { top: MAIN_STACK_TOP.load(Relaxed), size });
     }

@@ -26,9 +26,9 @@ const OPENING_WORDS: usize = 256;
 
 #[repr(C, align(4096))]
 pub struct Shared {
+    pub regions: Regions,
     pub header: Header,
     pub threads: [ThreadSlot; MAX_THREADS],
-    pub regions: Regions,
 }
 
 #[repr(C)]
@@ -219,11 +219,14 @@ pub struct Hello {
     pub inherited_bytes: u64,
 }
 
-/// Where each part of the file starts, on a page. The agent maps those from `lanes` on piece by piece, as it needs them.
+/// Where each part of the file starts, on a page, after the regions' names. The agent maps those from `lanes` on piece by
+/// piece, as it needs them.
+///
+/// The header lies near the top of the first mapping, and so mostly under a page table that the libraries above have already.
 #[derive(Clone, Copy)]
 pub struct Plan {
-    pub names: usize,
     pub ring: usize,
+    pub shared: usize,
     pub lanes: usize,
     pub rows: usize,
     pub slots: usize,
@@ -255,15 +258,14 @@ impl Hello {
         {
             return None;
         }
-        let names = size_of::<Shared>();
-        let ring = names + name_bytes;
-        let lanes = ring + 8 * words;
+        let shared = name_bytes + 8 * words;
+        let lanes = shared + size_of::<Shared>();
         let rows = lanes + MAX_LANES * size_of::<Lane>();
         let slots = rows + row_count * size_of::<Row>();
         let spill = slots + if row_count > 0 { MAX_SLOTS * size_of::<Slot>() } else { 0 };
         Some(Plan {
-            names,
-            ring,
+            ring: name_bytes,
+            shared,
             lanes,
             rows,
             slots,
@@ -288,11 +290,11 @@ impl View<'_> {
         // SAFETY: the caller vouches for the extent. All parts consist of atomic integers, which any bits
         // make valid, and start at multiples of the page size.
         unsafe {
-            let shared = &*base.cast::<Shared>();
-            let words = core::slice::from_raw_parts(base.add(plan.ring).cast(), (plan.lanes - plan.ring) / 8);
+            let shared = &*base.add(plan.shared).cast::<Shared>();
+            let words = core::slice::from_raw_parts(base.add(plan.ring).cast(), (plan.shared - plan.ring) / 8);
             Self {
                 shared,
-                names: core::slice::from_raw_parts(base.add(plan.names).cast(), plan.ring - plan.names),
+                names: core::slice::from_raw_parts(base.cast(), plan.ring),
                 ring: Ring::new(&shared.header.cursors, words),
             }
         }
@@ -308,7 +310,7 @@ pub const LAYOUT: u64 = {
         size_of::<Lane>(),
         offset_of!(Header, stopped),
         offset_of!(Header, shortfalls),
-        offset_of!(Shared, regions),
+        offset_of!(Shared, header),
         offset_of!(Regions, python_probe_ns),
         offset_of!(Regions, generators),
         offset_of!(Regions, nodes),
