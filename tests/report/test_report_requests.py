@@ -158,6 +158,7 @@ def test_a_diff_is_per_request_served_or_else_by_share(sh):
         (0.05, 5),
     ]
     assert search["old"]["time"] == search["new"]["time"]
+    assert (order["significant"], search["significant"]) == (True, False)
     shown = text(sh, "diff", *names, "--request", "GET /orders/*")
     assert shown.startswith("Time per request served") and "search" not in shown
     assert re.search(rf"-50.0 ms +100 ms +50.0 ms +30 → 5 +{ORDERS}  views.py:31", shown)
@@ -190,3 +191,8 @@ def test_a_server_shows_its_first_statements_though_none_stands_out(sh):
     service = Service()
     service.serve("GET /", *(query(50 + number // 99, 1, f"select {number}") for number in range(100)))
     assert "select 99" in (shown := text(sh, "report", service.save(sh))) and "98 other statements" in shown
+
+
+def test_time_queued_for_a_core_is_among_a_counted_requests_other_waits(sh):
+    service = Service().serve(ORDERS, query(50, 1), ([], 150, "queued_ns"))
+    assert re.search(r"200 ms +200 ms +0% +25% +75%", text(sh, "report", service.save(sh)))

@@ -86,18 +86,14 @@ pub fn main(args: Args) -> Result<ExitCode> {
 
 fn newest_two() -> Result<[PathBuf; 2]> {
     let saved = store::newest(Path::new(DEFAULT_FOLDER))?;
-    // Heaps count only where the two newest results are both heaps.
-    if let [new, old, ..] = &saved[..]
-        && is_heap(new)
-        && is_heap(old)
-    {
-        return Ok([old.clone(), new.clone()]);
-    }
+    let wanted = if saved.first().is_some_and(|newest| is_heap(newest)) { Kind::Heap } else { Kind::Profile };
     // An unreadable file is kept, so that it is reported instead of passed over.
-    let mut profiles =
-        saved.into_iter().filter(|path| !store::kind(path).is_ok_and(|kind| kind != Kind::Profile));
+    let mut profiles = saved.into_iter().filter(|path| !store::kind(path).is_ok_and(|kind| kind != wanted));
     match (profiles.next(), profiles.next()) {
         (Some(new), Some(old)) => Ok([old, new]),
+        _ if wanted == Kind::Heap => bail!(
+            "the newest result in {DEFAULT_FOLDER}/ is its only heap; name OLD and NEW, or use `tare heap` again"
+        ),
         _ => bail!(
             "{DEFAULT_FOLDER}/ holds fewer than two profiles; name OLD and NEW, or use `tare run` twice"
         ),

@@ -291,7 +291,8 @@ impl View<'_> {
         // make valid, and start at multiples of the page size.
         unsafe {
             let shared = &*base.add(plan.shared).cast::<Shared>();
-            let words = core::slice::from_raw_parts(base.add(plan.ring).cast(), (plan.shared - plan.ring) / 8);
+            let words =
+                core::slice::from_raw_parts(base.add(plan.ring).cast(), (plan.shared - plan.ring) / 8);
             Self {
                 shared,
                 names: core::slice::from_raw_parts(base.cast(), plan.ring),

@@ -54,6 +54,15 @@ impl Durations<'_> {
         self.groups.iter().map(|group| group.longest_ns).max().map(seconds)
     }
 
+    /// In square seconds. Nothing for a single entry.
+    pub fn variance_of_mean(&self) -> Option<f64> {
+        let count = Some(self.timed() as f64).filter(|&count| count > 1.0)?;
+        let mean_s = seconds(self.total_ns()) / count;
+        let squares =
+            self.groups.iter().map(|group| group.count as f64 * (seconds(group.mean_ns()) - mean_s).powi(2));
+        Some(squares.sum::<f64>() / (count - 1.0) / count)
+    }
+
     pub fn total_ns(&self) -> u64 {
         self.groups.iter().map(|group| group.total_ns).sum()
     }

@@ -23,6 +23,8 @@ pub struct RequestChange {
     /// Missing where that side served none.
     pub old: Option<RequestSide>,
     pub new: Option<RequestSide>,
+    /// Whether the change is beyond what the spread of the lengths explains. Missing for shares.
+    pub significant: Option<bool>,
     /// The line that changed most in the same direction.
     pub file: Option<String>,
     pub line: Option<u32>,
@@ -59,11 +61,19 @@ pub fn changes(profiles: [&Profile; 2]) -> (Option<RequestUnit>, Vec<RequestChan
     let change = |(name, rows): (&str, [Option<(&Request, f64)>; 2])| {
         let [old, new] = rows.map(|row| row.map(|(row, per)| side(row, per)));
         let sign = old.zip(new).map(|(old, new)| new.time - old.time).filter(|&change| change != 0.0);
-        let place = sign.and_then(|sign| moved_line(profiles, rows, sign)).unwrap_or_default();
+        let variance =
+            rows.into_iter().map(|row| row?.0.variance).sum::<Option<f64>>().filter(|_| is_counted);
+        let significant =
+            variance.map(|variance| sign.is_some_and(|change| change.abs() > 2.0 * variance.sqrt()));
+        let place = sign
+            .filter(|_| significant != Some(false))
+            .and_then(|sign| moved_line(profiles, rows, sign))
+            .unwrap_or_default();
         RequestChange {
             name: name.to_owned(),
             old,
             new,
+            significant,
             file: place.file.map(str::to_owned),
             line: place.line,
         }

@@ -21,11 +21,18 @@ pub fn of_lines<'a>(summary: &Summary<'a>, lines: &[usize]) -> Vec<Option<&'a st
         let levels = grid.held(holdings.step_ns, rows.remove(line).unwrap_or_default());
         let at =
             |time_s: f64| levels[(((time_s - grid.from_s) / grid.interval_s) as usize).min(grid.points - 1)];
-        at(to_s).saturating_sub(at(from_s)) as f64
+        steady_gain([from_s, from_s.midpoint(to_s), to_s].map(at))
     };
     let gains: Vec<f64> = holders.iter().map(|holder| holder.bytes as f64).collect();
     let found = matches(&lines.iter().map(gain).collect::<Vec<_>>(), &gains);
     found.into_iter().map(|holder| Some(holders[holder?].path.as_str())).collect()
+}
+
+/// From what a line held at the first reading, halfway, and at the second. One that began to grow only late has none:
+/// the holders' gains are then those of the program's start.
+fn steady_gain([first, middle, last]: [u64; 3]) -> f64 {
+    let gain = last.saturating_sub(first);
+    if 4 * middle.saturating_sub(first) >= gain { gain as f64 } else { 0.0 }
 }
 
 /// For each line's gain, the index of its holder's.
@@ -49,6 +56,12 @@ fn matches(lines: &[f64], holders: &[f64]) -> Vec<Option<usize>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_line_that_began_after_the_imports_is_not_matched_with_them() {
+        assert_eq!(matches(&[steady_gain([0, 0, 10])], &[10.0]), [None]);
+        assert_eq!(matches(&[steady_gain([5, 9, 15])], &[10.0]), [Some(0)]);
+    }
 
     #[test]
     fn a_holder_is_named_only_where_no_other_fits() {

@@ -12,7 +12,7 @@ pub use self::lines::{Blame, Tally};
 pub use self::queries::Query;
 use super::billing::ELSEWHERE;
 use super::{entries, tree};
-use crate::model::{Activity, Cost, LabelId, Metric, Profile, REQUEST, STATEMENT, SiteId};
+use crate::model::{Activity, Cost, LabelId, Metric, Profile, REQUEST, STATEMENT, SiteId, part};
 
 /// Where the time of requests went. The three parts add up to their sampled length.
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,6 +40,8 @@ pub struct Request<'a> {
     pub p50_s: Option<f64>,
     pub p99_s: Option<f64>,
     pub max_s: Option<f64>,
+    /// The squared standard error of the mean length, in seconds.
+    pub variance: Option<f64>,
     /// Their own time by line.
     pub lines: Vec<(SiteId, u64)>,
     pub site: Option<SiteId>,
@@ -125,6 +127,7 @@ impl<'a> Requests<'a> {
                 p50_s: lengths.as_ref().and_then(|it| it.quantile_s(0.5)),
                 p99_s: lengths.as_ref().and_then(|it| it.quantile_s(0.99)),
                 max_s: lengths.as_ref().and_then(|it| it.longest_s()),
+                variance: lengths.as_ref().and_then(|it| it.variance_of_mean()),
                 lines: sum.lines.lines(),
                 site: sum.lines.most_telling(),
                 ..sampled
@@ -133,6 +136,10 @@ impl<'a> Requests<'a> {
         let is_there =
             |row: &Request| row.total_ns > 0 || row.cpu_ns > 0 || row.count.max(row.queries) > Some(0);
         let mut rows: Vec<_> = rows.filter(is_there).collect();
+        add_queueing(
+            &mut rows,
+            profile.activities.iter().map(|row| row.cost[Metric::Queued]).fold(0, u64::saturating_add),
+        );
         rows.sort_by_key(|row| (Reverse(row.total_ns), row.name));
         Self { rows, queries: queries::rows(profile, &blame, is_pools), blame }
     }
@@ -148,6 +155,14 @@ impl<'a> Requests<'a> {
     pub fn sampled_ns(&self) -> u64 {
         self.rows.iter().map(|row| row.split.sum_ns()).fold(0, u64::saturating_add)
     }
+}
+
+/// Time queued for a core has no labels. It explains what exact lengths have beyond their samples, as far as it goes.
+fn add_queueing(rows: &mut [Request], queued_ns: u64) {
+    let beyond_ns =
+        |row: &Request| row.total_ns.saturating_sub(row.split.sum_ns()) * u64::from(row.split.sum_ns() > 0);
+    let all_ns = rows.iter().map(beyond_ns).fold(0, u64::saturating_add);
+    rows.iter_mut().for_each(|row| row.split.other_ns += part(beyond_ns(row), queued_ns, all_ns));
 }
 
 impl Sums {

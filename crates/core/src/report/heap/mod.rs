@@ -74,7 +74,7 @@ fn remarks(survey: &Survey) -> Vec<String> {
     let remarks = [
         of_kind(Kind::Unexplained).filter(is_most).map(|_| {
             format!(
-                "Most of the {} is in no object. Native code has it, or it lies free between objects that stay. `tare run --leaks` tells which.",
+                "Most of the {} is in no object. Native code has it, or it lies free between objects that stay. If the first, `tare run --leaks` names the line.",
                 if survey.has_changes() { "growth" } else { "memory" }
             )
         }),

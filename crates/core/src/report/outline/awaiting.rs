@@ -60,7 +60,10 @@ fn rows(summary: &Summary, room: Room, wall_s: f64) -> Option<Block> {
         },
         ..Entry::default()
     };
-    let label = counted(rest.len() as u64, "other line");
-    let rest = (!rest.is_empty()).then(|| labelled(&label, figures(rest.iter().map(await_s).sum())));
+    let (all_s, idle) =
+        (rest.iter().map(await_s).sum::<f64>(), rest.iter().filter(|it| it.kind == Kind::IdleOrStuck));
+    let is_idle = idle.map(await_s).sum::<f64>() > all_s / 2.0;
+    let label = counted(rest.len() as u64, "other line") + if is_idle { "  (mostly idle)" } else { "" };
+    let rest = (!rest.is_empty()).then(|| labelled(&label, figures(all_s)));
     places(&["awaiting", "tasks"], "where", &Vec::from_iter(shown.iter().map(entry).chain(rest)), room)
 }

@@ -109,7 +109,8 @@ fn requests(diff: &Diff, room: Room) -> Option<Section> {
         // A name that a side never served has no share there, and no known time.
         let [old, new] = sides.map(|side| side.map(|it| it.time).or((!is_counted).then_some(0.0)));
         let queries = sides.map(|side| or_missing(side.and_then(|it| it.queries_per_request), mean_count));
-        let figures = [or_missing(old.zip(new), |(old, new)| signed(spell, new - old))];
+        let mark = if change.significant == Some(false) { "~ " } else { "" };
+        let figures = [mark.to_owned() + &or_missing(old.zip(new), |(old, new)| signed(spell, new - old))];
         let figures = figures.into_iter().chain([old, new].map(|time| or_missing(time, spell)));
         let place = Place { file: change.file.as_deref(), line: change.line, ..Place::default() };
         let name = place.location().map_or(change.name.clone(), |at| format!("{}  {at}", change.name));
@@ -117,7 +118,12 @@ fn requests(diff: &Diff, room: Room) -> Option<Section> {
     }
     let more =
         (!rest.is_empty()).then(|| format!("{} changed less. ", counted(rest.len() as u64, "other name")));
-    let blocks = vec![Block::Table(table), Block::Text(more.unwrap_or_default() + remark)];
+    let marks = shown
+        .iter()
+        .any(|it| it.significant == Some(false))
+        .then_some("~ is within the spread of their lengths. ");
+    let blocks =
+        vec![Block::Table(table), Block::Text(more.unwrap_or_default() + marks.unwrap_or_default() + remark)];
     Some(Section { title: title.to_owned(), blocks })
 }
 

@@ -20,8 +20,6 @@ pub struct Names {
     unrouted: FxHashMap<LabelId, (String, String)>,
     /// Routes that ASGI applications have below a prefix.
     mounted: FxHashSet<String>,
-    /// By a path without its ids, its route, where that is a regular expression which [`matches`] cannot follow.
-    irregular: FxHashMap<String, String>,
 }
 
 impl Names {
@@ -55,7 +53,7 @@ impl Names {
 
     fn whole(&mut self, declared: &str, path: &str, outbox: &mut Outbox) -> Option<String> {
         if !self.routes.contains_key(declared) {
-            let route = plain(declared);
+            let route = Some(plain(declared)).filter(|route| !takes_any_path(route))?;
             let literal =
                 route.find(|letter: char| !letter.is_ascii_alphanumeric() && !"/-_".contains(letter));
             // The last letter may be optional.
@@ -64,13 +62,7 @@ impl Names {
             self.learn(&route, outbox);
             self.routes.insert(declared.to_owned(), route);
         }
-        let route = self.routes.get(declared)?.clone();
-        if route.contains(['(', '?']) && !matches(&route, path) && self.irregular.len() < ROUTES.most {
-            let path = without_ids(path);
-            self.rename(&route, |unrouted| unrouted == path, outbox);
-            self.irregular.insert(path, route.clone());
-        }
-        Some(route)
+        self.routes.get(declared).cloned()
     }
 
     /// Nothing if it is only the prefix, as that of a mount is.
@@ -84,11 +76,7 @@ impl Names {
     }
 
     fn learn(&mut self, route: &str, outbox: &mut Outbox) {
-        self.rename(route, |path| matches(route, path), outbox);
-    }
-
-    fn rename(&mut self, route: &str, has_it: impl Fn(&str) -> bool, outbox: &mut Outbox) {
-        for (label, (method, _)) in self.unrouted.extract_if(|_, (_, path)| has_it(path)) {
+        for (label, (method, _)) in self.unrouted.extract_if(|_, (_, path)| matches(route, path)) {
             outbox.rename(label, format!("{method} {route}"));
         }
     }
@@ -96,10 +84,7 @@ impl Names {
     fn likeliest(&self, path: &str) -> Option<String> {
         let routes = self.routes.values().chain(&self.mounted).filter(|route| matches(route, path));
         let literal = |route: &&String| route.split('/').filter(|part| !is_variable(part)).count();
-        routes
-            .max_by_key(|route| (literal(route), *route))
-            .or_else(|| self.irregular.get(&without_ids(path)))
-            .cloned()
+        routes.max_by_key(|route| (literal(route), *route)).cloned()
     }
 }
 
@@ -123,13 +108,19 @@ fn plain(declared: &str) -> String {
     if route.starts_with('/') { route } else { format!("/{route}") }
 }
 
+/// Whether it has a group without a name that spans segments. All of a Wagtail site's pages have one such route.
+fn takes_any_path(route: &str) -> bool {
+    route.replace("[^/", "[^").split('/').any(|part| part.matches('(').count() != part.matches(')').count())
+}
+
 fn is_variable(part: &str) -> bool {
     part.contains(['<', '{', '(', '[', '\\', '*'])
 }
 
 fn matches(route: &str, path: &str) -> bool {
+    let (route, path) = route.strip_suffix("/?").map_or((route, path), |it| (it, path.trim_end_matches('/')));
     let mut segments = path.split('/');
-    for part in route.split('/') {
+    for part in route.replace("[^/", "[^").split('/') {
         let Some(segment) = segments.next() else { return false };
         if part.contains("<path:") || part.contains(":path}") {
             return true;
@@ -234,9 +225,10 @@ mod tests {
     }
 
     #[test]
-    fn a_route_that_takes_any_path_gets_the_time_before_routing_too() {
-        let routes = [None, Some((Fact::Route, r"^((?:\w+/)*)$")), None];
-        assert_eq!(names(routes.map(|route| ("/a/b/7/".to_owned(), route))), [r"GET /((?:\w+/)*)"; 3]);
+    fn a_route_that_takes_any_path_is_none() {
+        assert_eq!(name("/a/b/7/", Some((Fact::Route, r"^((?:\w+/)*)$"))), "GET /a/b/*/");
+        let routes = [None, Some((Fact::Route, "^a/([^/]+)/?$")), None];
+        assert_eq!(names(routes.map(|route| ("/a/b/".to_owned(), route))), ["GET /a/([^/]+)/?"; 3]);
     }
 
     #[test]

@@ -127,8 +127,10 @@ impl<'a> Finder<'a> {
                 notes.put_number(fact, objects.python.small_number(memory, object)?.into())
             }
             Fact::Statement => {
+                objects.text(memory, object, 0).map(drop)?;
+                let is_whole = memory.field(objects.python.shifted(object), OBJECT_SIZE)? <= MOST_READ;
                 let text = objects.text(memory, object, MOST_READ)?;
-                notes.put_with(fact, |room| sql::without_values(text, dialect, room))
+                notes.put_with(fact, |room| sql::without_values(text, (dialect, is_whole), room))
             }
             _ => {
                 notes.put(fact, objects.text(memory, object, MAX_TEXT_CHARACTERS)?)?;
@@ -152,8 +154,9 @@ impl<'a> Finder<'a> {
                 Some(Running::Commit) => _ = self.notes.put(Fact::Statement, *b"COMMIT"),
                 Some(Running::Prepared(text)) => {
                     let text = memory.c_bytes(text).take(MOST_READ as usize);
-                    self.notes
-                        .put_with(Fact::Statement, |room| sql::without_values(text, Dialect::Standard, room));
+                    self.notes.put_with(Fact::Statement, |room| {
+                        sql::without_values(text, (Dialect::Standard, true), room)
+                    });
                 }
                 None => {}
             }

@@ -36,6 +36,7 @@ enum Token {
 struct Writer<'a, I: Iterator<Item = u8>> {
     text: Peekable<I>,
     dialect: Dialect,
+    is_whole: bool,
     out: &'a mut [u8],
     /// It may be more than there is room for.
     length: usize,
@@ -48,13 +49,24 @@ struct Writer<'a, I: Iterator<Item = u8>> {
     rows: Option<(u32, Option<usize>)>,
     last_comma: usize,
     has_had_from: bool,
+    /// Where the first string's `?` ends.
+    first_string: Option<usize>,
+    /// A quote within a value has ended it, so that what is a value and what is not has changed places.
+    is_malformed: bool,
 }
 
 /// Says how much of `out` it has filled. A list of values becomes one value, and a list of rows its first row.
-pub fn without_values(text: impl Iterator<Item = u8>, dialect: Dialect, out: &mut [u8]) -> usize {
+///
+/// `is_whole` says that the text was not cut.
+pub fn without_values(
+    text: impl Iterator<Item = u8>,
+    (dialect, is_whole): (Dialect, bool),
+    out: &mut [u8],
+) -> usize {
     let mut writer = Writer {
         text: text.peekable(),
         dialect,
+        is_whole,
         out,
         length: 0,
         last: Token::Other,
@@ -64,11 +76,17 @@ pub fn without_values(text: impl Iterator<Item = u8>, dialect: Dialect, out: &mu
         rows: None,
         last_comma: 0,
         has_had_from: false,
+        first_string: None,
+        is_malformed: false,
     };
     while let Some(byte) = writer.text.next() {
         writer.take(byte);
     }
     writer.drop_later_rows();
+    if let Some(end) = writer.first_string.filter(|_| writer.is_malformed) {
+        (writer.length, writer.has_space) = (end.min(writer.length), true);
+        b"...".iter().for_each(|&byte| writer.push(byte));
+    }
     let written = writer.out.get(..writer.length).unwrap_or(writer.out);
     written.iter().rposition(|byte| !b"; ".contains(byte)).map_or(0, |last| last + 1)
 }
@@ -203,10 +221,17 @@ impl<I: Iterator<Item = u8>> Writer<'_, I> {
             self.last = if self.last_comma + 1 == start { Token::Comma } else { Token::Other };
             has_escapes |= allows_escapes;
         }
-        while let Some(byte) = self.text.next().filter(|&byte| byte != quote || self.follows(quote)) {
-            _ = has_escapes && byte == b'\\' && self.text.next().is_some();
-        }
+        let is_closed = loop {
+            match self.text.next() {
+                None => break false,
+                Some(byte) if byte == quote && !self.follows(quote) => break true,
+                Some(b'\\') if has_escapes => _ = self.text.next(),
+                Some(_) => {}
+            }
+        };
         self.value();
+        self.first_string.get_or_insert(self.length);
+        self.is_malformed |= self.text.peek().is_some_and(is_in_word) || !is_closed && self.is_whole;
     }
 
     /// SQLite takes a name that no column has for a string, so where a value may stand it counts as one.
@@ -305,7 +330,7 @@ mod tests {
 
     fn shape_in(dialect: Dialect, text: &str) -> String {
         let mut out = [0; 2048];
-        let length = without_values(text.bytes(), dialect, &mut out);
+        let length = without_values(text.bytes(), (dialect, text.len() < 5000), &mut out);
         String::from_utf8_lossy(&out[..length]).into_owned()
     }
 
@@ -372,6 +397,16 @@ mod tests {
     }
 
     #[test]
+    fn a_quote_that_was_not_escaped_lets_no_value_through() {
+        for value in ["baker's Z loaf", "rock'Z'roll", "bakers' Z", "a'', Z'Z"] {
+            assert_eq!(
+                shape(&format!("select 1 where a like '%{value}%' or b = 'Z'")),
+                "select ? where a like ? ..."
+            );
+        }
+    }
+
+    #[test]
     fn no_string_gets_through_whatever_is_around_it() {
         let pieces = [
             "(", ")", ",", " ", "-", "=", "in ", "values ", " from ", "a", "e ", "7", "$1 ", ":", "%", "[",
@@ -387,7 +422,7 @@ mod tests {
             let text =
                 (0..24).map(part).collect::<Vec<_>>().concat().replace("--", "- -").replace("%(", "% (");
             let (mut out, room, end) = ([0; 64], below(65), below(text.len() + 1));
-            let length = without_values(text.bytes().take(end), Dialect::Standard, &mut out[..room]);
+            let length = without_values(text.bytes().take(end), (Dialect::Standard, false), &mut out[..room]);
             assert!(!out[..length].contains(&b'Z'), "{text}");
         }
     }
