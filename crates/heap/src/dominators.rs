@@ -4,15 +4,17 @@
 //! petgraph's takes several times the memory of the whole graph.
 
 use crate::graph::{NONE, Node, ROOT, References};
+use crate::tables::{AHEAD, Bits, warm};
 
 /// By node. The root is its own, and a node that it does not reach has [`NONE`].
 pub fn immediate(graph: &References) -> Vec<Node> {
-    let (mut numbers, order, parents) = search(graph);
-    let dominators = of_numbered(&Predecessors::of(graph, &numbers, &order), parents);
-    numbers.fill(NONE);
+    let Search { numbers, order, parents } = Search::of(graph);
+    let dominators = of_numbered(Predecessors::of(graph, &numbers, &parents), parents);
     let mut result = numbers;
     // This settles the leaves that the search left out, and the rest is written over.
-    for &node in &order {
+    let mut is_numbered = Bits::below(result.len());
+    (0..).zip(&result).for_each(|(node, &number)| is_numbered.add_if(node, number != NONE));
+    for node in (0..result.len() as Node).filter(|&node| is_numbered.has(node)) {
         graph.of(node).iter().for_each(|&target| result[target as usize] = node);
     }
     for (&node, dominator) in order.iter().zip(dominators) {
@@ -21,124 +23,186 @@ pub fn immediate(graph: &References) -> Vec<Node> {
     result
 }
 
-/// Numbers the nodes depth first. Returns each node's number, each number's node, and the number of its parent.
-///
-/// Most objects refer to none and have one referrer, which dominates them. Those get no number.
-fn search(graph: &References) -> (Vec<u32>, Vec<Node>, Vec<u32>) {
-    let mut referrers = vec![0u8; graph.ends.len()];
-    graph.targets.iter().for_each(|&it| referrers[it as usize] = referrers[it as usize].saturating_add(1));
-    let mut numbers = vec![NONE; graph.ends.len()];
-    numbers[ROOT as usize] = 0;
-    let (mut order, mut parents) = (vec![ROOT], vec![0]);
-    let mut path = vec![(0u32, 0u32)];
-    while let Some((number, done)) = path.last_mut() {
-        let Some(&target) = graph.of(order[*number as usize]).get(*done as usize) else {
-            path.pop();
-            continue;
-        };
-        *done += 1;
-        let is_plain_leaf = || referrers[target as usize] == 1 && graph.range(target).is_empty();
-        if numbers[target as usize] == NONE && !is_plain_leaf() {
-            numbers[target as usize] = order.len() as u32;
-            parents.push(*number);
-            path.push((order.len() as u32, 0));
-            order.push(target);
+/// Numbers the nodes depth first.
+struct Search {
+    /// By node. Most objects refer to none and have one referrer, which dominates them. Those get no number.
+    numbers: Vec<u32>,
+    /// By number: the node, and the number of its parent.
+    order: Vec<Node>,
+    parents: Vec<u32>,
+}
+
+impl Search {
+    fn of(graph: &References) -> Self {
+        let mut is_done = plain_leaves(graph);
+        let mut search = Self { numbers: vec![NONE; graph.ends.len()], order: Vec::new(), parents: Vec::new() };
+        // It holds the targets themselves, so that the way back reads no node again.
+        let mut stack = vec![(ROOT, 0)];
+        while let Some((node, parent)) = stack.pop() {
+            if !is_done.add(node) {
+                let number = search.order.len() as u32;
+                search.order.push(node);
+                search.parents.push(parent);
+                stack.extend(graph.of(node).iter().rev().filter(|&&it| !is_done.has(it)).map(|&it| (it, number)));
+            }
         }
+        (0..).zip(&search.order).for_each(|(number, &node)| search.numbers[node as usize] = number);
+        search
     }
-    (numbers, order, parents)
+}
+
+fn plain_leaves(graph: &References) -> Bits {
+    let [mut once, mut twice, mut leaves] = [(); 3].map(|()| Bits::below(graph.ends.len()));
+    graph.targets.iter().for_each(|&target| twice.add_if(target, once.add(target)));
+    for (node, ends) in (1..).zip(graph.ends.windows(2)) {
+        leaves.add_if(node, (ends[0] == ends[1]) & !twice.has(node));
+    }
+    leaves
 }
 
 /// By number.
 struct Predecessors {
+    /// The first of all.
+    first: Vec<u32>,
+    /// Those that come after the node itself. A tree has none.
     starts: Vec<u32>,
-    sources: Vec<u32>,
+    later: Vec<u32>,
 }
 
 impl Predecessors {
-    fn of(graph: &References, numbers: &[u32], order: &[Node]) -> Self {
-        let targets = |&node: &Node| {
-            graph
-                .of(node)
-                .iter()
-                .map(|&it| numbers[it as usize])
-                .filter(|&it| it != NONE)
-                .map(|it| it as usize)
-        };
-        let mut starts = vec![0u32; order.len() + 1];
-        order.iter().flat_map(targets).for_each(|target| starts[target] += 1);
+    fn of(graph: &References, numbers: &[u32], parents: &[u32]) -> Self {
+        let (mut first, mut starts) = (parents.to_vec(), vec![0u32; parents.len() + 1]);
+        numbered_references(graph, numbers, |source, target| {
+            first[target as usize] = first[target as usize].min(source);
+            starts[target as usize] += u32::from(source > target);
+        });
         for index in 1..starts.len() {
             starts[index] += starts[index - 1];
         }
-        let mut sources = vec![0; starts[order.len()] as usize];
-        for (source, node) in (0..).zip(order) {
-            for target in targets(node) {
-                starts[target] -= 1;
-                sources[starts[target] as usize] = source;
+        let mut later = vec![0; starts[parents.len()] as usize];
+        numbered_references(graph, numbers, |source, target| {
+            if source > target {
+                starts[target as usize] -= 1;
+                later[starts[target as usize] as usize] = source;
+            }
+        });
+        Self { first, starts, later }
+    }
+}
+
+/// Visits the references between nodes that have numbers. It gathers some first, so that the loads overlap.
+fn numbered_references(graph: &References, numbers: &[u32], mut visit: impl FnMut(u32, u32)) {
+    let (mut pairs, mut count) = ([(0, 0); AHEAD], 0);
+    for (node, &source) in (0..).zip(numbers).filter(|it| *it.1 != NONE) {
+        for &target in graph.of(node) {
+            pairs[count] = (source, target);
+            count += 1;
+            if count == AHEAD {
+                visit_gathered(&mut pairs, numbers, &mut visit);
+                count = 0;
             }
         }
-        Self { starts, sources }
     }
+    visit_gathered(&mut pairs[..count], numbers, &mut visit);
+}
+
+#[inline]
+fn visit_gathered(pairs: &mut [(u32, Node)], numbers: &[u32], visit: &mut impl FnMut(u32, u32)) {
+    pairs.iter_mut().for_each(|pair| pair.1 = numbers[pair.1 as usize]);
+    let mut count = 0;
+    for at in 0..pairs.len() {
+        pairs[count] = pairs[at];
+        count += usize::from(pairs[at].1 != NONE);
+    }
+    pairs[..count].iter().for_each(|&(source, target)| visit(source, target));
+}
+
+/// A node in the tree of the search, with all that a step up needs in one place.
+#[derive(Clone, Copy)]
+struct Link {
+    ancestor: u32,
+    /// The node with the least semidominator on the way to the ancestor, and that semidominator.
+    least: u32,
+    semidominator: u32,
 }
 
 /// The tree of the search, of which the nodes above some number are linked to their parents.
 struct Forest {
-    ancestors: Vec<u32>,
-    semidominators: Vec<u32>,
-    /// The node with the least semidominator on the way to the ancestor.
-    least: Vec<u32>,
+    links: Vec<Link>,
     path: Vec<u32>,
 }
 
 impl Forest {
-    /// The node with the least semidominator on the path of nodes numbered over `above` that leads to this one.
-    fn evaluate(&mut self, node: u32, above: u32) -> u32 {
-        if node <= above {
-            return node;
+    /// Sums up the path of nodes numbered over `above` that leads to this one, which must be among them.
+    #[inline]
+    fn evaluate(&mut self, node: u32, above: u32) -> Link {
+        let (mut at, mut top) = (node, self.links[node as usize]);
+        while top.ancestor > above {
+            self.path.push(at);
+            (at, top) = (top.ancestor, self.links[top.ancestor as usize]);
         }
-        let mut top = node as usize;
-        while self.ancestors[top] > above {
-            self.path.push(top as u32);
-            top = self.ancestors[top] as usize;
-        }
-        while let Some(below) = self.path.pop().map(|below| below as usize) {
-            let semidominator = |node: usize| self.semidominators[self.least[node] as usize];
-            if semidominator(top) < semidominator(below) {
-                self.least[below] = self.least[top];
+        while let Some(below) = self.path.pop() {
+            let link = &mut self.links[below as usize];
+            if link.semidominator <= top.semidominator {
+                top = Link { ancestor: top.ancestor, ..*link };
             }
-            self.ancestors[below] = self.ancestors[top];
-            top = below;
+            *link = top;
         }
-        self.least[node as usize]
+        top
+    }
+
+    /// Takes the first steps up from many nodes side by side.
+    fn warm(&self, nodes: &[u32], above: u32) {
+        const STEPS: usize = 6;
+        let (mut tops, mut count) = ([0; AHEAD], nodes.len());
+        tops[..count].copy_from_slice(nodes);
+        for _ in 0..STEPS {
+            tops[..count].iter_mut().for_each(|top| *top = self.links[*top as usize].ancestor);
+            for at in 0..std::mem::take(&mut count) {
+                tops[count] = tops[at];
+                count += usize::from(tops[at] > above);
+            }
+        }
+        warm(tops[..count].iter().map(|&top| self.links[top as usize].ancestor));
     }
 }
 
-fn of_numbered(predecessors: &Predecessors, parents: Vec<u32>) -> Vec<u32> {
-    let count = parents.len() as u32;
-    let (semidominators, least) = ((0..count).collect(), (0..count).collect());
-    let mut forest = Forest { ancestors: parents, semidominators, least, path: Vec::new() };
+fn of_numbered(predecessors: Predecessors, parents: Vec<u32>) -> Vec<u32> {
+    let Predecessors { first: mut semidominators, starts, later } = predecessors;
+    let links = (0..).zip(parents).map(|(least, ancestor)| Link { ancestor, least, semidominator: least });
+    let mut forest = Forest { links: links.collect(), path: Vec::new() };
     // Until its turn, a node's entry heads the list of those that it semidominates. Then it is a link in such a list,
     // and at last the node's dominator, or a node that has the same.
-    let mut entries = vec![NONE; count as usize];
-    for node in (0..count).rev() {
+    let (mut entries, mut warm_from) = (vec![NONE; semidominators.len()], later.len());
+    for node in (0..entries.len() as u32).rev() {
         let mut waiting = std::mem::replace(&mut entries[node as usize], 0);
         while waiting != NONE {
-            let least = forest.evaluate(waiting, node);
-            let dominator = if forest.semidominators[least as usize] < node { least } else { node };
-            waiting = std::mem::replace(&mut entries[waiting as usize], dominator);
+            let next = entries[waiting as usize];
+            let link = forest.evaluate(waiting, node);
+            entries[waiting as usize] = if link.semidominator < node { link.least } else { node };
+            waiting = next;
         }
-        if node > 0 {
-            let [start, end] = [node, node + 1].map(|it| predecessors.starts[it as usize] as usize);
-            let mut semidominator = node;
-            for &source in &predecessors.sources[start..end] {
-                let least = forest.evaluate(source, node);
-                semidominator = semidominator.min(forest.semidominators[least as usize]);
+        if node == 0 {
+            break;
+        }
+        let mut semidominator = semidominators[node as usize];
+        for at in (starts[node as usize] as usize..starts[node as usize + 1] as usize).rev() {
+            if at < warm_from {
+                warm_from = (at + 1).saturating_sub(AHEAD);
+                forest.warm(&later[warm_from..=at], node);
             }
-            forest.semidominators[node as usize] = semidominator;
-            entries[node as usize] = std::mem::replace(&mut entries[semidominator as usize], node);
+            semidominator = semidominator.min(forest.evaluate(later[at], node).semidominator);
         }
+        let link = &mut forest.links[node as usize];
+        (link.semidominator, semidominators[node as usize]) = (semidominator, semidominator);
+        entries[node as usize] = if semidominator == link.ancestor {
+            semidominator
+        } else {
+            std::mem::replace(&mut entries[semidominator as usize], node)
+        };
     }
-    for node in 1..count as usize {
-        if entries[node] != forest.semidominators[node] {
+    for node in 1..entries.len() {
+        if entries[node] != semidominators[node] {
             entries[node] = entries[entries[node] as usize];
         }
     }

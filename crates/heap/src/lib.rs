@@ -13,6 +13,8 @@ mod places;
 mod process;
 mod slots;
 mod source;
+mod tables;
+mod waiting;
 mod watch;
 
 pub use familiar::Familiar;

@@ -8,6 +8,7 @@ use tare_core::model::heap::{Amount, Place, Reading, TypeAmount};
 
 use crate::familiar::{Familiar, StepHashes};
 use crate::graph::{Graph, Label, NO_TYPE, NONE, Node, ROOT};
+use crate::tables::{AHEAD, Bits, warm};
 
 /// What lies deeper, or comes later, is added to the place that refers to it.
 const DEEPEST: u8 = 40;
@@ -100,9 +101,15 @@ impl Places<'_> {
         self.of_node[ROOT as usize] = 0;
         // A node waits in the queue of the best kind of reference that it has not followed yet.
         let mut queues = [VecDeque::from([ROOT]), VecDeque::new(), VecDeque::new(), VecDeque::new()];
+        let mut warm_nodes = 0;
         while let Some((turn, node)) =
             (0..).zip(&mut queues).find_map(|(turn, it)| Some((turn, it.pop_front()?)))
         {
+            if warm_nodes == 0 {
+                warm_nodes = self.warm_up(&queues[0], dominators);
+            } else {
+                warm_nodes -= 1;
+            }
             let (parent, mut next_turn) = (self.of_node[node as usize], usize::MAX);
             for at in references.range(node) {
                 let (target, label) = (references.targets[at], labels[at]);
@@ -122,19 +129,44 @@ impl Places<'_> {
         }
     }
 
+    /// Brings what the first nodes of the queue need into the cache, and says how many those are.
+    fn warm_up(&self, queue: &VecDeque<Node>, dominators: &[Node]) -> usize {
+        /// Of each node.
+        const MOST_TARGETS: usize = 4;
+        const NEAR: u32 = 1 << 12;
+        let Graph { references, labels, shape_of, .. } = self.graph;
+        let nodes = queue.as_slices().0;
+        let nodes = &nodes[..nodes.len().min(AHEAD)];
+        // The processor foresees a run of neighbours by itself.
+        if nodes.windows(2).take(8).filter(|pair| pair[0].abs_diff(pair[1]) > NEAR).count() < 4 {
+            return nodes.len();
+        }
+        warm(nodes.iter().map(|&node| references.ends[node as usize] ^ self.of_node[node as usize]));
+        let firsts = nodes.iter().map(|&node| references.range(node).start);
+        warm(firsts.map(|at| references.targets[at] ^ labels[at].step() as u32));
+        let (mut targets, mut count) = ([0; AHEAD * MOST_TARGETS], 0);
+        for &target in nodes.iter().flat_map(|&node| references.of(node).iter().take(MOST_TARGETS)) {
+            targets[count] = target as usize;
+            count += 1;
+        }
+        let targets = targets[..count].iter();
+        warm(targets.map(|&at| self.of_node[at] ^ shape_of[at] ^ dominators[at] ^ references.ends[at]));
+        nodes.len()
+    }
+
     /// A second reference to an object that has only one was to another at the same address, which is lost.
     fn count_reused(&mut self) -> u64 {
         let Graph { references, labels, .. } = self.graph;
-        let (mut seen, mut count) = (vec![0u64; self.of_node.len().div_ceil(64)], 0);
+        let (mut seen, mut count) = (Bits::below(self.of_node.len()), 0);
+        let mut is_sole = Bits::below(self.of_node.len());
+        (0..self.of_node.len() as Node).for_each(|node| is_sole.add_if(node, self.graph.shape(node).is_sole));
         for (node, &place) in (0..).zip(&self.of_node).skip(1).filter(|(_, place)| **place < GONE) {
             for at in references.range(node).filter(|&at| !labels[at].is_last_resort()) {
                 let target = references.targets[at];
-                let (mask, bit) = (&mut seen[target as usize / 64], 1 << (target % 64));
-                if *mask & bit != 0 && self.graph.shape(target).is_sole {
+                if seen.add(target) && is_sole.has(target) {
                     self.sums[place as usize].torn += 1;
                     count += 1;
                 }
-                *mask |= bit;
             }
         }
         count

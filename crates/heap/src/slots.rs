@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 
 const CHUNK_BYTES: u64 = 1 << 16;
-const CHUNK_SLOTS: u32 = (CHUNK_BYTES / 8) as u32;
-const CHUNK_MASKS: usize = CHUNK_SLOTS as usize / 64;
+pub const CHUNK_SLOTS: u32 = (CHUNK_BYTES / 8) as u32;
+pub const CHUNK_MASKS: usize = CHUNK_SLOTS as usize / 64;
 const MOST_CHUNKS: usize = (u32::MAX / CHUNK_SLOTS) as usize;
 const RECENT: usize = 1 << 14;
 

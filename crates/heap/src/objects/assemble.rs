@@ -1,23 +1,28 @@
 //! Makes the graph of what was read, without the references that keep nothing alive.
 
+use std::ops::Range;
+
 use super::{Walk, strays};
 use crate::graph::{Graph, Label, Node, ROOT, References};
+use crate::tables::{AHEAD, Bits};
 
-/// Keeps the references for which `target` gives a node. It gets the referrer, the old target and the label.
+/// Keeps the references that pass. The test gets the first node of the referrer's tier, the target and the label.
 fn retain(
     references: &mut References,
     labels: &mut Vec<Label>,
-    mut target: impl FnMut(Node, u32, Label) -> Option<Node>,
+    tiers: &[Range<Node>],
+    passes: impl Fn(Node, Node, Label) -> bool,
 ) {
     let (mut read, mut written) = (0, 0);
-    for (node, end) in (0..).zip(&mut references.ends).skip(1) {
-        for at in read..*end as usize {
-            if let Some(target) = target(node, references.targets[at], labels[at]) {
-                (references.targets[written], labels[written]) = (target, labels[at]);
-                written += 1;
+    for tier in tiers {
+        for end in &mut references.ends[tier.start as usize..tier.end as usize] {
+            for at in read..*end as usize {
+                let (target, label) = (references.targets[at], labels[at]);
+                (references.targets[written], labels[written]) = (target, label);
+                written += usize::from(passes(tier.start, target, label));
             }
+            read = std::mem::replace(end, written as u32) as usize;
         }
-        read = std::mem::replace(end, written as u32) as usize;
     }
     references.targets.truncate(written);
     labels.truncate(written);
@@ -26,23 +31,29 @@ fn retain(
 
 impl Walk<'_> {
     pub(super) fn into_graph(self) -> Graph {
-        let Self { slots, slot_of, mut references, mut labels, tiers, roots, pending, mut names, .. } = self;
-        drop(pending);
+        let Self { slots, slot_of, mut references, mut labels, tiers, roots, waiting, mut names, .. } = self;
+        drop(waiting);
         let (rank, mut nodes) = (slots.into_ranks(), vec![ROOT; slot_of.len()]);
         (0..).zip(slot_of).skip(1).for_each(|(node, slot)| nodes[rank(slot)] = node);
-        let mut has_referrer = vec![false; nodes.len()];
-        retain(&mut references, &mut labels, |node, slot, label| {
-            let first_of_tier = tiers.iter().copied().rfind(|&first| first <= node)?;
-            let target = Some(nodes[rank(slot)]).filter(|&target| target >= first_of_tier)?;
-            has_referrer[target as usize] |= label != Label::UNKNOWN;
-            Some(target)
-        });
+        // In two loops, so that the loads of each overlap.
+        for targets in references.targets.chunks_mut(AHEAD) {
+            targets.iter_mut().for_each(|target| *target = rank(*target) as u32);
+            targets.iter_mut().for_each(|target| *target = nodes[*target as usize]);
+        }
+        let ends = tiers.iter().copied().skip(1).chain([nodes.len() as Node]);
+        let tiers: Vec<_> = tiers.iter().zip(ends).map(|(&start, end)| start..end).collect();
+        let mut has_referrer = Bits::below(nodes.len());
+        for tier in &tiers {
+            let [start, end] = [tier.start, tier.end].map(|node| references.ends[node as usize - 1] as usize);
+            for (&target, &label) in references.targets[start..end].iter().zip(&labels[start..end]) {
+                has_referrer.add_if(target, (target >= tier.start) & (label != Label::UNKNOWN));
+            }
+        }
         let (shape_of, shapes) = (self.shape_of, self.shapes.values);
         // Where an object's only reference is known, a word of unknown meaning is a stale or a borrowed one.
-        retain(&mut references, &mut labels, |_, target, label| {
-            let is_spare =
-                || has_referrer[target as usize] && shapes[shape_of[target as usize] as usize].is_sole;
-            (label != Label::UNKNOWN || !is_spare()).then_some(target)
+        retain(&mut references, &mut labels, &tiers, |first_of_tier, target, label| {
+            let is_spare = || has_referrer.has(target) && shapes[shape_of[target as usize] as usize].is_sole;
+            target >= first_of_tier && (label != Label::UNKNOWN || !is_spare())
         });
         let (type_names, partly_read) = (self.types.names.values, self.partly_read);
         let mut graph =

@@ -28,13 +28,11 @@ use self::types::Types;
 use crate::graph::{Graph, Interner, Label, Node, ROOT, References, Shape};
 use crate::slots::{Slot, Slots};
 use crate::source::{PAGE, Pages, Source};
+use crate::waiting::Waiting;
 use crate::{Progress, Stop};
 
-/// So many objects are read in the order of their addresses. With more, they would be read too long after their referrers.
-const BATCH: usize = 1 << 18;
 /// After so many objects, the cache is emptied and progress is told.
 const ROUND: usize = 1 << 15;
-const MOST_PAGES_AHEAD: u64 = 16;
 const REFERENCES_PER_OBJECT: usize = 6;
 /// No process has an address above it, so sums of one and an offset do not overflow.
 const HIGHEST: u64 = 1 << 56;
@@ -60,7 +58,7 @@ struct Walk<'a> {
     names: Names,
     classes: FxHashMap<u64, Option<torch::Class>>,
     slots: Slots,
-    pending: Vec<Slot>,
+    waiting: Waiting,
     /// These are read right after their referrer.
     with_roles: Vec<(Slot, Role)>,
     /// The starts of the buffers that were counted, and the large ones in full.
@@ -106,7 +104,7 @@ pub fn read(
         names: Names::new(),
         classes: FxHashMap::default(),
         slots: Slots::new(),
-        pending: Vec::new(),
+        waiting: Waiting::default(),
         with_roles: Vec::new(),
         buffers: FxHashSet::default(),
         large_buffers: Vec::new(),
@@ -141,7 +139,7 @@ impl Walk<'_> {
     #[inline]
     fn link(&mut self, address: u64, label: Label) {
         if let Some(slot) = self.link_unread(address, label) {
-            self.pending.push(slot);
+            self.waiting.add(slot);
         }
     }
 
@@ -183,36 +181,35 @@ impl Walk<'_> {
 
     fn drain(&mut self) -> Result<(), Stop> {
         let mut batch = Vec::new();
-        while !self.pending.is_empty() {
-            batch.clear();
-            batch.extend(self.pending.drain(self.pending.len().saturating_sub(BATCH)..));
-            batch.sort_unstable();
-            let (waiting, mut fetched) = (self.pending.len(), 0..0);
+        while self.waiting.next_batch(&mut batch) {
+            let mut fetched = 0..0;
             for (index, &slot) in batch.iter().enumerate() {
                 if !fetched.contains(&(self.slots.address(slot) / PAGE)) {
                     fetched = self.run_of_pages(&batch[index..]);
                     self.memory.fetch(fetched.clone());
                 }
                 self.visit(slot, None)?;
-                while let Some((slot, role)) = self.with_roles.pop() {
-                    self.visit(slot, Some(role))?;
-                }
-            }
-            // So that each batch of a shuffled list's items takes only its own part of the pages.
-            if self.pending.len() > waiting + BATCH {
-                self.pending[waiting..].sort_unstable();
+                self.visit_those_with_roles()?;
             }
         }
         self.check()
     }
 
-    /// The pages of the first objects, as far as each follows the last.
+    #[inline]
+    fn visit_those_with_roles(&mut self) -> Result<(), Stop> {
+        while let Some((slot, role)) = self.with_roles.pop() {
+            self.visit(slot, Some(role))?;
+        }
+        Ok(())
+    }
+
+    /// The pages of a chunk's first objects, as far as each follows the last.
     fn run_of_pages(&self, slots: &[Slot]) -> Range<u64> {
         let mut pages = slots.iter().map(|&slot| self.slots.address(slot) / PAGE);
         let first = pages.next().unwrap_or(0);
         let mut end = first + 1;
         for page in pages {
-            if page > end || page < first || page >= first + MOST_PAGES_AHEAD {
+            if page > end {
                 break;
             }
             end = page + 1;
@@ -242,7 +239,7 @@ impl Walk<'_> {
     }
 
     fn check(&mut self) -> Result<(), Stop> {
-        let objects = self.slot_of.len() + self.pending.len();
+        let objects = self.slot_of.len() + self.waiting.count();
         if objects > self.most_objects || self.has_too_many_references() || self.slots.is_full {
             return Err(Stop::TooLarge);
         }

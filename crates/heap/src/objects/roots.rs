@@ -35,6 +35,7 @@ impl Walk<'_> {
         modules.sort_by_key(|(name, _)| name == "__main__");
         // multiprocessing gives the main module this second name.
         modules.retain(|(name, _)| name != "__mp_main__");
+        let mut unread = Vec::new();
         for (name, module) in modules {
             if self.header(module).is_some_and(|(kind, _)| self.types.all[kind].family == Family::Module)
                 && let Some(globals) = self.field(module, MODULE_DICT)
@@ -42,10 +43,12 @@ impl Walk<'_> {
                 self.names.modules.entry(globals).or_insert_with(|| name.clone());
             }
             let label = self.names.label(name).beginning();
-            self.link(module, label);
+            unread.extend(self.link_unread(module, label));
         }
         self.take_roots();
-        Ok(())
+        // All modules come before their globals, and those before any function that would take them for plain data.
+        unread.into_iter().try_for_each(|slot| self.visit(slot, None))?;
+        self.visit_those_with_roles()
     }
 
     pub(super) fn threads(&mut self) -> Result<(), Stop> {

@@ -37,7 +37,7 @@ impl Walk<'_> {
                     if let Some(object) = self.stray(at, header)
                         && let Some((slot, true)) = self.slots.take(object)
                     {
-                        self.pending.push(slot);
+                        self.waiting.add(slot);
                     }
                 }
                 self.drain()?;
