@@ -35,19 +35,25 @@ struct Search {
 impl Search {
     fn of(graph: &References) -> Self {
         let mut is_done = plain_leaves(graph);
-        let mut search = Self { numbers: vec![NONE; graph.ends.len()], order: Vec::new(), parents: Vec::new() };
+        // In a linked list, each node's first target is the next to be needed.
+        let first_target = |node| graph.of(node).iter().copied().find(|&it| !is_done.has(it)).unwrap_or(ROOT);
+        let firsts: Vec<Node> = (0..graph.ends.len() as Node).map(first_target).collect();
         // It holds the targets themselves, so that the way back reads no node again.
         let mut stack = vec![(ROOT, 0)];
+        let (mut order, mut parents) = (Vec::new(), Vec::new());
         while let Some((node, parent)) = stack.pop() {
             if !is_done.add(node) {
-                let number = search.order.len() as u32;
-                search.order.push(node);
-                search.parents.push(parent);
+                let (number, next) = (order.len() as u32, firsts[node as usize] as usize);
+                warm([firsts[next], graph.ends[next]].into_iter());
+                order.push(node);
+                parents.push(parent);
                 stack.extend(graph.of(node).iter().rev().filter(|&&it| !is_done.has(it)).map(|&it| (it, number)));
             }
         }
-        (0..).zip(&search.order).for_each(|(number, &node)| search.numbers[node as usize] = number);
-        search
+        let mut numbers = firsts;
+        numbers.fill(NONE);
+        (0..).zip(&order).for_each(|(number, &node)| numbers[node as usize] = number);
+        Self { numbers, order, parents }
     }
 }
 

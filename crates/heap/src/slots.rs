@@ -2,6 +2,8 @@
 
 use rustc_hash::FxHashMap;
 
+use crate::tables::warm;
+
 const CHUNK_BYTES: u64 = 1 << 16;
 pub const CHUNK_SLOTS: u32 = (CHUNK_BYTES / 8) as u32;
 pub const CHUNK_MASKS: usize = CHUNK_SLOTS as usize / 64;
@@ -41,16 +43,30 @@ impl Slots {
         self.find(address).is_some_and(|slot| self.taken[slot as usize / 64] >> (slot % 64) & 1 == 1)
     }
 
-    /// The address's slot, and whether it was free.
     #[inline]
-    pub fn take(&mut self, address: u64) -> Option<(Slot, bool)> {
-        let slot = self.find(address).or_else(|| self.add_chunk(address))?;
-        let (mask, bit) = (&mut self.taken[slot as usize / 64], 1 << (slot % 64));
-        let was_free = *mask & bit == 0;
-        *mask |= bit;
-        Some((slot, was_free))
+    pub fn of(&mut self, address: u64) -> Option<Slot> {
+        self.find(address).or_else(|| self.add_chunk(address))
     }
 
+    /// Says whether it was free.
+    #[inline]
+    pub fn take(&mut self, slot: Slot) -> bool {
+        let (mask, bit) = (&mut self.taken[slot as usize / 64], 1 << (slot % 64));
+        std::mem::replace(mask, *mask | bit) & bit == 0
+    }
+
+    /// Keeps those that were free. It has no branch that would wait for a load.
+    pub fn take_all(&mut self, slots: &mut Vec<Slot>) {
+        warm(slots.iter().map(|&slot| self.taken[slot as usize / 64] as u32));
+        let mut count = 0;
+        for at in 0..slots.len() {
+            slots[count] = slots[at];
+            count += usize::from(self.take(slots[at]));
+        }
+        slots.truncate(count);
+    }
+
+    #[cold]
     fn add_chunk(&mut self, address: u64) -> Option<Slot> {
         self.is_full = self.starts.len() == MOST_CHUNKS;
         (!self.is_full).then_some(())?;

@@ -8,6 +8,9 @@ const PAGE_WORDS: usize = 512;
 pub const PAGE: u64 = 8 * PAGE_WORDS as u64;
 /// A larger cache would hold pages that are older than the references into them.
 const CACHED_PAGES: usize = 2048;
+/// In a tag. No page has so high a number.
+const UNREADABLE: u64 = 1 << 63;
+const EMPTY: u64 = u64::MAX;
 
 pub trait Source {
     /// Fills as many words as can be read from this aligned address on, and says how many.
@@ -27,38 +30,44 @@ pub trait Source {
 
 pub struct Pages<'a> {
     pub source: &'a mut dyn Source,
-    /// For each place in the cache: the number of its page, and whether that could be read.
-    tags: Vec<Option<(u64, bool)>>,
+    /// For each place in the cache, the number of its page.
+    tags: Box<[u64; CACHED_PAGES]>,
     words: Vec<u64>,
 }
 
 impl<'a> Pages<'a> {
     pub fn new(source: &'a mut dyn Source) -> Self {
-        Self { source, tags: vec![None; CACHED_PAGES], words: vec![0; CACHED_PAGES * PAGE_WORDS] }
+        Self { source, tags: Box::new([EMPTY; CACHED_PAGES]), words: vec![0; CACHED_PAGES * PAGE_WORDS] }
     }
 
     pub fn forget_all(&mut self) {
-        self.tags.fill(None);
+        self.tags.fill(EMPTY);
     }
 
     /// Has an object's first words read afresh.
     pub fn forget(&mut self, object: u64) {
         for address in [object, object.saturating_add(127)] {
-            self.tags[(address / PAGE) as usize % CACHED_PAGES] = None;
+            self.tags[(address / PAGE) as usize % CACHED_PAGES] = EMPTY;
         }
     }
 
     /// Reads neighbouring pages in one call, which is cheaper.
     pub fn fetch(&mut self, pages: Range<u64>) {
-        let is_missing = |page: &u64| self.tags[*page as usize % CACHED_PAGES].is_none_or(|it| it.0 != *page);
+        let is_missing = |page: &u64| self.tags[*page as usize % CACHED_PAGES] & !UNREADABLE != *page;
         let Some(first) = pages.clone().find(is_missing) else { return };
         let place = first as usize % CACHED_PAGES;
         let count = ((pages.end - first) as usize).min(CACHED_PAGES - place);
         let room = &mut self.words[place * PAGE_WORDS..][..count * PAGE_WORDS];
         let read = self.source.read(first * PAGE, room) / PAGE_WORDS;
         for index in 0..count.min(read + 1) {
-            self.tags[place + index] = Some((first + index as u64, index < read));
+            self.tags[place + index] = (first + index as u64) | if index < read { 0 } else { UNREADABLE };
         }
+    }
+
+    #[cold]
+    fn fetch_one(&mut self, page: u64) -> Option<()> {
+        self.fetch(page..page + 1);
+        (self.tags[page as usize % CACHED_PAGES] == page).then_some(())
     }
 
     pub fn byte(&mut self, address: u64) -> Option<u8> {
@@ -73,13 +82,12 @@ impl<'a> Pages<'a> {
 }
 
 impl Memory for Pages<'_> {
-    #[inline]
+    #[inline(always)]
     fn aligned_word(&mut self, address: u64) -> Option<u64> {
         let page = address / PAGE;
         let place = page as usize % CACHED_PAGES;
-        if self.tags[place] != Some((page, true)) {
-            self.fetch(page..page + 1);
-            (self.tags[place] == Some((page, true))).then_some(())?;
+        if self.tags[place] != page {
+            self.fetch_one(page)?;
         }
         Some(self.words[place * PAGE_WORDS + (address % PAGE / 8) as usize])
     }

@@ -1,14 +1,16 @@
 //! The objects that are known and not yet read, and which chunk of them to read next.
 //!
-//! Reading a page costs as much as reading dozens of objects in it. So a chunk with many is read at once, while its
-//! referrers are fresh, and one with few waits in line for more.
+//! Reading a page costs as much as reading dozens of objects in it. So a chunk that fills quickly is read at once,
+//! while its referrers are fresh, and any other waits in line for more.
 
 use std::collections::VecDeque;
 
 use crate::slots::{CHUNK_MASKS, CHUNK_SLOTS, Slot};
 
-/// With so many objects, a chunk is worth reading.
+/// A chunk is ripe if it gets so many objects while so few are read.
 const RIPE: u32 = 256;
+const QUICKLY: u64 = 1 << 14;
+const NOT_IN_LINE: u64 = u64::MAX;
 /// After so many other objects, the line goes first, or its objects would be read too long after their referrers.
 const PATIENCE: u64 = 1 << 18;
 
@@ -41,7 +43,8 @@ impl Waiting {
         self.masks[slot as usize / 64] |= 1 << (slot % 64);
         self.counts[chunk] += 1;
         self.added += 1;
-        if self.counts[chunk] == RIPE {
+        if self.counts[chunk] == RIPE && self.handed_out - self.since[chunk] < QUICKLY {
+            self.since[chunk] = NOT_IN_LINE;
             self.ripe.push(chunk as u32);
         }
     }
@@ -58,7 +61,7 @@ impl Waiting {
 
     fn next_chunk(&mut self) -> Option<u32> {
         while let Some(&(chunk, since)) = self.line.front() {
-            let is_in_line = self.since[chunk as usize] == since && (1..RIPE).contains(&self.counts[chunk as usize]);
+            let is_in_line = self.since[chunk as usize] == since && self.counts[chunk as usize] > 0;
             if is_in_line && !self.ripe.is_empty() && self.handed_out - since < PATIENCE {
                 break;
             }

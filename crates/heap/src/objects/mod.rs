@@ -28,6 +28,7 @@ use self::types::Types;
 use crate::graph::{Graph, Interner, Label, Node, ROOT, References, Shape};
 use crate::slots::{Slot, Slots};
 use crate::source::{PAGE, Pages, Source};
+use crate::tables::AHEAD;
 use crate::waiting::Waiting;
 use crate::{Progress, Stop};
 
@@ -58,6 +59,8 @@ struct Walk<'a> {
     names: Names,
     classes: FxHashMap<u64, Option<torch::Class>>,
     slots: Slots,
+    /// The latest targets, whose slots are taken together.
+    linked: Vec<Slot>,
     waiting: Waiting,
     /// These are read right after their referrer.
     with_roles: Vec<(Slot, Role)>,
@@ -104,6 +107,7 @@ pub fn read(
         names: Names::new(),
         classes: FxHashMap::default(),
         slots: Slots::new(),
+        linked: Vec::new(),
         waiting: Waiting::default(),
         with_roles: Vec::new(),
         buffers: FxHashSet::default(),
@@ -138,9 +142,17 @@ impl Walk<'_> {
     /// Adds a reference from the object that is being read, to what must be an object.
     #[inline]
     fn link(&mut self, address: u64, label: Label) {
-        if let Some(slot) = self.link_unread(address, label) {
-            self.waiting.add(slot);
+        if let Some(slot) = self.add_reference(address, label) {
+            self.linked.push(slot);
+            if self.linked.len() == AHEAD {
+                self.take_linked();
+            }
         }
+    }
+
+    fn take_linked(&mut self) {
+        self.slots.take_all(&mut self.linked);
+        self.linked.drain(..).for_each(|slot| self.waiting.add(slot));
     }
 
     fn link_as(&mut self, address: u64, label: Label, role: Role) {
@@ -152,11 +164,16 @@ impl Walk<'_> {
     /// Returns the target's slot if this is the first reference to it.
     #[inline]
     fn link_unread(&mut self, address: u64, label: Label) -> Option<Slot> {
+        self.add_reference(address, label).filter(|&slot| self.slots.take(slot))
+    }
+
+    #[inline]
+    fn add_reference(&mut self, address: u64, label: Label) -> Option<Slot> {
         (is_pointer(address) && !self.has_too_many_references()).then_some(())?;
-        let (slot, is_new) = self.slots.take(address)?;
+        let slot = self.slots.of(address)?;
         self.references.targets.push(slot);
         self.labels.push(label);
-        is_new.then_some(slot)
+        Some(slot)
     }
 
     /// The same for a word that may be anything. Says whether it leads to an object.
@@ -181,6 +198,7 @@ impl Walk<'_> {
 
     fn drain(&mut self) -> Result<(), Stop> {
         let mut batch = Vec::new();
+        self.take_linked();
         while self.waiting.next_batch(&mut batch) {
             let mut fetched = 0..0;
             for (index, &slot) in batch.iter().enumerate() {
@@ -191,6 +209,7 @@ impl Walk<'_> {
                 self.visit(slot, None)?;
                 self.visit_those_with_roles()?;
             }
+            self.take_linked();
         }
         self.check()
     }

@@ -35,7 +35,8 @@ impl Walk<'_> {
                 for (at, header) in (start..).step_by(16).zip(words[..read].windows(HEADER_WORDS).step_by(2))
                 {
                     if let Some(object) = self.stray(at, header)
-                        && let Some((slot, true)) = self.slots.take(object)
+                        && let Some(slot) = self.slots.of(object)
+ && self.slots.take(slot)
                     {
                         self.waiting.add(slot);
                     }
