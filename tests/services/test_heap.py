@@ -212,6 +212,24 @@ def test_what_native_code_holds_is_no_garbage(sh, start, python):
     assert "Most of the memory is in no object" in sh.check("tare", "report").stdout
 
 
+def test_strays_are_found_at_the_ends_of_pages_whose_other_objects_are_reached(sh, start, python):
+    source = """
+        import ctypes
+        class Item: __slots__ = ("body", "a", "b", "c", "d", "e")
+        ITEMS = [Item() for _ in range(400_000)]
+        for offsets in [0], [16], [4064, 4080]:
+            edge = [n for n, it in enumerate(ITEMS) if it and id(it) % 4096 in offsets]
+            for n in edge[:: len(edge) // 20 or 1][:20]:
+                ITEMS[n].body = blob(100_000)
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(ITEMS[n]))
+                ITEMS[n] = None
+        CONTROL = [blob(100_000) for it in ITEMS if it is None]
+    """
+    sizes = held(heap(sh, plant(sh, start, source, python)))
+    leaked = sum(size for path, size in sizes.items() if path.startswith("<__main__.Item>"))
+    assert leaked == pytest.approx(sizes["__main__.CONTROL"], rel=0.005), sizes
+
+
 @pytest.mark.few_pythons
 def test_references_to_what_has_gone_are_counted_and_told(sh, start, python):
     """It plants what a busy program has: addresses that are used again, and some without an object."""

@@ -47,7 +47,9 @@ impl Search {
                 warm([firsts[next], graph.ends[next]].into_iter());
                 order.push(node);
                 parents.push(parent);
-                stack.extend(graph.of(node).iter().rev().filter(|&&it| !is_done.has(it)).map(|&it| (it, number)));
+                stack.extend(
+                    graph.of(node).iter().rev().filter(|&&it| !is_done.has(it)).map(|&it| (it, number)),
+                );
             }
         }
         let mut numbers = firsts;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tare_wire::memory::Memory;
 
-const PAGE_WORDS: usize = 512;
+pub const PAGE_WORDS: usize = 512;
 pub const PAGE: u64 = 8 * PAGE_WORDS as u64;
 /// A larger cache would hold pages that are older than the references into them.
 const CACHED_PAGES: usize = 2048;
@@ -33,11 +33,18 @@ pub struct Pages<'a> {
     /// For each place in the cache, the number of its page.
     tags: Box<[u64; CACHED_PAGES]>,
     words: Vec<u64>,
+    /// The numbers of those that were read, for the owner to take away.
+    pub new_pages: Vec<u64>,
 }
 
 impl<'a> Pages<'a> {
     pub fn new(source: &'a mut dyn Source) -> Self {
-        Self { source, tags: Box::new([EMPTY; CACHED_PAGES]), words: vec![0; CACHED_PAGES * PAGE_WORDS] }
+        Self {
+            source,
+            tags: Box::new([EMPTY; CACHED_PAGES]),
+            words: vec![0; CACHED_PAGES * PAGE_WORDS],
+            new_pages: Vec::new(),
+        }
     }
 
     pub fn forget_all(&mut self) {
@@ -62,6 +69,12 @@ impl<'a> Pages<'a> {
         for index in 0..count.min(read + 1) {
             self.tags[place + index] = (first + index as u64) | if index < read { 0 } else { UNREADABLE };
         }
+        self.new_pages.extend(first..first + read as u64);
+    }
+
+    pub fn cached(&self, page: u64) -> Option<&[u64; PAGE_WORDS]> {
+        let place = page as usize % CACHED_PAGES;
+        self.words[place * PAGE_WORDS..].first_chunk().filter(|_| self.tags[place] == page)
     }
 
     #[cold]

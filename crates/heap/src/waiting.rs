@@ -102,7 +102,8 @@ mod tests {
     #[test]
     fn each_slot_is_handed_out_once() {
         let random = &mut SmallRng::seed_from_u64(1);
-        let all: Vec<Slot> = (0..200 * CHUNK_SLOTS).filter(|it| it % (1 + it / CHUNK_SLOTS % 9) == 0).collect();
+        let all: Vec<Slot> =
+            (0..200 * CHUNK_SLOTS).filter(|it| it % (1 + it / CHUNK_SLOTS % 9) == 0).collect();
         let (mut left, mut waiting, mut batch, mut seen) = (all.clone(), Waiting::default(), vec![], vec![]);
         left[all.len() / 2..].shuffle(random);
         while waiting.next_batch(&mut batch) || !left.is_empty() {

@@ -13,6 +13,7 @@ mod instances;
 mod names;
 mod roots;
 mod strays;
+mod survey;
 mod torch;
 mod types;
 
@@ -24,6 +25,7 @@ use tare_wire::python::{Interpreter, Symbols};
 
 use self::containers::Keys;
 use self::names::Names;
+use self::survey::Survey;
 use self::types::Types;
 use crate::graph::{Graph, Interner, Label, Node, ROOT, References, Shape};
 use crate::slots::{Slot, Slots};
@@ -59,6 +61,7 @@ struct Walk<'a> {
     names: Names,
     classes: FxHashMap<u64, Option<torch::Class>>,
     slots: Slots,
+    survey: Survey,
     /// The latest targets, whose slots are taken together.
     linked: Vec<Slot>,
     waiting: Waiting,
@@ -107,6 +110,7 @@ pub fn read(
         names: Names::new(),
         classes: FxHashMap::default(),
         slots: Slots::new(),
+        survey: Survey::default(),
         linked: Vec::new(),
         waiting: Waiting::default(),
         with_roles: Vec::new(),
@@ -210,6 +214,7 @@ impl Walk<'_> {
                 self.visit_those_with_roles()?;
             }
             self.take_linked();
+            self.survey_new_pages();
         }
         self.check()
     }
@@ -250,6 +255,7 @@ impl Walk<'_> {
             counts.push(count);
         }
         if self.slot_of.len().is_multiple_of(ROUND) {
+            self.survey_new_pages();
             self.memory.forget_all();
             self.memory.source.refresh();
             self.check()?;

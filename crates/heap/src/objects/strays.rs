@@ -16,7 +16,9 @@ use crate::graph::{Graph, Label, Node};
 
 const PIECE_BYTES: u64 = 1 << 18;
 /// A header with the collector's links before it, or a free-threaded one. Either ends with the type.
-const HEADER_WORDS: usize = 4;
+pub const HEADER_WORDS: usize = 4;
+/// Headers begin at multiples of it.
+pub const STEP_BYTES: u64 = 16;
 /// The low bits of those links.
 const LINK_FLAGS: u64 = 3;
 /// Of a free-threaded header's second word, the bits that no object has set: unused flags, and those of its mutex.
@@ -32,11 +34,12 @@ impl Walk<'_> {
                 words.resize((end - start) as usize / 8, 0);
                 let read = self.memory.source.read(start, &mut words);
                 self.memory.forget_all();
-                for (at, header) in (start..).step_by(16).zip(words[..read].windows(HEADER_WORDS).step_by(2))
+                for (at, header) in
+                    (start..).step_by(STEP_BYTES as usize).zip(words[..read].windows(HEADER_WORDS).step_by(2))
                 {
                     if let Some(object) = self.stray(at, header)
                         && let Some(slot) = self.slots.of(object)
- && self.slots.take(slot)
+                        && self.slots.take(slot)
                     {
                         self.waiting.add(slot);
                     }
@@ -47,10 +50,11 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// The resident memory outside the large buffers.
+    /// The resident memory outside the large buffers and the pages that are known to have no strays.
     fn unexplained(&mut self) -> Vec<Range<u64>> {
         self.memory.source.refresh();
-        let mut buffers = self.large_buffers.clone();
+        let mut buffers = self.without_strays();
+        buffers.extend_from_slice(&self.large_buffers);
         buffers.sort_by_key(|buffer| buffer.start);
         let (mut buffers, mut runs) = (buffers.into_iter().peekable(), Vec::new());
         for mapping in self.memory.source.anonymous() {
@@ -70,25 +74,31 @@ impl Walk<'_> {
         runs
     }
 
+    /// If these words look like a container's header: the object's address, and whether the collector tracks it.
+    #[inline]
+    pub(super) fn possible_container(&self, at: u64, header: &[u64]) -> Option<(u64, bool)> {
+        let &[first, second, third, kind] = header else { return None };
+        is_pointer(kind).then_some(())?;
+        if self.is_free_threaded {
+            return (second & IS_TRACKED != 0 && second & UNUSED_BITS == 0 && first % 8 == 0)
+                .then_some((at, true));
+        }
+        self.count_in(third)?;
+        let is_tracked = is_pointer(first & !LINK_FLAGS) && is_pointer(second & !LINK_FLAGS);
+        (is_tracked || first == 0 && second <= LINK_FLAGS).then_some((at + 16, is_tracked))
+    }
+
     /// The address of the object, if these words are the header of a container that is new.
     #[inline]
     fn stray(&mut self, at: u64, header: &[u64]) -> Option<u64> {
-        let &[first, second, third, kind] = header else { return None };
-        is_pointer(kind).then_some(())?;
-        let is_free_threaded = self.is_free_threaded;
-        let (object, is_tracked) = if is_free_threaded {
-            (second & IS_TRACKED != 0 && second & UNUSED_BITS == 0 && first % 8 == 0).then_some((at, true))?
-        } else {
-            self.count_in(third)?;
-            let is_tracked = is_pointer(first & !LINK_FLAGS) && is_pointer(second & !LINK_FLAGS);
-            (is_tracked || first == 0 && second <= LINK_FLAGS).then_some((at + 16, is_tracked))?
-        };
+        let (object, is_tracked) = self.possible_container(at, header)?;
+        let &[first, _, _, kind] = header else { return None };
         (!self.slots.is_taken(object)).then_some(())?;
         let kind = self.type_at(kind)?;
         let (flags, family) = (self.types.all[kind].flags, self.types.all[kind].family);
         // Until 3.14, a dictionary of strings and numbers is not tracked.
         (flags & IS_COLLECTED != 0 && (is_tracked || family == Family::Dict)).then_some(())?;
-        if is_tracked && !is_free_threaded {
+        if is_tracked && !self.is_free_threaded {
             let next = Some(first & !LINK_FLAGS).filter(|&next| self.memory.source.is_data(next))?;
             // A block that was moved leaves a copy of its header, to which no neighbour leads back.
             (self.memory.field(next, 8)? & !LINK_FLAGS == at).then_some(())?;
