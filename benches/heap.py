@@ -16,6 +16,8 @@ from typing import Any
 ROOT = Path(__file__).parents[1]
 PROGRAM = ROOT / "benches/memory_programs/holders.py"
 PYTHONS = ["3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"]
+SHAPES = ["instances", "rows", "tangle"]
+PARTS = [*SHAPES, "loss", "accuracy"]
 MIB = 1 << 20
 
 
@@ -68,18 +70,25 @@ def middle(program: Program) -> Reading:
     return sorted((program.read() for _ in range(3)), key=lambda reading: reading.wall_s)[1]
 
 
-def speed(objects: int, peers: list[str]) -> None:
+def speed(shapes: list[str], objects: int, peers: list[str]) -> None:
     print("| Heap | Objects | Time (CPU) | Memory | Over a tenth of the heap | Over the peers' time (CPU) |")
     print("|---|---|---|---|---|---|")
-    for shape in ("instances", "rows", "tangle"):
+    for shape in shapes:
         with started(shape, objects // 10) as (program, _):
             small = middle(program)
         with started(shape, objects) as (program, _):
             large = middle(program)
-            times = {peer: program.ask(peer) for peer in peers}
+            answers = {peer: program.ask(peer) for peer in peers[:1]}
+        # A peer leaves objects behind, such as a dictionary for each instance, so the next gets a new heap.
+        for peer in peers[1:]:
+            with started(shape, objects) as (program, _):
+                answers[peer] = program.ask(peer)
         ratios = [
-            f"{peer} {large.wall_s / wall_s:.3f} ({large.cpu_s / cpu_s:.3f}) of {wall_s:.1f} s"
-            for peer, (wall_s, cpu_s) in times.items()
+            f"{peer}'s {answer} {large.wall_s / wall_s:.3f} ({large.cpu_s / cpu_s:.3f}) of {wall_s:.1f} s"
+            for peer, times in answers.items()
+            for answer, wall_s, cpu_s in zip(
+                ["types", "types and holder"], times[::2], times[1::2], strict=False
+            )
         ]
         print(
             f"| {shape} | {large.report['objects']:,} | {large.wall_s:.2f} s ({large.cpu_s:.2f})"
@@ -93,9 +102,15 @@ def speed(objects: int, peers: list[str]) -> None:
 
 def loss(objects: int, pairs: int) -> None:
     """A reading and an equal rest take turns, so that a drift of the machine meets both."""
-    losses = []
+    cores = os.sched_getaffinity(0)
+    if len(cores) < 2:
+        print("\nWhat a program loses with a free core cannot be measured on one.\n")
+        return
+    losses, shares = [], []
+    os.sched_setaffinity(0, {max(cores)})
     with started("instances", objects, "busy") as (program, _):
-        for _ in range(pairs):
+        os.sched_setaffinity(0, cores - {max(cores)})
+        for _ in range(pairs + 1):
             marks = [program.ask("turns")]
             length_s = program.read().wall_s
             marks.append(program.ask("turns"))
@@ -103,9 +118,14 @@ def loss(objects: int, pairs: int) -> None:
             marks.append(program.ask("turns"))
             read, alone = ((marks[n + 1][0] - marks[n][0]) / (marks[n + 1][1] - marks[n][1]) for n in (0, 1))
             losses.append(100 * (1 - read / alone))
+            shares.append((marks[2][2] - marks[1][2]) / (marks[2][1] - marks[1][1]))
+    os.sched_setaffinity(0, cores)
+    # The first pair meets the collector's first pass over the new heap.
+    del losses[0], shares[0]
     print(
         f"\nA busy program loses {statistics.median(losses):.1f} points while it is read"
-        f" ({min(losses):.1f} to {max(losses):.1f} in {pairs} pairs). Target, with a free core: under 3.\n"
+        f" ({min(losses):.1f} to {max(losses):.1f} in {pairs} pairs). Target, with a free core: under 3."
+        f" In the rests it had {statistics.median(shares):.0%} of its core, which tare does not use.\n"
     )
 
 
@@ -129,11 +149,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="small sizes, to check that it runs")
     parser.add_argument("--peers", nargs="*", default=["guppy3", "pympler"])
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     options = parser.parse_args()
     objects, rounds = (100_000, 2) if options.quick else (10_000_000, 9)
-    speed(objects, options.peers)
-    loss(objects, rounds)
-    accuracy(min(objects, 200_000), rounds)
+    if shapes := [part for part in options.parts if part in SHAPES]:
+        speed(shapes, objects, options.peers)
+    if "loss" in options.parts:
+        loss(objects, rounds)
+    if "accuracy" in options.parts:
+        accuracy(min(objects, 200_000), rounds)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 import tracemalloc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 
 class Order:
@@ -57,16 +57,25 @@ def serve() -> None:
         turns += 1
 
 
-def with_guppy() -> None:
+def with_guppy() -> Iterator[None]:
+    """Objects by type. Then what tare also tells: a path to the largest type, and what that holder alone keeps."""
     import guppy
 
-    str(guppy.hpy().heap())
+    session = guppy.hpy()
+    heap = session.heap()
+    str(heap)
+    yield
+    str(session.iso(next(iter(heap[0].nodes))).shpaths[0])
+    str(session.iso(HELD).domisize)
+    yield
 
 
-def with_pympler() -> None:
+def with_pympler() -> Iterator[None]:
+    """Objects by type. It has no dominators."""
     from pympler import muppy, summary
 
     summary.summarize(muppy.get_objects())
+    yield
 
 
 shape, objects, load = sys.argv[1:]
@@ -82,8 +91,9 @@ if load == "busy":
 print(allocated, flush=True)
 for question in sys.stdin:
     if question == "turns\n":
-        print(turns, time.perf_counter(), flush=True)
+        print(turns, time.perf_counter(), time.process_time(), flush=True)
     else:
         start, cpu = time.perf_counter(), time.process_time()
-        {"guppy3\n": with_guppy, "pympler\n": with_pympler}[question]()
-        print(time.perf_counter() - start, time.process_time() - cpu, flush=True)
+        for _ in {"guppy3\n": with_guppy, "pympler\n": with_pympler}[question]():
+            print(time.perf_counter() - start, time.process_time() - cpu, end=" ")
+        print(flush=True)
