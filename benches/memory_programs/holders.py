@@ -58,7 +58,7 @@ def serve() -> None:
 
 
 def with_guppy() -> Iterator[None]:
-    """Objects by type. Then what tare also tells: a path to the largest type, and what that holder alone keeps."""
+    """Objects by type. Then, as tare tells too, a path to the largest type and what its holder keeps."""
     import guppy
 
     session = guppy.hpy()
