@@ -13,6 +13,7 @@ mod instances;
 mod names;
 mod roots;
 mod strays;
+mod survey;
 mod torch;
 mod types;
 
@@ -24,17 +25,17 @@ use tare_wire::python::{Interpreter, Symbols};
 
 use self::containers::Keys;
 use self::names::Names;
+use self::survey::Survey;
 use self::types::Types;
 use crate::graph::{Graph, Interner, Label, Node, ROOT, References, Shape};
 use crate::slots::{Slot, Slots};
 use crate::source::{PAGE, Pages, Source};
+use crate::tables::AHEAD;
+use crate::waiting::Waiting;
 use crate::{Progress, Stop};
 
-/// So many objects are read in the order of their addresses. With more, they would be read too long after their referrers.
-const BATCH: usize = 1 << 18;
 /// After so many objects, the cache is emptied and progress is told.
 const ROUND: usize = 1 << 15;
-const MOST_PAGES_AHEAD: u64 = 16;
 const REFERENCES_PER_OBJECT: usize = 6;
 /// No process has an address above it, so sums of one and an offset do not overflow.
 const HIGHEST: u64 = 1 << 56;
@@ -60,7 +61,10 @@ struct Walk<'a> {
     names: Names,
     classes: FxHashMap<u64, Option<torch::Class>>,
     slots: Slots,
-    pending: Vec<Slot>,
+    survey: Survey,
+    /// The latest targets, whose slots are taken together.
+    linked: Vec<Slot>,
+    waiting: Waiting,
     /// These are read right after their referrer.
     with_roles: Vec<(Slot, Role)>,
     /// The starts of the buffers that were counted, and the large ones in full.
@@ -106,7 +110,9 @@ pub fn read(
         names: Names::new(),
         classes: FxHashMap::default(),
         slots: Slots::new(),
-        pending: Vec::new(),
+        survey: Survey::default(),
+        linked: Vec::new(),
+        waiting: Waiting::default(),
         with_roles: Vec::new(),
         buffers: FxHashSet::default(),
         large_buffers: Vec::new(),
@@ -140,9 +146,17 @@ impl Walk<'_> {
     /// Adds a reference from the object that is being read, to what must be an object.
     #[inline]
     fn link(&mut self, address: u64, label: Label) {
-        if let Some(slot) = self.link_unread(address, label) {
-            self.pending.push(slot);
+        if let Some(slot) = self.add_reference(address, label) {
+            self.linked.push(slot);
+            if self.linked.len() == AHEAD {
+                self.take_linked();
+            }
         }
+    }
+
+    fn take_linked(&mut self) {
+        self.slots.take_all(&mut self.linked);
+        self.linked.drain(..).for_each(|slot| self.waiting.add(slot));
     }
 
     fn link_as(&mut self, address: u64, label: Label, role: Role) {
@@ -154,11 +168,16 @@ impl Walk<'_> {
     /// Returns the target's slot if this is the first reference to it.
     #[inline]
     fn link_unread(&mut self, address: u64, label: Label) -> Option<Slot> {
+        self.add_reference(address, label).filter(|&slot| self.slots.take(slot))
+    }
+
+    #[inline]
+    fn add_reference(&mut self, address: u64, label: Label) -> Option<Slot> {
         (is_pointer(address) && !self.has_too_many_references()).then_some(())?;
-        let (slot, is_new) = self.slots.take(address)?;
+        let slot = self.slots.of(address)?;
         self.references.targets.push(slot);
         self.labels.push(label);
-        is_new.then_some(slot)
+        Some(slot)
     }
 
     /// The same for a word that may be anything. Says whether it leads to an object.
@@ -183,36 +202,38 @@ impl Walk<'_> {
 
     fn drain(&mut self) -> Result<(), Stop> {
         let mut batch = Vec::new();
-        while !self.pending.is_empty() {
-            batch.clear();
-            batch.extend(self.pending.drain(self.pending.len().saturating_sub(BATCH)..));
-            batch.sort_unstable();
-            let (waiting, mut fetched) = (self.pending.len(), 0..0);
+        self.take_linked();
+        while self.waiting.next_batch(&mut batch) {
+            let mut fetched = 0..0;
             for (index, &slot) in batch.iter().enumerate() {
                 if !fetched.contains(&(self.slots.address(slot) / PAGE)) {
                     fetched = self.run_of_pages(&batch[index..]);
                     self.memory.fetch(fetched.clone());
                 }
                 self.visit(slot, None)?;
-                while let Some((slot, role)) = self.with_roles.pop() {
-                    self.visit(slot, Some(role))?;
-                }
+                self.visit_those_with_roles()?;
             }
-            // So that each batch of a shuffled list's items takes only its own part of the pages.
-            if self.pending.len() > waiting + BATCH {
-                self.pending[waiting..].sort_unstable();
-            }
+            self.take_linked();
+            self.survey_new_pages();
         }
         self.check()
     }
 
-    /// The pages of the first objects, as far as each follows the last.
+    #[inline]
+    fn visit_those_with_roles(&mut self) -> Result<(), Stop> {
+        while let Some((slot, role)) = self.with_roles.pop() {
+            self.visit(slot, Some(role))?;
+        }
+        Ok(())
+    }
+
+    /// The pages of a chunk's first objects, as far as each follows the last.
     fn run_of_pages(&self, slots: &[Slot]) -> Range<u64> {
         let mut pages = slots.iter().map(|&slot| self.slots.address(slot) / PAGE);
         let first = pages.next().unwrap_or(0);
         let mut end = first + 1;
         for page in pages {
-            if page > end || page < first || page >= first + MOST_PAGES_AHEAD {
+            if page > end {
                 break;
             }
             end = page + 1;
@@ -234,6 +255,7 @@ impl Walk<'_> {
             counts.push(count);
         }
         if self.slot_of.len().is_multiple_of(ROUND) {
+            self.survey_new_pages();
             self.memory.forget_all();
             self.memory.source.refresh();
             self.check()?;
@@ -242,7 +264,7 @@ impl Walk<'_> {
     }
 
     fn check(&mut self) -> Result<(), Stop> {
-        let objects = self.slot_of.len() + self.pending.len();
+        let objects = self.slot_of.len() + self.waiting.count();
         if objects > self.most_objects || self.has_too_many_references() || self.slots.is_full {
             return Err(Stop::TooLarge);
         }
