@@ -230,3 +230,16 @@ def test_a_request_too_brief_for_a_sample_is_counted_but_not_beside_other_counts
     assert counts(sh.profile_python(source, interpreter("3.13"), flags=EXACT)[1]) == {"GET /": (1, 0)}
     refused = sh.tare("run", "--requests", "--leaks", "s.py")
     assert refused.returncode != 0 and "--leaks" in refused.stderr
+
+
+def test_a_thread_that_outlives_its_request_takes_none_of_its_time(sh):
+    source = """
+        import contextvars, threading, time
+        from served import call_wsgi
+        def application(environ, start_response):
+            threading.Thread(target=contextvars.copy_context().run, args=(time.sleep, 2)).start()
+            time.sleep(0.2)
+            return []
+        call_wsgi(application, "/")
+    """
+    assert 0.25 < requests(sh.profile_python(source, flags=EXACT)[1])["GET /"]["wait_s"] < 1

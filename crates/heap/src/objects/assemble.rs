@@ -6,20 +6,20 @@ use super::{Walk, strays};
 use crate::graph::{Graph, Label, Node, ROOT, References};
 use crate::tables::{AHEAD, Bits};
 
-/// Keeps the references that pass. The test gets the first node of the referrer's tier, the target and the label.
+/// Keeps the references that pass. The test gets the first node of the referrer's tier, the referrer, the target and the label.
 fn retain(
     references: &mut References,
     labels: &mut Vec<Label>,
     tiers: &[Range<Node>],
-    passes: impl Fn(Node, Node, Label) -> bool,
+    passes: impl Fn(Node, Node, Node, Label) -> bool,
 ) {
     let (mut read, mut written) = (0, 0);
     for tier in tiers {
-        for end in &mut references.ends[tier.start as usize..tier.end as usize] {
+        for (node, end) in tier.clone().zip(&mut references.ends[tier.start as usize..]) {
             for at in read..*end as usize {
                 let (target, label) = (references.targets[at], labels[at]);
                 (references.targets[written], labels[written]) = (target, label);
-                written += usize::from(passes(tier.start, target, label));
+                written += usize::from(passes(tier.start, node, target, label));
             }
             read = std::mem::replace(end, written as u32) as usize;
         }
@@ -50,9 +50,12 @@ impl Walk<'_> {
             }
         }
         let (shape_of, shapes) = (self.shape_of, self.shapes.values);
-        // Where an object's only reference is known, a word of unknown meaning is a stale or a borrowed one.
-        retain(&mut references, &mut labels, &tiers, |first_of_tier, target, label| {
-            let is_spare = || has_referrer.has(target) && shapes[shape_of[target as usize] as usize].is_sole;
+        // Where an object's only reference is known, a word of unknown meaning is a stale or a borrowed one. So are
+        // the links of a list whose members a table holds, through which one stale word would share them all.
+        retain(&mut references, &mut labels, &tiers, |first_of_tier, node, target, label| {
+            let shape = |node: Node| shapes[shape_of[node as usize] as usize];
+            let is_link = || shape(node).type_name == shape(target).type_name;
+            let is_spare = || has_referrer.has(target) && (shape(target).is_sole || is_link());
             target >= first_of_tier && (label != Label::UNKNOWN || !is_spare())
         });
         let (type_names, partly_read) = (self.types.names.values, self.partly_read);

@@ -98,7 +98,7 @@ impl Reader {
             memory: Memory::new(has_ledgers, std::process::id()),
             drain_ns: match () {
                 _ if is_hurried => SHORT_POLL_NS,
-                _ if is_counting => COUNTING_DRAIN_NS,
+                _ if is_counting || session.has(session::COUNT_REQUESTS) => COUNTING_DRAIN_NS,
                 _ => DRAIN_NS,
             },
             ..Self::new(Source::Agents(Inbox::open(&session)?), Outbox::new(sender, is_counting))

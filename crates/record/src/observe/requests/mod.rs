@@ -59,6 +59,8 @@ struct Thread {
     place: u64,
     /// The descriptor that it waits for, since when, and whether its peer has been asked for.
     socket: Option<(i32, u64, bool)>,
+    /// Its request has ended since. A thread that inherits a request's context may wait on for hours.
+    has_outlived: bool,
 }
 
 /// Of one image.
@@ -137,7 +139,7 @@ impl Requests {
     pub fn see_thread(&mut self, tid: u32, place: &mut Place, is_parked: bool, outbox: &mut Outbox) -> Tags {
         let tags = self.tags(&mut place.frames, &place.notes, outbox);
         let thread = self.threads.entry(tid).or_default();
-        thread.tags.clone_from(&tags);
+        (thread.tags, thread.has_outlived) = (tags.clone(), false);
         if is_parked {
             let place_key = FxBuildHasher.hash_one((&place.frames, place.registers.ip, place.stack_bytes));
             (thread.waiters, thread.place, thread.socket) =
@@ -157,6 +159,11 @@ impl Requests {
     /// Of a thread that is parked.
     pub fn waiters_of(&self, tid: u32) -> Option<Vec<u64>> {
         Some(self.threads.get(&tid)?.waiters.clone())
+    }
+
+    /// Says once whether the request that a thread was last seen in has ended.
+    pub fn has_outlived(&mut self, tid: u32) -> bool {
+        self.threads.get_mut(&tid).is_some_and(|thread| std::mem::take(&mut thread.has_outlived))
     }
 
     /// For each poll of a thread that is parked. `descriptor` is given once. Returns a label that its wait has gained.
@@ -196,6 +203,8 @@ impl Requests {
                 let when = self.clock.recent(start_ns.min(end_ns))..self.clock.recent(end_ns);
                 self.counts.end((serial, tid, when), notes, |notes| self.names.label(Noted(notes), outbox));
                 self.has_served = true;
+                let threads = self.threads.values_mut().filter(|thread| thread.tags.serial == Some(serial));
+                threads.for_each(|thread| thread.has_outlived = true);
             }
             _ => return false,
         }

@@ -60,12 +60,13 @@ pub struct TaskCounts {
 }
 
 impl TaskCounts {
+    /// `read` adds the task that waits for the one that it is given to those that are served.
     pub fn take(
         &mut self,
         tasks: &[u64],
         now_ns: u64,
         random: &mut impl Rng,
-        mut read: impl FnMut(u64) -> Option<Chain>,
+        mut read: impl FnMut(u64, &mut FxHashSet<u64>) -> Option<Chain>,
     ) {
         self.counts.clear();
         let mut groups = FxHashMap::<Option<u64>, Vec<u64>>::default();
@@ -82,9 +83,8 @@ impl TaskCounts {
             let size = group.len();
             let (drawn, _) = group.partial_shuffle(random, if place.is_some() { share } else { MOST_NEW });
             let weight = size as f64 / drawn.len() as f64;
-            chains.extend(drawn.iter().map(|&task| (task, weight, read(task))));
+            chains.extend(drawn.iter().map(|&task| (task, weight, read(task, &mut served))));
         }
-        served.extend(chains.iter().filter_map(|(.., chain)| chain.as_ref()?.parent));
         for (task, weight, chain) in chains {
             let nowhere = if self.seen.contains_key(&task) { NOWHERE } else { NOT_BEGUN };
             let (place, name) = chain.as_ref().map_or((nowhere, 0), |chain| {
@@ -98,8 +98,8 @@ impl TaskCounts {
             let Some(mut chain) = chain else { continue };
             // A request's time is where its work is done, and not also where that is waited for.
             let is_serving = chain.tags.request.is_some();
-            let has_own_work = chain.is_ready || chain.tags.statement.or(chain.tags.peer).is_some();
-            if !has_own_work && (chain.awaits_tasks || served.contains(&task)) {
+            let has_own_work = chain.tags.statement.or(chain.tags.peer).is_some();
+            if !has_own_work && (chain.awaits_tasks && !chain.is_ready || served.contains(&task)) {
                 chain.tags = Tags::default();
             }
             let first_ns = *self.first_ns.get_or_insert(now_ns);
@@ -166,7 +166,7 @@ mod tests {
         let (mut counts, mut random) = (TaskCounts::default(), SmallRng::seed_from_u64(seed));
         let (mut means, mut reads) = ([0.0; 3], 0);
         for reading in 0..READINGS {
-            counts.take(&Vec::from_iter(0..tasks), reading * PIECE_NS, &mut random, |task| {
+            counts.take(&Vec::from_iter(0..tasks), reading * PIECE_NS, &mut random, |task, _| {
                 reads += 1;
                 let frames = vec![Frame::Code { key: place(task, reading), offset: 0 }];
                 Some(Chain { frames, ..Chain::default() })
@@ -201,7 +201,7 @@ mod tests {
         let (mut counts, mut random) = (TaskCounts::default(), SmallRng::seed_from_u64(0));
         let (tasks, mut reads) = (Vec::from_iter(0..10_000), [0; 3]);
         for reads in &mut reads {
-            counts.take(&tasks, 0, &mut random, |_| {
+            counts.take(&tasks, 0, &mut random, |_, _| {
                 *reads += 1;
                 None
             });

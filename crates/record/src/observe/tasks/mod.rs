@@ -11,6 +11,7 @@ use std::ops::Range;
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
+use rustc_hash::FxHashSet;
 use tare_sys::memory::Still;
 use tare_wire::python::Interpreter;
 use tare_wire::python::requests::{self, Fact, Finder, Noted, Notes};
@@ -190,7 +191,16 @@ impl Asyncio {
             self.counts.served.extend(observations.iter().filter_map(waiters).flatten());
         }
         let readers = &mut (&mut self.chains, &mut self.greenlets);
-        let read = |task| read_chain(readers, python, memory, task, &mut labelling, send);
+        let read = |task, served: &mut FxHashSet<u64>| {
+            let chain = read_chain(readers, python, memory, task, &mut labelling, send);
+            let (hints, may_run) = (python.code.hints(), has_own && python.code.guide.tasks != 0);
+            let known = requests::Objects { python: &python.interpreter, hints: &hints };
+            // A task that runs has no chain, but is waited for all the same.
+            let of_running =
+                || (may_run && !readers.1.is_listed(task)).then(|| known.waiting_task(memory, task))?;
+            served.extend(chain.as_ref().map_or_else(of_running, |chain| chain.parent));
+            chain
+        };
         self.counts.take(&tasks, now_ns, &mut self.random, read);
         let list = self.list.as_ref().filter(|_| has_own && labelling.0.has_served);
         python.code.guide.tasks = list.map_or(0, |list| list.running);

@@ -152,6 +152,10 @@ impl Target {
             self.bill_holders(&observations, &round.since, outbox);
         }
         for &Observation { tid, descriptor, .. } in observations.iter().filter(|it| !it.is_running) {
+            if self.requests.has_outlived(tid) {
+                self.waits.flush_thread(tid, &mut |event| outbox.send(self.image, event));
+                self.waits.tags(tid).into_iter().for_each(|tags| (tags.request, tags.serial) = (None, None));
+            }
             if let Some(peer) = self.requests.find_peer(tid, descriptor, round.since.end, outbox) {
                 self.waits.tags(tid).into_iter().for_each(|tags| tags.peer = Some(peer));
             }
