@@ -12,6 +12,8 @@ pub enum Placement {
     OnCore,
     /// The caller's timer took its core, so it holds still where that moment found it.
     Interrupted,
+    /// It had a core, and has left it since. Without these, a burst of microseconds would hardly ever be sampled.
+    Left,
     /// It is where it was woken or preempted, which is mostly on the way out of a system call.
     Queued,
 }
@@ -76,6 +78,13 @@ impl Balance {
     }
 }
 
+/// How long a thread had run at some moment, and how often it had got a core.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    ran_ns: u64,
+    arrivals: u64,
+}
+
 pub struct Watch {
     files: Option<Files>,
     balance: Balance,
@@ -86,22 +95,25 @@ impl Watch {
         Self { files: Files::open(&format!("/proc/{pid}/task/{tid}")), balance: Balance::default() }
     }
 
-    /// How often it has got a core. Nothing on a kernel that keeps no such counts.
-    pub fn arrivals(&self) -> Option<u64> {
-        Some(self.files.as_ref()?.schedstat.counters()?[2])
+    /// Nothing on a kernel that keeps no such counts.
+    pub fn mark(&self) -> Option<Mark> {
+        let [ran_ns, _, arrivals] = self.files.as_ref()?.schedstat.counters()?;
+        Some(Mark { ran_ns, arrivals })
     }
 
-    /// Where it has been all the time since it had these arrivals. One that has come or gone meanwhile counts as queued.
-    pub fn placement_since(&mut self, arrivals: u64, caller: &mut Sleeper) -> Option<Placement> {
+    /// Where it was at the mark. One that has come to a core meanwhile counts as queued.
+    pub fn placement_since(&mut self, mark: Mark, caller: &mut Sleeper) -> Option<Placement> {
+        let arrivals = mark.arrivals;
         let Reading { counted_at_ns, ran_ns, departures } = self.files.as_ref()?.reading()?;
         if self.balance.is_clearly_on_core(arrivals, departures) {
             return Some(Placement::OnCore);
         }
-        let now = self.arrivals()?;
+        let now = self.mark()?.arrivals;
         Some(match self.balance.is_on_core(now, departures, ran_ns) {
             _ if now != arrivals => Placement::Queued,
             true => Placement::OnCore,
             false if caller.arrival_ns() == Some(counted_at_ns) => Placement::Interrupted,
+            false if ran_ns > mark.ran_ns => Placement::Left,
             false => Placement::Queued,
         })
     }
@@ -168,14 +180,14 @@ mod tests {
     fn a_thread_that_has_slept_meanwhile_was_not_on_a_core_throughout() {
         let mut watch = Watch { files: Files::open("/proc/thread-self"), balance: Balance::default() };
         for _ in 0..20 {
-            let arrivals = watch.arrivals().unwrap();
+            let mark = watch.mark().unwrap();
             (0..3).for_each(|_| std::thread::sleep(std::time::Duration::from_micros(200)));
-            assert_eq!(watch.placement_since(arrivals, &mut Sleeper::default()), Some(Placement::Queued));
+            assert_eq!(watch.placement_since(mark, &mut Sleeper::default()), Some(Placement::Queued));
         }
         // The stale counts have taught it nothing wrong, so it still finds itself running.
         let mut is_on_core = || {
-            let arrivals = watch.arrivals().unwrap();
-            watch.placement_since(arrivals, &mut Sleeper::default()) == Some(Placement::OnCore)
+            let mark = watch.mark().unwrap();
+            watch.placement_since(mark, &mut Sleeper::default()) == Some(Placement::OnCore)
         };
         assert!((0..100_000).any(|_| is_on_core()));
     }

@@ -113,12 +113,16 @@ impl Waits {
     }
 
     /// Polls every thread, and bills the time since the last poll to those that wait.
+    ///
+    /// `on_running` is called the moment that a thread is found running, with its CPU time. Any later, brief bursts would
+    /// be over, and their time would go to the long ones.
     pub fn poll(
         &mut self,
         listed: &[Listed],
         has_exited: bool,
         since: &Range<u64>,
         labels: &Labels,
+        mut on_running: impl FnMut(u32, Option<u64>, &mut KnownCode, &mut dyn FnMut(ImageEvent)),
         send: &mut impl FnMut(ImageEvent),
     ) -> Vec<Observation> {
         self.round += 1;
@@ -157,6 +161,10 @@ impl Waits {
                 _ if have_slept_on && is_dormant(thread) => thread.watch.sleep_on(since.end),
                 _ => thread.watch.poll(self.clock),
             };
+            let ran_ns = thread.watch.last_counters().map(|counters| counters[0]);
+            if matches!(state, State::Running | State::Unknown) {
+                on_running(tid, ran_ns, &mut self.code, send);
+            }
             self.has_queueing |= thread.watch.has_counters();
             if thread.note_queueing(&mut self.gil_bill) >= LEAST_QUEUED_NS || labels.contains_key(&tid) {
                 thread.flush_queued(tid, send);
@@ -217,7 +225,7 @@ impl Waits {
                     is_gil: thread.is_gil && !is_running,
                     is_in_server: self.blockers.has_listened,
                     descriptor,
-                    ran_ns: thread.watch.last_counters().map(|counters| counters[0]),
+                    ran_ns,
                     inner_id,
                     python_state: if python_state == 0 { thread.python_state } else { python_state },
                 });

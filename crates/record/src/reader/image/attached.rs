@@ -23,6 +23,21 @@ pub fn threads(process: &Process) -> Vec<Listed> {
     process.threads.iter().enumerate().map(listed).collect()
 }
 
+pub fn poll_sampler(
+    process: &mut Process,
+    (tid, is_running, ran_ns): (u32, bool, Option<u64>),
+    since_ns: u64,
+    context: &mut Context,
+) {
+    let can_be_sampled = process.can_be_sampled();
+    let Some(thread) = process.threads.get_mut(&tid).filter(|_| can_be_sampled) else { return };
+    if context.sampling.is_for_dump && is_running && !thread.was_running {
+        (context.send)(ImageEvent::Parked { tid, place: None });
+    }
+    thread.was_running = is_running;
+    thread.sampler.poll(is_running, ran_ns, since_ns, context);
+}
+
 impl Target {
     fn process(&self) -> Option<&Process> {
         if let Sampler::Outside(process) = &self.sampler { Some(process) } else { None }
@@ -95,7 +110,7 @@ impl Target {
         });
     }
 
-    /// Samples the threads that the poll has just seen running.
+    /// Tells the samplers of the threads that wait. The others were told during the poll.
     pub(super) fn sample(
         &mut self,
         observations: &[Observation],
@@ -112,14 +127,10 @@ impl Target {
                 round.has_pauses |= has_moved && !is_gil;
                 let waiting = if is_gil { ThreadState::Gil } else { ThreadState::Waiting };
                 round.states.push((image, tid, if is_running { ThreadState::Running } else { waiting }));
-                let can_be_sampled = process.can_be_sampled();
-                let Some(thread) = process.threads.get_mut(&tid).filter(|_| can_be_sampled) else { continue };
-                if context.sampling.is_for_dump && is_running && !thread.was_running {
-                    (context.send)(ImageEvent::Parked { tid, place: None });
+                if !is_running {
+                    poll_sampler(process, (tid, false, ran_ns), round.since.start, context);
                 }
-                thread.was_running = is_running;
-                thread.sampler.poll(is_running, ran_ns, round.since.start, context);
-                round.must_keep_up |= thread.sampler.is_periodic();
+                round.must_keep_up |= process.threads.get(&tid).is_some_and(|it| it.sampler.is_periodic());
             }
         });
     }

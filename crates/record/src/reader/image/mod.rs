@@ -25,8 +25,8 @@ use crate::observe::tasks::{Asyncio, Python};
 use crate::observe::threads::{Listed, Observation, Waits};
 use crate::observe::{Labels, Round};
 use crate::outbox::Outbox;
-use crate::source::attach::Sampling;
 use crate::source::attach::process::{self, Process};
+use crate::source::attach::{Context, Sampling};
 
 pub struct Target {
     pub image: ImageId,
@@ -125,7 +125,7 @@ impl Target {
     pub fn poll(
         &mut self,
         round: &mut Round,
-        sampling: Option<&mut Sampling>,
+        mut sampling: Option<&mut Sampling>,
         tree: &mut RegionTree,
         outbox: &mut Outbox,
     ) {
@@ -144,7 +144,16 @@ impl Target {
         }
         self.update_guide(round.since.end);
         let send = &mut |event| events.push(event);
-        let observations = self.waits.poll(&self.threads(), has_exited, &round.since, &self.labels, send);
+        let (listed, image, pid, python) = (self.threads(), self.image, self.pid, self.waits.python);
+        let on_running = |tid, ran_ns, code: &mut _, send: &mut dyn FnMut(_)| {
+            if let (Sampler::Outside(process), Some(sampling)) = (&mut self.sampler, sampling.as_deref_mut())
+            {
+                let (now_ns, outside) = (self.clock.now_ns(), &mut self.outside);
+                let context = &mut Context { sampling, image, pid, python, code, now_ns, outside, send };
+                attached::poll_sampler(process, (tid, true, ran_ns), round.since.start, context);
+            }
+        };
+        let observations = self.waits.poll(&listed, has_exited, &round.since, &self.labels, on_running, send);
         // What a thread wrote just before it was found waiting must come first: its last tick, or a new library.
         self.drain(tree, outbox);
         self.send(events, outbox);

@@ -60,7 +60,6 @@ pub struct ThreadSampler {
     billed_ns: Option<u64>,
     frames: FrameReader,
     watch: Option<Watch>,
-    was_queued: bool,
     timer: Timer,
     pending: Option<Pending>,
     /// Zero if it is unknown, and missing until it has been sought.
@@ -131,25 +130,19 @@ impl ThreadSampler {
         // The first sample of a native thread only starts its timer.
         let may_be_native = self.frames.state == 0 && !matches!(self.timer, Timer::Forbidden);
         let watch = self.watch.get_or_insert_with(|| Watch::open(context.pid, self.tid));
-        let arrivals = watch.arrivals();
-        // One reading after the copy says whether it is fair. One before it pays only where it is likely to spare the copy.
-        let may_spare_copy = self.was_queued && !is_due && !may_be_native;
-        if may_spare_copy && self.placement_since(arrivals, context) == Some(Placement::Queued) {
-            context.sampling.queued_threads += 1;
+        // Before the copy, during which a thread that talks to a database may leave its core and come back.
+        let placement =
+            watch.mark().and_then(|mark| watch.placement_since(mark, &mut context.sampling.sleeper));
+        let is_queued = placement == Some(Placement::Queued);
+        context.sampling.queued_threads += usize::from(is_queued);
+        if is_queued && !is_due && !may_be_native {
             return;
         }
         let copy = self.copy(context);
-        let placement = self.placement_since(arrivals, context);
-        self.was_queued = placement == Some(Placement::Queued);
-        context.sampling.queued_threads += usize::from(self.was_queued);
-        if is_due || may_be_native && copy.is_none() || !self.was_queued {
+        if is_due || may_be_native && copy.is_none() || !is_queued {
             self.missed = 0;
             self.sample(copy, placement.is_none_or(|it| it == Placement::OnCore), context);
         }
-    }
-
-    fn placement_since(&mut self, arrivals: Option<u64>, context: &mut Context) -> Option<Placement> {
-        self.watch.as_mut()?.placement_since(arrivals?, &mut context.sampling.sleeper)
     }
 
     fn copy(&mut self, context: &Context) -> Option<FrameCopy> {
