@@ -13,13 +13,14 @@ pub struct Peers {
     /// By inode.
     sockets: FxHashMap<u64, Peer>,
     places: FxHashMap<u64, Habit>,
-    throttle: Throttle<500, 60>,
+    throttle: Throttle<2000, 60>,
 }
 
 /// What the sockets at one stack were connected to.
+#[derive(Default)]
 struct Habit {
-    /// Nothing once there have been two.
-    only: Option<Peer>,
+    first: Option<Peer>,
+    has_several: bool,
     new_sockets: u32,
 }
 
@@ -42,18 +43,15 @@ impl Peers {
         if self.sockets.len() > MOST_KNOWN || self.places.len() > MOST_KNOWN {
             (self.sockets, self.places) = Default::default();
         }
-        let usual = self.places.get_mut(&place).and_then(|habit| {
-            habit.new_sockets += 1;
-            Some((habit.only.clone()?, habit.new_sockets.is_power_of_two()))
-        });
-        let is_due = is_long || usual.as_ref().is_none_or(|&(_, is_due)| is_due);
+        let habit = self.places.entry(place).or_default();
+        habit.new_sockets += 1;
+        let is_due = is_long || habit.has_several || habit.new_sockets.is_power_of_two();
         let look_up = || look_up(&mut self.sockets, pid, socket);
         let Some(peer) = is_due.then(|| self.throttle.run_if_rested(now_ns, look_up)).flatten().flatten()
         else {
-            return usual.map(|(peer, _)| peer);
+            return habit.first.clone().filter(|_| !habit.has_several);
         };
-        let habit = self.places.entry(place).or_insert(Habit { only: Some(peer.clone()), new_sockets: 0 });
-        habit.only.take_if(|only| *only != peer);
+        habit.has_several |= *habit.first.get_or_insert(peer.clone()) != peer;
         Some(peer)
     }
 }
