@@ -126,6 +126,30 @@ def test_system_v_segments_are_held_once_until_they_are_detached(sh, flag):
     assert done.returncode == 0 and held == approx([20, 8, 0, 0], abs=0.6)
 
 
+@pytest.mark.parametrize(
+    ("take", "give_back"),
+    [
+        ("shmat(id = shmget(IPC_PRIVATE, 8 * M, 0600), at, 0); shmctl(id, IPC_RMID, 0)", "shmdt(at)"),
+        ("mmap(at, 8 * M, 3, MAP_SHARED | MAP_ANONYMOUS, -1, 0)", "munmap(at, 8 * M)"),
+    ],
+)
+def test_a_segment_in_the_place_of_another_is_held_by_its_own_line(sh, take, give_back):
+    source = f"""{MAPPING}
+        #include <sys/shm.h>
+        int main(void) {{
+            int id;
+            char *at = 0;
+            at = {take};  // gone
+            memset(at, 1, 8 * M), usleep(400000), {give_back};
+            at = {take};  // kept
+            memset(at, 1, 8 * M), usleep(500000);
+        }}
+    """
+    _, seen = sh.profile(build(sh, source, "-fno-builtin"), flags=["--leaks"])
+    held = [marked(sh, seen, mark, name="program.c") / MIB for mark in ("kept", "gone")]
+    assert held == approx([8, 0], abs=0.3)
+
+
 def test_small_shared_segments_are_held_until_they_are_unmapped(sh):
     source = """
         import mmap, time

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use tare_wire::ledger::filled_pages;
 use tare_wire::record::Segment;
 
@@ -28,14 +28,20 @@ struct Arena {
 pub struct Arenas {
     by_start: BTreeMap<u64, Arena>,
     /// The resident bytes of each patch that has any.
-    patches: FxHashMap<u64, u64>,
+    patches: BTreeMap<u64, u64>,
+    /// Those unmapped since the last reading. What is found in their place is new, even if it is as large.
+    unmapped: Vec<u64>,
     /// The files of shared memory that count as this image's.
     pub files: FxHashSet<u64>,
 }
 
 impl Arenas {
     pub fn is_empty(&self) -> bool {
-        self.by_start.is_empty() && self.patches.is_empty()
+        self.by_start.is_empty() && self.patches.is_empty() && !self.has_unmapped()
+    }
+
+    pub fn has_unmapped(&self) -> bool {
+        !self.unmapped.is_empty()
     }
 
     pub fn reserve(&mut self, start: u64, size: u64, caller: u64, shared: Option<Segment>) {
@@ -47,8 +53,8 @@ impl Arenas {
 
     /// Takes out the whole segment that starts here.
     pub fn detach(&mut self, start: u64) {
-        if self.by_start.get(&start).is_some_and(|arena| arena.shared.is_some()) {
-            self.by_start.remove(&start);
+        if let Some(&Arena { end, shared: Some(_), .. }) = self.by_start.get(&start) {
+            self.unmap(start, end - start);
         }
     }
 
@@ -59,10 +65,17 @@ impl Arenas {
             self.by_start.remove(&first);
             self.by_start.extend((first < start).then_some((first, Arena { end: start, ..arena })));
             self.by_start.extend((end < arena.end).then_some((end, arena)));
+            // A patch that is cut short stays whose it was.
+            let from = first.max(start);
+            let to = if end < arena.end { end - end % PATCH_BYTES } else { arena.end };
+            while let Some((&number, _)) = self.patches.range(from..to.max(from)).next() {
+                self.patches.remove(&number);
+                self.unmapped.push(number);
+            }
         }
     }
 
-    /// The patches that have changed, in the order of their addresses. `None` once the image is gone.
+    /// The patches that have emptied, and then the other changes by address. `None` once the image is gone.
     /// A file that several images map counts for the first that has pages of it. `taken` are those that count for any.
     pub fn changes(
         &mut self,
@@ -98,9 +111,11 @@ impl Arenas {
         }
         taken.extend(&files);
         self.files = files;
-        let emptied = self.patches.extract_if(|number, _| !found.contains_key(number));
+        let mut emptied = std::mem::take(&mut self.unmapped);
+        emptied.extend(self.patches.keys().filter(|number| !found.contains_key(number)));
+        self.patches.retain(|number, _| found.contains_key(number));
         let mut changes: Vec<_> =
-            emptied.map(|(number, _)| Patch { number, bytes: 0, allocator: 0, row: None }).collect();
+            emptied.into_iter().map(|number| Patch { number, bytes: 0, allocator: 0, row: None }).collect();
         changes.extend(
             found
                 .into_values()

@@ -176,7 +176,8 @@ impl Usage {
     pub fn read_arenas(&mut self, time_ns: u64, taken_files: &mut FxHashSet<u64>) -> Option<CountEvent> {
         let totals = self.mapping.as_ref()?.totals();
         let anonymous_bytes = self.resident.map(|now| now.private_bytes + now.shared_bytes)?;
-        let has_changed = anonymous_bytes.abs_diff(self.bytes_at_arenas) >= NOTABLE_BYTES;
+        let has_changed =
+            anonymous_bytes.abs_diff(self.bytes_at_arenas) >= NOTABLE_BYTES || self.arenas.has_unmapped();
         let is_running = || totals.is_shutting_down.load(Relaxed) == 0;
         let pages = self.pages.as_ref().filter(|_| has_changed && !self.arenas.is_empty() && is_running())?;
         self.bytes_at_arenas = anonymous_bytes;
