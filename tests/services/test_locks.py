@@ -112,6 +112,63 @@ def test_holders_of_pythons_locks(sh, start, python):
     ]
 
 
+def test_a_block_that_may_have_released_its_lock_names_no_holder(sh, start, python):
+    source = """
+        import logging
+        ways = "body alias callee helper method generator manager".split()
+        locks = {way: threading.Lock() for way in [*ways, "logs", "notifies", "replaced"]}
+        taken = threading.Semaphore(0)
+        def stay(): done(); rest()
+        def done(): taken.release()
+        def let_go(lock): lock.release()
+        def released(lock): lock.release(); stay()
+        class Unlocked:
+            def __init__(self, lock): self.lock = lock
+            def __enter__(self): self.lock.release()
+            def __exit__(self, *_): self.lock.acquire()
+            def drop(self): self.lock.release()
+        @contextlib.contextmanager
+        def unlocked(lock): lock.release(); yield; lock.acquire()
+        def body(_):
+            with locks["body"]: locks["body"].release(); stay()
+        def alias(lock):
+            end = lock.release
+            with lock: end(); stay()
+        def callee(lock):
+            with lock: released(lock)
+        def helper(lock):
+            with lock: let_go(lock); stay()
+        def method(lock):
+            it = Unlocked(lock)
+            with it.lock: it.drop(); stay()
+        def generator(lock):
+            with lock, unlocked(lock): stay()
+        def manager(lock):
+            with lock, Unlocked(lock): stay()
+        class Slow(logging.Handler):
+            def emit(self, record): stay()
+        def logs(lock):
+            with lock: Slow().handle(logging.makeLogRecord({}))
+        def notifies(condition):
+            with condition: condition.notify(); stay()
+        def keeps(lock):
+            with lock: stay()
+        for way in ways:
+            spawn(f"{way} block", globals()[way], locks[way]); taken.acquire(); locks[way].acquire()
+        spawn("logger", logs, locks["logs"]); taken.acquire()
+        spawn("notifier", notifies, threading.Condition(locks["notifies"])); taken.acquire()
+        spawn("former", helper, locks["replaced"]); taken.acquire()
+        spawn("successor", keeps, locks["replaced"]); taken.acquire()
+        for name, lock in locks.items(): spawn(name, keeps, lock)
+        print("ready"); rest()
+    """
+    pid = start(python, program(sh, source)).pid
+    known = {"logs": "logger", "notifies": "notifier", "replaced": "successor"}
+    unknown = ["body", "alias", "callee", "helper", "method", "generator", "manager"]
+    _, named = settled(sh, pid, dict.fromkeys([*known, *unknown], "threading.Lock"))
+    assert holders(named) == known
+
+
 def test_only_endless_cycles_are_deadlocks(sh, start, python):
     source = """
         def cross(mine, other, both, timeout=-1):

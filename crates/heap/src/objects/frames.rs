@@ -3,14 +3,14 @@
 use std::rc::Rc;
 
 use tare_wire::memory::Memory;
-use tare_wire::python::layout::{CODE_NAME, CODE_NAMES, CODE_VARIABLES, OBJECT_TYPE};
+use tare_wire::python::layout::{
+    CODE_NAME, CODE_NAMES, CODE_VARIABLES, FUNCTION_CLOSURE, FUNCTION_CODE, OBJECT_TYPE,
+};
 
 use super::Walk;
 use super::names::Scope;
 use crate::graph::Label;
 
-const FUNCTION_CODE: u16 = 48;
-const FUNCTION_CLOSURE: u16 = 72;
 const FRAME_OBJECT_BACK: u16 = 16;
 const FRAME_OBJECT_FRAME: u16 = 24;
 /// How many of its words are in use, or from 3.14 on where they end.

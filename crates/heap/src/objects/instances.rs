@@ -1,13 +1,11 @@
 //! Reads one object: its size, its fields and its attributes.
 
 use tare_wire::memory::Memory;
-use tare_wire::python::layout::{BYTES_DATA, OBJECT_SIZE, STRING_LENGTH};
+use tare_wire::python::layout::{BYTES_DATA, IS_HEAP_TYPE, OBJECT_SIZE, STRING_LENGTH};
 
 use super::containers::Keys;
 use super::names::Scope;
-use super::types::{
-    FLAGS, Family, INLINE_VALUES, IS_COLLECTED, IS_HEAP_TYPE, MANAGED_DICT, MANAGED_WEAK_LIST, Type,
-};
+use super::types::{FLAGS, Family, INLINE_VALUES, IS_COLLECTED, MANAGED_DICT, MANAGED_WEAK_LIST, Type};
 use super::{ALIGNMENT, Role, Walk, is_pointer};
 use crate::graph::{Label, Shape};
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 use tare_wire::memory::Memory;
 use tare_wire::python::Interpreter;
-use tare_wire::python::layout::{OBJECT_TYPE, TYPE_NAME};
+use tare_wire::python::layout::{IS_HEAP_TYPE, OBJECT_TYPE, TYPE_NAME};
 
 use super::{Walk, is_pointer};
 use crate::graph::{Interner, Label};
@@ -26,7 +26,6 @@ pub const INLINE_VALUES: u64 = 1 << 2;
 pub const MANAGED_WEAK_LIST: u64 = 1 << 3;
 pub const MANAGED_DICT: u64 = 1 << 4;
 const IS_IMMUTABLE: u64 = 1 << 8;
-pub const IS_HEAP_TYPE: u64 = 1 << 9;
 const IS_READY: u64 = 1 << 12;
 pub const IS_COLLECTED: u64 = 1 << 14;
 const IS_TYPE: u64 = 1 << 31;

@@ -5,7 +5,6 @@ use super::objects::CONTENT;
 use super::{Extent, Interpreter};
 use crate::memory::Memory;
 
-const TYPE_DICT: u16 = 264;
 const INTEGER_DIGITS: u16 = 24;
 const SET_USED: u16 = 24;
 const BYTEARRAY_START: u16 = 40;

@@ -1,10 +1,10 @@
 //! Tells the few classes apart whose objects tare looks into.
 
 use super::Interpreter;
+use super::objects::MOST_BASES;
 use crate::memory::Memory;
 
 const LONGEST_NAME: usize = 64;
-const MOST_BASES: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {

@@ -25,10 +25,10 @@ const KEYS_COUNT: u16 = 24;
 const KEYS_INDICES: u64 = 32;
 const ITEMS: u16 = 24;
 const METHOD_SELF: u16 = 24;
-const FUNCTION_CLOSURE: u16 = 72;
 /// Of a cell, and of a float.
 pub(super) const CONTENT: u16 = 16;
 const MOST_ENTRIES: u64 = 1 << 16;
+pub(super) const MOST_BASES: usize = 32;
 const MOST_CHARACTERS: u64 = 1 << 20;
 
 /// What the compiler made of a code object's text. All but the instructions are tuples.
@@ -141,6 +141,25 @@ impl Interpreter {
         Table::new(memory, keys, Some(self.first_value(values)))
     }
 
+    /// Those in which its attributes are looked up: its own, and then its classes'.
+    pub fn visit_namespaces(
+        &self,
+        memory: &mut impl Memory,
+        object: u64,
+        mut visit: impl FnMut(Table),
+    ) -> Option<()> {
+        self.attributes(memory, object).into_iter().for_each(&mut visit);
+        let mut class = self.type_of(memory, object)?;
+        for _ in 0..MOST_BASES {
+            // Built-in classes have no functions that are written in Python.
+            memory.field(self.shifted(class), TYPE_FLAGS).filter(|flags| flags & IS_HEAP_TYPE != 0)?;
+            let dict = memory.field(self.shifted(class), TYPE_DICT)?;
+            visit(self.dict(memory, dict)?);
+            class = self.type_parts(memory, class)?.1;
+        }
+        Some(())
+    }
+
     pub fn attribute(&self, memory: &mut impl Memory, object: u64, name: &str) -> Option<u64> {
         let table = self.attributes(memory, object)?;
         self.item(memory, table, name)
@@ -212,6 +231,12 @@ impl Interpreter {
             variables: field(CODE_VARIABLES)?,
             constants: field(CODE_CONSTANTS)?,
         })
+    }
+
+    /// Its code and its globals.
+    pub fn function_parts(&self, memory: &mut impl Memory, function: u64) -> Option<(u64, u64)> {
+        let fields = self.shifted(function);
+        memory.field(fields, FUNCTION_CODE).zip(memory.field(fields, FUNCTION_GLOBALS))
     }
 
     /// One of the variables that a function has from the function around it.

@@ -7,6 +7,7 @@ mod contention;
 mod cycles;
 mod native;
 mod python;
+mod releases;
 mod sites;
 mod snapshot;
 

@@ -5,6 +5,7 @@ use tare_sys::memory::Still;
 use tare_wire::python::requests::Objects;
 use tare_wire::python::{Frame, Kind, WithBlock};
 
+use super::releases::Inside;
 use super::{Awaited, Owner};
 use crate::observe::frames::{Call, lineage};
 use crate::observe::names::objects::text;
@@ -67,6 +68,8 @@ pub struct Known {
     /// By the address of the class and of its name.
     classes: FxHashMap<(u64, u64), Option<(Role, &'static str)>>,
     blocks: FxHashMap<Frame, Vec<WithBlock>>,
+    /// By the `with` statement, and the code or the class of what is inside it.
+    releases: FxHashMap<(Frame, u64), bool>,
 }
 
 pub struct Reader<'a> {
@@ -95,7 +98,7 @@ impl Reader<'_> {
         self.class(object).map(|(role, name)| (object, role, name))
     }
 
-    fn unbound(&mut self, object: u64) -> Option<u64> {
+    pub fn unbound(&mut self, object: u64) -> Option<u64> {
         match self.objects.kind(self.memory, object)? {
             Kind::BuiltIn | Kind::Method => self.objects.python.receiver(self.memory, object),
             _ => Some(object),
@@ -107,7 +110,7 @@ impl Reader<'_> {
     }
 
     /// Where those wait who want what `with object` takes.
-    fn address(&mut self, mut object: u64) -> Option<u64> {
+    pub fn address(&mut self, mut object: u64) -> Option<u64> {
         if self.class(object)?.0 == Role::Condition {
             object = self.objects.follow(self.memory, object, "._lock")?;
         }
@@ -140,8 +143,8 @@ impl Reader<'_> {
 
     /// Both innermost first.
     pub fn held(&mut self, calls: &[Call]) -> Vec<Held> {
-        let mut held = Vec::new();
-        calls.iter().for_each(|call| self.add_held(call, DEEPEST_MANAGER, &mut held));
+        let (mut held, mut inside) = (Vec::new(), Vec::new());
+        calls.iter().for_each(|call| self.add_held(call, DEEPEST_MANAGER, &mut inside, &mut held));
         // A condition lets go of its lock while it waits.
         for call in calls {
             if !held.is_empty()
@@ -155,14 +158,34 @@ impl Reader<'_> {
         held
     }
 
-    fn add_held(&mut self, call: &Call, depth: u8, held: &mut Vec<Held>) {
+    fn add_held(&mut self, call: &Call, depth: u8, inside: &mut Vec<Inside>, held: &mut Vec<Held>) {
+        inside.push(Inside::Frame(*call));
         for (manager, WithBlock { offset, .. }) in self.managers(call) {
             if let Some(address) = self.address(manager) {
-                held.push(Held { address, taken_at: (Call { offset, ..*call }.frame(), call.spot.code) });
+                let it = Held { address, taken_at: (Call { offset, ..*call }.frame(), call.spot.code) };
+                held.extend(
+                    Some(it).filter(|&it| !inside.iter().any(|&inside| self.is_in_doubt(it, inside))),
+                );
             } else if let Some(inner) = self.generator_of(manager).filter(|_| depth > 0) {
-                self.add_held(&inner, depth - 1, held);
+                self.add_held(&inner, depth - 1, inside, held);
+            } else {
+                inside.push(Inside::Manager(manager));
             }
         }
+    }
+
+    fn is_in_doubt(&mut self, Held { address, taken_at }: Held, inside: Inside) -> bool {
+        let (subject, is_own) = match inside {
+            Inside::Frame(call) => (call.spot.key, call.spot.code == taken_at.1),
+            Inside::Manager(it) => (self.objects.python.type_of(self.memory, it).unwrap_or(0), false),
+        };
+        if self.known.releases.len() > MOST_KNOWN {
+            self.known.releases.clear();
+        }
+        let key = (taken_at.0, subject);
+        let known = self.known.releases.get(&key).copied();
+        let verdict = known.unwrap_or_else(|| self.may_have_released(inside, is_own, address));
+        *self.known.releases.entry(key).or_insert(verdict)
     }
 
     /// Under `@contextmanager`, the frame that has yielded.

@@ -4,7 +4,7 @@
 //! frames without the kernel's help.
 
 use super::super::layout::*;
-use super::super::objects::{CONTENT, IS_BYTES, IS_STRING, Table};
+use super::super::objects::{CONTENT, IS_BYTES, IS_STRING, MOST_BASES, Table};
 use super::super::{Frame, Interpreter, Kind, Suspended, Text};
 use super::Hints;
 use crate::memory::Memory;
@@ -14,7 +14,6 @@ const TYPE_MEMBERS: u16 = 240;
 const MEMBER_BYTES: u64 = 40;
 const OBJECT_MEMBERS: [u32; 2] = [6, 16];
 const MOST_MEMBERS: u64 = 128;
-const MOST_BASES: usize = 32;
 const MOST_VARIABLES: u16 = 256;
 /// Larger dictionaries are not those of a request.
 const MOST_ENTRIES: u64 = 512;
