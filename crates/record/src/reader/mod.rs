@@ -296,6 +296,7 @@ impl Reader {
     }
 
     fn poll(&mut self, round: &mut Round) {
+        self.targets.iter_mut().for_each(|target| target.read_early(round));
         for target in &mut self.targets {
             target.poll(round, self.source.sampling(), &mut self.tree, &mut self.outbox);
         }

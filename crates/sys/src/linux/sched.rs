@@ -78,12 +78,8 @@ impl Balance {
     }
 }
 
-/// How long a thread had run at some moment, and how often it had got a core.
-#[derive(Clone, Copy)]
-pub struct Mark {
-    ran_ns: u64,
-    arrivals: u64,
-}
+/// A thread's `schedstat` at some moment: its time on a core, its time in the queue, and how often it had got a core.
+pub type Mark = [u64; 3];
 
 pub struct Watch {
     files: Option<Files>,
@@ -97,23 +93,27 @@ impl Watch {
 
     /// Nothing on a kernel that keeps no such counts.
     pub fn mark(&self) -> Option<Mark> {
-        let [ran_ns, _, arrivals] = self.files.as_ref()?.schedstat.counters()?;
-        Some(Mark { ran_ns, arrivals })
+        self.files.as_ref()?.schedstat.counters()
     }
 
-    /// Where it was at the mark. One that has come to a core meanwhile counts as queued.
+    /// Where it was at the mark. One that has come to a core meanwhile is taken to be where it spent more of that time.
     pub fn placement_since(&mut self, mark: Mark, caller: &mut Sleeper) -> Option<Placement> {
-        let arrivals = mark.arrivals;
+        let [marked_ns, queued_ns, arrivals] = mark;
         let Reading { counted_at_ns, ran_ns, departures } = self.files.as_ref()?.reading()?;
         if self.balance.is_clearly_on_core(arrivals, departures) {
             return Some(Placement::OnCore);
         }
-        let now = self.mark()?.arrivals;
+        let [now_ran_ns, now_queued_ns, now] = self.mark()?;
         Some(match self.balance.is_on_core(now, departures, ran_ns) {
+            _ if now != arrivals
+                && now_ran_ns.wrapping_sub(marked_ns) > now_queued_ns.wrapping_sub(queued_ns) =>
+            {
+                Placement::Left
+            }
             _ if now != arrivals => Placement::Queued,
             true => Placement::OnCore,
             false if caller.arrival_ns() == Some(counted_at_ns) => Placement::Interrupted,
-            false if ran_ns > mark.ran_ns => Placement::Left,
+            false if ran_ns > marked_ns => Placement::Left,
             false => Placement::Queued,
         })
     }

@@ -1,16 +1,15 @@
 //! Follows a task from coroutine to awaited coroutine.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tare_sys::memory::Still;
 use tare_wire::python::requests::Objects;
-use tare_wire::python::{Frame, Kind};
+use tare_wire::python::{CODE_HEAD_WORDS, Frame, Kind};
 
 use super::Python;
 use crate::event::ImageEvent;
 use crate::observe::names::objects;
 use crate::observe::requests::Tags;
 
-const LONGEST_CHAIN: usize = 1024;
 const MOST_MODULES: usize = 4096;
 
 #[derive(Default)]
@@ -48,9 +47,16 @@ pub enum Waiter {
 pub struct Chains {
     /// On whose behalf the functions with these globals wait.
     modules: FxHashMap<u64, Waiter>,
+    /// Of the frames that were read since the last fetch.
+    codes: FxHashSet<u64>,
 }
 
 impl Chains {
+    /// Tasks come and go, but mostly run the code that earlier ones did.
+    pub fn fetch_code(&mut self, memory: &mut Still) {
+        memory.fetch(self.codes.drain().collect(), CODE_HEAD_WORDS);
+    }
+
     /// Nothing unless the task is suspended.
     pub fn read(
         &mut self,
@@ -71,10 +77,12 @@ impl Chains {
             ],
         };
         let (mut frames, mut addresses) = (Vec::new(), Vec::new());
-        known.visit_chain(memory, coroutine, LONGEST_CHAIN, |memory, suspended| {
+        known.visit_chain(memory, coroutine, |memory, suspended| {
             code.announce(python, memory, suspended.frame, suspended.code, send);
             frames.push(suspended.frame);
+            self.codes.insert(suspended.code);
             addresses.push((suspended.address, suspended.code));
+            true
         });
         let is_foreign = future != 0 && known.kind(memory, coroutine) == Some(Kind::Other);
         (is_foreign || !frames.is_empty()).then_some(())?;

@@ -49,6 +49,8 @@ struct Count {
 pub struct TaskCounts {
     /// The task that a server's loop runs for only keeps it going.
     pub is_server: bool,
+    /// How many tasks were in a request at the last reading.
+    pub serving: f64,
     seen: FxHashMap<u64, Seen>,
     first_ns: Option<u64>,
     /// The tasks that threads work for, as of the next reading.
@@ -69,6 +71,7 @@ impl TaskCounts {
         mut read: impl FnMut(u64, &mut FxHashSet<u64>) -> Option<Chain>,
     ) {
         self.counts.clear();
+        self.serving = 0.0;
         let mut groups = FxHashMap::<Option<u64>, Vec<u64>>::default();
         for &task in tasks {
             let place = self.seen.get(&task).map(|seen| seen.place).filter(|&place| place != NOT_BEGUN);
@@ -98,6 +101,7 @@ impl TaskCounts {
             let Some(mut chain) = chain else { continue };
             // A request's time is where its work is done, and not also where that is waited for.
             let is_serving = chain.tags.request.is_some();
+            self.serving += if is_serving { weight } else { 0.0 };
             let has_own_work = chain.tags.statement.or(chain.tags.peer).is_some();
             if !has_own_work && (chain.awaits_tasks && !chain.is_ready || served.contains(&task)) {
                 chain.tags = Tags::default();

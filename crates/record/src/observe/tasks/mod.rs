@@ -37,6 +37,9 @@ const SEARCH_NS: [u64; 2] = [50_000_000, 1_000_000_000];
 const REST_FACTOR: u64 = 100;
 /// With few tasks, it goes on to the second.
 const LATER_REST_FACTORS: [u64; 2] = [160, 800];
+/// The margin of a request's share depends on how many tasks were seen to serve one. While few do at a time, the reader
+/// rests only this long for each, but keeps to the factor.
+const SERVING_REST: (f64, u64) = (25e6, 300);
 /// After a long step, the next are timed closely for this long.
 const ALERT_NS: u64 = 5_000_000_000;
 /// The first readings of many tasks are slow, and must not put off the next for long.
@@ -68,6 +71,7 @@ pub struct Asyncio {
     due_ns: u64,
     /// Smoothed, since a rest that followed from what was just seen would bias the shares.
     cost_ns: u64,
+    serving: f64,
     has_run: bool,
     /// It has had one, so it runs a loop.
     has_tasks: bool,
@@ -88,6 +92,7 @@ impl Asyncio {
             polled_ns: None,
             due_ns: 0,
             cost_ns: 0,
+            serving: 0.0,
             has_run: true,
             has_tasks: false,
         }
@@ -151,6 +156,7 @@ impl Asyncio {
         let cost_ns = crate::clock::thread_cpu_ns().saturating_sub(before_ns);
         if has_read {
             self.cost_ns = (7 * self.cost_ns + cost_ns.min(2 * LONGEST_REST_NS / REST_FACTOR)) / 8;
+            self.serving += (self.counts.serving - self.serving) / 16.0;
         }
         let usual_ns =
             if is_followed { READING_NS } else { (since.end / 25).clamp(SEARCH_NS[0], SEARCH_NS[1]) };
@@ -159,8 +165,9 @@ impl Asyncio {
             _ if self.has_many_tasks() => LATER_REST_FACTORS[0],
             age_ns => aged(LATER_REST_FACTORS, age_ns),
         };
-        let mean_ns =
-            usual_ns.max(factor * self.cost_ns).max(REST_FACTOR / 4 * cost_ns.saturating_sub(8_000_000));
+        let serving_ns = ((self.serving * SERVING_REST.0) as u64).max(SERVING_REST.1 * self.cost_ns);
+        let rest_ns = (factor * self.cost_ns).min(if self.serving > 0.1 { serving_ns } else { u64::MAX });
+        let mean_ns = usual_ns.max(rest_ns).max(REST_FACTOR / 4 * cost_ns.saturating_sub(8_000_000));
         self.due_ns = since.end + self.random.random_range(mean_ns / 4..=mean_ns * 3 / 2);
         cost_ns + before_ns.saturating_sub(search_ns)
     }
@@ -178,6 +185,7 @@ impl Asyncio {
         (self.list.is_some() || self.greenlets.is_imported()).then_some(())?;
         let tasks = self.tasks(python, memory, now_ns);
         self.has_tasks |= !tasks.is_empty();
+        self.chains.fetch_code(memory);
         let has_own = tasks.iter().any(|&task| !self.greenlets.is_listed(task));
         if has_own && python.code.guide.tasks != 0 {
             let waiters = |thread: &Observation| match thread.is_running {

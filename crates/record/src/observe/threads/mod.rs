@@ -13,6 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustc_hash::FxHashMap;
 use tare_core::model::{Cost, Metric};
 use tare_sys::memory::{Live, Still};
+use tare_sys::sched::Mark;
 use tare_sys::{limits, proc};
 use tare_wire::python::Interpreter;
 use tare_wire::shared::Shared;
@@ -38,8 +39,6 @@ const HELD_BACK_NS: u64 = 250_000_000;
 /// A thread that has given up its slot may take long to be gone, and meanwhile passes for one that the agent missed.
 const LONGEST_ENDING_NS: u64 = 2_000_000_000;
 
-/// A thread that has not stirred for this long is read only if the process's clock says that one such has.
-const DORMANT_NS: u64 = 100_000_000;
 /// A program may change its affinity.
 const CORES_NS: u64 = 1_000_000_000;
 
@@ -100,8 +99,8 @@ pub struct Observation {
     pub is_in_server: bool,
     /// The only descriptor that it waits for, unless that listens. It is given once in a wait.
     pub descriptor: Option<i32>,
-    /// Its CPU time, where the kernel counts that.
-    pub ran_ns: Option<u64>,
+    /// Where the kernel keeps them.
+    pub counters: Option<Mark>,
     /// The id that Python knows it by, and the state in which it last ran Python code, or zero.
     pub inner_id: u32,
     pub python_state: u64,
@@ -112,9 +111,15 @@ impl Waits {
         Self { pid, clock, ..Self::default() }
     }
 
+    /// Reads the next poll's counters ahead of it. The reader takes a core, so by its turn a thread that was running may be queued.
+    pub fn read_early(&mut self, since: &Range<u64>) {
+        let lively = self.threads.values_mut().filter(|thread| !thread.is_dormant(since.start));
+        lively.for_each(|thread| thread.watch.read_early(since.end));
+    }
+
     /// Polls every thread, and bills the time since the last poll to those that wait.
     ///
-    /// `on_running` is called the moment that a thread is found running, with its CPU time. Any later, brief bursts would
+    /// `on_running` is called the moment that a thread is found running, with its counters from just before. Any later, brief bursts would
     /// be over, and their time would go to the long ones.
     pub fn poll(
         &mut self,
@@ -122,7 +127,7 @@ impl Waits {
         has_exited: bool,
         since: &Range<u64>,
         labels: &Labels,
-        mut on_running: impl FnMut(u32, Option<u64>, &mut KnownCode, &mut dyn FnMut(ImageEvent)),
+        mut on_running: impl FnMut(u32, Option<Mark>, &mut KnownCode, &mut dyn FnMut(ImageEvent)),
         send: &mut impl FnMut(ImageEvent),
     ) -> Vec<Observation> {
         self.round += 1;
@@ -131,8 +136,7 @@ impl Waits {
         let mut gil_waiters = 0;
         self.ended.drain(..).for_each(|tid| send(ImageEvent::ThreadEnded { tid }));
         let mut observations = Vec::with_capacity(self.threads.len());
-        let is_dormant =
-            |thread: &Thread| thread.watch.is_parked() && thread.surely_waited_ns + DORMANT_NS < since.start;
+        let is_dormant = |thread: &Thread| thread.is_dormant(since.start);
         let others = || self.threads.values().filter(|thread| !is_dormant(thread));
         let (count, others_ns) = (self.threads.len() - others().count(), || {
             others().map(|thread| Some(thread.watch.counters()?[0])).sum()
@@ -161,9 +165,9 @@ impl Waits {
                 _ if have_slept_on && is_dormant(thread) => thread.watch.sleep_on(since.end),
                 _ => thread.watch.poll(self.clock),
             };
-            let ran_ns = thread.watch.last_counters().map(|counters| counters[0]);
+            let counters = thread.watch.last_counters();
             if matches!(state, State::Running | State::Unknown) {
-                on_running(tid, ran_ns, &mut self.code, send);
+                on_running(tid, counters, &mut self.code, send);
             }
             self.has_queueing |= thread.watch.has_counters();
             if thread.note_queueing(&mut self.gil_bill) >= LEAST_QUEUED_NS || labels.contains_key(&tid) {
@@ -225,7 +229,7 @@ impl Waits {
                     is_gil: thread.is_gil && !is_running,
                     is_in_server: self.blockers.has_listened,
                     descriptor,
-                    ran_ns,
+                    counters,
                     inner_id,
                     python_state: if python_state == 0 { thread.python_state } else { python_state },
                 });

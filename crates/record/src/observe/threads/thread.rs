@@ -9,6 +9,9 @@ use super::watch::{BlockedCall, Queued, ThreadWatch};
 use crate::event::{ImageEvent, Sample, Stack, Track};
 use crate::observe::requests::Tags;
 
+/// A thread that has not stirred for this long is read only if the process's clock says that one such has.
+const DORMANT_NS: u64 = 100_000_000;
+
 pub struct Thread {
     pub watch: ThreadWatch,
     pub last_round: u64,
@@ -90,6 +93,10 @@ impl Thread {
             queued_until_ns: first_poll_ns,
             queued: None,
         }
+    }
+
+    pub fn is_dormant(&self, now_ns: u64) -> bool {
+        self.watch.is_parked() && self.surely_waited_ns + DORMANT_NS < now_ns
     }
 
     pub fn flush(&mut self, tid: u32, send: &mut impl FnMut(ImageEvent)) {

@@ -47,6 +47,8 @@ pub struct ThreadWatch {
     is_confirmed: bool,
     /// The last reading of those counters, and the moment before it.
     reading: Option<([u64; 3], u64)>,
+    /// One that the next poll is to use.
+    early_reading: Option<([u64; 3], u64)>,
     /// Since when it has been ready without getting a core.
     starved: Range<u64>,
     /// What the last poll added to its time in the queue.
@@ -83,6 +85,7 @@ impl ThreadWatch {
             may_be_zombie: pid == tid,
             is_confirmed: false,
             reading: None,
+            early_reading: None,
             starved: 0..0,
             queued: None,
         }
@@ -130,9 +133,16 @@ impl ThreadWatch {
         State::StillParked
     }
 
+    pub fn read_early(&mut self, now_ns: u64) {
+        self.early_reading = self.counters().map(|counters| (counters, now_ns));
+    }
+
     pub fn poll(&mut self, clock: Clock) -> State {
         // Read before the state, so that a thread which moves in between is read again next time.
-        let (read_ns, counters) = (clock.now_ns(), self.counters());
+        let (read_ns, counters) = match self.early_reading.take() {
+            Some((counters, read_ns)) => (read_ns, Some(counters)),
+            None => (clock.now_ns(), self.counters()),
+        };
         let earlier = counters.and_then(|counters| self.reading.replace((counters, read_ns)));
         if let Some(([_, all_ns, all_spells], ([_, earlier_ns, spells], since_ns))) = counters.zip(earlier)
             && all_ns > earlier_ns

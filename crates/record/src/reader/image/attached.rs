@@ -2,6 +2,7 @@
 
 use tare_core::model::ThreadState;
 use tare_sys::memory::Live;
+use tare_sys::sched::Mark;
 
 use super::{Sampler, Target};
 use crate::event::{CodeEvent, ImageEvent};
@@ -25,7 +26,7 @@ pub fn threads(process: &Process) -> Vec<Listed> {
 
 pub fn poll_sampler(
     process: &mut Process,
-    (tid, is_running, ran_ns): (u32, bool, Option<u64>),
+    (tid, is_running, mark): (u32, bool, Option<Mark>),
     since_ns: u64,
     context: &mut Context,
 ) {
@@ -35,7 +36,7 @@ pub fn poll_sampler(
         (context.send)(ImageEvent::Parked { tid, place: None });
     }
     thread.was_running = is_running;
-    thread.sampler.poll(is_running, ran_ns, since_ns, context);
+    thread.sampler.poll(is_running, mark, since_ns, context);
 }
 
 impl Target {
@@ -69,6 +70,12 @@ impl Target {
             self.introduce(outbox);
         }
         has_executed
+    }
+
+    pub fn read_early(&mut self, round: &Round) {
+        if self.process().is_some() {
+            self.waits.read_early(&round.since);
+        }
     }
 
     pub fn list_first_threads(&mut self, has_run: bool) {
@@ -123,12 +130,12 @@ impl Target {
         }
         let image = self.image;
         self.in_context(sampling, outbox, |process, context| {
-            for &Observation { tid, is_running, has_moved, is_gil, ran_ns, .. } in observations {
+            for &Observation { tid, is_running, has_moved, is_gil, counters, .. } in observations {
                 round.has_pauses |= has_moved && !is_gil;
                 let waiting = if is_gil { ThreadState::Gil } else { ThreadState::Waiting };
                 round.states.push((image, tid, if is_running { ThreadState::Running } else { waiting }));
                 if !is_running {
-                    poll_sampler(process, (tid, false, ran_ns), round.since.start, context);
+                    poll_sampler(process, (tid, false, counters), round.since.start, context);
                 }
                 round.must_keep_up |= process.threads.get(&tid).is_some_and(|it| it.sampler.is_periodic());
             }

@@ -145,12 +145,12 @@ impl Target {
         self.update_guide(round.since.end);
         let send = &mut |event| events.push(event);
         let (listed, image, pid, python) = (self.threads(), self.image, self.pid, self.waits.python);
-        let on_running = |tid, ran_ns, code: &mut _, send: &mut dyn FnMut(_)| {
+        let on_running = |tid, mark, code: &mut _, send: &mut dyn FnMut(_)| {
             if let (Sampler::Outside(process), Some(sampling)) = (&mut self.sampler, sampling.as_deref_mut())
             {
                 let (now_ns, outside) = (self.clock.now_ns(), &mut self.outside);
                 let context = &mut Context { sampling, image, pid, python, code, now_ns, outside, send };
-                attached::poll_sampler(process, (tid, true, ran_ns), round.since.start, context);
+                attached::poll_sampler(process, (tid, true, mark), round.since.start, context);
             }
         };
         let observations = self.waits.poll(&listed, has_exited, &round.since, &self.labels, on_running, send);

@@ -10,7 +10,7 @@ use tare_sys::Snapshot;
 use tare_sys::perf::StackSampler;
 use tare_sys::proc::is_gone;
 use tare_sys::ptrace::Stop;
-use tare_sys::sched::{Placement, Watch};
+use tare_sys::sched::{Mark, Placement, Watch};
 
 use super::Context;
 use super::frames::{FrameCopy, FrameReader, PythonStack};
@@ -98,8 +98,9 @@ impl ThreadSampler {
         matches!(self.timer, Timer::Periodic(_))
     }
 
-    /// For each poll. `ran_ns` is the scheduler's count, where the kernel keeps one.
-    pub fn poll(&mut self, is_running: bool, ran_ns: Option<u64>, since_ns: u64, context: &mut Context) {
+    /// For each poll. `mark` is the scheduler's count, where the kernel keeps one.
+    pub fn poll(&mut self, is_running: bool, mark: Option<Mark>, since_ns: u64, context: &mut Context) {
+        let ran_ns = mark.map(|[ran_ns, ..]| ran_ns);
         self.drain(ran_ns, context);
         let guess_ns = if is_running { context.now_ns.saturating_sub(since_ns) } else { 0 };
         let earlier_ns = self.ran_ns;
@@ -131,8 +132,7 @@ impl ThreadSampler {
         let may_be_native = self.frames.state == 0 && !matches!(self.timer, Timer::Forbidden);
         let watch = self.watch.get_or_insert_with(|| Watch::open(context.pid, self.tid));
         // Before the copy, during which a thread that talks to a database may leave its core and come back.
-        let placement =
-            watch.mark().and_then(|mark| watch.placement_since(mark, &mut context.sampling.sleeper));
+        let placement = mark.and_then(|mark| watch.placement_since(mark, &mut context.sampling.sleeper));
         let is_queued = placement == Some(Placement::Queued);
         context.sampling.queued_threads += usize::from(is_queued);
         if is_queued && !is_due && !may_be_native {

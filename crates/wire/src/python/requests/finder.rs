@@ -216,13 +216,15 @@ impl<'a> Finder<'a> {
         for _ in 0..MOST_PARENTS {
             (!self.has_route() || self.guide.variable != 0 && !self.notes.has(Fact::Serial)).then_some(())?;
             let parts = objects.task_parts(memory, task)?;
-            objects.visit_task(memory, &parts, |memory, spot| {
+            objects.visit_chain(memory, parts.coroutine, |memory, suspended| {
                 let is_wanted = |it: &Acquaintance| it.known.tells(Fact::Method);
                 if !self.has_route()
-                    && let Some(it) = objects.acquaintance(memory, spot.code, spot.key).filter(is_wanted)
+                    && let Frame::Code { key, .. } = suspended.frame
+                    && let Some(it) = objects.acquaintance(memory, suspended.code, key).filter(is_wanted)
                 {
-                    self.read(memory, spot, it);
+                    self.read(memory, Spot { frame: suspended.address, code: suspended.code, key }, it);
                 }
+                !self.has_route()
             });
             self.enter(memory, parts.context);
             (!self.has_request()).then_some(())?;

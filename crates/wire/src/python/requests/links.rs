@@ -2,7 +2,7 @@
 
 use super::super::Kind;
 use super::super::objects::CONTENT;
-use super::{Objects, Spot};
+use super::Objects;
 use crate::memory::Memory;
 
 /// Of an `_asyncio.Future`: its first callback, and a list of further ones, each with its context.
@@ -12,7 +12,7 @@ const MOST_CALLBACKS: usize = 4;
 const MOST_CAPTURED: u64 = 12;
 /// Between a task and the one that waits for it.
 const MOST_FUTURES: usize = 5;
-const LONGEST_CHAIN: usize = 128;
+const LONGEST_CHAIN: usize = 1024;
 const MOST_LOOPS: u64 = 64;
 
 /// In a context its map, in that the root, and in a node of the usual sort the keys and values.
@@ -43,39 +43,26 @@ impl Objects<'_> {
         Some(TaskParts { future: future?, coroutine: coroutine?, name: name?, context: context? })
     }
 
-    /// Visits the frames of a coroutine that is suspended and of those that it awaits, outermost first.
+    /// Visits the frames of a coroutine that is suspended and of those that it awaits, outermost first, while `visit` asks for more.
     pub fn visit_chain<M: Memory>(
         self,
         memory: &mut M,
         coroutine: u64,
-        most: usize,
-        mut visit: impl FnMut(&mut M, &super::super::Suspended),
+        mut visit: impl FnMut(&mut M, &super::super::Suspended) -> bool,
     ) {
         let mut next = Some(coroutine);
-        for _ in 0..most {
+        for _ in 0..LONGEST_CHAIN {
             let Some(object) = next else { break };
             next = match self.kind(memory, object) {
-                Some(Kind::Generator) => self.python.suspended(memory, object).and_then(|suspended| {
-                    visit(memory, &suspended);
-                    suspended.awaited
-                }),
+                Some(Kind::Generator) => self
+                    .python
+                    .suspended(memory, object)
+                    .filter(|it| visit(memory, it))
+                    .and_then(|it| it.awaited),
                 Some(Kind::Wrapper) => self.python.wrapped(memory, object),
                 _ => None,
             };
         }
-    }
-
-    pub(super) fn visit_task<M: Memory>(
-        self,
-        memory: &mut M,
-        parts: &TaskParts,
-        mut visit: impl FnMut(&mut M, Spot),
-    ) {
-        self.visit_chain(memory, parts.coroutine, LONGEST_CHAIN, |memory, suspended| {
-            if let super::super::Frame::Code { key, .. } = suspended.frame {
-                visit(memory, Spot { frame: suspended.address, code: suspended.code, key });
-            }
-        });
     }
 
     /// Of one of asyncio's futures, or of `concurrent.futures`'.
