@@ -1,10 +1,11 @@
 """What `--requests` costs beside OpenTelemetry, and how true the figures for requests are.
 
-Needs what servers.py does, OpenTelemetry, psycopg, and the databases of `scripts/install-tools`.
+Needs what servers.py does, OpenTelemetry, psycopg, SQLAlchemy, and the databases of `scripts/install-tools`.
 """
 
 import collections
 import contextlib
+import json
 import math
 import os
 import random
@@ -19,7 +20,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from statistics import fmean, median
 
-from paired import choose, figure, ratios, report, run, table
+from paired import Command, choose, figure, ratios, report, run, table
 from servers import PROGRAMS, SERVICES, take_turns
 
 APPLICATIONS = {
@@ -165,5 +166,20 @@ def shares(quick: bool) -> None:
     )
 
 
+def cures(quick: bool) -> None:
+    rows = []
+    with database():
+        for cure in run(
+            [sys.executable, "-B", "-c", "import cures; print(*cures.PAIRS, sep='\\n')"]
+        ).splitlines():
+            command: Command = [sys.executable, "-B", PROGRAMS / "cures.py", cure]
+            run(["tare", "run", "--requests", "-q", "-o", "out.tare", *command, "20"])
+            told = [it["message"] for it in report("out.tare")["findings"] if it["code"] == "repeated_query"]
+            is_told = len(told) == 1 and cure in told[0] and "/before" in told[0]
+            before, after = zip(*json.loads(run([*command, "3" if quick else "51"])), strict=True)
+            rows.append([cure, str(is_told), figure(ratios(after, before), 2, "×")])
+    table(["Cure for 30 queries", "tare names it, and only before", "The request's time after it"], rows)
+
+
 if __name__ == "__main__":
-    choose({"throughput": throughput, "counts": counts, "shares": shares}, __doc__)
+    choose({"throughput": throughput, "counts": counts, "shares": shares, "cures": cures}, __doc__)

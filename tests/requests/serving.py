@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 sys.path.append(str(Path(__file__).parents[1] / "services"))
-from attaching import begin, dump, found, marked, until  # noqa: F401
+from attaching import attach_to_the_end, begin, dump, found, marked, until  # noqa: F401
 
 
 def free_port():

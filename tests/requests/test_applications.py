@@ -2,9 +2,11 @@
 
 import gzip
 import json
+import subprocess
+import sys
 
 import pytest
-from serving import counts, is_between, marked, query, requests, roughly
+from serving import attach_to_the_end, counts, is_between, marked, query, requests, roughly
 
 EXACT = ["--requests"]
 BOTH = pytest.mark.parametrize("flags", [[], EXACT], ids=["sampled", "counted"])
@@ -243,3 +245,29 @@ def test_a_thread_that_outlives_its_request_takes_none_of_its_time(sh):
         call_wsgi(application, "/")
     """
     assert 0.25 < requests(sh.profile_python(source, flags=EXACT)[1])["GET /"]["wait_s"] < 1
+
+
+def test_an_attached_request_has_its_time_in_the_queue(sh):
+    source = """
+        import os, subprocess, sys, time
+        from served import call_wsgi
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        hogs = [subprocess.Popen(["timeout", "60", "sh", "-c", "while :; do :; done"]) for _ in range(2)]
+        def application(environ, start_response):
+            sum(range(300_000))
+            return [b""]
+        print("ready", flush=True), input()
+        start = time.monotonic()
+        while time.monotonic() < start + 2:
+            call_wsgi(application, "/crowded")
+        print(time.monotonic() - start), [hog.terminate() for hog in hogs]
+    """
+    words, pipes = (
+        [sys.executable, sh.write("s.py", source)],
+        dict.fromkeys(["stdin", "stdout"], subprocess.PIPE),
+    )
+    with subprocess.Popen(words, cwd=sh.folder, env=sh.environment(None), text=True, **pipes) as process:
+        process.stdout.readline()
+        printed, seen = attach_to_the_end(sh, process)
+    row = requests(seen)["GET /crowded"]
+    assert row["total_s"] == pytest.approx(float(printed), rel=0.25) and row["cpu_s"] < row["total_s"] / 2

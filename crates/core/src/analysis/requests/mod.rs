@@ -71,7 +71,10 @@ pub fn own_ns(cost: &Cost) -> u64 {
 }
 
 fn turn_ns(cost: &Cost) -> u64 {
-    cost[Metric::GilWait].saturating_add(cost[Metric::Ready])
+    [Metric::GilWait, Metric::Ready, Metric::Queued]
+        .map(|it| cost[it])
+        .into_iter()
+        .fold(0, u64::saturating_add)
 }
 
 /// What the activities of one request come to.
@@ -157,7 +160,7 @@ impl<'a> Requests<'a> {
     }
 }
 
-/// Time queued for a core has no labels. It explains what exact lengths have beyond their samples, as far as it goes.
+/// Under `run`, time queued for a core has no labels. It explains what exact lengths have beyond their samples, as far as it goes.
 fn add_queueing(rows: &mut [Request], queued_ns: u64) {
     let beyond_ns =
         |row: &Request| row.total_ns.saturating_sub(row.split.sum_ns()) * u64::from(row.split.sum_ns() > 0);

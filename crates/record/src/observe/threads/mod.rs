@@ -11,7 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
-use tare_core::model::{Cost, Metric};
+use tare_core::model::{Cost, LabelId, Metric};
 use tare_sys::memory::{Live, Still};
 use tare_sys::sched::Mark;
 use tare_sys::{limits, proc};
@@ -277,6 +277,10 @@ impl Waits {
     /// Those of the wait that a thread is in.
     pub fn tags(&mut self, tid: u32) -> Option<&mut Tags> {
         Some(&mut self.threads.get_mut(&tid)?.tags)
+    }
+
+    pub fn note_queued_in(&mut self, tid: u32, request: Option<LabelId>) {
+        self.threads.get_mut(&tid).into_iter().for_each(|thread| thread.queued_in = request);
     }
 
     pub fn blocked(&self, tid: u32) -> Option<Blocked> {

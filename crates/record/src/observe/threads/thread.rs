@@ -33,6 +33,8 @@ pub struct Thread {
     pub surely_waited_ns: u64,
     /// When its queueing would have ended, had it all come at the start of the polls.
     pub queued_until_ns: u64,
+    /// The request that it was last seen queued in. The counters tell how long it queues, and such looks for whom.
+    pub queued_in: Option<LabelId>,
     /// Queueing that has not been sent yet.
     queued: Option<Queued>,
 }
@@ -91,6 +93,7 @@ impl Thread {
             lead: Lead::Owed(0),
             surely_waited_ns: 0,
             queued_until_ns: first_poll_ns,
+            queued_in: None,
             queued: None,
         }
     }
@@ -118,7 +121,8 @@ impl Thread {
     pub fn flush_queued(&mut self, tid: u32, send: &mut impl FnMut(ImageEvent)) {
         if let Some(Queued { seen, queued_ns, .. }) = self.queued.take() {
             let cost = Cost::of(Metric::Queued, queued_ns);
-            send(ImageEvent::Sample(Sample::new(Track::Thread(tid), Stack::Unknown, seen, cost)));
+            let sample = Sample::new(Track::Thread(tid), Stack::Unknown, seen, cost);
+            send(ImageEvent::Sample(Sample { labels: self.queued_in.into_iter().collect(), ..sample }));
         }
     }
 

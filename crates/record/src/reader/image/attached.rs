@@ -1,7 +1,7 @@
 //! What the reader does for an image that it samples from outside.
 
 use tare_core::model::ThreadState;
-use tare_sys::memory::Live;
+use tare_sys::memory::{Live, Still};
 use tare_sys::sched::Mark;
 
 use super::{Sampler, Target};
@@ -10,6 +10,7 @@ use crate::observe::Round;
 use crate::observe::memory::End;
 use crate::observe::threads::{Listed, Observation};
 use crate::outbox::Outbox;
+use crate::source::Walked;
 use crate::source::attach::process::{Process, Sampled};
 use crate::source::attach::{Context, Sampling, ThreadSampler};
 
@@ -140,6 +141,22 @@ impl Target {
                 round.must_keep_up |= process.threads.get(&tid).is_some_and(|it| it.sampler.is_periodic());
             }
         });
+        if self.requests.has_served {
+            observations.iter().for_each(|thread| _ = self.see_queued(thread, outbox));
+        }
+    }
+
+    /// A request that wakes often spends much of its time in the queue.
+    fn see_queued(&mut self, thread: &Observation, outbox: &mut Outbox) -> Option<()> {
+        let sampler = &self.process()?.threads.get(&thread.tid)?.sampler;
+        let state = Some(sampler.python_state()).filter(|&state| sampler.is_queued && state != 0)?;
+        let (memory, mut events) = (&mut Still::new(self.pid), Vec::new());
+        let walked =
+            self.waits.code.walk(self.waits.python?, memory, (state, false), &mut |it| events.push(it));
+        self.send(events, outbox);
+        let Walked { mut frames, notes } = walked?;
+        self.waits.note_queued_in(thread.tid, self.requests.tags(&mut frames, &notes, outbox).request);
+        Some(())
     }
 
     /// A process that has ended stays listed until its parent has waited for it.

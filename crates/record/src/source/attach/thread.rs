@@ -68,6 +68,8 @@ pub struct ThreadSampler {
     pub is_known: bool,
     /// When that sample was taken, if it had the GIL then.
     pub had_gil_ns: Option<u64>,
+    /// The last poll found it ready to run without a core.
+    pub is_queued: bool,
     last: Walked,
     /// Its CPU time at the last poll.
     ran_ns: u64,
@@ -102,6 +104,7 @@ impl ThreadSampler {
     pub fn poll(&mut self, is_running: bool, mark: Option<Mark>, since_ns: u64, context: &mut Context) {
         let ran_ns = mark.map(|[ran_ns, ..]| ran_ns);
         self.drain(ran_ns, context);
+        self.is_queued = false;
         let guess_ns = if is_running { context.now_ns.saturating_sub(since_ns) } else { 0 };
         let earlier_ns = self.ran_ns;
         self.ran_ns = ran_ns.unwrap_or(earlier_ns + guess_ns);
@@ -134,6 +137,7 @@ impl ThreadSampler {
         // Before the copy, during which a thread that talks to a database may leave its core and come back.
         let placement = mark.and_then(|mark| watch.placement_since(mark, &mut context.sampling.sleeper));
         let is_queued = placement == Some(Placement::Queued);
+        self.is_queued = is_queued;
         context.sampling.queued_threads += usize::from(is_queued);
         if is_queued && !is_due && !may_be_native {
             return;
