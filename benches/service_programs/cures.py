@@ -1,4 +1,4 @@
-"""Each cure that `repeated_query` names, as a request before and after it: cures.py PAIR ROUNDS. Prints their times."""
+"""Each cure that `repeated_query` names, in a request before and after it: cures.py PAIR ROUNDS."""
 
 import json
 import os

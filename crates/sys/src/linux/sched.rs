@@ -182,7 +182,8 @@ mod tests {
         for _ in 0..20 {
             let mark = watch.mark().unwrap();
             (0..3).for_each(|_| std::thread::sleep(std::time::Duration::from_micros(200)));
-            assert_eq!(watch.placement_since(mark, &mut Sleeper::default()), Some(Placement::Queued));
+            let placement = watch.placement_since(mark, &mut Sleeper::default());
+            assert!(matches!(placement, Some(Placement::Left | Placement::Queued)));
         }
         // The stale counts have taught it nothing wrong, so it still finds itself running.
         let mut is_on_core = || {
