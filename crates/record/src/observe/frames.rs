@@ -1,8 +1,8 @@
 //! Python's frames with their addresses, for observers that look into them.
 
 use tare_sys::memory::Still;
-use tare_wire::python::requests::Spot;
-use tare_wire::python::{CODE_HEAD_WORDS, Frame, Interpreter, NestingThreads};
+use tare_wire::python::requests::{Objects, Spot};
+use tare_wire::python::{CODE_HEAD_WORDS, Frame, Interpreter, Kind, NestingThreads};
 
 use super::names::objects::text;
 use super::threads::Observation;
@@ -51,6 +51,14 @@ pub fn of_thread(
 
 pub fn of_task(task: &SeenTask) -> Vec<Call> {
     task.frames.iter().zip(&task.addresses).filter_map(|(&frame, &at)| Call::new(frame, at)).collect()
+}
+
+/// The object that a method is bound to, or any other itself.
+pub fn unbound(objects: Objects, memory: &mut Still, object: u64) -> Option<u64> {
+    match objects.kind(memory, object)? {
+        Kind::BuiltIn | Kind::Method => objects.python.receiver(memory, object),
+        _ => Some(object),
+    }
 }
 
 /// The names of a class and of its bases, each with its module unless it is built in.

@@ -14,7 +14,7 @@ pub const LONG_POLL_NS: u64 = 8 * MILLISECOND;
 /// A step that holds an event loop for 150 ms is then mostly seen by two polls, which quickens the next.
 const LOOP_POLL_NS: u64 = 64 * MILLISECOND;
 /// The mean time between polls grows to the first of these while the run is young, and to the second at last.
-const LONGEST_POLL_NS: [u64; 2] = [32 * MILLISECOND, 128 * MILLISECOND];
+const LONGEST_POLL_NS: [u64; 2] = [32 * MILLISECOND, 160 * MILLISECOND];
 /// However many threads there are, the reader rests this many times as long as a poll took.
 const REST_FACTOR: f64 = 25.0;
 /// A program that gets less than this part of the cores that it could use is crowded out.

@@ -5,9 +5,9 @@ use tare_sys::memory::Still;
 use tare_wire::python::requests::Objects;
 use tare_wire::python::{Frame, Kind, WithBlock};
 
-use super::releases::Inside;
+use super::releases::{Inside, Search};
 use super::{Awaited, Owner};
-use crate::observe::frames::{Call, lineage};
+use crate::observe::frames::{Call, lineage, unbound};
 use crate::observe::names::objects::text;
 
 /// Stands for the address of the lock that all imports share.
@@ -98,22 +98,21 @@ impl Reader<'_> {
         self.class(object).map(|(role, name)| (object, role, name))
     }
 
-    pub fn unbound(&mut self, object: u64) -> Option<u64> {
-        match self.objects.kind(self.memory, object)? {
-            Kind::BuiltIn | Kind::Method => self.objects.python.receiver(self.memory, object),
-            _ => Some(object),
-        }
-    }
-
     fn is_named(&mut self, call: &Call, name: &str) -> bool {
         self.objects.python.is_named(self.memory, call.spot.code, name)
     }
 
-    /// Where those wait who want what `with object` takes.
-    pub fn address(&mut self, mut object: u64) -> Option<u64> {
-        if self.class(object)?.0 == Role::Condition {
-            object = self.objects.follow(self.memory, object, "._lock")?;
+    /// What `with object` takes.
+    fn lock_of(&mut self, object: u64) -> Option<u64> {
+        match self.class(object)?.0 {
+            Role::Condition => self.objects.follow(self.memory, object, "._lock"),
+            _ => Some(object),
         }
+    }
+
+    /// Where those wait who want that.
+    fn address(&mut self, object: u64) -> Option<u64> {
+        let object = self.lock_of(object)?;
         match self.class(object)?.0 {
             Role::Lock | Role::RLock => self.objects.python.lock_address(self.memory, object),
             Role::TaskLock => Some(object),
@@ -136,7 +135,7 @@ impl Reader<'_> {
         let blocks = blocks.clone();
         let manager = |block| {
             let kept = python.kept_by(self.memory, spot.frame, block)?;
-            Some((self.unbound(kept)?, block))
+            Some((unbound(self.objects, self.memory, kept)?, block))
         };
         blocks.into_iter().filter_map(manager).collect()
     }
@@ -164,7 +163,8 @@ impl Reader<'_> {
             if let Some(address) = self.address(manager) {
                 let it = Held { address, taken_at: (Call { offset, ..*call }.frame(), call.spot.code) };
                 held.extend(
-                    Some(it).filter(|&it| !inside.iter().any(|&inside| self.is_in_doubt(it, inside))),
+                    Some(it)
+                        .filter(|&it| !inside.iter().any(|&inside| self.is_in_doubt(it, manager, inside))),
                 );
             } else if let Some(inner) = self.generator_of(manager).filter(|_| depth > 0) {
                 self.add_held(&inner, depth - 1, inside, held);
@@ -174,7 +174,7 @@ impl Reader<'_> {
         }
     }
 
-    fn is_in_doubt(&mut self, Held { address, taken_at }: Held, inside: Inside) -> bool {
+    fn is_in_doubt(&mut self, Held { taken_at, .. }: Held, manager: u64, inside: Inside) -> bool {
         let (subject, is_own) = match inside {
             Inside::Frame(call) => (call.spot.key, call.spot.code == taken_at.1),
             Inside::Manager(it) => (self.objects.python.type_of(self.memory, it).unwrap_or(0), false),
@@ -184,7 +184,10 @@ impl Reader<'_> {
         }
         let key = (taken_at.0, subject);
         let known = self.known.releases.get(&key).copied();
-        let verdict = known.unwrap_or_else(|| self.may_have_released(inside, is_own, address));
+        let verdict = known.unwrap_or_else(|| {
+            let lock = self.lock_of(manager).unwrap_or(manager);
+            Search { objects: self.objects, memory: self.memory, lock }.may_have_released(inside, is_own)
+        });
         *self.known.releases.entry(key).or_insert(verdict)
     }
 
@@ -228,7 +231,7 @@ impl Reader<'_> {
         let slots: Vec<_> =
             parked_on.map(|mutex| python.lock_around(mutex)).into_iter().chain(slots).collect();
         slots.into_iter().find_map(|object| {
-            let object = self.unbound(object)?;
+            let object = unbound(self.objects, self.memory, object)?;
             let (role, name) = self.class(object)?;
             // A simple queue begins as a lock does.
             matches!(role, Role::Lock | Role::RLock | Role::SimpleQueue).then_some(())?;

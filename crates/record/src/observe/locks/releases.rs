@@ -3,10 +3,11 @@
 //! A code object lists the names that it uses. Following those from its variables and globals gives what it can reach.
 
 use rustc_hash::FxHashSet;
+use tare_sys::memory::Still;
 use tare_wire::python::Kind;
+use tare_wire::python::requests::Objects;
 
-use super::python::Reader;
-use crate::observe::frames::Call;
+use crate::observe::frames::{Call, unbound};
 
 /// Enough for `self.pool.lock.release`.
 const MOST_STEPS: usize = 3;
@@ -24,7 +25,14 @@ pub enum Inside {
 /// The interned names that a code object uses.
 struct Names(FxHashSet<u64>);
 
-impl Reader<'_> {
+pub struct Search<'a> {
+    pub objects: Objects<'a>,
+    pub memory: &'a mut Still,
+    /// The lock itself, and not a condition around it.
+    pub lock: u64,
+}
+
+impl Search<'_> {
     fn names(&mut self, code: u64) -> Names {
         let (python, memory) = (self.objects.python, &mut *self.memory);
         let names = python.code_contents(memory, code).map_or(0, |contents| contents.names);
@@ -60,12 +68,12 @@ impl Reader<'_> {
         found
     }
 
-    fn has_lock(&mut self, objects: &[u64], lock: u64) -> bool {
-        objects.iter().any(|&it| self.unbound(it).and_then(|it| self.address(it)) == Some(lock))
+    fn has_lock(&mut self, objects: &[u64]) -> bool {
+        objects.iter().any(|&it| unbound(self.objects, self.memory, it) == Some(self.lock))
     }
 
     /// Whether a function leaves the lock released when it returns, given any of these arguments.
-    fn releases(&mut self, function: u64, arguments: &[u64], lock: u64) -> Option<bool> {
+    fn releases(&mut self, function: u64, arguments: &[u64]) -> Option<bool> {
         let python = self.objects.python;
         self.objects.kind(self.memory, function).filter(|&kind| kind == Kind::Function)?;
         let (code, globals) = python.function_parts(self.memory, function)?;
@@ -74,11 +82,11 @@ impl Reader<'_> {
         let captured = (0..MOST_NAMES).map_while(|index| python.captured(self.memory, function, index));
         let variables = captured.chain(arguments.iter().copied()).collect();
         let reached = self.reach(&names, Some(globals), variables);
-        Some(self.has_lock(&reached, lock))
+        Some(self.has_lock(&reached))
     }
 
     /// `is_own` is for the frame of the `with` statement, which has some way to the lock.
-    pub fn may_have_released(&mut self, inside: Inside, is_own: bool, lock: u64) -> bool {
+    pub fn may_have_released(&mut self, inside: Inside, is_own: bool) -> bool {
         let python = self.objects.python;
         let reached = match inside {
             Inside::Manager(manager) => {
@@ -97,12 +105,12 @@ impl Reader<'_> {
                     slots.filter_map(|slot| self.objects.variable(self.memory, spot.frame, slot)).collect();
                 let (names, globals) = (self.names(spot.code), python.frame_globals(self.memory, spot.frame));
                 let reached = self.reach(&names, globals, variables);
-                if self.calls_release(spot.code, &names) && (is_own || self.has_lock(&reached, lock)) {
+                if self.calls_release(spot.code, &names) && (is_own || self.has_lock(&reached)) {
                     return true;
                 }
                 reached
             }
         };
-        reached.iter().any(|&function| self.releases(function, &reached, lock) == Some(true))
+        reached.iter().any(|&function| self.releases(function, &reached) == Some(true))
     }
 }

@@ -142,20 +142,30 @@ impl Target {
             }
         });
         if self.requests.has_served {
-            observations.iter().for_each(|thread| _ = self.see_queued(thread, outbox));
+            let mut throttle = std::mem::take(&mut self.queue_throttle);
+            for thread in observations.iter().filter(|thread| thread.is_running) {
+                if let Some(state) = self.queued_state(thread.tid) {
+                    throttle.run_if_rested(round.since.end, || self.see_queued(thread.tid, state, outbox));
+                }
+            }
+            self.queue_throttle = throttle;
         }
     }
 
+    /// The Python state of a thread that the last poll found queued.
+    fn queued_state(&self, tid: u32) -> Option<u64> {
+        let sampler = &self.process()?.threads.get(&tid)?.sampler;
+        Some(sampler.python_state()).filter(|&state| sampler.is_queued && state != 0)
+    }
+
     /// A request that wakes often spends much of its time in the queue.
-    fn see_queued(&mut self, thread: &Observation, outbox: &mut Outbox) -> Option<()> {
-        let sampler = &self.process()?.threads.get(&thread.tid)?.sampler;
-        let state = Some(sampler.python_state()).filter(|&state| sampler.is_queued && state != 0)?;
+    fn see_queued(&mut self, tid: u32, state: u64, outbox: &mut Outbox) -> Option<()> {
         let (memory, mut events) = (&mut Still::new(self.pid), Vec::new());
         let walked =
             self.waits.code.walk(self.waits.python?, memory, (state, false), &mut |it| events.push(it));
         self.send(events, outbox);
         let Walked { mut frames, notes } = walked?;
-        self.waits.note_queued_in(thread.tid, self.requests.tags(&mut frames, &notes, outbox).request);
+        self.waits.note_queued_in(tid, self.requests.tags(&mut frames, &notes, outbox).request);
         Some(())
     }
 

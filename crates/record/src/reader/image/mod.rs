@@ -14,7 +14,7 @@ use tare_wire::python::requests::Guide;
 use tare_wire::shared::Shortfall;
 
 pub use self::agent::Agent;
-use crate::clock::Clock;
+use crate::clock::{Clock, Throttle};
 use crate::event::{Description, ImageEvent, ImageId, Outside, Sample, SeenTask, Stack, Tally, Track};
 use crate::observe::locks::Contention;
 use crate::observe::memory::Usage;
@@ -48,6 +48,8 @@ pub struct Target {
     requests: Requests,
     /// When the modules are next searched for drivers.
     drivers_due_ns: u64,
+    /// For reading the requests of queued threads.
+    queue_throttle: Throttle<8000, 8>,
 }
 
 /// Who lists its threads and samples them.
@@ -100,6 +102,7 @@ impl Target {
             asyncio: Asyncio::new(clock.now_ns()),
             requests: Requests::new(image, pid, clock),
             drivers_due_ns: 0,
+            queue_throttle: Throttle::default(),
         }
     }
 
