@@ -35,6 +35,8 @@ const READING_NS: u64 = 16_000_000;
 const SEARCH_NS: [u64; 2] = [50_000_000, 1_000_000_000];
 /// However many tasks there are, the reader rests this many times as long as a reading took: at first, and later.
 const REST_FACTOR: u64 = 100;
+/// However slow a crowded machine makes their reading.
+const FEW_TASKS: usize = 64;
 /// With few tasks, it goes on to the second.
 const LATER_REST_FACTORS: [u64; 2] = [160, 800];
 /// The margin of a request's share depends on how many tasks were seen to serve one. While few do at a time, the reader
@@ -72,6 +74,8 @@ pub struct Asyncio {
     /// Smoothed, since a rest that followed from what was just seen would bias the shares.
     cost_ns: u64,
     serving: f64,
+    /// At the last reading.
+    listed: usize,
     has_run: bool,
     /// It has had one, so it runs a loop.
     has_tasks: bool,
@@ -93,6 +97,7 @@ impl Asyncio {
             due_ns: 0,
             cost_ns: 0,
             serving: 0.0,
+            listed: 0,
             has_run: true,
             has_tasks: false,
         }
@@ -107,7 +112,7 @@ impl Asyncio {
     }
 
     pub fn has_many_tasks(&self) -> bool {
-        REST_FACTOR * self.cost_ns > 3 * READING_NS
+        self.listed > FEW_TASKS && REST_FACTOR * self.cost_ns > 3 * READING_NS
     }
 
     /// Before a running process's first poll, since a thread may stay in the greenlet that it is found in.
@@ -185,6 +190,7 @@ impl Asyncio {
         (self.list.is_some() || self.greenlets.is_imported()).then_some(())?;
         let tasks = self.tasks(python, memory, now_ns);
         self.has_tasks |= !tasks.is_empty();
+        self.listed = tasks.len();
         self.chains.fetch_code(memory);
         let has_own = tasks.iter().any(|&task| !self.greenlets.is_listed(task));
         if has_own && python.code.guide.tasks != 0 {
